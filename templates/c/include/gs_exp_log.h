@@ -213,7 +213,8 @@ GS_INLINE V gs_sinh(V x) {
     V size = gs_abs(x), z = x * x;
     V half = gs_shifted_exp(size, -1);
     V near = gs_fma(size * z, GS_POLYNOMIAL(gs_sinh_terms, z), size);
-    return gs_flip_sign(gs_where(size < GS_SINH_SPLIT, near, half - (T)0.25 / half), gs_sign_bit(x));
+    V far = half - (T)0.25 / half;
+    return gs_flip_sign(gs_where(size < GS_SINH_SPLIT, near, far), gs_sign_bit(x));
 }
 
 GS_INLINE V gs_cosh(V x) {

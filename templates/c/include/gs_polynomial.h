@@ -9,6 +9,13 @@
 #define GS_COUNT(array) ((int)(sizeof(array) / sizeof(array)[0]))
 #define GS_POLYNOMIAL(coefficients, x) gs_polynomial(coefficients, GS_COUNT(coefficients), x)
 
+/* Given a count, clang unrolls before inlining has made the length known, and keeps a loop. */
+#if defined(__clang__)
+#define GS_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define GS_UNROLL _Pragma("GCC unroll 32")
+#endif
+
 /* Adding this rounds a small value of either sign to an integer, and leaves it in the low bits. */
 #define GS_ROUNDER ((T)1.5 * GS_INTEGRAL)
 
@@ -16,7 +23,7 @@
 GS_INLINE V gs_polynomial(const T *coefficients, int count, V x) {
     V square = x * x;
     V leading = gs_splat(coefficients[count - 1]), trailing = gs_splat(coefficients[count - 2]);
-#pragma GCC unroll 32
+    GS_UNROLL
     for (int power = count - 3; power >= 0; power--) {
         V next = gs_fma(leading, square, gs_splat(coefficients[power]));
         leading = trailing;

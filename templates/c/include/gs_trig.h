@@ -6,7 +6,8 @@
 
 /* |x| = n pi/2 + r. A kernel that calls several of sin, cos and tan computes this once. */
 typedef struct {
-    V sine, cosine;   /* of r */
+    gs_pair r;        /* the low part costs nothing unless it is read */
+    V sine, cosine;   /* of r.high */
     gs_bits quadrant; /* n in the low bits */
     M odd;            /* n is odd */
     M huge;           /* beyond the precision of gs_half_pi_pieces */
@@ -16,12 +17,19 @@ GS_INLINE gs_angle gs_split_angle(V x) {
     V size = gs_abs(x);
     V shifted = gs_fma(size, gs_splat(GS_TWO_OVER_PI), gs_splat(GS_ROUNDER));
     V n = shifted - GS_ROUNDER;
-    V r = size;
-#pragma GCC unroll 8
-    for (int piece = 0; piece < GS_COUNT(gs_half_pi_pieces); piece++)
-        r = gs_fma(n, gs_splat(-gs_half_pi_pieces[piece]), r);
+    V r = gs_fma(n, gs_splat(-gs_half_pi_pieces[0]), size), lost = gs_splat(0);
+    GS_UNROLL
+    for (int index = 1; index < GS_COUNT(gs_half_pi_pieces); index++) {
+        V piece = gs_splat(-gs_half_pi_pieces[index]);
+        V next = gs_fma(n, piece, r);
+        V product = n * piece;
+        gs_pair sum = gs_exact_sum(r, product);
+        lost += ((sum.high - next) + sum.low) + gs_fma(n, piece, -product);
+        r = next;
+    }
     V z = r * r;
     return (gs_angle){
+        .r = {r, lost},
         .sine = gs_fma(r * z, GS_POLYNOMIAL(gs_sin_terms, z), r),
         .cosine = gs_fma(z, GS_POLYNOMIAL(gs_cos_terms, z), gs_splat(1)),
         .quadrant = (gs_bits)shifted,
@@ -36,11 +44,11 @@ GS_INLINE gs_bits gs_quadrant_sign(gs_bits quadrant) {
 }
 
 /* Defines gs_<name>_of_huge, which replaces the huge lanes of y. */
-#define GS_DEFINE_HUGE_ANGLES(name)                                                        \
+#define GS_DEFINE_HUGE_ANGLES(name)                                                         \
     static __attribute__((cold, const, noinline, unused)) V gs_##name##_of_huge(V x, V y) { \
-        for (int lane = 0; lane < GS_LANES; lane++)                                        \
-            if (GS_LIBM(fabs)(x[lane]) > GS_ANGLE_LIMIT) y[lane] = GS_LIBM(name)(x[lane]); \
-        return y;                                                                          \
+        for (int lane = 0; lane < GS_LANES; lane++)                                         \
+            if (GS_LIBM(fabs)(x[lane]) > GS_ANGLE_LIMIT) y[lane] = GS_LIBM(name)(x[lane]);  \
+        return y;                                                                           \
     }
 
 GS_DEFINE_HUGE_ANGLES(sin)
@@ -63,8 +71,11 @@ GS_INLINE V gs_cos(V x) {
 
 GS_INLINE V gs_tan(V x) {
     gs_angle angle = gs_split_angle(x);
-    V y = gs_where(angle.odd, -angle.cosine, angle.sine) /
-          gs_where(angle.odd, angle.sine, angle.cosine);
+    /* A quotient adds up the errors of both sides, so put back what the reduction lost. */
+    V r = angle.r.high, z = r * r;
+    V sine = r + gs_fma(r * z, GS_POLYNOMIAL(gs_sin_terms, z), angle.r.low);
+    V cosine = 1 + gs_fma(z, GS_POLYNOMIAL(gs_cos_terms, z), -r * angle.r.low);
+    V y = gs_where(angle.odd, -cosine, sine) / gs_where(angle.odd, sine, cosine);
     y = gs_flip_sign(y, gs_sign_bit(x));
     return gs_any(angle.huge) ? gs_tan_of_huge(x, y) : y;
 }
@@ -100,7 +111,10 @@ GS_INLINE V gs_acos(V x) {
 /* atan(t) for t in [0, 1], or its complement where `steep`. */
 GS_INLINE V gs_reduced_atan(V t, M steep) {
     V z = t * t;
-    V angle = gs_fma(t * z, GS_POLYNOMIAL(gs_atan_terms, z), t);
+    /* Near 1 the even and odd terms cancel, so the largest two go by plain Horner's rule. */
+    V series = gs_polynomial(gs_atan_terms + 2, GS_COUNT(gs_atan_terms) - 2, z);
+    series = gs_fma(gs_fma(series, z, gs_splat(gs_atan_terms[1])), z, gs_splat(gs_atan_terms[0]));
+    V angle = gs_fma(t * z, series, t);
     angle = gs_where(t == 1, gs_splat(GS_HALF_PI / 2), angle);
     return gs_where(steep, gs_complement(angle), angle);
 }
