@@ -47,11 +47,11 @@ class Draw:
         return np.exp2(self.between(self.info.minexp - self.info.nmant, self.info.maxexp))
 
     def anywhere(self) -> Array:
-        return np.asarray(self.signs() * self.positive())
+        return self.signs() * self.positive()
 
     def around(self, centre: float) -> Array:
         """At every distance from the centre, from one ULP of 1 up to 1."""
-        return centre + self.signs() * np.exp2(self.between(-self.info.nmant - 1, 0))
+        return np.asarray(centre + self.signs() * np.exp2(self.between(-self.info.nmant - 1, 0)))
 
 
 def _exponents(draw: Draw) -> list[Array]:
