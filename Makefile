@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-peers lint generate check bench clean
+
+demo: $(VENV)/.examples
+	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
+	PYTHONPATH=build/demo $(BIN)/python examples/digits/train.py
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto --ignore tests/peers
+
+test-peers: $(VENV)/.test $(VENV)/.peers
+	$(BIN)/pytest -n auto tests/peers
+
+lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(VENV)/.examples
+	$(BIN)/gradsmith generate
+
+check: $(VENV)/.test
+	$(BIN)/gradsmith generate --check
+	$(BIN)/python tools/fit_coefficients.py --check
+	$(BIN)/gradsmith verify --strict generated/gradsmith_ops
+
+bench: $(VENV)/.examples $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+clean:
+	rm -rf $(VENV) build dist generated/gradsmith_ops/_build
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra of pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

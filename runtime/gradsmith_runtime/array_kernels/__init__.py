@@ -1,0 +1,1 @@
+"""The NumPy functions that the standard definitions name as kernels."""

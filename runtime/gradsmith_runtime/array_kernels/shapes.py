@@ -1,0 +1,55 @@
+"""Kernels that move data, or only describe it anew."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..native import Array, DType, Shape, empty
+
+
+def copy(x: Array) -> Array:
+    return astype(x, x.dtype)
+
+
+def astype(x: Array, dtype: DType) -> Array:
+    if not x.flags.c_contiguous and 0 not in x.strides:
+        return x.astype(dtype)  # keeps the order of a transposed array
+    result = empty(x.shape, dtype)
+    result[...] = x
+    return result
+
+
+def reshape(x: Array, shape: Shape) -> Array:
+    return x.reshape(shape)
+
+
+def broadcast_to(x: Array, shape: Shape) -> Array:
+    if x.size != 1 or x.ndim > len(shape):
+        return np.broadcast_to(x, shape)
+    # The gradient of every full sum comes this way, and NumPy's takes several microseconds.
+    view: Array = np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+    view.flags.writeable = False
+    return view
+
+
+def permute_dims(x: Array, axes: Shape | None) -> Array:
+    return x.transpose(axes)
+
+
+def unpermute_dims(x: Array, axes: Shape | None) -> Array:
+    if axes is None:
+        return x.transpose()
+    order = normalize_axis_tuple(axes, x.ndim)
+    return x.transpose(sorted(range(x.ndim), key=order.__getitem__))
+
+
+def stack(arrays: Sequence[Array], axis: int) -> Array:
+    return np.stack(arrays, axis)
+
+
+def unstack(x: Array, axis: int) -> list[Array]:
+    moved = np.moveaxis(x, axis, 0)
+    return [moved[index, ...] for index in range(len(moved))]

@@ -1,0 +1,118 @@
+"""Ops whose body is hand-written C: checks the `layout`, allocates, and starts the loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .native import Array, DType, Kernel, Shape, empty
+
+_MOST_REMEMBERED = 256
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One tensor in a layout. A core dimension is a letter or a fixed length."""
+
+    name: str
+    core: tuple[str | int, ...]
+    dtype: DType | None = None  # None for T
+
+
+class BodyKernel:
+    def __init__(
+        self,
+        op: str,
+        kernel: Kernel,
+        inputs: Sequence[Slice],
+        outputs: Sequence[Slice],
+        letters: Sequence[str],
+        given: Sequence[str] = (),
+    ) -> None:
+        """`letters` are in the order the C expects; those in `given` are set by attributes."""
+        self._op, self._kernel, self._inputs, self._outputs = op, kernel, inputs, outputs
+        self._letters, self._given = letters, given
+        self._ranks = tuple(len(part.core) for part in (*inputs, *outputs))
+        self._solved: dict[Any, tuple[Shape, list[Shape]]] = {}
+
+    def __call__(
+        self,
+        dtype: DType,
+        arrays: Sequence[Array | None],
+        attributes: tuple[Any, ...] = (),
+        given: tuple[int, ...] = (),
+    ) -> list[Array]:
+        shapes = tuple([None if array is None else array.shape for array in arrays])
+        solved = self._solved.get((shapes, given))
+        if solved is None:
+            if len(self._solved) >= _MOST_REMEMBERED:
+                self._solved.clear()
+            solved = self._solved[shapes, given] = self._solve(shapes, given)
+        sizes, output_shapes = solved
+        outputs = [
+            empty(shape, dtype if part.dtype is None else part.dtype)
+            for part, shape in zip(self._outputs, output_shapes, strict=True)
+        ]
+        inputs = map(_with_contiguous_slices, arrays, self._ranks)
+        self._kernel.slices(dtype, (*inputs, *outputs), self._ranks, len(arrays), sizes, attributes)
+        return outputs
+
+    def _solve(
+        self, shapes: Sequence[Shape | None], given: Sequence[int]
+    ) -> tuple[Shape, list[Shape]]:
+        sizes: dict[str | int, int] = dict(zip(self._given, given, strict=True))
+        for letter, size in sizes.items():
+            if size < 0:
+                raise ValueError(f"{self._op}: {letter} is a length and cannot be {size}")
+        outers = []
+        for part, shape in zip(self._inputs, shapes, strict=True):
+            if shape is None:
+                continue
+            split = len(shape) - len(part.core)
+            if split < 0:
+                raise self._refusal(f"{part.name} needs at least {len(part.core)} axes", shapes)
+            outers.append(shape[:split])
+            for letter, size in zip(part.core, shape[split:], strict=True):
+                expected = letter if isinstance(letter, int) else sizes.setdefault(letter, size)
+                if size != expected:
+                    what = expected if isinstance(letter, int) else f"{letter} = {expected}"
+                    raise self._refusal(
+                        f"{part.name} has length {size} where {what} is due", shapes
+                    )
+        try:
+            outer = np.broadcast_shapes(*outers)
+        except ValueError:
+            raise self._refusal("the outer axes could not be broadcast together", shapes) from None
+        # A letter that only an absent optional tensor has is 0.
+        return tuple(sizes.get(letter, 0) for letter in self._letters), [
+            (*outer, *(n if isinstance(n, int) else sizes.get(n, 0) for n in part.core))
+            for part in self._outputs
+        ]
+
+    def _refusal(self, problem: str, shapes: Sequence[Shape | None]) -> ValueError:
+        operands = ", ".join(
+            f"{part.name} {shape} as ({', '.join(map(str, part.core))})"
+            for part, shape in zip(self._inputs, shapes, strict=True)
+        )
+        return ValueError(f"{self._op}: {problem}; got {operands}")
+
+
+def _with_contiguous_slices(array: Array | None, rank: int) -> Array | None:
+    if array is None:
+        return None
+    flags = array.flags
+    if flags.aligned and (flags.c_contiguous or rank == 0):
+        return array
+    if flags.aligned and array.size and array[(0,) * (array.ndim - rank)].flags.c_contiguous:
+        return array
+    copy = empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+def c_list(values: Sequence[float] | None, dtype: DType) -> tuple[bytes, int]:
+    """A list attribute as C sees it: the items and their number."""
+    return np.array(values or (), dtype).tobytes(), len(values or ())

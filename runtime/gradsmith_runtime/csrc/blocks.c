@@ -1,0 +1,171 @@
+#include "blocks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef void copier(gs_block to, gs_block from, int64_t rows, int64_t columns);
+typedef void merger(gs_block cells, gs_block values, int64_t rows, int64_t columns);
+
+#define AS_NUMBER(value) (value)
+#define AS_TRUTH(value) ((value) != 0)
+
+#define COPIER(To, From, CONVERT)                                                                  \
+    static void copy_##From##_to_##To(gs_block to, gs_block from, int64_t rows, int64_t columns) { \
+        for (int64_t row = 0; row < rows; row++) {                                                 \
+            char *restrict target = to.data + row * to.row_stride;                                 \
+            const char *restrict source = from.data + row * from.row_stride;                       \
+            if (to.column_stride == sizeof(To) && from.column_stride == sizeof(From))              \
+                for (int64_t i = 0; i < columns; i++)                                              \
+                    ((To *)target)[i] = (To)CONVERT(((const From *)source)[i]);                    \
+            else if (to.column_stride == sizeof(To) && from.column_stride == 0)                    \
+                for (int64_t i = 0; i < columns; i++)                                              \
+                    ((To *)target)[i] = (To)CONVERT(*(const From *)source);                        \
+            else                                                                                   \
+                for (int64_t i = 0; i < columns; i++)                                              \
+                    *(To *)(target + i * to.column_stride) =                                       \
+                        (To)CONVERT(*(const From *)(source + i * from.column_stride));             \
+        }                                                                                          \
+    }
+
+#define COPIERS_TO(To, CONVERT)                                                                    \
+    COPIER(To, uint8_t, AS_TRUTH)                                                                  \
+    COPIER(To, int32_t, CONVERT)                                                                   \
+    COPIER(To, int64_t, CONVERT)                                                                   \
+    COPIER(To, float, CONVERT)                                                                     \
+    COPIER(To, double, CONVERT)                                                                    \
+    static copier *const copiers_to_##To[] = {copy_uint8_t_to_##To, copy_int32_t_to_##To,          \
+                                              copy_int64_t_to_##To, copy_float_to_##To,            \
+                                              copy_double_to_##To};
+
+COPIERS_TO(uint8_t, AS_TRUTH)
+COPIERS_TO(int32_t, AS_NUMBER)
+COPIERS_TO(int64_t, AS_NUMBER)
+COPIERS_TO(float, AS_NUMBER)
+COPIERS_TO(double, AS_NUMBER)
+
+static gs_block transposed(gs_block block) {
+    return (gs_block){block.data, block.column_stride, block.row_stride, block.dtype};
+}
+
+void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns) {
+    static copier *const *const copiers[] = {copiers_to_uint8_t, copiers_to_int32_t,
+                                             copiers_to_int64_t, copiers_to_float,
+                                             copiers_to_double};
+    copier *copy = copiers[to.dtype][from.dtype];
+    /* The inner loop takes the direction in which memory is closer together. */
+    int64_t across = llabs(to.column_stride) + llabs(from.column_stride);
+    int64_t down = llabs(to.row_stride) + llabs(from.row_stride);
+    if (rows >= 8 && (down < across || columns == 1))
+        copy(transposed(to), transposed(from), columns, rows);
+    else
+        copy(to, from, rows, columns);
+}
+
+/* MAX and MIN keep a NaN from either side. */
+#define SUM(a, b) ((a) + (b))
+#define MAX(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
+#define MIN(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+
+#if defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+#define SELECT(mask, a, b)                                                                         \
+    ((__typeof__(a))(((mask) & (__typeof__(mask))(a)) | (~(mask) & (__typeof__(mask))(b))))
+#define VECTOR_SUM(a, b) ((a) + (b))
+#define VECTOR_MAX(a, b) SELECT(((a) > (b)) | ((a) != (a)), a, b)
+#define VECTOR_MIN(a, b) SELECT(((a) < (b)) | ((a) != (a)), a, b)
+
+/* A block is at most a few thousand values, so it is safe to merge it in T before widening. */
+#define MERGER(OP, T, Cell)                                                                        \
+    static inline Cell OP##_of_row_##T(const T *values, int64_t count) {                           \
+        typedef T Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T))));           \
+        enum { LANES = VECTOR_BYTES / sizeof(T) };                                                 \
+        const Vector *vectors = (const Vector *)values;                                            \
+        int64_t whole = count / LANES, done = 1;                                                   \
+        Cell total = values[0];                                                                    \
+        if (whole) {                                                                               \
+            Vector a = vectors[0];                                                                 \
+            int64_t k = 1;                                                                         \
+            if (whole >= 4) {                                                                      \
+                Vector b = vectors[1], c = vectors[2], d = vectors[3];                             \
+                for (k = 4; k + 4 <= whole; k += 4) {                                              \
+                    a = VECTOR_##OP(a, vectors[k]);                                                \
+                    b = VECTOR_##OP(b, vectors[k + 1]);                                            \
+                    c = VECTOR_##OP(c, vectors[k + 2]);                                            \
+                    d = VECTOR_##OP(d, vectors[k + 3]);                                            \
+                }                                                                                  \
+                a = VECTOR_##OP(a, b);                                                             \
+                c = VECTOR_##OP(c, d);                                                             \
+                a = VECTOR_##OP(a, c);                                                             \
+            }                                                                                      \
+            for (; k < whole; k++) a = VECTOR_##OP(a, vectors[k]);                                 \
+            T lanes[LANES];                                                                        \
+            memcpy(lanes, &a, sizeof a);                                                           \
+            for (int half = LANES / 2; half; half /= 2)                                            \
+                for (int i = 0; i < half; i++) lanes[i] = OP(lanes[i], lanes[i + half]);           \
+            total = lanes[0];                                                                      \
+            done = whole * LANES;                                                                  \
+        }                                                                                          \
+        for (; done < count; done++) total = OP(total, (Cell)values[done]);                        \
+        return total;                                                                              \
+    }                                                                                              \
+                                                                                                   \
+    static void OP##_##T(gs_block cells, gs_block values, int64_t rows, int64_t columns) {         \
+        int64_t step = cells.column_stride / GS_CELL_BYTES;                                        \
+        int64_t pitch = values.row_stride / (int64_t)sizeof(T);                                    \
+        for (int64_t row = 0; row < rows; row++) {                                                 \
+            Cell *restrict cell = (Cell *)(cells.data + row * cells.row_stride);                   \
+            const T *restrict a = (const T *)values.data + row * pitch;                            \
+            if (step == 0) {                                                                       \
+                Cell total = OP##_of_row_##T(a, columns);                                          \
+                *cell = OP(*cell, total);                                                          \
+            } else if (step != 1) {                                                                \
+                for (int64_t i = 0; i < columns; i++)                                              \
+                    cell[i * step] = OP(cell[i * step], (Cell)a[i]);                               \
+            } else if (cells.row_stride == 0 && row + 4 <= rows) {                                 \
+                for (int64_t i = 0; i < columns; i++) {                                            \
+                    T upper = OP(a[i], a[i + pitch]);                                              \
+                    T lower = OP(a[i + 2 * pitch], a[i + 3 * pitch]);                              \
+                    Cell four = OP(upper, lower);                                                  \
+                    cell[i] = OP(cell[i], four);                                                   \
+                }                                                                                  \
+                row += 3;                                                                          \
+            } else {                                                                               \
+                for (int64_t i = 0; i < columns; i++) cell[i] = OP(cell[i], (Cell)a[i]);           \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+#define MERGERS(OP)                                                                                \
+    MERGER(OP, int32_t, int64_t)                                                                   \
+    MERGER(OP, int64_t, int64_t)                                                                   \
+    MERGER(OP, float, double)                                                                      \
+    MERGER(OP, double, double)                                                                     \
+    static merger *const OP##_mergers[] = {NULL, OP##_int32_t, OP##_int64_t, OP##_float,           \
+                                           OP##_double};
+
+MERGERS(SUM)
+MERGERS(MAX)
+MERGERS(MIN)
+
+void gs_merge_block(gs_combine combine, gs_block cells, gs_block values, int64_t rows,
+                    int64_t columns) {
+    static merger *const *const mergers[] = {
+        [GS_SUM] = SUM_mergers, [GS_MAX] = MAX_mergers, [GS_MIN] = MIN_mergers};
+    mergers[combine][values.dtype](cells, values, rows, columns);
+}
+
+void gs_reset_cells(gs_combine combine, gs_dtype cell_dtype, void *cells, int64_t count) {
+    if (combine == GS_SUM) {
+        memset(cells, 0, count * GS_CELL_BYTES);
+    } else if (cell_dtype == GS_FLOAT64_DATA) {
+        double start = combine == GS_MAX ? -__builtin_inf() : __builtin_inf();
+        for (int64_t i = 0; i < count; i++) ((double *)cells)[i] = start;
+    } else {
+        int64_t start = combine == GS_MAX ? INT64_MIN : INT64_MAX;
+        for (int64_t i = 0; i < count; i++) ((int64_t *)cells)[i] = start;
+    }
+}

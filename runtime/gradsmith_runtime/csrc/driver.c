@@ -1,0 +1,309 @@
+/* Shares a kernel's steps out as tasks, and merges their running totals.
+ * The tasks depend on shapes and strides alone, and totals are merged in task order, so every
+ * thread count gives the same bits. */
+#include "driver.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "blocks.h"
+#include "threads.h"
+
+#define MAX_TASKS 64
+#define CYCLES_PER_TASK 12000
+/* Each private copy of a total must serve this many times its own size in elements. */
+#define ELEMENTS_PER_PRIVATE_CELL 32
+/* All steps run on a block this large before the next, so that later steps find it in cache. */
+#define BLOCK_ELEMENTS 16384
+/* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
+#define SHORTEST_RUN 256
+#define ENOUGH_TASKS 8
+#define BODY_BYTES_PER_TASK (32 << 10)
+
+typedef struct spread spread;
+typedef bool box_runner(const spread *, const int64_t *extents, gs_operand *operands);
+
+/* The cells behind one operand that several elements land on. */
+typedef struct {
+    int slot, copies;
+    int64_t size, strides[GS_MAX_DIMS];
+    char *cells;
+} total;
+
+/* A box cut along one axis into tasks. */
+struct spread {
+    const gs_job *job;
+    const int64_t *extents;
+    const gs_operand *operands;
+    box_runner *run;
+    const gs_step *step;
+    int axis, tasks;
+    int64_t grain; /* tasks start at multiples of this */
+    total *totals;
+    int total_count;
+    atomic_bool failed;
+};
+
+static bool needs_total(const gs_job *job, const int64_t *extents, const gs_operand *operand) {
+    if (!operand->data || operand->combine != GS_STORE) return false;
+    for (int axis = 0; axis < job->ndim; axis++)
+        if (extents[axis] != 1 && operand->strides[axis] == 0) return true;
+    return false;
+}
+
+/* Lays out densely the axes in `present`, and returns the number of items. */
+static int64_t pack(int ndim, const int64_t *extents, uint32_t present, int64_t item,
+                    int64_t *strides) {
+    int64_t size = 1;
+    for (int axis = ndim - 1; axis >= 0; axis--) {
+        strides[axis] = present >> axis & 1 ? size * item : 0;
+        if (strides[axis]) size *= extents[axis];
+    }
+    return size;
+}
+
+static uint32_t axes_of(int ndim, const gs_operand *operand) {
+    uint32_t present = 0;
+    for (int axis = 0; axis < ndim; axis++) present |= (uint32_t)(operand->strides[axis] != 0) << axis;
+    return present;
+}
+
+static void shift(const gs_job *job, gs_operand *operands, int axis, int64_t distance) {
+    for (int slot = 0; slot < job->kernel->slot_count; slot++)
+        if (operands[slot].data) operands[slot].data += distance * operands[slot].strides[axis];
+}
+
+static void run_task(void *context, int task) {
+    spread *s = context;
+    const gs_kernel *kernel = s->job->kernel;
+    int64_t extents[GS_MAX_DIMS], length = s->extents[s->axis];
+    int64_t grains = (length + s->grain - 1) / s->grain;
+    int64_t start = grains * task / s->tasks * s->grain;
+    memcpy(extents, s->extents, s->job->ndim * sizeof *extents);
+    extents[s->axis] = gs_min(length, grains * (task + 1) / s->tasks * s->grain) - start;
+    gs_operand operands[kernel->slot_count];
+    memcpy(operands, s->operands, sizeof operands);
+    for (total *t = s->totals; t < s->totals + s->total_count; t++) {
+        gs_operand *cells = &operands[t->slot];
+        *cells = (gs_operand){t->cells, t->strides, gs_cell_dtype(kernel->dtype),
+                              kernel->slots[t->slot].combine};
+        if (t->copies == 1) continue;
+        cells->data += task * t->size * GS_CELL_BYTES;
+        gs_reset_cells(cells->combine, cells->dtype, cells->data, t->size);
+    }
+    shift(s->job, operands, s->axis, start);
+    if (!s->run(s, extents, operands)) s->failed = true;
+}
+
+static void write_cells(int ndim, const int64_t *extents, int axis, gs_operand to, gs_operand cells) {
+    while (axis < ndim && !cells.strides[axis]) axis++;
+    int inner = axis + 1;
+    while (inner < ndim && !cells.strides[inner]) inner++;
+    if (inner >= ndim) {
+        bool single = axis == ndim;
+        gs_copy_block((gs_block){to.data, 0, single ? 0 : to.strides[axis], to.dtype},
+                      (gs_block){cells.data, 0, GS_CELL_BYTES, cells.dtype}, 1,
+                      single ? 1 : extents[axis]);
+        return;
+    }
+    for (int64_t i = 0; i < extents[axis]; i++) {
+        write_cells(ndim, extents, inner, to, cells);
+        to.data += to.strides[axis];
+        cells.data += cells.strides[axis];
+    }
+}
+
+static void finish_total(const spread *s, total *t) {
+    gs_dtype dtype = gs_cell_dtype(s->job->kernel->dtype);
+    int64_t bytes = t->size * GS_CELL_BYTES;
+    gs_merge_block(s->job->kernel->slots[t->slot].combine,
+                   (gs_block){t->cells, 0, GS_CELL_BYTES, dtype},
+                   (gs_block){t->cells + bytes, bytes, GS_CELL_BYTES, dtype}, t->copies - 1, t->size);
+    write_cells(s->job->ndim, s->extents, 0, s->operands[t->slot],
+                (gs_operand){t->cells, t->strides, dtype, GS_STORE});
+}
+
+/* Runs the tasks. Those of `slots` that several elements land on are totalled in cells. */
+static bool run_spread(spread *s, const int *slots) {
+    const gs_job *job = s->job;
+    int candidates = 0;
+    while (slots[candidates] >= 0) candidates++;
+    total totals[candidates + 1];
+    s->totals = totals;
+    for (; *slots >= 0 && !s->failed; slots++) {
+        const gs_operand *operand = &s->operands[*slots];
+        if (!needs_total(job, s->extents, operand)) continue;
+        total *t = &totals[s->total_count++];
+        t->slot = *slots;
+        t->size = pack(job->ndim, s->extents, axes_of(job->ndim, operand), GS_CELL_BYTES, t->strides);
+        t->copies = operand->strides[s->axis] ? 1 : s->tasks;
+        t->cells = malloc(gs_max(1, t->copies * t->size) * GS_CELL_BYTES);
+        if (!t->cells)
+            s->failed = true;
+        else if (t->copies == 1)
+            gs_reset_cells(job->kernel->slots[*slots].combine, gs_cell_dtype(job->kernel->dtype),
+                           t->cells, t->size);
+    }
+    if (!s->failed) gs_parallel(run_task, s, s->tasks);
+    for (total *t = totals; t < totals + s->total_count; t++) {
+        if (!s->failed) finish_total(s, t);
+        free(t->cells);
+    }
+    s->totals = NULL;
+    return !s->failed;
+}
+
+static int64_t grain_along(int ndim, const int64_t *extents, int axis) {
+    int64_t run = gs_volume(ndim - axis - 1, extents + axis + 1);
+    return (SHORTEST_RUN + run - 1) / run;
+}
+
+static int64_t tasks_for_cost(const gs_job *job, const int64_t *extents, int cost) {
+    int64_t vectors = gs_volume(job->ndim, extents) / job->kernel->lanes;
+    return gs_min(MAX_TASKS, vectors / (CYCLES_PER_TASK / cost + 1));
+}
+
+/* How many of `tasks` an axis can take without too many private copies of the totals. */
+static int tasks_along(const spread *s, const int *slots, int axis, int64_t grain, int64_t tasks) {
+    int ndim = s->job->ndim;
+    tasks = gs_min(tasks, s->extents[axis] / grain);
+    for (; *slots >= 0; slots++) {
+        const gs_operand *operand = &s->operands[*slots];
+        if (!operand->data || operand->strides[axis]) continue;
+        int64_t terms = 1;
+        for (int other = 0; other < ndim; other++)
+            if (!operand->strides[other]) terms *= s->extents[other];
+        tasks = gs_min(tasks, terms / ELEMENTS_PER_PRIVATE_CELL);
+    }
+    /* An even number shares out evenly on the usual core counts. */
+    return (int)(tasks < 2 ? 1 : tasks & ~1);
+}
+
+static bool sweep_box(const spread *s, const int64_t *extents, gs_operand *operands) {
+    gs_sweep(s->job, s->step, extents, operands);
+    return true;
+}
+
+static bool is_needed(const gs_job *job, const gs_step *step) {
+    return !step->serves || step->serves & job->wanted;
+}
+
+static bool run_each_step(const gs_job *job, const int64_t *extents, gs_operand *operands,
+                          bool threaded) {
+    const gs_kernel *kernel = job->kernel;
+    int64_t slices[GS_MAX_DIMS];
+    for (int axis = 0; axis < job->ndim; axis++)
+        slices[axis] = job->reduced >> axis & 1 ? 1 : extents[axis];
+    for (const gs_step *step = kernel->steps; step < kernel->steps + kernel->step_count; step++) {
+        if (!is_needed(job, step)) continue;
+        spread s = {.job = job, .operands = operands, .run = sweep_box, .step = step,
+                    .extents = step->level == GS_PER_SLICE ? slices : extents, .tasks = 1, .grain = 1};
+        int64_t tasks = threaded ? tasks_for_cost(job, s.extents, step->cost) : 1;
+        for (int axis = 0; axis < job->ndim && s.tasks < gs_min(tasks, ENOUGH_TASKS); axis++) {
+            int64_t grain = grain_along(job->ndim, s.extents, axis);
+            int possible = tasks_along(&s, step->writes, axis, grain, tasks);
+            if (possible > s.tasks) s.axis = axis, s.tasks = possible, s.grain = grain;
+        }
+        if (!run_spread(&s, step->writes)) return false;
+    }
+    return true;
+}
+
+/* Runs all steps on `block` indices of a kept axis at a time, with locals for one block. */
+static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *operands, int axis,
+                       int64_t block, bool threaded) {
+    const gs_kernel *kernel = job->kernel;
+    int first_local = kernel->slot_count;
+    while (first_local && kernel->slots[first_local - 1].role == GS_LOCAL) first_local--;
+    int64_t part[GS_MAX_DIMS], strides[GS_MAX_DIMS], item = gs_item_bytes(kernel->dtype);
+    memcpy(part, extents, job->ndim * sizeof *part);
+    part[axis] = block;
+    int64_t bytes = pack(job->ndim, part, ~job->reduced, item, strides) * item;
+    char *locals = NULL;
+    if (first_local < kernel->slot_count &&
+        !(locals = malloc((kernel->slot_count - first_local) * bytes)))
+        return false;
+    bool succeeded;
+    for (int64_t start = 0;; start += block) {
+        for (int slot = first_local; slot < kernel->slot_count; slot++)
+            operands[slot] =
+                (gs_operand){locals + (slot - first_local) * bytes, strides, kernel->dtype, GS_STORE};
+        part[axis] = gs_min(block, extents[axis] - start);
+        succeeded = run_each_step(job, part, operands, threaded);
+        if (!succeeded || start + block >= extents[axis]) break;
+        shift(job, operands, axis, block);
+    }
+    free(locals);
+    return succeeded;
+}
+
+static int64_t block_along(int ndim, const int64_t *extents, int axis) {
+    int64_t per_index = gs_volume(ndim, extents) / extents[axis];
+    return gs_max(BLOCK_ELEMENTS / per_index, grain_along(ndim, extents, axis));
+}
+
+static bool run_box_in_blocks(const spread *s, const int64_t *extents, gs_operand *operands) {
+    int64_t block = gs_min(extents[s->axis], block_along(s->job->ndim, extents, s->axis));
+    return run_blocks(s->job, extents, operands, s->axis, block, false);
+}
+
+bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operands) {
+    const gs_kernel *kernel = job->kernel;
+    int kept = 0;
+    while (kept < job->ndim && job->reduced >> kept & 1) kept++;
+    if (kernel->step_count > 1 && kept < job->ndim && gs_volume(job->ndim, extents)) {
+        int gradients[kernel->slot_count + 1], count = 0, cost = 1;
+        for (int slot = 0; slot < kernel->slot_count; slot++)
+            if (kernel->slots[slot].role == GS_GRADIENT) gradients[count++] = slot;
+        gradients[count] = -1;
+        for (const gs_step *step = kernel->steps; step < kernel->steps + kernel->step_count; step++)
+            if (step->level == GS_PER_ELEMENT && is_needed(job, step)) cost += step->cost;
+        spread s = {.job = job, .extents = extents, .operands = operands, .run = run_box_in_blocks,
+                    .axis = kept, .grain = grain_along(job->ndim, extents, kept)};
+        int64_t tasks = tasks_for_cost(job, extents, cost);
+        s.tasks = tasks_along(&s, gradients, kept, s.grain, tasks);
+        /* With too few slices to share out, the threads share each step instead. */
+        if (s.tasks >= gs_min(tasks & ~1, ENOUGH_TASKS)) return run_spread(&s, gradients);
+    }
+    return run_blocks(job, extents, operands, 0, extents[0], true);
+}
+
+typedef struct {
+    const gs_job *job;
+    const int64_t *extents, *slice_bytes, *sizes;
+    const gs_operand *operands;
+    int first_output, operand_count, tasks;
+} body_call;
+
+static void run_body_task(void *context, int task) {
+    const body_call *call = context;
+    int ndim = call->job->ndim;
+    int64_t slices = gs_volume(ndim, call->extents), end = slices * (task + 1) / call->tasks;
+    char *tensors[call->operand_count];
+    for (int64_t slice = slices * task / call->tasks; slice < end; slice++) {
+        for (int k = 0; k < call->operand_count; k++) tensors[k] = call->operands[k].data;
+        int64_t rest = slice;
+        for (int axis = ndim - 1; axis >= 0; axis--) {
+            int64_t index = rest % call->extents[axis];
+            rest /= call->extents[axis];
+            for (int k = 0; k < call->operand_count; k++)
+                if (tensors[k]) tensors[k] += index * call->operands[k].strides[axis];
+        }
+        for (int k = call->first_output; k < call->operand_count; k++)
+            memset(tensors[k], 0, call->slice_bytes[k]);
+        call->job->kernel->body(tensors, call->sizes, call->job->attributes);
+    }
+}
+
+void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
+                 const int64_t *slice_bytes, int first_output, int operand_count,
+                 const int64_t *sizes) {
+    int64_t slices = gs_volume(job->ndim, extents), bytes = 0;
+    for (int k = 0; k < operand_count; k++) bytes += slice_bytes[k];
+    /* What a body costs is unknown; the bytes that it touches stand in. */
+    int64_t tasks = gs_min(gs_min(slices, MAX_TASKS), slices * bytes / BODY_BYTES_PER_TASK);
+    body_call call = {job,      extents,      slice_bytes,   sizes,
+                      operands, first_output, operand_count, (int)gs_max(tasks, 1)};
+    gs_parallel(run_body_task, &call, call.tasks);
+}

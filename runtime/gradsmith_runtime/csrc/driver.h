@@ -1,0 +1,50 @@
+/* Runs generated kernels over arrays of any shape and strides. Nothing here knows Python. */
+#ifndef GS_DRIVER_H
+#define GS_DRIVER_H
+
+#include <stdbool.h>
+
+#include "gs_kernel.h"
+
+#define GS_MAX_DIMS 32
+
+/* An array as the loops see it: a stride in bytes for each axis, 0 where it is broadcast. */
+typedef struct {
+    char *data; /* NULL for a gradient that nobody wants */
+    int64_t *strides;
+    gs_dtype dtype;
+    gs_combine combine; /* not GS_STORE while `data` points to cells of running totals */
+} gs_operand;
+
+typedef struct {
+    const gs_kernel *kernel;
+    const gs_scalar *attributes;
+    uint64_t wanted; /* bit k: the gradient of tensor k is wanted */
+    int ndim;
+    uint32_t reduced; /* bit k: axis k is reduced */
+    int64_t count;    /* elements in one slice */
+} gs_job;
+
+/* Axes come outermost first, none of length 1, at least one. Returns false when out of memory. */
+bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operands);
+
+/* Runs one step over a box on this thread. */
+void gs_sweep(const gs_job *job, const gs_step *step, const int64_t *extents,
+              const gs_operand *operands);
+
+/* Calls a hand-written body for each index of the outer axes. Operands from `first_output` on
+ * are zeroed first; `slice_bytes` gives the size of one slice of each operand. */
+void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
+                 const int64_t *slice_bytes, int first_output, int operand_count,
+                 const int64_t *sizes);
+
+static inline int64_t gs_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t gs_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static inline int64_t gs_volume(int ndim, const int64_t *extents) {
+    int64_t volume = 1;
+    for (int axis = 0; axis < ndim; axis++) volume *= extents[axis];
+    return volume;
+}
+
+#endif

@@ -1,0 +1,86 @@
+/* The contract between generated kernels and the runtime that launches them.
+ * A change to any type here is a change of ABI_VERSION. */
+#ifndef GS_KERNEL_H
+#define GS_KERNEL_H
+
+#include <stdint.h>
+
+typedef enum {
+    GS_BOOL_DATA,
+    GS_INT32_DATA,
+    GS_INT64_DATA,
+    GS_FLOAT32_DATA,
+    GS_FLOAT64_DATA,
+    GS_T_DATA /* whichever dtype the op was called with */
+} gs_dtype;
+
+typedef enum { GS_PER_ELEMENT, GS_PER_SLICE } gs_level;
+
+typedef enum {
+    GS_INPUT,
+    GS_OUTPUT,
+    GS_STATISTIC, /* an output that only backward reads; it keeps the reduced axes */
+    GS_GRADIENT,  /* an output with the shape of one argument, made only when wanted */
+    GS_LOCAL      /* one value per slice, handed from step to step */
+} gs_role;
+
+/* How the values that land on one element are merged. */
+typedef enum { GS_STORE, GS_SUM, GS_MAX, GS_MIN } gs_combine;
+
+typedef union {
+    double real;
+    int64_t integer;
+    const void *pointer;
+} gs_scalar;
+
+/* Rows of contiguous values, `pitch` bytes apart. A mask of 0 makes a row one repeated vector. */
+typedef struct {
+    char *data; /* NULL for a gradient that nobody wants */
+    int64_t pitch;
+    int64_t mask;
+} gs_stream;
+
+/* What one call of a step covers. `columns` is never less than one vector. */
+typedef struct {
+    int64_t rows, columns;
+    const gs_stream *reads, *writes;
+    const gs_scalar *attributes;
+    int64_t count; /* elements in one slice */
+} gs_tile;
+
+typedef struct {
+    const char *name;
+    gs_role role;
+    gs_level level;
+    gs_dtype dtype;
+    gs_combine combine;
+    int argument; /* for a gradient: the position of its tensor among the op's tensors */
+} gs_slot;
+
+/* One loop over all elements, or over all slices. */
+typedef struct {
+    void (*run)(const gs_tile *);
+    gs_level level;
+    int cost;         /* about how many cycles one vector takes */
+    uint64_t serves;  /* bit k: the gradient of tensor k needs this step; 0: always run */
+    const int *reads; /* slot numbers, ended by -1 */
+    const int *writes;
+} gs_step;
+
+typedef void gs_body(char *const *tensors, const int64_t *sizes, const gs_scalar *attributes);
+
+typedef struct {
+    const char *name; /* how Python finds the kernel */
+    const char *op;   /* how errors name it */
+    gs_dtype dtype;
+    int lanes;
+    int reduces; /* whether the call gives an axis */
+    /* A letter for each attribute: real, integer, pointer, or e for "as the element type". */
+    const char *attributes;
+    int slot_count, step_count;
+    const gs_slot *slots; /* inputs first, then what is returned, then locals */
+    const gs_step *steps;
+    gs_body *body; /* set instead of slots and steps for a hand-written body */
+} gs_kernel;
+
+#endif

@@ -1,0 +1,38 @@
+/* What the files of the extension module share. */
+#ifndef GS_PYTHON_H
+#define GS_PYTHON_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL gs_numpy_api
+#ifndef GS_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/ndarrayobject.h>
+
+#include "driver.h"
+
+/* One op's kernel in each dtype that it was compiled for. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc call;
+    const gs_kernel *variants[GS_T_DATA];
+} gs_kernel_object;
+
+/* arguments.c. Each returns a negative number or NULL after setting an exception. */
+int gs_dtype_of(PyArray_Descr *descr); /* sets no exception */
+const gs_kernel *gs_pick_variant(const gs_kernel_object *self, PyObject *dtype);
+int gs_read_attributes(const gs_kernel *kernel, PyObject *const *values, gs_scalar *attributes);
+
+/* buffers.c */
+PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const npy_intp *strides);
+int gs_start_buffers(void);
+void gs_release_buffers(void);
+
+/* launch.c. With `targets`, writes into those arrays, or returns None if that is not safe. */
+PyObject *gs_launch(const gs_kernel_object *self, PyObject *targets, PyObject *const *args,
+                    Py_ssize_t count);
+
+#endif

@@ -1,0 +1,199 @@
+"""The backward pass.
+
+Nodes run newest first. A node is always newer than the nodes that it feeds gradients to, so by
+the time it runs, every gradient for it has arrived, and no dependency needs counting.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from . import anomaly
+from .errors import GradError
+from .grad_mode import recording
+from .node import Edges, GradNode, GradNodeAccumulation, OutputHooks
+from .operands import as_tensor
+from .standard import ops
+from .tensor import Tensor, TensorLike, adopt
+
+_Target = tuple[GradNode, int]
+
+
+def backward(
+    output: Tensor, gradient: TensorLike | None, retain_graph: bool | None, create_graph: bool
+) -> None:
+    _run([_root("backward", output, gradient)], retain_graph, create_graph, None)
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: TensorLike | Sequence[TensorLike | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` by each of `inputs`. No tensor's `grad` changes.
+
+    An input that the outputs do not depend on is an error, or None with `allow_unused`.
+    """
+    single = isinstance(outputs, Tensor)
+    outputs, inputs = _tensors("outputs", outputs), _tensors("inputs", inputs)
+    seeds = _seeds(grad_outputs, len(outputs), single)
+    roots = [_root("grad", output, seed) for output, seed in zip(outputs, seeds, strict=True)]
+    targets = [x._recorded_edge(f"grad, input {index}") for index, x in enumerate(inputs)]
+    found: dict[_Target, Tensor | None] = dict.fromkeys(targets)
+    _run(roots, retain_graph, create_graph, found)
+    for index, target in enumerate(targets):
+        if found[target] is None and not allow_unused:
+            raise GradError(
+                f"grad: the outputs do not depend on input {index}. "
+                "Pass allow_unused=True to get None for it."
+            )
+    return tuple(found[target] for target in targets)
+
+
+def _tensors(role: str, given: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    tensors = [given] if isinstance(given, Tensor) else list(given)
+    for item in tensors:
+        if not isinstance(item, Tensor):
+            raise TypeError(f"grad: {role} must be tensors, not {type(item).__name__}")
+    return tensors
+
+
+def _seeds(given: Any, count: int, single: bool) -> Sequence[TensorLike | None]:
+    if given is None:
+        return [None] * count
+    if not isinstance(given, list | tuple):
+        given = [given]
+    elif single and not (len(given) == 1 and isinstance(given[0], Tensor | np.ndarray | None)):
+        given = [given]  # a list of numbers for the one output
+    if len(given) != count:
+        raise ValueError(f"grad: got {len(given)} grad_outputs for {count} outputs")
+    seeds: Sequence[TensorLike | None] = given
+    return seeds
+
+
+def _root(caller: str, output: Tensor, gradient: TensorLike | None) -> tuple[_Target, Tensor]:
+    edge = output._recorded_edge(caller)
+    if gradient is not None:
+        return edge, _like(caller, gradient, output)
+    if output._data.size != 1:
+        raise GradError(
+            f"{caller}: the output has shape {output.shape}, so it needs a gradient of that shape; "
+            "pass one, or reduce the output to one number"
+        )
+    ones = np.empty(output._data.shape, output._data.dtype)
+    ones.fill(1)
+    return edge, adopt(ones)
+
+
+def _like(caller: str, gradient: TensorLike, model: Tensor) -> Tensor:
+    gradient = as_tensor(caller, "the gradient", gradient)
+    if gradient._data.shape != model._data.shape:
+        raise ValueError(
+            f"{caller}: expected a gradient of shape {model.shape}, got {gradient.shape}"
+        )
+    return (
+        gradient if gradient._data.dtype == model._data.dtype else ops.astype(gradient, model.dtype)
+    )
+
+
+def _paths_to(targets: Iterable[_Target], roots: Iterable[GradNode]) -> dict[GradNode, Edges]:
+    """For each node from which a target can be reached, the edges that lead there."""
+    goals = set(targets)
+    oldest = max((node.order for node, _ in goals), default=0)
+    stack = list(roots)
+    seen = set(stack)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge and edge[0] not in seen and edge[0].order < oldest:
+                seen.add(edge[0])
+                stack.append(edge[0])
+    paths: dict[GradNode, Edges] = {}
+    for node in sorted(seen, key=lambda node: node.order, reverse=True):
+        edges = tuple(e if e and (e[0] in paths or e in goals) else None for e in node.edges)
+        if any(edges):
+            paths[node] = edges
+    return paths
+
+
+def _run_hooks(hooks: dict[int, OutputHooks], grads: list[Any], keep: bool) -> None:
+    for output, entry in hooks.items():
+        if (grad := grads[output]) is None:
+            continue
+        for hook in list(entry.functions.values()):
+            if (changed := hook(grad)) is not None:
+                grad = _like("hook", changed, grad)
+        grads[output] = grad
+        if keep and entry.keeper:
+            entry.keeper.accumulate(ops.copy(grad))
+
+
+def _run(
+    roots: Sequence[tuple[_Target, Tensor]],
+    retain_graph: bool | None,
+    create_graph: bool,
+    found: dict[_Target, Tensor | None] | None,
+) -> None:
+    """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
+    keeps_wrappers = create_graph if retain_graph is None else retain_graph
+    paths = None if found is None else _paths_to(found, (edge[0] for edge, _ in roots))
+    checked = anomaly.is_detecting()
+    # By order: the node, its gradients so far, and whether those are shared with anything.
+    pending: dict[int, list[Any]] = {}
+    heap: list[int] = []
+    wanted: Edges | None = tuple([edge for edge, _ in roots])
+    results: Sequence[Tensor | None] = [seed for _, seed in roots]
+    fresh = False
+    token = recording.set(create_graph)
+    try:
+        while True:
+            for edge, result in zip(wanted or (), results, strict=False):
+                if edge is None or result is None:
+                    continue
+                node, output = edge
+                entry = pending.get(node.order)
+                if entry is None:
+                    grads: list[Any] = [None] * node.output_count
+                    grads[output] = result
+                    pending[node.order] = [node, grads, fresh]
+                    heappush(heap, node.order)
+                elif entry[1][output] is None:
+                    entry[1][output] = result
+                    entry[2] = False
+                else:
+                    entry[1][output] = ops.add(entry[1][output], result)
+                    entry[2] = len(entry[1]) == 1
+            if not heap:
+                return
+            node, grads, fresh = pending.pop(heappop(heap))
+            if node.hooks:
+                _run_hooks(node.hooks, grads, found is None)
+                fresh = False
+            if found is None:
+                wanted = node.edges
+                if not fresh and type(node) is GradNodeAccumulation:
+                    grads[0] = ops.copy(grads[0])
+            else:
+                assert paths is not None
+                wanted = paths.get(node)
+                for output, result in enumerate(grads):
+                    if result is not None and (node, output) in found:
+                        needs_no_copy = create_graph or (fresh and not wanted)
+                        found[node, output] = result if needs_no_copy else ops.copy(result)
+                if wanted is None:
+                    continue
+            step = node.backward_with_graph if create_graph else node.backward
+            results = (
+                anomaly.run_checked(node, step, grads, wanted) if checked else step(grads, wanted)
+            )
+            fresh = node.makes_fresh_gradients and not create_graph
+            if not keeps_wrappers:
+                node.clear_tensor_wrappers()
+    finally:
+        recording.reset(token)

@@ -1,0 +1,17 @@
+"""The exceptions that are gradsmith's own."""
+
+
+class GradError(RuntimeError):
+    """A gradient cannot be computed: a wrapper was cleared or changed, or a rule is missing."""
+
+
+class BuildError(RuntimeError):
+    """Kernels could not be compiled."""
+
+    def __init__(self, message: str, compiler_output: str = "") -> None:
+        super().__init__(f"{message}\n{compiler_output}".rstrip())
+        self.compiler_output = compiler_output
+
+
+class UnboundKernelError(NotImplementedError):
+    """An op was called before its Python kernel was bound."""

@@ -1,0 +1,174 @@
+"""Derivatives of whole functions: jvp, value_and_grad, jacobian and hessian."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .engine import grad
+from .errors import GradError
+from .grad_mode import enable_grad, is_grad_enabled
+from .node import GradNodeAccumulation
+from .operands import as_tensor
+from .standard import ops
+from .tensor import Tensor, TensorLike, adopt
+
+Function = Callable[..., Any]
+
+# A column of a Jacobian costs about this many rows.
+_ROWS_PER_COLUMN = 4
+
+
+def _probe(caller: str, value: TensorLike) -> Tensor:
+    """A copy to differentiate by. It keeps the value's history, so that calls can nest."""
+    given = as_tensor(caller, "the point", value)
+    copy = ops.astype(given, given.dtype if given.dtype.char in "fd" else np.float64)
+    return copy.requires_grad_()
+
+
+def _zeros_like(model: Tensor) -> Tensor:
+    return adopt(np.zeros(model.shape, model.dtype))
+
+
+def _has_outer_history(values: Sequence[Tensor], probes: Sequence[Tensor]) -> bool:
+    """Whether the caller could differentiate the result by some tensor of their own."""
+    own = {probe._keeper for probe in probes}
+    stack = [value._edge[0] for value in values if value._edge]
+    seen = set(stack)
+    while stack:
+        node = stack.pop()
+        if isinstance(node, GradNodeAccumulation) and node not in own:
+            return True
+        following = {edge[0] for edge in node.edges if edge} - seen
+        seen |= following
+        stack += following
+    return False
+
+
+def pull_back(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Any], create_graph: bool
+) -> list[Tensor]:
+    """`grad`, with zeros for an input that the outputs do not depend on."""
+    pairs = [pair for pair in zip(outputs, seeds, strict=True) if pair[0].requires_grad]
+    live_outputs, live_seeds = [output for output, _ in pairs], [seed for _, seed in pairs]
+    found = grad(live_outputs, inputs, live_seeds, True, create_graph, allow_unused=True)
+    return [_zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
+
+
+def _push_forward(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor]
+) -> Callable[[Sequence[Any], bool], list[Tensor]]:
+    """Forward mode as the transpose of reverse mode.
+
+    The reverse pass is linear in its seeds, so its own gradient by them is the Jacobian's product
+    with a tangent. That holds for an authored gradient as for a derived one.
+    """
+    live = [output for output in outputs if output.requires_grad]
+    seeds = [_zeros_like(output).requires_grad_() for output in live]
+    pulled = pull_back(live, inputs, seeds, create_graph=True)
+
+    def push(tangents: Sequence[Any], create_graph: bool) -> list[Tensor]:
+        found = iter(pull_back(pulled, seeds, tangents, create_graph))
+        return [next(found) if y.requires_grad else _zeros_like(y) for y in outputs]
+
+    return push
+
+
+def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """`f(*primals)`, and its derivative in the direction `tangents`.
+
+    Each of the two is a tuple with one item for each argument of `f`, or one tensor.
+    """
+    primals, tangents = (x if isinstance(x, tuple | list) else (x,) for x in (primals, tangents))
+    if len(primals) != len(tangents):
+        raise ValueError(f"jvp: got {len(primals)} primals and {len(tangents)} tangents")
+    probes = [_probe("jvp", primal) for primal in primals]
+    directions = [as_tensor("jvp", "a tangent", tangent) for tangent in tangents]
+    for index, (probe, direction) in enumerate(zip(probes, directions, strict=True)):
+        if direction.shape != probe.shape:
+            raise ValueError(f"jvp: tangent {index} has shape {direction.shape}, not {probe.shape}")
+    with enable_grad():
+        result = f(*probes)
+    is_single = not isinstance(result, tuple | list)
+    values = [as_tensor("jvp", "a result of f", y) for y in ([result] if is_single else result)]
+    nested = is_grad_enabled() and _has_outer_history([*values, *directions], probes)
+    pushed = _push_forward(values, probes)(directions, nested)
+    values = values if nested else [value.detach() for value in values]
+    return (values[0], pushed[0]) if is_single else (tuple(values), tuple(pushed))
+
+
+def _transform(
+    caller: str, f: Function, derive: Callable[[Tensor, Tensor, bool], Sequence[Tensor]]
+) -> Function:
+    @functools.wraps(f)
+    def transformed(x: TensorLike, /, *args: Any, **kwargs: Any) -> Any:
+        probe = _probe(caller, x)
+        with enable_grad():
+            result = f(probe, *args, **kwargs)
+        if not isinstance(result, Tensor):
+            raise TypeError(
+                f"{caller}: f must return a Tensor, not {type(result).__name__}; NumPy's "
+                "functions leave no history, so use gradsmith's"
+            )
+        if not isinstance(x, Tensor):
+            results: list[Any] = [np.array(item) for item in derive(result, probe, False)]
+        elif is_grad_enabled() and _has_outer_history([result], [probe]):
+            results = list(derive(result, probe, True))
+        else:
+            results = [item.detach() for item in derive(result, probe, False)]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return transformed
+
+
+def _gradient(caller: str, value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
+    if value.size != 1:
+        raise ValueError(f"{caller}: f must return one number, not shape {value.shape}")
+    return pull_back([value], [probe], [None], create_graph)[0]
+
+
+def _unit_vectors(model: Tensor) -> Any:
+    for index in np.ndindex(model.shape):
+        unit = _zeros_like(model)
+        unit._data[index] = 1
+        yield unit
+
+
+def jacobian_by_rows(value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
+    if not value.size:
+        return adopt(np.zeros(value.shape + probe.shape, probe.dtype))
+    rows = [pull_back([value], [probe], [unit], create_graph)[0] for unit in _unit_vectors(value)]
+    return ops.reshape(ops.stack(rows), value.shape + probe.shape)
+
+
+def _jacobian(value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
+    if value.size > _ROWS_PER_COLUMN * probe.size > 0:
+        try:
+            push = _push_forward([value], [probe])
+            columns = [push([unit], create_graph)[0] for unit in _unit_vectors(probe)]
+            return ops.reshape(ops.stack(columns, -1), value.shape + probe.shape)
+        except GradError:
+            pass  # An op with only a first derivative has no forward mode. Rows need none.
+    return jacobian_by_rows(value, probe, create_graph)
+
+
+def value_and_grad(f: Function) -> Function:
+    """A function that gives `f`'s value and its gradient by the first argument."""
+    return _transform(
+        "value_and_grad", f, lambda y, x, nested: (y, _gradient("value_and_grad", y, x, nested))
+    )
+
+
+def jacobian(f: Function) -> Function:
+    """A function that gives `f`'s Jacobian by the first argument: result axes, then argument's."""
+    return _transform("jacobian", f, lambda y, x, nested: (_jacobian(y, x, nested),))
+
+
+def hessian(f: Function) -> Function:
+    """A function that gives the second derivatives of `f`, one number, by the first argument."""
+    return _transform(
+        "hessian", f, lambda y, x, nested: (_jacobian(_gradient("hessian", y, x, True), x, nested),)
+    )

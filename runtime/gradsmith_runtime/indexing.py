@@ -1,0 +1,89 @@
+"""`tensor[key]` and `tensor[key] = value`."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .editing import assign, before_edit, edit_targets, mark_edited, records
+from .native import Array
+from .operands import as_tensor
+from .standard import ops
+from .tensor import Tensor, TensorLike
+
+
+class Placeholder(enum.Enum):
+    # Index arrays travel beside the key, as tensors, so that nodes wrap and clear them.
+    ARRAY = "array"
+
+
+Index = tuple[Any, ...]
+
+
+def as_index(op: str, name: str, key: Any) -> Index:
+    """A tuple of ints, slices, None, `...` and placeholders."""
+    parts, arrays = _split(key)
+    if arrays:
+        raise IndexError(f"{op}: {name} may hold only integers, slices, None and ...")
+    return parts
+
+
+def _split(key: Any) -> tuple[Index, list[Tensor]]:
+    parts: list[Any] = []
+    arrays = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if type(part) is int or part is None or part is ... or part is Placeholder.ARRAY:
+            parts.append(part)
+        elif isinstance(part, slice):
+            bounds = (part.start, part.stop, part.step)
+            parts.append(slice(*[None if end is None else operator.index(end) for end in bounds]))
+        elif isinstance(part, np.integer):
+            parts.append(int(part))
+        else:
+            parts.append(Placeholder.ARRAY)
+            arrays.append(_index_array(part))
+    return tuple(parts), arrays
+
+
+def _index_array(part: Any) -> Tensor:
+    if isinstance(part, Tensor | np.ndarray | np.bool_ | bool | list | tuple | range):
+        array = as_tensor("index", "the index", part)
+        if array.dtype.kind in "biu":
+            return array
+        if array.size == 0:
+            return ops.astype(array, np.int64)
+    raise IndexError(
+        "only integers, slices, None, ... and integer or boolean arrays can index a tensor, "
+        f"not {getattr(part, 'dtype', type(part).__name__)}"
+    )
+
+
+def join(key: Index, arrays: Sequence[Array]) -> Index:
+    """The key for NumPy. It ends in `...`, so that the result is an array and never a scalar."""
+    remaining = iter(arrays)
+    parts = tuple([next(remaining) if part is Placeholder.ARRAY else part for part in key])
+    return parts if ... in key else (*parts, ...)
+
+
+def get_item(tensor: Tensor, key: Any) -> Tensor:
+    parts, arrays = _split(key)
+    return ops.index(tensor, arrays, parts) if arrays else ops.slice(tensor, parts)
+
+
+def set_item(tensor: Tensor, key: Any, value: TensorLike) -> None:
+    targets = edit_targets("item assignment", tensor)
+    parts, arrays = _split(key)
+    value = as_tensor("item assignment", "the value", value)
+    if records(tensor, value):
+        indices = [before_edit(array, targets) for array in arrays]
+        edited = ops.index_put(
+            before_edit(tensor, targets), before_edit(value, targets), indices, parts
+        )
+        assign("item assignment", tensor, edited)
+    else:
+        tensor._data[join(parts, [array._data for array in arrays])] = value._data
+        mark_edited(targets)

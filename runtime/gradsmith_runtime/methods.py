@@ -1,0 +1,176 @@
+"""The operators and methods of Tensor that are standard ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .standard import ops
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from .tensor import Tensor, TensorLike
+
+    Axis = int | Sequence[int] | None
+
+_functions: dict[str, Callable[..., Tensor]] = vars(ops)
+
+
+def _unary(op: str) -> Callable[[Any], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        return _functions[op](self)
+
+    method.__doc__ = f"See `gradsmith.{op}`."
+    return method
+
+
+def _binary(op: str) -> Callable[[Any, TensorLike], Tensor]:
+    def method(self: Tensor, other: TensorLike) -> Tensor:
+        return _functions[op](self, other)
+
+    method.__doc__ = f"See `gradsmith.{op}`."
+    return method
+
+
+def _operator(op: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
+    def method(self: Tensor, other: TensorLike) -> Any:
+        if not isinstance(other, _OPERAND_TYPES):
+            return NotImplemented
+        return _functions[op](other, self) if reflected else _functions[op](self, other)
+
+    return method
+
+
+def _ints(values: tuple[int | Sequence[int], ...]) -> Any:
+    """Lets a shape be given as one sequence or as separate numbers."""
+    return values[0] if len(values) == 1 else values
+
+
+class TensorMethods:
+    __slots__ = ()
+
+    __add__ = _operator("add")
+    __radd__ = _operator("add", reflected=True)
+    __iadd__ = _operator("add_")
+    __sub__ = _operator("subtract")
+    __rsub__ = _operator("subtract", reflected=True)
+    __isub__ = _operator("subtract_")
+    __mul__ = _operator("multiply")
+    __rmul__ = _operator("multiply", reflected=True)
+    __imul__ = _operator("multiply_")
+    __truediv__ = _operator("divide")
+    __rtruediv__ = _operator("divide", reflected=True)
+    __itruediv__ = _operator("divide_")
+    __floordiv__ = _operator("floor_divide")
+    __rfloordiv__ = _operator("floor_divide", reflected=True)
+    __ifloordiv__ = _operator("floor_divide_")
+    __mod__ = _operator("remainder")
+    __rmod__ = _operator("remainder", reflected=True)
+    __imod__ = _operator("remainder_")
+    __pow__ = _operator("pow")
+    __rpow__ = _operator("pow", reflected=True)
+    __ipow__ = _operator("pow_")
+    __matmul__ = _operator("matmul")
+    __rmatmul__ = _operator("matmul", reflected=True)
+    __and__ = _operator("bitwise_and")
+    __rand__ = _operator("bitwise_and", reflected=True)
+    __or__ = _operator("bitwise_or")
+    __ror__ = _operator("bitwise_or", reflected=True)
+    __xor__ = _operator("bitwise_xor")
+    __rxor__ = _operator("bitwise_xor", reflected=True)
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __neg__ = _unary("negative")
+    __pos__ = _unary("positive")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("bitwise_invert")
+
+    add_ = _binary("add_")
+    sub_ = subtract_ = _binary("subtract_")
+    mul_ = multiply_ = _binary("multiply_")
+    div_ = divide_ = _binary("divide_")
+    pow_ = _binary("pow_")
+    pow = _binary("pow")
+    matmul = _binary("matmul")
+
+    abs = _unary("abs")
+    ceil = _unary("ceil")
+    clone = copy = _unary("copy")
+    cos = _unary("cos")
+    erf = _unary("erf")
+    exp = _unary("exp")
+    expm1 = _unary("expm1")
+    floor = _unary("floor")
+    log = _unary("log")
+    log1p = _unary("log1p")
+    relu = _unary("relu")
+    round = _unary("round")
+    rsqrt = _unary("rsqrt")
+    sigmoid = _unary("sigmoid")
+    sign = _unary("sign")
+    sin = _unary("sin")
+    sqrt = _unary("sqrt")
+    square = _unary("square")
+    tan = _unary("tan")
+    tanh = _unary("tanh")
+
+    def copy_(self: Any, source: TensorLike) -> Tensor:
+        """Overwrites every element with `source`, broadcast."""
+        target: Tensor = self
+        target[...] = source
+        return target
+
+    fill_ = copy_
+
+    def zero_(self) -> Tensor:
+        return self.copy_(0)
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return ops.astype(self, dtype)
+
+    def clip(self, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+        return ops.clip(self, min, max)
+
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        return ops.reshape(self, _ints(shape))
+
+    def flatten(self) -> Tensor:
+        return ops.reshape(self, -1)
+
+    def transpose(self, *axes: int | Sequence[int]) -> Tensor:
+        """NumPy's `transpose`: the axes in their new order, reversed by default."""
+        return ops.permute_dims(self, _ints(axes) if axes else None)
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        return ops.permute_dims(self, None)
+
+    @property
+    def mT(self) -> Tensor:  # noqa: N802
+        return ops.matrix_transpose(self)
+
+    def squeeze(self, axis: Axis = None) -> Tensor:
+        return ops.squeeze(self, axis)
+
+    def sum(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.sum(self, axis, keepdims)
+
+    def mean(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.mean(self, axis, keepdims)
+
+    def max(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.max(self, axis, keepdims)
+
+    def min(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.min(self, axis, keepdims)
+
+
+_OPERAND_TYPES = (TensorMethods, float, int, np.ndarray, np.generic, list, tuple)

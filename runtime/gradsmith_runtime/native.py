@@ -1,0 +1,92 @@
+"""The compiled half of the runtime: the kernel launcher, the thread pool and the buffer pool."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import binaries
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+
+class Kernel(Protocol):
+    """One generated kernel in all its dtypes. csrc/launch.c gives the order of the arguments."""
+
+    def __call__(self, dtype: DType, /, *arguments: Any) -> Any: ...
+
+    def into(self, targets: tuple[Array, ...], dtype: DType, /, *arguments: Any) -> Any:
+        """Writes the outputs over `targets`; returns None, having done nothing, if it cannot."""
+
+    def slices(
+        self,
+        dtype: DType,
+        arrays: tuple[Array | None, ...],
+        core_ranks: tuple[int, ...],
+        first_output: int,
+        sizes: tuple[int, ...],
+        attributes: tuple[Any, ...],
+        /,
+    ) -> None:
+        """Runs a C body on each slice. It trusts the caller to have checked the layout."""
+
+
+_core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
+
+empty: Callable[[Shape, DType], Array] = _core.empty
+
+
+def load_kernels(module_file: str) -> dict[str, Kernel]:
+    """The C kernels of the generated package that holds `module_file`, by name."""
+    module = binaries.load_binary(Path(module_file).parent, binaries.KERNELS_MODULE)
+    address = int(module.ffi.cast("uintptr_t", module.lib.gs_kernel_table()))
+    kernels: dict[str, Kernel] = _core.wrap_kernels(address)
+    return kernels
+
+
+def require_abi(package: str, abi_version: int) -> None:
+    if abi_version != binaries.ABI_VERSION:
+        raise ImportError(
+            f"{package} was generated for runtime ABI {abi_version}, but the installed gradsmith "
+            f"has ABI {binaries.ABI_VERSION}. Run `gradsmith generate` again, or install the "
+            "gradsmith that generated it."
+        )
+
+
+def set_num_threads(count: int) -> None:
+    """Sets how many threads a kernel may use. Results do not depend on it."""
+    if operator.index(count) < 1:
+        raise ValueError(f"set_num_threads: expected at least 1 thread, got {count}")
+    _core.set_threads(count)
+
+
+def get_num_threads() -> int:
+    """How many threads a kernel may use."""
+    count: int = _core.get_threads()
+    return count
+
+
+def empty_cache() -> None:
+    """Hands the freed output buffers that are kept for reuse back to the system."""
+    _core.release_buffers()
+
+
+def _default_threads() -> int:
+    if chosen := os.environ.get("GRADSMITH_NUM_THREADS"):
+        if not chosen.strip().isdecimal() or int(chosen) < 1:
+            raise ValueError(f"GRADSMITH_NUM_THREADS must be a positive integer, not {chosen!r}")
+        return int(chosen)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+set_num_threads(_default_threads())

@@ -1,0 +1,145 @@
+"""The base of every grad node, and the two nodes that belong to the engine."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+from .errors import GradError
+from .standard import ops
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
+    from .wrappers import Wrapper
+
+# Where a tensor's gradient goes: a node and which of its outputs. None if it needs no gradient.
+Edge: TypeAlias = "tuple[GradNode, int] | None"
+Edges: TypeAlias = "tuple[Edge, ...]"
+Gradients: TypeAlias = "Sequence[Tensor | None]"
+Hook: TypeAlias = "Callable[[Tensor], Tensor | None]"
+
+# Counts down, so that a min-heap gives the newest node first.
+next_order: Callable[[], int] = itertools.count(-1, -1).__next__
+
+
+class OutputHooks:
+    """What is to happen to the summed gradient of one output."""
+
+    __slots__ = ("functions", "keeper")
+
+    def __init__(self) -> None:
+        self.functions: dict[object, Hook] = {}
+        self.keeper: GradNodeAccumulation | None = None
+
+
+class HookHandle:
+    """Returned by `Tensor.register_hook`."""
+
+    def __init__(self, hooks: OutputHooks, hook: Hook) -> None:
+        self._hooks, self._key = hooks, object()
+        hooks.functions[self._key] = hook
+
+    def remove(self) -> None:
+        self._hooks.functions.pop(self._key, None)
+
+
+class GradNode:
+    """One recorded call of an op. Generated subclasses set every slot but `site` themselves."""
+
+    __slots__ = ("__weakref__", "edges", "hooks", "is_tensor_wrappers_cleared", "order", "site")
+
+    tensor_wrapper_names: ClassVar[tuple[str, ...]] = ()
+    # Whether `backward` returns arrays that nothing else refers to, which a leaf may keep.
+    makes_fresh_gradients: ClassVar[bool] = False
+
+    edges: Edges
+    hooks: dict[int, OutputHooks] | None
+    is_tensor_wrappers_cleared: bool
+    order: int
+    site: str | None  # set under detect_anomaly
+
+    @property
+    def output_count(self) -> int:
+        return 1
+
+    def connect(self, edges: Edges) -> None:
+        self.edges = edges
+        self.order = next_order()
+        self.hooks = None
+        self.is_tensor_wrappers_cleared = False
+
+    def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
+        """The gradient for each edge that is not None in `wanted`."""
+        raise NotImplementedError
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
+        """The same through recorded ops, so that it can be differentiated again."""
+        return self.backward(grads, wanted)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.is_tensor_wrappers_cleared = True
+
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def tensor_wrappers(self) -> dict[str, Wrapper]:
+        """What the node holds now, by name."""
+        if self.is_tensor_wrappers_cleared:
+            return {}
+        held = {name: getattr(self, f"saved_{name}") for name in self.tensor_wrapper_names}
+        return {name: wrapper for name, wrapper in held.items() if wrapper}
+
+    @property
+    def next_functions(self) -> tuple[tuple[GradNode | None, int], ...]:
+        return tuple(edge or (None, 0) for edge in self.edges)
+
+    def hooks_of(self, output: int) -> OutputHooks:
+        if self.hooks is None:
+            self.hooks = {}
+        return self.hooks.setdefault(output, OutputHooks())
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+class GradNodeAccumulation(GradNode):
+    """Holds a leaf's `grad`. It does not refer to the leaf, so the two form no cycle."""
+
+    __slots__ = ("_lock", "grad")
+
+    def __init__(self) -> None:
+        self.connect(())
+        self.grad: Tensor | None = None
+        self._lock = threading.Lock()
+
+    def accumulate(self, grad: Tensor) -> None:
+        with self._lock:
+            self.grad = grad if self.grad is None else ops.add(self.grad, grad)
+
+    def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
+        self.accumulate(grads[0])
+        return ()
+
+
+class MissingDerivative(GradNode):
+    """Stands where an op has no derivative, so that a gradient there is an error and not zero."""
+
+    __slots__ = ("_op", "_outputs")
+
+    def __init__(self, op: str, edges: Edges, outputs: int) -> None:
+        self.connect(edges)
+        self._op, self._outputs = op, outputs
+
+    @property
+    def output_count(self) -> int:
+        return self._outputs
+
+    def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
+        raise GradError(
+            f"{self._op} has no derivative. Add `backward: {self._op}_grad` to its definition, "
+            f"with a `backward_op: {self._op}_grad` entry; or detach its inputs if it should "
+            "count as a constant."
+        )

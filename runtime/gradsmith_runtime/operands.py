@@ -1,0 +1,186 @@
+"""Turns what a caller passed for a tensor into one, by NumPy's rules of promotion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .native import DType
+from .standard import ops
+from .tensor import Tensor, adopt, borrow, real_array
+
+BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(
+    np.dtype, ("bool", "int32", "int64", "float32", "float64")
+)
+FLOATS = (FLOAT32, FLOAT64)
+NUMBERS = (*FLOATS, INT32, INT64)
+ALL_DTYPES = (*NUMBERS, BOOL)
+
+# Exact types: a NumPy scalar is a float too, but it carries a dtype.
+_PYTHON_SCALARS = frozenset({bool, int, float})
+
+
+def as_tensor(op: str, name: str, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, list | tuple) and _holds_history(value):
+        raise TypeError(
+            f"{op}: {name} is a list of tensors, whose gradients would be lost; stack them first"
+        )
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{op}: {name}: {error}") from None
+    if array.dtype.kind not in "biuf":
+        found = f"dtype {array.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+        raise TypeError(f"{op}: {name} must be a tensor, an array or a real number, not {found}")
+    is_new = isinstance(value, int | float | list | tuple | np.generic)
+    return (adopt if is_new else borrow)(real_array(op, array))
+
+
+def _holds_history(values: Sequence[Any]) -> bool:
+    return any(
+        value._edge is not None
+        if isinstance(value, Tensor)
+        else isinstance(value, list | tuple) and _holds_history(value)
+        for value in values
+    )
+
+
+def as_tensor_list(op: str, name: str, values: Any) -> list[Tensor]:
+    if not isinstance(values, list | tuple):
+        raise TypeError(f"{op}: {name} must be a list of tensors, not {type(values).__name__}")
+    return [as_tensor(op, f"{name}[{index}]", value) for index, value in enumerate(values)]
+
+
+def as_fixed(op: str, name: str, value: Any, dtype: DType) -> Tensor:
+    """A tensor of exactly `dtype`, from one of the same kind or a lesser kind."""
+    tensor = as_tensor(op, name, value)
+    given = tensor._data.dtype
+    if given == dtype:
+        return tensor
+    if tensor.size and not np.can_cast(given, dtype, "same_kind"):
+        raise TypeError(f"{op}: {name} must have dtype {dtype}, not {given}")
+    converted = ops.astype(tensor, dtype)
+    if dtype.kind == "i" and not np.array_equal(converted._data, tensor._data):
+        raise OverflowError(f"{op}: {name} has values that do not fit {dtype}")
+    return converted
+
+
+def as_fixed_list(op: str, name: str, values: Any, dtype: DType) -> list[Tensor]:
+    return [as_fixed(op, name, tensor, dtype) for tensor in as_tensor_list(op, name, values)]
+
+
+def as_tensors(op: str, names: Sequence[str], *values: Any) -> Sequence[Any]:
+    """Tensors that keep their dtypes; a Python number takes that of the others."""
+    for value in values:
+        if not isinstance(value, Tensor):
+            break
+    else:
+        return values
+    operands = _convert_all_but_scalars(op, names, values)
+    dtypes = [tensor._data.dtype for tensor in operands if isinstance(tensor, Tensor)]
+    dtypes = [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes
+    return [
+        adopt(np.array(value, np.result_type(*dtypes, value)))
+        if type(value) in _PYTHON_SCALARS
+        else value
+        for value in operands
+    ]
+
+
+def promote(op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Sequence[Any]:
+    """Tensors of one dtype out of `dtypes`. A value whose name ends in `?` may be None."""
+    common = None
+    has_scalars = False
+    for position, value in enumerate(values):
+        if isinstance(value, Tensor):
+            if common is None:
+                common = value._data.dtype
+            elif value._data.dtype is not common:
+                break
+        elif type(value) is float or type(value) is int:
+            has_scalars = True
+        elif value is not None or names[position][-1] != "?":
+            break
+    else:
+        if common is not None and common in dtypes:
+            if not has_scalars:
+                return values
+            if common.kind == "f":
+                return [
+                    adopt(np.array(value, common)) if type(value) in _PYTHON_SCALARS else value
+                    for value in values
+                ]
+    return promote_with_lists(op, names, dtypes, *values)
+
+
+def promote_with_lists(
+    op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any
+) -> Sequence[Any]:
+    """`promote` with no shortcut. A value whose name holds `[]` is a list."""
+    operands = _convert_all_but_scalars(op, names, values)
+    dtype = _common_dtype(op, names, dtypes, operands)
+    return [_cast(op, value, dtype) for value in operands]
+
+
+def _convert_all_but_scalars(op: str, names: Sequence[str], values: Sequence[Any]) -> list[Any]:
+    operands: list[Any] = []
+    for name, value in zip(names, values, strict=True):
+        if value is None and name.endswith("?"):
+            operands.append(None)
+        elif "[" in name:
+            operands.append(as_tensor_list(op, name.rstrip("[]?"), value))
+        elif type(value) in _PYTHON_SCALARS:
+            operands.append(value)
+        else:
+            operands.append(as_tensor(op, name.rstrip("?"), value))
+    return operands
+
+
+def _flatten(operands: Sequence[Any]) -> list[Any]:
+    nested = (value if isinstance(value, list) else [value] for value in operands)
+    return [item for items in nested for item in items if item is not None]
+
+
+def _common_dtype(
+    op: str, names: Sequence[str], dtypes: Sequence[DType], operands: Sequence[Any]
+) -> DType:
+    kinds = [item._data.dtype if isinstance(item, Tensor) else item for item in _flatten(operands)]
+    if not kinds:
+        return FLOAT64 if FLOAT64 in dtypes else dtypes[0]
+    common: DType = np.result_type(*kinds)
+    if common in dtypes:
+        return common
+    if common.kind == "f":
+        widening = [FLOAT32, FLOAT64]
+    else:
+        widening = [INT64, FLOAT64, FLOAT32] if common == BOOL else [INT32, INT64, FLOAT64, FLOAT32]
+    only_numbers = not any(isinstance(kind, np.dtype) for kind in kinds)
+    for dtype in [*widening, INT32]:
+        into_float = dtype.kind == "f" and (common.kind != "f" or only_numbers)
+        if dtype in dtypes and (into_float or np.can_cast(common, dtype)):
+            return dtype
+    given = ", ".join(
+        f"{name.rstrip('[]?')} is {getattr(item, 'dtype', type(item).__name__)}"
+        for name, value in zip(names, operands, strict=True)
+        for item in _flatten([value])
+    )
+    raise TypeError(f"{op} is defined for {', '.join(map(str, dtypes))}, but {given}")
+
+
+def _cast(op: str, value: Any, dtype: DType) -> Any:
+    if isinstance(value, Tensor):
+        return value if value._data.dtype == dtype else ops.astype(value, dtype)
+    if isinstance(value, list):
+        return [_cast(op, item, dtype) for item in value]
+    try:
+        return None if value is None else adopt(np.array(value, dtype))
+    except OverflowError as error:
+        raise OverflowError(f"{op}: {error}") from None
+
+
+def constant(value: float, dtype: DType) -> Tensor:
+    return adopt(np.array(value, dtype))

@@ -1,0 +1,154 @@
+"""Ops whose body is a Python function on NumPy arrays."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .editing import view_of
+from .errors import UnboundKernelError
+from .native import Array
+from .tensor import Tensor, adopt
+
+_PLAIN_ERRORS = (ValueError, TypeError, IndexError)
+
+
+class KernelRegistry:
+    """The Python kernels of one package, by the name that definitions give them."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._names: set[str] = set()
+        self._functions: dict[str, Callable[..., Any]] = {}
+
+    def bind(self, name: str, function: Callable[..., Any]) -> None:
+        """Makes `function` the kernel that definitions call `name`."""
+        if name not in self._names:
+            import difflib
+
+            close = difflib.get_close_matches(name, self._names, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise ValueError(f"no op of {self._package} has a kernel called {name!r}{hint}")
+        if not callable(function):
+            raise TypeError(f"the kernel {name!r} must be callable, not {type(function).__name__}")
+        self._functions[name] = function
+
+    def declare(self, op: str, name: str, outputs: int = 1) -> Callable[..., Any]:
+        """The function through which `op` calls the kernel `name`."""
+        self._names.add(name)
+        functions = self._functions
+
+        def call(*arguments: Any) -> Any:
+            function = functions.get(name) or self._resolve(op, name)
+            try:
+                results = function(*arguments)
+            except _PLAIN_ERRORS as error:
+                _name_the_call(error, op, arguments)
+                raise
+            if outputs > 1 and not (isinstance(results, tuple | list) and len(results) == outputs):
+                raise TypeError(
+                    f"{op}: the kernel {name!r} must return a tuple of {outputs} results"
+                )
+            return results
+
+        return call
+
+    def _resolve(self, op: str, name: str) -> Callable[..., Any]:
+        if ":" not in name:
+            raise UnboundKernelError(
+                f"{op} calls the kernel {name!r}, which is not bound. "
+                f"Call {self._package}.bind_kernel({name!r}, function) first."
+            )
+        try:
+            self._functions[name] = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError) as error:
+            raise ImportError(f"{op}: cannot import its kernel {name!r}: {error}") from error
+        return self._functions[name]
+
+
+def _name_the_call(error: Exception, op: str, arguments: Sequence[Any]) -> None:
+    shapes = ", ".join(str(array.shape) for array in _arrays_among(arguments))
+    operands = f" (operands: {shapes})" if shapes else ""
+    if type(error) in _PLAIN_ERRORS:
+        error.args = (f"{op}: {str(error).removeprefix(op + ': ')}{operands}",)
+    else:
+        error.add_note(f"in {op}{operands}")
+
+
+def _arrays_among(values: Sequence[Any]) -> list[Array]:
+    arrays = []
+    for value in values:
+        if isinstance(value, Tensor):
+            arrays.append(value._data)
+        elif isinstance(value, np.ndarray):
+            arrays.append(value)
+        elif isinstance(value, list):
+            arrays += _arrays_among(value)
+    return arrays
+
+
+def arrays_of(tensors: Sequence[Tensor] | None) -> list[Array] | None:
+    return None if tensors is None else [tensor._data for tensor in tensors]
+
+
+def array_of(tensor: Tensor | None) -> Array | None:
+    return None if tensor is None else tensor._data
+
+
+def _as_array(op: str, value: Any) -> Array:
+    if type(value) is not np.ndarray:
+        value = value._data if isinstance(value, Tensor) else np.asarray(value)
+    array: Array = value
+    if array.dtype.kind not in "biufc":
+        found = "None" if array.ndim == 0 and array.item() is None else f"dtype {array.dtype}"
+        raise TypeError(f"{op}: its kernel must return an array of numbers, not {found}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def result(op: str, value: Any, *others: Any) -> Tensor:
+    """A tensor for what a body returned, copied if it is part of any of `others`."""
+    array = _as_array(op, value)
+    if array.base is None:
+        for other in others:
+            if isinstance(other, Tensor):
+                if other._data is array or other._data.base is array:
+                    return adopt(array.copy("K"))
+            elif other is not None:
+                break
+        else:
+            return adopt(array)
+    if not array.flags.writeable or any(
+        np.may_share_memory(array, x) for x in _arrays_among(others)
+    ):
+        array = array.copy("K")
+    return adopt(array)
+
+
+def view_result(op: str, value: Any, source: Tensor | None) -> Tensor:
+    """A tensor for an output that is declared a view, and is one unless the kernel had to copy."""
+    array = _as_array(op, value)
+    if source is not None:
+        data = source._data
+        owner = data if data.base is None else data.base
+        if array.base is owner or array is data or np.may_share_memory(array, data):
+            return view_of(source, array)
+    return adopt(array)
+
+
+def list_result(op: str, values: Any, *others: Any, view: Tensor | None = None) -> list[Tensor]:
+    if not isinstance(values, list | tuple):
+        raise TypeError(
+            f"{op}: its kernel must return a list of arrays, not {type(values).__name__}"
+        )
+    if view is not None:
+        return [view_result(op, value, view) for value in values]
+    tensors: list[Tensor] = []
+    seen: set[int] = set()
+    for value in values:
+        array = _as_array(op, value)
+        tensors.append(result(op, array.copy("K") if id(value) in seen else array, *others))
+        seen.add(id(value))
+    return tensors

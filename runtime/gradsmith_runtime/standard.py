@@ -1,0 +1,28 @@
+"""The standard ops, as the runtime sees them.
+
+Tensor methods and the engine need ops, but ops are generated code that imports the runtime.
+So the standard package hands its functions in when it is imported.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
+
+
+class _StandardOps:
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[..., Tensor]: ...
+
+
+ops = _StandardOps()
+
+
+def register_standard_ops(module: ModuleType) -> None:
+    for name in module.__all__:
+        setattr(ops, name, getattr(module, name))

@@ -1,0 +1,147 @@
+"""What a node keeps of a tensor until backward has used it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import GradError
+from .native import Array, DType, Shape
+from .node import GradNode
+from .tensor import Storage, Tensor, adopt
+
+
+class Wrapper:
+    """Holds nothing: the wrapper of a tensor that is absent, or that no wanted gradient reads."""
+
+    __slots__ = ()
+
+    def array(self, node: GradNode) -> Any:
+        """The data, for a kernel."""
+        return None
+
+    def recover(self, node: GradNode) -> Any:
+        """The tensor with its history, for ops."""
+        return None
+
+    def clear(self) -> None:
+        pass
+
+    @property
+    def nbytes(self) -> int:
+        return 0
+
+    def __bool__(self) -> bool:
+        return self is not UNSAVED
+
+
+UNSAVED = Wrapper()
+
+
+class TensorWrapper(Wrapper):
+    """The data and version of a tensor.
+
+    An output is held without its node, as the number `output`, so that there is no cycle.
+    """
+
+    __slots__ = ("_edge", "_output", "_storage", "data", "name", "version")
+
+    def __init__(self, name: str, tensor: Tensor, output: int | None = None) -> None:
+        self.name = name
+        self.data: Array | None = tensor._data
+        self._storage = storage = tensor._storage
+        if storage.borrowed:
+            self.data = tensor._data.copy("K")
+            self._storage = storage = Storage()
+        self.version = storage.version
+        self._edge = tensor._edge if output is None else None
+        self._output = output
+
+    def array(self, node: GradNode) -> Array:
+        data = self.data
+        if data is None:
+            raise GradError(
+                f"{node.name()} has already cleared {self.name!r}: backward frees what it used. "
+                "Pass retain_graph=True to the earlier call to go through the graph again."
+            )
+        if self._storage.version != self.version:
+            raise GradError(
+                f"{node.name()} needs {self.name!r}, which was changed in place: it was wrapped at "
+                f"version {self.version} and is now at version {self._storage.version}."
+            )
+        return data
+
+    def recover(self, node: GradNode) -> Tensor:
+        tensor = adopt(self.array(node))
+        tensor._storage = self._storage
+        if self._output is None:
+            tensor._edge = self._edge
+        elif tensor._data.dtype.kind == "f":
+            tensor._edge = (node, self._output)
+        return tensor
+
+    def clear(self) -> None:
+        self.data = self._edge = None
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.data is None else self.data.nbytes
+
+
+class ShapeWrapper(Wrapper):
+    """A `no_need_buffer` tensor. It comes back as zeros of the same shape that take no memory."""
+
+    __slots__ = ("dtype", "name", "shape")
+
+    def __init__(self, name: str, tensor: Tensor, output: int | None = None) -> None:
+        self.name, self.shape, self.dtype = name, tensor._data.shape, tensor._data.dtype
+
+    def array(self, node: GradNode) -> Array:
+        return _repeated_zero(self.shape, self.dtype)
+
+    def recover(self, node: GradNode) -> Tensor:
+        return adopt(_repeated_zero(self.shape, self.dtype))
+
+
+class ListWrapper(Wrapper):
+    """A `Tensor[]`."""
+
+    __slots__ = ("items", "name")
+
+    def __init__(
+        self,
+        name: str,
+        tensors: Sequence[Tensor],
+        output: int | None = None,
+        kind: type[TensorWrapper | ShapeWrapper] = TensorWrapper,
+    ) -> None:
+        self.name = name
+        self.items = [
+            kind(f"{name}[{index}]", tensor, None if output is None else output + index)
+            for index, tensor in enumerate(tensors)
+        ]
+
+    def recover(self, node: GradNode) -> list[Tensor]:
+        return [item.recover(node) for item in self.items]
+
+    def clear(self) -> None:
+        for item in self.items:
+            item.clear()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(item.nbytes for item in self.items)
+
+
+_ZERO_BYTES = bytes(32)
+
+
+def _repeated_zero(shape: Shape, dtype: DType) -> Array:
+    return np.ndarray(shape, dtype, _ZERO_BYTES, 0, (0,) * len(shape))
+
+
+def zero_gradient(shape: Shape, dtype: DType) -> Tensor:
+    """A read-only gradient of zeros that takes no memory."""
+    return adopt(_repeated_zero(shape, dtype))
