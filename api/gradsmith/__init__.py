@@ -1,0 +1,83 @@
+"""Differentiable ops from YAML formulas, and the tensors that they work on."""
+
+from typing import TYPE_CHECKING, Any
+
+from numpy import bool, float32, float64, int32, int64
+
+from gradsmith_ops import nodes, ops
+from gradsmith_ops.ops import *  # noqa: F403
+from gradsmith_runtime import (
+    BuildError,
+    GradError,
+    GradNode,
+    GradNodeAccumulation,
+    Tensor,
+    TensorLike,
+    TensorWrapper,
+    UnboundKernelError,
+    detect_anomaly,
+    empty_cache,
+    enable_grad,
+    from_dlpack,
+    get_num_threads,
+    grad,
+    is_grad_enabled,
+    no_grad,
+    set_num_threads,
+    tensor,
+)
+from gradsmith_runtime.functional import hessian, jacobian, jvp, value_and_grad
+from gradsmith_runtime.gradcheck import gradcheck, gradgradcheck
+from gradsmith_runtime.randomness import manual_seed
+
+from .defining import define_ops, load_ops
+
+if TYPE_CHECKING:
+    from gradsmith_codegen.diagnostics import DefinitionError as DefinitionError
+else:
+
+    def __getattr__(name: str) -> Any:
+        # The generator is imported only by programs that use it.
+        if name == "DefinitionError":
+            from gradsmith_codegen.diagnostics import DefinitionError
+
+            return DefinitionError
+        raise AttributeError(f"module 'gradsmith' has no attribute {name!r}")
+
+
+__all__ = [
+    "BuildError",
+    "GradError",
+    "GradNode",
+    "GradNodeAccumulation",
+    "Tensor",
+    "TensorLike",
+    "TensorWrapper",
+    "UnboundKernelError",
+    "bool",
+    "define_ops",
+    "detect_anomaly",
+    "empty_cache",
+    "enable_grad",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "get_num_threads",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "hessian",
+    "int32",
+    "int64",
+    "is_grad_enabled",
+    "jacobian",
+    "jvp",
+    "load_ops",
+    "manual_seed",
+    "no_grad",
+    "nodes",
+    "set_num_threads",
+    "tensor",
+    "value_and_grad",
+]
+__all__ += ops.__all__

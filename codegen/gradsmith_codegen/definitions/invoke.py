@@ -1,0 +1,238 @@
+"""`invoke` bodies: a small subset of Python whose calls are ops."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from ..diagnostics import did_you_mean
+from .literals import DTYPE_NAMES, NAMED_CONSTANTS
+from .source import Text
+from .spec import NO_DEFAULT, KernelBody, OpSpec, Value, python_name
+from .syntax import Program, parse_program, too_deep
+
+_PROPERTIES = ("shape", "dtype", "ndim", "size", "T", "mT")
+_PLAIN_NODES = (
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Tuple, ast.List),
+    *(ast.Subscript, ast.Slice, ast.Starred, ast.Constant),
+    *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context),
+)
+
+
+@dataclass(frozen=True)
+class Callee:
+    spec: OpSpec
+    is_standard: bool
+
+
+class OpName(ast.Name):
+    """The function of a call, resolved. `id` is its name in Python."""
+
+    callee: Callee
+
+
+@dataclass(frozen=True)
+class Step:
+    targets: tuple[str, ...]
+    value: ast.expr
+    reads: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Composition:
+    """Steps that end with every output set, each name assigned once. Names are Python's."""
+
+    steps: tuple[Step, ...]
+    calls: tuple[tuple[OpSpec, int], ...]  # own ops, with the offset of the call
+
+    def steps_for(self, names: Iterable[str]) -> list[Step]:
+        needed, steps = set(names), []
+        for step in reversed(self.steps):
+            if needed.intersection(step.targets):
+                steps.append(step)
+                needed |= step.reads
+        return steps[::-1]
+
+
+def callable_names(specs: Iterable[OpSpec], is_standard: bool) -> dict[str, Callee]:
+    callees = {}
+    for spec in specs:
+        callees[python_name(spec.name)] = Callee(spec, is_standard)
+        if spec.inplace_name:
+            callees[spec.inplace_name] = Callee(spec, is_standard)
+    return callees
+
+
+def accepts_omission(args: tuple[Value, ...], index: int) -> bool:
+    """An optional argument defaults to None when all after it can be left out too."""
+    if args[index].default is not NO_DEFAULT:
+        return True
+    return all(arg.optional or arg.default is not NO_DEFAULT for arg in args[index:])
+
+
+def impl_kernel(spec: OpSpec, text: Text, own: Mapping[str, object]) -> KernelBody | None:
+    """Paddle's `invoke: name_impl(a, b)`, which means the kernel of that name."""
+    if "_impl" not in text.value:
+        return None
+    program = parse_program(text, (arg.name for arg in spec.args))
+    match program.statements:
+        case [ast.Expr(ast.Call(func=ast.Name(id=name), args=given, keywords=[]))] if (
+            name.endswith("_impl") and name not in own
+        ):
+            args = {arg.python_name: arg.name for arg in spec.args}
+            outputs = {output.python_name for output in spec.outputs}
+            names = [getattr(node, "id", None) for node in given]
+            for node, given_name in zip(given, names, strict=True):
+                if given_name not in args and given_name not in outputs:
+                    raise program.error(node, f"{name} can be passed only arguments of {spec.name}")
+            return KernelBody(name, tuple(args[given] for given in names if given in args))
+    return None
+
+
+def parse_composition(
+    spec: OpSpec,
+    text: Text,
+    own: Mapping[str, Callee],
+    standard: Callable[[], Mapping[str, Callee]],
+) -> Composition:
+    program = parse_program(text, (value.name for value in (*spec.args, *spec.outputs)))
+    try:
+        return _Resolver(spec, program, own, standard).run()
+    except RecursionError:
+        raise too_deep(text) from None
+
+
+class _Resolver(ast.NodeTransformer):
+    def __init__(
+        self,
+        spec: OpSpec,
+        program: Program,
+        own: Mapping[str, Callee],
+        standard: Callable[[], Mapping[str, Callee]],
+    ) -> None:
+        self._spec, self._program, self._own, self._standard = spec, program, own, standard
+        # Each name of the author's, and what it is called at this point.
+        self._scope = {arg.python_name: arg.python_name for arg in spec.args}
+        self._reads: set[str] = set()
+        self._calls: list[tuple[OpSpec, int]] = []
+
+    def run(self) -> Composition:
+        outputs = [output.python_name for output in self._spec.outputs]
+        assignments = [self._assignment(s, outputs) for s in self._program.statements]
+        last = {name: index for index, (names, _) in enumerate(assignments) for name in names}
+        taken = {*self._scope, *last}
+        steps: list[Step] = []
+        for index, (names, value) in enumerate(assignments):
+            parts = [(names, value)]
+            if isinstance(value, ast.Tuple) and len(names) == len(value.elts) > 1:
+                parts = [([name], item) for name, item in zip(names, value.elts, strict=True)]
+            elif names != outputs[:1] or not self._spec.outputs[0].is_list:
+                self._check_count(value, len(names))
+            renamed = {}
+            for name in names:
+                renamed[name] = name
+                if last[name] != index or self._spec.argument(name):
+                    while renamed[name] in taken:
+                        renamed[name] += "_"
+                    taken.add(renamed[name])
+            for targets, part in parts:
+                self._reads = set()
+                resolved = self.visit(part)
+                steps.append(
+                    Step(tuple(map(renamed.__getitem__, targets)), resolved, frozenset(self._reads))
+                )
+            self._scope |= renamed
+        for name in outputs:
+            if name not in last:
+                raise self._program.text.error(0, f"the output {name!r} is never set")
+        return Composition(tuple(steps), tuple(self._calls))
+
+    def _assignment(self, statement: ast.stmt, outputs: list[str]) -> tuple[list[str], ast.expr]:
+        match statement:
+            case ast.Expr(value) if len(self._program.statements) == 1:
+                return outputs, value
+            case ast.Assign([target], value):
+                items = target.elts if isinstance(target, ast.Tuple) else [target]
+                names = [item.id for item in items if isinstance(item, ast.Name)]
+                if len(names) == len(items):
+                    return names, value
+        raise self._program.error(statement, "expected one expression, or lines of `name = value`")
+
+    def _check_count(self, value: ast.expr, expected: int) -> None:
+        given = None
+        if isinstance(value, ast.Call) and isinstance(value.func, ast.Name):
+            outputs = callee.spec.visible_outputs if (callee := self._find(value.func.id)) else ()
+            given = len(outputs) if outputs and not outputs[0].is_list else None
+        elif isinstance(value, ast.Tuple):
+            given = len(value.elts) if expected > 1 else None
+        elif isinstance(value, ast.BinOp | ast.UnaryOp):
+            given = 1
+        if given not in (None, expected):
+            raise self._program.error(
+                value, f"this gives {given} results, but {expected} are needed"
+            )
+
+    def _find(self, name: str) -> Callee | None:
+        return self._own.get(name) or self._standard().get(name)
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if not isinstance(node, _PLAIN_NODES):
+            raise self._program.error(node, "`invoke` takes only calls, operators and literals")
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
+            raise self._program.operator_error(
+                node, "^ is not a power", "Write **, or bitwise_xor."
+            )
+        return super().generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self._scope:
+            self._reads.add(self._scope[node.id])
+            return ast.Name(self._scope[node.id], ast.Load())
+        if node.id in NAMED_CONSTANTS or node.id in DTYPE_NAMES:
+            return ast.Constant(NAMED_CONSTANTS.get(node.id, node.id))
+        raise self._program.error(
+            node, f"unknown name {node.id!r}", did_you_mean(node.id, self._scope)
+        )
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        if node.attr not in _PROPERTIES:
+            known = ", ".join(_PROPERTIES)
+            raise self._program.error(node, f"`invoke` knows only these properties: {known}")
+        return ast.Attribute(self.visit(node.value), node.attr, ast.Load())
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        match node:
+            case ast.Call(ast.Attribute(attr="dtype" | "shape") as attribute, [], []):
+                return self.visit_Attribute(attribute)
+            case ast.Call(ast.Name(id="detach"), [operand], []) if "detach" not in self._own:
+                return ast.Call(ast.Attribute(self.visit(operand), "detach", ast.Load()), [], [])
+            case ast.Call(ast.Name(id=name) as written, given, keywords):
+                callee = self._find(name)
+                if callee is None:
+                    hint = did_you_mean(name, [*self._own, *self._standard()])
+                    raise self._program.error(written, f"unknown op {name!r}", hint)
+                self._check_arguments(node, name, callee.spec.args)
+                if not callee.is_standard:
+                    self._calls.append((callee.spec, self._program.offset(node)))
+                function = OpName(name, ast.Load())
+                function.callee = callee
+                named = [ast.keyword(word.arg, self.visit(word.value)) for word in keywords]
+                return ast.Call(function, [self.visit(value) for value in given], named)
+        raise self._program.error(node, "only ops can be called, by their plain names")
+
+    def _check_arguments(self, call: ast.Call, op: str, args: tuple[Value, ...]) -> None:
+        names = [arg.python_name for arg in args]
+        usage = f"It is {op}({', '.join(names)})."
+        if any(isinstance(value, ast.Starred) for value in call.args):
+            raise self._program.error(call, "write out each argument of an op", usage)
+        if len(call.args) > len(args):
+            raise self._program.error(call.args[len(args)], f"too many arguments for {op}", usage)
+        unset = names[len(call.args) :]
+        for word in call.keywords:
+            if word.arg not in unset:
+                raise self._program.error(word, f"{op} cannot take {word.arg} here", usage)
+            unset.remove(word.arg)
+        for name in unset:
+            if not accepts_omission(args, names.index(name)):
+                raise self._program.error(call, f"{op} also needs {name}", usage)

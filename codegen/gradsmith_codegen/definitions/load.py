@@ -1,0 +1,336 @@
+"""Reads each entry of a definition file into an OpSpec."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import yaml
+
+from ..diagnostics import Report, did_you_mean, error_at
+from . import signature
+from .hints import read_hints
+from .source import Source, Text
+from .spec import (
+    DTYPES,
+    Body,
+    CBody,
+    FormulaBody,
+    Hints,
+    InvokeBody,
+    KernelBody,
+    Kind,
+    OpSpec,
+    Value,
+)
+
+_Result = TypeVar("_Result")
+_Other = TypeVar("_Other")
+
+_BODY_KEYS = ("formula", "invoke", "c", "kernel")
+_KEYS = (
+    *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
+    *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
+    *("surrogate", "verify"),
+)
+# Paddle's keys that mean nothing here.
+UNUSED_KEYS = (
+    *("infer_meta", "interfaces", "traits", "data_transform", "composite", "spmd_rule"),
+    *("support_dygraph_mode", "support_tensor", "python_api"),
+)
+_KERNEL_KEYS = ("func", "param")
+_UNUSED_KERNEL_KEYS = ("data_type", "backend", "layout", "force_backend")
+_FUNCTION = re.compile(r"\s*([\w.]+(?::[\w.]+)?)\s*(?:[{,].*)?", re.DOTALL)
+
+
+def load_specs(
+    sources: Iterable[Source], report: Report, skip: Collection[str] = ()
+) -> tuple[list[OpSpec], set[str]]:
+    """The entries that could be read, and the names of those left out as faulty or skipped."""
+    specs, left_out = [], set()
+    for source in sources:
+        nodes: list[yaml.Node] = []
+        with report.catching():
+            nodes = _entry_nodes(source)
+        for node in nodes:
+            with report.catching():
+                entry = _Entry(source, node, report)
+                if entry.name not in skip and (spec := entry.read()):
+                    specs.append(spec)
+                else:
+                    left_out.add(entry.name)
+    return specs, left_out
+
+
+def _entry_nodes(source: Source) -> list[yaml.Node]:
+    nodes = []
+    for document in source.documents():
+        if isinstance(document, yaml.SequenceNode):
+            nodes += document.value
+        elif document.value:
+            raise error_at(
+                source.place_of(document),
+                "a definition file must be a list",
+                "Start each entry with '- op: name'.",
+            )
+    return nodes
+
+
+class _Entry:
+    def __init__(self, source: Source, node: yaml.Node, report: Report) -> None:
+        self._source, self._report = source, report
+        self._errors_before = len(report.errors)
+        self._fields = source.mapping(node, "an entry")
+        self._check_keys(self._fields, (*_KEYS, *UNUSED_KEYS))
+        heads = [key for key in ("op", "backward_op") if key in self._fields]
+        if len(heads) != 1:
+            raise error_at(source.place_of(node), "an entry needs one of `op` and `backward_op`")
+        self._is_backward = heads == ["backward_op"]
+        self._name_text = self._text(heads[0])
+        self.name = signature.identifier(self._name_text, 0, len(self._name_text.value))
+
+    def _check_keys(self, fields: dict[str, tuple[Text, yaml.Node]], known: Sequence[str]) -> None:
+        for name, (key, _) in fields.items():
+            if name not in known:
+                self._report.error(key.place, f"unknown key {name!r}", did_you_mean(name, known))
+
+    def _text(self, key: str) -> Text:
+        if key not in self._fields:
+            raise self._name_text.error(0, f"{self.name} has no `{key}`")
+        return self._source.text(self._fields[key][1], f"`{key}`")
+
+    def _try(self, read: Callable[[], _Result], otherwise: _Other) -> _Result | _Other:
+        with self._report.catching():
+            return read()
+        return otherwise
+
+    def _is_sound(self) -> bool:
+        return len(self._report.errors) == self._errors_before
+
+    def read(self) -> OpSpec | None:
+        before = len(self._report.errors)
+        args = self._try(lambda: signature.parse_args(self._text("args")), ())
+        outputs = self._try(self._outputs, ())
+        dtypes = self._try(self._dtypes, None)
+        if len(self._report.errors) > before:
+            return None
+        tensors = [arg for arg in args if arg.is_tensor]
+        optional = self._names("optional", [*args, *outputs], "an argument or an output")
+        inplace = self._try(lambda: self._pairs("inplace", tensors, outputs), ())
+        body = self._try(lambda: self._body(args, outputs), None)
+        if body is None:
+            return None
+        spec = OpSpec(
+            name=self.name,
+            name_text=self._name_text,
+            is_backward=self._is_backward,
+            doc=self._try(
+                lambda: self._text("doc").value.strip() if "doc" in self._fields else "", ""
+            ),
+            args=_with_optional(args, optional),
+            outputs=_with_optional(outputs, optional),
+            dtypes=dtypes,
+            body=body,
+            backward=self._try(
+                lambda: self._text("backward") if "backward" in self._fields else None, None
+            ),
+            forward=self._try(lambda: signature.parse_forward(self._text("forward")), None)
+            if self._is_backward
+            else None,
+            intermediate=self._names("intermediate", outputs, "an output"),
+            no_need_buffer=self._names("no_need_buffer", tensors, "a tensor argument"),
+            # On a backward entry, Paddle means only that memory may be reused.
+            inplace=() if self._is_backward else inplace,
+            view=self._try(lambda: self._pairs("view", tensors, outputs), ()),
+            surrogate=self._surrogate(tensors),
+            hints=self._try(lambda: self._hints(args), Hints()),
+        )
+        self._check_combinations(spec)
+        # An unknown key spoils nothing else, so the rest of the entry can still be checked.
+        return spec if len(self._report.errors) == before else None
+
+    def _outputs(self) -> tuple[Value, ...]:
+        if "output" in self._fields or self._is_backward:
+            return signature.parse_outputs(self._text("output"))
+        return (Value("out", Kind.TENSOR, self._name_text, 0),)
+
+    def _words(self, node: yaml.Node, key: str) -> list[tuple[str, Text, int]]:
+        """The names in a YAML list, or in one line with commas."""
+        nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        texts = [self._source.text(item, f"each of `{key}`") for item in nodes]
+        return [(name, text, at) for text in texts for name, at in signature.parse_names(text)]
+
+    def _dtypes(self) -> tuple[str, ...] | None:
+        if "dtypes" not in self._fields:
+            return None
+        key, node = self._fields["dtypes"]
+        words = self._words(node, "dtypes")
+        for name, text, at in words:
+            if name not in DTYPES:
+                hint = did_you_mean(name, DTYPES, f"Choose from {', '.join(DTYPES)}.")
+                raise text.error(at, f"unknown dtype {name!r}", hint)
+        if not words:
+            raise key.error(0, "`dtypes` lists nothing")
+        return tuple(dtype for dtype in DTYPES if any(dtype == word[0] for word in words))
+
+    def _names(self, key: str, among: Sequence[Value], what: str) -> frozenset[str]:
+        if key not in self._fields:
+            return frozenset()
+        words = self._try(lambda: self._words(self._fields[key][1], key), ())
+        return frozenset(self._known(word, among, what) for word in words)
+
+    def _known(self, word: tuple[str, Text, int], among: Sequence[Value], what: str) -> str:
+        name, text, at = word
+        known = [value.name for value in among]
+        if name not in known:
+            message = f"{name!r} is not {what} of {self.name}"
+            self._report.error(text.place_of(at), message, did_you_mean(name, known))
+        return name
+
+    def _pairs(
+        self, key: str, tensors: Sequence[Value], outputs: Sequence[Value]
+    ) -> tuple[tuple[str, str], ...]:
+        if key not in self._fields:
+            return ()
+        text = self._text(key)
+        pairs = tuple(
+            (
+                self._known((source, text, source_at), tensors, "a tensor argument"),
+                self._known((output, text, output_at), outputs, "an output"),
+            )
+            for (source, source_at), (output, output_at) in signature.parse_pairs(text)
+        )
+        repeats_input = key == "inplace" and len(dict(pairs)) < len(pairs)
+        if repeats_input or len({output for _, output in pairs}) < len(pairs):
+            raise text.error(0, f"`{key}` names a tensor twice")
+        return pairs
+
+    def _surrogate(self, tensors: Sequence[Value]) -> frozenset[str]:
+        node = self._fields["surrogate"][1] if "surrogate" in self._fields else None
+        if isinstance(node, yaml.ScalarNode) and node.value.lower() in ("true", "false"):
+            return frozenset(tensor.name for tensor in tensors if node.value.lower() == "true")
+        return self._names("surrogate", tensors, "a tensor argument")
+
+    def _hints(self, args: Sequence[Value]) -> Hints:
+        if "verify" not in self._fields:
+            return Hints()
+        return read_hints(self._source, self._fields["verify"][1], args)
+
+    def _body(self, args: Sequence[Value], outputs: Sequence[Value]) -> Body | None:
+        keys = [key for key in self._fields if key in _BODY_KEYS]
+        if len(keys) > 1:
+            message = f"{self.name} has both `{keys[0]}` and `{keys[1]}`; an op has one body"
+            raise self._fields[keys[1]][0].error(0, message)
+        if not keys and "composite" in self._fields:
+            return KernelBody(self.name, tuple(arg.name for arg in args))
+        if not keys:
+            if self._is_sound():  # else the unknown key is likely the body, misspelt
+                message = f"{self.name} needs a body: `formula`, `invoke`, `c` or `kernel`"
+                raise self._name_text.error(0, message)
+            return None
+        if keys == ["kernel"]:
+            return self._kernel(args)
+        text = self._text(keys[0])
+        if not text.value.strip():
+            raise self._fields[keys[0]][0].error(0, f"`{keys[0]}` is empty")
+        if keys == ["c"]:
+            return self._c_body(text, args, outputs)
+        return FormulaBody(text, self._grads()) if keys == ["formula"] else InvokeBody(text)
+
+    def _grads(self) -> tuple[tuple[Text, Text], ...]:
+        if "grad" not in self._fields:
+            return ()
+        grads = []
+        for key, node in self._source.mapping(self._fields["grad"][1], "`grad`").values():
+            text = self._source.text(node, "a gradient")
+            if not text.value.strip():
+                raise key.error(
+                    0,
+                    f"{key.value!r} has no gradient after it",
+                    "Inside braces YAML splits a formula at each comma; "
+                    "write each gradient on a line of its own.",
+                )
+            grads.append((key, text))
+        return tuple(grads)
+
+    def _kernel(self, args: Sequence[Value]) -> KernelBody:
+        key, node = self._fields["kernel"]
+        fields = self._source.mapping(node, "`kernel`")
+        self._check_keys(fields, (*_KERNEL_KEYS, *_UNUSED_KERNEL_KEYS))
+        if "func" not in fields:
+            raise key.error(0, "`kernel` needs a `func`")
+        text = self._source.text(fields["func"][1], "`func`")
+        # Of Paddle's dispatch lists, `adam {dense -> dense}, ...`, the first name binds.
+        function = _FUNCTION.fullmatch(text.value)
+        if not function:
+            raise text.error(0, "`func` must be a name, or module:name")
+        if "param" not in fields:
+            return KernelBody(function[1], tuple(arg.name for arg in args))
+        words = self._words(fields["param"][1], "param")
+        return KernelBody(function[1], tuple(self._known(w, args, "an argument") for w in words))
+
+    def _c_body(self, text: Text, args: Sequence[Value], outputs: Sequence[Value]) -> CBody:
+        layout = self._text("layout")
+        body = CBody(text, *signature.parse_layout(layout))
+        tensors = [arg for arg in args if arg.is_tensor]
+        for cores, values, what in (
+            (body.inputs, tensors, "tensor arguments"),
+            (body.outputs, outputs, "outputs"),
+        ):
+            if len(cores) != len(values):
+                raise layout.error(
+                    0, f"the layout has {len(cores)} {what}, but {self.name} has {len(values)}"
+                )
+        named = {value.name: value for value in (*args, *outputs)}
+        for letter in body.letters:
+            at = found.start() if (found := re.search(rf"\b{letter}\b", layout.value)) else 0
+            if value := named.get(letter):
+                if value.kind is not Kind.INT or value.is_list or value.optional:
+                    raise layout.error(at, f"{letter} names a length, and also a {value.type_name}")
+            elif not any(letter in core for core in body.inputs):
+                raise layout.error(
+                    at,
+                    f"nothing gives the length {letter}",
+                    f"Use it in an input's axes, or add the argument `int {letter}`.",
+                )
+        return body
+
+    def _check_combinations(self, spec: OpSpec) -> None:
+        def refuse(key: str, message: str) -> None:
+            if key in self._fields:
+                self._report.error(self._fields[key][0].place, message)
+
+        if not isinstance(spec.body, FormulaBody):
+            refuse("grad", "`grad` goes with `formula`; other bodies name a `backward` entry")
+        elif spec.backward:
+            refuse("grad", "`grad` and `backward` both give the derivative; keep one")
+        if not isinstance(spec.body, CBody):
+            refuse("layout", "`layout` goes with a `c` body")
+        if isinstance(spec.body, FormulaBody | CBody):
+            refuse("view", "formulas and C bodies write new memory; `view` goes with `kernel`")
+            for value in (*spec.tensors, *spec.outputs):
+                if value.is_list:
+                    self._report.error(
+                        value.place, "Tensor[] goes with `kernel` and `invoke` bodies"
+                    )
+            if any(output.optional for output in spec.outputs) and not spec.is_backward:
+                refuse("optional", "formulas and C bodies always set every output")
+        if not spec.is_backward:
+            refuse("forward", "`forward` belongs to a `backward_op`")
+        if not spec.visible_outputs:
+            refuse("intermediate", "every output is intermediate, so the op returns nothing")
+        if any(output in spec.intermediate for _, output in spec.inplace):
+            refuse("inplace", "an intermediate output cannot be written in place")
+        taken = {arg.python_name for arg in spec.args}
+        for output in spec.outputs:
+            if output.python_name in taken:
+                message = f"{output.name!r} names both an argument and an output"
+                self._report.error(
+                    output.place, message, "Give the output another name in `output`."
+                )
+
+
+def _with_optional(values: Sequence[Value], optional: Collection[str]) -> tuple[Value, ...]:
+    return tuple(replace(v, optional=True) if v.name in optional else v for v in values)

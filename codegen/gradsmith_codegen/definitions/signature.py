@@ -1,0 +1,218 @@
+"""The small languages inside a definition: `args`, `output`, `forward`, `layout` and name lists."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from ..diagnostics import did_you_mean
+from .literals import parse_default
+from .source import Text
+from .spec import DTYPES, NO_DEFAULT, Core, Forward, Kind, Value
+
+_KINDS = {kind.value: kind for kind in Kind} | {
+    "int64_t": Kind.INT,
+    "double": Kind.FLOAT,
+    "IntArray": Kind.INT,
+}
+_NAME = r"[^\s,()\[\]{}<>=:]+"
+_FIXED = r"(?:\s*<\s*(?P<dtype>\w*)\s*>)?"
+_ARGUMENT = re.compile(
+    rf"(?P<type>\w+)(?:\(\w+\))?{_FIXED}(?:\s*(?P<list>\[\s*\])\s*|(?<=>)\s*|\s+)(?P<name>{_NAME})"
+    r"\s*(?:=\s*(?P<default>.*))?",
+    re.DOTALL,
+)
+# The braces hold Paddle's hint of a list's length; the kernel decides it here.
+_OUTPUT = re.compile(
+    rf"Tensor{_FIXED}\s*(?P<list>\[\s*\])?"
+    rf"(?:\s*\(\s*(?P<name>{_NAME})\s*\)|\s+(?P<bare>{_NAME}))?\s*(?:\{{.*\}})?",
+    re.DOTALL,
+)
+_PAIR = re.compile(rf"\(?\s*(?P<input>[^\s()>-]+)\s*->\s*(?P<output>{_NAME})\s*\)?")
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[()\[\]{},]""")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+Span = tuple[int, int]
+
+
+def identifier(text: Text, start: int, end: int) -> str:
+    """A name as Python will read it."""
+    name = unicodedata.normalize("NFKC", text.value[start:end])
+    if not name.isidentifier() or (name.startswith("__") and name.endswith("__")):
+        raise text.error(
+            start,
+            f"{name!r} cannot be a name",
+            "Use letters, digits and _, and start with a letter.",
+        )
+    return name
+
+
+def _trim(text: Text, start: int, end: int) -> Span:
+    part = text.value[start:end]
+    start += len(part) - len(part.lstrip())
+    return start, start + len(part.strip())
+
+
+def _marks(text: Text, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """Each bracket and comma outside quotes, with its position and the depth after it."""
+    opened: list[int] = []
+    for token in _TOKEN.finditer(text.value, start, end):
+        mark = token[0]
+        if mark in _CLOSERS:
+            opened.append(token.start())
+        elif mark in _CLOSERS.values() and (
+            not opened or _CLOSERS[text.value[opened.pop()]] != mark
+        ):
+            raise text.error(token.start(), f"this {mark!r} closes nothing")
+        yield mark, token.start(), len(opened)
+    if opened:
+        raise text.error(opened[-1], f"this {text.value[opened[-1]]!r} is never closed")
+
+
+def _items(text: Text, start: int, end: int) -> list[Span]:
+    commas = [at for mark, at, depth in _marks(text, start, end) if mark == "," and not depth]
+    starts, ends = [start, *(comma + 1 for comma in commas)], [*commas, end]
+    spans = [_trim(text, *span) for span in zip(starts, ends, strict=True)]
+    return spans[:-1] if spans[-1][0] == spans[-1][1] else spans
+
+
+def _closing(text: Text, opening: int, end: int) -> int:
+    return next(at for _, at, depth in _marks(text, opening, end) if not depth)
+
+
+def _unwrapped(text: Text, start: int, end: int) -> Span:
+    start, end = _trim(text, start, end)
+    if text.value.startswith("(", start, end) and _closing(text, start, end) == end - 1:
+        return start + 1, end - 1
+    return start, end
+
+
+def _fixed_dtype(text: Text, found: re.Match[str]) -> str | None:
+    dtype: str | None = found["dtype"]
+    if dtype is not None and dtype not in DTYPES:
+        hint = did_you_mean(dtype, DTYPES, f"Choose from {', '.join(DTYPES)}.")
+        raise text.error(found.start("dtype"), f"unknown dtype {dtype!r}", hint)
+    return dtype
+
+
+def parse_args(text: Text, span: Span | None = None) -> tuple[Value, ...]:
+    inside = _unwrapped(text, *(span or (0, len(text.value))))
+    return _distinct([_argument(text, *item) for item in _items(text, *inside)])
+
+
+def _argument(text: Text, start: int, end: int) -> Value:
+    found = _ARGUMENT.fullmatch(text.value, start, end)
+    if not found:
+        raise text.error(
+            start,
+            f"cannot read the argument {text.value[start:end]!r}",
+            "Write a type and then a name, with commas between arguments: (Tensor x, float a = 1).",
+        )
+    kind = _KINDS.get(found["type"])
+    if kind is None:
+        hint = did_you_mean(found["type"], _KINDS, f"The types are {', '.join(_KINDS)}.")
+        raise text.error(start, f"unknown type {found['type']!r}", hint)
+    name = identifier(text, *found.span("name"))
+    is_list = bool(found["list"]) or found["type"] == "IntArray"
+    if found["dtype"] is not None and kind is not Kind.TENSOR:
+        raise text.error(found.start("dtype"), "only a Tensor can have a fixed dtype")
+    default = NO_DEFAULT
+    if found["default"] is not None:
+        try:
+            default = parse_default(found["default"].strip(), kind, is_list)
+        except ValueError as expected:
+            message = f"the default of {name} must be {expected}, not {found['default']!r}"
+            raise text.error(found.start("default"), message) from None
+    dtype = _fixed_dtype(text, found)
+    return Value(name, kind, text, found.start("name"), is_list, dtype, default, default is None)
+
+
+def parse_outputs(text: Text, span: Span | None = None) -> tuple[Value, ...]:
+    outputs = []
+    for start, end in _items(text, *_unwrapped(text, *(span or (0, len(text.value))))):
+        found = _OUTPUT.fullmatch(text.value, start, end)
+        if not found:
+            raise text.error(
+                start,
+                f"cannot read the output {text.value[start:end]!r}",
+                "Write Tensor(a), Tensor(b), or Tensor[](out) for a list.",
+            )
+        group = "name" if found["name"] else "bare"
+        name = identifier(text, *found.span(group)) if found[group] else "out"
+        offset = found.start(group) if found[group] else start
+        outputs.append(
+            Value(name, Kind.TENSOR, text, offset, bool(found["list"]), _fixed_dtype(text, found))
+        )
+    if not outputs:
+        raise text.error(0, "an op needs at least one output")
+    return _distinct(outputs)
+
+
+def _distinct(values: list[Value]) -> tuple[Value, ...]:
+    seen = set()
+    for value in values:
+        if value.python_name in seen:
+            raise value.text.error(value.offset, f"the name {value.python_name!r} is used twice")
+        seen.add(value.python_name)
+    return tuple(values)
+
+
+def parse_forward(text: Text) -> Forward:
+    head = re.match(rf"\s*({_NAME})\s*\(", text.value)
+    end = len(text.value)
+    closing = _closing(text, head.end() - 1, end) if head else 0
+    arrow = re.compile(r"\s*->").match(text.value, closing + 1)
+    if not head or not arrow:
+        raise text.error(
+            0, "cannot read this `forward`", "Write it as: name (Tensor x) -> Tensor(out)"
+        )
+    args = parse_args(text, (head.end() - 1, closing + 1))
+    return Forward(
+        identifier(text, *head.span(1)), args, parse_outputs(text, (arrow.end(), end)), text
+    )
+
+
+def parse_names(text: Text) -> list[tuple[str, int]]:
+    """Names between commas, each with its offset."""
+    spans = _items(text, *_unwrapped(text, 0, len(text.value)))
+    return [(identifier(text, *span), span[0]) for span in spans]
+
+
+def parse_pairs(text: Text) -> list[tuple[tuple[str, int], tuple[str, int]]]:
+    pairs = []
+    for start, end in _items(text, 0, len(text.value)):
+        found = _PAIR.fullmatch(text.value, start, end)
+        if not found:
+            raise text.error(start, "expected a pair such as (x -> out)")
+        pairs.append(
+            (
+                (identifier(text, *found.span("input")), found.start("input")),
+                (identifier(text, *found.span("output")), found.start("output")),
+            )
+        )
+    return pairs
+
+
+def parse_layout(text: Text) -> tuple[tuple[Core, ...], tuple[Core, ...]]:
+    arrow = text.value.find("->")
+    if arrow < 0:
+        raise text.error(0, "a layout needs an arrow", "For example: (m, n), (n) -> (m)")
+    return _cores(text, 0, arrow), _cores(text, arrow + 2, len(text.value))
+
+
+def _cores(text: Text, start: int, end: int) -> tuple[Core, ...]:
+    cores = []
+    for span in _items(text, start, end):
+        inside = _unwrapped(text, *span)
+        if inside == span:
+            raise text.error(
+                span[0], "expected a tensor's axes in parentheses, such as (m, n) or ()"
+            )
+        cores.append(tuple(_length(text, *item) for item in _items(text, *inside)))
+    return tuple(cores)
+
+
+def _length(text: Text, start: int, end: int) -> str | int:
+    word = text.value[start:end]
+    return int(word) if word.isdecimal() and len(word) < 19 else identifier(text, start, end)

@@ -1,0 +1,204 @@
+"""What the templates show of the node of a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..definitions.spec import OpSpec
+from ..formulas import ir
+from ..formulas.ir import Expr, Level
+from ..formulas.plan import BackwardPlan, FormulaPlan
+from ..formulas.primitives import PRIMITIVES
+from ..formulas.schedule import Role
+from . import signatures
+from .nodes import Block, NodeView, Wrapped, in_blocks
+from .printer import ATOM, UNARY, Code, Printer, with_operator
+from .text import python_literal, python_tuple
+
+
+class _OpsPrinter(Printer):
+    """Prints calls of the standard ops."""
+
+    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
+        if node.op == ir.CONSTANT:
+            text = python_literal(node.value)
+            return Code(text, UNARY if text.startswith("-") else ATOM)
+        if node.op in ir.REDUCTIONS:
+            return Code(f"domain.{node.op}({operands[0].text})")
+        numbers = [k for k, operand in enumerate(node.operands) if not operand.is_condition]
+        if (
+            node not in self.plain
+            and numbers
+            and all(node.operands[k] in self.plain for k in numbers)
+        ):
+            # Python numbers alone would give float64.
+            operands = [*operands]
+            operands[numbers[0]] = Code(f"domain.number({operands[numbers[0]].text})")
+        if node.op == "detach":
+            return Code(f"{operands[0].at_least(ATOM)}.detach()")
+        if PRIMITIVES[node.op].symbol and not node.is_condition:
+            return with_operator(node, operands)
+        return Code(f"_std.{node.op}({', '.join(operand.text for operand in operands)})")
+
+
+class FormulaNodeView(NodeView):
+    is_derived = True
+
+    def __init__(self, spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> None:
+        super().__init__(spec)
+        self._plan, self._backward = plan, backward
+        formula, tensors = plan.formula, spec.tensors
+        self.differentiable = [tensors[k] for k in backward.gradients]
+        for leaf in plan.statistics.values():
+            self._names[leaf.value], self._types[leaf.value] = (
+                self._namer.claim(leaf.value),
+                "Tensor",
+            )
+        self.edges = self._edges()
+        self.fields["shapes"] = python_tuple(
+            f"None if {self._take(t.name)} is None else " * t.optional
+            + f"{self._take(t.name)}._data.shape"
+            for t in tensors
+        )
+        generic = [tensor for tensor in tensors if tensor.dtype is None and not tensor.optional]
+        self.fields["dtype"] = (
+            f"{self._take(generic[0].name)}._data.dtype"
+            if generic
+            else signatures.dtype_constant(formula.dtypes[0])
+        )
+        self.wrapped = [self._wrapped(index) for index in range(len(backward.saved))]
+        self.axis = ""
+        if formula.reduces and backward.recorded:
+            self.axis = self._keep("axis") if spec.argument("axis") else "-1"
+        self.output_count = len(formula.outputs)
+        self.kernel = f"{spec.name}_backward" if backward.kernel else ""
+        self.makes_fresh_gradients = (
+            bool(backward.kernel) and None not in backward.gradients.values()
+        )
+        self._grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
+        self._cotangents = {o.cotangent: f"grads[{k}]" for k, o in enumerate(formula.outputs)}
+        self.kernel_arguments = self._kernel_arguments() if backward.kernel else []
+        self.kernel_results = [self._grads[k] for k in backward.recorded]
+        self.recoveries, self.blocks = self._recorded()
+
+    def _wrapped(self, index: int) -> Wrapped:
+        saved = self._backward.saved[index]
+        name = self._take(saved.name)
+        number = f", {saved.position}" if saved.role is Role.OUTPUT else ""
+        tests = []
+        if len(saved.needed_by) < len(self.differentiable):
+            tests.append(" or ".join(f"self.edges[{k}]" for k in saved.needed_by))
+        if saved.role is Role.INPUT and self.spec.tensors[saved.position].optional:
+            tests = [
+                f"{name} is not None",
+                *(f"({test})" if " or " in test else test for test in tests),
+            ]
+        maker = f"_rt.TensorWrapper({python_literal(saved.name)}, {name}{number})"
+        return Wrapped(saved.name, maker, " and ".join(tests))
+
+    def _attribute(self, leaf: Expr) -> str:
+        arg = self.spec.argument(leaf.value)
+        if leaf.op == ir.ATTRIBUTE:
+            return self._keep(leaf.value)
+        if arg is None:
+            slot = next(text for node, text in self._cotangents.items() if node.value == leaf.value)
+        elif arg.is_tensor:
+            slot = f"self.shapes[{self.spec.tensors.index(arg)}]"
+        else:
+            slot = self._keep(arg.name)
+        return f"{slot} is not None"
+
+    def _kernel_arguments(self) -> list[str]:
+        assert self._backward.kernel
+        arrays = []
+        for leaf in self._backward.kernel_inputs:
+            if grad := self._cotangents.get(leaf):
+                arrays.append(
+                    f"{grad}._data" if self.output_count == 1 else f"_rt.array_of({grad})"
+                )
+            else:
+                arrays.append(f"self.saved_{leaf.value}.array(self)")
+        axis = [self.axis] if self._plan.formula.reduces else []
+        attributes = map(self._attribute, self._backward.kernel.attributes)
+        return ["self.dtype", *axis, "self.shapes", "wanted", *arrays, *attributes]
+
+    def _dtype_of(self, position: int) -> str:
+        fixed = self.spec.tensors[position].dtype
+        return signatures.dtype_constant(fixed) if fixed else "self.dtype"
+
+    def _returned(self, computed: str) -> list[str]:
+        """One expression for each edge. `computed` is the pattern for a gradient that has a rule."""
+        items = []
+        for k in range(len(self.spec.tensors)):
+            if k in self._backward.recorded:
+                items.append(computed.format(k=k, grad=self._grads[k]))
+            elif k in self._backward.gradients:
+                zeros = f"_rt.zero_gradient(self.shapes[{k}], {self._dtype_of(k)})"
+                items.append(f"{zeros} if wanted[{k}] else None")
+            else:
+                items.append("None")
+        return items
+
+    @property
+    def kernel_returned(self) -> list[str]:
+        if len(self.differentiable) == 1:
+            return self._returned("_rt.adopt({grad})")
+        return self._returned("None if {grad} is None else _rt.adopt({grad})")
+
+    @property
+    def recorded_returned(self) -> list[str]:
+        return self._returned("{grad}")
+
+    @property
+    def passes_gradient_on(self) -> bool:
+        """Whether each gradient is the output's own, summed where its input was broadcast."""
+        outputs, values = self._plan.formula.outputs, (*self.differentiable, *self.spec.outputs)
+        is_plain = len(outputs) == 1 and not any(value.dtype or value.optional for value in values)
+        return is_plain and not self.kernel and outputs[0].level is Level.ELEMENT
+
+    @property
+    def passed_on(self) -> list[str]:
+        summed = "_rt.sum_to_shape(grads[0], self.shapes[{k}])"
+        return self._returned(summed + " if wanted[{k}] else None")
+
+    def _recorded(self) -> tuple[list[str], list[Block]]:
+        backward = self._backward
+        known: dict[Expr, str] = {}
+        recoveries = []
+        for leaf in ir.walk(backward.recorded.values()):
+            if leaf is ir.SLICE_SIZE:
+                known[leaf] = "domain.count"
+            elif leaf.op in (ir.ATTRIBUTE, ir.GIVEN):
+                arg = self.spec.argument(leaf.value)
+                reads_zero = leaf.op == ir.ATTRIBUTE and arg is not None and arg.optional
+                text = self._attribute(leaf)
+                known[leaf] = (
+                    f"({text} or {'False' if leaf.is_condition else 0})" if reads_zero else text
+                )
+            elif leaf.op == ir.TENSOR:
+                name = self._names.get(leaf.value) or self._namer.claim(
+                    leaf.value.replace("@", "_")
+                )
+                known[leaf] = name
+                recoveries.append(f"{name} = {self._recovery(leaf)}")
+        statements, values = _OpsPrinter(self._namer, backward.names).print(
+            backward.recorded, known
+        )
+        lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
+        for k, value in values.items():
+            fixed = f", {self._dtype_of(k)}" if self.spec.tensors[k].dtype else ""
+            lines.append(
+                (frozenset({k}), f"{self._grads[k]} = domain.gradient({k}, {value.text}{fixed})")
+            )
+        return recoveries, in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
+
+    def _recovery(self, leaf: Expr) -> str:
+        text = self._cotangents.get(leaf) or f"self.saved_{leaf.value}.recover(self)"
+        name = leaf.value.removesuffix("@grad")
+        value = next(v for v in (*self.spec.tensors, *self.spec.outputs) if v.name == name)
+        may_be_absent = value.optional or (leaf in self._cotangents and self.output_count > 1)
+        if leaf.is_condition:
+            text = f"_std.not_equal(domain.number({text}), 0)" if may_be_absent else text
+        elif value.dtype or may_be_absent:
+            text = f"domain.number({text})"
+        return f"domain.per_slice({text})" if leaf.level is Level.SLICE else text

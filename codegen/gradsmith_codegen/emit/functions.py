@@ -1,0 +1,302 @@
+"""What the templates show of each op's function, and of its in-place form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from ..definitions.spec import CBody, Core, KernelBody, Kind, Value, python_name
+from ..formulas import ir
+from ..formulas.ir import Expr
+from ..naming import MODULE_ALIASES, Namer
+from ..plan import OpPlan
+from . import signatures
+from .c_units import c_attributes, definition_comment
+from .nodes import NodeView
+from .text import python_literal, python_tuple, targets
+
+_LIST_DTYPES = {Kind.BOOL: "bool", Kind.INT: "int64"}
+
+
+class FunctionView:
+    def __init__(self, op: OpPlan, node: NodeView | None) -> None:
+        self.op, self.spec = op, op.spec
+        spec = op.spec
+        self.label = python_literal(spec.name)
+        # An op that edits in place still needs an out-of-place form to do the work.
+        self.name = f"_{spec.name}out_of_place" if spec.edits_in_place else python_name(spec.name)
+        self.kernel = f"{spec.name}_forward"
+        self._namer = Namer(MODULE_ALIASES)
+        values = (*spec.args, *spec.outputs)
+        self.names = {value.name: self._namer.claim(value.python_name) for value in values}
+        self._locals = {value.python_name: self.names[value.name] for value in values}
+        statistics = op.formula.statistics.values() if op.formula else ()
+        self.names |= {leaf.value: self._namer.claim(leaf.value) for leaf in statistics}
+        for step in op.composition.steps if op.composition else ():
+            fresh = [target for target in step.targets if target not in self._locals]
+            self._locals |= {target: self._namer.claim(target) for target in fresh}
+        self.results = self._namer.claim("results")
+        self.edited = self._namer.claim("edited")
+        self.node = node
+        self.parameters = signatures.parameters(spec, self.names)
+        self.returns = signatures.return_annotation(self.outputs(spec.visible_outputs))
+        self.conversions = signatures.conversions(spec.name, spec.args, op.dtypes, self.names)
+        self.comment = definition_comment(spec)
+
+    def variables(self, values: Iterable[Value]) -> list[str]:
+        return [self.names[value.name] for value in values]
+
+    def outputs(self, outputs: Sequence[Value]) -> list[Value]:
+        return [replace(output, optional=self._may_be_none(output)) for output in outputs]
+
+    def _may_be_none(self, output: Value) -> bool:
+        if isinstance(self.spec.body, KernelBody):
+            return output.optional or (self.spec.is_backward and len(self.spec.outputs) > 1)
+        return output.optional and self.op.composition is not None
+
+    @property
+    def dtype(self) -> str:
+        for tensor in self.spec.tensors:
+            if tensor.dtype is None and not tensor.optional:
+                return f"{self.names[tensor.name]}._data.dtype"
+        assert self.op.dtypes
+        return signatures.dtype_constant(self.op.dtypes[0])
+
+    def _array(self, value: Value) -> str:
+        name = self.names[value.name]
+        if not value.is_tensor:
+            return name
+        if value.is_list:
+            return f"_rt.arrays_of({name})"
+        return f"_rt.array_of({name})" if value.optional else f"{name}._data"
+
+    @property
+    def formula_arguments(self) -> list[str]:
+        assert self.op.formula
+        leading = [self.dtype]
+        if self.op.formula.formula.reduces:
+            leading += [self.names["axis"] if self.spec.argument("axis") else "-1"]
+            leading += [self.names["keepdims"] if self.spec.argument("keepdims") else "False"]
+        attributes = map(self._formula_attribute, self.op.formula.forward.attributes)
+        return [*leading, *map(self._array, self.spec.tensors), *attributes]
+
+    def _formula_attribute(self, leaf: Expr) -> str:
+        return self.names[leaf.value] + " is not None" * (leaf.op == ir.GIVEN)
+
+    @property
+    def made(self) -> list[str]:
+        """What a compiled kernel returns, in order."""
+        statistics = self.op.formula.statistics.values() if self.op.formula else ()
+        return [
+            *self.variables(self.spec.outputs),
+            *(self.names[leaf.value] for leaf in statistics),
+        ]
+
+    @property
+    def body_arguments(self) -> list[str]:
+        body = self.spec.body
+        assert isinstance(body, CBody)
+        attributes = []
+        for arg in c_attributes(self.spec, body):
+            name = self.names[arg.name]
+            if arg.is_list:
+                element = signatures.dtype_constant(_LIST_DTYPES.get(arg.kind, "float64"))
+                attributes.append(f"*_rt.c_list({name}, {element})")
+            elif arg.kind is Kind.STR:
+                attributes.append(
+                    f"None if {name} is None else " * arg.optional + f"{name}.encode()"
+                )
+            else:
+                attributes.append(name)
+        given = [self.names[letter] for letter in self.given_letters]
+        arrays = map(self._array, self.spec.tensors)
+        arguments = [self.dtype, *map(python_tuple, (arrays, attributes, given))]
+        while arguments[-1] == "()" and len(arguments) > 2:
+            arguments.pop()
+        return arguments
+
+    @property
+    def given_letters(self) -> tuple[str, ...]:
+        assert isinstance(self.spec.body, CBody)
+        return tuple(letter for letter in self.spec.body.letters if self.spec.argument(letter))
+
+    def slices(self, values: Sequence[Value], cores: Sequence[Core]) -> str:
+        parts = []
+        for value, core in zip(values, cores, strict=True):
+            dtype = f", {signatures.dtype_constant(value.dtype)}" if value.dtype else ""
+            parts.append(f"_rt.Slice({python_literal(value.name)}, {python_literal(core)}{dtype})")
+        return f"[{', '.join(parts)}]"
+
+    @property
+    def kernel_arguments(self) -> list[str]:
+        assert isinstance(self.spec.body, KernelBody)
+        args = {arg.name: arg for arg in self.spec.args}
+        return [self._array(args[name]) for name in self.spec.body.parameters]
+
+    @property
+    def kernel_results(self) -> list[str]:
+        count = len(self.spec.outputs)
+        return [self.results] if count == 1 else [f"{self.results}[{k}]" for k in range(count)]
+
+    @property
+    def default_doc(self) -> str:
+        forward = self.spec.forward
+        return f"The backward of `{forward.op}`." if forward else f"The op `{self.spec.name}`."
+
+    @property
+    def invoke_steps(self) -> list[str]:
+        assert self.op.composition
+        in_scope = set(self._locals.values())
+
+        def own_op(name: str) -> str:
+            return f"_ops.{name}" if name in in_scope else name
+
+        steps = self.op.composition.steps_for(output.python_name for output in self.spec.outputs)
+        return [
+            f"{targets(map(self._locals.__getitem__, step.targets))} = "
+            + signatures.invoke_text(step.value, self._locals.__getitem__, own_op)
+            for step in steps
+        ]
+
+    def adoptions(self, sources: Sequence[str]) -> list[str]:
+        """Statements that make each output a tensor of its own, unless it is declared a view."""
+        viewed = {output: self.names[source] for source, output in self.spec.view}
+        others = self.variables(self.spec.tensors)
+        statements = []
+        for output, source in zip(self.spec.outputs, sources, strict=True):
+            name, base = self.names[output.name], viewed.get(output.name)
+            if output.is_list:
+                rest = [f"view={base}"] if base else others
+                call = f"list_result({', '.join([self.label, source, *rest])})"
+            elif base:
+                call = f"view_result({self.label}, {source}, {base})"
+            else:
+                call = f"result({', '.join([self.label, source, *others])})"
+            guard = f"None if {source} is None else " * self._may_be_none(output)
+            statements.append(f"{name} = {guard}_rt.{call}")
+            others = [*others, name]
+        return statements
+
+    @cached_property
+    def differentiable(self) -> list[Value]:
+        """The inputs that make a call worth recording."""
+        if self.node:
+            return self.node.differentiable
+        is_primitive = not self.op.formula and not self.op.composition
+        if not is_primitive or not any(output.may_be_float for output in self.spec.outputs):
+            return []
+        constant = self.spec.no_need_buffer
+        return [t for t in self.spec.tensors if t.may_be_float and t.name not in constant]
+
+    @property
+    def needs_node(self) -> str:
+        names = self.variables(self.differentiable)
+        if any(value.is_list or value.optional for value in self.differentiable):
+            return f"_rt.needs_node({', '.join(names)})"
+        tests = " or ".join(f"{name}._edge" for name in names)
+        return f"({tests})" if len(names) > 1 else tests
+
+    @property
+    def node_call(self) -> str:
+        assert self.node
+        arguments = ", ".join(self.names[name] for name in self.node.parameter_sources)
+        return f"_nodes.{self.spec.node_name}({arguments})"
+
+    @property
+    def output_is_surely_float(self) -> bool:
+        """Whether the one output is a float tensor in every call that is recorded."""
+        if not self.op.formula and not isinstance(self.spec.body, CBody):
+            return False
+        fixed = (
+            self.op.formula.formula.outputs[0].dtype
+            if self.op.formula
+            else self.spec.outputs[0].dtype
+        )
+        is_generic = fixed is None and all(value.dtype is None for value in self.differentiable)
+        return len(self.spec.outputs) == 1 and is_generic
+
+
+class InplaceView:
+    def __init__(self, function: FunctionView) -> None:
+        spec = function.spec
+        self.function = function
+        self.name = spec.inplace_name
+        self.label = python_literal(self.name)
+        self._sources = {output: source for source, output in spec.inplace}
+        edited = [self._sources[o.name] for o in spec.outputs if o.name in self._sources]
+        self.targets = [function.names[name] for name in edited]
+        self.parameters = signatures.parameters(spec, function.names, edited)
+        self.callee = (
+            f"_ops.{function.name}" if function.name in function.names.values() else function.name
+        )
+
+    @property
+    def returns(self) -> str:
+        spec = self.function.spec
+        outputs = self.function.outputs(spec.visible_outputs)
+        return signatures.return_annotation(
+            [spec.argument(self._sources.get(output.name, "")) or output for output in outputs]
+        )
+
+    @property
+    def doc(self) -> str:
+        spec = self.function.spec
+        if spec.edits_in_place:
+            return spec.doc or self.function.default_doc
+        return f"`{spec.name}`, in place."
+
+    @property
+    def target_arrays(self) -> list[str]:
+        return [f"{self.function.edited}[{k}]._data" for k in range(len(self.targets))]
+
+    @property
+    def can_write_directly(self) -> bool:
+        """One pass that overwrites every output's input needs no temporary."""
+        op = self.function.op
+        args = [op.spec.argument(name) for name in self._sources.values()]
+        is_total = len(args) == len(op.spec.outputs) and not any(a and a.optional for a in args)
+        return is_total and op.formula is not None and not op.formula.formula.reduces
+
+    @property
+    def conversions(self) -> list[str]:
+        function = self.function
+        assert self.name
+        return signatures.conversions(
+            self.name, function.spec.args, function.op.dtypes, function.names
+        )
+
+    @property
+    def arguments(self) -> list[str]:
+        function = self.function
+        return [
+            f"_rt.before_edit({name}, {function.edited})" if arg.is_tensor else name
+            for arg, name in zip(
+                function.spec.args, function.variables(function.spec.args), strict=True
+            )
+        ]
+
+    def _target(self, output: Value) -> str | None:
+        source = self._sources.get(output.name)
+        if source is None:
+            return None
+        if self.can_write_directly:  # the argument may by now be a converted copy
+            return f"{self.function.edited}[{self.function.spec.outputs.index(output)}]"
+        return self.function.names[source]
+
+    @property
+    def assignments(self) -> list[str]:
+        spec, statements = self.function.spec, []
+        for output in spec.outputs:
+            if target := self._target(output):
+                result = self.function.names[output.name]
+                if (self._sources[output.name], output.name) in spec.view:
+                    statements.append(f"_rt.reassign_view({target}, {result})")
+                else:
+                    statements.append(f"_rt.assign({self.label}, {target}, {result})")
+        return statements
+
+    @property
+    def returned(self) -> list[str]:
+        outputs = self.function.spec.visible_outputs
+        return [self._target(output) or self.function.names[output.name] for output in outputs]

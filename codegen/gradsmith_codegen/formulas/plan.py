@@ -1,0 +1,152 @@
+"""Everything that an emitter needs of a formula op, in no target language."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..definitions.spec import FLOAT_DTYPES, FormulaBody, OpSpec
+from ..diagnostics import error_at
+from ..naming import Namer
+from . import ir
+from .derive import derive
+from .gates import insert_gates
+from .ir import Expr, Level
+from .parse import Formula, parse_formula
+from .primitives import lower
+from .saved import express_by_saved, reusable_reductions
+from .schedule import KernelPlan, Role, Slot, schedule
+
+# The driver divides a fixed workspace among the arrays of a step.
+MOST_SLOTS = 200
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A tensor that the node may wrap."""
+
+    leaf: Expr
+    role: Role  # an input, an output or a statistic
+    position: int  # among those of its role
+    needed_by: tuple[int, ...]  # positions among the tensor arguments
+
+    @property
+    def name(self) -> str:
+        return str(self.leaf.value)
+
+
+@dataclass(frozen=True)
+class BackwardPlan:
+    # By position among the tensor arguments. None where the gradient is exactly zero.
+    gradients: Mapping[int, Expr | None]
+    # The same with gates, as standard ops compute them when they are to be differentiated again.
+    recorded: Mapping[int, Expr]
+    names: Mapping[Expr, str]
+    saved: tuple[Saved, ...]
+    kernel: KernelPlan | None  # None where there is nothing to compute
+    kernel_inputs: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class FormulaPlan:
+    formula: Formula
+    forward: KernelPlan
+    statistics: Mapping[Expr, Expr]  # each kept reduction, and the leaf that stands for it
+    backward: BackwardPlan | None
+
+
+def plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
+    formula = parse_formula(spec, body)
+    only_floats = set(formula.dtypes) <= set(FLOAT_DTYPES)
+    has_floats = bool(set(formula.dtypes) & set(FLOAT_DTYPES))
+    positions = [k for k, tensor in enumerate(spec.tensors) if tensor.may_be_float]
+    is_derived = has_floats and positions and spec.backward is None
+    gradients: dict[int, Expr | None] = {}
+    if is_derived and any(output.has_gradient for output in formula.outputs):
+        by_name = express_by_saved(formula, derive(formula))
+        gradients = {k: by_name.get(spec.tensors[k].name) for k in positions}
+    statistics = _name_statistics(spec, formula, [g for g in gradients.values() if g is not None])
+    inputs = {
+        leaf: Slot(tensor.name, Role.INPUT, Level.ELEMENT, tensor.dtype)
+        for leaf, tensor in zip(formula.inputs, spec.tensors, strict=True)
+    }
+    results = [
+        *(
+            (Slot(o.value.name, Role.OUTPUT, o.level, o.dtype), o.expression)
+            for o in formula.outputs
+        ),
+        *(
+            (Slot(leaf.value, Role.STATISTIC, Level.SLICE), node)
+            for node, leaf in statistics.items()
+        ),
+    ]
+    forward = schedule(inputs, results, formula.names, only_floats)
+    backward = _plan_backward(spec, formula, gradients, statistics) if gradients else None
+    for kernel in forward, backward.kernel if backward else None:
+        if kernel and len(kernel.slots) > MOST_SLOTS:
+            raise error_at(
+                spec.place, "this formula has too many reductions; split it into several ops"
+            )
+    return FormulaPlan(formula, forward, statistics, backward)
+
+
+def _name_statistics(spec: OpSpec, formula: Formula, gradients: list[Expr]) -> dict[Expr, Expr]:
+    namer = Namer(value.name for value in (*spec.args, *spec.outputs))
+    return {
+        node: ir.tensor(
+            namer.claim(formula.names[node]) if node in formula.names else namer.numbered(node.op),
+            Level.SLICE,
+        )
+        for node in reusable_reductions(formula, gradients)
+    }
+
+
+def _plan_backward(
+    spec: OpSpec,
+    formula: Formula,
+    gradients: Mapping[int, Expr | None],
+    statistics: Mapping[Expr, Expr],
+) -> BackwardPlan:
+    present = {k: gradient for k, gradient in gradients.items() if gradient is not None}
+    cached = ir.rewrite(present.values(), replacing=statistics)
+    # A statistic has no history, so higher orders need the tensors that it came from as well.
+    reads = {k: set(ir.tensors_in([gradient, cached[gradient]])) for k, gradient in present.items()}
+    candidates = (
+        (Role.INPUT, formula.inputs),
+        (Role.OUTPUT, [output.leaf for output in formula.outputs]),
+        (Role.STATISTIC, statistics.values()),
+    )
+    saved = tuple(
+        Saved(leaf, role, position, needed_by)
+        for role, leaves in candidates
+        for position, leaf in enumerate(leaves)
+        if (needed_by := tuple(k for k in present if leaf in reads[k]))
+    )
+    cotangents = [output.cotangent for output in formula.outputs if output.has_gradient]
+    read_by_kernel = set(ir.tensors_in(cached[gradient] for gradient in present.values()))
+    inputs = {
+        leaf: Slot(str(leaf.value).replace("@", "_"), Role.INPUT, leaf.level)
+        for leaf in (*cotangents, *(item.leaf for item in saved))
+        if leaf in read_by_kernel
+    }
+    kernel = None
+    if not all(gradient in cotangents for gradient in present.values()):
+        results = [
+            (
+                Slot(f"{tensor.name}_grad", Role.GRADIENT, Level.ELEMENT, tensor.dtype, "sum", k),
+                cached[present[k]],
+            )
+            for k, tensor in enumerate(spec.tensors)
+            if k in present
+        ]
+        names = {cached[node]: name for node, name in formula.names.items() if node in cached}
+        kernel = schedule(inputs, results, names, computes_in_floats=True)
+    products = ir.rewrite(present.values(), lambda node: lower(node) if node.op == "pow" else node)
+    gated = insert_gates([products[gradient] for gradient in present.values()])
+    recorded = {k: gated[products[gradient]] for k, gradient in present.items()}
+    names = {
+        gated[products[node]]: name
+        for node, name in formula.names.items()
+        if products.get(node) in gated
+    }
+    return BackwardPlan(gradients, recorded, names, saved, kernel, tuple(inputs))

@@ -1,0 +1,168 @@
+"""The folder of a generated package: comparing it, writing it, and building its kernels."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from gradsmith_runtime import binaries
+from gradsmith_runtime.build import Progress, build_module, published
+from gradsmith_runtime.errors import BuildError
+
+from .definitions.spec import CBody
+from .diagnostics import DefinitionError, Problem
+from .emit.c_units import symbol_of
+from .emit.package import MANIFEST, stamp
+from .plan import PackagePlan, UsageError
+
+Files = Mapping[str, str]
+
+_COMPILER_ERROR = re.compile(
+    r"^(?:.*/)?(\w+\.c):(\d+):(\d+): (?:fatal )?error: (.*)$", re.MULTILINE
+)
+_BODY_MARK = "    /* From the definition: */"
+_BODY_INDENT = 4
+
+
+def _present(folder: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        ignored = ("__pycache__", binaries.BUILD_FOLDER)
+        folders[:] = sorted(name for name in folders if name not in ignored and name[0] != ".")
+        for name in sorted(name for name in names if name[0] != "."):
+            yield Path(parent, name).relative_to(folder).as_posix()
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace")
+
+
+def _ours(folder: Path) -> set[str]:
+    """The files in `folder` that gradsmith wrote: those that bear its stamp or that it listed."""
+    present = {name for name in _present(folder) if (folder / name).is_file()}
+    ours = set()
+    for name in present:
+        with (folder / name).open("rb") as file:
+            if stamp(name).encode(errors="replace") in file.read(512):
+                ours.add(name)
+    if MANIFEST in ours:
+        try:
+            ours |= present.intersection(json.loads(_read(folder / MANIFEST))["files"])
+        except (ValueError, KeyError, TypeError):
+            return ours  # damaged, as by a merge conflict; the stamps still tell
+    return ours
+
+
+def differences(files: Files, folder: Path) -> Iterator[str]:
+    """The lines of a diff from what is in `folder` to what should be."""
+    present = set(_present(folder))
+    for name in sorted({*files, *present}):
+        path = folder / name
+        if name not in files:
+            yield f"{path}: left over; the definitions do not generate this file\n"
+        elif name not in present:
+            yield f"{path}: missing\n"
+        else:
+            yield from diff(path, files[name])
+
+
+def diff(path: Path, expected: str) -> Iterator[str]:
+    old, new = _read(path).splitlines(keepends=True), expected.splitlines(keepends=True)
+    for line in difflib.unified_diff(old, new, str(path), f"{path} (regenerated)"):
+        yield line if line.endswith("\n") else f"{line}\n"
+
+
+def check_writable(files: Files, folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file, not a folder")
+    ours = _ours(folder)
+    foreign = [name for name in files if os.path.lexists(folder / name) and name not in ours]
+    if foreign:
+        raise UsageError(
+            f"gradsmith did not write {', '.join(str(folder / name) for name in foreign)}, and "
+            "will not overwrite what is not its own. Move it, or choose another --out."
+        )
+
+
+def write_package(files: Files, folder: Path) -> int:
+    """Writes the files that changed, removes those no longer generated, and returns how many."""
+    check_writable(files, folder)
+    obsolete = _ours(folder) - files.keys()
+    for name in obsolete:
+        (folder / name).unlink()
+    written = [name for name, text in files.items() if write_if_changed(folder / name, text)]
+    for name in written:
+        # Python trusts its cache when a file keeps its size and its second.
+        for cached in (folder / "__pycache__").glob(f"{Path(name).stem}.*.pyc"):
+            cached.unlink(missing_ok=True)
+    return len(obsolete) + len(written)
+
+
+def write_if_changed(path: Path, text: str) -> bool:
+    if path.exists() and _read(path) == text:
+        return False
+    with published(path) as draft:
+        draft.write_bytes(text.encode())
+    return True
+
+
+def build_kernels(plan: PackagePlan, files: Files, progress: Progress | None = None) -> Path | None:
+    """Compiles into the cache, away from the package, which a faulty C body must leave alone."""
+    sources = {
+        name: text for name, text in files.items() if name.startswith(binaries.SOURCE_FOLDER)
+    }
+    if not sources:
+        return None
+    with tempfile.TemporaryDirectory(prefix="gradsmith-") as staging:
+        Path(staging, binaries.SOURCE_FOLDER).mkdir()
+        for name, text in sources.items():
+            Path(staging, name).write_bytes(text.encode())
+        cache = binaries.cache_folder() / "modules"
+        try:
+            return build_module(Path(staging), binaries.KERNELS_MODULE, cache, progress)
+        except BuildError as error:
+            if problems := list(_located(error.compiler_output, plan, files)):
+                raise DefinitionError(*problems) from None
+            raise
+
+
+def install_binary(binary: Path, folder: Path) -> None:
+    """Puts a built module in the package, in place of those built from other sources."""
+    builds = folder / binaries.BUILD_FOLDER
+    module, sources, _ = binary.name.split("-", 2)
+    for old in builds.glob(f"{module}-*"):
+        if not old.name.startswith(f"{module}-{sources}-"):
+            old.unlink(missing_ok=True)
+    if not (builds / binary.name).exists():
+        with published(builds / binary.name) as draft:
+            shutil.copy(binary, draft)
+    if not (builds / ".gitignore").exists():
+        write_if_changed(builds / ".gitignore", "*\n")
+
+
+def _located(output: str, plan: PackagePlan, files: Files) -> Iterator[Problem]:
+    """The compiler's errors in hand-written bodies, at their lines in the definitions."""
+    bodies = {
+        f"{symbol_of(name)}.c": op.spec.body.text
+        for name, op in plan.ops.items()
+        if isinstance(op.spec.body, CBody)
+    }
+    ended = set()
+    for name, line, column, message in _COMPILER_ERROR.findall(output):
+        if name not in bodies or name in ended:
+            continue
+        lines = bodies[name].value.rstrip().splitlines(keepends=True)
+        first = files[f"{binaries.SOURCE_FOLDER}/{name}"].split("\n").index(_BODY_MARK) + 2
+        row = max(int(line) - first, 0)
+        if row >= len(lines):  # an unclosed brace or statement shows only after the body
+            offset = len("".join(lines)) - 1
+            ended.add(name)
+        else:
+            within = min(max(int(column) - 1 - _BODY_INDENT, 0), len(lines[row].rstrip()) - 1)
+            offset = len("".join(lines[:row])) + max(within, 0)
+        yield Problem(bodies[name].place_of(offset), f"C: {message}")

@@ -1,0 +1,84 @@
+"""Definitions in, plans out: load, link, and plan each formula."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from .definitions.invoke import Composition
+from .definitions.link import BackwardLink, LinkedOp, link
+from .definitions.load import load_specs
+from .definitions.source import Source
+from .definitions.spec import FLOAT_DTYPES, CBody, FormulaBody, OpSpec
+from .diagnostics import Problem, Report
+from .formulas.plan import FormulaPlan, plan_formula
+
+
+class UsageError(Exception):
+    """The request is wrong, rather than a definition."""
+
+
+@dataclass(frozen=True)
+class OpPlan:
+    spec: OpSpec
+    link: BackwardLink | None
+    composition: Composition | None
+    formula: FormulaPlan | None
+    # A backward entry that only composes ops is written out inside its node.
+    is_inlined: bool
+
+    @property
+    def has_node(self) -> bool:
+        return self.link is not None or bool(self.formula and self.formula.backward)
+
+    @property
+    def dtypes(self) -> tuple[str, ...] | None:
+        """What T may be; None if the tensors are passed on as they come."""
+        if self.formula:
+            return self.formula.formula.dtypes
+        return self.spec.dtypes or (FLOAT_DTYPES if isinstance(self.spec.body, CBody) else None)
+
+
+@dataclass(frozen=True)
+class PackagePlan:
+    ops: Mapping[str, OpPlan]
+    warnings: tuple[Problem, ...]
+
+
+def plan_package(
+    files: Iterable[tuple[str, bytes | str]], skip: Collection[str] = ()
+) -> PackagePlan:
+    """Takes each file's name and content. Raises one DefinitionError with every fault."""
+    report = Report()
+    sources = []
+    for name, content in files:
+        with report.catching():
+            sources.append(Source(name, content))
+    specs, left_out = load_specs(sources, report, skip)
+    ops = {}
+    for linked in link(specs, left_out, report):
+        with report.catching():
+            ops[linked.spec.name] = _plan_op(linked)
+    _check_node_names(ops.values(), report)
+    report.raise_errors()
+    if unknown := sorted(set(skip) - left_out):
+        raise UsageError(f"cannot skip {', '.join(unknown)}: there is no such op")
+    return PackagePlan(ops, tuple(report.warnings))
+
+
+def _plan_op(linked: LinkedOp) -> OpPlan:
+    spec = linked.spec
+    formula = plan_formula(spec, spec.body) if isinstance(spec.body, FormulaBody) else None
+    is_inlined = bool(spec.is_backward and linked.composition and not spec.backward)
+    return OpPlan(
+        spec, linked.backward, linked.composition, formula, is_inlined and not linked.is_called
+    )
+
+
+def _check_node_names(ops: Iterable[OpPlan], report: Report) -> None:
+    owners: dict[str, OpSpec] = {}
+    for spec in (op.spec for op in ops if op.has_node):
+        first = owners.setdefault(spec.node_name, spec)
+        if first is not spec:
+            message = f"{spec.name} and {first.name} would both have the node {spec.node_name}"
+            report.error(spec.place, message, "Rename one of them.")
