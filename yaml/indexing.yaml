@@ -1,0 +1,68 @@
+# What `x[key]` and `x[key] = value` call. In a key, a placeholder stands for each index array.
+
+- op: slice
+  doc: A view of x by integers, slices, None and `...`.
+  args: (Tensor x, Index key)
+  kernel: {func: "gradsmith_runtime.array_kernels.indexing:slice_of"}
+  view: (x -> out)
+  backward: slice_grad
+  verify:
+    values: {key: "1:, ::-2"}
+
+- backward_op: slice_grad
+  forward: slice (Tensor x, Index key) -> Tensor(out)
+  args: (Tensor x, Tensor out_grad, Index key)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  invoke: _add_into_zeros(out_grad, [], key, x.shape)
+
+- op: index
+  doc: The elements of x that integer arrays or masks pick. Write it as `x[indices]`.
+  args: (Tensor x, Tensor[] indices, Index key)
+  kernel: {func: "gradsmith_runtime.array_kernels.indexing:index"}
+  backward: index_grad
+  verify:
+    values: {indices: [[0, 0, 2]], key: "array, 1:"}
+
+- backward_op: index_grad
+  forward: index (Tensor x, Tensor[] indices, Index key) -> Tensor(out)
+  args: (Tensor x, Tensor[] indices, Tensor out_grad, Index key)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+  invoke: _add_into_zeros(out_grad, indices, key, x.shape)
+
+- op: _add_into_zeros
+  args: (Tensor values, Tensor[] indices, Index key, IntArray shape)
+  kernel: {func: "gradsmith_runtime.array_kernels.indexing:add_into_zeros"}
+  backward: add_into_zeros_grad
+
+- backward_op: add_into_zeros_grad
+  forward: _add_into_zeros (Tensor values, Tensor[] indices, Index key, IntArray shape) -> Tensor(out)
+  args: (Tensor[] indices, Tensor out_grad, Index key)
+  output: Tensor(values_grad)
+  invoke: index(out_grad, indices, key)
+
+- op: index_put
+  doc: A copy of x with the picked elements set. Of repeated writes, the last one counts.
+  args: (Tensor x, Tensor value, Tensor[] indices, Index key)
+  kernel: {func: "gradsmith_runtime.array_kernels.indexing:index_put"}
+  backward: index_put_grad
+  verify:
+    shapes: {value: [3, 1]}
+    values: {indices: [[0, 0, 2]], key: "array, 1:"}
+
+- backward_op: index_put_grad
+  forward: index_put (Tensor x, Tensor value, Tensor[] indices, Index key) -> Tensor(out)
+  args: (Tensor value, Tensor[] indices, Tensor out_grad, Index key)
+  output: Tensor(x_grad), Tensor(value_grad)
+  no_need_buffer: value
+  invoke: |
+    x_grad = index_put(out_grad, 0, indices, key)
+    written = where(_last_writes(indices, key, out_grad.shape), index(out_grad, indices, key), 0)
+    # NumPy lets a value have spare leading axes of length 1.
+    value_grad = reshape(written, (1,) * (value.ndim - written.ndim) + written.shape)
+
+- op: _last_writes
+  args: (Tensor[] indices, Index key, IntArray shape)
+  output: Tensor<bool>(out)
+  kernel: {func: "gradsmith_runtime.array_kernels.indexing:last_writes"}
