@@ -1,0 +1,30 @@
+"""Settings for the whole suite."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Set before anything imports gradsmith, so that tests never write to the user's own cache.
+# Name a folder in GRADSMITH_CACHE to keep compiled kernels from one run to the next.
+_OWN_CACHE = None
+if not os.environ.get("GRADSMITH_CACHE"):
+    _OWN_CACHE = os.environ["GRADSMITH_CACHE"] = tempfile.mkdtemp(prefix="gradsmith-tests-")
+
+pytest.register_assert_rewrite("support")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    if _OWN_CACHE:
+        shutil.rmtree(_OWN_CACHE, ignore_errors=True)
