@@ -1,0 +1,93 @@
+"""The command line."""
+
+import argparse
+import math
+import re
+import sys
+from collections.abc import Callable, Collection, Sequence
+from importlib.util import find_spec
+
+from . import machine
+from .report import render
+from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
+from .suites import chain, ops
+
+SUITES = {"ops": ops.run, "chain": chain.run}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    suites, settings = _parse(arguments)
+    print(machine.describe(settings))
+    if settings.peers:
+        print("- Peers:", ", ".join(f"{peer} is {TITLES[peer]}" for peer in settings.peers))
+        print("- Ratios: the peer's time over gradsmith's, so above 1 gradsmith is faster")
+    sys.stdout.flush()
+    try:
+        for suite in suites:
+            tables = SUITES[suite](settings)
+            print(f"\n### {suite}", *map(render, tables), sep="\n\n", flush=True)
+    except BenchmarkError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
+    cpus, op_names = len(machine.usable_cpus()), tuple(ops.tensor_names())
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Times gradsmith beside its peers, once their results agree.",
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", type=_one_of(SUITES), metavar="SUITE", help=_listed(SUITES))
+    add("--threads", type=int, default=cpus, help=f"for each framework (default: {cpus})")
+    add("--peers", type=_some_of(PEER_PACKAGES), help=_listed(PEER_PACKAGES, commas=True))
+    add("--ops", type=_some_of(op_names), help=_listed(op_names, commas=True))
+    add("--shapes", type=_shapes, help="for the ops suite, as in 32x128,256x1024")
+    add("--seconds", type=float, default=0.5, help="for each case and framework (default: 0.5)")
+    options = parser.parse_intermixed_args(arguments)
+
+    settings = Settings(
+        threads=options.threads,
+        peers=options.peers or tuple(PEER_PACKAGES),
+        ops=options.ops or op_names,
+        shapes=options.shapes or ops.SHAPES,
+        seconds=options.seconds,
+    )
+    if not 1 <= settings.threads <= cpus:
+        parser.error(f"--threads must be from 1 to {cpus}, the number of usable CPUs")
+    if not 0 < settings.seconds < math.inf:
+        parser.error("--seconds must be a positive number")
+    for peer in settings.peers:
+        if find_spec(PEER_PACKAGES[peer]) is None:
+            parser.error(
+                f"{TITLES[peer]} needs {PEER_PACKAGES[peer]}: run `pip install '.[bench]'`, "
+                "or choose other --peers"
+            )
+    return options.suites or tuple(SUITES), settings
+
+
+def _listed(names: Collection[str], commas: bool = False) -> str:
+    return f"any of {', '.join(names)}{', joined by commas' if commas else ''} (default: all)"
+
+
+def _one_of(names: Collection[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in names:
+            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
+        return text
+
+    return parse
+
+
+def _some_of(names: Collection[str]) -> Callable[[str], tuple[str, ...]]:
+    return lambda text: tuple(dict.fromkeys(map(_one_of(names), text.split(","))))
+
+
+def _shapes(text: str) -> tuple[Shape, ...]:
+    shapes = []
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", part)):
+            raise argparse.ArgumentTypeError(f"{part!r} is not ROWSxCOLUMNS")
+        shapes.append((int(match[1]), int(match[2])))
+    return tuple(shapes)

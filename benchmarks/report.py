@@ -1,0 +1,69 @@
+"""Prints times and ratios as Markdown tables."""
+
+import sys
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from .settings import GRADSMITH
+
+WIDTH = 100
+_UNITS = {"µs": 1e-6, "ms": 1e-3}
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    seconds: Mapping[str, float]  # by framework, gradsmith first
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    unit: str
+    rows: Sequence[Row]
+    # For rows that are samples of one thing: adds their mean, and the ratio to the fastest peer.
+    summarised: bool = False
+
+
+def announce(label: str) -> None:
+    print(f"measuring {label}", file=sys.stderr, flush=True)
+
+
+def render(table: Table) -> str:
+    rows = [(row.label, _figures(row, table)) for row in table.rows]
+    columns = list(rows[0][1])
+    if table.summarised and len(rows) > 1:
+        means = {name: geometric_mean(figures[name] for _, figures in rows) for name in columns}
+        rows.append(("geometric mean", means))
+    cells = [[table.unit, *columns]]
+    for label, figures in rows:
+        cells.append([label, *(_format(name, figures[name]) for name in columns)])
+    return f"{textwrap.fill(table.caption, WIDTH)}\n\n{_markdown(cells)}"
+
+
+def _figures(row: Row, table: Table) -> dict[str, float]:
+    peers = {name: seconds for name, seconds in row.seconds.items() if name != GRADSMITH}
+    if table.summarised and len(peers) > 1:
+        peers["best"] = min(peers.values())
+    return {
+        **{name: seconds / _UNITS[table.unit] for name, seconds in row.seconds.items()},
+        **{f"vs {name}": seconds / row.seconds[GRADSMITH] for name, seconds in peers.items()},
+    }
+
+
+def _format(column: str, value: float) -> str:
+    if column.startswith("vs "):
+        return f"{value:.2f}x"
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+def _markdown(cells: Sequence[Sequence[str]]) -> str:
+    first, *rest = (max(map(len, column)) for column in zip(*cells, strict=True))
+    lines = [[label.ljust(first), *map(str.rjust, figures, rest)] for label, *figures in cells]
+    lines.insert(1, ["-" * first, *(":".rjust(width, "-") for width in rest)])
+    padded = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    if len(padded.partition("\n")[0]) <= WIDTH:
+        return padded
+    return "\n".join(f"|{'|'.join(line)}|" for line in lines)

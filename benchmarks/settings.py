@@ -1,0 +1,33 @@
+"""Who takes part in a run, and on what terms."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+GRADSMITH = "gradsmith"
+EAGER = "eager"
+COMPILE = "compile"
+JAX = "jax"
+
+TITLES = {GRADSMITH: "gradsmith", EAGER: "PyTorch eager", COMPILE: "torch.compile", JAX: "jax.jit"}
+PEER_PACKAGES = {EAGER: "torch", COMPILE: "torch", JAX: "jax"}
+
+Shape = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    peers: tuple[str, ...]
+    ops: tuple[str, ...]
+    shapes: tuple[Shape, ...]
+    seconds: float
+
+    def frameworks(self, *peers: str) -> tuple[str, ...]:
+        """gradsmith, then those of a suite's peers that were asked for."""
+        return GRADSMITH, *(peer for peer in peers if peer in self.peers)
+
+
+class BenchmarkError(Exception):
+    """The run cannot give figures worth trusting."""

@@ -1,0 +1,72 @@
+"""Forward plus backward of a function, as each framework is best used."""
+
+import os
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from .timing import Array, Step
+
+Function = Callable[..., Any]
+
+
+def import_torch() -> ModuleType:
+    import torch
+
+    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    return torch
+
+
+def gradsmith_step(function: Function, inputs: Sequence[Array], cotangent: Array) -> Step:
+    import gradsmith as gs
+
+    return _backward_step(gs.tensor, function, inputs, cotangent)
+
+
+def eager_step(function: Function, inputs: Sequence[Array], cotangent: Array) -> Step:
+    return _backward_step(import_torch().tensor, function, inputs, cotangent)
+
+
+def compile_step(function: Function, inputs: Sequence[Array], cotangent: Array) -> Step:
+    torch = import_torch()
+    # Forgets earlier cases, whose guards would cost time and count towards the recompile limit.
+    torch.compiler.reset()
+    # As an option the count is part of the cache key, so no kernel for another count is reused.
+    options = {"cpp.threads": torch.get_num_threads()}
+    compiled = torch.compile(function, fullgraph=True, dynamic=False, options=options)
+    return eager_step(compiled, inputs, cotangent)
+
+
+def jax_step(function: Function, inputs: Sequence[Array], cotangent: Array) -> Step:
+    import jax
+
+    def value_and_vjp(out_grad: Any, *primals: Any) -> tuple[Any, ...]:
+        out, pull_back = jax.vjp(function, *primals)
+        return out, *pull_back(out_grad)
+
+    jitted = jax.jit(value_and_vjp)
+    arrays = [jax.numpy.array(array) for array in (cotangent, *inputs)]
+
+    def step() -> Sequence[Any]:
+        results: Sequence[Any] = jitted(*arrays)
+        # They come from one computation, and this is cheaper than jax.block_until_ready.
+        results[-1].block_until_ready()
+        return results
+
+    return step
+
+
+def _backward_step(
+    tensor: Function, function: Function, inputs: Sequence[Array], cotangent: Array
+) -> Step:
+    leaves = [tensor(array, requires_grad=True) for array in inputs]
+    out_grad = tensor(cotangent)
+
+    def step() -> Sequence[Any]:
+        for leaf in leaves:
+            leaf.grad = None
+        out = function(*leaves)
+        out.backward(out_grad)
+        return out, *[leaf.grad for leaf in leaves]
+
+    return step

@@ -1,0 +1,88 @@
+"""Forward plus backward of the ops in ops.yaml."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import yaml
+
+from .. import steps
+from ..measure import Builder, Case, measure
+from ..report import Table
+from ..settings import COMPILE, EAGER, GRADSMITH, JAX, ROOT, Settings, Shape
+from ..timing import Array, Step
+
+DEFINITIONS = ROOT / "benchmarks" / "ops.yaml"
+SHAPES = ((32, 128), (256, 1024), (4096, 1024))
+
+_ONE_PER_COLUMN = {"alpha", "weight", "bias"}
+_ONE_RESULT_PER_ROW = {"cosine_similarity"}
+
+
+def run(settings: Settings) -> list[Table]:
+    cases = (_case(op, shape) for op in settings.ops for shape in settings.shapes)
+    rows = measure(cases, settings.frameworks(EAGER, COMPILE, JAX), settings)
+    caption = "Forward plus backward in float32. The peers run the same formula in their plain ops."
+    return [Table(caption, "µs", rows, summarised=True)]
+
+
+def tensor_names() -> dict[str, list[str]]:
+    """The tensor arguments of each op."""
+    entries = yaml.safe_load(DEFINITIONS.read_text())
+    return {entry["op"]: re.findall(r"Tensor (\w+)", entry["args"]) for entry in entries}
+
+
+def operands(op: str, shape: Shape) -> tuple[list[Array], Array]:
+    """Seeded inputs, and a cotangent."""
+    random = np.random.default_rng(0)
+    inputs = [
+        random.uniform(0.5, 1.5, shape[1]).astype(np.float32)
+        if name in _ONE_PER_COLUMN
+        else random.standard_normal(shape, np.float32)
+        for name in tensor_names()[op]
+    ]
+    out_shape = shape[:1] if op in _ONE_RESULT_PER_ROW else shape
+    return inputs, random.standard_normal(out_shape, np.float32)
+
+
+def _case(op: str, shape: Shape) -> Case:
+    builders: dict[str, Builder] = {
+        GRADSMITH: partial(_gradsmith, DEFINITIONS),
+        EAGER: _eager,
+        COMPILE: _compile,
+        JAX: _jax,
+    }
+    names = ["out", *(f"{name}_grad" for name in tensor_names()[op])]
+    return Case(f"{op} {shape[0]}x{shape[1]}", builders, (op, *operands(op, shape)), names)
+
+
+@cache
+def _load_ops(definitions: Path) -> ModuleType:
+    import gradsmith as gs
+
+    return gs.load_ops(definitions)
+
+
+def _gradsmith(definitions: Path, op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
+    return steps.gradsmith_step(getattr(_load_ops(definitions), op), inputs, cotangent)
+
+
+def _eager(op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
+    from .. import torch_formulas
+
+    return steps.eager_step(getattr(torch_formulas, op), inputs, cotangent)
+
+
+def _compile(op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
+    from .. import torch_formulas
+
+    return steps.compile_step(getattr(torch_formulas, op), inputs, cotangent)
+
+
+def _jax(op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
+    from .. import jax_formulas
+
+    return steps.jax_step(getattr(jax_formulas, op), inputs, cotangent)

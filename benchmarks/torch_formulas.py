@@ -1,0 +1,42 @@
+"""The formulas of ops.yaml in plain PyTorch ops."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+
+def snake(x: Tensor, alpha: Tensor) -> Tensor:
+    return x + torch.sin(alpha * x).square() / alpha
+
+
+def swiglu(x: Tensor, gate: Tensor) -> Tensor:
+    return x * torch.sigmoid(x) * gate
+
+
+def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    z = x + bias
+    return 0.5 * z * (1 + torch.erf(z / math.sqrt(2)))
+
+
+def mish(x: Tensor) -> Tensor:
+    return x * torch.tanh(softplus(x))
+
+
+def rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
+    return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + eps) * weight
+
+
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-5) -> Tensor:
+    centred = x - x.mean(-1, keepdim=True)
+    return centred * torch.rsqrt((centred * centred).mean(-1, keepdim=True) + eps) * weight + bias
+
+
+def softmax(x: Tensor) -> Tensor:
+    weights = torch.exp(x - x.detach().amax(-1, keepdim=True))
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def cosine_similarity(x: Tensor, y: Tensor, eps: float = 1e-8) -> Tensor:
+    return (x * y).sum(-1) * torch.rsqrt((x * x).sum(-1) * (y * y).sum(-1) + eps)

@@ -1,0 +1,72 @@
+"""The benchmark harness prints its tables, and only for results that agree."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+QUICK = ["--peers", "eager", "--threads", "1", "--seconds", "0.001"]
+SOFTMAX = ["ops", "--ops", "softmax", "--shapes", "3x5"]
+
+
+def run_python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+
+
+def table_rows(output):
+    lines = [line for line in output.splitlines() if line.startswith("|")]
+    cells = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+    return {label: dict(zip(cells[0][1:], rest, strict=True)) for label, *rest in cells[2:]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "label"),
+    [
+        pytest.param(SOFTMAX, "softmax 3x5", id="ops"),
+        pytest.param(["chain"], "300 ops on 16 elements", id="chain"),
+    ],
+)
+def test_table_has_the_ratio(arguments, label):
+    done = run_python("-m", "benchmarks", *arguments, *QUICK)
+    assert done.returncode == 0, done.stderr
+    assert "Threads: 1 " in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 100
+    row = table_rows(done.stdout)[label]
+    ratio = float(row["eager"]) / float(row["gradsmith"])
+    assert float(row["vs eager"].removesuffix("x")) == pytest.approx(ratio, rel=0.02, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "complaint"),
+    [
+        ("weights / sum(weights)", "1.001 * weights / sum(weights)", "disagree on out: "),
+        ("(out_grad - sum(out_grad * out))", "out_grad", "disagree on x_grad: "),
+        ("weights / sum(weights)", "sqrt(-weights)", "disagree on out: not every value is finite"),
+    ],
+    ids=["value", "gradient", "nan"],
+)
+def test_wrong_result_is_refused(tmp_path, right, wrong, complaint):
+    text = (ROOT / "benchmarks" / "ops.yaml").read_text()
+    [softmax] = [entry for entry in text.split("\n\n") if entry.startswith("- op: softmax")]
+    definitions = tmp_path / "ops.yaml"
+    definitions.write_text(softmax.replace(right, wrong))
+    script = (
+        "import pathlib, sys; from benchmarks import cli; "
+        "cli.ops.DEFINITIONS = pathlib.Path(sys.argv.pop(1)); sys.exit(cli.main())"
+    )
+    done = run_python("-c", script, definitions, *SOFTMAX, *QUICK)
+    assert done.returncode == 1
+    assert f"softmax 3x5: gradsmith and PyTorch eager {complaint}" in done.stderr
+    assert not table_rows(done.stdout)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["sprint", "--ops snail", "--shapes 3x0", "--threads 0", "--seconds nan"]
+)
+def test_bad_usage_is_explained(arguments):
+    done = run_python("-m", "benchmarks", *arguments.split())
+    assert done.returncode == 2
+    assert re.search(r"error: .*(is not|must be)", done.stderr)
