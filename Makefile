@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-peers lint generate check bench clean
+.PHONY: demo test test-peers test-packaging lint generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
 	PYTHONPATH=build/demo $(BIN)/python examples/digits/train.py
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --ignore tests/peers
+	$(BIN)/pytest -n auto --ignore tests/peers --ignore tests/packaging
+
+test-packaging: $(VENV)/.test
+	$(BIN)/pytest tests/packaging
 
 test-peers: $(VENV)/.test $(VENV)/.peers
 	$(BIN)/pytest -n auto tests/peers

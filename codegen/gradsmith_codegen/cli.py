@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import keyword
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from gradsmith_runtime.errors import BuildError
 from . import output
 from .diagnostics import DefinitionError
 from .emit.package import STANDARD_PACKAGE, render_package
+from .emit.reference import render_reference
+from .explain import explain
 from .inputs import Settings, read_definitions, read_settings
 from .plan import UsageError, plan_package
 
@@ -52,6 +55,20 @@ def _parser() -> argparse.ArgumentParser:
     )
     generate.add_argument("--no-build", action="store_true", help="write the sources only")
     generate.add_argument(
+        "--skip", action="append", default=[], metavar="OP", help="leave an op out"
+    )
+
+    verify = command("verify", _verify, "Check a package's derivatives by finite differences.")
+    verify.add_argument("package", type=Path, metavar="DIR")
+    verify.add_argument("--op", action="append", default=[], help="check only this op")
+    verify.add_argument("--setup", metavar="MODULE", help="import this first, to bind kernels")
+    verify.add_argument("--strict", action="store_true", help="fail if an op cannot be checked")
+
+    explain = command("explain", _explain, "Show an op's gradient, what it saves, and its passes.")
+    explain.add_argument("definitions", nargs="+", type=Path, metavar="FILE")
+    explain.add_argument("op", metavar="OP")
+    explain.add_argument("--c", action="store_true", help="print the C too")
+    explain.add_argument(
         "--skip", action="append", default=[], metavar="OP", help="leave an op out"
     )
     return parser
@@ -104,23 +121,53 @@ def _generate(options: argparse.Namespace) -> int:
     for warning in plan.warnings:
         print(warning, file=sys.stderr)
     files = render_package(plan, is_standard=folder.resolve().name == STANDARD_PACKAGE)
+    pages = {}
+    if settings.reference:
+        pages[settings.reference] = render_reference(plan, settings.reference.name)
     if options.check:
         lines = list(output.differences(files, folder))
+        lines += [line for path, text in pages.items() for line in output.diff(path, text)]
         sys.stdout.writelines(lines)
         print(f"{folder} is stale; run `gradsmith generate`." if lines else f"{folder} is current.")
         return FAILED if lines else FINE
     output.check_writable(files, folder)
+    for path in pages:
+        output.check_page_writable(path)
     binary = None
     if not options.no_build:
         with _progress_bar() as progress:
             binary = output.build_kernels(plan, files, progress)
     changed = output.write_package(files, folder)
+    changed += sum(output.write_if_changed(path, text) for path, text in pages.items())
     if binary:
         output.install_binary(binary, folder)
     ops = sum(not op.spec.is_backward for op in plan.ops.values())
     nodes = sum(op.has_node for op in plan.ops.values())
     made = f"{_count(ops, 'op')}, {_count(nodes, 'node')}"
     print(f"{folder}: {made}, {_count(changed, 'file')} changed.")
+    return FINE
+
+
+def _verify(options: argparse.Namespace) -> int:
+    from .verify.run import Outcome, verify_package
+
+    tally: Counter[Outcome] = Counter()
+    for verdict in verify_package(options.package, options.op, options.setup):
+        tally[verdict.outcome] += 1
+        detail = f": {verdict.detail}" if verdict.detail else ""
+        print(f"{verdict.outcome.value:<12}{verdict.op}{detail}", flush=True)
+    print(
+        f"{tally[Outcome.PASSED]} ok, {tally[Outcome.FAILED]} failed, {tally[Outcome.UNCHECKED]} "
+        f"not checked, {tally[Outcome.NO_GRADIENT]} without a gradient."
+    )
+    return (
+        FAILED if tally[Outcome.FAILED] or (options.strict and tally[Outcome.UNCHECKED]) else FINE
+    )
+
+
+def _explain(options: argparse.Namespace) -> int:
+    plan = plan_package(read_definitions(options.definitions), options.skip)
+    sys.stdout.write(explain(plan, options.op, options.c))
     return FINE
 
 

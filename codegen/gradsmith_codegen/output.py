@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gradsmith_runtime import binaries
@@ -42,14 +42,15 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace")
 
 
+def _is_stamped(path: Path, name: str) -> bool:
+    with path.open("rb") as file:
+        return stamp(name).encode(errors="replace") in file.read(512)
+
+
 def _ours(folder: Path) -> set[str]:
     """The files in `folder` that gradsmith wrote: those that bear its stamp or that it listed."""
     present = {name for name in _present(folder) if (folder / name).is_file()}
-    ours = set()
-    for name in present:
-        with (folder / name).open("rb") as file:
-            if stamp(name).encode(errors="replace") in file.read(512):
-                ours.add(name)
+    ours = {name for name in present if _is_stamped(folder / name, name)}
     if MANIFEST in ours:
         try:
             ours |= present.intersection(json.loads(_read(folder / MANIFEST))["files"])
@@ -60,18 +61,17 @@ def _ours(folder: Path) -> set[str]:
 
 def differences(files: Files, folder: Path) -> Iterator[str]:
     """The lines of a diff from what is in `folder` to what should be."""
-    present = set(_present(folder))
-    for name in sorted({*files, *present}):
-        path = folder / name
-        if name not in files:
-            yield f"{path}: left over; the definitions do not generate this file\n"
-        elif name not in present:
-            yield f"{path}: missing\n"
+    for name in sorted({*files, *_present(folder)}):
+        if name in files:
+            yield from diff(folder / name, files[name])
         else:
-            yield from diff(path, files[name])
+            yield f"{folder / name}: left over; the definitions do not generate this file\n"
 
 
 def diff(path: Path, expected: str) -> Iterator[str]:
+    if not path.is_file():
+        yield f"{path}: missing\n"
+        return
     old, new = _read(path).splitlines(keepends=True), expected.splitlines(keepends=True)
     for line in difflib.unified_diff(old, new, str(path), f"{path} (regenerated)"):
         yield line if line.endswith("\n") else f"{line}\n"
@@ -81,11 +81,19 @@ def check_writable(files: Files, folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file, not a folder")
     ours = _ours(folder)
-    foreign = [name for name in files if os.path.lexists(folder / name) and name not in ours]
-    if foreign:
+    _refuse([folder / name for name in files if name not in ours])
+
+
+def check_page_writable(path: Path) -> None:
+    if not (path.is_file() and _is_stamped(path, path.name)):
+        _refuse([path])
+
+
+def _refuse(paths: Sequence[Path]) -> None:
+    if foreign := [str(path) for path in paths if os.path.lexists(path)]:
         raise UsageError(
-            f"gradsmith did not write {', '.join(str(folder / name) for name in foreign)}, and "
-            "will not overwrite what is not its own. Move it, or choose another --out."
+            f"gradsmith did not write {', '.join(foreign)}, and will not overwrite what is not its "
+            "own. Move it, or send the output elsewhere."
         )
 
 

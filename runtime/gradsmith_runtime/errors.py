@@ -5,6 +5,10 @@ class GradError(RuntimeError):
     """A gradient cannot be computed: a wrapper was cleared or changed, or a rule is missing."""
 
 
+class MissingDerivativeError(GradError):
+    """A definition does not give a derivative that is needed."""
+
+
 class BuildError(RuntimeError):
     """Kernels could not be compiled."""
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .engine import grad
-from .errors import GradError
+from .errors import MissingDerivativeError
 from .grad_mode import enable_grad, is_grad_enabled
 from .node import GradNodeAccumulation
 from .operands import as_tensor
@@ -150,7 +150,7 @@ def _jacobian(value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
             push = _push_forward([value], [probe])
             columns = [push([unit], create_graph)[0] for unit in _unit_vectors(probe)]
             return ops.reshape(ops.stack(columns, -1), value.shape + probe.shape)
-        except GradError:
+        except MissingDerivativeError:
             pass  # An op with only a first derivative has no forward mode. Rows need none.
     return jacobian_by_rows(value, probe, create_graph)
 

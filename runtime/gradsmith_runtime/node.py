@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from .errors import GradError
+from .errors import MissingDerivativeError
 from .standard import ops
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class MissingDerivative(GradNode):
         return self._outputs
 
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
-        raise GradError(
+        raise MissingDerivativeError(
             f"{self._op} has no derivative. Add `backward: {self._op}_grad` to its definition, "
             f"with a `backward_op: {self._op}_grad` entry; or detach its inputs if it should "
             "count as a constant."

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from .errors import GradError
+from .errors import GradError, MissingDerivativeError
 from .native import DType, Shape
 from .node import Edges, GradNode, MissingDerivative
 from .standard import ops
@@ -77,7 +77,7 @@ def or_zeros(grad: Any, meta: Meta) -> Any:
 
 def refuse_gradient(node: GradNode, entry: str, output: str, grad: Any) -> None:
     if has_any(grad):
-        raise GradError(
+        raise MissingDerivativeError(
             f"{node.name()} got a gradient for its output {output!r}, but {entry} does not take "
             f"one. Add `Tensor {output}_grad` to its args, or detach that output."
         )
@@ -102,7 +102,7 @@ def fit_gradients(
 
 def _fit(entry: str, name: str, meta: Any, grad: Any) -> Tensor:
     if not isinstance(grad, Tensor):
-        raise GradError(
+        raise MissingDerivativeError(
             f"{entry} gives no gradient for {name!r}, which needs one. "
             f"Add `Tensor({name}_grad)` to its outputs and return it, or detach that input."
         )

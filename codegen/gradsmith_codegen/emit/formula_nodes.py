@@ -127,7 +127,7 @@ class FormulaNodeView(NodeView):
         return signatures.dtype_constant(fixed) if fixed else "self.dtype"
 
     def _returned(self, computed: str) -> list[str]:
-        """One expression for each edge. `computed` is the pattern for a gradient that has a rule."""
+        """One expression for each edge. `computed` spells a gradient that has a rule."""
         items = []
         for k in range(len(self.spec.tensors)):
             if k in self._backward.recorded:

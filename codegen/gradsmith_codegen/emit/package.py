@@ -14,7 +14,7 @@ import jinja2
 import gradsmith_runtime
 from gradsmith_runtime.binaries import ABI_VERSION, SOURCE_FOLDER
 
-from ..definitions.spec import NO_DEFAULT, CBody, KernelBody, OpSpec, python_name
+from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody, OpSpec, python_name
 from ..naming import natural_sort
 from ..plan import OpPlan, PackagePlan
 from . import text
@@ -67,13 +67,13 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _render(template: str, path: str, **fields: Any) -> str:
+def render(template: str, path: str, **fields: Any) -> str:
     return _environment().get_template(template).render(stamp=stamp(path), **fields)
 
 
 def render_unit(unit: Unit) -> str:
     template = "c/formula.c.j2" if unit.is_formula else "c/body.c.j2"
-    return _render(template, f"{SOURCE_FOLDER}/{unit.file_name}", unit=unit)
+    return render(template, f"{SOURCE_FOLDER}/{unit.file_name}", unit=unit)
 
 
 def _node_of(op: OpPlan, plan: PackagePlan) -> NodeView | None:
@@ -104,7 +104,7 @@ def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
         "abi": ABI_VERSION,
     }
     files = {
-        name: _render(f"python/{name}.j2", name, **fields)
+        name: render(f"python/{name}.j2", name, **fields)
         for name in ("__init__.py", "ops.py", "nodes.py", "kernels.py")
     }
     files["py.typed"] = f"# {stamp('py.typed')}\n"
@@ -120,7 +120,7 @@ def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
 def _c_files(units: list[Unit]) -> dict[str, str]:
     files = {f"{SOURCE_FOLDER}/{unit.file_name}": render_unit(unit) for unit in units}
     table, listing = f"{SOURCE_FOLDER}/{_TABLE}", f"{SOURCE_FOLDER}/units.json"
-    files[table] = _render("c/table.c.j2", table, units=units)
+    files[table] = render("c/table.c.j2", table, units=units)
     flags = {unit.file_name: unit.flags() for unit in units}
     files[listing] = _json(listing, units=flags | {_TABLE: [["-O0"]]})
     # Each package carries its headers, so that it builds the same under any later gradsmith.
@@ -155,11 +155,12 @@ def _describe(op: OpPlan) -> dict[str, Any]:
             "list": arg.is_list,
             "dtype": arg.dtype,
             "optional": arg.optional,
-            "default": arg.default is not NO_DEFAULT,
             "surrogate": arg.name in spec.surrogate,
             "edited": spec.edits_in_place and arg.name in dict(spec.inplace),
         }
         facts |= {key: value for key, value in flags.items() if value}
+        if arg.default is not NO_DEFAULT:
+            facts["default"] = arg.default
         given = {
             "core": layouts,
             "shape": hints.shapes,
@@ -169,4 +170,13 @@ def _describe(op: OpPlan) -> dict[str, Any]:
         args.append(
             facts | {key: table[arg.name] for key, table in given.items() if arg.name in table}
         )
-    return {"dtypes": op.dtypes, "args": args}
+    return {"dtypes": op.dtypes, "differentiable": _may_have_gradient(op), "args": args}
+
+
+def _may_have_gradient(op: OpPlan) -> bool:
+    if op.formula:
+        return op.has_node
+    spec = op.spec
+    inputs = [t for t in spec.tensors if op.has_node or t.name not in spec.no_need_buffer]
+    has_floats = op.dtypes is None or any(dtype in FLOAT_DTYPES for dtype in op.dtypes)
+    return has_floats and all(any(v.may_be_float for v in side) for side in (inputs, spec.outputs))

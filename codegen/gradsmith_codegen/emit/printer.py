@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Level
-from ..formulas.primitives import PRIMITIVES
+from ..formulas.primitives import PRIMITIVES, noun_for
 from ..naming import Namer
 
 _LONGEST_INLINE = 56
@@ -88,11 +88,7 @@ class Printer:
     def _fresh_name(self, node: Expr) -> str:
         if node in self._names:
             return self._namer.claim(self._names[node])
-        if node.is_condition:
-            return self._namer.numbered("test")
-        nouns = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
-        nouns |= {"where": "choice", "mask_gradient": "gated"}
-        return self._namer.numbered(nouns.get(node.op, node.op.removesuffix("_given")))
+        return self._namer.numbered(noun_for(node))
 
 
 def with_operator(node: Expr, operands: Sequence[Code]) -> Code:

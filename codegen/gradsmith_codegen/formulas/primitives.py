@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .ir import CONSTANT, ONE, ZERO, Expr, call, where
+from .ir import CONSTANT, ONE, SLICE_SIZE, ZERO, Expr, call, where
 
 # rule(g, y, *operands): an operand's share of the gradient g of the result y. None is no share.
 Rule = Callable[..., Expr | None]
@@ -243,3 +243,14 @@ def lower(node: Expr) -> Expr:
     lowered = PRIMITIVES[node.op].lowered if node.operands else None
     replacement = lowered(*node.operands) if lowered else None
     return node if replacement is None else replacement
+
+
+_NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}
+_NOUNS |= {"where": "choice", "mask_gradient": "gated"}
+
+
+def noun_for(node: Expr) -> str:
+    """What to call a value that its author did not name."""
+    if node.op == "divide" and node.operands[1] is SLICE_SIZE:
+        return "mean"
+    return "test" if node.is_condition else _NOUNS.get(node.op, node.op.removesuffix("_given"))

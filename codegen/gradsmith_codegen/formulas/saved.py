@@ -44,4 +44,5 @@ def reusable_reductions(formula: Formula, gradients: Iterable[Expr]) -> list[Exp
     """The forward reductions that gradients read: keeping one number a slice saves a pass."""
     forward = ir.walk(output.expression for output in formula.outputs)
     reductions = {node for node in forward if node.op in ir.REDUCTIONS}
-    return [node for node in ir.walk(gradients, stop_at=reductions) if node in reductions]
+    read = reductions.intersection(ir.walk(gradients, stop_at=reductions))
+    return [node for node in forward if node in read]

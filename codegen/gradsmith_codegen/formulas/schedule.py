@@ -9,9 +9,10 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ..naming import Namer
 from . import ir
 from .ir import Expr, Level
-from .primitives import cost_of, lower
+from .primitives import cost_of, lower, noun_for
 
 # Storing a value and loading it again costs about this many cycles.
 _WORTH_KEEPING = 8
@@ -78,6 +79,7 @@ class _Scheduler:
     ) -> None:
         self._names = names
         self._slots = [*inputs.values(), *(slot for slot, _ in results)]
+        self._namer = Namer(slot.name for slot in self._slots)
         self._results = {len(inputs) + k: expression for k, (_, expression) in enumerate(results)}
         self._order = ir.walk(self._results.values())
         self._homes = {leaf: number for number, leaf in enumerate(inputs)}
@@ -104,7 +106,9 @@ class _Scheduler:
         return KernelPlan(tuple(self._slots), self._with_serves(steps), attributes, self._names)
 
     def _add_local(self, node: Expr) -> int:
-        self._slots.append(Slot(self._names.get(node, node.op), Role.LOCAL, Level.SLICE))
+        named = self._names.get(node)
+        name = self._namer.claim(named) if named else self._namer.numbered(noun_for(node))
+        self._slots.append(Slot(name, Role.LOCAL, Level.SLICE))
         return len(self._slots) - 1
 
     def _store(self, node: Expr, number: int, turn: int, written: Expr) -> None:

@@ -8,11 +8,11 @@
 static void forward_1(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const sum_to = gs_write_row(tile, 0, row);
+        T *const sum_1_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(i, tile) {
             const V x = gs_read(x_in, i);
             /* The driver takes the sum of these over each slice. */
-            gs_store(sum_to + i, x);
+            gs_store(sum_1_to + i, x);
         }
     }
 }
@@ -21,11 +21,11 @@ static void forward_1(const gs_tile *tile) {
 static void forward_2(const gs_tile *tile) {
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_in = gs_read_row(tile, 0, row);
+        const gs_row sum_1_in = gs_read_row(tile, 0, row);
         T *const out_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(i, tile) {
-            const V sum = gs_read(sum_in, i);
-            gs_store(out_to + i, sum / gs_const(count));
+            const V sum_1 = gs_read(sum_1_in, i);
+            gs_store(out_to + i, sum_1 / gs_const(count));
         }
     }
 }
@@ -33,7 +33,7 @@ static void forward_2(const gs_tile *tile) {
 static const gs_slot forward_slots[] = {
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
     {"out", GS_OUTPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
-    {"sum", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
+    {"sum_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
 };
 
 static const gs_step forward_steps[] = {
@@ -59,10 +59,10 @@ static void backward_1(const gs_tile *tile) {
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
         const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        T *const divide_to = gs_write_row(tile, 0, row);
+        T *const mean_1_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(i, tile) {
             const V out_grad = gs_read(out_grad_in, i);
-            gs_store(divide_to + i, out_grad / gs_const(count));
+            gs_store(mean_1_to + i, out_grad / gs_const(count));
         }
     }
 }
@@ -70,12 +70,12 @@ static void backward_1(const gs_tile *tile) {
 /* Once for each element. */
 static void backward_2(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row divide_in = gs_read_row(tile, 0, row);
+        const gs_row mean_1_in = gs_read_row(tile, 0, row);
         T *const x_grad_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(i, tile) {
-            const V divide = gs_read(divide_in, i);
+            const V mean_1 = gs_read(mean_1_in, i);
             if (x_grad_to) {
-                gs_store(x_grad_to + i, divide);
+                gs_store(x_grad_to + i, mean_1);
             }
         }
     }
@@ -84,7 +84,7 @@ static void backward_2(const gs_tile *tile) {
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"x_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 0},
-    {"divide", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
+    {"mean_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
 static const gs_step backward_steps[] = {

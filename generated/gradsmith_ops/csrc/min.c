@@ -45,12 +45,12 @@ static void backward_1(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const gs_row x_in = gs_read_row(tile, 0, row);
         const gs_row out_in = gs_read_row(tile, 1, row);
-        T *const sum_to = gs_write_row(tile, 0, row);
+        T *const sum_1_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(i, tile) {
             const V x = gs_read(x_in, i);
             const V out = gs_read(out_in, i);
             /* The driver takes the sum of these over each slice. */
-            gs_store(sum_to + i, gs_where(((x == out) | (x != x)), gs_const(1), gs_const(0)));
+            gs_store(sum_1_to + i, gs_where(((x == out) | (x != x)), gs_const(1), gs_const(0)));
         }
     }
 }
@@ -59,12 +59,12 @@ static void backward_1(const gs_tile *tile) {
 static void backward_2(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row sum_in = gs_read_row(tile, 1, row);
-        T *const divide_to = gs_write_row(tile, 0, row);
+        const gs_row sum_1_in = gs_read_row(tile, 1, row);
+        T *const ratio_1_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(i, tile) {
             const V out_grad = gs_read(out_grad_in, i);
-            const V sum = gs_read(sum_in, i);
-            gs_store(divide_to + i, out_grad / sum);
+            const V sum_1 = gs_read(sum_1_in, i);
+            gs_store(ratio_1_to + i, out_grad / sum_1);
         }
     }
 }
@@ -74,14 +74,14 @@ static void backward_3(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const gs_row x_in = gs_read_row(tile, 0, row);
         const gs_row out_in = gs_read_row(tile, 1, row);
-        const gs_row divide_in = gs_read_row(tile, 2, row);
+        const gs_row ratio_1_in = gs_read_row(tile, 2, row);
         T *const x_grad_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(i, tile) {
             const V x = gs_read(x_in, i);
             const V out = gs_read(out_in, i);
-            const V divide = gs_read(divide_in, i);
+            const V ratio_1 = gs_read(ratio_1_in, i);
             if (x_grad_to) {
-                gs_store(x_grad_to + i, gs_where(((x == out) | (x != x)), divide, gs_const(0)));
+                gs_store(x_grad_to + i, gs_where(((x == out) | (x != x)), ratio_1, gs_const(0)));
             }
         }
     }
@@ -92,8 +92,8 @@ static const gs_slot backward_slots[] = {
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
     {"out", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"x_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 0},
-    {"sum", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
-    {"divide", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
+    {"sum_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
+    {"ratio_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
 static const gs_step backward_steps[] = {

@@ -1,0 +1,62 @@
+"""A Markdown page that lists a package's ops, a section for each definition file."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..definitions.invoke import accepts_omission
+from ..definitions.spec import NO_DEFAULT, FormulaBody
+from ..plan import OpPlan, PackagePlan
+from .package import public_names, render
+from .text import python_literal
+
+
+@dataclass(frozen=True)
+class _Row:
+    call: str
+    description: str
+    dtypes: str
+
+
+def render_reference(plan: PackagePlan, file_name: str) -> str:
+    ops = [op for op in plan.ops.values() if public_names(op.spec)]
+    families = itertools.groupby(ops, key=lambda op: Path(op.spec.place.file).stem)
+    sections = {_text(family): list(map(_row, members)) for family, members in families}
+    return render("reference.md.j2", file_name, sections=sections)
+
+
+def _row(op: OpPlan) -> _Row:
+    spec = op.spec
+    parameters = [
+        f"{arg.python_name}={python_literal(None if arg.default is NO_DEFAULT else arg.default)}"
+        if accepts_omission(spec.args, index)
+        else arg.python_name
+        for index, arg in enumerate(spec.args)
+    ]
+    name, *in_place = public_names(spec)
+    call = f"{name}({', '.join(parameters)})".replace("_math.", "")
+    if len(spec.visible_outputs) > 1:
+        call += f" -> {', '.join(output.name for output in spec.visible_outputs)}"
+    description = _text(spec.doc)
+    if not description and isinstance(spec.body, FormulaBody):
+        description = _code("; ".join(spec.body.text.value.strip().splitlines()))
+    description += "".join(f" In place: {_code(other)}." for other in in_place)
+    return _Row(_code(call), description.strip(), ", ".join(op.dtypes or ()))
+
+
+def _text(text: str) -> str:
+    """Escapes what Markdown would read as markup, outside the author's own `code`."""
+    parts = re.split(r"(`[^`]+`)", " ".join(text.split()))
+    return "".join(
+        _code(part[1:-1]) if index % 2 else re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", part)
+        for index, part in enumerate(parts)
+    )
+
+
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " * (len(fence) > 1)
+    return fence + padding + text.replace("|", r"\|") + padding + fence

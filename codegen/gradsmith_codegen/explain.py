@@ -1,0 +1,150 @@
+"""`gradsmith explain`: what the generator made of one op, in the terms of its definition."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from .definitions.link import BackwardLink, Origin
+from .definitions.spec import CBody, FormulaBody, InvokeBody, OpSpec
+from .diagnostics import did_you_mean
+from .emit.c_units import unit_of
+from .emit.package import render_unit
+from .emit.printer import ATOM, UNARY, Code, Printer, with_operator
+from .formulas import ir
+from .formulas.ir import Expr, Level
+from .formulas.plan import BackwardPlan, FormulaPlan
+from .formulas.primitives import PRIMITIVES
+from .formulas.schedule import KernelPlan, Role, Slot
+from .naming import Namer
+from .plan import OpPlan, PackagePlan, UsageError
+
+_CONNECTIVES = {"logical_and": "{} and {}", "logical_or": "{} or {}", "logical_not": "not {}"}
+
+
+class _FormulaPrinter(Printer):
+    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
+        if not node.operands:
+            text = str(node.value).replace("@", "_")
+            if node.op == ir.GIVEN:
+                return Code(f"({text} is not None)")
+            return Code(text, UNARY if text.startswith("-") else ATOM)
+        if PRIMITIVES[node.op].symbol:
+            return with_operator(node, operands)
+        if node.op in _CONNECTIVES:
+            return Code(f"({_CONNECTIVES[node.op].format(*(code.text for code in operands))})")
+        return Code(f"{node.op}({', '.join(code.text for code in operands)})")
+
+
+def explain(plan: PackagePlan, name: str, with_c: bool) -> str:
+    if name not in plan.ops:
+        raise UsageError(f"there is no op {name!r}. {did_you_mean(name, plan.ops)}")
+    op = plan.ops[name]
+    arguments = ", ".join(f"{arg.type_name} {arg.name}" for arg in op.spec.args)
+    outputs = ", ".join(output.name for output in op.spec.outputs)
+    parts = [f"{name}({arguments}) -> {outputs}"]
+    for title, lines in _sections(op):
+        parts.append("\n".join([title, *(f"    {line}".rstrip() for line in lines)]))
+    if with_c:
+        chain = [op, *([plan.ops[op.link.entry.name]] if op.link else [])]
+        sources = [render_unit(unit).rstrip() for member in chain if (unit := unit_of(member))]
+        parts += sources or ["This op has no C of its own."]
+    return "\n\n".join(parts) + "\n"
+
+
+def _sections(op: OpPlan) -> Iterator[tuple[str, Sequence[str]]]:
+    yield _body(op.spec)
+    backward = op.formula.backward if op.formula else None
+    if op.link:
+        title, lines = _body(op.link.entry)
+        yield f"Gradient, from {op.link.entry.name}: {title.lower()}", lines
+        yield f"Saved by {op.spec.node_name}", _saved_by_entry(op.link) or ["nothing but shapes"]
+    elif op.formula and backward:
+        yield "Gradient", _gradient_lines(op.spec, op.formula, backward)
+        yield f"Saved by {op.spec.node_name}", _saved_by_formula(op.spec, op.formula, backward)
+    elif op.composition:
+        yield "Gradient", ["that of the ops it calls; it has no node of its own"]
+    else:
+        yield "Gradient", ["none" if op.formula else "none; asking for one is an error"]
+    if op.formula:
+        yield "Forward passes", _passes(op.formula.forward)
+    if backward:
+        yield (
+            "Backward passes",
+            _passes(backward.kernel) if backward.kernel else ["none are needed"],
+        )
+
+
+def _body(spec: OpSpec) -> tuple[str, Sequence[str]]:
+    body = spec.body
+    if isinstance(body, FormulaBody | InvokeBody | CBody):
+        titles = {FormulaBody: "Formula", InvokeBody: "Composition", CBody: "C body"}
+        return titles[type(body)], body.text.value.strip().splitlines()
+    return "Python kernel", [f"{body.function}({', '.join(body.parameters)})"]
+
+
+def _printed(
+    spec: OpSpec, results: Mapping[int, Expr], names: Mapping[Expr, str]
+) -> tuple[list[str], dict[int, Code]]:
+    namer = Namer(value.name for value in (*spec.args, *spec.outputs))
+    statements, values = _FormulaPrinter(namer, names).print(results, {})
+    return [f"{statement.name} = {statement.text}" for statement in statements], values
+
+
+def _gradient_lines(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> list[str]:
+    results = {
+        k: ir.ZERO if gradient is None else gradient for k, gradient in backward.gradients.items()
+    }
+    lines, values = _printed(spec, results, plan.formula.names)
+    for k, value in values.items():
+        name = spec.tensors[k].name
+        lines.append(
+            f"{name}_grad = {value.text}{'    # authored' * (name in plan.formula.authored)}"
+        )
+    if len(spec.tensors) > 1:
+        lines.append("# Each is then summed over the axes along which its input was broadcast.")
+    return lines
+
+
+def _saved_by_formula(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> list[str]:
+    reductions = {leaf: node for node, leaf in plan.statistics.items()}
+    lines = []
+    for saved in backward.saved:
+        readers = " and ".join(f"{spec.tensors[k].name}_grad" for k in saved.needed_by)
+        if saved.role is Role.STATISTIC:
+            why = f"a {reductions[saved.leaf].op} for each slice, which saves a pass for {readers}"
+        elif saved.leaf not in backward.kernel_inputs:
+            why = f"an input, from which higher orders of {readers} recompute a reduction"
+        else:
+            why = f"an {saved.role.value}, read for {readers}"
+        lines.append(f"{saved.name}: {why}")
+    kept = {saved.name for saved in backward.saved}
+    if others := [tensor.name for tensor in spec.tensors if tensor.name not in kept]:
+        lines.append(f"{', '.join(others)}: only the shape")
+    return lines
+
+
+def _saved_by_entry(link: BackwardLink) -> list[str]:
+    entry = link.entry
+    return [
+        f"{binding.arg.name}: only the shape, being no_need_buffer"
+        if binding.arg.name in entry.no_need_buffer
+        else f"{binding.arg.name}: an {binding.origin.value} that {entry.name} takes"
+        for binding in link.bindings
+        if binding.arg.is_tensor and binding.origin in (Origin.ARGUMENT, Origin.OUTPUT)
+    ]
+
+
+def _passes(kernel: KernelPlan) -> list[str]:
+    def written(slot: Slot, level: Level) -> str:
+        is_reduced = slot.level is Level.SLICE and level is Level.ELEMENT
+        is_plain = not is_reduced or slot.name.startswith(slot.combine)
+        return slot.name if is_plain else f"{slot.name} (a {slot.combine})"
+
+    lines = []
+    for number, step in enumerate(kernel.steps, start=1):
+        reads = ", ".join(kernel.slots[slot].name for slot in step.reads.values()) or "nothing"
+        writes = ", ".join(written(kernel.slots[slot], step.level) for slot in step.writes)
+        lines.append(
+            f"{number}. for each {step.level.name.lower()}: reads {reads}; writes {writes}"
+        )
+    return lines

@@ -1,0 +1,1 @@
+"""`gradsmith verify`: checks a generated package against finite differences."""
