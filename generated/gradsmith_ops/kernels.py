@@ -45,20 +45,20 @@ copysign_backward = _compiled["copysign_backward"]
 slice_forward = _python.declare("slice", "gradsmith_runtime.array_kernels.indexing:slice_of")
 index_forward = _python.declare("index", "gradsmith_runtime.array_kernels.indexing:index")
 _add_into_zeros_forward = _python.declare(
-    "_add_into_zeros", "gradsmith_runtime.array_kernels.indexing:add_into_zeros"
+    "add_into_zeros", "gradsmith_runtime.array_kernels.indexing:add_into_zeros"
 )
 index_put_forward = _python.declare(
     "index_put", "gradsmith_runtime.array_kernels.indexing:index_put"
 )
 _last_writes_forward = _python.declare(
-    "_last_writes", "gradsmith_runtime.array_kernels.indexing:last_writes"
+    "last_writes", "gradsmith_runtime.array_kernels.indexing:last_writes"
 )
 matmul_forward = _python.declare("matmul", "gradsmith_runtime.array_kernels.matmul:matmul")
 _matmul_by_left_forward = _python.declare(
-    "_matmul_by_left", "gradsmith_runtime.array_kernels.matmul:gradient_by_left"
+    "matmul_by_left", "gradsmith_runtime.array_kernels.matmul:gradient_by_left"
 )
 _matmul_by_right_forward = _python.declare(
-    "_matmul_by_right", "gradsmith_runtime.array_kernels.matmul:gradient_by_right"
+    "matmul_by_right", "gradsmith_runtime.array_kernels.matmul:gradient_by_right"
 )
 equal_forward = _compiled["equal_forward"]
 not_equal_forward = _compiled["not_equal_forward"]

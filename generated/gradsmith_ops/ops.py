@@ -538,16 +538,16 @@ def _add_into_zeros(
     values: TensorLike, indices: Sequence[TensorLike], key: Any, shape: int | Sequence[int]
 ) -> Tensor:
     """The op `_add_into_zeros`."""
-    (values,) = _rt.as_tensors("_add_into_zeros", ("values",), values)
-    indices = _rt.as_tensor_list("_add_into_zeros", "indices", indices)
-    key = _rt.as_index("_add_into_zeros", "key", key)
-    shape = _rt.as_ints("_add_into_zeros", "shape", shape)
+    (values,) = _rt.as_tensors("add_into_zeros", ("values",), values)
+    indices = _rt.as_tensor_list("add_into_zeros", "indices", indices)
+    key = _rt.as_index("add_into_zeros", "key", key)
+    shape = _rt.as_ints("add_into_zeros", "shape", shape)
     results = _kernels._add_into_zeros_forward(values._data, _rt.arrays_of(indices), key, shape)
-    out = _rt.result("_add_into_zeros", results, values, indices)
+    out = _rt.result("add_into_zeros", results, values, indices)
     if _rt.needs_node(values, indices) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAddIntoZerosMid(values, indices, key), out)
     if _rt.watchers:
-        _rt.observe("_add_into_zeros", (values, indices), (out,))
+        _rt.observe("add_into_zeros", (values, indices), (out,))
     return out
 
 
@@ -567,13 +567,13 @@ def index_put(x: TensorLike, value: TensorLike, indices: Sequence[TensorLike], k
 
 def _last_writes(indices: Sequence[TensorLike], key: Any, shape: int | Sequence[int]) -> Tensor:
     """The op `_last_writes`."""
-    indices = _rt.as_tensor_list("_last_writes", "indices", indices)
-    key = _rt.as_index("_last_writes", "key", key)
-    shape = _rt.as_ints("_last_writes", "shape", shape)
+    indices = _rt.as_tensor_list("last_writes", "indices", indices)
+    key = _rt.as_index("last_writes", "key", key)
+    shape = _rt.as_ints("last_writes", "shape", shape)
     results = _kernels._last_writes_forward(_rt.arrays_of(indices), key, shape)
-    out = _rt.result("_last_writes", results, indices)
+    out = _rt.result("last_writes", results, indices)
     if _rt.watchers:
-        _rt.observe("_last_writes", (indices,), (out,))
+        _rt.observe("last_writes", (indices,), (out,))
     return out
 
 
@@ -591,27 +591,27 @@ def matmul(x: TensorLike, y: TensorLike) -> Tensor:
 
 def _matmul_by_left(grad: TensorLike, y: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """The op `_matmul_by_left`."""
-    grad, y = _rt.as_tensors("_matmul_by_left", ("grad", "y"), grad, y)
-    shape = _rt.as_ints("_matmul_by_left", "shape", shape)
+    grad, y = _rt.as_tensors("matmul_by_left", ("grad", "y"), grad, y)
+    shape = _rt.as_ints("matmul_by_left", "shape", shape)
     results = _kernels._matmul_by_left_forward(grad._data, y._data, shape)
-    out = _rt.result("_matmul_by_left", results, grad, y)
+    out = _rt.result("matmul_by_left", results, grad, y)
     if (grad._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulByLeftMid(grad, y), out)
     if _rt.watchers:
-        _rt.observe("_matmul_by_left", (grad, y), (out,))
+        _rt.observe("matmul_by_left", (grad, y), (out,))
     return out
 
 
 def _matmul_by_right(x: TensorLike, grad: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """The op `_matmul_by_right`."""
-    x, grad = _rt.as_tensors("_matmul_by_right", ("x", "grad"), x, grad)
-    shape = _rt.as_ints("_matmul_by_right", "shape", shape)
+    x, grad = _rt.as_tensors("matmul_by_right", ("x", "grad"), x, grad)
+    shape = _rt.as_ints("matmul_by_right", "shape", shape)
     results = _kernels._matmul_by_right_forward(x._data, grad._data, shape)
-    out = _rt.result("_matmul_by_right", results, x, grad)
+    out = _rt.result("matmul_by_right", results, x, grad)
     if (x._edge or grad._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulByRightMid(x, grad), out)
     if _rt.watchers:
-        _rt.observe("_matmul_by_right", (x, grad), (out,))
+        _rt.observe("matmul_by_right", (x, grad), (out,))
     return out
 
 

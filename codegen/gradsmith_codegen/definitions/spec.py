@@ -166,6 +166,11 @@ class OpSpec:
         return tuple(output for output in self.outputs if output.name not in self.intermediate)
 
     @property
+    def label(self) -> str:
+        """How errors name the op. A private `_softmax` usually works for a public `softmax`."""
+        return self.name.lstrip("_") or self.name
+
+    @property
     def node_name(self) -> str:
         camel = "".join(part[:1].upper() + part[1:] for part in self.name.split("_"))
         return f"GradNode{camel}Mid"

@@ -23,7 +23,7 @@ class FunctionView:
     def __init__(self, op: OpPlan, node: NodeView | None) -> None:
         self.op, self.spec = op, op.spec
         spec = op.spec
-        self.label = python_literal(spec.name)
+        self.label = python_literal(spec.label)
         # An op that edits in place still needs an out-of-place form to do the work.
         self.name = f"_{spec.name}out_of_place" if spec.edits_in_place else python_name(spec.name)
         self.kernel = f"{spec.name}_forward"
@@ -41,7 +41,7 @@ class FunctionView:
         self.node = node
         self.parameters = signatures.parameters(spec, self.names)
         self.returns = signatures.return_annotation(self.outputs(spec.visible_outputs))
-        self.conversions = signatures.conversions(spec.name, spec.args, op.dtypes, self.names)
+        self.conversions = signatures.conversions(spec.label, spec.args, op.dtypes, self.names)
         self.comment = definition_comment(spec)
 
     def variables(self, values: Iterable[Value]) -> list[str]:
