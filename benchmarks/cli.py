@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from . import machine
 from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
-from .suites import chain, ops
+from .suites import chain, ops, startup
 
-SUITES = {"ops": ops.run, "chain": chain.run}
+SUITES = {"ops": ops.run, "chain": chain.run, "startup": startup.run}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

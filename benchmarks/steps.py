@@ -29,8 +29,6 @@ def eager_step(function: Function, inputs: Sequence[Array], cotangent: Array) ->
 
 def compile_step(function: Function, inputs: Sequence[Array], cotangent: Array) -> Step:
     torch = import_torch()
-    # Forgets earlier cases, whose guards would cost time and count towards the recompile limit.
-    torch.compiler.reset()
     # As an option the count is part of the cache key, so no kernel for another count is reused.
     options = {"cpp.threads": torch.get_num_threads()}
     compiled = torch.compile(function, fullgraph=True, dynamic=False, options=options)
@@ -45,7 +43,7 @@ def jax_step(function: Function, inputs: Sequence[Array], cotangent: Array) -> S
         return out, *pull_back(out_grad)
 
     jitted = jax.jit(value_and_vjp)
-    arrays = [jax.numpy.array(array) for array in (cotangent, *inputs)]
+    arrays = jax.device_put([cotangent, *inputs])
 
     def step() -> Sequence[Any]:
         results: Sequence[Any] = jitted(*arrays)

@@ -79,6 +79,8 @@ def _eager(op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
 def _compile(op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
     from .. import torch_formulas
 
+    # Forgets earlier cases, whose guards would cost time and count towards the recompile limit.
+    steps.import_torch().compiler.reset()
     return steps.compile_step(getattr(torch_formulas, op), inputs, cotangent)
 
 

@@ -39,6 +39,14 @@ def test_table_has_the_ratio(arguments, label):
     assert float(row["vs eager"].removesuffix("x")) == pytest.approx(ratio, rel=0.02, abs=0.01)
 
 
+def test_startup_reports_the_import_and_the_first_gradient():
+    done = run_python("-m", "benchmarks", "startup", *QUICK)
+    assert done.returncode == 0, done.stderr
+    imports, formulas = done.stdout.split("From the formula")
+    assert table_rows(imports)["import"]["vs numpy"].endswith("x")
+    assert list(table_rows(formulas)) == ["first formula in a process", "second formula"]
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "complaint"),
     [
