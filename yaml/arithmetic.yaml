@@ -132,3 +132,16 @@
   doc: The magnitude of x with the sign of y.
   args: (Tensor x, Tensor y)
   formula: copysign(x, y)
+
+- op: nextafter
+  doc: The float next to x in the direction of y. The gradient goes to x.
+  args: (Tensor x, Tensor y)
+  dtypes: [float32, float64]
+  kernel: {func: "numpy:nextafter"}
+  backward: nextafter_grad
+
+- backward_op: nextafter_grad
+  forward: nextafter (Tensor x, Tensor y) -> Tensor(out)
+  args: (Tensor out_grad)
+  output: Tensor(x_grad), Tensor(y_grad)
+  invoke: out_grad, zeros_like(out_grad)

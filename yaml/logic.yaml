@@ -117,3 +117,15 @@
   args: (Tensor x)
   kernel: {func: "numpy:bitwise_invert"}
   dtypes: [int32, int64, bool]
+
+- op: bitwise_left_shift
+  doc: The bits of x moved y places to the left.
+  args: (Tensor x, Tensor y)
+  kernel: {func: "numpy:left_shift"}
+  dtypes: [int32, int64]
+
+- op: bitwise_right_shift
+  doc: The bits of x moved y places to the right. The sign stays.
+  args: (Tensor x, Tensor y)
+  kernel: {func: "numpy:right_shift"}
+  dtypes: [int32, int64]

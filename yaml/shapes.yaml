@@ -135,3 +135,62 @@
   args: (Tensor[] out_grad, int axis)
   output: Tensor(x_grad)
   invoke: stack(out_grad, axis)
+
+- op: expand_dims
+  doc: A view of x with new axes of length 1 at the given places of the result.
+  args: (Tensor x, int[] axis = 0)
+  kernel: {func: "numpy:expand_dims"}
+  view: (x -> out)
+  backward: expand_dims_grad
+
+- backward_op: expand_dims_grad
+  forward: expand_dims (Tensor x, int[] axis) -> Tensor(out)
+  args: (Tensor out_grad, int[] axis)
+  output: Tensor(x_grad)
+  invoke: squeeze(out_grad, axis)
+
+- op: moveaxis
+  doc: A view of x with some axes moved to new places. The others keep their order.
+  args: (Tensor x, int[] source, int[] destination)
+  kernel: {func: "numpy:moveaxis"}
+  view: (x -> out)
+  backward: moveaxis_grad
+  verify:
+    shapes: {x: [2, 3, 2]}
+    values: {source: [0], destination: [-1]}
+
+- backward_op: moveaxis_grad
+  forward: moveaxis (Tensor x, int[] source, int[] destination) -> Tensor(out)
+  args: (Tensor out_grad, int[] source, int[] destination)
+  output: Tensor(x_grad)
+  invoke: moveaxis(out_grad, destination, source)
+
+- op: swapaxes
+  doc: A view of x with two axes swapped.
+  args: (Tensor x, int axis1, int axis2)
+  kernel: {func: "numpy:ndarray.swapaxes"}
+  view: (x -> out)
+  backward: swapaxes_grad
+  verify:
+    values: {axis1: 0, axis2: -1}
+
+- backward_op: swapaxes_grad
+  forward: swapaxes (Tensor x, int axis1, int axis2) -> Tensor(out)
+  args: (Tensor out_grad, int axis1, int axis2)
+  output: Tensor(x_grad)
+  invoke: swapaxes(out_grad, axis1, axis2)
+
+- op: broadcast_arrays
+  doc: A copy of each tensor of a list, repeated to fill the shape that they all broadcast to.
+  args: (Tensor[] arrays)
+  output: Tensor[](out)
+  kernel: {func: "gradsmith_runtime.array_kernels.shapes:broadcast_arrays"}
+  backward: broadcast_arrays_grad
+  verify:
+    shapes: {arrays: [[2, 1], [3]]}
+
+- backward_op: broadcast_arrays_grad
+  forward: broadcast_arrays (Tensor[] arrays) -> Tensor[](out)
+  args: (Tensor[] out_grad)
+  output: Tensor[](arrays_grad)
+  invoke: out_grad

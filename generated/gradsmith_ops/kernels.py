@@ -42,6 +42,34 @@ clip_forward = _compiled["clip_forward"]
 clip_backward = _compiled["clip_backward"]
 copysign_forward = _compiled["copysign_forward"]
 copysign_backward = _compiled["copysign_backward"]
+nextafter_forward = _python.declare("nextafter", "numpy:nextafter")
+zeros_forward = _python.declare("zeros", "numpy:zeros")
+ones_forward = _python.declare("ones", "numpy:ones")
+empty_forward = _python.declare("empty", "numpy:empty")
+full_forward = _python.declare("full", "numpy:full")
+arange_forward = _python.declare("arange", "gradsmith_runtime.array_kernels.creation:arange")
+linspace_forward = _python.declare("linspace", "gradsmith_runtime.array_kernels.creation:linspace")
+eye_forward = _python.declare("eye", "numpy:eye")
+asarray_forward = _python.declare("asarray", "gradsmith_runtime.array_kernels.creation:asarray")
+meshgrid_forward = _python.declare("meshgrid", "gradsmith_runtime.array_kernels.creation:meshgrid")
+_sum_grids_forward = _python.declare(
+    "sum_grids", "gradsmith_runtime.array_kernels.creation:sum_grids"
+)
+rand_forward = _python.declare("rand", "gradsmith_runtime.array_kernels.creation:rand")
+randn_forward = _python.declare("randn", "gradsmith_runtime.array_kernels.creation:randn")
+randint_forward = _python.declare("randint", "gradsmith_runtime.array_kernels.creation:randint")
+randperm_forward = _python.declare("randperm", "gradsmith_runtime.array_kernels.creation:randperm")
+take_forward = _python.declare("take", "numpy:ndarray.take")
+_add_taken_forward = _python.declare(
+    "add_taken", "gradsmith_runtime.array_kernels.gathering:add_taken"
+)
+take_along_axis_forward = _python.declare("take_along_axis", "numpy:take_along_axis")
+scatter_add_forward = _python.declare(
+    "scatter_add", "gradsmith_runtime.array_kernels.gathering:scatter_add"
+)
+argsort_forward = _python.declare("argsort", "gradsmith_runtime.array_kernels.gathering:argsort")
+sort_forward = _python.declare("sort", "gradsmith_runtime.array_kernels.gathering:sort")
+topk_forward = _python.declare("topk", "gradsmith_runtime.array_kernels.gathering:topk", outputs=2)
 slice_forward = _python.declare("slice", "gradsmith_runtime.array_kernels.indexing:slice_of")
 index_forward = _python.declare("index", "gradsmith_runtime.array_kernels.indexing:index")
 _add_into_zeros_forward = _python.declare(
@@ -82,6 +110,8 @@ bitwise_and_forward = _python.declare("bitwise_and", "numpy:bitwise_and")
 bitwise_or_forward = _python.declare("bitwise_or", "numpy:bitwise_or")
 bitwise_xor_forward = _python.declare("bitwise_xor", "numpy:bitwise_xor")
 bitwise_invert_forward = _python.declare("bitwise_invert", "numpy:bitwise_invert")
+bitwise_left_shift_forward = _python.declare("bitwise_left_shift", "numpy:left_shift")
+bitwise_right_shift_forward = _python.declare("bitwise_right_shift", "numpy:right_shift")
 sqrt_forward = _compiled["sqrt_forward"]
 sqrt_backward = _compiled["sqrt_backward"]
 rsqrt_forward = _compiled["rsqrt_forward"]
@@ -136,6 +166,24 @@ logaddexp_forward = _compiled["logaddexp_forward"]
 logaddexp_backward = _compiled["logaddexp_backward"]
 relu_forward = _compiled["relu_forward"]
 relu_backward = _compiled["relu_backward"]
+concat_forward = _python.declare("concat", "numpy:concatenate")
+_split_like_forward = _python.declare(
+    "split_like", "gradsmith_runtime.array_kernels.rearranging:split_like"
+)
+split_forward = _python.declare("split", "gradsmith_runtime.array_kernels.rearranging:split")
+flip_forward = _python.declare("flip", "gradsmith_runtime.array_kernels.rearranging:flip")
+roll_forward = _python.declare("roll", "numpy:roll")
+tile_forward = _python.declare("tile", "numpy:tile")
+_sum_tiles_forward = _python.declare(
+    "sum_tiles", "gradsmith_runtime.array_kernels.rearranging:sum_tiles"
+)
+repeat_forward = _python.declare("repeat", "numpy:ndarray.repeat")
+pad_forward = _python.declare("pad", "gradsmith_runtime.array_kernels.rearranging:pad")
+_fold_border_forward = _python.declare(
+    "fold_border", "gradsmith_runtime.array_kernels.rearranging:fold_border"
+)
+tril_forward = _python.declare("tril", "numpy:tril")
+triu_forward = _python.declare("triu", "numpy:triu")
 sum_forward = _compiled["sum_forward"]
 mean_forward = _compiled["mean_forward"]
 mean_backward = _compiled["mean_backward"]
@@ -159,3 +207,9 @@ matrix_transpose_forward = _python.declare("matrix_transpose", "numpy:matrix_tra
 squeeze_forward = _python.declare("squeeze", "numpy:squeeze")
 stack_forward = _python.declare("stack", "gradsmith_runtime.array_kernels.shapes:stack")
 unstack_forward = _python.declare("unstack", "gradsmith_runtime.array_kernels.shapes:unstack")
+expand_dims_forward = _python.declare("expand_dims", "numpy:expand_dims")
+moveaxis_forward = _python.declare("moveaxis", "numpy:moveaxis")
+swapaxes_forward = _python.declare("swapaxes", "numpy:ndarray.swapaxes")
+broadcast_arrays_forward = _python.declare(
+    "broadcast_arrays", "gradsmith_runtime.array_kernels.shapes:broadcast_arrays"
+)

@@ -714,6 +714,284 @@ class GradNodeCopysignMid(_rt.GradNode):
         self.is_tensor_wrappers_cleared = True
 
 
+class GradNodeNextafterMid(_rt.GradNode):
+    """The backward of `nextafter`."""
+
+    __slots__ = ("inputs",)
+    tensor_wrapper_names = ()
+
+    def __init__(self, x: Tensor, y: Tensor) -> None:
+        self.connect((x._edge, y._edge))
+        self.inputs = (_rt.meta_of(x), _rt.meta_of(y))
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        x_grad: Any = None
+        y_grad: Any = None
+        if wanted[0]:
+            x_grad = out_grad
+        if wanted[1]:
+            y_grad = _ops.zeros_like(out_grad)
+        return _rt.fit_gradients("nextafter_grad", ("x", "y"), self.inputs, wanted, x_grad, y_grad)
+
+
+class GradNodeAsarrayMid(_rt.GradNode):
+    """The backward of `asarray`."""
+
+    __slots__ = ("inputs",)
+    tensor_wrapper_names = ()
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        x_grad = out_grad
+        return _rt.fit_gradients("asarray_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeMeshgridMid(_rt.GradNode):
+    """The backward of `meshgrid`."""
+
+    __slots__ = ("attr_indexing", "inputs", "outputs", "saved_arrays")
+    tensor_wrapper_names = ("arrays",)
+    makes_fresh_gradients = True
+
+    def __init__(self, arrays: list[Tensor], indexing: str, out: list[Tensor]) -> None:
+        self.connect(_rt.edges_of(arrays))
+        self.inputs = (_rt.meta_of(arrays),)
+        self.outputs = (_rt.meta_of(out),)
+        self.attr_indexing = indexing
+        self.saved_arrays = _rt.ListWrapper("arrays", arrays, kind=_rt.ShapeWrapper)
+
+    @property
+    def output_count(self) -> int:
+        return _rt.count_of(*self.outputs)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        arrays = self.saved_arrays.recover(self)
+        out_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        indexing = self.attr_indexing
+        arrays_grad = _ops._sum_grids(out_grad, arrays, indexing)
+        return _rt.fit_gradients("meshgrid_grad", ("arrays",), self.inputs, wanted, arrays_grad)
+
+
+class GradNodeSumGridsMid(_rt.GradNode):
+    """The backward of `_sum_grids`."""
+
+    __slots__ = ("attr_indexing", "inputs", "outputs")
+    tensor_wrapper_names = ()
+    makes_fresh_gradients = True
+
+    def __init__(self, grids: list[Tensor], indexing: str, out: list[Tensor]) -> None:
+        self.connect(_rt.edges_of(grids, None))
+        self.inputs = (_rt.meta_of(grids), None)
+        self.outputs = (_rt.meta_of(out),)
+        self.attr_indexing = indexing
+
+    @property
+    def output_count(self) -> int:
+        return _rt.count_of(*self.outputs)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        out_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        indexing = self.attr_indexing
+        grids_grad = _ops.meshgrid(out_grad, indexing)
+        return _rt.fit_gradients(
+            "sum_grids_grad", ("grids", "models"), self.inputs, wanted, grids_grad, None
+        )
+
+
+class GradNodeTakeMid(_rt.GradNode):
+    """The backward of `take`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_indices", "saved_x")
+    tensor_wrapper_names = ("x", "indices")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, indices: Tensor, axis: int | None) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.attr_axis = axis
+        self.saved_x = _rt.ShapeWrapper("x", x)
+        self.saved_indices = _rt.TensorWrapper("indices", indices)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        indices = self.saved_indices.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        x_grad = _ops._add_taken(out_grad, indices, x.shape, axis)
+        return _rt.fit_gradients("take_grad", ("x", "indices"), self.inputs, wanted, x_grad, None)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_indices.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeAddTakenMid(_rt.GradNode):
+    """The backward of `_add_taken`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_indices")
+    tensor_wrapper_names = ("indices",)
+    makes_fresh_gradients = True
+
+    def __init__(self, values: Tensor, indices: Tensor, axis: int | None) -> None:
+        self.connect((values._edge, None))
+        self.inputs = (_rt.meta_of(values), None)
+        self.attr_axis = axis
+        self.saved_indices = _rt.TensorWrapper("indices", indices)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        indices = self.saved_indices.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        values_grad = _ops.take(out_grad, indices, axis)
+        return _rt.fit_gradients(
+            "add_taken_grad", ("values", "indices"), self.inputs, wanted, values_grad, None
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_indices.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeTakeAlongAxisMid(_rt.GradNode):
+    """The backward of `take_along_axis`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_indices", "saved_x")
+    tensor_wrapper_names = ("x", "indices")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, indices: Tensor, axis: int) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.attr_axis = axis
+        self.saved_x = _rt.ShapeWrapper("x", x)
+        self.saved_indices = _rt.TensorWrapper("indices", indices)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        indices = self.saved_indices.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        x_grad = _ops.scatter_add(
+            _ops.broadcast_to(_ops.zeros((), x.dtype), x.shape), indices, out_grad, axis
+        )
+        return _rt.fit_gradients(
+            "take_along_axis_grad", ("x", "indices"), self.inputs, wanted, x_grad, None
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_indices.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeScatterAddMid(_rt.GradNode):
+    """The backward of `scatter_add`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_indices")
+    tensor_wrapper_names = ("indices",)
+
+    def __init__(self, x: Tensor, indices: Tensor, values: Tensor, axis: int) -> None:
+        self.connect((x._edge, None, values._edge))
+        self.inputs = (_rt.meta_of(x), None, _rt.meta_of(values))
+        self.attr_axis = axis
+        self.saved_indices = _rt.TensorWrapper("indices", indices)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        indices = self.saved_indices.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        x_grad: Any = None
+        values_grad: Any = None
+        if wanted[0]:
+            x_grad = out_grad
+        if wanted[2]:
+            values_grad = _ops.take_along_axis(out_grad, indices, axis)
+        return _rt.fit_gradients(
+            "scatter_add_grad",
+            ("x", "indices", "values"),
+            self.inputs,
+            wanted,
+            x_grad,
+            None,
+            values_grad,
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_indices.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSortMid(_rt.GradNode):
+    """The backward of `sort`."""
+
+    __slots__ = ("attr_axis", "attr_descending", "attr_stable", "inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, axis: int, descending: bool, stable: bool) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis = axis
+        self.attr_descending = descending
+        self.attr_stable = stable
+        self.saved_x = _rt.TensorWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        descending = self.attr_descending
+        stable = self.attr_stable
+        x_grad = _ops.scatter_add(
+            _ops.zeros_like(x), _ops.argsort(x, axis, descending, stable), out_grad, axis
+        )
+        return _rt.fit_gradients("sort_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeTopkMid(_rt.GradNode):
+    """The backward of `topk`."""
+
+    __slots__ = ("attr_axis", "inputs", "outputs", "saved_indices", "saved_x")
+    tensor_wrapper_names = ("x", "indices")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, axis: int, values: Any, indices: Any) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.outputs = (_rt.meta_of(values), _rt.meta_of(indices))
+        self.attr_axis = axis
+        self.saved_x = _rt.ShapeWrapper("x", x)
+        self.saved_indices = _rt.TensorWrapper("indices", indices, 1)
+
+    @property
+    def output_count(self) -> int:
+        return _rt.count_of(*self.outputs)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        _rt.refuse_gradient(self, "topk_grad", "indices", grads[1])
+        x = self.saved_x.recover(self)
+        indices = self.saved_indices.recover(self)
+        values_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        axis = self.attr_axis
+        x_grad = _ops.scatter_add(_ops.zeros_like(x), indices, values_grad, axis)
+        return _rt.fit_gradients("topk_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_indices.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
 class GradNodeSliceMid(_rt.GradNode):
     """The backward of `slice`."""
 
@@ -1917,6 +2195,279 @@ class GradNodeReluMid(_rt.GradNode):
         self.is_tensor_wrappers_cleared = True
 
 
+class GradNodeConcatMid(_rt.GradNode):
+    """The backward of `concat`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_arrays")
+    tensor_wrapper_names = ("arrays",)
+
+    def __init__(self, arrays: list[Tensor], axis: int | None) -> None:
+        self.connect(_rt.edges_of(arrays))
+        self.inputs = (_rt.meta_of(arrays),)
+        self.attr_axis = axis
+        self.saved_arrays = _rt.ListWrapper("arrays", arrays, kind=_rt.ShapeWrapper)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        arrays = self.saved_arrays.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        arrays_grad = _ops._split_like(out_grad, arrays, axis)
+        return _rt.fit_gradients("concat_grad", ("arrays",), self.inputs, wanted, arrays_grad)
+
+
+class GradNodeSplitLikeMid(_rt.GradNode):
+    """The backward of `_split_like`."""
+
+    __slots__ = ("attr_axis", "inputs", "outputs")
+    tensor_wrapper_names = ()
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, axis: int | None, out: list[Tensor]) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.outputs = (_rt.meta_of(out),)
+        self.attr_axis = axis
+
+    @property
+    def output_count(self) -> int:
+        return _rt.count_of(*self.outputs)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        out_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        axis = self.attr_axis
+        x_grad = _ops.concat(out_grad, axis)
+        return _rt.fit_gradients(
+            "split_like_grad", ("x", "models"), self.inputs, wanted, x_grad, None
+        )
+
+
+class GradNodeSplitMid(_rt.GradNode):
+    """The backward of `split`."""
+
+    __slots__ = ("attr_axis", "inputs", "outputs")
+    tensor_wrapper_names = ()
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, axis: int, out: list[Tensor]) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.outputs = (_rt.meta_of(out),)
+        self.attr_axis = axis
+
+    @property
+    def output_count(self) -> int:
+        return _rt.count_of(*self.outputs)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        out_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        axis = self.attr_axis
+        x_grad = _ops.concat(out_grad, axis)
+        return _rt.fit_gradients(
+            "split_grad", ("x", "indices_or_sections"), self.inputs, wanted, x_grad, None
+        )
+
+
+class GradNodeFlipMid(_rt.GradNode):
+    """The backward of `flip`."""
+
+    __slots__ = ("attr_axis", "inputs")
+    tensor_wrapper_names = ()
+
+    def __init__(self, x: Tensor, axis: int | Sequence[int] | None) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis = axis
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        axis = self.attr_axis
+        x_grad = _ops.flip(out_grad, axis)
+        return _rt.fit_gradients("flip_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeRollMid(_rt.GradNode):
+    """The backward of `roll`."""
+
+    __slots__ = ("attr_axis", "attr_shift", "inputs")
+    tensor_wrapper_names = ()
+
+    def __init__(
+        self, x: Tensor, shift: int | Sequence[int], axis: int | Sequence[int] | None
+    ) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_shift = shift
+        self.attr_axis = axis
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        shift = self.attr_shift
+        axis = self.attr_axis
+        x_grad = _ops.flip(_ops.roll(_ops.flip(out_grad), shift, axis))
+        return _rt.fit_gradients("roll_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeTileMid(_rt.GradNode):
+    """The backward of `tile`."""
+
+    __slots__ = ("attr_repetitions", "inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, repetitions: int | Sequence[int]) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_repetitions = repetitions
+        self.saved_x = _rt.ShapeWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        repetitions = self.attr_repetitions
+        x_grad = _ops._sum_tiles(out_grad, repetitions, x.shape)
+        return _rt.fit_gradients("tile_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeSumTilesMid(_rt.GradNode):
+    """The backward of `_sum_tiles`."""
+
+    __slots__ = ("attr_repetitions", "inputs")
+    tensor_wrapper_names = ()
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, repetitions: int | Sequence[int]) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_repetitions = repetitions
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        repetitions = self.attr_repetitions
+        x_grad = _ops.tile(out_grad, repetitions)
+        return _rt.fit_gradients("sum_tiles_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeRepeatMid(_rt.GradNode):
+    """The backward of `repeat`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_repeats", "saved_x")
+    tensor_wrapper_names = ("x", "repeats")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, repeats: Tensor, axis: int | None) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.attr_axis = axis
+        self.saved_x = _rt.ShapeWrapper("x", x)
+        self.saved_repeats = _rt.TensorWrapper("repeats", repeats)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        repeats = self.saved_repeats.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        sources = _ops.repeat(
+            _ops.arange(x.size if axis is None or x.ndim == 0 else x.shape[axis]), repeats
+        )
+        x_grad = _ops._add_taken(out_grad, sources, x.shape, axis)
+        return _rt.fit_gradients("repeat_grad", ("x", "repeats"), self.inputs, wanted, x_grad, None)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_repeats.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodePadMid(_rt.GradNode):
+    """The backward of `pad`."""
+
+    __slots__ = ("attr_mode", "inputs", "saved_pad_width")
+    tensor_wrapper_names = ("pad_width",)
+
+    def __init__(self, x: Tensor, pad_width: Tensor, mode: str) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.attr_mode = mode
+        self.saved_pad_width = _rt.TensorWrapper("pad_width", pad_width)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        pad_width = self.saved_pad_width.recover(self)
+        out_grad = grads[0]
+        mode = self.attr_mode
+        x_grad = _ops._fold_border(out_grad, pad_width, mode)
+        return _rt.fit_gradients("pad_grad", ("x", "pad_width"), self.inputs, wanted, x_grad, None)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_pad_width.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeFoldBorderMid(_rt.GradNode):
+    """The backward of `_fold_border`."""
+
+    __slots__ = ("attr_mode", "inputs", "saved_pad_width")
+    tensor_wrapper_names = ("pad_width",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, pad_width: Tensor, mode: str) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.attr_mode = mode
+        self.saved_pad_width = _rt.TensorWrapper("pad_width", pad_width)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        pad_width = self.saved_pad_width.recover(self)
+        out_grad = grads[0]
+        mode = self.attr_mode
+        x_grad = _ops.pad(out_grad, pad_width, mode)
+        return _rt.fit_gradients(
+            "fold_border_grad", ("x", "pad_width"), self.inputs, wanted, x_grad, None
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_pad_width.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeTrilMid(_rt.GradNode):
+    """The backward of `tril`."""
+
+    __slots__ = ("attr_k", "inputs")
+    tensor_wrapper_names = ()
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, k: int) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_k = k
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        k = self.attr_k
+        x_grad = _ops.tril(out_grad, k)
+        return _rt.fit_gradients("tril_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeTriuMid(_rt.GradNode):
+    """The backward of `triu`."""
+
+    __slots__ = ("attr_k", "inputs")
+    tensor_wrapper_names = ()
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, k: int) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_k = k
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        k = self.attr_k
+        x_grad = _ops.triu(out_grad, k)
+        return _rt.fit_gradients("triu_grad", ("x",), self.inputs, wanted, x_grad)
+
+
 class GradNodeSumMid(_rt.GradNode):
     """The backward of `sum`."""
 
@@ -2229,3 +2780,87 @@ class GradNodeUnstackMid(_rt.GradNode):
         axis = self.attr_axis
         x_grad = _ops.stack(out_grad, axis)
         return _rt.fit_gradients("unstack_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeExpandDimsMid(_rt.GradNode):
+    """The backward of `expand_dims`."""
+
+    __slots__ = ("attr_axis", "inputs")
+    tensor_wrapper_names = ()
+
+    def __init__(self, x: Tensor, axis: int | Sequence[int]) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis = axis
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        axis = self.attr_axis
+        x_grad = _ops.squeeze(out_grad, axis)
+        return _rt.fit_gradients("expand_dims_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeMoveaxisMid(_rt.GradNode):
+    """The backward of `moveaxis`."""
+
+    __slots__ = ("attr_destination", "attr_source", "inputs")
+    tensor_wrapper_names = ()
+
+    def __init__(
+        self, x: Tensor, source: int | Sequence[int], destination: int | Sequence[int]
+    ) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_source = source
+        self.attr_destination = destination
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        source = self.attr_source
+        destination = self.attr_destination
+        x_grad = _ops.moveaxis(out_grad, destination, source)
+        return _rt.fit_gradients("moveaxis_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeSwapaxesMid(_rt.GradNode):
+    """The backward of `swapaxes`."""
+
+    __slots__ = ("attr_axis1", "attr_axis2", "inputs")
+    tensor_wrapper_names = ()
+
+    def __init__(self, x: Tensor, axis1: int, axis2: int) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis1 = axis1
+        self.attr_axis2 = axis2
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        axis1 = self.attr_axis1
+        axis2 = self.attr_axis2
+        x_grad = _ops.swapaxes(out_grad, axis1, axis2)
+        return _rt.fit_gradients("swapaxes_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeBroadcastArraysMid(_rt.GradNode):
+    """The backward of `broadcast_arrays`."""
+
+    __slots__ = ("inputs", "outputs")
+    tensor_wrapper_names = ()
+
+    def __init__(self, arrays: list[Tensor], out: list[Tensor]) -> None:
+        self.connect(_rt.edges_of(arrays))
+        self.inputs = (_rt.meta_of(arrays),)
+        self.outputs = (_rt.meta_of(out),)
+
+    @property
+    def output_count(self) -> int:
+        return _rt.count_of(*self.outputs)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        out_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        arrays_grad = out_grad
+        return _rt.fit_gradients(
+            "broadcast_arrays_grad", ("arrays",), self.inputs, wanted, arrays_grad
+        )

@@ -24,6 +24,9 @@ __all__ = [
     "acosh",
     "add",
     "add_",
+    "arange",
+    "argsort",
+    "asarray",
     "asin",
     "asinh",
     "astype",
@@ -32,25 +35,36 @@ __all__ = [
     "atanh",
     "bitwise_and",
     "bitwise_invert",
+    "bitwise_left_shift",
     "bitwise_or",
+    "bitwise_right_shift",
     "bitwise_xor",
+    "broadcast_arrays",
     "broadcast_to",
     "ceil",
     "clip",
     "clip_",
+    "concat",
     "copy",
     "copysign",
     "cos",
     "cosh",
     "divide",
     "divide_",
+    "empty",
+    "empty_like",
     "equal",
     "erf",
     "exp",
+    "expand_dims",
     "expm1",
+    "eye",
+    "flip",
     "floor",
     "floor_divide",
     "floor_divide_",
+    "full",
+    "full_like",
     "greater",
     "greater_equal",
     "hypot",
@@ -61,6 +75,7 @@ __all__ = [
     "isnan",
     "less",
     "less_equal",
+    "linspace",
     "log",
     "log1p",
     "log2",
@@ -76,23 +91,36 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "meshgrid",
     "min",
     "minimum",
+    "moveaxis",
     "multiply",
     "multiply_",
     "negative",
+    "nextafter",
     "not_equal",
+    "ones",
+    "ones_like",
+    "pad",
     "permute_dims",
     "positive",
     "pow",
     "pow_",
+    "rand",
+    "randint",
+    "randn",
+    "randperm",
     "reciprocal",
     "relu",
     "remainder",
     "remainder_",
+    "repeat",
     "reshape",
+    "roll",
     "round",
     "rsqrt",
+    "scatter_add",
     "sigmoid",
     "sign",
     "signbit",
@@ -100,6 +128,8 @@ __all__ = [
     "sinh",
     "slice",
     "softplus",
+    "sort",
+    "split",
     "sqrt",
     "square",
     "squeeze",
@@ -107,11 +137,20 @@ __all__ = [
     "subtract",
     "subtract_",
     "sum",
+    "swapaxes",
+    "take",
+    "take_along_axis",
     "tan",
     "tanh",
+    "tile",
+    "topk",
+    "tril",
+    "triu",
     "trunc",
     "unstack",
     "where",
+    "zeros",
+    "zeros_like",
 ]
 
 
@@ -507,6 +546,349 @@ def copysign(x: TensorLike, y: TensorLike) -> Tensor:
     return out
 
 
+def nextafter(x: TensorLike, y: TensorLike) -> Tensor:
+    """The float next to x in the direction of y. The gradient goes to x."""
+    x, y = _rt.promote("nextafter", ("x", "y"), _rt.FLOATS, x, y)
+    results = _kernels.nextafter_forward(x._data, y._data)
+    out = _rt.result("nextafter", results, x, y)
+    if (x._edge or y._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeNextafterMid(x, y), out)
+    if _rt.watchers:
+        _rt.observe("nextafter", (x, y), (out,))
+    return out
+
+
+def zeros(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+    """A tensor of zeros."""
+    shape = _rt.as_ints("zeros", "shape", shape)
+    dtype = _rt.as_dtype("zeros", "dtype", dtype)
+    results = _kernels.zeros_forward(shape, dtype)
+    out = _rt.result("zeros", results)
+    if _rt.watchers:
+        _rt.observe("zeros", (), (out,))
+    return out
+
+
+def ones(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+    """A tensor of ones."""
+    shape = _rt.as_ints("ones", "shape", shape)
+    dtype = _rt.as_dtype("ones", "dtype", dtype)
+    results = _kernels.ones_forward(shape, dtype)
+    out = _rt.result("ones", results)
+    if _rt.watchers:
+        _rt.observe("ones", (), (out,))
+    return out
+
+
+def empty(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+    """A tensor whose values are whatever its memory held."""
+    shape = _rt.as_ints("empty", "shape", shape)
+    dtype = _rt.as_dtype("empty", "dtype", dtype)
+    results = _kernels.empty_forward(shape, dtype)
+    out = _rt.result("empty", results)
+    if _rt.watchers:
+        _rt.observe("empty", (), (out,))
+    return out
+
+
+def full(
+    shape: int | Sequence[int], fill_value: _rt.Scalar, dtype: DTypeLike | None = None
+) -> Tensor:
+    """A tensor with one value throughout, by default in that value's dtype."""
+    shape = _rt.as_ints("full", "shape", shape)
+    fill_value = _rt.as_scalar("full", "fill_value", fill_value)
+    if dtype is not None:
+        dtype = _rt.as_dtype("full", "dtype", dtype)
+    results = _kernels.full_forward(shape, fill_value, dtype)
+    out = _rt.result("full", results)
+    if _rt.watchers:
+        _rt.observe("full", (), (out,))
+    return out
+
+
+def zeros_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Zeros in the shape of x, and by default in its dtype."""
+    (x,) = _rt.as_tensors("zeros_like", ("x",), x)
+    if dtype is not None:
+        dtype = _rt.as_dtype("zeros_like", "dtype", dtype)
+    out = zeros(x.shape, x.dtype if dtype is None else dtype)
+    return out
+
+
+def ones_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Ones in the shape of x, and by default in its dtype."""
+    (x,) = _rt.as_tensors("ones_like", ("x",), x)
+    if dtype is not None:
+        dtype = _rt.as_dtype("ones_like", "dtype", dtype)
+    out = ones(x.shape, x.dtype if dtype is None else dtype)
+    return out
+
+
+def empty_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor with unset values in the shape of x, and by default in its dtype."""
+    (x,) = _rt.as_tensors("empty_like", ("x",), x)
+    if dtype is not None:
+        dtype = _rt.as_dtype("empty_like", "dtype", dtype)
+    out = empty(x.shape, x.dtype if dtype is None else dtype)
+    return out
+
+
+def full_like(x: TensorLike, fill_value: _rt.Scalar, dtype: DTypeLike | None = None) -> Tensor:
+    """One value in the shape of x, and by default in its dtype."""
+    (x,) = _rt.as_tensors("full_like", ("x",), x)
+    fill_value = _rt.as_scalar("full_like", "fill_value", fill_value)
+    if dtype is not None:
+        dtype = _rt.as_dtype("full_like", "dtype", dtype)
+    out = full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+    return out
+
+
+def arange(
+    start: _rt.Scalar,
+    stop: _rt.Scalar | None = None,
+    step: _rt.Scalar = 1,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Numbers from start up to but without stop, or from 0 up to a single bound."""
+    start = _rt.as_scalar("arange", "start", start)
+    if stop is not None:
+        stop = _rt.as_scalar("arange", "stop", stop)
+    step = _rt.as_scalar("arange", "step", step)
+    if dtype is not None:
+        dtype = _rt.as_dtype("arange", "dtype", dtype)
+    results = _kernels.arange_forward(start, stop, step, dtype)
+    out = _rt.result("arange", results)
+    if _rt.watchers:
+        _rt.observe("arange", (), (out,))
+    return out
+
+
+def linspace(
+    start: float, stop: float, num: int, dtype: DTypeLike = "float64", endpoint: bool = True
+) -> Tensor:
+    """num evenly spaced numbers from start to stop."""
+    start = _rt.as_float("linspace", "start", start)
+    stop = _rt.as_float("linspace", "stop", stop)
+    num = _rt.as_int("linspace", "num", num)
+    dtype = _rt.as_dtype("linspace", "dtype", dtype)
+    endpoint = _rt.as_bool("linspace", "endpoint", endpoint)
+    results = _kernels.linspace_forward(start, stop, num, dtype, endpoint)
+    out = _rt.result("linspace", results)
+    if _rt.watchers:
+        _rt.observe("linspace", (), (out,))
+    return out
+
+
+def eye(n_rows: int, n_cols: int | None = None, k: int = 0, dtype: DTypeLike = "float64") -> Tensor:
+    """A matrix with ones on the diagonal k places above the main one, and zeros elsewhere."""
+    n_rows = _rt.as_int("eye", "n_rows", n_rows)
+    if n_cols is not None:
+        n_cols = _rt.as_int("eye", "n_cols", n_cols)
+    k = _rt.as_int("eye", "k", k)
+    dtype = _rt.as_dtype("eye", "dtype", dtype)
+    results = _kernels.eye_forward(n_rows, n_cols, k, dtype)
+    out = _rt.result("eye", results)
+    if _rt.watchers:
+        _rt.observe("eye", (), (out,))
+    return out
+
+
+def asarray(x: TensorLike, dtype: DTypeLike | None = None, copy: bool | None = None) -> Tensor:
+    """x as a tensor, on the same memory where it can be. copy demands or forbids a copy."""
+    (x,) = _rt.as_tensors("asarray", ("x",), x)
+    if dtype is not None:
+        dtype = _rt.as_dtype("asarray", "dtype", dtype)
+    if copy is not None:
+        copy = _rt.as_bool("asarray", "copy", copy)
+    results = _kernels.asarray_forward(x._data, dtype, copy)
+    out = _rt.view_result("asarray", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeAsarrayMid(x), out)
+    if _rt.watchers:
+        _rt.observe("asarray", (x,), (out,))
+    return out
+
+
+def meshgrid(arrays: Sequence[TensorLike], indexing: str = "xy") -> list[Tensor]:
+    """A grid of coordinates for each vector of a list. "xy" swaps the first two axes of "ij"."""
+    arrays = _rt.as_tensor_list("meshgrid", "arrays", arrays)
+    indexing = _rt.as_str("meshgrid", "indexing", indexing)
+    results = _kernels.meshgrid_forward(_rt.arrays_of(arrays), indexing)
+    out = _rt.list_result("meshgrid", results, arrays)
+    if _rt.needs_node(arrays) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeMeshgridMid(arrays, indexing, out), out)
+    if _rt.watchers:
+        _rt.observe("meshgrid", (arrays,), (out,))
+    return out
+
+
+def _sum_grids(
+    grids: Sequence[TensorLike], models: Sequence[TensorLike], indexing: str
+) -> list[Tensor]:
+    """The op `_sum_grids`."""
+    grids = _rt.as_tensor_list("sum_grids", "grids", grids)
+    models = _rt.as_tensor_list("sum_grids", "models", models)
+    indexing = _rt.as_str("sum_grids", "indexing", indexing)
+    results = _kernels._sum_grids_forward(_rt.arrays_of(grids), _rt.arrays_of(models), indexing)
+    out = _rt.list_result("sum_grids", results, grids, models)
+    if _rt.needs_node(grids) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSumGridsMid(grids, indexing, out), out)
+    if _rt.watchers:
+        _rt.observe("sum_grids", (grids, models), (out,))
+    return out
+
+
+def rand(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+    """Random numbers, uniform from 0 up to but without 1. `manual_seed` makes them repeatable."""
+    shape = _rt.as_ints("rand", "shape", shape)
+    dtype = _rt.as_dtype("rand", "dtype", dtype)
+    results = _kernels.rand_forward(shape, dtype)
+    out = _rt.result("rand", results)
+    if _rt.watchers:
+        _rt.observe("rand", (), (out,))
+    return out
+
+
+def randn(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+    """Random numbers from the standard normal distribution."""
+    shape = _rt.as_ints("randn", "shape", shape)
+    dtype = _rt.as_dtype("randn", "dtype", dtype)
+    results = _kernels.randn_forward(shape, dtype)
+    out = _rt.result("randn", results)
+    if _rt.watchers:
+        _rt.observe("randn", (), (out,))
+    return out
+
+
+def randint(low: int, high: int, shape: int | Sequence[int], dtype: DTypeLike = "int64") -> Tensor:
+    """Random integers, uniform from low up to but without high."""
+    low = _rt.as_int("randint", "low", low)
+    high = _rt.as_int("randint", "high", high)
+    shape = _rt.as_ints("randint", "shape", shape)
+    dtype = _rt.as_dtype("randint", "dtype", dtype)
+    results = _kernels.randint_forward(low, high, shape, dtype)
+    out = _rt.result("randint", results)
+    if _rt.watchers:
+        _rt.observe("randint", (), (out,))
+    return out
+
+
+def randperm(n: int, dtype: DTypeLike = "int64") -> Tensor:
+    """The integers from 0 to n - 1 in random order."""
+    n = _rt.as_int("randperm", "n", n)
+    dtype = _rt.as_dtype("randperm", "dtype", dtype)
+    results = _kernels.randperm_forward(n, dtype)
+    out = _rt.result("randperm", results)
+    if _rt.watchers:
+        _rt.observe("randperm", (), (out,))
+    return out
+
+
+def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
+    """The elements of x at the indices along an axis, or in x flattened."""
+    (x,) = _rt.as_tensors("take", ("x",), x)
+    indices = _rt.as_fixed("take", "indices", indices, _rt.INT64)
+    if axis is not None:
+        axis = _rt.as_int("take", "axis", axis)
+    results = _kernels.take_forward(x._data, indices._data, axis)
+    out = _rt.result("take", results, x, indices)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeTakeMid(x, indices, axis), out)
+    if _rt.watchers:
+        _rt.observe("take", (x, indices), (out,))
+    return out
+
+
+def _add_taken(
+    values: TensorLike, indices: TensorLike, shape: int | Sequence[int], axis: int | None = None
+) -> Tensor:
+    """The op `_add_taken`."""
+    (values,) = _rt.as_tensors("add_taken", ("values",), values)
+    indices = _rt.as_fixed("add_taken", "indices", indices, _rt.INT64)
+    shape = _rt.as_ints("add_taken", "shape", shape)
+    if axis is not None:
+        axis = _rt.as_int("add_taken", "axis", axis)
+    results = _kernels._add_taken_forward(values._data, indices._data, shape, axis)
+    out = _rt.result("add_taken", results, values, indices)
+    if values._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeAddTakenMid(values, indices, axis), out)
+    if _rt.watchers:
+        _rt.observe("add_taken", (values, indices), (out,))
+    return out
+
+
+def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = -1) -> Tensor:
+    """From each line of x along the axis, the elements that the same line of indices names."""
+    (x,) = _rt.as_tensors("take_along_axis", ("x",), x)
+    indices = _rt.as_fixed("take_along_axis", "indices", indices, _rt.INT64)
+    axis = _rt.as_int("take_along_axis", "axis", axis)
+    results = _kernels.take_along_axis_forward(x._data, indices._data, axis)
+    out = _rt.result("take_along_axis", results, x, indices)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeTakeAlongAxisMid(x, indices, axis), out)
+    if _rt.watchers:
+        _rt.observe("take_along_axis", (x, indices), (out,))
+    return out
+
+
+def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, axis: int = -1) -> Tensor:
+    """A copy of x with values added where take_along_axis would read. Repeated indices add up."""
+    x, values = _rt.promote("scatter_add", ("x", "values"), _rt.NUMBERS, x, values)
+    indices = _rt.as_fixed("scatter_add", "indices", indices, _rt.INT64)
+    axis = _rt.as_int("scatter_add", "axis", axis)
+    results = _kernels.scatter_add_forward(x._data, indices._data, values._data, axis)
+    out = _rt.result("scatter_add", results, x, indices, values)
+    if (x._edge or values._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeScatterAddMid(x, indices, values, axis), out)
+    if _rt.watchers:
+        _rt.observe("scatter_add", (x, indices, values), (out,))
+    return out
+
+
+def argsort(x: TensorLike, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    """The indices that sort x along the axis. If stable, equal elements keep their order."""
+    (x,) = _rt.as_tensors("argsort", ("x",), x)
+    axis = _rt.as_int("argsort", "axis", axis)
+    descending = _rt.as_bool("argsort", "descending", descending)
+    stable = _rt.as_bool("argsort", "stable", stable)
+    results = _kernels.argsort_forward(x._data, axis, descending, stable)
+    out = _rt.result("argsort", results, x)
+    if _rt.watchers:
+        _rt.observe("argsort", (x,), (out,))
+    return out
+
+
+def sort(x: TensorLike, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    """x in order along the axis. If stable, equal elements keep their order for the gradient."""
+    (x,) = _rt.as_tensors("sort", ("x",), x)
+    axis = _rt.as_int("sort", "axis", axis)
+    descending = _rt.as_bool("sort", "descending", descending)
+    stable = _rt.as_bool("sort", "stable", stable)
+    results = _kernels.sort_forward(x._data, axis, descending)
+    out = _rt.result("sort", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSortMid(x, axis, descending, stable), out)
+    if _rt.watchers:
+        _rt.observe("sort", (x,), (out,))
+    return out
+
+
+def topk(x: TensorLike, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """The k largest or smallest along the axis, in order, and their indices. A tie keeps order."""
+    (x,) = _rt.as_tensors("topk", ("x",), x)
+    k = _rt.as_int("topk", "k", k)
+    axis = _rt.as_int("topk", "axis", axis)
+    largest = _rt.as_bool("topk", "largest", largest)
+    results = _kernels.topk_forward(x._data, k, axis, largest)
+    values = _rt.result("topk", results[0], x)
+    indices = _rt.result("topk", results[1], x, values)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeTopkMid(x, axis, values, indices), values, indices)
+    if _rt.watchers:
+        _rt.observe("topk", (x,), (values, indices))
+    return values, indices
+
+
 def slice(x: TensorLike, key: Any) -> Tensor:
     """A view of x by integers, slices, None and `...`."""
     (x,) = _rt.as_tensors("slice", ("x",), x)
@@ -827,6 +1209,30 @@ def bitwise_invert(x: TensorLike) -> Tensor:
         _rt.attach_missing("bitwise_invert", (x,), (out,))
     if _rt.watchers:
         _rt.observe("bitwise_invert", (x,), (out,))
+    return out
+
+
+def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
+    """The bits of x moved y places to the left."""
+    x, y = _rt.promote("bitwise_left_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
+    results = _kernels.bitwise_left_shift_forward(x._data, y._data)
+    out = _rt.result("bitwise_left_shift", results, x, y)
+    if (x._edge or y._edge) and _rt.is_grad_enabled():
+        _rt.attach_missing("bitwise_left_shift", (x, y), (out,))
+    if _rt.watchers:
+        _rt.observe("bitwise_left_shift", (x, y), (out,))
+    return out
+
+
+def bitwise_right_shift(x: TensorLike, y: TensorLike) -> Tensor:
+    """The bits of x moved y places to the right. The sign stays."""
+    x, y = _rt.promote("bitwise_right_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
+    results = _kernels.bitwise_right_shift_forward(x._data, y._data)
+    out = _rt.result("bitwise_right_shift", results, x, y)
+    if (x._edge or y._edge) and _rt.is_grad_enabled():
+        _rt.attach_missing("bitwise_right_shift", (x, y), (out,))
+    if _rt.watchers:
+        _rt.observe("bitwise_right_shift", (x, y), (out,))
     return out
 
 
@@ -1154,6 +1560,185 @@ def relu(x: TensorLike) -> Tensor:
     return out
 
 
+def concat(arrays: Sequence[TensorLike], axis: int | None = 0) -> Tensor:
+    """Joins tensors along an axis that they have, or with None joins them flattened."""
+    arrays = _rt.as_tensor_list("concat", "arrays", arrays)
+    if axis is not None:
+        axis = _rt.as_int("concat", "axis", axis)
+    results = _kernels.concat_forward(_rt.arrays_of(arrays), axis)
+    out = _rt.result("concat", results, arrays)
+    if _rt.needs_node(arrays) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeConcatMid(arrays, axis), out)
+    if _rt.watchers:
+        _rt.observe("concat", (arrays,), (out,))
+    return out
+
+
+def _split_like(
+    x: TensorLike, models: Sequence[TensorLike], axis: int | None = None
+) -> list[Tensor]:
+    """The op `_split_like`."""
+    (x,) = _rt.as_tensors("split_like", ("x",), x)
+    models = _rt.as_tensor_list("split_like", "models", models)
+    if axis is not None:
+        axis = _rt.as_int("split_like", "axis", axis)
+    results = _kernels._split_like_forward(x._data, _rt.arrays_of(models), axis)
+    out = _rt.list_result("split_like", results, view=x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSplitLikeMid(x, axis, out), out)
+    if _rt.watchers:
+        _rt.observe("split_like", (x, models), (out,))
+    return out
+
+
+def split(x: TensorLike, indices_or_sections: TensorLike, axis: int = 0) -> list[Tensor]:
+    """Views of x in a number of equal parts, or cut before each of a list of ascending indices."""
+    (x,) = _rt.as_tensors("split", ("x",), x)
+    indices_or_sections = _rt.as_fixed(
+        "split", "indices_or_sections", indices_or_sections, _rt.INT64
+    )
+    axis = _rt.as_int("split", "axis", axis)
+    results = _kernels.split_forward(x._data, indices_or_sections._data, axis)
+    out = _rt.list_result("split", results, view=x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSplitMid(x, axis, out), out)
+    if _rt.watchers:
+        _rt.observe("split", (x, indices_or_sections), (out,))
+    return out
+
+
+def flip(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
+    """A view of x in reverse order along the axes, or along all of them."""
+    (x,) = _rt.as_tensors("flip", ("x",), x)
+    if axis is not None:
+        axis = _rt.as_ints("flip", "axis", axis)
+    results = _kernels.flip_forward(x._data, axis)
+    out = _rt.view_result("flip", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeFlipMid(x, axis), out)
+    if _rt.watchers:
+        _rt.observe("flip", (x,), (out,))
+    return out
+
+
+def roll(
+    x: TensorLike, shift: int | Sequence[int], axis: int | Sequence[int] | None = None
+) -> Tensor:
+    """x shifted along the axes, or as if flattened. What leaves at one end enters at the other."""
+    (x,) = _rt.as_tensors("roll", ("x",), x)
+    shift = _rt.as_ints("roll", "shift", shift)
+    if axis is not None:
+        axis = _rt.as_ints("roll", "axis", axis)
+    results = _kernels.roll_forward(x._data, shift, axis)
+    out = _rt.result("roll", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeRollMid(x, shift, axis), out)
+    if _rt.watchers:
+        _rt.observe("roll", (x,), (out,))
+    return out
+
+
+def tile(x: TensorLike, repetitions: int | Sequence[int]) -> Tensor:
+    """The whole of x, repeated a number of times along each axis."""
+    (x,) = _rt.as_tensors("tile", ("x",), x)
+    repetitions = _rt.as_ints("tile", "repetitions", repetitions)
+    results = _kernels.tile_forward(x._data, repetitions)
+    out = _rt.result("tile", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeTileMid(x, repetitions), out)
+    if _rt.watchers:
+        _rt.observe("tile", (x,), (out,))
+    return out
+
+
+def _sum_tiles(
+    x: TensorLike, repetitions: int | Sequence[int], shape: int | Sequence[int]
+) -> Tensor:
+    """The op `_sum_tiles`."""
+    (x,) = _rt.as_tensors("sum_tiles", ("x",), x)
+    repetitions = _rt.as_ints("sum_tiles", "repetitions", repetitions)
+    shape = _rt.as_ints("sum_tiles", "shape", shape)
+    results = _kernels._sum_tiles_forward(x._data, repetitions, shape)
+    out = _rt.result("sum_tiles", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSumTilesMid(x, repetitions), out)
+    if _rt.watchers:
+        _rt.observe("sum_tiles", (x,), (out,))
+    return out
+
+
+def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tensor:
+    """Each element of x repeated along the axis, or flattened; by one count, or by one for each."""
+    (x,) = _rt.as_tensors("repeat", ("x",), x)
+    repeats = _rt.as_fixed("repeat", "repeats", repeats, _rt.INT64)
+    if axis is not None:
+        axis = _rt.as_int("repeat", "axis", axis)
+    results = _kernels.repeat_forward(x._data, repeats._data, axis)
+    out = _rt.result("repeat", results, x, repeats)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeRepeatMid(x, repeats, axis), out)
+    if _rt.watchers:
+        _rt.observe("repeat", (x, repeats), (out,))
+    return out
+
+
+def pad(
+    x: TensorLike, pad_width: TensorLike, mode: str = "constant", constant_values: _rt.Scalar = 0
+) -> Tensor:
+    """x with a border, as in NumPy. The modes are constant, edge, reflect, symmetric and wrap."""
+    (x,) = _rt.as_tensors("pad", ("x",), x)
+    pad_width = _rt.as_fixed("pad", "pad_width", pad_width, _rt.INT64)
+    mode = _rt.as_str("pad", "mode", mode)
+    constant_values = _rt.as_scalar("pad", "constant_values", constant_values)
+    results = _kernels.pad_forward(x._data, pad_width._data, mode, constant_values)
+    out = _rt.result("pad", results, x, pad_width)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodePadMid(x, pad_width, mode), out)
+    if _rt.watchers:
+        _rt.observe("pad", (x, pad_width), (out,))
+    return out
+
+
+def _fold_border(x: TensorLike, pad_width: TensorLike, mode: str) -> Tensor:
+    """The op `_fold_border`."""
+    (x,) = _rt.as_tensors("fold_border", ("x",), x)
+    pad_width = _rt.as_fixed("fold_border", "pad_width", pad_width, _rt.INT64)
+    mode = _rt.as_str("fold_border", "mode", mode)
+    results = _kernels._fold_border_forward(x._data, pad_width._data, mode)
+    out = _rt.view_result("fold_border", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeFoldBorderMid(x, pad_width, mode), out)
+    if _rt.watchers:
+        _rt.observe("fold_border", (x, pad_width), (out,))
+    return out
+
+
+def tril(x: TensorLike, k: int = 0) -> Tensor:
+    """x with zeros above the diagonal that is k places above the main one."""
+    (x,) = _rt.as_tensors("tril", ("x",), x)
+    k = _rt.as_int("tril", "k", k)
+    results = _kernels.tril_forward(x._data, k)
+    out = _rt.result("tril", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeTrilMid(x, k), out)
+    if _rt.watchers:
+        _rt.observe("tril", (x,), (out,))
+    return out
+
+
+def triu(x: TensorLike, k: int = 0) -> Tensor:
+    """x with zeros below the diagonal that is k places above the main one."""
+    (x,) = _rt.as_tensors("triu", ("x",), x)
+    k = _rt.as_int("triu", "k", k)
+    results = _kernels.triu_forward(x._data, k)
+    out = _rt.result("triu", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeTriuMid(x, k), out)
+    if _rt.watchers:
+        _rt.observe("triu", (x,), (out,))
+    return out
+
+
 def sum(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The sum along the axes. Integers and booleans give int64."""
     # sum(x)
@@ -1342,4 +1927,59 @@ def unstack(x: TensorLike, axis: int = 0) -> list[Tensor]:
         _rt.attach(_nodes.GradNodeUnstackMid(x, axis, out), out)
     if _rt.watchers:
         _rt.observe("unstack", (x,), (out,))
+    return out
+
+
+def expand_dims(x: TensorLike, axis: int | Sequence[int] = (0,)) -> Tensor:
+    """A view of x with new axes of length 1 at the given places of the result."""
+    (x,) = _rt.as_tensors("expand_dims", ("x",), x)
+    axis = _rt.as_ints("expand_dims", "axis", axis)
+    results = _kernels.expand_dims_forward(x._data, axis)
+    out = _rt.view_result("expand_dims", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeExpandDimsMid(x, axis), out)
+    if _rt.watchers:
+        _rt.observe("expand_dims", (x,), (out,))
+    return out
+
+
+def moveaxis(
+    x: TensorLike, source: int | Sequence[int], destination: int | Sequence[int]
+) -> Tensor:
+    """A view of x with some axes moved to new places. The others keep their order."""
+    (x,) = _rt.as_tensors("moveaxis", ("x",), x)
+    source = _rt.as_ints("moveaxis", "source", source)
+    destination = _rt.as_ints("moveaxis", "destination", destination)
+    results = _kernels.moveaxis_forward(x._data, source, destination)
+    out = _rt.view_result("moveaxis", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeMoveaxisMid(x, source, destination), out)
+    if _rt.watchers:
+        _rt.observe("moveaxis", (x,), (out,))
+    return out
+
+
+def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
+    """A view of x with two axes swapped."""
+    (x,) = _rt.as_tensors("swapaxes", ("x",), x)
+    axis1 = _rt.as_int("swapaxes", "axis1", axis1)
+    axis2 = _rt.as_int("swapaxes", "axis2", axis2)
+    results = _kernels.swapaxes_forward(x._data, axis1, axis2)
+    out = _rt.view_result("swapaxes", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSwapaxesMid(x, axis1, axis2), out)
+    if _rt.watchers:
+        _rt.observe("swapaxes", (x,), (out,))
+    return out
+
+
+def broadcast_arrays(arrays: Sequence[TensorLike]) -> list[Tensor]:
+    """A copy of each tensor of a list, repeated to fill the shape that they all broadcast to."""
+    arrays = _rt.as_tensor_list("broadcast_arrays", "arrays", arrays)
+    results = _kernels.broadcast_arrays_forward(_rt.arrays_of(arrays))
+    out = _rt.list_result("broadcast_arrays", results, arrays)
+    if _rt.needs_node(arrays) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeBroadcastArraysMid(arrays, out), out)
+    if _rt.watchers:
+        _rt.observe("broadcast_arrays", (arrays,), (out,))
     return out

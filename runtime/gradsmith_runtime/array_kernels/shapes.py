@@ -53,3 +53,13 @@ def stack(arrays: Sequence[Array], axis: int) -> Array:
 def unstack(x: Array, axis: int) -> list[Array]:
     moved = np.moveaxis(x, axis, 0)
     return [moved[index, ...] for index in range(len(moved))]
+
+
+def broadcast_arrays(arrays: Sequence[Array]) -> list[Array]:
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    return [copy(np.broadcast_to(array, shape)) for array in arrays]
+
+
+def summed(x: Array, axes: Shape) -> Array:
+    """Sums in float64, since NumPy adds one by one along any axis but the last."""
+    return np.asarray(x.sum(axes, np.float64), x.dtype)
