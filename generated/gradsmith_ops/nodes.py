@@ -754,7 +754,7 @@ class GradNodeAsarrayMid(_rt.GradNode):
 class GradNodeMeshgridMid(_rt.GradNode):
     """The backward of `meshgrid`."""
 
-    __slots__ = ("attr_indexing", "inputs", "outputs", "saved_arrays")
+    __slots__ = ("attr_indexing", "inputs", "output_count", "outputs", "saved_arrays")
     tensor_wrapper_names = ("arrays",)
     makes_fresh_gradients = True
 
@@ -762,12 +762,9 @@ class GradNodeMeshgridMid(_rt.GradNode):
         self.connect(_rt.edges_of(arrays))
         self.inputs = (_rt.meta_of(arrays),)
         self.outputs = (_rt.meta_of(out),)
+        self.output_count = _rt.count_of(out)
         self.attr_indexing = indexing
         self.saved_arrays = _rt.ListWrapper("arrays", arrays, kind=_rt.ShapeWrapper)
-
-    @property
-    def output_count(self) -> int:
-        return _rt.count_of(*self.outputs)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -781,7 +778,7 @@ class GradNodeMeshgridMid(_rt.GradNode):
 class GradNodeSumGridsMid(_rt.GradNode):
     """The backward of `_sum_grids`."""
 
-    __slots__ = ("attr_indexing", "inputs", "outputs")
+    __slots__ = ("attr_indexing", "inputs", "output_count", "outputs")
     tensor_wrapper_names = ()
     makes_fresh_gradients = True
 
@@ -789,11 +786,8 @@ class GradNodeSumGridsMid(_rt.GradNode):
         self.connect(_rt.edges_of(grids, None))
         self.inputs = (_rt.meta_of(grids), None)
         self.outputs = (_rt.meta_of(out),)
+        self.output_count = _rt.count_of(out)
         self.attr_indexing = indexing
-
-    @property
-    def output_count(self) -> int:
-        return _rt.count_of(*self.outputs)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -963,6 +957,7 @@ class GradNodeTopkMid(_rt.GradNode):
 
     __slots__ = ("attr_axis", "inputs", "outputs", "saved_indices", "saved_x")
     tensor_wrapper_names = ("x", "indices")
+    output_count = 2
     makes_fresh_gradients = True
 
     def __init__(self, x: Tensor, axis: int, values: Any, indices: Any) -> None:
@@ -972,10 +967,6 @@ class GradNodeTopkMid(_rt.GradNode):
         self.attr_axis = axis
         self.saved_x = _rt.ShapeWrapper("x", x)
         self.saved_indices = _rt.TensorWrapper("indices", indices, 1)
-
-    @property
-    def output_count(self) -> int:
-        return _rt.count_of(*self.outputs)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -2218,7 +2209,7 @@ class GradNodeConcatMid(_rt.GradNode):
 class GradNodeSplitLikeMid(_rt.GradNode):
     """The backward of `_split_like`."""
 
-    __slots__ = ("attr_axis", "inputs", "outputs")
+    __slots__ = ("attr_axis", "inputs", "output_count", "outputs")
     tensor_wrapper_names = ()
     makes_fresh_gradients = True
 
@@ -2226,11 +2217,8 @@ class GradNodeSplitLikeMid(_rt.GradNode):
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.outputs = (_rt.meta_of(out),)
+        self.output_count = _rt.count_of(out)
         self.attr_axis = axis
-
-    @property
-    def output_count(self) -> int:
-        return _rt.count_of(*self.outputs)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -2245,7 +2233,7 @@ class GradNodeSplitLikeMid(_rt.GradNode):
 class GradNodeSplitMid(_rt.GradNode):
     """The backward of `split`."""
 
-    __slots__ = ("attr_axis", "inputs", "outputs")
+    __slots__ = ("attr_axis", "inputs", "output_count", "outputs")
     tensor_wrapper_names = ()
     makes_fresh_gradients = True
 
@@ -2253,11 +2241,8 @@ class GradNodeSplitMid(_rt.GradNode):
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.outputs = (_rt.meta_of(out),)
+        self.output_count = _rt.count_of(out)
         self.attr_axis = axis
-
-    @property
-    def output_count(self) -> int:
-        return _rt.count_of(*self.outputs)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -2760,7 +2745,7 @@ class GradNodeStackMid(_rt.GradNode):
 class GradNodeUnstackMid(_rt.GradNode):
     """The backward of `unstack`."""
 
-    __slots__ = ("attr_axis", "inputs", "outputs")
+    __slots__ = ("attr_axis", "inputs", "output_count", "outputs")
     tensor_wrapper_names = ()
     makes_fresh_gradients = True
 
@@ -2768,11 +2753,8 @@ class GradNodeUnstackMid(_rt.GradNode):
         self.connect((x._edge,))
         self.inputs = (_rt.meta_of(x),)
         self.outputs = (_rt.meta_of(out),)
+        self.output_count = _rt.count_of(out)
         self.attr_axis = axis
-
-    @property
-    def output_count(self) -> int:
-        return _rt.count_of(*self.outputs)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -2845,17 +2827,14 @@ class GradNodeSwapaxesMid(_rt.GradNode):
 class GradNodeBroadcastArraysMid(_rt.GradNode):
     """The backward of `broadcast_arrays`."""
 
-    __slots__ = ("inputs", "outputs")
+    __slots__ = ("inputs", "output_count", "outputs")
     tensor_wrapper_names = ()
 
     def __init__(self, arrays: list[Tensor], out: list[Tensor]) -> None:
         self.connect(_rt.edges_of(arrays))
         self.inputs = (_rt.meta_of(arrays),)
         self.outputs = (_rt.meta_of(out),)
-
-    @property
-    def output_count(self) -> int:
-        return _rt.count_of(*self.outputs)
+        self.output_count = _rt.count_of(out)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)

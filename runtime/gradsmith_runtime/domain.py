@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,15 +16,19 @@ from .standard import ops
 from .tensor import Tensor
 
 
+@functools.lru_cache(maxsize=256)
+def _broadcast(shapes: tuple[Shape | None, ...]) -> Shape:
+    return np.broadcast_shapes(*(shape for shape in shapes if shape is not None))
+
+
 class Domain:
     __slots__ = ("axes", "dtype", "shape", "shapes")
 
     def __init__(
-        self, dtype: DType, shapes: Sequence[Any], axis: int | Sequence[int] | None = ()
+        self, dtype: DType, shapes: tuple[Any, ...], axis: int | Sequence[int] | None = ()
     ) -> None:
         self.dtype, self.shapes = dtype, shapes
-        distinct = set(shapes) - {None}
-        self.shape: Shape = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
+        self.shape: Shape = shapes[0] if len(shapes) == 1 else _broadcast(shapes)
         ndim = len(self.shape)
         axes = range(ndim) if axis is None else (axis,) if isinstance(axis, int) else axis
         self.axes = tuple([axis % ndim for axis in axes]) if ndim else ()

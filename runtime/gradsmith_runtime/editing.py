@@ -16,6 +16,7 @@ from .errors import GradError
 from .grad_mode import enable_grad, is_grad_enabled
 from .native import Array
 from .node import Edge
+from .routing import needs_node
 from .standard import ops
 from .tensor import Tensor, adopt, borrow
 
@@ -61,7 +62,7 @@ def _check_editable(op: str, target: Tensor) -> None:
 
 def records(*tensors: Tensor | None) -> bool:
     """Whether an op on these tensors gets a node."""
-    return is_grad_enabled() and any(t is not None and t._edge is not None for t in tensors)
+    return is_grad_enabled() and needs_node(*tensors)
 
 
 def mark_edited(targets: Sequence[Tensor]) -> None:

@@ -153,8 +153,10 @@ def _run(
     token = recording.set(create_graph)
     try:
         while True:
-            for edge, result in zip(wanted or (), results, strict=False):
-                if edge is None or result is None:
+            position = -1  # zip and enumerate would each add a tenth to a small node's time
+            for edge in wanted or ():
+                position += 1
+                if edge is None or (result := results[position]) is None:
                     continue
                 node, output = edge
                 entry = pending.get(node.order)

@@ -6,7 +6,7 @@ import operator
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from . import binaries
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+_Made = TypeVar("_Made")
 
 
 class Kernel(Protocol):
@@ -42,6 +43,20 @@ class Kernel(Protocol):
 _core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
 
 empty: Callable[[Shape, DType], Array] = _core.empty
+
+
+def adopter(tensor_type: type[_Made], storage_type: type) -> Callable[[Array], _Made]:
+    """A function that makes a tensor with that `_data`, a new `_storage`, and None elsewhere."""
+    _core.set_tensor_types(tensor_type, storage_type)
+    adopt: Callable[[Array], _Made] = _core.adopt
+    return adopt
+
+
+def with_shortcut(promote: _Made) -> _Made:
+    """`promote`, skipped where the tensors share an allowed dtype that any numbers can take."""
+    _core.set_general_promote(promote)
+    shortened: _Made = _core.promote
+    return shortened
 
 
 def load_kernels(module_file: str) -> dict[str, Kernel]:

@@ -54,15 +54,14 @@ class GradNode:
     # Whether `backward` returns arrays that nothing else refers to, which a leaf may keep.
     makes_fresh_gradients: ClassVar[bool] = False
 
+    # A node with a list among its outputs has this as a slot.
+    output_count = 1
+
     edges: Edges
     hooks: dict[int, OutputHooks] | None
     is_tensor_wrappers_cleared: bool
     order: int
     site: str | None  # set under detect_anomaly
-
-    @property
-    def output_count(self) -> int:
-        return 1
 
     def connect(self, edges: Edges) -> None:
         self.edges = edges
@@ -127,15 +126,11 @@ class GradNodeAccumulation(GradNode):
 class MissingDerivative(GradNode):
     """Stands where an op has no derivative, so that a gradient there is an error and not zero."""
 
-    __slots__ = ("_op", "_outputs")
+    __slots__ = ("_op", "output_count")
 
     def __init__(self, op: str, edges: Edges, outputs: int) -> None:
         self.connect(edges)
-        self._op, self._outputs = op, outputs
-
-    @property
-    def output_count(self) -> int:
-        return self._outputs
+        self._op, self.output_count = op, outputs
 
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
         raise MissingDerivativeError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .native import DType
+from .native import DType, with_shortcut
 from .standard import ops
 from .tensor import Tensor, adopt, borrow, real_array
 
@@ -25,6 +25,8 @@ _PYTHON_SCALARS = frozenset({bool, int, float})
 def as_tensor(op: str, name: str, value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value
+    if type(value) is np.ndarray and value.dtype in ALL_DTYPES:
+        return borrow(value)
     if isinstance(value, list | tuple) and _holds_history(value):
         raise TypeError(
             f"{op}: {name} is a list of tensors, whose gradients would be lost; stack them first"
@@ -91,39 +93,16 @@ def as_tensors(op: str, names: Sequence[str], *values: Any) -> Sequence[Any]:
     ]
 
 
-def promote(op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Sequence[Any]:
-    """Tensors of one dtype out of `dtypes`. A value whose name ends in `?` may be None."""
-    common = None
-    has_scalars = False
-    for position, value in enumerate(values):
-        if isinstance(value, Tensor):
-            if common is None:
-                common = value._data.dtype
-            elif value._data.dtype is not common:
-                break
-        elif type(value) is float or type(value) is int:
-            has_scalars = True
-        elif value is not None or names[position][-1] != "?":
-            break
-    else:
-        if common is not None and common in dtypes:
-            if not has_scalars:
-                return values
-            if common.kind == "f":
-                return [
-                    adopt(np.array(value, common)) if type(value) in _PYTHON_SCALARS else value
-                    for value in values
-                ]
-    return promote_with_lists(op, names, dtypes, *values)
-
-
 def promote_with_lists(
-    op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any
+    op: str, names: Sequence[str], dtypes: Sequence[DType], /, *values: Any
 ) -> Sequence[Any]:
-    """`promote` with no shortcut. A value whose name holds `[]` is a list."""
+    """Tensors of one dtype out of `dtypes`. `?` in a name allows None; `[]` means a list."""
     operands = _convert_all_but_scalars(op, names, values)
     dtype = _common_dtype(op, names, dtypes, operands)
     return [_cast(op, value, dtype) for value in operands]
+
+
+promote = with_shortcut(promote_with_lists)
 
 
 def _convert_all_but_scalars(op: str, names: Sequence[str], values: Sequence[Any]) -> list[Any]:

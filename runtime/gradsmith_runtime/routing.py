@@ -21,7 +21,13 @@ Meta: TypeAlias = "tuple[Shape, DType] | list[Meta] | None"
 
 
 def flatten(*values: Any) -> list[Any]:
-    return [item for value in values for item in (value if type(value) is list else (value,))]
+    flat: list[Any] = []
+    for value in values:
+        if type(value) is list:
+            flat += value
+        else:
+            flat.append(value)
+    return flat
 
 
 def edges_of(*values: Any) -> Edges:
@@ -29,7 +35,10 @@ def edges_of(*values: Any) -> Edges:
 
 
 def needs_node(*values: Any) -> bool:
-    return any(edges_of(*values))
+    for tensor in flatten(*values):  # noqa: SIM110  (a generator would double the time)
+        if tensor is not None and tensor._edge:
+            return True
+    return False
 
 
 def meta_of(value: Any) -> Meta:
@@ -46,9 +55,12 @@ def count_of(*values: Any) -> int:
 
 def attach(node: GradNode, *outputs: Any) -> None:
     """Makes `node` the history of those outputs that can have a gradient."""
-    for index, tensor in enumerate(flatten(*outputs)):
-        if tensor is not None and tensor._data.dtype.kind == "f":
-            tensor._edge = (node, index)
+    index = 0
+    for output in outputs:
+        for tensor in output if type(output) is list else (output,):
+            if tensor is not None and tensor._data.dtype.kind == "f":
+                tensor._edge = (node, index)
+            index += 1
 
 
 def attach_missing(op: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -88,7 +100,8 @@ def fit_gradients(
 ) -> list[Tensor | None]:
     """The flat gradients of the wanted inputs, each in its input's shape and dtype."""
     fitted: list[Tensor | None] = []
-    for name, meta, grad in zip(names, metas, grads, strict=True):
+    for position, meta in enumerate(metas):
+        name, grad = names[position], grads[position]
         if type(meta) is not list:
             fitted.append(_fit(entry, name, meta, grad) if wanted[len(fitted)] else None)
             continue

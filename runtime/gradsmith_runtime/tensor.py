@@ -10,7 +10,7 @@ import numpy as np
 
 from .errors import GradError
 from .methods import TensorMethods
-from .native import Array, DType, Shape
+from .native import Array, DType, Shape, adopter
 from .node import Edge, GradNode, GradNodeAccumulation, Hook, HookHandle
 
 if TYPE_CHECKING:
@@ -254,16 +254,8 @@ def from_dlpack(source: Any) -> Tensor:
     return borrow(real_array("from_dlpack", np.from_dlpack(source)))
 
 
-_new = object.__new__
-
-
-def adopt(array: Array) -> Tensor:
-    """Makes a tensor of an array that nothing else refers to."""
-    made = _new(Tensor)
-    made._data = array
-    made._storage = Storage()
-    made._edge = made._base = made._keeper = made.name = None
-    return made
+# Makes a tensor of an array that nothing else refers to.
+adopt = adopter(Tensor, Storage)
 
 
 def borrow(array: Array) -> Tensor:

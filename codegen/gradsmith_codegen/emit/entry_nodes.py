@@ -36,6 +36,8 @@ class EntryNodeView(NodeView):
         if not self.has_one_output:
             outputs = [self._take(output.name) for output in spec.outputs]
             self.fields["outputs"] = python_tuple(f"_rt.meta_of({name})" for name in outputs)
+            if any(output.is_list for output in spec.outputs):
+                self.fields["output_count"] = f"_rt.count_of({', '.join(outputs)})"
         # backward() has the entry's names, not the op's.
         self._scope = Namer(METHOD_NAMES)
         values = (*link.entry.args, *link.entry.outputs)

@@ -1,4 +1,4 @@
-/* The extension module through which Python calls generated kernels. Its types are in core.py. */
+/* The extension module through which Python calls generated kernels. Its types are in native.py. */
 #define GS_IMPORTS_NUMPY
 #include "python.h"
 
@@ -129,12 +129,17 @@ static PyObject *get_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
     return PyLong_FromLong(gs_get_threads());
 }
 
-static PyMethodDef functions[] = {{"wrap_kernels", wrap_kernels, METH_O, NULL},
-                                  {"empty", empty, METH_VARARGS, NULL},
-                                  {"release_buffers", release_buffers, METH_NOARGS, NULL},
-                                  {"set_threads", set_threads, METH_VARARGS, NULL},
-                                  {"get_threads", get_threads, METH_NOARGS, NULL},
-                                  {0}};
+static PyMethodDef functions[] = {
+    {"adopt", gs_adopt, METH_O, NULL},
+    {"empty", empty, METH_VARARGS, NULL},
+    {"get_threads", get_threads, METH_NOARGS, NULL},
+    {"promote", (PyCFunction)(void (*)(void))gs_promote, METH_FASTCALL, NULL},
+    {"release_buffers", release_buffers, METH_NOARGS, NULL},
+    {"set_general_promote", gs_set_general_promote, METH_O, NULL},
+    {"set_tensor_types", gs_set_tensor_types, METH_VARARGS, NULL},
+    {"set_threads", set_threads, METH_VARARGS, NULL},
+    {"wrap_kernels", wrap_kernels, METH_O, NULL},
+    {0}};
 
 PyMODINIT_FUNC PyInit__gradsmith_core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_gradsmith_core",

@@ -31,6 +31,12 @@ PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const np
 int gs_start_buffers(void);
 void gs_release_buffers(void);
 
+/* tensors.c */
+PyObject *gs_adopt(PyObject *module, PyObject *array);
+PyObject *gs_promote(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *gs_set_tensor_types(PyObject *module, PyObject *args);
+PyObject *gs_set_general_promote(PyObject *module, PyObject *function);
+
 /* launch.c. With `targets`, writes into those arrays, or returns None if that is not safe. */
 PyObject *gs_launch(const gs_kernel_object *self, PyObject *targets, PyObject *const *args,
                     Py_ssize_t count);
