@@ -37,3 +37,42 @@
   args: (Tensor x, Tensor grad, Tensor out_grad)
   output: Tensor(x_grad), Tensor(grad_grad)
   invoke: _matmul_by_left(grad, out_grad, x.shape), matmul(x, out_grad)
+
+- op: solve
+  doc: The solution of a @ out = b. b is one vector if it has one axis, else a stack of matrices.
+  args: (Tensor a, Tensor b)
+  dtypes: [float32, float64]
+  kernel: {func: "numpy.linalg:solve"}
+  backward: solve_grad
+  verify:
+    shapes: {b: [3, 2]}
+    values: {a: [[3.0, 1.0, -0.5], [0.5, -2.0, 1.0], [1.0, 0.25, 4.0]]}
+
+- backward_op: solve_grad
+  forward: solve (Tensor a, Tensor b) -> Tensor(out)
+  args: (Tensor a, Tensor b, Tensor out, Tensor out_grad)
+  output: Tensor(a_grad), Tensor(b_grad)
+  no_need_buffer: b
+  invoke: |
+    pulled = solve(a.mT, out_grad[..., None] if b.ndim == 1 else out_grad)
+    a_grad = -matmul(pulled, out[..., None, :] if b.ndim == 1 else out.mT)
+    b_grad = pulled[..., 0] if b.ndim == 1 else pulled
+
+- op: cholesky
+  doc: The lower triangle L with L @ L.mT = (x + x.mT) / 2, or with upper its transpose.
+  args: (Tensor x, bool upper = false)
+  dtypes: [float32, float64]
+  kernel: {func: "gradsmith_runtime.array_kernels.factoring:cholesky"}
+  backward: cholesky_grad
+  verify:
+    values: {x: [[4.0, 1.0, -0.5], [1.0, 3.0, 0.25], [-0.5, 0.25, 2.0]]}
+
+- backward_op: cholesky_grad
+  forward: cholesky (Tensor x, bool upper) -> Tensor(out)
+  args: (Tensor out, Tensor out_grad, bool upper)
+  output: Tensor(x_grad)
+  invoke: |
+    right = out if upper else out.mT
+    product = matmul(right, out_grad.mT if upper else out_grad)
+    mirrored = tril(product) + tril(product, -1).mT
+    x_grad = 0.5 * solve(right, solve(right, mirrored).mT)

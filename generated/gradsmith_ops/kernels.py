@@ -59,6 +59,24 @@ rand_forward = _python.declare("rand", "gradsmith_runtime.array_kernels.creation
 randn_forward = _python.declare("randn", "gradsmith_runtime.array_kernels.creation:randn")
 randint_forward = _python.declare("randint", "gradsmith_runtime.array_kernels.creation:randint")
 randperm_forward = _python.declare("randperm", "gradsmith_runtime.array_kernels.creation:randperm")
+cumulative_sum_forward = _python.declare(
+    "cumulative_sum", "gradsmith_runtime.array_kernels.reductions:cumulative_sum"
+)
+cumulative_prod_forward = _python.declare(
+    "cumulative_prod", "gradsmith_runtime.array_kernels.reductions:cumulative_prod"
+)
+_linear_scan_forward = _rt.BodyKernel(
+    "linear_scan",
+    _compiled["_linear_scan_forward"],
+    [_rt.Slice("links", ("n",)), _rt.Slice("terms", ("n",))],
+    [_rt.Slice("out", ("n",))],
+    letters=("n",),
+)
+prod_forward = _python.declare("prod", "gradsmith_runtime.array_kernels.reductions:prod")
+_as_rows_forward = _python.declare("as_rows", "gradsmith_runtime.array_kernels.reductions:as_rows")
+_from_rows_forward = _python.declare(
+    "from_rows", "gradsmith_runtime.array_kernels.reductions:from_rows"
+)
 take_forward = _python.declare("take", "numpy:ndarray.take")
 _add_taken_forward = _python.declare(
     "add_taken", "gradsmith_runtime.array_kernels.gathering:add_taken"
@@ -88,6 +106,8 @@ _matmul_by_left_forward = _python.declare(
 _matmul_by_right_forward = _python.declare(
     "matmul_by_right", "gradsmith_runtime.array_kernels.matmul:gradient_by_right"
 )
+solve_forward = _python.declare("solve", "numpy.linalg:solve")
+cholesky_forward = _python.declare("cholesky", "gradsmith_runtime.array_kernels.factoring:cholesky")
 equal_forward = _compiled["equal_forward"]
 not_equal_forward = _compiled["not_equal_forward"]
 less_forward = _compiled["less_forward"]
@@ -191,6 +211,20 @@ max_forward = _compiled["max_forward"]
 max_backward = _compiled["max_backward"]
 min_forward = _compiled["min_forward"]
 min_backward = _compiled["min_backward"]
+var_forward = _compiled["var_forward"]
+var_backward = _compiled["var_backward"]
+std_forward = _compiled["std_forward"]
+std_backward = _compiled["std_backward"]
+_logsumexp_forward = _compiled["_logsumexp_forward"]
+_logsumexp_backward = _compiled["_logsumexp_backward"]
+_euclidean_norm_forward = _compiled["_euclidean_norm_forward"]
+_euclidean_norm_backward = _compiled["_euclidean_norm_backward"]
+_power_norm_forward = _compiled["_power_norm_forward"]
+_power_norm_backward = _compiled["_power_norm_backward"]
+argmax_forward = _python.declare("argmax", "gradsmith_runtime.array_kernels.reductions:argmax")
+argmin_forward = _python.declare("argmin", "gradsmith_runtime.array_kernels.reductions:argmin")
+any_forward = _python.declare("any", "gradsmith_runtime.array_kernels.reductions:any_of")
+all_forward = _python.declare("all", "gradsmith_runtime.array_kernels.reductions:all_of")
 copy_forward = _python.declare("copy", "gradsmith_runtime.array_kernels.shapes:copy")
 astype_forward = _python.declare("astype", "gradsmith_runtime.array_kernels.shapes:astype")
 reshape_forward = _python.declare("reshape", "gradsmith_runtime.array_kernels.shapes:reshape")

@@ -799,6 +799,163 @@ class GradNodeSumGridsMid(_rt.GradNode):
         )
 
 
+class GradNodeCumulativeSumMid(_rt.GradNode):
+    """The backward of `cumulative_sum`."""
+
+    __slots__ = ("attr_axis", "attr_include_initial", "inputs")
+    tensor_wrapper_names = ()
+
+    def __init__(self, x: Tensor, axis: int | None, include_initial: bool) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis = axis
+        self.attr_include_initial = include_initial
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        axis = self.attr_axis
+        include_initial = self.attr_include_initial
+        from_end = _ops.flip(_ops.cumulative_sum(_ops.flip(out_grad, axis), axis), axis)
+        x_grad = _ops.split(from_end, [1], axis or 0)[1] if include_initial else from_end
+        return _rt.fit_gradients("cumulative_sum_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeCumulativeProdMid(_rt.GradNode):
+    """The backward of `cumulative_prod`."""
+
+    __slots__ = ("attr_axis", "attr_include_initial", "inputs", "saved_out", "saved_x")
+    tensor_wrapper_names = ("x", "out")
+
+    def __init__(self, x: Tensor, axis: int | None, include_initial: bool, out: Tensor) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis = axis
+        self.attr_include_initial = include_initial
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_out = _rt.TensorWrapper("out", out, 0)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out = self.saved_out.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        include_initial = self.attr_include_initial
+        factors = _ops.swapaxes(x if x.ndim else x[None], axis or 0, -1)
+        products = _ops.swapaxes(out, axis or 0, -1)
+        grads_ = _ops.swapaxes(out_grad, axis or 0, -1)
+        before = products[..., :-1] if include_initial else _ops._delayed(products, 1)
+        after = _ops._linear_scan(factors, grads_[..., 1:] if include_initial else grads_, True)
+        x_grad = _ops.swapaxes(before * after, axis or 0, -1)
+        return _rt.fit_gradients("cumulative_prod_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_out.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeLinearScanMid(_rt.GradNode):
+    """The backward of `_linear_scan`."""
+
+    __slots__ = ("attr_reverse", "inputs", "saved_links", "saved_out")
+    tensor_wrapper_names = ("links", "out")
+
+    def __init__(self, links: Tensor, terms: Tensor, reverse: bool, out: Tensor) -> None:
+        self.connect((links._edge, terms._edge))
+        self.inputs = (_rt.meta_of(links), _rt.meta_of(terms))
+        self.attr_reverse = reverse
+        self.saved_links = _rt.TensorWrapper("links", links)
+        self.saved_out = _rt.TensorWrapper("out", out, 0)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        links = self.saved_links.recover(self)
+        out = self.saved_out.recover(self)
+        out_grad = grads[0]
+        reverse = self.attr_reverse
+        links_grad: Any = None
+        terms_grad: Any = None
+        terms_grad = _ops._linear_scan(links, out_grad, not reverse)
+        if wanted[0]:
+            links_grad = _ops._delayed(
+                terms_grad
+            ) * out if reverse else terms_grad * _ops._delayed(out)
+        return _rt.fit_gradients(
+            "linear_scan_grad", ("links", "terms"), self.inputs, wanted, links_grad, terms_grad
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_links.clear()
+        self.saved_out.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeProdMid(_rt.GradNode):
+    """The backward of `prod`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+
+    def __init__(self, x: Tensor, axis: int | Sequence[int] | None) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis = axis
+        self.saved_x = _rt.TensorWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        rows = _ops._as_rows(x, axis)
+        before = _ops.cumulative_prod(rows, -1, True)[:, :-1]
+        after = _ops.cumulative_prod(rows[:, ::-1], -1, True)[:, :-1][:, ::-1]
+        x_grad = _ops._from_rows(
+            _ops.reshape(out_grad, (out_grad.size, 1)) * (before * after), x.shape, axis
+        )
+        return _rt.fit_gradients("prod_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeAsRowsMid(_rt.GradNode):
+    """The backward of `_as_rows`."""
+
+    __slots__ = ("attr_axis", "inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+
+    def __init__(self, x: Tensor, axis: int | Sequence[int] | None) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_axis = axis
+        self.saved_x = _rt.ShapeWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        axis = self.attr_axis
+        x_grad = _ops._from_rows(out_grad, x.shape, axis)
+        return _rt.fit_gradients("as_rows_grad", ("x",), self.inputs, wanted, x_grad)
+
+
+class GradNodeFromRowsMid(_rt.GradNode):
+    """The backward of `_from_rows`."""
+
+    __slots__ = ("attr_axis", "inputs")
+    tensor_wrapper_names = ()
+
+    def __init__(self, rows: Tensor, axis: int | Sequence[int] | None) -> None:
+        self.connect((rows._edge,))
+        self.inputs = (_rt.meta_of(rows),)
+        self.attr_axis = axis
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        axis = self.attr_axis
+        rows_grad = _ops._as_rows(out_grad, axis)
+        return _rt.fit_gradients("from_rows_grad", ("rows",), self.inputs, wanted, rows_grad)
+
+
 class GradNodeTakeMid(_rt.GradNode):
     """The backward of `take`."""
 
@@ -1197,6 +1354,66 @@ class GradNodeMatmulByRightMid(_rt.GradNode):
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
         self.saved_grad.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSolveMid(_rt.GradNode):
+    """The backward of `solve`."""
+
+    __slots__ = ("inputs", "saved_a", "saved_b", "saved_out")
+    tensor_wrapper_names = ("a", "b", "out")
+
+    def __init__(self, a: Tensor, b: Tensor, out: Tensor) -> None:
+        self.connect((a._edge, b._edge))
+        self.inputs = (_rt.meta_of(a), _rt.meta_of(b))
+        self.saved_a = _rt.TensorWrapper("a", a)
+        self.saved_b = _rt.ShapeWrapper("b", b)
+        self.saved_out = _rt.TensorWrapper("out", out, 0)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        a = self.saved_a.recover(self)
+        b = self.saved_b.recover(self)
+        out = self.saved_out.recover(self)
+        out_grad = grads[0]
+        a_grad: Any = None
+        b_grad: Any = None
+        pulled = _ops.solve(a.mT, out_grad[..., None] if b.ndim == 1 else out_grad)
+        if wanted[0]:
+            a_grad = -_ops.matmul(pulled, out[..., None, :] if b.ndim == 1 else out.mT)
+        if wanted[1]:
+            b_grad = pulled[..., 0] if b.ndim == 1 else pulled
+        return _rt.fit_gradients("solve_grad", ("a", "b"), self.inputs, wanted, a_grad, b_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_a.clear()
+        self.saved_out.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeCholeskyMid(_rt.GradNode):
+    """The backward of `cholesky`."""
+
+    __slots__ = ("attr_upper", "inputs", "saved_out")
+    tensor_wrapper_names = ("out",)
+
+    def __init__(self, x: Tensor, upper: bool, out: Tensor) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.attr_upper = upper
+        self.saved_out = _rt.TensorWrapper("out", out, 0)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out = self.saved_out.recover(self)
+        out_grad = grads[0]
+        upper = self.attr_upper
+        right = out if upper else out.mT
+        product = _ops.matmul(right, out_grad.mT if upper else out_grad)
+        mirrored = _ops.tril(product) + _ops.tril(product, -1).mT
+        x_grad = 0.5 * _ops.solve(right, _ops.solve(right, mirrored).mT)
+        return _rt.fit_gradients("cholesky_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_out.clear()
         self.is_tensor_wrappers_cleared = True
 
 
@@ -2583,6 +2800,300 @@ class GradNodeMinMid(_rt.GradNode):
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
         self.saved_out.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeVarMid(_rt.GradNode):
+    """The backward of `var`."""
+
+    __slots__ = ("attr_axis", "attr_correction", "dtype", "saved_sum_1", "saved_x", "shapes")
+    tensor_wrapper_names = ("x", "sum_1")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, x: Tensor, axis: int | Sequence[int] | None, correction: float, sum_1: Tensor
+    ) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.attr_correction = correction
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_sum_1 = _rt.TensorWrapper("sum_1", sum_1)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels.var_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_sum_1.array(self),
+            self.attr_correction,
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        out_grad = domain.per_slice(grads[0])
+        x = self.saved_x.recover(self)
+        maximum_1 = _std.maximum(domain.number(domain.count - self.attr_correction), 0)
+        product_1 = out_grad / maximum_1 * (2 * (x - domain.sum(x) / domain.count))
+        x_grad = domain.gradient(0, product_1 + domain.sum(-product_1) / domain.count)
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_sum_1.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeStdMid(_rt.GradNode):
+    """The backward of `std`."""
+
+    __slots__ = (
+        "attr_axis", "attr_correction", "dtype", "saved_sum_1", "saved_sum_2", "saved_x", "shapes"
+    )
+    tensor_wrapper_names = ("x", "sum_1", "sum_2")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self,
+        x: Tensor,
+        axis: int | Sequence[int] | None,
+        correction: float,
+        sum_1: Tensor,
+        sum_2: Tensor,
+    ) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.attr_correction = correction
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_sum_1 = _rt.TensorWrapper("sum_1", sum_1)
+        self.saved_sum_2 = _rt.TensorWrapper("sum_2", sum_2)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels.std_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_sum_1.array(self),
+            self.saved_sum_2.array(self),
+            self.attr_correction,
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        x = self.saved_x.recover(self)
+        out_grad = domain.per_slice(grads[0])
+        difference_1 = x - domain.sum(x) / domain.count
+        maximum_1 = _std.maximum(domain.number(domain.count - self.attr_correction), 0)
+        test_1 = _std.not_equal(domain.sum(difference_1 * difference_1) / maximum_1, 0)
+        gated_1 = _std.mask_gradient(x, test_1)
+        difference_2 = gated_1 - domain.sum(gated_1) / domain.count
+        variance = domain.sum(difference_2 * difference_2) / maximum_1
+        test_2 = _std.not_equal(variance, 0)
+        choice_1 = _std.where(test_2, _std.mask_gradient(out_grad, test_1), 0)
+        product_1 = 0.5 * choice_1 / _std.sqrt(variance) / maximum_1 * (2 * difference_2)
+        x_grad = domain.gradient(
+            0, _std.where(test_2, product_1 + domain.sum(-product_1) / domain.count, 0)
+        )
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_sum_1.clear()
+        self.saved_sum_2.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeLogsumexpMid(_rt.GradNode):
+    """The backward of `_logsumexp`."""
+
+    __slots__ = ("attr_axis", "dtype", "saved_max_1", "saved_total", "saved_x", "shapes")
+    tensor_wrapper_names = ("x", "max_1", "total")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, x: Tensor, axis: int | Sequence[int] | None, max_1: Tensor, total: Tensor
+    ) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_max_1 = _rt.TensorWrapper("max_1", max_1)
+        self.saved_total = _rt.TensorWrapper("total", total)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels._logsumexp_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_max_1.array(self),
+            self.saved_total.array(self),
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        x = self.saved_x.recover(self)
+        out_grad = domain.per_slice(grads[0])
+        top = domain.max(x).detach()
+        shift = _std.where(_std.less(_std.abs(top), _math.inf), top, 0)
+        test_1 = _std.not_equal(domain.sum(_std.exp(x - shift)), 0)
+        exp_1 = _std.exp(_std.mask_gradient(x, test_1) - shift)
+        total_ = domain.sum(exp_1)
+        test_2 = _std.not_equal(total_, 0)
+        choice_1 = _std.where(test_2, _std.mask_gradient(out_grad, test_1), 0)
+        x_grad = domain.gradient(0, _std.where(test_2, choice_1 / total_ * exp_1, 0))
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_max_1.clear()
+        self.saved_total.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeEuclideanNormMid(_rt.GradNode):
+    """The backward of `_euclidean_norm`."""
+
+    __slots__ = ("attr_axis", "dtype", "saved_total", "saved_x", "shapes")
+    tensor_wrapper_names = ("x", "total")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, axis: int | Sequence[int] | None, total: Tensor) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_total = _rt.TensorWrapper("total", total)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels._euclidean_norm_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_total.array(self),
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        x = self.saved_x.recover(self)
+        out_grad = domain.per_slice(grads[0])
+        test_1 = _std.not_equal(domain.sum(x * x), 0)
+        gated_1 = _std.mask_gradient(x, test_1)
+        total_ = domain.sum(gated_1 * gated_1)
+        test_2 = _std.not_equal(total_, 0)
+        choice_1 = _std.where(test_2, _std.mask_gradient(out_grad, test_1), 0)
+        x_grad = domain.gradient(
+            0, _std.where(test_2, 0.5 * choice_1 / _std.sqrt(total_) * (2 * gated_1), 0)
+        )
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_total.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodePowerNormMid(_rt.GradNode):
+    """The backward of `_power_norm`."""
+
+    __slots__ = ("attr_axis", "attr_ord", "dtype", "saved_total", "saved_x", "shapes")
+    tensor_wrapper_names = ("x", "total")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, x: Tensor, ord: float, axis: int | Sequence[int] | None, total: Tensor
+    ) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.attr_ord = ord
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_total = _rt.TensorWrapper("total", total)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels._power_norm_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_total.array(self),
+            self.attr_ord,
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        x = self.saved_x.recover(self)
+        out_grad = domain.per_slice(grads[0])
+        test_1 = _std.not_equal(x, 0)
+        abs_1 = _std.abs(x)
+        choice_1 = _std.where(
+            _std.less(domain.number(0), self.attr_ord), domain.number(0), _math.inf
+        )
+        choice_2 = _std.where(test_1, _std.pow(abs_1, self.attr_ord), choice_1)
+        sum_1 = domain.sum(choice_2)
+        test_2 = _std.equal(x, 0)
+        test_3 = _std.logical_and(
+            _std.logical_and(_std.not_equal(sum_1, 0), test_1), _std.logical_not(test_2)
+        )
+        test_4 = _std.equal(domain.number(self.attr_ord), 0)
+        difference_1 = self.attr_ord - 1
+        test_5 = _std.equal(_std.abs(_std.pow(abs_1, difference_1)), _math.inf)
+        test_6 = _std.logical_and(test_3, _std.logical_not(_std.logical_and(test_4, test_5)))
+        choice_3 = _std.where(_std.logical_and(test_6, test_1), domain.number(1), 0)
+        ratio_1 = domain.number(1) / self.attr_ord
+        test_7 = _std.equal(ratio_1, 0)
+        difference_2 = ratio_1 - 1
+        test_8 = _std.equal(_std.abs(_std.pow(sum_1, difference_2)), _math.inf)
+        test_9 = _std.logical_and(
+            _std.less(0, domain.sum(choice_3)), _std.logical_not(_std.logical_and(test_7, test_8))
+        )
+        test_10 = _std.logical_and(test_9, test_1)
+        abs_2 = _std.abs(_std.mask_gradient(x, _std.logical_or(test_6, test_10)))
+        pow_1 = _std.pow(_std.mask_gradient(abs_2, test_10), self.attr_ord)
+        total_ = domain.sum(_std.where(test_1, pow_1, choice_1))
+        test_11 = _std.not_equal(total_, 0)
+        pow_2 = _std.pow(_std.mask_gradient(abs_2, test_6), difference_1)
+        test_12 = _std.logical_and(test_4, _std.equal(_std.abs(pow_2), _math.inf))
+        pow_3 = _std.pow(total_, difference_2)
+        test_13 = _std.logical_and(test_7, _std.equal(_std.abs(pow_3), _math.inf))
+        choice_4 = _std.where(test_11, _std.mask_gradient(out_grad, test_9), 0)
+        gated_1 = _std.mask_gradient(_std.where(test_13, 0, choice_4 * (ratio_1 * pow_3)), test_6)
+        choice_5 = _std.where(test_12, 0, _std.where(test_1, gated_1, 0) * (self.attr_ord * pow_2))
+        x_grad = domain.gradient(
+            0,
+            _std.where(
+                _std.logical_and(test_11, test_1), _std.where(test_2, 0, choice_5 * _std.sign(x)), 0
+            ),
+        )
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_total.clear()
         self.is_tensor_wrappers_cleared = True
 
 

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,11 @@ __all__ = [
     "acosh",
     "add",
     "add_",
+    "all",
+    "any",
     "arange",
+    "argmax",
+    "argmin",
     "argsort",
     "asarray",
     "asin",
@@ -42,6 +47,7 @@ __all__ = [
     "broadcast_arrays",
     "broadcast_to",
     "ceil",
+    "cholesky",
     "clip",
     "clip_",
     "concat",
@@ -49,6 +55,8 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "cumulative_prod",
+    "cumulative_sum",
     "divide",
     "divide_",
     "empty",
@@ -85,6 +93,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "mask_gradient",
     "matmul",
     "matrix_transpose",
@@ -99,6 +108,7 @@ __all__ = [
     "multiply_",
     "negative",
     "nextafter",
+    "norm",
     "not_equal",
     "ones",
     "ones_like",
@@ -107,6 +117,7 @@ __all__ = [
     "positive",
     "pow",
     "pow_",
+    "prod",
     "rand",
     "randint",
     "randn",
@@ -128,12 +139,14 @@ __all__ = [
     "sinh",
     "slice",
     "softplus",
+    "solve",
     "sort",
     "split",
     "sqrt",
     "square",
     "squeeze",
     "stack",
+    "std",
     "subtract",
     "subtract_",
     "sum",
@@ -148,6 +161,7 @@ __all__ = [
     "triu",
     "trunc",
     "unstack",
+    "var",
     "where",
     "zeros",
     "zeros_like",
@@ -784,6 +798,106 @@ def randperm(n: int, dtype: DTypeLike = "int64") -> Tensor:
     return out
 
 
+def cumulative_sum(x: TensorLike, axis: int | None = None, include_initial: bool = False) -> Tensor:
+    """The running sum along the axis, which only a vector may omit. Integers give int64."""
+    (x,) = _rt.promote("cumulative_sum", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
+    if axis is not None:
+        axis = _rt.as_int("cumulative_sum", "axis", axis)
+    include_initial = _rt.as_bool("cumulative_sum", "include_initial", include_initial)
+    results = _kernels.cumulative_sum_forward(x._data, axis, include_initial)
+    out = _rt.result("cumulative_sum", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeCumulativeSumMid(x, axis, include_initial), out)
+    if _rt.watchers:
+        _rt.observe("cumulative_sum", (x,), (out,))
+    return out
+
+
+def cumulative_prod(
+    x: TensorLike, axis: int | None = None, include_initial: bool = False
+) -> Tensor:
+    """The running product along the axis, which only a vector may omit. Integers give int64."""
+    (x,) = _rt.promote("cumulative_prod", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
+    if axis is not None:
+        axis = _rt.as_int("cumulative_prod", "axis", axis)
+    include_initial = _rt.as_bool("cumulative_prod", "include_initial", include_initial)
+    results = _kernels.cumulative_prod_forward(x._data, axis, include_initial)
+    out = _rt.result("cumulative_prod", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeCumulativeProdMid(x, axis, include_initial, out), out)
+    if _rt.watchers:
+        _rt.observe("cumulative_prod", (x,), (out,))
+    return out
+
+
+def _delayed(x: TensorLike, first: _rt.Scalar = 0) -> Tensor:
+    """The op `_delayed`."""
+    (x,) = _rt.as_tensors("delayed", ("x",), x)
+    first = _rt.as_scalar("delayed", "first", first)
+    out = concat([full((*x.shape[:-1], 1), first, x.dtype), x], -1)[..., :-1]
+    return out
+
+
+def _linear_scan(links: TensorLike, terms: TensorLike, reverse: bool = False) -> Tensor:
+    """The op `_linear_scan`."""
+    links, terms = _rt.promote("linear_scan", ("links", "terms"), _rt.FLOATS, links, terms)
+    reverse = _rt.as_bool("linear_scan", "reverse", reverse)
+    out = _rt.adopt(
+        _kernels._linear_scan_forward(links._data.dtype, (links._data, terms._data), (reverse,))[0]
+    )
+    if (links._edge or terms._edge) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeLinearScanMid(links, terms, reverse, out), 0)
+    if _rt.watchers:
+        _rt.observe("linear_scan", (links, terms), (out,))
+    return out
+
+
+def prod(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
+    """The product along the axes. Integers and booleans give int64."""
+    (x,) = _rt.promote("prod", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
+    if axis is not None:
+        axis = _rt.as_ints("prod", "axis", axis)
+    keepdims = _rt.as_bool("prod", "keepdims", keepdims)
+    results = _kernels.prod_forward(x._data, axis, keepdims)
+    out = _rt.result("prod", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeProdMid(x, axis), out)
+    if _rt.watchers:
+        _rt.observe("prod", (x,), (out,))
+    return out
+
+
+def _as_rows(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
+    """The op `_as_rows`."""
+    (x,) = _rt.as_tensors("as_rows", ("x",), x)
+    if axis is not None:
+        axis = _rt.as_ints("as_rows", "axis", axis)
+    results = _kernels._as_rows_forward(x._data, axis)
+    out = _rt.view_result("as_rows", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeAsRowsMid(x, axis), out)
+    if _rt.watchers:
+        _rt.observe("as_rows", (x,), (out,))
+    return out
+
+
+def _from_rows(
+    rows: TensorLike, shape: int | Sequence[int], axis: int | Sequence[int] | None = None
+) -> Tensor:
+    """The op `_from_rows`."""
+    (rows,) = _rt.as_tensors("from_rows", ("rows",), rows)
+    shape = _rt.as_ints("from_rows", "shape", shape)
+    if axis is not None:
+        axis = _rt.as_ints("from_rows", "axis", axis)
+    results = _kernels._from_rows_forward(rows._data, shape, axis)
+    out = _rt.view_result("from_rows", results, rows)
+    if rows._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeFromRowsMid(rows, axis), out)
+    if _rt.watchers:
+        _rt.observe("from_rows", (rows,), (out,))
+    return out
+
+
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
     """The elements of x at the indices along an axis, or in x flattened."""
     (x,) = _rt.as_tensors("take", ("x",), x)
@@ -994,6 +1108,31 @@ def _matmul_by_right(x: TensorLike, grad: TensorLike, shape: int | Sequence[int]
         _rt.attach(_nodes.GradNodeMatmulByRightMid(x, grad), out)
     if _rt.watchers:
         _rt.observe("matmul_by_right", (x, grad), (out,))
+    return out
+
+
+def solve(a: TensorLike, b: TensorLike) -> Tensor:
+    """The solution of a @ out = b. b is one vector if it has one axis, else a stack of matrices."""
+    a, b = _rt.promote("solve", ("a", "b"), _rt.FLOATS, a, b)
+    results = _kernels.solve_forward(a._data, b._data)
+    out = _rt.result("solve", results, a, b)
+    if (a._edge or b._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSolveMid(a, b, out), out)
+    if _rt.watchers:
+        _rt.observe("solve", (a, b), (out,))
+    return out
+
+
+def cholesky(x: TensorLike, upper: bool = False) -> Tensor:
+    """The lower triangle L with L @ L.mT = (x + x.mT) / 2, or with upper its transpose."""
+    (x,) = _rt.promote("cholesky", ("x",), _rt.FLOATS, x)
+    upper = _rt.as_bool("cholesky", "upper", upper)
+    results = _kernels.cholesky_forward(x._data, upper)
+    out = _rt.result("cholesky", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeCholeskyMid(x, upper, out), out)
+    if _rt.watchers:
+        _rt.observe("cholesky", (x,), (out,))
     return out
 
 
@@ -1796,6 +1935,203 @@ def min(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
         out._edge = (_nodes.GradNodeMinMid(x, axis, out), 0)
     if _rt.watchers:
         _rt.observe("min", (x,), (out,))
+    return out
+
+
+def var(
+    x: TensorLike,
+    axis: int | Sequence[int] | None = None,
+    correction: float = 0.0,
+    keepdims: bool = False,
+) -> Tensor:
+    """The variance along the axes. The divisor is the number of elements minus correction."""
+    # sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
+    (x,) = _rt.promote("var", ("x",), _rt.FLOATS, x)
+    if axis is not None:
+        axis = _rt.as_ints("var", "axis", axis)
+    correction = _rt.as_float("var", "correction", correction)
+    keepdims = _rt.as_bool("var", "keepdims", keepdims)
+    results = _kernels.var_forward(x._data.dtype, axis, keepdims, x._data, correction)
+    out = _rt.adopt(results[0])
+    sum_1 = _rt.adopt(results[1])
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeVarMid(x, axis, correction, sum_1), 0)
+    if _rt.watchers:
+        _rt.observe("var", (x,), (out,))
+    return out
+
+
+def std(
+    x: TensorLike,
+    axis: int | Sequence[int] | None = None,
+    correction: float = 0.0,
+    keepdims: bool = False,
+) -> Tensor:
+    """The square root of `var`. Where that is 0, so is the gradient."""
+    # variance = sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
+    # out = sqrt(variance) if variance != 0 else 0
+    (x,) = _rt.promote("std", ("x",), _rt.FLOATS, x)
+    if axis is not None:
+        axis = _rt.as_ints("std", "axis", axis)
+    correction = _rt.as_float("std", "correction", correction)
+    keepdims = _rt.as_bool("std", "keepdims", keepdims)
+    results = _kernels.std_forward(x._data.dtype, axis, keepdims, x._data, correction)
+    out = _rt.adopt(results[0])
+    sum_1 = _rt.adopt(results[1])
+    sum_2 = _rt.adopt(results[2])
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeStdMid(x, axis, correction, sum_1, sum_2), 0)
+    if _rt.watchers:
+        _rt.observe("std", (x,), (out,))
+    return out
+
+
+def logsumexp(
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """log(sum(exp(x))) along the axes, without overflow. Where all are -inf, the gradient is 0."""
+    (x,) = _rt.promote("logsumexp", ("x",), _rt.FLOATS, x)
+    if axis is not None:
+        axis = _rt.as_ints("logsumexp", "axis", axis)
+    keepdims = _rt.as_bool("logsumexp", "keepdims", keepdims)
+    out = _logsumexp(x, axis, keepdims) if x.size else log(sum(x, axis, keepdims))
+    return out
+
+
+def _logsumexp(
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The op `_logsumexp`."""
+    # top = detach(max(x))
+    # shift = top if abs(top) < inf else 0
+    # total = sum(exp(x - shift))
+    # out = log(total) + shift if total != 0 else -inf
+    (x,) = _rt.promote("logsumexp", ("x",), _rt.FLOATS, x)
+    if axis is not None:
+        axis = _rt.as_ints("logsumexp", "axis", axis)
+    keepdims = _rt.as_bool("logsumexp", "keepdims", keepdims)
+    results = _kernels._logsumexp_forward(x._data.dtype, axis, keepdims, x._data)
+    out = _rt.adopt(results[0])
+    max_1 = _rt.adopt(results[1])
+    total = _rt.adopt(results[2])
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeLogsumexpMid(x, axis, max_1, total), 0)
+    if _rt.watchers:
+        _rt.observe("logsumexp", (x,), (out,))
+    return out
+
+
+def norm(
+    x: TensorLike, ord: float = 2.0, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The vector norm along the axes; ord is any number, inf or -inf. Its slope at 0 is 0."""
+    (x,) = _rt.promote("norm", ("x",), _rt.FLOATS, x)
+    ord = _rt.as_float("norm", "ord", ord)
+    if axis is not None:
+        axis = _rt.as_ints("norm", "axis", axis)
+    keepdims = _rt.as_bool("norm", "keepdims", keepdims)
+    out = _euclidean_norm(x, axis, keepdims) if ord == 2 else astype(
+        sum(x != 0, axis, keepdims), x.dtype
+    ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
+        ord == _math.inf and x.size == 0
+    ) else max(
+        abs(x), axis, keepdims
+    ) if ord == _math.inf else min(
+        abs(x), axis, keepdims
+    ) if ord == -_math.inf else _power_norm(x, ord, axis, keepdims)
+    return out
+
+
+def _euclidean_norm(
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The op `_euclidean_norm`."""
+    # total = sum(x**2)
+    # out = sqrt(total) if total != 0 else 0
+    (x,) = _rt.promote("euclidean_norm", ("x",), _rt.FLOATS, x)
+    if axis is not None:
+        axis = _rt.as_ints("euclidean_norm", "axis", axis)
+    keepdims = _rt.as_bool("euclidean_norm", "keepdims", keepdims)
+    results = _kernels._euclidean_norm_forward(x._data.dtype, axis, keepdims, x._data)
+    out = _rt.adopt(results[0])
+    total = _rt.adopt(results[1])
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeEuclideanNormMid(x, axis, total), 0)
+    if _rt.watchers:
+        _rt.observe("euclidean_norm", (x,), (out,))
+    return out
+
+
+def _power_norm(
+    x: TensorLike, ord: float = 3.0, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The op `_power_norm`."""
+    # total = sum(abs(x)**ord if x != 0 else 0 if ord > 0 else inf)
+    # out = total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
+    (x,) = _rt.promote("power_norm", ("x",), _rt.FLOATS, x)
+    ord = _rt.as_float("power_norm", "ord", ord)
+    if axis is not None:
+        axis = _rt.as_ints("power_norm", "axis", axis)
+    keepdims = _rt.as_bool("power_norm", "keepdims", keepdims)
+    results = _kernels._power_norm_forward(x._data.dtype, axis, keepdims, x._data, ord)
+    out = _rt.adopt(results[0])
+    total = _rt.adopt(results[1])
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodePowerNormMid(x, ord, axis, total), 0)
+    if _rt.watchers:
+        _rt.observe("power_norm", (x,), (out,))
+    return out
+
+
+def argmax(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first largest value or NaN along the axis, or in x flattened."""
+    (x,) = _rt.as_tensors("argmax", ("x",), x)
+    if axis is not None:
+        axis = _rt.as_int("argmax", "axis", axis)
+    keepdims = _rt.as_bool("argmax", "keepdims", keepdims)
+    results = _kernels.argmax_forward(x._data, axis, keepdims)
+    out = _rt.result("argmax", results, x)
+    if _rt.watchers:
+        _rt.observe("argmax", (x,), (out,))
+    return out
+
+
+def argmin(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest value or NaN along the axis, or in x flattened."""
+    (x,) = _rt.as_tensors("argmin", ("x",), x)
+    if axis is not None:
+        axis = _rt.as_int("argmin", "axis", axis)
+    keepdims = _rt.as_bool("argmin", "keepdims", keepdims)
+    results = _kernels.argmin_forward(x._data, axis, keepdims)
+    out = _rt.result("argmin", results, x)
+    if _rt.watchers:
+        _rt.observe("argmin", (x,), (out,))
+    return out
+
+
+def any(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
+    """Whether some element along the axes is not zero."""
+    (x,) = _rt.as_tensors("any", ("x",), x)
+    if axis is not None:
+        axis = _rt.as_ints("any", "axis", axis)
+    keepdims = _rt.as_bool("any", "keepdims", keepdims)
+    results = _kernels.any_forward(x._data, axis, keepdims)
+    out = _rt.result("any", results, x)
+    if _rt.watchers:
+        _rt.observe("any", (x,), (out,))
+    return out
+
+
+def all(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
+    """Whether no element along the axes is zero."""
+    (x,) = _rt.as_tensors("all", ("x",), x)
+    if axis is not None:
+        axis = _rt.as_ints("all", "axis", axis)
+    keepdims = _rt.as_bool("all", "keepdims", keepdims)
+    results = _kernels.all_forward(x._data, axis, keepdims)
+    out = _rt.result("all", results, x)
+    if _rt.watchers:
+        _rt.observe("all", (x,), (out,))
     return out
 
 

@@ -81,6 +81,10 @@ class TensorMethods:
     __ror__ = _operator("bitwise_or", reflected=True)
     __xor__ = _operator("bitwise_xor")
     __rxor__ = _operator("bitwise_xor", reflected=True)
+    __lshift__ = _operator("bitwise_left_shift")
+    __rlshift__ = _operator("bitwise_left_shift", reflected=True)
+    __rshift__ = _operator("bitwise_right_shift")
+    __rrshift__ = _operator("bitwise_right_shift", reflected=True)
     __lt__ = _operator("less")
     __le__ = _operator("less_equal")
     __gt__ = _operator("greater")
@@ -109,6 +113,9 @@ class TensorMethods:
     exp = _unary("exp")
     expm1 = _unary("expm1")
     floor = _unary("floor")
+    isfinite = _unary("isfinite")
+    isinf = _unary("isinf")
+    isnan = _unary("isnan")
     log = _unary("log")
     log1p = _unary("log1p")
     relu = _unary("relu")
@@ -160,6 +167,60 @@ class TensorMethods:
     def squeeze(self, axis: Axis = None) -> Tensor:
         return ops.squeeze(self, axis)
 
+    def expand_dims(self, axis: int | Sequence[int] = 0) -> Tensor:
+        return ops.expand_dims(self, axis)
+
+    def broadcast_to(self, *shape: int | Sequence[int]) -> Tensor:
+        return ops.broadcast_to(self, _ints(shape))
+
+    def moveaxis(self, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+        return ops.moveaxis(self, source, destination)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Tensor:
+        return ops.swapaxes(self, axis1, axis2)
+
+    def split(self, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+        return list(ops.split(self, indices_or_sections, axis))
+
+    def flip(self, axis: Axis = None) -> Tensor:
+        return ops.flip(self, axis)
+
+    def roll(self, shift: int | Sequence[int], axis: Axis = None) -> Tensor:
+        return ops.roll(self, shift, axis)
+
+    def tile(self, *repetitions: int | Sequence[int]) -> Tensor:
+        return ops.tile(self, _ints(repetitions))
+
+    def repeat(self, repeats: TensorLike, axis: int | None = None) -> Tensor:
+        """NumPy's `repeat`, element by element. PyTorch's is `tile` here."""
+        return ops.repeat(self, repeats, axis)
+
+    def tril(self, k: int = 0) -> Tensor:
+        return ops.tril(self, k)
+
+    def triu(self, k: int = 0) -> Tensor:
+        return ops.triu(self, k)
+
+    def take(self, indices: TensorLike, axis: int | None = None) -> Tensor:
+        return ops.take(self, indices, axis)
+
+    def take_along_axis(self, indices: TensorLike, axis: int = -1) -> Tensor:
+        return ops.take_along_axis(self, indices, axis)
+
+    def scatter_add(self, indices: TensorLike, values: TensorLike, axis: int = -1) -> Tensor:
+        return ops.scatter_add(self, indices, values, axis)
+
+    def sort(self, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+        """A sorted copy. Unlike NumPy's method, it leaves this tensor as it is."""
+        return ops.sort(self, axis, descending, stable)
+
+    def argsort(self, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+        return ops.argsort(self, axis, descending, stable)
+
+    def topk(self, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+        values, indices = ops.topk(self, k, axis, largest)
+        return values, indices
+
     def sum(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
         return ops.sum(self, axis, keepdims)
 
@@ -171,6 +232,45 @@ class TensorMethods:
 
     def min(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
         return ops.min(self, axis, keepdims)
+
+    def prod(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.prod(self, axis, keepdims)
+
+    def any(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.any(self, axis, keepdims)
+
+    def all(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.all(self, axis, keepdims)
+
+    def logsumexp(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.logsumexp(self, axis, keepdims)
+
+    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        return ops.argmax(self, axis, keepdims)
+
+    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        return ops.argmin(self, axis, keepdims)
+
+    def var(self, axis: Axis = None, correction: float = 0, keepdims: bool = False) -> Tensor:
+        return ops.var(self, axis, correction, keepdims)
+
+    def std(self, axis: Axis = None, correction: float = 0, keepdims: bool = False) -> Tensor:
+        return ops.std(self, axis, correction, keepdims)
+
+    def norm(self, ord: float = 2, axis: Axis = None, keepdims: bool = False) -> Tensor:
+        return ops.norm(self, ord, axis, keepdims)
+
+    def cumulative_sum(self, axis: int | None = None, include_initial: bool = False) -> Tensor:
+        return ops.cumulative_sum(self, axis, include_initial)
+
+    def cumulative_prod(self, axis: int | None = None, include_initial: bool = False) -> Tensor:
+        return ops.cumulative_prod(self, axis, include_initial)
+
+    def softmax(self, axis: int = -1) -> Tensor:
+        return ops.softmax(self, axis)
+
+    def log_softmax(self, axis: int = -1) -> Tensor:
+        return ops.log_softmax(self, axis)
 
 
 _OPERAND_TYPES = (TensorMethods, float, int, np.ndarray, np.generic, list, tuple)

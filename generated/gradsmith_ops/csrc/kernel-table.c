@@ -105,6 +105,8 @@ extern const gs_kernel gs_copysign_forward_float32;
 extern const gs_kernel gs_copysign_forward_float64;
 extern const gs_kernel gs_copysign_backward_float32;
 extern const gs_kernel gs_copysign_backward_float64;
+extern const gs_kernel gs__linear_scan_forward_float32;
+extern const gs_kernel gs__linear_scan_forward_float64;
 extern const gs_kernel gs_equal_forward_float32;
 extern const gs_kernel gs_equal_forward_float64;
 extern const gs_kernel gs_equal_forward_int32;
@@ -292,6 +294,26 @@ extern const gs_kernel gs_min_forward_int32;
 extern const gs_kernel gs_min_forward_int64;
 extern const gs_kernel gs_min_backward_float32;
 extern const gs_kernel gs_min_backward_float64;
+extern const gs_kernel gs_var_forward_float32;
+extern const gs_kernel gs_var_forward_float64;
+extern const gs_kernel gs_var_backward_float32;
+extern const gs_kernel gs_var_backward_float64;
+extern const gs_kernel gs_std_forward_float32;
+extern const gs_kernel gs_std_forward_float64;
+extern const gs_kernel gs_std_backward_float32;
+extern const gs_kernel gs_std_backward_float64;
+extern const gs_kernel gs__logsumexp_forward_float32;
+extern const gs_kernel gs__logsumexp_forward_float64;
+extern const gs_kernel gs__logsumexp_backward_float32;
+extern const gs_kernel gs__logsumexp_backward_float64;
+extern const gs_kernel gs__euclidean_norm_forward_float32;
+extern const gs_kernel gs__euclidean_norm_forward_float64;
+extern const gs_kernel gs__euclidean_norm_backward_float32;
+extern const gs_kernel gs__euclidean_norm_backward_float64;
+extern const gs_kernel gs__power_norm_forward_float32;
+extern const gs_kernel gs__power_norm_forward_float64;
+extern const gs_kernel gs__power_norm_backward_float32;
+extern const gs_kernel gs__power_norm_backward_float64;
 
 static const gs_kernel *const table[] = {
     &gs_add_forward_float32,
@@ -398,6 +420,8 @@ static const gs_kernel *const table[] = {
     &gs_copysign_forward_float64,
     &gs_copysign_backward_float32,
     &gs_copysign_backward_float64,
+    &gs__linear_scan_forward_float32,
+    &gs__linear_scan_forward_float64,
     &gs_equal_forward_float32,
     &gs_equal_forward_float64,
     &gs_equal_forward_int32,
@@ -585,6 +609,26 @@ static const gs_kernel *const table[] = {
     &gs_min_forward_int64,
     &gs_min_backward_float32,
     &gs_min_backward_float64,
+    &gs_var_forward_float32,
+    &gs_var_forward_float64,
+    &gs_var_backward_float32,
+    &gs_var_backward_float64,
+    &gs_std_forward_float32,
+    &gs_std_forward_float64,
+    &gs_std_backward_float32,
+    &gs_std_backward_float64,
+    &gs__logsumexp_forward_float32,
+    &gs__logsumexp_forward_float64,
+    &gs__logsumexp_backward_float32,
+    &gs__logsumexp_backward_float64,
+    &gs__euclidean_norm_forward_float32,
+    &gs__euclidean_norm_forward_float64,
+    &gs__euclidean_norm_backward_float32,
+    &gs__euclidean_norm_backward_float64,
+    &gs__power_norm_forward_float32,
+    &gs__power_norm_forward_float64,
+    &gs__power_norm_backward_float32,
+    &gs__power_norm_backward_float64,
     0,
 };
 

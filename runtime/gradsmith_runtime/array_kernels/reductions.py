@@ -1,0 +1,62 @@
+"""The reductions and running totals that formulas cannot express."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..native import Array, Shape
+
+
+def argmax(x: Array, axis: int | None, keepdims: bool) -> Array:
+    return np.asarray(np.argmax(x, axis, keepdims=keepdims))
+
+
+def argmin(x: Array, axis: int | None, keepdims: bool) -> Array:
+    return np.asarray(np.argmin(x, axis, keepdims=keepdims))
+
+
+def any_of(x: Array, axis: Shape | None, keepdims: bool) -> Array:
+    return np.asarray(np.any(x, axis, keepdims=keepdims))
+
+
+def all_of(x: Array, axis: Shape | None, keepdims: bool) -> Array:
+    return np.asarray(np.all(x, axis, keepdims=keepdims))
+
+
+def prod(x: Array, axis: Shape | None, keepdims: bool) -> Array:
+    with np.errstate(all="ignore"):  # like the generated kernels, which give inf in silence
+        return np.asarray(np.prod(x, axis, keepdims=keepdims))
+
+
+def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
+    # A float32 total would stop growing at 2**24 times the size of a term.
+    wide = np.float64 if x.dtype.kind == "f" else None
+    with np.errstate(all="ignore"):
+        totals = np.cumulative_sum(x, axis=axis, dtype=wide, include_initial=include_initial)
+        return totals.astype(x.dtype, copy=False)
+
+
+def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
+    with np.errstate(all="ignore"):
+        return np.cumulative_prod(x, axis=axis, include_initial=include_initial)
+
+
+def _kept_and_reduced(rank: int, axis: Shape | None) -> tuple[Shape, Shape]:
+    reduced = tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
+    return tuple(other for other in range(rank) if other not in reduced), reduced
+
+
+def as_rows(x: Array, axis: Shape | None) -> Array:
+    kept, reduced = _kept_and_reduced(x.ndim, axis)
+    lengths = [math.prod(x.shape[each] for each in axes) for axes in (kept, reduced)]
+    return x.transpose(kept + reduced).reshape(lengths)
+
+
+def from_rows(rows: Array, shape: Shape, axis: Shape | None) -> Array:
+    kept, reduced = _kept_and_reduced(len(shape), axis)
+    order = kept + reduced
+    moved = rows.reshape([shape[each] for each in order])
+    return moved.transpose([order.index(each) for each in range(len(shape))])
