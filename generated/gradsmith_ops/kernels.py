@@ -186,6 +186,109 @@ logaddexp_forward = _compiled["logaddexp_forward"]
 logaddexp_backward = _compiled["logaddexp_backward"]
 relu_forward = _compiled["relu_forward"]
 relu_backward = _compiled["relu_backward"]
+leaky_relu_forward = _compiled["leaky_relu_forward"]
+leaky_relu_backward = _compiled["leaky_relu_backward"]
+silu_forward = _compiled["silu_forward"]
+silu_backward = _compiled["silu_backward"]
+_gelu_forward = _compiled["_gelu_forward"]
+_gelu_backward = _compiled["_gelu_backward"]
+_gelu_tanh_forward = _compiled["_gelu_tanh_forward"]
+_gelu_tanh_backward = _compiled["_gelu_tanh_backward"]
+softmax_forward = _compiled["softmax_forward"]
+softmax_backward = _compiled["softmax_backward"]
+log_softmax_forward = _compiled["log_softmax_forward"]
+log_softmax_backward = _compiled["log_softmax_backward"]
+layer_norm_forward = _compiled["layer_norm_forward"]
+layer_norm_backward = _compiled["layer_norm_backward"]
+rms_norm_forward = _compiled["rms_norm_forward"]
+rms_norm_backward = _compiled["rms_norm_backward"]
+_conv2d_windows_forward = _python.declare(
+    "conv2d_windows", "gradsmith_runtime.array_kernels.windows:conv2d_windows"
+)
+_unfold_forward = _rt.BodyKernel(
+    "unfold",
+    _compiled["_unfold_forward"],
+    [
+        _rt.Slice("x", ("channels", "height", "width")),
+        _rt.Slice("windows", ("rows", "columns", "taps"), _rt.INT64),
+    ],
+    [_rt.Slice("out", ("rows", "columns", "channels", "taps"))],
+    letters=("channels", "height", "width", "rows", "columns", "taps"),
+)
+_fold_forward = _rt.BodyKernel(
+    "fold",
+    _compiled["_fold_forward"],
+    [
+        _rt.Slice("patches", ("rows", "columns", "channels", "taps")),
+        _rt.Slice("windows", ("rows", "columns", "taps"), _rt.INT64),
+    ],
+    [_rt.Slice("out", ("channels", "height", "width"))],
+    letters=("rows", "columns", "channels", "taps", "height", "width"),
+    given=("height", "width"),
+)
+_max_pool2d_windows_forward = _python.declare(
+    "max_pool2d_windows", "gradsmith_runtime.array_kernels.windows:max_pool2d_windows"
+)
+_max_pool2d_forward = _rt.BodyKernel(
+    "max_pool2d",
+    _compiled["_max_pool2d_forward"],
+    [
+        _rt.Slice("x", ("height", "width")),
+        _rt.Slice("windows", ("rows", "columns", "taps"), _rt.INT64),
+    ],
+    [
+        _rt.Slice("out", ("rows", "columns")),
+        _rt.Slice("winners", ("rows", "columns", 1), _rt.INT64),
+    ],
+    letters=("height", "width", "rows", "columns", "taps"),
+)
+_refuse_forward = _python.declare("refuse", "gradsmith_runtime.array_kernels.layers:refuse")
+linear_forward = _python.declare("linear", "gradsmith_runtime.array_kernels.layers:linear")
+embedding_forward = _python.declare("embedding", "gradsmith_runtime.array_kernels.layers:embedding")
+_add_rows_forward = _rt.BodyKernel(
+    "add_rows",
+    _compiled["_add_rows_forward"],
+    [_rt.Slice("ids", ("n",), _rt.INT64), _rt.Slice("rows", ("n", "width"))],
+    [_rt.Slice("out", ("height", "width"))],
+    letters=("n", "width", "height"),
+    given=("height",),
+)
+_survivors_forward = _python.declare(
+    "survivors", "gradsmith_runtime.array_kernels.layers:survivors"
+)
+_dropout_forward = _compiled["_dropout_forward"]
+_dropout_backward = _compiled["_dropout_backward"]
+_attention_scores_forward = _python.declare(
+    "attention_scores", "gradsmith_runtime.array_kernels.layers:attention_scores"
+)
+_mask_offsets_forward = _python.declare(
+    "mask_offsets", "gradsmith_runtime.array_kernels.layers:mask_offsets"
+)
+_causal_offsets_forward = _python.declare(
+    "causal_offsets", "gradsmith_runtime.array_kernels.layers:causal_offsets"
+)
+_attention_weights_forward = _compiled["_attention_weights_forward"]
+_attention_weights_backward = _compiled["_attention_weights_backward"]
+_mse_loss_forward = _compiled["_mse_loss_forward"]
+_mse_loss_backward = _compiled["_mse_loss_backward"]
+_logistic_loss_forward = _compiled["_logistic_loss_forward"]
+_logistic_loss_backward = _compiled["_logistic_loss_backward"]
+_cross_entropy_forward = _python.declare(
+    "cross_entropy", "gradsmith_runtime.array_kernels.losses:pick_losses"
+)
+_spread_losses_forward = _python.declare(
+    "spread_losses", "gradsmith_runtime.array_kernels.losses:spread_losses"
+)
+_soft_cross_entropy_forward = _compiled["_soft_cross_entropy_forward"]
+_soft_cross_entropy_backward = _compiled["_soft_cross_entropy_backward"]
+_smooth_log_probs_forward = _compiled["_smooth_log_probs_forward"]
+_smooth_log_probs_backward = _compiled["_smooth_log_probs_backward"]
+_sgd__forward = _compiled["_sgd__forward"]
+_sgd_momentum__forward = _compiled["_sgd_momentum__forward"]
+_adagrad__forward = _compiled["_adagrad__forward"]
+_adam__forward = _compiled["_adam__forward"]
+_amsgrad__forward = _compiled["_amsgrad__forward"]
+_sum_of_squares_forward = _compiled["_sum_of_squares_forward"]
 concat_forward = _python.declare("concat", "numpy:concatenate")
 _split_like_forward = _python.declare(
     "split_like", "gradsmith_runtime.array_kernels.rearranging:split_like"

@@ -2403,6 +2403,1365 @@ class GradNodeReluMid(_rt.GradNode):
         self.is_tensor_wrappers_cleared = True
 
 
+class GradNodeLeakyReluMid(_rt.GradNode):
+    """The backward of `leaky_relu`."""
+
+    __slots__ = ("attr_negative_slope", "dtype", "saved_x", "shapes")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, negative_slope: float) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_negative_slope = negative_slope
+        self.saved_x = _rt.TensorWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels.leaky_relu_backward(
+            self.dtype,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.attr_negative_slope,
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        test_1 = _std.less(0, x)
+        choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, _std.logical_not(test_1)))
+        choice_2 = _std.where(test_1, 0, choice_1 * self.attr_negative_slope)
+        x_grad = domain.gradient(0, _std.where(test_1, out_grad, 0) + choice_2)
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSiluMid(_rt.GradNode):
+    """The backward of `silu`."""
+
+    __slots__ = ("dtype", "saved_x", "shapes")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.saved_x = _rt.TensorWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels.silu_backward(
+            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        x = self.saved_x.recover(self)
+        sigmoid_1 = _std.sigmoid(x)
+        x_grad = domain.gradient(
+            0, out_grad * sigmoid_1 + out_grad * x * (sigmoid_1 * _std.sigmoid(-x))
+        )
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeGeluMid(_rt.GradNode):
+    """The backward of `_gelu`."""
+
+    __slots__ = ("dtype", "saved_x", "shapes")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.saved_x = _rt.TensorWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels._gelu_backward(
+            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        x = self.saved_x.recover(self)
+        product_1 = 0.7071067811865476 * x
+        product_2 = out_grad * (0.5 * x) * (1.1283791670955126 * _std.exp(-(product_1 * product_1)))
+        x_grad = domain.gradient(
+            0, product_2 * 0.7071067811865476 + out_grad * (1 + _std.erf(product_1)) * 0.5
+        )
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeGeluTanhMid(_rt.GradNode):
+    """The backward of `_gelu_tanh`."""
+
+    __slots__ = ("dtype", "saved_x", "shapes")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.saved_x = _rt.TensorWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels._gelu_tanh_backward(
+            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        x = self.saved_x.recover(self)
+        product_1 = 1.5957691216057308 * x
+        product_2 = 0.044715 * x
+        total_1 = 1 + product_2 * x
+        product_3 = product_1 * total_1
+        sigmoid_1 = _std.sigmoid(product_3)
+        product_4 = out_grad * x * (sigmoid_1 * _std.sigmoid(-product_3))
+        product_5 = product_4 * product_1
+        total_2 = out_grad * sigmoid_1 + product_5 * product_2 + product_5 * x * 0.044715
+        x_grad = domain.gradient(0, total_2 + product_4 * total_1 * 1.5957691216057308)
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSoftmaxMid(_rt.GradNode):
+    """The backward of `softmax`."""
+
+    __slots__ = ("attr_axis", "dtype", "saved_out", "shapes")
+    tensor_wrapper_names = ("out",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, axis: int, out: Tensor) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.saved_out = _rt.TensorWrapper("out", out, 0)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels.softmax_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_out.array(self),
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        out = self.saved_out.recover(self)
+        out_grad = grads[0]
+        x_grad = domain.gradient(0, out * (out_grad - domain.sum(out_grad * out)))
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_out.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeLogSoftmaxMid(_rt.GradNode):
+    """The backward of `log_softmax`."""
+
+    __slots__ = ("attr_axis", "dtype", "saved_out", "shapes")
+    tensor_wrapper_names = ("out",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, axis: int, out: Tensor) -> None:
+        self.connect((x._edge,))
+        self.shapes = (x._data.shape,)
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.saved_out = _rt.TensorWrapper("out", out, 0)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels.log_softmax_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_out.array(self),
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        out_grad = grads[0]
+        out = self.saved_out.recover(self)
+        x_grad = domain.gradient(0, out_grad - _std.exp(out) * domain.sum(out_grad))
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_out.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeLayerNormMid(_rt.GradNode):
+    """The backward of `layer_norm`."""
+
+    __slots__ = (
+        "attr_axis",
+        "attr_eps",
+        "dtype",
+        "saved_sum_1",
+        "saved_sum_2",
+        "saved_weight",
+        "saved_x",
+        "shapes",
+    )
+    tensor_wrapper_names = ("x", "weight", "sum_1", "sum_2")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self,
+        x: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        eps: float,
+        axis: int | Sequence[int],
+        sum_1: Tensor,
+        sum_2: Tensor,
+    ) -> None:
+        self.connect(_rt.edges_of(x, weight, bias))
+        self.shapes: tuple[Any, ...] = (
+            x._data.shape,
+            None if weight is None else weight._data.shape,
+            None if bias is None else bias._data.shape,
+        )
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.attr_eps = eps
+        self.saved_x = _rt.TensorWrapper("x", x) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+        self.saved_weight = (
+            _rt.TensorWrapper(
+                "weight", weight
+            ) if weight is not None and self.edges[0] else _rt.UNSAVED
+        )
+        self.saved_sum_1 = (
+            _rt.TensorWrapper("sum_1", sum_1) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+        )
+        self.saved_sum_2 = (
+            _rt.TensorWrapper("sum_2", sum_2) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+        )
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad, weight_grad, bias_grad = _kernels.layer_norm_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_weight.array(self),
+            self.saved_sum_1.array(self),
+            self.saved_sum_2.array(self),
+            self.shapes[1] is not None,
+            self.shapes[2] is not None,
+            self.attr_eps,
+        )
+        return (
+            None if x_grad is None else _rt.adopt(x_grad),
+            None if weight_grad is None else _rt.adopt(weight_grad),
+            None if bias_grad is None else _rt.adopt(bias_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        out_grad = grads[0]
+        weight = domain.number(self.saved_weight.recover(self))
+        x = self.saved_x.recover(self)
+        x_grad: Any = None
+        weight_grad: Any = None
+        bias_grad: Any = None
+        choice_1 = _std.where(
+            self.shapes[2] is not None, _std.mask_gradient(out_grad, self.shapes[2] is not None), 0
+        )
+        choice_2 = _std.where(self.shapes[2] is not None, choice_1, 0)
+        if wanted[0] or wanted[1]:
+            total_1 = _std.where(self.shapes[2] is not None, 0, out_grad) + choice_2
+            choice_3 = _std.where(
+                self.shapes[1] is not None,
+                _std.mask_gradient(total_1, self.shapes[1] is not None),
+                0,
+            )
+            centered = x - domain.sum(x) / domain.count
+            total_3 = domain.sum(centered * centered) / domain.count + self.attr_eps
+            rsqrt_1 = _std.rsqrt(total_3)
+        if wanted[0]:
+            product_1 = choice_3 * _std.mask_gradient(weight, self.shapes[1] is not None)
+            total_2 = _std.where(self.shapes[1] is not None, 0, total_1) + _std.where(
+                self.shapes[1] is not None, product_1, 0
+            )
+            product_2 = -0.5 * domain.sum(total_2 * centered) * rsqrt_1 * rsqrt_1
+            product_3 = product_2 * rsqrt_1 / domain.count * centered
+            total_4 = total_2 * rsqrt_1 + product_3 + product_3
+            x_grad = domain.gradient(0, total_4 + domain.sum(-total_4) / domain.count)
+        if wanted[1]:
+            normal = _std.mask_gradient(
+                centered, self.shapes[1] is not None
+            ) * _std.mask_gradient(rsqrt_1, self.shapes[1] is not None)
+            weight_grad = domain.gradient(
+                1, _std.where(self.shapes[1] is not None, choice_3 * normal, 0)
+            )
+        if wanted[2]:
+            bias_grad = domain.gradient(2, choice_2)
+        return (x_grad, weight_grad, bias_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_weight.clear()
+        self.saved_sum_1.clear()
+        self.saved_sum_2.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeRmsNormMid(_rt.GradNode):
+    """The backward of `rms_norm`."""
+
+    __slots__ = (
+        "attr_axis", "attr_eps", "dtype", "saved_sum_1", "saved_weight", "saved_x", "shapes"
+    )
+    tensor_wrapper_names = ("x", "weight", "sum_1")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, x: Tensor, weight: Tensor | None, eps: float, axis: int | Sequence[int], sum_1: Tensor
+    ) -> None:
+        self.connect(_rt.edges_of(x, weight))
+        self.shapes: tuple[Any, ...] = (
+            x._data.shape, None if weight is None else weight._data.shape
+        )
+        self.dtype = x._data.dtype
+        self.attr_axis = axis
+        self.attr_eps = eps
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_weight = (
+            _rt.TensorWrapper(
+                "weight", weight
+            ) if weight is not None and self.edges[0] else _rt.UNSAVED
+        )
+        self.saved_sum_1 = _rt.TensorWrapper("sum_1", sum_1)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad, weight_grad = _kernels.rms_norm_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_weight.array(self),
+            self.saved_sum_1.array(self),
+            self.shapes[1] is not None,
+            self.attr_eps,
+        )
+        return (
+            None if x_grad is None else _rt.adopt(x_grad),
+            None if weight_grad is None else _rt.adopt(weight_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        out_grad = grads[0]
+        weight = domain.number(self.saved_weight.recover(self))
+        x = self.saved_x.recover(self)
+        x_grad: Any = None
+        weight_grad: Any = None
+        choice_1 = _std.where(
+            self.shapes[1] is not None, _std.mask_gradient(out_grad, self.shapes[1] is not None), 0
+        )
+        rsqrt_1 = _std.rsqrt(domain.sum(x * x) / domain.count + self.attr_eps)
+        if wanted[0]:
+            product_1 = choice_1 * _std.mask_gradient(weight, self.shapes[1] is not None)
+            total_1 = _std.where(self.shapes[1] is not None, 0, out_grad) + _std.where(
+                self.shapes[1] is not None, product_1, 0
+            )
+            product_2 = -0.5 * domain.sum(total_1 * x) * rsqrt_1 * rsqrt_1 * rsqrt_1
+            product_3 = product_2 / domain.count * x
+            x_grad = domain.gradient(0, total_1 * rsqrt_1 + product_3 + product_3)
+        if wanted[1]:
+            normal = _std.mask_gradient(x, self.shapes[1] is not None) * _std.mask_gradient(
+                rsqrt_1, self.shapes[1] is not None
+            )
+            weight_grad = domain.gradient(
+                1, _std.where(self.shapes[1] is not None, choice_1 * normal, 0)
+            )
+        return (x_grad, weight_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_weight.clear()
+        self.saved_sum_1.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeConv2dMid(_rt.GradNode):
+    """The backward of `conv2d`."""
+
+    __slots__ = (
+        "attr_dilation",
+        "attr_groups",
+        "attr_padding",
+        "attr_stride",
+        "inputs",
+        "saved_weight",
+        "saved_x",
+    )
+    tensor_wrapper_names = ("x", "weight")
+
+    def __init__(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        stride: int | Sequence[int],
+        padding: int | Sequence[int],
+        dilation: int | Sequence[int],
+        groups: int,
+    ) -> None:
+        self.connect(_rt.edges_of(x, weight, bias))
+        self.inputs = (_rt.meta_of(x), _rt.meta_of(weight), _rt.meta_of(bias))
+        self.attr_stride = stride
+        self.attr_padding = padding
+        self.attr_dilation = dilation
+        self.attr_groups = groups
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_weight = _rt.TensorWrapper("weight", weight)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        weight = self.saved_weight.recover(self)
+        out_grad = grads[0]
+        stride = self.attr_stride
+        padding = self.attr_padding
+        dilation = self.attr_dilation
+        groups = self.attr_groups
+        x_grad: Any = None
+        weight_grad: Any = None
+        bias_grad: Any = None
+        if wanted[0] or wanted[1]:
+            windows = _ops._conv2d_windows(x, weight, None, stride, padding, dilation, groups)
+            planes = _ops.permute_dims(out_grad, (1, 0, 2, 3)) if x.ndim == 4 else out_grad
+            product = _ops.reshape(
+                planes, (groups, weight.shape[0] // groups, out_grad.size // weight.shape[0])
+            )
+        if wanted[0]:
+            grouped = _ops.permute_dims(
+                _ops.matmul(product.mT, _ops._group_filters(weight, groups)), (1, 0, 2)
+            )
+            patches = _ops.reshape(
+                grouped, (*x.shape[:-3], *windows.shape[:2], x.shape[-3], windows.shape[2])
+            )
+            x_grad = _ops._fold(patches, windows, x.shape[-2], x.shape[-1])
+        if wanted[1]:
+            weight_grad = _ops.reshape(
+                _ops.matmul(product, _ops._group_patches(x, windows, groups)), weight.shape
+            )
+        if wanted[2]:
+            bias_grad = _ops.sum(out_grad, (0, 2, 3) if x.ndim == 4 else (1, 2))
+        return _rt.fit_gradients(
+            "conv2d_grad",
+            ("x", "weight", "bias"),
+            self.inputs,
+            wanted,
+            x_grad,
+            weight_grad,
+            bias_grad,
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_weight.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeUnfoldMid(_rt.GradNode):
+    """The backward of `_unfold`."""
+
+    __slots__ = ("inputs", "saved_windows", "saved_x")
+    tensor_wrapper_names = ("x", "windows")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, windows: Tensor) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.saved_x = _rt.ShapeWrapper("x", x)
+        self.saved_windows = _rt.TensorWrapper("windows", windows)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        windows = self.saved_windows.recover(self)
+        out_grad = grads[0]
+        x_grad = _ops._fold(out_grad, windows, x.shape[-2], x.shape[-1])
+        return _rt.fit_gradients("unfold_grad", ("x", "windows"), self.inputs, wanted, x_grad, None)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_windows.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeFoldMid(_rt.GradNode):
+    """The backward of `_fold`."""
+
+    __slots__ = ("inputs", "saved_windows")
+    tensor_wrapper_names = ("windows",)
+    makes_fresh_gradients = True
+
+    def __init__(self, patches: Tensor, windows: Tensor) -> None:
+        self.connect((patches._edge, None))
+        self.inputs = (_rt.meta_of(patches), None)
+        self.saved_windows = _rt.TensorWrapper("windows", windows)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        windows = self.saved_windows.recover(self)
+        out_grad = grads[0]
+        patches_grad = _ops._unfold(out_grad, windows)
+        return _rt.fit_gradients(
+            "fold_grad", ("patches", "windows"), self.inputs, wanted, patches_grad, None
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_windows.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeMaxPool2dMid(_rt.GradNode):
+    """The backward of `_max_pool2d`."""
+
+    __slots__ = ("inputs", "outputs", "saved_winners", "saved_x")
+    tensor_wrapper_names = ("x", "winners")
+    output_count = 2
+
+    def __init__(self, x: Tensor, out: Any, winners: Any) -> None:
+        self.connect((x._edge, None))
+        self.inputs = (_rt.meta_of(x), None)
+        self.outputs = (_rt.meta_of(out), _rt.meta_of(winners))
+        self.saved_x = _rt.ShapeWrapper("x", x)
+        self.saved_winners = _rt.TensorWrapper("winners", winners, 1)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        _rt.refuse_gradient(self, "max_pool2d_grad", "winners", grads[1])
+        x = self.saved_x.recover(self)
+        winners = self.saved_winners.recover(self)
+        out_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        patches = _ops.reshape(out_grad, (*out_grad.shape, 1, 1))
+        x_grad = _ops.reshape(_ops._fold(patches, winners, x.shape[-2], x.shape[-1]), x.shape)
+        return _rt.fit_gradients(
+            "max_pool2d_grad", ("x", "windows"), self.inputs, wanted, x_grad, None
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_winners.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeLinearMid(_rt.GradNode):
+    """The backward of `linear`."""
+
+    __slots__ = ("inputs", "saved_weight", "saved_x")
+    tensor_wrapper_names = ("x", "weight")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+        self.connect(_rt.edges_of(x, weight, bias))
+        self.inputs = (_rt.meta_of(x), _rt.meta_of(weight), _rt.meta_of(bias))
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_weight = _rt.TensorWrapper("weight", weight)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        weight = self.saved_weight.recover(self)
+        out_grad = grads[0]
+        x_grad: Any = None
+        weight_grad: Any = None
+        bias_grad: Any = None
+        if wanted[0]:
+            x_grad = _ops.matmul(out_grad, weight)
+        if wanted[1]:
+            weight_grad = _ops._matmul_by_right(out_grad, x, weight.shape)
+        if wanted[2]:
+            width = out_grad.shape[-1]
+            rows = out_grad if x.ndim == 2 else _ops.reshape(
+                out_grad, (out_grad.size // (width or 1), width)
+            )
+            bias_grad = _ops.sum(rows, 0)
+        return _rt.fit_gradients(
+            "linear_grad",
+            ("x", "weight", "bias"),
+            self.inputs,
+            wanted,
+            x_grad,
+            weight_grad,
+            bias_grad,
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_weight.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeEmbeddingMid(_rt.GradNode):
+    """The backward of `embedding`."""
+
+    __slots__ = ("attr_padding_idx", "inputs", "saved_ids", "saved_weight")
+    tensor_wrapper_names = ("ids", "weight")
+    makes_fresh_gradients = True
+
+    def __init__(self, ids: Tensor, weight: Tensor, padding_idx: int | None) -> None:
+        self.connect((None, weight._edge))
+        self.inputs = (None, _rt.meta_of(weight))
+        self.attr_padding_idx = padding_idx
+        self.saved_ids = _rt.TensorWrapper("ids", ids)
+        self.saved_weight = _rt.ShapeWrapper("weight", weight)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        ids = self.saved_ids.recover(self)
+        weight = self.saved_weight.recover(self)
+        out_grad = grads[0]
+        padding_idx = self.attr_padding_idx
+        height, width = weight.shape
+        skipped = -1 if padding_idx is None else padding_idx % height
+        weight_grad = _ops._add_rows(
+            _ops.reshape(ids, -1), _ops.reshape(out_grad, (ids.size, width)), height, skipped
+        )
+        return _rt.fit_gradients(
+            "embedding_grad", ("ids", "weight"), self.inputs, wanted, None, weight_grad
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_ids.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeAddRowsMid(_rt.GradNode):
+    """The backward of `_add_rows`."""
+
+    __slots__ = ("attr_skipped", "inputs", "saved_ids")
+    tensor_wrapper_names = ("ids",)
+    makes_fresh_gradients = True
+
+    def __init__(self, ids: Tensor, rows: Tensor, skipped: int) -> None:
+        self.connect((None, rows._edge))
+        self.inputs = (None, _rt.meta_of(rows))
+        self.attr_skipped = skipped
+        self.saved_ids = _rt.TensorWrapper("ids", ids)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        ids = self.saved_ids.recover(self)
+        out_grad = grads[0]
+        skipped = self.attr_skipped
+        rows_grad = _ops.where(
+            _ops.reshape(_ops.not_equal(ids, skipped), (ids.size, 1)),
+            _ops.embedding(ids, out_grad),
+            0,
+        )
+        return _rt.fit_gradients(
+            "add_rows_grad", ("ids", "rows"), self.inputs, wanted, None, rows_grad
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_ids.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeDropoutMid(_rt.GradNode):
+    """The backward of `_dropout`."""
+
+    __slots__ = ("attr_scale", "dtype", "saved_survives", "shapes")
+    tensor_wrapper_names = ("survives",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, survives: Tensor, scale: float) -> None:
+        self.connect((x._edge, None))
+        self.shapes = (x._data.shape, survives._data.shape)
+        self.dtype = x._data.dtype
+        self.attr_scale = scale
+        self.saved_survives = _rt.TensorWrapper("survives", survives)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels._dropout_backward(
+            self.dtype,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_survives.array(self),
+            self.attr_scale,
+        )
+        return (_rt.adopt(x_grad), None)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        survives = self.saved_survives.recover(self)
+        out_grad = grads[0]
+        choice_1 = _std.where(survives, _std.mask_gradient(out_grad, survives), 0)
+        x_grad = domain.gradient(0, _std.where(survives, choice_1 * self.attr_scale, 0))
+        return (x_grad, None)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_survives.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeAttentionScoresMid(_rt.GradNode):
+    """The backward of `_attention_scores`."""
+
+    __slots__ = ("inputs", "saved_key", "saved_query")
+    tensor_wrapper_names = ("query", "key")
+    makes_fresh_gradients = True
+
+    def __init__(self, query: Tensor, key: Tensor) -> None:
+        self.connect((query._edge, key._edge))
+        self.inputs = (_rt.meta_of(query), _rt.meta_of(key))
+        self.saved_query = _rt.TensorWrapper("query", query)
+        self.saved_key = _rt.TensorWrapper("key", key)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        query = self.saved_query.recover(self)
+        key = self.saved_key.recover(self)
+        out_grad = grads[0]
+        query_grad: Any = None
+        key_grad: Any = None
+        if wanted[0]:
+            query_grad = _ops.matmul(out_grad, key)
+        if wanted[1]:
+            key_grad = _ops._matmul_by_right(out_grad, query, key.shape)
+        return _rt.fit_gradients(
+            "attention_scores_grad", ("query", "key"), self.inputs, wanted, query_grad, key_grad
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_query.clear()
+        self.saved_key.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeAttentionWeightsMid(_rt.GradNode):
+    """The backward of `_attention_weights`."""
+
+    __slots__ = ("attr_scale", "dtype", "saved_out", "shapes")
+    tensor_wrapper_names = ("out",)
+    makes_fresh_gradients = True
+
+    def __init__(self, scores: Tensor, offsets: Tensor | None, scale: float, out: Tensor) -> None:
+        self.connect(_rt.edges_of(scores, offsets))
+        self.shapes: tuple[Any, ...] = (
+            scores._data.shape, None if offsets is None else offsets._data.shape
+        )
+        self.dtype = scores._data.dtype
+        self.attr_scale = scale
+        self.saved_out = _rt.TensorWrapper("out", out, 0)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        scores_grad, offsets_grad = _kernels._attention_weights_backward(
+            self.dtype,
+            -1,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_out.array(self),
+            self.attr_scale,
+        )
+        return (
+            None if scores_grad is None else _rt.adopt(scores_grad),
+            None if offsets_grad is None else _rt.adopt(offsets_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, -1)
+        out = self.saved_out.recover(self)
+        out_grad = grads[0]
+        scores_grad: Any = None
+        offsets_grad: Any = None
+        product_1 = out * (out_grad - domain.sum(out_grad * out))
+        if wanted[0]:
+            scores_grad = domain.gradient(0, product_1 * self.attr_scale)
+        if wanted[1]:
+            offsets_grad = domain.gradient(1, product_1)
+        return (scores_grad, offsets_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_out.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeMseLossMid(_rt.GradNode):
+    """The backward of `_mse_loss`."""
+
+    __slots__ = ("dtype", "saved_target", "saved_x", "shapes")
+    tensor_wrapper_names = ("x", "target")
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, target: Tensor) -> None:
+        self.connect((x._edge, target._edge))
+        self.shapes = (x._data.shape, target._data.shape)
+        self.dtype = x._data.dtype
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_target = _rt.TensorWrapper("target", target)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad, target_grad = _kernels._mse_loss_backward(
+            self.dtype,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_target.array(self),
+        )
+        return (
+            None if x_grad is None else _rt.adopt(x_grad),
+            None if target_grad is None else _rt.adopt(target_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        x = self.saved_x.recover(self)
+        target = self.saved_target.recover(self)
+        x_grad: Any = None
+        target_grad: Any = None
+        product_1 = out_grad * (2 * (x - target))
+        if wanted[0]:
+            x_grad = domain.gradient(0, product_1)
+        if wanted[1]:
+            target_grad = domain.gradient(1, -product_1)
+        return (x_grad, target_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_target.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeLogisticLossMid(_rt.GradNode):
+    """The backward of `_logistic_loss`."""
+
+    __slots__ = ("dtype", "saved_pos_weight", "saved_target", "saved_weight", "saved_x", "shapes")
+    tensor_wrapper_names = ("x", "target", "weight", "pos_weight")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None
+    ) -> None:
+        self.connect(_rt.edges_of(x, target, weight, pos_weight))
+        self.shapes: tuple[Any, ...] = (
+            x._data.shape,
+            target._data.shape,
+            None if weight is None else weight._data.shape,
+            None if pos_weight is None else pos_weight._data.shape,
+        )
+        self.dtype = x._data.dtype
+        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_target = (
+            _rt.TensorWrapper(
+                "target", target
+            ) if self.edges[0] or self.edges[2] or self.edges[3] else _rt.UNSAVED
+        )
+        self.saved_weight = (
+            _rt.TensorWrapper("weight", weight) if weight is not None and (
+                self.edges[0] or self.edges[1] or self.edges[3]
+            ) else _rt.UNSAVED
+        )
+        self.saved_pos_weight = (
+            _rt.TensorWrapper("pos_weight", pos_weight) if pos_weight is not None and (
+                self.edges[0] or self.edges[1] or self.edges[2]
+            ) else _rt.UNSAVED
+        )
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad, target_grad, weight_grad, pos_weight_grad = _kernels._logistic_loss_backward(
+            self.dtype,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_x.array(self),
+            self.saved_target.array(self),
+            self.saved_weight.array(self),
+            self.saved_pos_weight.array(self),
+            self.shapes[2] is not None,
+            self.shapes[3] is not None,
+        )
+        return (
+            None if x_grad is None else _rt.adopt(x_grad),
+            None if target_grad is None else _rt.adopt(target_grad),
+            None if weight_grad is None else _rt.adopt(weight_grad),
+            None if pos_weight_grad is None else _rt.adopt(pos_weight_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        weight = domain.number(self.saved_weight.recover(self))
+        target = self.saved_target.recover(self)
+        x = self.saved_x.recover(self)
+        pos_weight = domain.number(self.saved_pos_weight.recover(self))
+        x_grad: Any = None
+        target_grad: Any = None
+        weight_grad: Any = None
+        pos_weight_grad: Any = None
+        choice_1 = _std.where(
+            self.shapes[2] is not None, _std.mask_gradient(out_grad, self.shapes[2] is not None), 0
+        )
+        negative_1 = -x
+        if wanted[0] or wanted[1] or wanted[2]:
+            gated_2 = _std.mask_gradient(pos_weight, self.shapes[3] is not None)
+        if wanted[0] or wanted[1] or wanted[3]:
+            product_1 = choice_1 * _std.mask_gradient(weight, self.shapes[2] is not None)
+            total_1 = _std.where(self.shapes[2] is not None, 0, out_grad) + _std.where(
+                self.shapes[2] is not None, product_1, 0
+            )
+        if wanted[0] or wanted[2] or wanted[3]:
+            gated_1 = _std.mask_gradient(target, self.shapes[3] is not None)
+        if wanted[1] or wanted[2] or wanted[3]:
+            softplus_2 = _std.softplus(negative_1)
+        if wanted[0] or wanted[2]:
+            difference_1 = 1 - target
+            positive = _std.where(self.shapes[3] is not None, gated_1 * gated_2, target)
+        if wanted[1] or wanted[2]:
+            softplus_1 = _std.softplus(x)
+        if wanted[1] or wanted[3]:
+            product_2 = total_1 * softplus_2
+            gated_3 = _std.mask_gradient(product_2, self.shapes[3] is not None)
+            choice_2 = _std.where(self.shapes[3] is not None, gated_3, 0)
+        if wanted[0]:
+            x_grad = domain.gradient(
+                0,
+                total_1 * difference_1 * _std.sigmoid(x) - total_1 * positive * _std.sigmoid(
+                    negative_1
+                ),
+            )
+        if wanted[1]:
+            total_2 = -(total_1 * softplus_1) + _std.where(self.shapes[3] is not None, 0, product_2)
+            choice_3 = _std.where(self.shapes[3] is not None, choice_2 * gated_2, 0)
+            target_grad = domain.gradient(1, total_2 + choice_3)
+        if wanted[2]:
+            gated_4 = _std.mask_gradient(softplus_2, self.shapes[2] is not None)
+            product_3 = _std.mask_gradient(positive, self.shapes[2] is not None) * gated_4
+            gated_5 = _std.mask_gradient(difference_1, self.shapes[2] is not None)
+            gated_6 = _std.mask_gradient(softplus_1, self.shapes[2] is not None)
+            loss = product_3 + gated_5 * gated_6
+            weight_grad = domain.gradient(
+                2, _std.where(self.shapes[2] is not None, choice_1 * loss, 0)
+            )
+        if wanted[3]:
+            pos_weight_grad = domain.gradient(
+                3, _std.where(self.shapes[3] is not None, choice_2 * gated_1, 0)
+            )
+        return (x_grad, target_grad, weight_grad, pos_weight_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.saved_target.clear()
+        self.saved_weight.clear()
+        self.saved_pos_weight.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeCrossEntropyMid(_rt.GradNode):
+    """The backward of `_cross_entropy`."""
+
+    __slots__ = ("attr_ignore_index", "attr_reduction", "inputs", "saved_log_probs", "saved_target")
+    tensor_wrapper_names = ("log_probs", "target")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, log_probs: Tensor, target: Tensor, ignore_index: int, reduction: str
+    ) -> None:
+        self.connect((log_probs._edge, None))
+        self.inputs = (_rt.meta_of(log_probs), None)
+        self.attr_ignore_index = ignore_index
+        self.attr_reduction = reduction
+        self.saved_log_probs = _rt.ShapeWrapper("log_probs", log_probs)
+        self.saved_target = _rt.TensorWrapper("target", target)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        log_probs = self.saved_log_probs.recover(self)
+        target = self.saved_target.recover(self)
+        out_grad = grads[0]
+        ignore_index = self.attr_ignore_index
+        reduction = self.attr_reduction
+        log_probs_grad = _ops._spread_losses(
+            out_grad, target, log_probs.shape, ignore_index, reduction
+        )
+        return _rt.fit_gradients(
+            "cross_entropy_grad", ("log_probs", "target"), self.inputs, wanted, log_probs_grad, None
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_target.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSpreadLossesMid(_rt.GradNode):
+    """The backward of `_spread_losses`."""
+
+    __slots__ = ("attr_ignore_index", "attr_reduction", "inputs", "saved_target")
+    tensor_wrapper_names = ("target",)
+    makes_fresh_gradients = True
+
+    def __init__(self, grad: Tensor, target: Tensor, ignore_index: int, reduction: str) -> None:
+        self.connect((grad._edge, None))
+        self.inputs = (_rt.meta_of(grad), None)
+        self.attr_ignore_index = ignore_index
+        self.attr_reduction = reduction
+        self.saved_target = _rt.TensorWrapper("target", target)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        target = self.saved_target.recover(self)
+        out_grad = grads[0]
+        ignore_index = self.attr_ignore_index
+        reduction = self.attr_reduction
+        grad_grad = _ops._cross_entropy(out_grad, target, ignore_index, reduction)
+        return _rt.fit_gradients(
+            "spread_losses_grad", ("grad", "target"), self.inputs, wanted, grad_grad, None
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_target.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSoftCrossEntropyMid(_rt.GradNode):
+    """The backward of `_soft_cross_entropy`."""
+
+    __slots__ = (
+        "attr_axis",
+        "attr_smoothing",
+        "dtype",
+        "saved_log_probs",
+        "saved_target",
+        "saved_weights",
+        "shapes",
+    )
+    tensor_wrapper_names = ("log_probs", "target", "weights")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, log_probs: Tensor, target: Tensor, weights: Tensor | None, smoothing: float, axis: int
+    ) -> None:
+        self.connect(_rt.edges_of(log_probs, target, weights))
+        self.shapes: tuple[Any, ...] = (
+            log_probs._data.shape,
+            target._data.shape,
+            None if weights is None else weights._data.shape,
+        )
+        self.dtype = log_probs._data.dtype
+        self.attr_axis = axis
+        self.attr_smoothing = smoothing
+        self.saved_log_probs = (
+            _rt.TensorWrapper(
+                "log_probs", log_probs
+            ) if self.edges[1] or self.edges[2] else _rt.UNSAVED
+        )
+        self.saved_target = (
+            _rt.TensorWrapper("target", target) if self.edges[0] or self.edges[2] else _rt.UNSAVED
+        )
+        self.saved_weights = (
+            _rt.TensorWrapper("weights", weights) if weights is not None and (
+                self.edges[0] or self.edges[1]
+            ) else _rt.UNSAVED
+        )
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        log_probs_grad, target_grad, weights_grad = _kernels._soft_cross_entropy_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_log_probs.array(self),
+            self.saved_target.array(self),
+            self.saved_weights.array(self),
+            self.shapes[2] is not None,
+            self.attr_smoothing,
+        )
+        return (
+            None if log_probs_grad is None else _rt.adopt(log_probs_grad),
+            None if target_grad is None else _rt.adopt(target_grad),
+            None if weights_grad is None else _rt.adopt(weights_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        out_grad = domain.per_slice(grads[0])
+        target = self.saved_target.recover(self)
+        weights = domain.number(self.saved_weights.recover(self))
+        log_probs = self.saved_log_probs.recover(self)
+        log_probs_grad: Any = None
+        target_grad: Any = None
+        weights_grad: Any = None
+        test_1 = _std.equal(domain.number(self.attr_smoothing), 0)
+        choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, _std.logical_not(test_1)))
+        choice_3 = _std.where(test_1, 0, choice_1 * (1 - self.attr_smoothing))
+        negative_1 = -(_std.where(test_1, out_grad, 0) + choice_3)
+        if wanted[0] or wanted[1]:
+            gated_1 = _std.mask_gradient(weights, self.shapes[2] is not None)
+        if wanted[0] or wanted[2]:
+            choice_2 = _std.where(test_1, 0, -choice_1 * self.attr_smoothing / domain.count)
+            total_1 = choice_2 + negative_1 * target
+            choice_4 = _std.where(
+                self.shapes[2] is not None,
+                _std.mask_gradient(total_1, self.shapes[2] is not None),
+                0,
+            )
+        if wanted[1] or wanted[2]:
+            gated_2 = _std.mask_gradient(log_probs, self.shapes[2] is not None)
+        if wanted[0]:
+            choice_5 = _std.where(self.shapes[2] is not None, choice_4 * gated_1, 0)
+            log_probs_grad = domain.gradient(
+                0, _std.where(self.shapes[2] is not None, 0, total_1) + choice_5
+            )
+        if wanted[1]:
+            weighted = _std.where(self.shapes[2] is not None, gated_2 * gated_1, log_probs)
+            target_grad = domain.gradient(1, negative_1 * weighted)
+        if wanted[2]:
+            weights_grad = domain.gradient(
+                2, _std.where(self.shapes[2] is not None, choice_4 * gated_2, 0)
+            )
+        return (log_probs_grad, target_grad, weights_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_log_probs.clear()
+        self.saved_target.clear()
+        self.saved_weights.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSmoothLogProbsMid(_rt.GradNode):
+    """The backward of `_smooth_log_probs`."""
+
+    __slots__ = (
+        "attr_axis", "attr_smoothing", "dtype", "saved_log_probs", "saved_weights", "shapes"
+    )
+    tensor_wrapper_names = ("log_probs", "weights")
+    makes_fresh_gradients = True
+
+    def __init__(
+        self, log_probs: Tensor, weights: Tensor | None, smoothing: float, axis: int
+    ) -> None:
+        self.connect(_rt.edges_of(log_probs, weights))
+        self.shapes: tuple[Any, ...] = (
+            log_probs._data.shape, None if weights is None else weights._data.shape
+        )
+        self.dtype = log_probs._data.dtype
+        self.attr_axis = axis
+        self.attr_smoothing = smoothing
+        self.saved_log_probs = (
+            _rt.TensorWrapper("log_probs", log_probs) if self.edges[1] else _rt.UNSAVED
+        )
+        self.saved_weights = (
+            _rt.TensorWrapper(
+                "weights", weights
+            ) if weights is not None and self.edges[0] else _rt.UNSAVED
+        )
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        log_probs_grad, weights_grad = _kernels._smooth_log_probs_backward(
+            self.dtype,
+            self.attr_axis,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_log_probs.array(self),
+            self.saved_weights.array(self),
+            self.shapes[1] is not None,
+            self.attr_smoothing,
+        )
+        return (
+            None if log_probs_grad is None else _rt.adopt(log_probs_grad),
+            None if weights_grad is None else _rt.adopt(weights_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
+        out_grad = grads[0]
+        weights = domain.number(self.saved_weights.recover(self))
+        log_probs = self.saved_log_probs.recover(self)
+        log_probs_grad: Any = None
+        weights_grad: Any = None
+        test_1 = _std.equal(domain.number(self.attr_smoothing), 0)
+        choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, _std.logical_not(test_1)))
+        mean_1 = domain.sum(choice_1) * self.attr_smoothing / domain.count
+        choice_2 = _std.where(test_1, 0, mean_1 + choice_1 * (1 - self.attr_smoothing))
+        total_1 = _std.where(test_1, out_grad, 0) + choice_2
+        choice_3 = _std.where(
+            self.shapes[1] is not None, _std.mask_gradient(total_1, self.shapes[1] is not None), 0
+        )
+        if wanted[0]:
+            product_1 = choice_3 * _std.mask_gradient(weights, self.shapes[1] is not None)
+            log_probs_grad = domain.gradient(
+                0,
+                _std.where(self.shapes[1] is not None, 0, total_1) + _std.where(
+                    self.shapes[1] is not None, product_1, 0
+                ),
+            )
+        if wanted[1]:
+            gated_1 = _std.mask_gradient(log_probs, self.shapes[1] is not None)
+            weights_grad = domain.gradient(
+                1, _std.where(self.shapes[1] is not None, choice_3 * gated_1, 0)
+            )
+        return (log_probs_grad, weights_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_log_probs.clear()
+        self.saved_weights.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeSgdMid(_rt.GradNode):
+    """The backward of `_sgd_`."""
+
+    __slots__ = ("dtype", "shapes")
+    tensor_wrapper_names = ()
+
+    def __init__(self, param: Tensor, grad: Tensor) -> None:
+        self.connect((param._edge, grad._edge))
+        self.shapes = (param._data.shape, grad._data.shape)
+        self.dtype = param._data.dtype
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        return (
+            _rt.zero_gradient(self.shapes[0], self.dtype) if wanted[0] else None,
+            _rt.zero_gradient(self.shapes[1], self.dtype) if wanted[1] else None,
+        )
+
+
+class GradNodeSgdMomentumMid(_rt.GradNode):
+    """The backward of `_sgd_momentum_`."""
+
+    __slots__ = ("dtype", "shapes")
+    tensor_wrapper_names = ()
+    output_count = 2
+
+    def __init__(self, param: Tensor, grad: Tensor, velocity: Tensor) -> None:
+        self.connect((param._edge, grad._edge, velocity._edge))
+        self.shapes = (param._data.shape, grad._data.shape, velocity._data.shape)
+        self.dtype = param._data.dtype
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        return (
+            _rt.zero_gradient(self.shapes[0], self.dtype) if wanted[0] else None,
+            _rt.zero_gradient(self.shapes[1], self.dtype) if wanted[1] else None,
+            _rt.zero_gradient(self.shapes[2], self.dtype) if wanted[2] else None,
+        )
+
+
+class GradNodeAdagradMid(_rt.GradNode):
+    """The backward of `_adagrad_`."""
+
+    __slots__ = ("dtype", "shapes")
+    tensor_wrapper_names = ()
+    output_count = 2
+
+    def __init__(self, param: Tensor, grad: Tensor, squares: Tensor) -> None:
+        self.connect((param._edge, grad._edge, squares._edge))
+        self.shapes = (param._data.shape, grad._data.shape, squares._data.shape)
+        self.dtype = param._data.dtype
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        return (
+            _rt.zero_gradient(self.shapes[0], self.dtype) if wanted[0] else None,
+            _rt.zero_gradient(self.shapes[1], self.dtype) if wanted[1] else None,
+            _rt.zero_gradient(self.shapes[2], self.dtype) if wanted[2] else None,
+        )
+
+
+class GradNodeAdamMid(_rt.GradNode):
+    """The backward of `_adam_`."""
+
+    __slots__ = ("dtype", "shapes")
+    tensor_wrapper_names = ()
+    output_count = 3
+
+    def __init__(self, param: Tensor, grad: Tensor, average: Tensor, square: Tensor) -> None:
+        self.connect((param._edge, grad._edge, average._edge, square._edge))
+        self.shapes = (param._data.shape, grad._data.shape, average._data.shape, square._data.shape)
+        self.dtype = param._data.dtype
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        return (
+            _rt.zero_gradient(self.shapes[0], self.dtype) if wanted[0] else None,
+            _rt.zero_gradient(self.shapes[1], self.dtype) if wanted[1] else None,
+            _rt.zero_gradient(self.shapes[2], self.dtype) if wanted[2] else None,
+            _rt.zero_gradient(self.shapes[3], self.dtype) if wanted[3] else None,
+        )
+
+
+class GradNodeAmsgradMid(_rt.GradNode):
+    """The backward of `_amsgrad_`."""
+
+    __slots__ = ("dtype", "shapes")
+    tensor_wrapper_names = ()
+    output_count = 4
+
+    def __init__(
+        self, param: Tensor, grad: Tensor, average: Tensor, square: Tensor, peak: Tensor
+    ) -> None:
+        self.connect((param._edge, grad._edge, average._edge, square._edge, peak._edge))
+        self.shapes = (
+            param._data.shape,
+            grad._data.shape,
+            average._data.shape,
+            square._data.shape,
+            peak._data.shape,
+        )
+        self.dtype = param._data.dtype
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        return (
+            _rt.zero_gradient(self.shapes[0], self.dtype) if wanted[0] else None,
+            _rt.zero_gradient(self.shapes[1], self.dtype) if wanted[1] else None,
+            _rt.zero_gradient(self.shapes[2], self.dtype) if wanted[2] else None,
+            _rt.zero_gradient(self.shapes[3], self.dtype) if wanted[3] else None,
+            _rt.zero_gradient(self.shapes[4], self.dtype) if wanted[4] else None,
+        )
+
+
+class GradNodeSumOfSquaresMid(_rt.GradNode):
+    """The backward of `_sum_of_squares`."""
+
+    __slots__ = ("dtype", "shapes")
+    tensor_wrapper_names = ()
+
+    def __init__(self, grad: Tensor) -> None:
+        self.connect((grad._edge,))
+        self.shapes = (grad._data.shape,)
+        self.dtype = grad._data.dtype
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        return (_rt.zero_gradient(self.shapes[0], self.dtype) if wanted[0] else None,)
+
+
 class GradNodeConcatMid(_rt.GradNode):
     """The backward of `concat`."""
 

@@ -38,6 +38,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "binary_cross_entropy_with_logits",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -51,14 +52,18 @@ __all__ = [
     "clip",
     "clip_",
     "concat",
+    "conv2d",
     "copy",
     "copysign",
     "cos",
     "cosh",
+    "cross_entropy",
     "cumulative_prod",
     "cumulative_sum",
     "divide",
     "divide_",
+    "dropout",
+    "embedding",
     "empty",
     "empty_like",
     "equal",
@@ -73,6 +78,7 @@ __all__ = [
     "floor_divide_",
     "full",
     "full_like",
+    "gelu",
     "greater",
     "greater_equal",
     "hypot",
@@ -81,13 +87,17 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "layer_norm",
+    "leaky_relu",
     "less",
     "less_equal",
+    "linear",
     "linspace",
     "log",
     "log1p",
     "log2",
     "log10",
+    "log_softmax",
     "logaddexp",
     "logical_and",
     "logical_not",
@@ -98,12 +108,14 @@ __all__ = [
     "matmul",
     "matrix_transpose",
     "max",
+    "max_pool2d",
     "maximum",
     "mean",
     "meshgrid",
     "min",
     "minimum",
     "moveaxis",
+    "mse_loss",
     "multiply",
     "multiply_",
     "negative",
@@ -128,16 +140,20 @@ __all__ = [
     "remainder_",
     "repeat",
     "reshape",
+    "rms_norm",
     "roll",
     "round",
     "rsqrt",
+    "scaled_dot_product_attention",
     "scatter_add",
     "sigmoid",
     "sign",
     "signbit",
+    "silu",
     "sin",
     "sinh",
     "slice",
+    "softmax",
     "softplus",
     "solve",
     "sort",
@@ -1696,6 +1712,1358 @@ def relu(x: TensorLike) -> Tensor:
         out._edge = (_nodes.GradNodeReluMid(x, out), 0)
     if _rt.watchers:
         _rt.observe("relu", (x,), (out,))
+    return out
+
+
+def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
+    """x where it is positive, else negative_slope times x."""
+    # x if x > 0 else negative_slope * x
+    (x,) = _rt.promote("leaky_relu", ("x",), _rt.FLOATS, x)
+    negative_slope = _rt.as_float("leaky_relu", "negative_slope", negative_slope)
+    out = _rt.adopt(_kernels.leaky_relu_forward(x._data.dtype, x._data, negative_slope))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeLeakyReluMid(x, negative_slope), 0)
+    if _rt.watchers:
+        _rt.observe("leaky_relu", (x,), (out,))
+    return out
+
+
+def silu(x: TensorLike) -> Tensor:
+    """x times sigmoid(x)."""
+    # x * sigmoid(x)
+    (x,) = _rt.promote("silu", ("x",), _rt.FLOATS, x)
+    out = _rt.adopt(_kernels.silu_forward(x._data.dtype, x._data))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeSiluMid(x), 0)
+    if _rt.watchers:
+        _rt.observe("silu", (x,), (out,))
+    return out
+
+
+def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
+    """x times the normal distribution function of x; approximate is "none" or "tanh"."""
+    (x,) = _rt.as_tensors("gelu", ("x",), x)
+    approximate = _rt.as_str("gelu", "approximate", approximate)
+    out = _gelu(
+        x
+    ) if approximate == "none" else _gelu_tanh(x) if approximate == "tanh" else _refuse(
+        "gelu", "approximate must be none or tanh, not " + approximate
+    )
+    return out
+
+
+def _gelu(x: TensorLike) -> Tensor:
+    """The op `_gelu`."""
+    # 0.5 * x * (1 + erf(0.7071067811865476 * x))
+    (x,) = _rt.promote("gelu", ("x",), _rt.FLOATS, x)
+    out = _rt.adopt(_kernels._gelu_forward(x._data.dtype, x._data))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeGeluMid(x), 0)
+    if _rt.watchers:
+        _rt.observe("gelu", (x,), (out,))
+    return out
+
+
+def _gelu_tanh(x: TensorLike) -> Tensor:
+    """The op `_gelu_tanh`."""
+    # # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u.
+    # out = x * sigmoid(1.5957691216057308 * x * (1 + 0.044715 * x * x))
+    (x,) = _rt.promote("gelu_tanh", ("x",), _rt.FLOATS, x)
+    out = _rt.adopt(_kernels._gelu_tanh_forward(x._data.dtype, x._data))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeGeluTanhMid(x), 0)
+    if _rt.watchers:
+        _rt.observe("gelu_tanh", (x,), (out,))
+    return out
+
+
+def softmax(x: TensorLike, axis: int = -1) -> Tensor:
+    """exp(x), scaled to sum to 1 along the axis."""
+    # powers = exp(x - max(x))
+    # out = powers * (1 / sum(powers))
+    # x_grad = out * (out_grad - sum(out_grad * out))
+    (x,) = _rt.promote("softmax", ("x",), _rt.FLOATS, x)
+    axis = _rt.as_int("softmax", "axis", axis)
+    out = _rt.adopt(_kernels.softmax_forward(x._data.dtype, axis, False, x._data))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeSoftmaxMid(x, axis, out), 0)
+    if _rt.watchers:
+        _rt.observe("softmax", (x,), (out,))
+    return out
+
+
+def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
+    """The logarithm of softmax, without overflow."""
+    # shifted = x - max(x)
+    # out = shifted - log(sum(exp(shifted)))
+    # x_grad = out_grad - exp(out) * sum(out_grad)
+    (x,) = _rt.promote("log_softmax", ("x",), _rt.FLOATS, x)
+    axis = _rt.as_int("log_softmax", "axis", axis)
+    out = _rt.adopt(_kernels.log_softmax_forward(x._data.dtype, axis, False, x._data))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeLogSoftmaxMid(x, axis, out), 0)
+    if _rt.watchers:
+        _rt.observe("log_softmax", (x,), (out,))
+    return out
+
+
+def layer_norm(
+    x: TensorLike,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-05,
+    axis: int | Sequence[int] = (-1,),
+) -> Tensor:
+    """x brought to mean 0 and variance 1 along the axes, then times weight, plus bias."""
+    # centered = x - mean(x)
+    # normal = centered * rsqrt(mean(centered * centered) + eps)
+    # scaled = normal if weight is None else normal * weight
+    # out = scaled if bias is None else scaled + bias
+    x, weight, bias = _rt.promote(
+        "layer_norm", ("x", "weight?", "bias?"), _rt.FLOATS, x, weight, bias
+    )
+    eps = _rt.as_float("layer_norm", "eps", eps)
+    axis = _rt.as_ints("layer_norm", "axis", axis)
+    results = _kernels.layer_norm_forward(
+        x._data.dtype,
+        axis,
+        False,
+        x._data,
+        _rt.array_of(weight),
+        _rt.array_of(bias),
+        bias is not None,
+        weight is not None,
+        eps,
+    )
+    out = _rt.adopt(results[0])
+    sum_1 = _rt.adopt(results[1])
+    sum_2 = _rt.adopt(results[2])
+    if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeLayerNormMid(x, weight, bias, eps, axis, sum_1, sum_2), 0)
+    if _rt.watchers:
+        _rt.observe("layer_norm", (x, weight, bias), (out,))
+    return out
+
+
+def rms_norm(
+    x: TensorLike,
+    weight: TensorLike | None = None,
+    eps: float = 1e-06,
+    axis: int | Sequence[int] = (-1,),
+) -> Tensor:
+    """x divided by its root mean square along the axes, then times weight."""
+    # normal = x * rsqrt(mean(x * x) + eps)
+    # out = normal if weight is None else normal * weight
+    x, weight = _rt.promote("rms_norm", ("x", "weight?"), _rt.FLOATS, x, weight)
+    eps = _rt.as_float("rms_norm", "eps", eps)
+    axis = _rt.as_ints("rms_norm", "axis", axis)
+    results = _kernels.rms_norm_forward(
+        x._data.dtype, axis, False, x._data, _rt.array_of(weight), weight is not None, eps
+    )
+    out = _rt.adopt(results[0])
+    sum_1 = _rt.adopt(results[1])
+    if _rt.needs_node(x, weight) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeRmsNormMid(x, weight, eps, axis, sum_1), 0)
+    if _rt.watchers:
+        _rt.observe("rms_norm", (x, weight), (out,))
+    return out
+
+
+def conv2d(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: int | Sequence[int] = (1,),
+    padding: int | Sequence[int] = (0,),
+    dilation: int | Sequence[int] = (1,),
+    groups: int = 1,
+) -> Tensor:
+    """The cross-correlation of x with weight; padding may also be (top, bottom, left, right)."""
+    x, weight, bias = _rt.promote("conv2d", ("x", "weight", "bias?"), _rt.FLOATS, x, weight, bias)
+    stride = _rt.as_ints("conv2d", "stride", stride)
+    padding = _rt.as_ints("conv2d", "padding", padding)
+    dilation = _rt.as_ints("conv2d", "dilation", dilation)
+    groups = _rt.as_int("conv2d", "groups", groups)
+    with _rt.no_grad():
+        windows = _conv2d_windows(x, weight, bias, stride, padding, dilation, groups)
+        filters = _group_filters(weight, groups)
+        product = matmul(filters, _group_patches(x, windows, groups).mT)
+        planes = reshape(product, (weight.shape[0], *x.shape[:-3], *windows.shape[:2]))
+        images = permute_dims(planes, (1, 0, 2, 3)) if x.ndim == 4 else planes
+        out = images if bias is None else images + reshape(bias, (bias.size, 1, 1))
+    out = _rt.result("conv2d", out, x, weight, bias)
+    if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
+        _rt.attach(
+            _nodes.GradNodeConv2dMid(x, weight, bias, stride, padding, dilation, groups), out
+        )
+    if _rt.watchers:
+        _rt.observe("conv2d", (x, weight, bias), (out,))
+    return out
+
+
+def _conv2d_windows(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None,
+    stride: int | Sequence[int],
+    padding: int | Sequence[int],
+    dilation: int | Sequence[int],
+    groups: int,
+) -> Tensor:
+    """The op `_conv2d_windows`."""
+    x, weight, bias = _rt.as_tensors("conv2d_windows", ("x", "weight", "bias?"), x, weight, bias)
+    stride = _rt.as_ints("conv2d_windows", "stride", stride)
+    padding = _rt.as_ints("conv2d_windows", "padding", padding)
+    dilation = _rt.as_ints("conv2d_windows", "dilation", dilation)
+    groups = _rt.as_int("conv2d_windows", "groups", groups)
+    results = _kernels._conv2d_windows_forward(
+        x._data, weight._data, _rt.array_of(bias), stride, padding, dilation, groups
+    )
+    out = _rt.result("conv2d_windows", results, x, weight, bias)
+    if _rt.watchers:
+        _rt.observe("conv2d_windows", (x, weight, bias), (out,))
+    return out
+
+
+def _group_filters(weight: TensorLike, groups: int) -> Tensor:
+    """The op `_group_filters`."""
+    (weight,) = _rt.as_tensors("group_filters", ("weight",), weight)
+    groups = _rt.as_int("group_filters", "groups", groups)
+    out = reshape(weight, (groups, weight.shape[0] // groups, -1))
+    return out
+
+
+def _group_patches(x: TensorLike, windows: TensorLike, groups: int) -> Tensor:
+    """The op `_group_patches`."""
+    (x,) = _rt.as_tensors("group_patches", ("x",), x)
+    windows = _rt.as_fixed("group_patches", "windows", windows, _rt.INT64)
+    groups = _rt.as_int("group_patches", "groups", groups)
+    length = x.shape[-3] // groups * windows.shape[2]
+    out = permute_dims(reshape(_unfold(x, windows), (-1, groups, length)), (1, 0, 2))
+    return out
+
+
+def _unfold(x: TensorLike, windows: TensorLike) -> Tensor:
+    """The op `_unfold`."""
+    (x,) = _rt.promote("unfold", ("x",), _rt.FLOATS, x)
+    windows = _rt.as_fixed("unfold", "windows", windows, _rt.INT64)
+    out = _rt.adopt(_kernels._unfold_forward(x._data.dtype, (x._data, windows._data))[0])
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeUnfoldMid(x, windows), 0)
+    if _rt.watchers:
+        _rt.observe("unfold", (x, windows), (out,))
+    return out
+
+
+def _fold(patches: TensorLike, windows: TensorLike, height: int, width: int) -> Tensor:
+    """The op `_fold`."""
+    (patches,) = _rt.promote("fold", ("patches",), _rt.FLOATS, patches)
+    windows = _rt.as_fixed("fold", "windows", windows, _rt.INT64)
+    height = _rt.as_int("fold", "height", height)
+    width = _rt.as_int("fold", "width", width)
+    out = _rt.adopt(
+        _kernels._fold_forward(
+            patches._data.dtype, (patches._data, windows._data), (), (height, width)
+        )[0]
+    )
+    if patches._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeFoldMid(patches, windows), 0)
+    if _rt.watchers:
+        _rt.observe("fold", (patches, windows), (out,))
+    return out
+
+
+def max_pool2d(
+    x: TensorLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = (0,),
+    dilation: int | Sequence[int] = (1,),
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The largest value of each window, or its NaN. The first of ties gets the gradient."""
+    (x,) = _rt.as_tensors("max_pool2d", ("x",), x)
+    kernel_size = _rt.as_ints("max_pool2d", "kernel_size", kernel_size)
+    if stride is not None:
+        stride = _rt.as_ints("max_pool2d", "stride", stride)
+    padding = _rt.as_ints("max_pool2d", "padding", padding)
+    dilation = _rt.as_ints("max_pool2d", "dilation", dilation)
+    ceil_mode = _rt.as_bool("max_pool2d", "ceil_mode", ceil_mode)
+    out = _max_pool2d(x, _max_pool2d_windows(x, kernel_size, stride, padding, dilation, ceil_mode))
+    return out
+
+
+def _max_pool2d_windows(
+    x: TensorLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None,
+    padding: int | Sequence[int],
+    dilation: int | Sequence[int],
+    ceil_mode: bool,
+) -> Tensor:
+    """The op `_max_pool2d_windows`."""
+    (x,) = _rt.as_tensors("max_pool2d_windows", ("x",), x)
+    kernel_size = _rt.as_ints("max_pool2d_windows", "kernel_size", kernel_size)
+    if stride is not None:
+        stride = _rt.as_ints("max_pool2d_windows", "stride", stride)
+    padding = _rt.as_ints("max_pool2d_windows", "padding", padding)
+    dilation = _rt.as_ints("max_pool2d_windows", "dilation", dilation)
+    ceil_mode = _rt.as_bool("max_pool2d_windows", "ceil_mode", ceil_mode)
+    results = _kernels._max_pool2d_windows_forward(
+        x._data, kernel_size, stride, padding, dilation, ceil_mode
+    )
+    out = _rt.result("max_pool2d_windows", results, x)
+    if _rt.watchers:
+        _rt.observe("max_pool2d_windows", (x,), (out,))
+    return out
+
+
+def _max_pool2d(x: TensorLike, windows: TensorLike) -> Tensor:
+    """The op `_max_pool2d`."""
+    (x,) = _rt.promote("max_pool2d", ("x",), _rt.FLOATS, x)
+    windows = _rt.as_fixed("max_pool2d", "windows", windows, _rt.INT64)
+    results = _kernels._max_pool2d_forward(x._data.dtype, (x._data, windows._data))
+    out = _rt.adopt(results[0])
+    winners = _rt.adopt(results[1])
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeMaxPool2dMid(x, out, winners), out, winners)
+    if _rt.watchers:
+        _rt.observe("max_pool2d", (x, windows), (out, winners))
+    return out
+
+
+def _refuse(op: str, problem: str, operands: Sequence[TensorLike] | None = None) -> Tensor:
+    """The op `_refuse`."""
+    op = _rt.as_str("refuse", "op", op)
+    problem = _rt.as_str("refuse", "problem", problem)
+    if operands is not None:
+        operands = _rt.as_tensor_list("refuse", "operands", operands)
+    results = _kernels._refuse_forward(op, problem, _rt.arrays_of(operands))
+    out = _rt.result("refuse", results, operands)
+    if _rt.watchers:
+        _rt.observe("refuse", (operands,), (out,))
+    return out
+
+
+def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
+    """x @ weight.T + bias, for a weight of shape (out_features, in_features)."""
+    x, weight, bias = _rt.promote("linear", ("x", "weight", "bias?"), _rt.FLOATS, x, weight, bias)
+    results = _kernels.linear_forward(x._data, weight._data, _rt.array_of(bias))
+    out = _rt.result("linear", results, x, weight, bias)
+    if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeLinearMid(x, weight, bias), out)
+    if _rt.watchers:
+        _rt.observe("linear", (x, weight, bias), (out,))
+    return out
+
+
+def embedding(ids: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
+    """The rows of weight that ids name. The row padding_idx gets no gradient."""
+    (weight,) = _rt.as_tensors("embedding", ("weight",), weight)
+    ids = _rt.as_fixed("embedding", "ids", ids, _rt.INT64)
+    if padding_idx is not None:
+        padding_idx = _rt.as_int("embedding", "padding_idx", padding_idx)
+    results = _kernels.embedding_forward(ids._data, weight._data, padding_idx)
+    out = _rt.result("embedding", results, ids, weight)
+    if weight._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeEmbeddingMid(ids, weight, padding_idx), out)
+    if _rt.watchers:
+        _rt.observe("embedding", (ids, weight), (out,))
+    return out
+
+
+def _add_rows(ids: TensorLike, rows: TensorLike, height: int, skipped: int) -> Tensor:
+    """The op `_add_rows`."""
+    (rows,) = _rt.promote("add_rows", ("rows",), _rt.FLOATS, rows)
+    ids = _rt.as_fixed("add_rows", "ids", ids, _rt.INT64)
+    height = _rt.as_int("add_rows", "height", height)
+    skipped = _rt.as_int("add_rows", "skipped", skipped)
+    out = _rt.adopt(
+        _kernels._add_rows_forward(
+            rows._data.dtype, (ids._data, rows._data), (skipped,), (height,)
+        )[0]
+    )
+    if rows._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeAddRowsMid(ids, rows, skipped), 0)
+    if _rt.watchers:
+        _rt.observe("add_rows", (ids, rows), (out,))
+    return out
+
+
+def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zeroes each element with probability p and divides the rest by 1 - p, while training."""
+    (x,) = _rt.promote("dropout", ("x",), _rt.FLOATS, x)
+    p = _rt.as_float("dropout", "p", p)
+    training = _rt.as_bool("dropout", "training", training)
+    out = _refuse(
+        "dropout", "p must be between 0 and 1"
+    ) if not 0 <= p <= 1 else x if p == 0 or not training else _dropout(
+        x, _survivors(x.shape, p), 1 / (1 - p) if p < 1 else 0
+    )
+    return out
+
+
+def _survivors(shape: int | Sequence[int], p: float) -> Tensor:
+    """The op `_survivors`."""
+    shape = _rt.as_ints("survivors", "shape", shape)
+    p = _rt.as_float("survivors", "p", p)
+    results = _kernels._survivors_forward(shape, p)
+    out = _rt.result("survivors", results)
+    if _rt.watchers:
+        _rt.observe("survivors", (), (out,))
+    return out
+
+
+def _dropout(x: TensorLike, survives: TensorLike, scale: float) -> Tensor:
+    """The op `_dropout`."""
+    # x * scale if survives else 0
+    (x,) = _rt.promote("dropout", ("x",), _rt.FLOATS, x)
+    survives = _rt.as_fixed("dropout", "survives", survives, _rt.BOOL)
+    scale = _rt.as_float("dropout", "scale", scale)
+    out = _rt.adopt(_kernels._dropout_forward(x._data.dtype, x._data, survives._data, scale))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeDropoutMid(x, survives, scale), 0)
+    if _rt.watchers:
+        _rt.observe("dropout", (x, survives), (out,))
+    return out
+
+
+def scaled_dot_product_attention(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    attn_mask: TensorLike | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """softmax(query @ key.mT * scale + attn_mask) @ value; a bool mask is true where attended."""
+    query, key, value, attn_mask = _rt.as_tensors(
+        "scaled_dot_product_attention",
+        ("query", "key", "value", "attn_mask?"),
+        query,
+        key,
+        value,
+        attn_mask,
+    )
+    dropout_p = _rt.as_float("scaled_dot_product_attention", "dropout_p", dropout_p)
+    is_causal = _rt.as_bool("scaled_dot_product_attention", "is_causal", is_causal)
+    if scale is not None:
+        scale = _rt.as_float("scaled_dot_product_attention", "scale", scale)
+    scores = _attention_scores(query, key)
+    is_bool = attn_mask is not None and attn_mask.dtype == "bool"
+    given = _mask_offsets(
+        attn_mask, scores.dtype
+    ) if attn_mask is not None and is_bool else attn_mask
+    causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
+    offsets = given if causal is None else causal if given is None else given + causal
+    factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
+    out = matmul(dropout(_attention_weights(scores, offsets, factor), dropout_p), value)
+    return out
+
+
+def _attention_scores(query: TensorLike, key: TensorLike) -> Tensor:
+    """The op `_attention_scores`."""
+    query, key = _rt.promote("attention_scores", ("query", "key"), _rt.FLOATS, query, key)
+    results = _kernels._attention_scores_forward(query._data, key._data)
+    out = _rt.result("attention_scores", results, query, key)
+    if (query._edge or key._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeAttentionScoresMid(query, key), out)
+    if _rt.watchers:
+        _rt.observe("attention_scores", (query, key), (out,))
+    return out
+
+
+def _mask_offsets(attended: TensorLike, dtype: DTypeLike) -> Tensor:
+    """The op `_mask_offsets`."""
+    attended = _rt.as_fixed("mask_offsets", "attended", attended, _rt.BOOL)
+    dtype = _rt.as_dtype("mask_offsets", "dtype", dtype)
+    results = _kernels._mask_offsets_forward(attended._data, dtype)
+    out = _rt.result("mask_offsets", results, attended)
+    if _rt.watchers:
+        _rt.observe("mask_offsets", (attended,), (out,))
+    return out
+
+
+def _causal_offsets(shape: int | Sequence[int], dtype: DTypeLike) -> Tensor:
+    """The op `_causal_offsets`."""
+    shape = _rt.as_ints("causal_offsets", "shape", shape)
+    dtype = _rt.as_dtype("causal_offsets", "dtype", dtype)
+    results = _kernels._causal_offsets_forward(shape, dtype)
+    out = _rt.result("causal_offsets", results)
+    if _rt.watchers:
+        _rt.observe("causal_offsets", (), (out,))
+    return out
+
+
+def _attention_weights(
+    scores: TensorLike, offsets: TensorLike | None = None, scale: float = 1.0
+) -> Tensor:
+    """The op `_attention_weights`."""
+    # logits = scores * scale if offsets is None else scores * scale + offsets
+    # top = max(logits)
+    # # A query that may attend to nothing gets zeros, not NaN.
+    # powers = exp(logits - (0 if top == -inf else top))
+    # out = powers * (0 if top == -inf else 1 / sum(powers))
+    # scores_grad = out * (out_grad - sum(out_grad * out)) * scale
+    # offsets_grad = out * (out_grad - sum(out_grad * out))
+    scores, offsets = _rt.promote(
+        "attention_weights", ("scores", "offsets?"), _rt.FLOATS, scores, offsets
+    )
+    scale = _rt.as_float("attention_weights", "scale", scale)
+    out = _rt.adopt(
+        _kernels._attention_weights_forward(
+            scores._data.dtype,
+            -1,
+            False,
+            scores._data,
+            _rt.array_of(offsets),
+            offsets is not None,
+            scale,
+        )
+    )
+    if _rt.needs_node(scores, offsets) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeAttentionWeightsMid(scores, offsets, scale, out), 0)
+    if _rt.watchers:
+        _rt.observe("attention_weights", (scores, offsets), (out,))
+    return out
+
+
+def _reduce_losses(losses: TensorLike, reduction: str, op: str) -> Tensor:
+    """The op `_reduce_losses`."""
+    (losses,) = _rt.as_tensors("reduce_losses", ("losses",), losses)
+    reduction = _rt.as_str("reduce_losses", "reduction", reduction)
+    op = _rt.as_str("reduce_losses", "op", op)
+    out = mean(
+        losses
+    ) if reduction == "mean" else sum(
+        losses
+    ) if reduction == "sum" else losses if reduction == "none" else _refuse(
+        op, "reduction must be mean, sum or none, not " + reduction
+    )
+    return out
+
+
+def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
+    """The squared difference of x and target, one of which may broadcast to the other."""
+    x, target = _rt.as_tensors("mse_loss", ("x", "target"), x, target)
+    reduction = _rt.as_str("mse_loss", "reduction", reduction)
+    losses = _mse_loss(x, target)
+    crosses = losses.size > x.size and losses.size > target.size
+    checked = _refuse(
+        "mse_loss", "x and target differ in shape", [x, target]
+    ) if crosses else losses
+    out = _reduce_losses(checked, reduction, "mse_loss")
+    return out
+
+
+def _mse_loss(x: TensorLike, target: TensorLike) -> Tensor:
+    """The op `_mse_loss`."""
+    # (x - target) ** 2
+    x, target = _rt.promote("mse_loss", ("x", "target"), _rt.FLOATS, x, target)
+    out = _rt.adopt(_kernels._mse_loss_forward(x._data.dtype, x._data, target._data))
+    if (x._edge or target._edge) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeMseLossMid(x, target), 0)
+    if _rt.watchers:
+        _rt.observe("mse_loss", (x, target), (out,))
+    return out
+
+
+def binary_cross_entropy_with_logits(
+    x: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """The cross entropy of sigmoid(x) against target; pos_weight weighs the positive term."""
+    x, target, weight, pos_weight = _rt.as_tensors(
+        "binary_cross_entropy_with_logits",
+        ("x", "target", "weight?", "pos_weight?"),
+        x,
+        target,
+        weight,
+        pos_weight,
+    )
+    reduction = _rt.as_str("binary_cross_entropy_with_logits", "reduction", reduction)
+    op = "binary_cross_entropy_with_logits"
+    losses = _logistic_loss(x, target, weight, pos_weight)
+    fits = losses.shape == x.shape == target.shape
+    checked = losses if fits else _refuse(
+        op, "x, target and the loss differ in shape", [x, target, losses]
+    )
+    out = _reduce_losses(checked, reduction, op)
+    return out
+
+
+def _logistic_loss(
+    x: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """The op `_logistic_loss`."""
+    # positive = target if pos_weight is None else target * pos_weight
+    # loss = positive * softplus(-x) + (1 - target) * softplus(x)
+    # out = loss if weight is None else loss * weight
+    x, target, weight, pos_weight = _rt.promote(
+        "logistic_loss",
+        ("x", "target", "weight?", "pos_weight?"),
+        _rt.FLOATS,
+        x,
+        target,
+        weight,
+        pos_weight,
+    )
+    out = _rt.adopt(
+        _kernels._logistic_loss_forward(
+            x._data.dtype,
+            x._data,
+            target._data,
+            _rt.array_of(weight),
+            _rt.array_of(pos_weight),
+            weight is not None,
+            pos_weight is not None,
+        )
+    )
+    if _rt.needs_node(x, target, weight, pos_weight) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeLogisticLossMid(x, target, weight, pos_weight), 0)
+    if _rt.watchers:
+        _rt.observe("logistic_loss", (x, target, weight, pos_weight), (out,))
+    return out
+
+
+def cross_entropy(
+    x: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The loss of logits x, classes on axis 1, against class indices or class probabilities."""
+    x, target, weight = _rt.as_tensors(
+        "cross_entropy", ("x", "target", "weight?"), x, target, weight
+    )
+    ignore_index = _rt.as_int("cross_entropy", "ignore_index", ignore_index)
+    reduction = _rt.as_str("cross_entropy", "reduction", reduction)
+    label_smoothing = _rt.as_float("cross_entropy", "label_smoothing", label_smoothing)
+    out = _refuse(
+        "cross_entropy", "x needs an axis of classes", [x]
+    ) if x.ndim == 0 else _cross_entropy(
+        log_softmax(x, 1 if x.ndim > 1 else 0), target, ignore_index, reduction
+    ) if weight is None and label_smoothing == 0 and (
+        target.shape != x.shape
+    ) else _general_cross_entropy(
+        x, target, weight, ignore_index, reduction, label_smoothing
+    )
+    return out
+
+
+def _cross_entropy(
+    log_probs: TensorLike, target: TensorLike, ignore_index: int, reduction: str
+) -> Tensor:
+    """The op `_cross_entropy`."""
+    (log_probs,) = _rt.as_tensors("cross_entropy", ("log_probs",), log_probs)
+    target = _rt.as_fixed("cross_entropy", "target", target, _rt.INT64)
+    ignore_index = _rt.as_int("cross_entropy", "ignore_index", ignore_index)
+    reduction = _rt.as_str("cross_entropy", "reduction", reduction)
+    results = _kernels._cross_entropy_forward(
+        log_probs._data, target._data, ignore_index, reduction
+    )
+    out = _rt.result("cross_entropy", results, log_probs, target)
+    if log_probs._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeCrossEntropyMid(log_probs, target, ignore_index, reduction), out)
+    if _rt.watchers:
+        _rt.observe("cross_entropy", (log_probs, target), (out,))
+    return out
+
+
+def _spread_losses(
+    grad: TensorLike,
+    target: TensorLike,
+    shape: int | Sequence[int],
+    ignore_index: int,
+    reduction: str,
+) -> Tensor:
+    """The op `_spread_losses`."""
+    (grad,) = _rt.as_tensors("spread_losses", ("grad",), grad)
+    target = _rt.as_fixed("spread_losses", "target", target, _rt.INT64)
+    shape = _rt.as_ints("spread_losses", "shape", shape)
+    ignore_index = _rt.as_int("spread_losses", "ignore_index", ignore_index)
+    reduction = _rt.as_str("spread_losses", "reduction", reduction)
+    results = _kernels._spread_losses_forward(
+        grad._data, target._data, shape, ignore_index, reduction
+    )
+    out = _rt.result("spread_losses", results, grad, target)
+    if grad._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSpreadLossesMid(grad, target, ignore_index, reduction), out)
+    if _rt.watchers:
+        _rt.observe("spread_losses", (grad, target), (out,))
+    return out
+
+
+def _general_cross_entropy(
+    x: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
+    """The op `_general_cross_entropy`."""
+    x, target, weight = _rt.as_tensors(
+        "general_cross_entropy", ("x", "target", "weight?"), x, target, weight
+    )
+    ignore_index = _rt.as_int("general_cross_entropy", "ignore_index", ignore_index)
+    reduction = _rt.as_str("general_cross_entropy", "reduction", reduction)
+    smoothing = _rt.as_float("general_cross_entropy", "smoothing", smoothing)
+    axis = 1 if x.ndim > 1 else 0
+    logits = _refuse(
+        "cross_entropy", "label_smoothing must be between 0 and 1"
+    ) if not 0 <= smoothing <= 1 else _refuse(
+        "cross_entropy", "weight needs one value for each class", [x, weight]
+    ) if weight is not None and weight.shape != (x.shape[axis],) else _refuse(
+        "cross_entropy", "a target of x's shape must hold floats", [x, target]
+    ) if target.shape == x.shape and target.dtype not in ("float32", "float64") else x
+    log_probs = log_softmax(logits, axis)
+    weights = None if weight is None else reshape(weight, (weight.size, *(1,) * (x.ndim - 2)))
+    out = _reduce_losses(
+        _soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction, "cross_entropy"
+    ) if target.shape == x.shape else _weighted_cross_entropy(
+        _smooth_log_probs(log_probs, weights, smoothing, axis),
+        target,
+        weights,
+        ignore_index,
+        reduction,
+    )
+    return out
+
+
+def _soft_cross_entropy(
+    log_probs: TensorLike,
+    target: TensorLike,
+    weights: TensorLike | None,
+    smoothing: float,
+    axis: int,
+) -> Tensor:
+    """The op `_soft_cross_entropy`."""
+    # weighted = log_probs if weights is None else log_probs * weights
+    # plain = -sum(target * weighted)
+    # out = plain if smoothing == 0 else (1 - smoothing) * plain - smoothing * mean(weighted)
+    log_probs, target, weights = _rt.promote(
+        "soft_cross_entropy",
+        ("log_probs", "target", "weights?"),
+        _rt.FLOATS,
+        log_probs,
+        target,
+        weights,
+    )
+    smoothing = _rt.as_float("soft_cross_entropy", "smoothing", smoothing)
+    axis = _rt.as_int("soft_cross_entropy", "axis", axis)
+    out = _rt.adopt(
+        _kernels._soft_cross_entropy_forward(
+            log_probs._data.dtype,
+            axis,
+            False,
+            log_probs._data,
+            target._data,
+            _rt.array_of(weights),
+            smoothing,
+            weights is not None,
+        )
+    )
+    if _rt.needs_node(log_probs, target, weights) and _rt.is_grad_enabled():
+        out._edge = (
+            _nodes.GradNodeSoftCrossEntropyMid(log_probs, target, weights, smoothing, axis), 0
+        )
+    if _rt.watchers:
+        _rt.observe("soft_cross_entropy", (log_probs, target, weights), (out,))
+    return out
+
+
+def _smooth_log_probs(
+    log_probs: TensorLike, weights: TensorLike | None, smoothing: float, axis: int
+) -> Tensor:
+    """The op `_smooth_log_probs`."""
+    # weighted = log_probs if weights is None else log_probs * weights
+    # out = weighted if smoothing == 0 else (1 - smoothing) * weighted + smoothing *
+    # mean(weighted)
+    log_probs, weights = _rt.promote(
+        "smooth_log_probs", ("log_probs", "weights?"), _rt.FLOATS, log_probs, weights
+    )
+    smoothing = _rt.as_float("smooth_log_probs", "smoothing", smoothing)
+    axis = _rt.as_int("smooth_log_probs", "axis", axis)
+    out = _rt.adopt(
+        _kernels._smooth_log_probs_forward(
+            log_probs._data.dtype,
+            axis,
+            False,
+            log_probs._data,
+            _rt.array_of(weights),
+            smoothing,
+            weights is not None,
+        )
+    )
+    if _rt.needs_node(log_probs, weights) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeSmoothLogProbsMid(log_probs, weights, smoothing, axis), 0)
+    if _rt.watchers:
+        _rt.observe("smooth_log_probs", (log_probs, weights), (out,))
+    return out
+
+
+def _weighted_cross_entropy(
+    log_probs: TensorLike,
+    target: TensorLike,
+    weights: TensorLike | None,
+    ignore_index: int,
+    reduction: str,
+) -> Tensor:
+    """The op `_weighted_cross_entropy`."""
+    log_probs, target, weights = _rt.as_tensors(
+        "weighted_cross_entropy", ("log_probs", "target", "weights?"), log_probs, target, weights
+    )
+    ignore_index = _rt.as_int("weighted_cross_entropy", "ignore_index", ignore_index)
+    reduction = _rt.as_str("weighted_cross_entropy", "reduction", reduction)
+    out = _cross_entropy(
+        log_probs, target, ignore_index, reduction
+    ) if weights is None or reduction != "mean" else _cross_entropy(
+        log_probs, target, ignore_index, "sum"
+    ) / _cross_entropy(
+        broadcast_to(-weights, log_probs.shape), target, ignore_index, "sum"
+    )
+    return out
+
+
+def __sgd_out_of_place(
+    param: TensorLike, grad: TensorLike, lr: float, weight_decay: float, maximize: bool
+) -> Tensor:
+    """The op `_sgd_`."""
+    # slope = -grad if maximize else grad
+    # slope = slope if weight_decay == 0 else slope + weight_decay * param
+    # param_out = detach(param - lr * slope)
+    param, grad = _rt.promote("sgd_", ("param", "grad"), _rt.FLOATS, param, grad)
+    lr = _rt.as_float("sgd_", "lr", lr)
+    weight_decay = _rt.as_float("sgd_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("sgd_", "maximize", maximize)
+    param_out = _rt.adopt(
+        _kernels._sgd__forward(
+            param._data.dtype, param._data, grad._data, lr, weight_decay, maximize
+        )
+    )
+    if (param._edge or grad._edge) and _rt.is_grad_enabled():
+        param_out._edge = (_nodes.GradNodeSgdMid(param, grad), 0)
+    if _rt.watchers:
+        _rt.observe("sgd_", (param, grad), (param_out,))
+    return param_out
+
+
+def _sgd_(
+    param: Tensor, grad: TensorLike, lr: float, weight_decay: float, maximize: bool
+) -> Tensor:
+    """The op `_sgd_`."""
+    edited = _rt.edit_targets("_sgd_", param)
+    param, grad = _rt.promote("_sgd_", ("param", "grad"), _rt.FLOATS, param, grad)
+    lr = _rt.as_float("_sgd_", "lr", lr)
+    weight_decay = _rt.as_float("_sgd_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("_sgd_", "maximize", maximize)
+    if not _rt.records(param, grad):
+        results = _kernels._sgd__forward.into(
+            (edited[0]._data,),
+            param._data.dtype,
+            param._data,
+            grad._data,
+            lr,
+            weight_decay,
+            maximize,
+        )
+        if results is not None:
+            _rt.mark_edited(edited)
+            return edited[0]
+    param_out = __sgd_out_of_place(
+        _rt.before_edit(param, edited), _rt.before_edit(grad, edited), lr, weight_decay, maximize
+    )
+    _rt.assign("_sgd_", edited[0], param_out)
+    return edited[0]
+
+
+def __sgd_momentum_out_of_place(
+    param: TensorLike,
+    grad: TensorLike,
+    velocity: TensorLike,
+    lr: float,
+    weight_decay: float,
+    maximize: bool,
+    momentum: float,
+    dampening: float,
+    nesterov: bool,
+) -> tuple[Tensor, Tensor]:
+    """The op `_sgd_momentum_`."""
+    # slope = -grad if maximize else grad
+    # slope = slope if weight_decay == 0 else slope + weight_decay * param
+    # velocity_out = detach(momentum * velocity + (1 - dampening) * slope)
+    # direction = slope + momentum * velocity_out if nesterov else velocity_out
+    # param_out = detach(param - lr * direction)
+    param, grad, velocity = _rt.promote(
+        "sgd_momentum_", ("param", "grad", "velocity"), _rt.FLOATS, param, grad, velocity
+    )
+    lr = _rt.as_float("sgd_momentum_", "lr", lr)
+    weight_decay = _rt.as_float("sgd_momentum_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("sgd_momentum_", "maximize", maximize)
+    momentum = _rt.as_float("sgd_momentum_", "momentum", momentum)
+    dampening = _rt.as_float("sgd_momentum_", "dampening", dampening)
+    nesterov = _rt.as_bool("sgd_momentum_", "nesterov", nesterov)
+    results = _kernels._sgd_momentum__forward(
+        param._data.dtype,
+        param._data,
+        grad._data,
+        velocity._data,
+        lr,
+        nesterov,
+        weight_decay,
+        maximize,
+        momentum,
+        dampening,
+    )
+    param_out = _rt.adopt(results[0])
+    velocity_out = _rt.adopt(results[1])
+    if (param._edge or grad._edge or velocity._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSgdMomentumMid(param, grad, velocity), param_out, velocity_out)
+    if _rt.watchers:
+        _rt.observe("sgd_momentum_", (param, grad, velocity), (param_out, velocity_out))
+    return param_out, velocity_out
+
+
+def _sgd_momentum_(
+    param: Tensor,
+    grad: TensorLike,
+    velocity: Tensor,
+    lr: float,
+    weight_decay: float,
+    maximize: bool,
+    momentum: float,
+    dampening: float,
+    nesterov: bool,
+) -> tuple[Tensor, Tensor]:
+    """The op `_sgd_momentum_`."""
+    edited = _rt.edit_targets("_sgd_momentum_", param, velocity)
+    param, grad, velocity = _rt.promote(
+        "_sgd_momentum_", ("param", "grad", "velocity"), _rt.FLOATS, param, grad, velocity
+    )
+    lr = _rt.as_float("_sgd_momentum_", "lr", lr)
+    weight_decay = _rt.as_float("_sgd_momentum_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("_sgd_momentum_", "maximize", maximize)
+    momentum = _rt.as_float("_sgd_momentum_", "momentum", momentum)
+    dampening = _rt.as_float("_sgd_momentum_", "dampening", dampening)
+    nesterov = _rt.as_bool("_sgd_momentum_", "nesterov", nesterov)
+    if not _rt.records(param, grad, velocity):
+        results = _kernels._sgd_momentum__forward.into(
+            (edited[0]._data, edited[1]._data),
+            param._data.dtype,
+            param._data,
+            grad._data,
+            velocity._data,
+            lr,
+            nesterov,
+            weight_decay,
+            maximize,
+            momentum,
+            dampening,
+        )
+        if results is not None:
+            _rt.mark_edited(edited)
+            return edited[0], edited[1]
+    param_out, velocity_out = __sgd_momentum_out_of_place(
+        _rt.before_edit(param, edited),
+        _rt.before_edit(grad, edited),
+        _rt.before_edit(velocity, edited),
+        lr,
+        weight_decay,
+        maximize,
+        momentum,
+        dampening,
+        nesterov,
+    )
+    _rt.assign("_sgd_momentum_", edited[0], param_out)
+    _rt.assign("_sgd_momentum_", edited[1], velocity_out)
+    return edited[0], edited[1]
+
+
+def __adagrad_out_of_place(
+    param: TensorLike,
+    grad: TensorLike,
+    squares: TensorLike,
+    lr: float,
+    weight_decay: float,
+    maximize: bool,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    """The op `_adagrad_`."""
+    # slope = -grad if maximize else grad
+    # slope = slope if weight_decay == 0 else slope + weight_decay * param
+    # squares_out = detach(squares + slope * slope)
+    # param_out = detach(param - lr * slope / (sqrt(squares_out) + eps))
+    param, grad, squares = _rt.promote(
+        "adagrad_", ("param", "grad", "squares"), _rt.FLOATS, param, grad, squares
+    )
+    lr = _rt.as_float("adagrad_", "lr", lr)
+    weight_decay = _rt.as_float("adagrad_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("adagrad_", "maximize", maximize)
+    eps = _rt.as_float("adagrad_", "eps", eps)
+    results = _kernels._adagrad__forward(
+        param._data.dtype, param._data, grad._data, squares._data, lr, weight_decay, maximize, eps
+    )
+    param_out = _rt.adopt(results[0])
+    squares_out = _rt.adopt(results[1])
+    if (param._edge or grad._edge or squares._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeAdagradMid(param, grad, squares), param_out, squares_out)
+    if _rt.watchers:
+        _rt.observe("adagrad_", (param, grad, squares), (param_out, squares_out))
+    return param_out, squares_out
+
+
+def _adagrad_(
+    param: Tensor,
+    grad: TensorLike,
+    squares: Tensor,
+    lr: float,
+    weight_decay: float,
+    maximize: bool,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    """The op `_adagrad_`."""
+    edited = _rt.edit_targets("_adagrad_", param, squares)
+    param, grad, squares = _rt.promote(
+        "_adagrad_", ("param", "grad", "squares"), _rt.FLOATS, param, grad, squares
+    )
+    lr = _rt.as_float("_adagrad_", "lr", lr)
+    weight_decay = _rt.as_float("_adagrad_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("_adagrad_", "maximize", maximize)
+    eps = _rt.as_float("_adagrad_", "eps", eps)
+    if not _rt.records(param, grad, squares):
+        results = _kernels._adagrad__forward.into(
+            (edited[0]._data, edited[1]._data),
+            param._data.dtype,
+            param._data,
+            grad._data,
+            squares._data,
+            lr,
+            weight_decay,
+            maximize,
+            eps,
+        )
+        if results is not None:
+            _rt.mark_edited(edited)
+            return edited[0], edited[1]
+    param_out, squares_out = __adagrad_out_of_place(
+        _rt.before_edit(param, edited),
+        _rt.before_edit(grad, edited),
+        _rt.before_edit(squares, edited),
+        lr,
+        weight_decay,
+        maximize,
+        eps,
+    )
+    _rt.assign("_adagrad_", edited[0], param_out)
+    _rt.assign("_adagrad_", edited[1], squares_out)
+    return edited[0], edited[1]
+
+
+def __adam_out_of_place(
+    param: TensorLike,
+    grad: TensorLike,
+    average: TensorLike,
+    square: TensorLike,
+    step_size: float,
+    weight_decay: float,
+    maximize: bool,
+    shrink: float,
+    beta1: float,
+    beta2: float,
+    root_scale: float,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The op `_adam_`."""
+    # slope = -grad if maximize else grad
+    # slope = slope if weight_decay == 0 else slope + weight_decay * param
+    # average_out = detach(average + (1 - beta1) * (slope - average))
+    # square_out = detach(beta2 * square + (1 - beta2) * slope * slope)
+    # change = step_size * average_out / (sqrt(square_out) * root_scale + eps)
+    # param_out = detach(shrink * param - change)
+    param, grad, average, square = _rt.promote(
+        "adam_", ("param", "grad", "average", "square"), _rt.FLOATS, param, grad, average, square
+    )
+    step_size = _rt.as_float("adam_", "step_size", step_size)
+    weight_decay = _rt.as_float("adam_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("adam_", "maximize", maximize)
+    shrink = _rt.as_float("adam_", "shrink", shrink)
+    beta1 = _rt.as_float("adam_", "beta1", beta1)
+    beta2 = _rt.as_float("adam_", "beta2", beta2)
+    root_scale = _rt.as_float("adam_", "root_scale", root_scale)
+    eps = _rt.as_float("adam_", "eps", eps)
+    results = _kernels._adam__forward(
+        param._data.dtype,
+        param._data,
+        grad._data,
+        average._data,
+        square._data,
+        shrink,
+        step_size,
+        beta1,
+        weight_decay,
+        maximize,
+        beta2,
+        root_scale,
+        eps,
+    )
+    param_out = _rt.adopt(results[0])
+    average_out = _rt.adopt(results[1])
+    square_out = _rt.adopt(results[2])
+    if (param._edge or grad._edge or average._edge or square._edge) and _rt.is_grad_enabled():
+        _rt.attach(
+            _nodes.GradNodeAdamMid(param, grad, average, square), param_out, average_out, square_out
+        )
+    if _rt.watchers:
+        _rt.observe("adam_", (param, grad, average, square), (param_out, average_out, square_out))
+    return param_out, average_out, square_out
+
+
+def _adam_(
+    param: Tensor,
+    grad: TensorLike,
+    average: Tensor,
+    square: Tensor,
+    step_size: float,
+    weight_decay: float,
+    maximize: bool,
+    shrink: float,
+    beta1: float,
+    beta2: float,
+    root_scale: float,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The op `_adam_`."""
+    edited = _rt.edit_targets("_adam_", param, average, square)
+    param, grad, average, square = _rt.promote(
+        "_adam_", ("param", "grad", "average", "square"), _rt.FLOATS, param, grad, average, square
+    )
+    step_size = _rt.as_float("_adam_", "step_size", step_size)
+    weight_decay = _rt.as_float("_adam_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("_adam_", "maximize", maximize)
+    shrink = _rt.as_float("_adam_", "shrink", shrink)
+    beta1 = _rt.as_float("_adam_", "beta1", beta1)
+    beta2 = _rt.as_float("_adam_", "beta2", beta2)
+    root_scale = _rt.as_float("_adam_", "root_scale", root_scale)
+    eps = _rt.as_float("_adam_", "eps", eps)
+    if not _rt.records(param, grad, average, square):
+        results = _kernels._adam__forward.into(
+            (edited[0]._data, edited[1]._data, edited[2]._data),
+            param._data.dtype,
+            param._data,
+            grad._data,
+            average._data,
+            square._data,
+            shrink,
+            step_size,
+            beta1,
+            weight_decay,
+            maximize,
+            beta2,
+            root_scale,
+            eps,
+        )
+        if results is not None:
+            _rt.mark_edited(edited)
+            return edited[0], edited[1], edited[2]
+    param_out, average_out, square_out = __adam_out_of_place(
+        _rt.before_edit(param, edited),
+        _rt.before_edit(grad, edited),
+        _rt.before_edit(average, edited),
+        _rt.before_edit(square, edited),
+        step_size,
+        weight_decay,
+        maximize,
+        shrink,
+        beta1,
+        beta2,
+        root_scale,
+        eps,
+    )
+    _rt.assign("_adam_", edited[0], param_out)
+    _rt.assign("_adam_", edited[1], average_out)
+    _rt.assign("_adam_", edited[2], square_out)
+    return edited[0], edited[1], edited[2]
+
+
+def __amsgrad_out_of_place(
+    param: TensorLike,
+    grad: TensorLike,
+    average: TensorLike,
+    square: TensorLike,
+    peak: TensorLike,
+    step_size: float,
+    weight_decay: float,
+    maximize: bool,
+    shrink: float,
+    beta1: float,
+    beta2: float,
+    root_scale: float,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The op `_amsgrad_`."""
+    # slope = -grad if maximize else grad
+    # slope = slope if weight_decay == 0 else slope + weight_decay * param
+    # average_out = detach(average + (1 - beta1) * (slope - average))
+    # square_out = detach(beta2 * square + (1 - beta2) * slope * slope)
+    # peak_out = detach(maximum(peak, square_out))
+    # change = step_size * average_out / (sqrt(peak_out) * root_scale + eps)
+    # param_out = detach(shrink * param - change)
+    param, grad, average, square, peak = _rt.promote(
+        "amsgrad_",
+        ("param", "grad", "average", "square", "peak"),
+        _rt.FLOATS,
+        param,
+        grad,
+        average,
+        square,
+        peak,
+    )
+    step_size = _rt.as_float("amsgrad_", "step_size", step_size)
+    weight_decay = _rt.as_float("amsgrad_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("amsgrad_", "maximize", maximize)
+    shrink = _rt.as_float("amsgrad_", "shrink", shrink)
+    beta1 = _rt.as_float("amsgrad_", "beta1", beta1)
+    beta2 = _rt.as_float("amsgrad_", "beta2", beta2)
+    root_scale = _rt.as_float("amsgrad_", "root_scale", root_scale)
+    eps = _rt.as_float("amsgrad_", "eps", eps)
+    results = _kernels._amsgrad__forward(
+        param._data.dtype,
+        param._data,
+        grad._data,
+        average._data,
+        square._data,
+        peak._data,
+        shrink,
+        step_size,
+        beta1,
+        weight_decay,
+        maximize,
+        beta2,
+        root_scale,
+        eps,
+    )
+    param_out = _rt.adopt(results[0])
+    average_out = _rt.adopt(results[1])
+    square_out = _rt.adopt(results[2])
+    peak_out = _rt.adopt(results[3])
+    if (
+        param._edge or grad._edge or average._edge or square._edge or peak._edge
+    ) and _rt.is_grad_enabled():
+        _rt.attach(
+            _nodes.GradNodeAmsgradMid(param, grad, average, square, peak),
+            param_out,
+            average_out,
+            square_out,
+            peak_out,
+        )
+    if _rt.watchers:
+        _rt.observe(
+            "amsgrad_",
+            (param, grad, average, square, peak),
+            (param_out, average_out, square_out, peak_out),
+        )
+    return param_out, average_out, square_out, peak_out
+
+
+def _amsgrad_(
+    param: Tensor,
+    grad: TensorLike,
+    average: Tensor,
+    square: Tensor,
+    peak: Tensor,
+    step_size: float,
+    weight_decay: float,
+    maximize: bool,
+    shrink: float,
+    beta1: float,
+    beta2: float,
+    root_scale: float,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The op `_amsgrad_`."""
+    edited = _rt.edit_targets("_amsgrad_", param, average, square, peak)
+    param, grad, average, square, peak = _rt.promote(
+        "_amsgrad_",
+        ("param", "grad", "average", "square", "peak"),
+        _rt.FLOATS,
+        param,
+        grad,
+        average,
+        square,
+        peak,
+    )
+    step_size = _rt.as_float("_amsgrad_", "step_size", step_size)
+    weight_decay = _rt.as_float("_amsgrad_", "weight_decay", weight_decay)
+    maximize = _rt.as_bool("_amsgrad_", "maximize", maximize)
+    shrink = _rt.as_float("_amsgrad_", "shrink", shrink)
+    beta1 = _rt.as_float("_amsgrad_", "beta1", beta1)
+    beta2 = _rt.as_float("_amsgrad_", "beta2", beta2)
+    root_scale = _rt.as_float("_amsgrad_", "root_scale", root_scale)
+    eps = _rt.as_float("_amsgrad_", "eps", eps)
+    if not _rt.records(param, grad, average, square, peak):
+        results = _kernels._amsgrad__forward.into(
+            (edited[0]._data, edited[1]._data, edited[2]._data, edited[3]._data),
+            param._data.dtype,
+            param._data,
+            grad._data,
+            average._data,
+            square._data,
+            peak._data,
+            shrink,
+            step_size,
+            beta1,
+            weight_decay,
+            maximize,
+            beta2,
+            root_scale,
+            eps,
+        )
+        if results is not None:
+            _rt.mark_edited(edited)
+            return edited[0], edited[1], edited[2], edited[3]
+    param_out, average_out, square_out, peak_out = __amsgrad_out_of_place(
+        _rt.before_edit(param, edited),
+        _rt.before_edit(grad, edited),
+        _rt.before_edit(average, edited),
+        _rt.before_edit(square, edited),
+        _rt.before_edit(peak, edited),
+        step_size,
+        weight_decay,
+        maximize,
+        shrink,
+        beta1,
+        beta2,
+        root_scale,
+        eps,
+    )
+    _rt.assign("_amsgrad_", edited[0], param_out)
+    _rt.assign("_amsgrad_", edited[1], average_out)
+    _rt.assign("_amsgrad_", edited[2], square_out)
+    _rt.assign("_amsgrad_", edited[3], peak_out)
+    return edited[0], edited[1], edited[2], edited[3]
+
+
+def _sum_of_squares(grad: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
+    """The op `_sum_of_squares`."""
+    # detach(sum(grad * grad))
+    (grad,) = _rt.promote("sum_of_squares", ("grad",), _rt.FLOATS, grad)
+    if axis is not None:
+        axis = _rt.as_ints("sum_of_squares", "axis", axis)
+    out = _rt.adopt(_kernels._sum_of_squares_forward(grad._data.dtype, axis, False, grad._data))
+    if grad._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeSumOfSquaresMid(grad), 0)
+    if _rt.watchers:
+        _rt.observe("sum_of_squares", (grad,), (out,))
     return out
 
 

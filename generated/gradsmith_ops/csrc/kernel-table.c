@@ -275,6 +275,82 @@ extern const gs_kernel gs_relu_forward_int32;
 extern const gs_kernel gs_relu_forward_int64;
 extern const gs_kernel gs_relu_backward_float32;
 extern const gs_kernel gs_relu_backward_float64;
+extern const gs_kernel gs_leaky_relu_forward_float32;
+extern const gs_kernel gs_leaky_relu_forward_float64;
+extern const gs_kernel gs_leaky_relu_backward_float32;
+extern const gs_kernel gs_leaky_relu_backward_float64;
+extern const gs_kernel gs_silu_forward_float32;
+extern const gs_kernel gs_silu_forward_float64;
+extern const gs_kernel gs_silu_backward_float32;
+extern const gs_kernel gs_silu_backward_float64;
+extern const gs_kernel gs__gelu_forward_float32;
+extern const gs_kernel gs__gelu_forward_float64;
+extern const gs_kernel gs__gelu_backward_float32;
+extern const gs_kernel gs__gelu_backward_float64;
+extern const gs_kernel gs__gelu_tanh_forward_float32;
+extern const gs_kernel gs__gelu_tanh_forward_float64;
+extern const gs_kernel gs__gelu_tanh_backward_float32;
+extern const gs_kernel gs__gelu_tanh_backward_float64;
+extern const gs_kernel gs_softmax_forward_float32;
+extern const gs_kernel gs_softmax_forward_float64;
+extern const gs_kernel gs_softmax_backward_float32;
+extern const gs_kernel gs_softmax_backward_float64;
+extern const gs_kernel gs_log_softmax_forward_float32;
+extern const gs_kernel gs_log_softmax_forward_float64;
+extern const gs_kernel gs_log_softmax_backward_float32;
+extern const gs_kernel gs_log_softmax_backward_float64;
+extern const gs_kernel gs_layer_norm_forward_float32;
+extern const gs_kernel gs_layer_norm_forward_float64;
+extern const gs_kernel gs_layer_norm_backward_float32;
+extern const gs_kernel gs_layer_norm_backward_float64;
+extern const gs_kernel gs_rms_norm_forward_float32;
+extern const gs_kernel gs_rms_norm_forward_float64;
+extern const gs_kernel gs_rms_norm_backward_float32;
+extern const gs_kernel gs_rms_norm_backward_float64;
+extern const gs_kernel gs__unfold_forward_float32;
+extern const gs_kernel gs__unfold_forward_float64;
+extern const gs_kernel gs__fold_forward_float32;
+extern const gs_kernel gs__fold_forward_float64;
+extern const gs_kernel gs__max_pool2d_forward_float32;
+extern const gs_kernel gs__max_pool2d_forward_float64;
+extern const gs_kernel gs__add_rows_forward_float32;
+extern const gs_kernel gs__add_rows_forward_float64;
+extern const gs_kernel gs__dropout_forward_float32;
+extern const gs_kernel gs__dropout_forward_float64;
+extern const gs_kernel gs__dropout_backward_float32;
+extern const gs_kernel gs__dropout_backward_float64;
+extern const gs_kernel gs__attention_weights_forward_float32;
+extern const gs_kernel gs__attention_weights_forward_float64;
+extern const gs_kernel gs__attention_weights_backward_float32;
+extern const gs_kernel gs__attention_weights_backward_float64;
+extern const gs_kernel gs__mse_loss_forward_float32;
+extern const gs_kernel gs__mse_loss_forward_float64;
+extern const gs_kernel gs__mse_loss_backward_float32;
+extern const gs_kernel gs__mse_loss_backward_float64;
+extern const gs_kernel gs__logistic_loss_forward_float32;
+extern const gs_kernel gs__logistic_loss_forward_float64;
+extern const gs_kernel gs__logistic_loss_backward_float32;
+extern const gs_kernel gs__logistic_loss_backward_float64;
+extern const gs_kernel gs__soft_cross_entropy_forward_float32;
+extern const gs_kernel gs__soft_cross_entropy_forward_float64;
+extern const gs_kernel gs__soft_cross_entropy_backward_float32;
+extern const gs_kernel gs__soft_cross_entropy_backward_float64;
+extern const gs_kernel gs__smooth_log_probs_forward_float32;
+extern const gs_kernel gs__smooth_log_probs_forward_float64;
+extern const gs_kernel gs__smooth_log_probs_backward_float32;
+extern const gs_kernel gs__smooth_log_probs_backward_float64;
+extern const gs_kernel gs__sgd__forward_float32;
+extern const gs_kernel gs__sgd__forward_float64;
+extern const gs_kernel gs__sgd_momentum__forward_float32;
+extern const gs_kernel gs__sgd_momentum__forward_float64;
+extern const gs_kernel gs__adagrad__forward_float32;
+extern const gs_kernel gs__adagrad__forward_float64;
+extern const gs_kernel gs__adam__forward_float32;
+extern const gs_kernel gs__adam__forward_float64;
+extern const gs_kernel gs__amsgrad__forward_float32;
+extern const gs_kernel gs__amsgrad__forward_float64;
+extern const gs_kernel gs__sum_of_squares_forward_float32;
+extern const gs_kernel gs__sum_of_squares_forward_float64;
 extern const gs_kernel gs_sum_forward_float32;
 extern const gs_kernel gs_sum_forward_float64;
 extern const gs_kernel gs_sum_forward_int64;
@@ -590,6 +666,82 @@ static const gs_kernel *const table[] = {
     &gs_relu_forward_int64,
     &gs_relu_backward_float32,
     &gs_relu_backward_float64,
+    &gs_leaky_relu_forward_float32,
+    &gs_leaky_relu_forward_float64,
+    &gs_leaky_relu_backward_float32,
+    &gs_leaky_relu_backward_float64,
+    &gs_silu_forward_float32,
+    &gs_silu_forward_float64,
+    &gs_silu_backward_float32,
+    &gs_silu_backward_float64,
+    &gs__gelu_forward_float32,
+    &gs__gelu_forward_float64,
+    &gs__gelu_backward_float32,
+    &gs__gelu_backward_float64,
+    &gs__gelu_tanh_forward_float32,
+    &gs__gelu_tanh_forward_float64,
+    &gs__gelu_tanh_backward_float32,
+    &gs__gelu_tanh_backward_float64,
+    &gs_softmax_forward_float32,
+    &gs_softmax_forward_float64,
+    &gs_softmax_backward_float32,
+    &gs_softmax_backward_float64,
+    &gs_log_softmax_forward_float32,
+    &gs_log_softmax_forward_float64,
+    &gs_log_softmax_backward_float32,
+    &gs_log_softmax_backward_float64,
+    &gs_layer_norm_forward_float32,
+    &gs_layer_norm_forward_float64,
+    &gs_layer_norm_backward_float32,
+    &gs_layer_norm_backward_float64,
+    &gs_rms_norm_forward_float32,
+    &gs_rms_norm_forward_float64,
+    &gs_rms_norm_backward_float32,
+    &gs_rms_norm_backward_float64,
+    &gs__unfold_forward_float32,
+    &gs__unfold_forward_float64,
+    &gs__fold_forward_float32,
+    &gs__fold_forward_float64,
+    &gs__max_pool2d_forward_float32,
+    &gs__max_pool2d_forward_float64,
+    &gs__add_rows_forward_float32,
+    &gs__add_rows_forward_float64,
+    &gs__dropout_forward_float32,
+    &gs__dropout_forward_float64,
+    &gs__dropout_backward_float32,
+    &gs__dropout_backward_float64,
+    &gs__attention_weights_forward_float32,
+    &gs__attention_weights_forward_float64,
+    &gs__attention_weights_backward_float32,
+    &gs__attention_weights_backward_float64,
+    &gs__mse_loss_forward_float32,
+    &gs__mse_loss_forward_float64,
+    &gs__mse_loss_backward_float32,
+    &gs__mse_loss_backward_float64,
+    &gs__logistic_loss_forward_float32,
+    &gs__logistic_loss_forward_float64,
+    &gs__logistic_loss_backward_float32,
+    &gs__logistic_loss_backward_float64,
+    &gs__soft_cross_entropy_forward_float32,
+    &gs__soft_cross_entropy_forward_float64,
+    &gs__soft_cross_entropy_backward_float32,
+    &gs__soft_cross_entropy_backward_float64,
+    &gs__smooth_log_probs_forward_float32,
+    &gs__smooth_log_probs_forward_float64,
+    &gs__smooth_log_probs_backward_float32,
+    &gs__smooth_log_probs_backward_float64,
+    &gs__sgd__forward_float32,
+    &gs__sgd__forward_float64,
+    &gs__sgd_momentum__forward_float32,
+    &gs__sgd_momentum__forward_float64,
+    &gs__adagrad__forward_float32,
+    &gs__adagrad__forward_float64,
+    &gs__adam__forward_float32,
+    &gs__adam__forward_float64,
+    &gs__amsgrad__forward_float32,
+    &gs__amsgrad__forward_float64,
+    &gs__sum_of_squares_forward_float32,
+    &gs__sum_of_squares_forward_float64,
     &gs_sum_forward_float32,
     &gs_sum_forward_float64,
     &gs_sum_forward_int64,
