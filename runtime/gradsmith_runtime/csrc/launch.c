@@ -150,6 +150,8 @@ static int read_axis(launch *l) {
 /* An array's stride along each axis of the full shape. Returns false if it does not fit. */
 static bool align(const launch *l, PyArrayObject *array, gs_level level, int64_t *strides) {
     int own = PyArray_NDIM(array);
+    bool is_empty = false;
+    for (int axis = 0; axis < own; axis++) is_empty |= PyArray_DIM(array, axis) == 0;
     uint32_t dropped = level == GS_PER_SLICE && own < l->full.ndim ? l->reduced : 0;
     for (int axis = l->full.ndim - 1; axis >= 0; axis--) {
         strides[axis] = 0;
@@ -158,7 +160,7 @@ static bool align(const launch *l, PyArrayObject *array, gs_level level, int64_t
         if (length == 1) continue;
         if (length != l->full.dims[axis]) return false;
         /* NumPy gives empty arrays strides of 0, which would pass for broadcasting. */
-        strides[axis] = length ? PyArray_STRIDE(array, own) : 1;
+        strides[axis] = is_empty ? 1 : PyArray_STRIDE(array, own);
     }
     return own == 0;
 }
