@@ -200,7 +200,7 @@ def add_(x: Tensor, y: TensorLike) -> Tensor:
     """`add`, in place."""
     edited = _rt.edit_targets("add_", x)
     x, y = _rt.promote("add_", ("x", "y"), _rt.ALL_DTYPES, x, y)
-    if not _rt.records(x, y):
+    if not _rt.watchers and not _rt.records(x, y):
         results = _kernels.add_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
         if results is not None:
             _rt.mark_edited(edited)
@@ -226,7 +226,7 @@ def subtract_(x: Tensor, y: TensorLike) -> Tensor:
     """`subtract`, in place."""
     edited = _rt.edit_targets("subtract_", x)
     x, y = _rt.promote("subtract_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.records(x, y):
+    if not _rt.watchers and not _rt.records(x, y):
         results = _kernels.subtract_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
@@ -254,7 +254,7 @@ def multiply_(x: Tensor, y: TensorLike) -> Tensor:
     """`multiply`, in place."""
     edited = _rt.edit_targets("multiply_", x)
     x, y = _rt.promote("multiply_", ("x", "y"), _rt.ALL_DTYPES, x, y)
-    if not _rt.records(x, y):
+    if not _rt.watchers and not _rt.records(x, y):
         results = _kernels.multiply_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
@@ -282,7 +282,7 @@ def divide_(x: Tensor, y: TensorLike) -> Tensor:
     """`divide`, in place."""
     edited = _rt.edit_targets("divide_", x)
     x, y = _rt.promote("divide_", ("x", "y"), _rt.FLOATS, x, y)
-    if not _rt.records(x, y):
+    if not _rt.watchers and not _rt.records(x, y):
         results = _kernels.divide_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
         if results is not None:
             _rt.mark_edited(edited)
@@ -308,7 +308,7 @@ def floor_divide_(x: Tensor, y: TensorLike) -> Tensor:
     """`floor_divide`, in place."""
     edited = _rt.edit_targets("floor_divide_", x)
     x, y = _rt.promote("floor_divide_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.records(x, y):
+    if not _rt.watchers and not _rt.records(x, y):
         results = _kernels.floor_divide_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
@@ -336,7 +336,7 @@ def remainder_(x: Tensor, y: TensorLike) -> Tensor:
     """`remainder`, in place."""
     edited = _rt.edit_targets("remainder_", x)
     x, y = _rt.promote("remainder_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.records(x, y):
+    if not _rt.watchers and not _rt.records(x, y):
         results = _kernels.remainder_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
@@ -364,7 +364,7 @@ def pow_(x: Tensor, y: TensorLike) -> Tensor:
     """`pow`, in place."""
     edited = _rt.edit_targets("pow_", x)
     x, y = _rt.promote("pow_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.records(x, y):
+    if not _rt.watchers and not _rt.records(x, y):
         results = _kernels.pow_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
         if results is not None:
             _rt.mark_edited(edited)
@@ -544,7 +544,7 @@ def clip_(x: Tensor, min: TensorLike | None = None, max: TensorLike | None = Non
     """`clip`, in place."""
     edited = _rt.edit_targets("clip_", x)
     x, min, max = _rt.promote("clip_", ("x", "min?", "max?"), _rt.NUMBERS, x, min, max)
-    if not _rt.records(x, min, max):
+    if not _rt.watchers and not _rt.records(x, min, max):
         results = _kernels.clip_forward.into(
             (edited[0]._data,),
             x._data.dtype,
@@ -2567,7 +2567,7 @@ def _sgd_(
     lr = _rt.as_float("_sgd_", "lr", lr)
     weight_decay = _rt.as_float("_sgd_", "weight_decay", weight_decay)
     maximize = _rt.as_bool("_sgd_", "maximize", maximize)
-    if not _rt.records(param, grad):
+    if not _rt.watchers and not _rt.records(param, grad):
         results = _kernels._sgd__forward.into(
             (edited[0]._data,),
             param._data.dtype,
@@ -2656,7 +2656,7 @@ def _sgd_momentum_(
     momentum = _rt.as_float("_sgd_momentum_", "momentum", momentum)
     dampening = _rt.as_float("_sgd_momentum_", "dampening", dampening)
     nesterov = _rt.as_bool("_sgd_momentum_", "nesterov", nesterov)
-    if not _rt.records(param, grad, velocity):
+    if not _rt.watchers and not _rt.records(param, grad, velocity):
         results = _kernels._sgd_momentum__forward.into(
             (edited[0]._data, edited[1]._data),
             param._data.dtype,
@@ -2740,7 +2740,7 @@ def _adagrad_(
     weight_decay = _rt.as_float("_adagrad_", "weight_decay", weight_decay)
     maximize = _rt.as_bool("_adagrad_", "maximize", maximize)
     eps = _rt.as_float("_adagrad_", "eps", eps)
-    if not _rt.records(param, grad, squares):
+    if not _rt.watchers and not _rt.records(param, grad, squares):
         results = _kernels._adagrad__forward.into(
             (edited[0]._data, edited[1]._data),
             param._data.dtype,
@@ -2855,7 +2855,7 @@ def _adam_(
     beta2 = _rt.as_float("_adam_", "beta2", beta2)
     root_scale = _rt.as_float("_adam_", "root_scale", root_scale)
     eps = _rt.as_float("_adam_", "eps", eps)
-    if not _rt.records(param, grad, average, square):
+    if not _rt.watchers and not _rt.records(param, grad, average, square):
         results = _kernels._adam__forward.into(
             (edited[0]._data, edited[1]._data, edited[2]._data),
             param._data.dtype,
@@ -3010,7 +3010,7 @@ def _amsgrad_(
     beta2 = _rt.as_float("_amsgrad_", "beta2", beta2)
     root_scale = _rt.as_float("_amsgrad_", "root_scale", root_scale)
     eps = _rt.as_float("_amsgrad_", "eps", eps)
-    if not _rt.records(param, grad, average, square, peak):
+    if not _rt.watchers and not _rt.records(param, grad, average, square, peak):
         results = _kernels._amsgrad__forward.into(
             (edited[0]._data, edited[1]._data, edited[2]._data, edited[3]._data),
             param._data.dtype,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -91,7 +92,7 @@ class TensorWrapper(Wrapper):
 
 
 class ShapeWrapper(Wrapper):
-    """A `no_need_buffer` tensor. It comes back as zeros of the same shape that take no memory."""
+    """A `no_need_buffer` tensor. It comes back as one repeated NaN, so that reading it shows."""
 
     __slots__ = ("dtype", "name", "shape")
 
@@ -99,10 +100,10 @@ class ShapeWrapper(Wrapper):
         self.name, self.shape, self.dtype = name, tensor._data.shape, tensor._data.dtype
 
     def array(self, node: GradNode) -> Array:
-        return _repeated_zero(self.shape, self.dtype)
+        return _repeated(self.shape, self.dtype, is_poison=True)
 
     def recover(self, node: GradNode) -> Tensor:
-        return adopt(_repeated_zero(self.shape, self.dtype))
+        return adopt(self.array(node))
 
 
 class ListWrapper(Wrapper):
@@ -135,13 +136,15 @@ class ListWrapper(Wrapper):
         return sum(item.nbytes for item in self.items)
 
 
-_ZERO_BYTES = bytes(32)
+@functools.cache
+def _one_item(dtype: DType, is_poison: bool) -> bytes:
+    return np.array(np.nan if is_poison and dtype.kind == "f" else 0, dtype).tobytes()
 
 
-def _repeated_zero(shape: Shape, dtype: DType) -> Array:
-    return np.ndarray(shape, dtype, _ZERO_BYTES, 0, (0,) * len(shape))
+def _repeated(shape: Shape, dtype: DType, *, is_poison: bool) -> Array:
+    return np.ndarray(shape, dtype, _one_item(dtype, is_poison), 0, (0,) * len(shape))
 
 
 def zero_gradient(shape: Shape, dtype: DType) -> Tensor:
     """A read-only gradient of zeros that takes no memory."""
-    return adopt(_repeated_zero(shape, dtype))
+    return adopt(_repeated(shape, dtype, is_poison=False))

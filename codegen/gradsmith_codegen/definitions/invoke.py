@@ -128,7 +128,7 @@ class _Resolver(ast.NodeTransformer):
             if isinstance(value, ast.Tuple) and len(names) == len(value.elts) > 1:
                 parts = [([name], item) for name, item in zip(names, value.elts, strict=True)]
             elif names != outputs[:1] or not self._spec.outputs[0].is_list:
-                self._check_count(value, len(names))
+                self._check_count(value, len(names), is_output=names[0] in outputs)
             renamed = {}
             for name in names:
                 renamed[name] = name
@@ -159,13 +159,13 @@ class _Resolver(ast.NodeTransformer):
                     return names, value
         raise self._program.error(statement, "expected one expression, or lines of `name = value`")
 
-    def _check_count(self, value: ast.expr, expected: int) -> None:
+    def _check_count(self, value: ast.expr, expected: int, is_output: bool) -> None:
         given = None
         if isinstance(value, ast.Call) and isinstance(value.func, ast.Name):
             outputs = callee.spec.visible_outputs if (callee := self._find(value.func.id)) else ()
             given = len(outputs) if outputs and not outputs[0].is_list else None
         elif isinstance(value, ast.Tuple):
-            given = len(value.elts) if expected > 1 else None
+            given = len(value.elts) if expected > 1 or is_output else None
         elif isinstance(value, ast.BinOp | ast.UnaryOp):
             given = 1
         if given not in (None, expected):

@@ -62,7 +62,7 @@ def _environment() -> jinja2.Environment:
     environment.tests |= {
         "c_body": lambda body: isinstance(body, CBody),
         "kernel_body": lambda body: isinstance(body, KernelBody),
-        "used_in": lambda name, code: re.search(rf"\b{name}\b", code) is not None,
+        "used_in": lambda name, code: re.search(rf"{name}\b(?<!\w{name})", code) is not None,
     }
     return environment
 

@@ -297,6 +297,9 @@ class _Parser:
                 raise self._program.error(
                     node, f"{name} is {arg.type_name}; formulas compute with numbers"
                 )
+            if arg.name in self._spec.no_need_buffer:
+                message = f"{name} is no_need_buffer, so its values are not kept for a formula"
+                raise self._program.error(node, message)
             if arg.optional and name not in self._used:
                 hint = f"Write, for example, `y if {name} is None else y + {name}`."
                 message = f"{name} may be None, but the formula never tests for that"
