@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from .definitions.invoke import Composition
+from .definitions.invoke import Composition, parse_condition
 from .definitions.link import BackwardLink, LinkedOp, link
 from .definitions.load import load_specs
 from .definitions.source import Source
@@ -24,6 +25,7 @@ class OpPlan:
     link: BackwardLink | None
     composition: Composition | None
     formula: FormulaPlan | None
+    requirements: Mapping[str, ast.expr]  # by message
     # A backward entry that only composes ops is written out inside its node.
     is_inlined: bool
 
@@ -69,10 +71,10 @@ def plan_package(
 def _plan_op(linked: LinkedOp) -> OpPlan:
     spec = linked.spec
     formula = plan_formula(spec, spec.body) if isinstance(spec.body, FormulaBody) else None
-    is_inlined = bool(spec.is_backward and linked.composition and not spec.backward)
-    return OpPlan(
-        spec, linked.backward, linked.composition, formula, is_inlined and not linked.is_called
-    )
+    requirements = {message: parse_condition(spec, text) for message, text in spec.requirements}
+    needs_function = not spec.is_backward or spec.backward or linked.is_called or requirements
+    is_inlined = linked.composition is not None and not needs_function
+    return OpPlan(spec, linked.backward, linked.composition, formula, requirements, is_inlined)
 
 
 def _check_node_names(ops: Iterable[OpPlan], report: Report) -> None:

@@ -42,7 +42,15 @@ from .operands import (
     promote,
     promote_with_lists,
 )
-from .python_kernels import KernelRegistry, array_of, arrays_of, list_result, result, view_result
+from .python_kernels import (
+    KernelRegistry,
+    array_of,
+    arrays_of,
+    list_result,
+    refusal,
+    result,
+    view_result,
+)
 from .routing import (
     attach,
     attach_missing,
@@ -137,6 +145,7 @@ __all__ = [
     "promote_with_lists",
     "reassign_view",
     "records",
+    "refusal",
     "refuse_gradient",
     "register_standard_ops",
     "regroup",

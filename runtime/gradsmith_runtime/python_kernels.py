@@ -69,6 +69,13 @@ class KernelRegistry:
         return self._functions[name]
 
 
+def refusal(op: str, message: str, *tensors: Any) -> ValueError:
+    """The error for a call that fails a condition of `require`."""
+    error = ValueError(message)
+    _name_the_call(error, op, tensors)
+    return error
+
+
 def _name_the_call(error: Exception, op: str, arguments: Sequence[Any]) -> None:
     shapes = ", ".join(str(array.shape) for array in _arrays_among(arguments))
     operands = f" (operands: {shapes})" if shapes else ""

@@ -103,6 +103,22 @@ def parse_composition(
         raise too_deep(text) from None
 
 
+def parse_condition(spec: OpSpec, text: Text) -> ast.expr:
+    """A condition of `require`. It sees the arguments, and calls nothing."""
+    program = parse_program(text, (arg.name for arg in spec.args))
+    for node in ast.walk(program.statements[0]):
+        if isinstance(node, ast.Call):
+            raise program.error(node, "a condition looks at shapes and attributes; it cannot call")
+    match program.statements:
+        case [ast.Expr(value)]:
+            try:
+                condition: ast.expr = _Resolver(spec, program, {}, dict).visit(value)
+            except RecursionError:
+                raise too_deep(text) from None
+            return condition
+    raise text.error(0, "a condition is one expression")
+
+
 class _Resolver(ast.NodeTransformer):
     def __init__(
         self,

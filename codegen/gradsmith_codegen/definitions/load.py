@@ -33,7 +33,7 @@ _BODY_KEYS = ("formula", "invoke", "c", "kernel")
 _KEYS = (
     *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
     *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
-    *("surrogate", "verify"),
+    *("require", "surrogate", "verify"),
 )
 # Paddle's keys that mean nothing here.
 UNUSED_KEYS = (
@@ -146,6 +146,7 @@ class _Entry:
             view=self._try(lambda: self._pairs("view", tensors, outputs), ()),
             surrogate=self._surrogate(tensors),
             hints=self._try(lambda: self._hints(args), Hints()),
+            requirements=self._try(self._requirements, ()),
         )
         self._check_combinations(spec)
         # An unknown key spoils nothing else, so the rest of the entry can still be checked.
@@ -212,6 +213,15 @@ class _Entry:
         if isinstance(node, yaml.ScalarNode) and node.value.lower() in ("true", "false"):
             return frozenset(tensor.name for tensor in tensors if node.value.lower() == "true")
         return self._names("surrogate", tensors, "a tensor argument")
+
+    def _requirements(self) -> tuple[tuple[str, Text], ...]:
+        if "require" not in self._fields:
+            return ()
+        entries = self._source.mapping(self._fields["require"][1], "`require`")
+        return tuple(
+            (message, self._source.text(node, "a condition"))
+            for message, (_, node) in entries.items()
+        )
 
     def _hints(self, args: Sequence[Value]) -> Hints:
         if "verify" not in self._fields:

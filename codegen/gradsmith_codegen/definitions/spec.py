@@ -148,6 +148,7 @@ class OpSpec:
     view: tuple[tuple[str, str], ...]
     surrogate: frozenset[str]
     hints: Hints
+    requirements: tuple[tuple[str, Text], ...]  # message, condition
 
     @property
     def place(self) -> Place:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -135,6 +136,16 @@ class FunctionView:
         return [self._array(args[name]) for name in self.spec.body.parameters]
 
     @property
+    def requirements(self) -> dict[str, str]:
+        """For each message, the test that calls for it."""
+        return {
+            message: signatures.invoke_text(
+                ast.UnaryOp(ast.Not(), condition), self._locals.__getitem__, str
+            )
+            for message, condition in self.op.requirements.items()
+        }
+
+    @property
     def kernel_results(self) -> list[str]:
         count = len(self.spec.outputs)
         return [self.results] if count == 1 else [f"{self.results}[{k}]" for k in range(count)]
@@ -256,7 +267,12 @@ class InplaceView:
         op = self.function.op
         args = [op.spec.argument(name) for name in self._sources.values()]
         is_total = len(args) == len(op.spec.outputs) and not any(a and a.optional for a in args)
-        return is_total and op.formula is not None and not op.formula.formula.reduces
+        return (
+            is_total
+            and not op.requirements
+            and op.formula is not None
+            and not op.formula.formula.reduces
+        )
 
     @property
     def conversions(self) -> list[str]:
