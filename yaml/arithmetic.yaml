@@ -42,7 +42,7 @@
   inplace: (x -> out)
 
 - op: pow
-  doc: x to the power y.
+  doc: x to the power y. For integers, a negative power is truncated towards 0.
   args: (Tensor x, Tensor y)
   dtypes: [float32, float64, int32, int64]
   formula: x ** y

@@ -349,7 +349,7 @@ def remainder_(x: Tensor, y: TensorLike) -> Tensor:
 
 
 def pow(x: TensorLike, y: TensorLike) -> Tensor:
-    """x to the power y."""
+    """x to the power y. For integers, a negative power is truncated towards 0."""
     # x ** y
     x, y = _rt.promote("pow", ("x", "y"), _rt.NUMBERS, x, y)
     out = _rt.adopt(_kernels.pow_forward(x._data.dtype, x._data, y._data))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,24 @@ Function = Callable[..., Any]
 
 # A column of a Jacobian costs about this many rows.
 _ROWS_PER_COLUMN = 4
+
+_is_inside_transform: ContextVar[bool] = ContextVar("gradsmith_inside_transform", default=False)
+
+
+def _evaluate(caller: str, f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    token = _is_inside_transform.set(True)
+    try:
+        with enable_grad():
+            result = f(*args, **kwargs)
+    finally:
+        _is_inside_transform.reset(token)
+    for item in result if caller == "jvp" and isinstance(result, tuple | list) else [result]:
+        if not isinstance(item, Tensor):
+            raise TypeError(
+                f"{caller}: f must return a Tensor, not {type(item).__name__}; NumPy's "
+                "functions leave no history, so use gradsmith's"
+            )
+    return result
 
 
 def _probe(caller: str, value: TensorLike) -> Tensor:
@@ -90,10 +109,9 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     for index, (probe, direction) in enumerate(zip(probes, directions, strict=True)):
         if direction.shape != probe.shape:
             raise ValueError(f"jvp: tangent {index} has shape {direction.shape}, not {probe.shape}")
-    with enable_grad():
-        result = f(*probes)
+    result = _evaluate("jvp", f, *probes)
     is_single = not isinstance(result, tuple | list)
-    values = [as_tensor("jvp", "a result of f", y) for y in ([result] if is_single else result)]
+    values = [result] if is_single else list(result)
     nested = is_grad_enabled() and _has_outer_history([*values, *directions], probes)
     pushed = _push_forward(values, probes)(directions, nested)
     values = values if nested else [value.detach() for value in values]
@@ -106,19 +124,15 @@ def _transform(
     @functools.wraps(f)
     def transformed(x: TensorLike, /, *args: Any, **kwargs: Any) -> Any:
         probe = _probe(caller, x)
-        with enable_grad():
-            result = f(probe, *args, **kwargs)
-        if not isinstance(result, Tensor):
-            raise TypeError(
-                f"{caller}: f must return a Tensor, not {type(result).__name__}; NumPy's "
-                "functions leave no history, so use gradsmith's"
-            )
-        if not isinstance(x, Tensor):
-            results: list[Any] = [np.array(item) for item in derive(result, probe, False)]
-        elif is_grad_enabled() and _has_outer_history([result], [probe]):
+        result = _evaluate(caller, f, probe, *args, **kwargs)
+        # Inside another transform, even a derivative at a plain number must keep its history.
+        may_nest = is_grad_enabled() and (isinstance(x, Tensor) or _is_inside_transform.get())
+        results: list[Any]
+        if may_nest and _has_outer_history([result], [probe]):
             results = list(derive(result, probe, True))
         else:
-            results = [item.detach() for item in derive(result, probe, False)]
+            plain: Function = Tensor.detach if isinstance(x, Tensor) else np.array
+            results = [plain(item) for item in derive(result, probe, False)]
         return results[0] if len(results) == 1 else tuple(results)
 
     return transformed

@@ -240,7 +240,7 @@ def unit_of(op: OpPlan) -> Unit | None:
         backward = op.formula.backward
         plans = {"forward": op.formula.forward, "backward": backward.kernel if backward else None}
         kernels = [_kernel_view(direction, plan) for direction, plan in plans.items() if plan]
-        computed_in = dict.fromkeys("int32" if dtype == "bool" else dtype for dtype in dtypes)
+        computed_in = dict.fromkeys(map(op.formula.formula.computes_in, dtypes))
         return Unit(op.spec, tuple(computed_in), tuple(kernels), reduces=op.formula.formula.reduces)
     if isinstance(op.spec.body, CBody):
         parameters, kinds = _body_parameters(op.spec, op.spec.body)

@@ -70,6 +70,7 @@ class FormulaNodeView(NodeView):
         self.axis = ""
         if formula.reduces and backward.recorded:
             self.axis = self._keep("axis") if spec.argument("axis") else "-1"
+        self.is_widened = not formula.outputs_are_exact
         self.output_count = len(formula.outputs)
         self.kernel = f"{spec.name}_backward" if backward.kernel else ""
         self.makes_fresh_gradients = (
@@ -186,7 +187,9 @@ class FormulaNodeView(NodeView):
         )
         lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
         for k, value in values.items():
-            fixed = f", {self._dtype_of(k)}" if self.spec.tensors[k].dtype else ""
+            fixed = (
+                f", {self._dtype_of(k)}" if self.spec.tensors[k].dtype or self.is_widened else ""
+            )
             lines.append(
                 (frozenset({k}), f"{self._grads[k]} = domain.gradient({k}, {value.text}{fixed})")
             )
@@ -199,6 +202,6 @@ class FormulaNodeView(NodeView):
         may_be_absent = value.optional or (leaf in self._cotangents and self.output_count > 1)
         if leaf.is_condition:
             text = f"_std.not_equal(domain.number({text}), 0)" if may_be_absent else text
-        elif value.dtype or may_be_absent:
+        elif value.dtype or may_be_absent or self.is_widened:
             text = f"domain.number({text})"
         return f"domain.per_slice({text})" if leaf.level is Level.SLICE else text

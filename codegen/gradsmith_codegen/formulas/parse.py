@@ -75,6 +75,19 @@ class Formula:
     names: Mapping[Expr, str]  # what the author called things
     dtypes: tuple[str, ...]
     reduces: bool
+    fixed_dtypes: frozenset[str]
+
+    def computes_in(self, dtype: str) -> str:
+        """The dtype of the arithmetic when T is `dtype`: wide enough for the fixed dtypes too."""
+        involved = {dtype, *self.fixed_dtypes} - {"bool"}
+        if len(involved) <= 1:
+            return min(involved, default="int32")
+        return "float64" if involved.intersection(FLOAT_DTYPES) else "int64"
+
+    @property
+    def outputs_are_exact(self) -> bool:
+        """Whether an output of dtype T holds the very value that was computed."""
+        return all(self.computes_in(dtype) == dtype for dtype in self.dtypes if dtype != "bool")
 
 
 def parse_formula(spec: OpSpec, body: FormulaBody) -> Formula:
@@ -113,7 +126,8 @@ class _Parser:
             self._check_reduction_attributes()
         self._report.raise_errors()
         inputs = tuple(map(_leaf, spec.tensors))
-        return Formula(inputs, tuple(outputs), authored, self._names, dtypes, self._reduces)
+        fixed = frozenset(value.dtype for value in (*spec.tensors, *spec.outputs) if value.dtype)
+        return Formula(inputs, tuple(outputs), authored, self._names, dtypes, self._reduces, fixed)
 
     def _parse(self, text: Text) -> list[ast.stmt]:
         names = (value.name for value in (*self._spec.args, *self._spec.outputs))

@@ -57,7 +57,7 @@ class FormulaPlan:
 
 def plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
     formula = parse_formula(spec, body)
-    only_floats = set(formula.dtypes) <= set(FLOAT_DTYPES)
+    may_reread_outputs = formula.outputs_are_exact and "bool" not in formula.dtypes
     has_floats = bool(set(formula.dtypes) & set(FLOAT_DTYPES))
     positions = [k for k, tensor in enumerate(spec.tensors) if tensor.may_be_float]
     is_derived = has_floats and positions and spec.backward is None
@@ -80,7 +80,7 @@ def plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
             for node, leaf in statistics.items()
         ),
     ]
-    forward = schedule(inputs, results, formula.names, only_floats)
+    forward = schedule(inputs, results, formula.names, may_reread_outputs)
     backward = _plan_backward(spec, formula, gradients, statistics) if gradients else None
     for kernel in forward, backward.kernel if backward else None:
         if kernel and len(kernel.slots) > MOST_SLOTS:
@@ -140,7 +140,7 @@ def _plan_backward(
             if k in present
         ]
         names = {cached[node]: name for node, name in formula.names.items() if node in cached}
-        kernel = schedule(inputs, results, names, computes_in_floats=True)
+        kernel = schedule(inputs, results, names, may_reread_outputs=False)
     products = ir.rewrite(present.values(), lambda node: lower(node) if node.op == "pow" else node)
     gated = insert_gates([products[gradient] for gradient in present.values()])
     recorded = {k: gated[products[gradient]] for k, gradient in present.items()}

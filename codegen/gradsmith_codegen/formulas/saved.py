@@ -15,6 +15,8 @@ def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[st
     if formula.authored:
         # An output then carries the authored derivative, which is not that of its expression.
         return dict(gradients)
+    if not formula.outputs_are_exact:
+        return dict(gradients)
     outputs = [o for o in formula.outputs if o.dtype is None and o.expression.operands]
     outputs = [output for output in outputs if output.expression.level is not Level.UNIFORM]
     small = {o.expression: o.leaf for o in outputs if o.level is Level.SLICE}

@@ -59,7 +59,7 @@ def schedule(
     inputs: Mapping[Expr, Slot],
     results: Sequence[tuple[Slot, Expr]],
     names: Mapping[Expr, str],
-    computes_in_floats: bool,
+    may_reread_outputs: bool,
 ) -> KernelPlan:
     lowered = ir.rewrite([expression for _, expression in results], lower)
     scheduler = _Scheduler(
@@ -67,7 +67,7 @@ def schedule(
         [(slot, lowered[expression]) for slot, expression in results],
         {lowered[node]: name for node, name in names.items() if node in lowered},
     )
-    return scheduler.run(computes_in_floats)
+    return scheduler.run(may_reread_outputs)
 
 
 class _Scheduler:
@@ -92,14 +92,14 @@ class _Scheduler:
         self._writes: list[dict[int, Expr]] = [{} for _ in range(2 * max(self._depth.values()) + 2)]
         self._ready = dict.fromkeys(inputs, -1)
 
-    def run(self, computes_in_floats: bool) -> KernelPlan:
-        self._place_reductions()
+    def run(self, may_reread_outputs: bool) -> KernelPlan:
+        self._place_reductions(may_reread_outputs)
         for number, expression in self._results.items():
             if self._homes.get(expression) != number:
                 is_element = self._slots[number].level is Level.ELEMENT
                 self._writes[2 * self._depth[expression] + is_element][number] = expression
         self._place_slice_values()
-        if computes_in_floats:
+        if may_reread_outputs:
             self._park_costly_value()
         steps = [self._step(turn) for turn, writes in enumerate(self._writes) if writes]
         attributes = tuple(node for node in self._order if node.op in (ir.ATTRIBUTE, ir.GIVEN))
@@ -115,11 +115,18 @@ class _Scheduler:
         self._homes[node], self._ready[node] = number, turn
         self._writes[turn][number] = written
 
-    def _place_reductions(self) -> None:
+    def _place_reductions(self, may_reread_outputs: bool) -> None:
+        read = {operand for node in self._order for operand in node.operands}
         returned = {
             expression: number
             for number, expression in self._results.items()
-            if self._slots[number].level is Level.SLICE and self._slots[number].dtype is None
+            if self._slots[number].level is Level.SLICE
+            and self._slots[number].dtype is None
+            and (
+                may_reread_outputs
+                or self._slots[number].role is Role.STATISTIC
+                or expression not in read
+            )
         }
         for node in self._order:
             if node.op in ir.REDUCTIONS:

@@ -16,9 +16,10 @@ int gs_dtype_of(PyArray_Descr *descr) {
 
 const gs_kernel *gs_pick_variant(const gs_kernel_object *self, PyObject *dtype) {
     int code = PyArray_DescrCheck(dtype) ? gs_dtype_of((PyArray_Descr *)dtype) : -1;
-    /* Formulas compute on bool as int32. */
-    if (code == GS_BOOL_DATA && !self->variants[code]) code = GS_INT32_DATA;
-    if (code >= 0 && self->variants[code]) return self->variants[code];
+    /* A formula may compute in a wider dtype than it stores, as it does for bool. */
+    for (int wider = code; code >= 0 && wider < GS_T_DATA; wider++)
+        if (self->variants[wider] && (wider == code || !self->variants[wider]->body))
+            return self->variants[wider];
     PyErr_Format(PyExc_TypeError, "this kernel was not compiled for %S", dtype);
     return NULL;
 }
@@ -42,6 +43,7 @@ static int read_whole_number(const gs_kernel *kernel, PyObject *value, int64_t *
 int gs_read_attributes(const gs_kernel *kernel, PyObject *const *values, gs_scalar *attributes) {
     for (int k = 0; kernel->attributes[k]; k++) {
         char kind = kernel->attributes[k];
+        bool is_narrow = kind == 'e' && kernel->dtype == GS_INT32_DATA;
         if (kind == 'e') kind = kernel->dtype >= GS_FLOAT32_DATA ? 'r' : 'i';
         if (values[k] == Py_None) {
             attributes[k].integer = 0;
@@ -50,6 +52,10 @@ int gs_read_attributes(const gs_kernel *kernel, PyObject *const *values, gs_scal
             if (attributes[k].real == -1 && PyErr_Occurred()) return -1;
         } else if (kind == 'i') {
             if (read_whole_number(kernel, values[k], &attributes[k].integer) < 0) return -1;
+            if (is_narrow && attributes[k].integer != (int32_t)attributes[k].integer) {
+                PyErr_Format(PyExc_OverflowError, "%s: %R does not fit int32", kernel->op, values[k]);
+                return -1;
+            }
         } else if (!(attributes[k].pointer = PyBytes_AsString(values[k]))) {
             return -1;
         }

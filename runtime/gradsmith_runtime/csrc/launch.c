@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     gs_job job;
-    gs_dtype dtype; /* T as stored, which for bool is not what the kernel computes in */
+    gs_dtype dtype; /* T as stored, which may be narrower than the kernel computes in */
     PyObject *axis, *shapes, *wanted;
     bool keepdims;
     int inputs, returned;
@@ -207,6 +207,7 @@ static int shape_of_result(const launch *l, const gs_slot *slot, shape *result, 
 }
 
 static gs_dtype dtype_of_slot(const launch *l, const gs_slot *slot) {
+    if (slot->role == GS_STATISTIC) return l->job.kernel->dtype;
     return slot->dtype == GS_T_DATA ? l->dtype : slot->dtype;
 }
 
