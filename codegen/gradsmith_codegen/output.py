@@ -81,7 +81,8 @@ def check_writable(files: Files, folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file, not a folder")
     ours = _ours(folder)
-    _refuse([folder / name for name in files if name not in ours])
+    in_the_way = {(folder / name).parent for name in files if not (folder / name).parent.is_dir()}
+    _refuse([*sorted(in_the_way), *(folder / name for name in files if name not in ours)])
 
 
 def check_page_writable(path: Path) -> None:

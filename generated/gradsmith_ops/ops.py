@@ -983,6 +983,7 @@ def argsort(x: TensorLike, axis: int = -1, descending: bool = False, stable: boo
     stable = _rt.as_bool("argsort", "stable", stable)
     results = _kernels.argsort_forward(x._data, axis, descending, stable)
     out = _rt.result("argsort", results, x)
+    out = _rt.cast("argsort", out, _rt.INT64)
     if _rt.watchers:
         _rt.observe("argsort", (x,), (out,))
     return out
@@ -1012,6 +1013,7 @@ def topk(x: TensorLike, k: int, axis: int = -1, largest: bool = True) -> tuple[T
     results = _kernels.topk_forward(x._data, k, axis, largest)
     values = _rt.result("topk", results[0], x)
     indices = _rt.result("topk", results[1], x, values)
+    indices = _rt.cast("topk", indices, _rt.INT64)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTopkMid(x, axis, values, indices), values, indices)
     if _rt.watchers:
@@ -1084,6 +1086,7 @@ def _last_writes(indices: Sequence[TensorLike], key: Any, shape: int | Sequence[
     shape = _rt.as_ints("last_writes", "shape", shape)
     results = _kernels._last_writes_forward(_rt.arrays_of(indices), key, shape)
     out = _rt.result("last_writes", results, indices)
+    out = _rt.cast("last_writes", out, _rt.BOOL)
     if _rt.watchers:
         _rt.observe("last_writes", (indices,), (out,))
     return out
@@ -1920,6 +1923,7 @@ def _conv2d_windows(
         x._data, weight._data, _rt.array_of(bias), stride, padding, dilation, groups
     )
     out = _rt.result("conv2d_windows", results, x, weight, bias)
+    out = _rt.cast("conv2d_windows", out, _rt.INT64)
     if _rt.watchers:
         _rt.observe("conv2d_windows", (x, weight, bias), (out,))
     return out
@@ -2013,6 +2017,7 @@ def _max_pool2d_windows(
         x._data, kernel_size, stride, padding, dilation, ceil_mode
     )
     out = _rt.result("max_pool2d_windows", results, x)
+    out = _rt.cast("max_pool2d_windows", out, _rt.INT64)
     if _rt.watchers:
         _rt.observe("max_pool2d_windows", (x,), (out,))
     return out
@@ -2109,6 +2114,7 @@ def _survivors(shape: int | Sequence[int], p: float) -> Tensor:
     p = _rt.as_float("survivors", "p", p)
     results = _kernels._survivors_forward(shape, p)
     out = _rt.result("survivors", results)
+    out = _rt.cast("survivors", out, _rt.BOOL)
     if _rt.watchers:
         _rt.observe("survivors", (), (out,))
     return out
@@ -3459,6 +3465,7 @@ def argmax(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Te
     keepdims = _rt.as_bool("argmax", "keepdims", keepdims)
     results = _kernels.argmax_forward(x._data, axis, keepdims)
     out = _rt.result("argmax", results, x)
+    out = _rt.cast("argmax", out, _rt.INT64)
     if _rt.watchers:
         _rt.observe("argmax", (x,), (out,))
     return out
@@ -3472,6 +3479,7 @@ def argmin(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Te
     keepdims = _rt.as_bool("argmin", "keepdims", keepdims)
     results = _kernels.argmin_forward(x._data, axis, keepdims)
     out = _rt.result("argmin", results, x)
+    out = _rt.cast("argmin", out, _rt.INT64)
     if _rt.watchers:
         _rt.observe("argmin", (x,), (out,))
     return out
@@ -3485,6 +3493,7 @@ def any(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     keepdims = _rt.as_bool("any", "keepdims", keepdims)
     results = _kernels.any_forward(x._data, axis, keepdims)
     out = _rt.result("any", results, x)
+    out = _rt.cast("any", out, _rt.BOOL)
     if _rt.watchers:
         _rt.observe("any", (x,), (out,))
     return out
@@ -3498,6 +3507,7 @@ def all(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     keepdims = _rt.as_bool("all", "keepdims", keepdims)
     results = _kernels.all_forward(x._data, axis, keepdims)
     out = _rt.result("all", results, x)
+    out = _rt.cast("all", out, _rt.BOOL)
     if _rt.watchers:
         _rt.observe("all", (x,), (out,))
     return out

@@ -39,6 +39,7 @@ from .operands import (
     as_fixed_list,
     as_tensor_list,
     as_tensors,
+    cast,
     promote,
     promote_with_lists,
 )
@@ -121,6 +122,7 @@ __all__ = [
     "attach_missing",
     "before_edit",
     "c_list",
+    "cast",
     "count_of",
     "detect_anomaly",
     "edges_of",

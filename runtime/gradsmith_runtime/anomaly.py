@@ -108,19 +108,26 @@ def _site_of(node: GradNode) -> str:
     return getattr(node, "site", None) or _UNKNOWN_SITE
 
 
+def on_behalf_of(node: GradNode, work: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs `work`, whose ops count as inner steps of the node's backward."""
+    detection = _detection.get()
+    assert detection is not None
+    outer, detection.running = detection.running, node
+    try:
+        return work(*arguments)
+    finally:
+        detection.running = outer
+
+
 def run_checked(
     node: GradNode,
     step: Callable[[Sequence[Any], Edges], Gradients],
     grads: Sequence[Any],
     wanted: Edges,
 ) -> Gradients:
+    results: Gradients = on_behalf_of(node, step, grads, wanted)
     detection = _detection.get()
     assert detection is not None
-    outer, detection.running = detection.running, node
-    try:
-        results = step(grads, wanted)
-    finally:
-        detection.running = outer
     is_inner = isinstance(_site_of(node), _InnerSite)
     for index, (edge, result) in enumerate(zip(wanted, results, strict=False)):
         if edge is None or result is None or not (made := _severity([result])):

@@ -169,7 +169,10 @@ def _run(
                     entry[1][output] = result
                     entry[2] = False
                 else:
-                    entry[1][output] = ops.add(entry[1][output], result)
+                    terms = entry[1][output], result
+                    entry[1][output] = (
+                        anomaly.on_behalf_of(node, ops.add, *terms) if checked else ops.add(*terms)
+                    )
                     entry[2] = len(entry[1]) == 1
             if not heap:
                 return

@@ -99,7 +99,7 @@ def promote_with_lists(
     """Tensors of one dtype out of `dtypes`. `?` in a name allows None; `[]` means a list."""
     operands = _convert_all_but_scalars(op, names, values)
     dtype = _common_dtype(op, names, dtypes, operands)
-    return [_cast(op, value, dtype) for value in operands]
+    return [cast(op, value, dtype) for value in operands]
 
 
 promote = with_shortcut(promote_with_lists)
@@ -150,11 +150,12 @@ def _common_dtype(
     raise TypeError(f"{op} is defined for {', '.join(map(str, dtypes))}, but {given}")
 
 
-def _cast(op: str, value: Any, dtype: DType) -> Any:
+def cast(op: str, value: Any, dtype: DType) -> Any:
+    """A tensor, a list of them or a Python number, in `dtype`. None stays."""
     if isinstance(value, Tensor):
         return value if value._data.dtype == dtype else ops.astype(value, dtype)
     if isinstance(value, list):
-        return [_cast(op, item, dtype) for item in value]
+        return [cast(op, item, dtype) for item in value]
     try:
         return None if value is None else adopt(np.array(value, dtype))
     except OverflowError as error:

@@ -36,15 +36,20 @@ class KernelRegistry:
             raise TypeError(f"the kernel {name!r} must be callable, not {type(function).__name__}")
         self._functions[name] = function
 
-    def declare(self, op: str, name: str, outputs: int = 1) -> Callable[..., Any]:
-        """The function through which `op` calls the kernel `name`."""
+    def declare(
+        self, op: str, name: str, outputs: int = 1, read_only: bool = False
+    ) -> Callable[..., Any]:
+        """The function through which `op` calls the kernel `name`.
+
+        A backward kernel gets its arrays `read_only`, since other nodes may share its gradients.
+        """
         self._names.add(name)
         functions = self._functions
 
         def call(*arguments: Any) -> Any:
             function = functions.get(name) or self._resolve(op, name)
             try:
-                results = function(*arguments)
+                results = function(*(map(_read_only, arguments) if read_only else arguments))
             except _PLAIN_ERRORS as error:
                 _name_the_call(error, op, arguments)
                 raise
@@ -67,6 +72,15 @@ class KernelRegistry:
         except (ImportError, AttributeError) as error:
             raise ImportError(f"{op}: cannot import its kernel {name!r}: {error}") from error
         return self._functions[name]
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_read_only, value))
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
 
 
 def refusal(op: str, message: str, *tensors: Any) -> ValueError:

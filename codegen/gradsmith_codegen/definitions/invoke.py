@@ -145,6 +145,9 @@ class _Resolver(ast.NodeTransformer):
                 parts = [([name], item) for name, item in zip(names, value.elts, strict=True)]
             elif names != outputs[:1] or not self._spec.outputs[0].is_list:
                 self._check_count(value, len(names), is_output=names[0] in outputs)
+            for (name, *others), part in parts:
+                if name in outputs and not others and last[name] == index:
+                    self._check_kind(part, self._spec.outputs[outputs.index(name)])
             renamed = {}
             for name in names:
                 renamed[name] = name
@@ -188,6 +191,20 @@ class _Resolver(ast.NodeTransformer):
             raise self._program.error(
                 value, f"this gives {given} results, but {expected} are needed"
             )
+
+    def _check_kind(self, value: ast.expr, output: Value) -> None:
+        given = output.type_name
+        match value:
+            case ast.Attribute(attr="shape" | "dtype" | "ndim" | "size"):
+                given = f"a {value.attr}"
+            case ast.Constant(value=int() | float() | str()):
+                given = "a literal"
+            case ast.Call(ast.Name(id=name)) if callee := self._find(name):
+                if callee.spec.visible_outputs[0].is_list != output.is_list:
+                    given = callee.spec.visible_outputs[0].type_name
+        if given != output.type_name:
+            message = f"this gives {given}, but {output.name} is {output.type_name}"
+            raise self._program.error(value, message)
 
     def _find(self, name: str) -> Callee | None:
         return self._own.get(name) or self._standard().get(name)

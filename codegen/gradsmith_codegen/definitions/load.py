@@ -296,6 +296,8 @@ class _Entry:
         named = {value.name: value for value in (*args, *outputs)}
         for letter in body.letters:
             at = found.start() if (found := re.search(rf"\b{letter}\b", layout.value)) else 0
+            if letter == "T":
+                raise layout.error(at, "T is the element type, so it cannot name a length")
             if value := named.get(letter):
                 if value.kind is not Kind.INT or value.is_list or value.optional:
                     raise layout.error(at, f"{letter} names a length, and also a {value.type_name}")

@@ -262,10 +262,7 @@ def c_attributes(spec: OpSpec, body: CBody) -> list[Value]:
         arg
         for arg in spec.attributes
         if arg.name not in body.letters
-        and (
-            (arg.kind is Kind.STR and not arg.is_list)
-            or (arg.kind in _ATTRIBUTE_TYPES and (arg.is_list or not arg.optional))
-        )
+        and (arg.kind in _ATTRIBUTE_TYPES or (arg.kind is Kind.STR and not arg.is_list))
     ]
 
 
@@ -287,6 +284,8 @@ def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
             members += [(f"int64_t {namer.claim(f'{arg.name}_size')}", "integer")] * arg.is_list
         else:
             members = [(f"{element} {name}", "real" if element == "double" else "integer")]
+            if arg.optional:
+                members.append((f"bool {namer.claim(f'has_{arg.name}')}", "integer"))
         for declaration, member in members:
             parameters.append(Parameter(declaration, f"attributes[{len(kinds)}].{member}"))
             kinds += member[0]

@@ -109,7 +109,7 @@ class FunctionView:
                     f"None if {name} is None else " * arg.optional + f"{name}.encode()"
                 )
             else:
-                attributes.append(name)
+                attributes += [name, f"{name} is not None"] if arg.optional else [name]
         given = [self.names[letter] for letter in self.given_letters]
         arrays = map(self._array, self.spec.tensors)
         arguments = [self.dtype, *map(python_tuple, (arrays, attributes, given))]
@@ -144,6 +144,17 @@ class FunctionView:
             )
             for message, condition in self.op.requirements.items()
         }
+
+    @property
+    def output_conversions(self) -> list[str]:
+        """Holds a Python body to the fixed dtypes that its outputs declare."""
+        if self.op.formula or isinstance(self.spec.body, CBody):
+            return []
+        fixed = {self.names[o.name]: o.dtype for o in self.spec.outputs if o.dtype}
+        return [
+            f"{name} = _rt.cast({self.label}, {name}, {signatures.dtype_constant(dtype)})"
+            for name, dtype in fixed.items()
+        ]
 
     @property
     def kernel_results(self) -> list[str]:

@@ -44,6 +44,7 @@ _COMPARISONS: dict[type, tuple[str, bool]] = {
     ast.Eq: ("equal", False),
     ast.NotEq: ("not_equal", False),
 }
+_FAULT = ir.tensor("?")
 _OTHER_NAMES = {"ln": "log", "clamp": "clip", "fabs": "abs", "power": "pow", "expit": "sigmoid"}
 
 
@@ -212,9 +213,15 @@ class _Parser:
                     raise key.error(0, message, did_you_mean(key.value, inputs))
                 match self._parse(text):
                     case [ast.Expr(value)]:
-                        authored[inputs[key.value].name] = ir.as_number(self._convert(value))
+                        gradient = ir.as_number(self._convert(value))
+                        authored[inputs[key.value].name] = gradient
                     case _:
                         raise text.error(0, "a gradient is one expression")
+                seeds = {output.cotangent for output in outputs} | {_FAULT}
+                if gradient is not ir.ZERO and seeds.isdisjoint(ir.tensors_in([gradient])):
+                    seed = f"{outputs[0].value.name}_grad"
+                    hint = f"A gradient is the slope times {seed}, or else 0."
+                    raise text.error(0, f"this gradient never uses {seed}", hint)
         return authored
 
     def _check_reduction_attributes(self) -> None:
@@ -232,7 +239,7 @@ class _Parser:
             return self._expression(node)
         except DefinitionError as error:
             self._report.errors += error.problems
-            return ir.tensor("?")
+            return _FAULT
 
     def _number(self, node: ast.expr) -> Expr:
         return ir.as_number(self._convert(node))
