@@ -242,6 +242,8 @@ def _smooth(op: str, values: Sequence[Any], scales: list[Any]) -> tuple[Bounded,
     function, slopes_at = _SMOOTH[op]
     result, slopes = function(*values), slopes_at(*values)
     scale = abs(result) + sum(abs(slope) * s for slope, s in zip(slopes, scales, strict=True))
+    if op == "logaddexp":
+        scale = scale + np.log(2)  # a result near 0 comes from terms that cancel
     slope_scales = [abs(slope) for slope in slopes]
     for index, operand_scale in enumerate(scales):
         if op == "**" and index == 1 and not np.any(operand_scale):
