@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(
 FLOATS = (FLOAT32, FLOAT64)
 NUMBERS = (*FLOATS, INT32, INT64)
 ALL_DTYPES = (*NUMBERS, BOOL)
+
+_Value = TypeVar("_Value")
 
 # Exact types: a NumPy scalar is a float too, but it carries a dtype.
 _PYTHON_SCALARS = frozenset({bool, int, float})
@@ -99,7 +101,7 @@ def promote_with_lists(
     """Tensors of one dtype out of `dtypes`. `?` in a name allows None; `[]` means a list."""
     operands = _convert_all_but_scalars(op, names, values)
     dtype = _common_dtype(op, names, dtypes, operands)
-    return [cast(op, value, dtype) for value in operands]
+    return [_converted(op, value, dtype) for value in operands]
 
 
 promote = with_shortcut(promote_with_lists)
@@ -150,12 +152,17 @@ def _common_dtype(
     raise TypeError(f"{op} is defined for {', '.join(map(str, dtypes))}, but {given}")
 
 
-def cast(op: str, value: Any, dtype: DType) -> Any:
-    """A tensor, a list of them or a Python number, in `dtype`. None stays."""
+def cast(op: str, value: _Value, dtype: DType) -> _Value:
+    """A tensor or a list of them, in `dtype`. None stays."""
+    converted: _Value = _converted(op, value, dtype)
+    return converted
+
+
+def _converted(op: str, value: Any, dtype: DType) -> Any:
     if isinstance(value, Tensor):
         return value if value._data.dtype == dtype else ops.astype(value, dtype)
     if isinstance(value, list):
-        return [cast(op, item, dtype) for item in value]
+        return [_converted(op, item, dtype) for item in value]
     try:
         return None if value is None else adopt(np.array(value, dtype))
     except OverflowError as error:
