@@ -125,6 +125,11 @@ def test_its_untaken_branch_stays_out_of_higher_orders(ops):
     assert_allclose(found, np.diag([0, 0, -1 / 32]))
 
 
+def test_one_that_forgets_the_outputs_gradient_is_refused():
+    with pytest.raises(gs.DefinitionError, match="out_grad"):
+        gs.define_ops("- {op: f, args: (Tensor x), formula: x * x, grad: {x: 2 * x}}")
+
+
 def test_gradcheck_passes_a_right_gradient_and_leaves_the_inputs_alone(ops):
     x = leaf()
     assert gs.gradcheck(ops.skewed, [x, 1.0]) is True

@@ -224,6 +224,13 @@ def test_a_gradient_of_the_wrong_shape_is_refused(ops):
         ops.fan(*leaves((2,)), 1)[1].sum().backward()
 
 
+def test_a_backward_kernel_cannot_overwrite_a_gradient_that_others_share(ops):
+    ops.bind_kernel("fan_grad", lambda copies, first, *rest: np.multiply(first, 2, out=first))
+    (x,) = leaves((2,))
+    with pytest.raises(ValueError, match="read-only"):
+        ((x + ops.fan(x, 1)[1]) * x).sum().backward()
+
+
 def test_a_changed_output_is_caught(ops):
     sine, cosine = ops.turn(*leaves((2,)))
     cosine.add_(1)

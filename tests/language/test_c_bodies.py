@@ -119,6 +119,12 @@ DEFINITIONS = r"""
         w_grad[i] = *out_grad * x[i];
     }
 
+- op: capped
+  args: (Tensor x, float cap = None)
+  dtypes: [float64]
+  layout: () -> ()
+  c: out[0] = has_cap && x[0] > cap ? cap:x[0];
+
 - op: ramp
   args: (int n, float step = 1)
   dtypes: [float64]
@@ -285,6 +291,10 @@ def test_an_int_attribute_gives_a_length(ops):
     assert gs.gradcheck(lambda x: ops.powers(x, 5), leaf(3))
     with pytest.raises(ValueError, match="powers: k is a length"):
         ops.powers(1.0, -1)
+
+
+def test_an_optional_number_comes_with_a_flag(ops):
+    assert [ops.capped(3.0, cap).item() for cap in (None, 0, 2)] == [3, 0, 2]
 
 
 def test_an_op_without_tensor_arguments(ops):
