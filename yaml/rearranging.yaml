@@ -151,6 +151,8 @@
 - op: tril
   doc: x with zeros above the diagonal that is k places above the main one.
   args: (Tensor x, int k = 0)
+  require:
+    x needs at least one axis: x.ndim > 0
   kernel: {func: "numpy:tril"}
   backward: tril_grad
 
@@ -163,6 +165,8 @@
 - op: triu
   doc: x with zeros below the diagonal that is k places above the main one.
   args: (Tensor x, int k = 0)
+  require:
+    x needs at least one axis: x.ndim > 0
   kernel: {func: "numpy:triu"}
   backward: triu_grad
 

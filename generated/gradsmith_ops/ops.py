@@ -3230,6 +3230,8 @@ def tril(x: TensorLike, k: int = 0) -> Tensor:
     """x with zeros above the diagonal that is k places above the main one."""
     (x,) = _rt.as_tensors("tril", ("x",), x)
     k = _rt.as_int("tril", "k", k)
+    if not x.ndim > 0:
+        raise _rt.refusal("tril", "x needs at least one axis", x)
     results = _kernels.tril_forward(x._data, k)
     out = _rt.result("tril", results, x)
     if x._edge and _rt.is_grad_enabled():
@@ -3243,6 +3245,8 @@ def triu(x: TensorLike, k: int = 0) -> Tensor:
     """x with zeros below the diagonal that is k places above the main one."""
     (x,) = _rt.as_tensors("triu", ("x",), x)
     k = _rt.as_int("triu", "k", k)
+    if not x.ndim > 0:
+        raise _rt.refusal("triu", "x needs at least one axis", x)
     results = _kernels.triu_forward(x._data, k)
     out = _rt.result("triu", results, x)
     if x._edge and _rt.is_grad_enabled():

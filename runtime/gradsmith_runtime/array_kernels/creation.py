@@ -53,6 +53,8 @@ def randn(shape: Shape, dtype: DType) -> Array:
 
 
 def randint(low: int, high: int, shape: Shape, dtype: DType) -> Array:
+    if dtype.kind == "f":
+        return generator().integers(low, high, shape).astype(dtype)
     return generator().integers(low, high, shape, dtype)
 
 

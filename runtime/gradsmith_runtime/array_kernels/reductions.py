@@ -10,6 +10,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..native import Array, Shape
 
 
+def _axes(rank: int, axis: Shape | None) -> Shape:
+    # As in `sum` and in NumPy, a single number may be reduced along its first or last axis.
+    if axis is None or (rank == 0 and axis in ((0,), (-1,))):
+        return tuple(range(rank))
+    return normalize_axis_tuple(axis, rank)
+
+
 def argmax(x: Array, axis: int | None, keepdims: bool) -> Array:
     return np.asarray(np.argmax(x, axis, keepdims=keepdims))
 
@@ -19,16 +26,16 @@ def argmin(x: Array, axis: int | None, keepdims: bool) -> Array:
 
 
 def any_of(x: Array, axis: Shape | None, keepdims: bool) -> Array:
-    return np.asarray(np.any(x, axis, keepdims=keepdims))
+    return np.asarray(np.any(x, _axes(x.ndim, axis), keepdims=keepdims))
 
 
 def all_of(x: Array, axis: Shape | None, keepdims: bool) -> Array:
-    return np.asarray(np.all(x, axis, keepdims=keepdims))
+    return np.asarray(np.all(x, _axes(x.ndim, axis), keepdims=keepdims))
 
 
 def prod(x: Array, axis: Shape | None, keepdims: bool) -> Array:
     with np.errstate(all="ignore"):  # like the generated kernels, which give inf in silence
-        return np.asarray(np.prod(x, axis, keepdims=keepdims))
+        return np.asarray(np.prod(x, _axes(x.ndim, axis), keepdims=keepdims))
 
 
 def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
@@ -45,7 +52,7 @@ def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
 
 
 def _kept_and_reduced(rank: int, axis: Shape | None) -> tuple[Shape, Shape]:
-    reduced = tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
+    reduced = _axes(rank, axis)
     return tuple(other for other in range(rank) if other not in reduced), reduced
 
 
