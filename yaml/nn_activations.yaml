@@ -13,10 +13,9 @@
 - op: gelu
   doc: x times the normal distribution function of x; approximate is "none" or "tanh".
   args: (Tensor x, str approximate = "none")
-  invoke: |
-    _gelu(x) if approximate == "none"
-    else _gelu_tanh(x) if approximate == "tanh"
-    else _refuse("gelu", "approximate must be none or tanh, not " + approximate)
+  require:
+    approximate must be none or tanh: approximate in ("none", "tanh")
+  invoke: _gelu(x) if approximate == "none" else _gelu_tanh(x)
 
 - op: _gelu
   args: (Tensor x)

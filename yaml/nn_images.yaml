@@ -84,7 +84,8 @@
     for (int64_t pixel = 0; pixel < rows * columns; pixel++, windows += taps)
         for (int64_t channel = 0; channel < channels; channel++, patches += taps)
             for (int64_t tap = 0; tap < taps; tap++)
-                if ((uint64_t)windows[tap] < plane) out[channel * plane + windows[tap]] += patches[tap];
+                if ((uint64_t)windows[tap] < plane)
+                    out[channel * plane + windows[tap]] += patches[tap];
   backward: fold_grad
 
 - backward_op: fold_grad

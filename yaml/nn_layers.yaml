@@ -1,11 +1,5 @@
 # Dense layers, look-ups, dropout and attention.
 
-# Raises ValueError. An `invoke` calls it in the branch that no valid call takes.
-- op: _refuse
-  args: (str op, str problem, Tensor[] operands = None)
-  no_need_buffer: operands
-  kernel: {func: "gradsmith_runtime.array_kernels.layers:refuse"}
-
 - op: linear
   doc: x @ weight.T + bias, for a weight of shape (out_features, in_features).
   args: (Tensor x, Tensor weight, Tensor bias = None)
@@ -66,9 +60,10 @@
   doc: Zeroes each element with probability p and divides the rest by 1 - p, while training.
   args: (Tensor x, float p = 0.5, bool training = true)
   dtypes: [float32, float64]
+  require:
+    p must be between 0 and 1: 0 <= p <= 1
   invoke: |
-    _refuse("dropout", "p must be between 0 and 1") if not 0 <= p <= 1
-    else x if p == 0 or not training
+    x if p == 0 or not training
     else _dropout(x, _survivors(x.shape, p), 1 / (1 - p) if p < 1 else 0)
 
 - op: _survivors
@@ -85,10 +80,21 @@
   args: >-
     (Tensor query, Tensor key, Tensor value, Tensor attn_mask = None, float dropout_p = 0,
     bool is_causal = false, float scale = None)
+  require:
+    each operand needs a length and a width: query.ndim > 1 and key.ndim > 1 and value.ndim > 1
+    query and key must have one width: query.shape[-1] == key.shape[-1]
+    key and value must have one length: key.shape[-2] == value.shape[-2]
+    attn_mask must hold bools or floats: >-
+      attn_mask is None or attn_mask.dtype in (bool, float32, float64)
+    dropout_p must be between 0 and 1: 0 <= dropout_p <= 1
   invoke: |
     scores = _attention_scores(query, key)
-    is_bool = attn_mask is not None and attn_mask.dtype == bool
-    given = _mask_offsets(attn_mask, scores.dtype) if attn_mask is not None and is_bool else attn_mask
+    given = (
+        None if attn_mask is None
+        else _mask_offsets(attn_mask, scores.dtype) if attn_mask.dtype == bool
+        else attn_mask if attn_mask.dtype == scores.dtype
+        else astype(attn_mask, scores.dtype)
+    )
     causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
     offsets = given if causal is None else causal if given is None else given + causal
     factor = (query.shape[-1] or 1) ** -0.5 if scale is None else scale

@@ -1,22 +1,19 @@
 # Losses. `reduction` is "mean", "sum" or "none".
 
 - op: _reduce_losses
-  args: (Tensor losses, str reduction, str op)
-  invoke: |
-    mean(losses) if reduction == "mean"
-    else sum(losses) if reduction == "sum"
-    else losses if reduction == "none"
-    else _refuse(op, "reduction must be mean, sum or none, not " + reduction)
+  args: (Tensor losses, str reduction)
+  invoke: mean(losses) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
 
 - op: mse_loss
-  doc: The squared difference of x and target, one of which may broadcast to the other.
+  doc: The squared difference of x and target.
   args: (Tensor x, Tensor target, str reduction = "mean")
-  invoke: |
-    losses = _mse_loss(x, target)
-    # Shapes (n, 1) and (n,) would silently compare every pair.
-    crosses = losses.size > x.size and losses.size > target.size
-    checked = _refuse("mse_loss", "x and target differ in shape", [x, target]) if crosses else losses
-    out = _reduce_losses(checked, reduction, "mse_loss")
+  require:
+    # Shapes (n, 1) and (n,) would broadcast, and silently compare every pair.
+    x and target differ in shape; broadcast one first if that is meant: >-
+      x.shape == target.shape or x.size == 1 or target.size == 1
+      or x.shape[-target.ndim:] == target.shape or target.shape[-x.ndim:] == x.shape
+    reduction must be mean, sum or none: reduction in ("mean", "sum", "none")
+  invoke: _reduce_losses(_mse_loss(x, target), reduction)
 
 - op: _mse_loss
   args: (Tensor x, Tensor target)
@@ -27,12 +24,14 @@
   args: >-
     (Tensor x, Tensor target, Tensor weight = None, str reduction = "mean",
     Tensor pos_weight = None)
+  require:
+    x and target differ in shape: x.shape == target.shape
+    reduction must be mean, sum or none: reduction in ("mean", "sum", "none")
   invoke: |
-    op = "binary_cross_entropy_with_logits"
-    losses = _logistic_loss(x, target, weight, pos_weight)
-    fits = losses.shape == x.shape == target.shape
-    checked = losses if fits else _refuse(op, "x, target and the loss differ in shape", [x, target, losses])
-    out = _reduce_losses(checked, reduction, op)
+    # Neither weight may make the loss larger than x.
+    weights = None if weight is None else broadcast_to(weight, x.shape)
+    pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
+    out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
 
 - op: _logistic_loss
   args: (Tensor x, Tensor target, Tensor weight = None, Tensor pos_weight = None)
@@ -46,9 +45,15 @@
   args: >-
     (Tensor x, Tensor target, Tensor weight = None, int ignore_index = -100,
     str reduction = "mean", float label_smoothing = 0)
+  require:
+    x needs an axis of classes: x.ndim > 0
+    weight needs one value for each class: weight is None or weight.shape == x.shape[:2][-1:]
+    a target of the shape of x must hold floats: >-
+      target.shape != x.shape or target.dtype in (float32, float64)
+    label_smoothing must be between 0 and 1: 0 <= label_smoothing <= 1
+    reduction must be mean, sum or none: reduction in ("mean", "sum", "none")
   invoke: |
-    _refuse("cross_entropy", "x needs an axis of classes", [x]) if x.ndim == 0
-    else _cross_entropy(log_softmax(x, 1 if x.ndim > 1 else 0), target, ignore_index, reduction)
+    _cross_entropy(log_softmax(x, 1 if x.ndim > 1 else 0), target, ignore_index, reduction)
     if weight is None and label_smoothing == 0 and target.shape != x.shape
     else _general_cross_entropy(x, target, weight, ignore_index, reduction, label_smoothing)
   verify:
@@ -90,24 +95,14 @@
   optional: weight
   invoke: |
     axis = 1 if x.ndim > 1 else 0
-    logits = (
-        _refuse("cross_entropy", "label_smoothing must be between 0 and 1")
-        if not 0 <= smoothing <= 1
-        else _refuse("cross_entropy", "weight needs one value for each class", [x, weight])
-        if weight is not None and weight.shape != (x.shape[axis],)
-        else _refuse("cross_entropy", "a target of x's shape must hold floats", [x, target])
-        if target.shape == x.shape and target.dtype not in (float32, float64)
-        else x
-    )
-    log_probs = log_softmax(logits, axis)
+    log_probs = log_softmax(x, axis)
     weights = None if weight is None else reshape(weight, (weight.size, *(1,) * (x.ndim - 2)))
     out = (
-        _reduce_losses(
-            _soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction, "cross_entropy"
-        )
+        _reduce_losses(_soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction)
         if target.shape == x.shape
         else _weighted_cross_entropy(
-            _smooth_log_probs(log_probs, weights, smoothing, axis), target, weights, ignore_index, reduction
+            _smooth_log_probs(log_probs, weights, smoothing, axis),
+            target, weights, ignore_index, reduction,
         )
     )
 

@@ -28,9 +28,12 @@ from gradsmith_runtime import (
 )
 from gradsmith_runtime.functional import hessian, jacobian, jvp, value_and_grad
 from gradsmith_runtime.gradcheck import gradcheck, gradgradcheck
-from gradsmith_runtime.randomness import manual_seed
+from gradsmith_runtime.randomness import get_rng_state, manual_seed, set_rng_state
 
+from . import nn, optim
+from .checkpoints import load, save
 from .defining import define_ops, load_ops
+from .states import StateError
 
 if TYPE_CHECKING:
     from gradsmith_codegen.diagnostics import DefinitionError as DefinitionError
@@ -50,6 +53,7 @@ __all__ = [
     "GradError",
     "GradNode",
     "GradNodeAccumulation",
+    "StateError",
     "Tensor",
     "TensorLike",
     "TensorWrapper",
@@ -63,6 +67,7 @@ __all__ = [
     "float64",
     "from_dlpack",
     "get_num_threads",
+    "get_rng_state",
     "grad",
     "gradcheck",
     "gradgradcheck",
@@ -72,11 +77,16 @@ __all__ = [
     "is_grad_enabled",
     "jacobian",
     "jvp",
+    "load",
     "load_ops",
     "manual_seed",
+    "nn",
     "no_grad",
     "nodes",
+    "optim",
+    "save",
     "set_num_threads",
+    "set_rng_state",
     "tensor",
     "value_and_grad",
 ]

@@ -242,7 +242,6 @@ _max_pool2d_forward = _rt.BodyKernel(
     ],
     letters=("height", "width", "rows", "columns", "taps"),
 )
-_refuse_forward = _python.declare("refuse", "gradsmith_runtime.array_kernels.layers:refuse")
 linear_forward = _python.declare("linear", "gradsmith_runtime.array_kernels.layers:linear")
 embedding_forward = _python.declare("embedding", "gradsmith_runtime.array_kernels.layers:embedding")
 _add_rows_forward = _rt.BodyKernel(

@@ -1747,11 +1747,9 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     """x times the normal distribution function of x; approximate is "none" or "tanh"."""
     (x,) = _rt.as_tensors("gelu", ("x",), x)
     approximate = _rt.as_str("gelu", "approximate", approximate)
-    out = _gelu(
-        x
-    ) if approximate == "none" else _gelu_tanh(x) if approximate == "tanh" else _refuse(
-        "gelu", "approximate must be none or tanh, not " + approximate
-    )
+    if not approximate in ("none", "tanh"):
+        raise _rt.refusal("gelu", "approximate must be none or tanh", x)
+    out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
     return out
 
 
@@ -2037,19 +2035,6 @@ def _max_pool2d(x: TensorLike, windows: TensorLike) -> Tensor:
     return out
 
 
-def _refuse(op: str, problem: str, operands: Sequence[TensorLike] | None = None) -> Tensor:
-    """The op `_refuse`."""
-    op = _rt.as_str("refuse", "op", op)
-    problem = _rt.as_str("refuse", "problem", problem)
-    if operands is not None:
-        operands = _rt.as_tensor_list("refuse", "operands", operands)
-    results = _kernels._refuse_forward(op, problem, _rt.arrays_of(operands))
-    out = _rt.result("refuse", results, operands)
-    if _rt.watchers:
-        _rt.observe("refuse", (operands,), (out,))
-    return out
-
-
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """x @ weight.T + bias, for a weight of shape (out_features, in_features)."""
     x, weight, bias = _rt.promote("linear", ("x", "weight", "bias?"), _rt.FLOATS, x, weight, bias)
@@ -2100,9 +2085,9 @@ def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     (x,) = _rt.promote("dropout", ("x",), _rt.FLOATS, x)
     p = _rt.as_float("dropout", "p", p)
     training = _rt.as_bool("dropout", "training", training)
-    out = _refuse(
-        "dropout", "p must be between 0 and 1"
-    ) if not 0 <= p <= 1 else x if p == 0 or not training else _dropout(
+    if not 0 <= p <= 1:
+        raise _rt.refusal("dropout", "p must be between 0 and 1", x)
+    out = x if p == 0 or not training else _dropout(
         x, _survivors(x.shape, p), 1 / (1 - p) if p < 1 else 0
     )
     return out
@@ -2156,11 +2141,57 @@ def scaled_dot_product_attention(
     is_causal = _rt.as_bool("scaled_dot_product_attention", "is_causal", is_causal)
     if scale is not None:
         scale = _rt.as_float("scaled_dot_product_attention", "scale", scale)
+    if not (query.ndim > 1 and key.ndim > 1 and (value.ndim > 1)):
+        raise _rt.refusal(
+            "scaled_dot_product_attention",
+            "each operand needs a length and a width",
+            query,
+            key,
+            value,
+            attn_mask,
+        )
+    if not query.shape[-1] == key.shape[-1]:
+        raise _rt.refusal(
+            "scaled_dot_product_attention",
+            "query and key must have one width",
+            query,
+            key,
+            value,
+            attn_mask,
+        )
+    if not key.shape[-2] == value.shape[-2]:
+        raise _rt.refusal(
+            "scaled_dot_product_attention",
+            "key and value must have one length",
+            query,
+            key,
+            value,
+            attn_mask,
+        )
+    if not (attn_mask is None or attn_mask.dtype in ("bool", "float32", "float64")):
+        raise _rt.refusal(
+            "scaled_dot_product_attention",
+            "attn_mask must hold bools or floats",
+            query,
+            key,
+            value,
+            attn_mask,
+        )
+    if not 0 <= dropout_p <= 1:
+        raise _rt.refusal(
+            "scaled_dot_product_attention",
+            "dropout_p must be between 0 and 1",
+            query,
+            key,
+            value,
+            attn_mask,
+        )
     scores = _attention_scores(query, key)
-    is_bool = attn_mask is not None and attn_mask.dtype == "bool"
-    given = _mask_offsets(
+    given = None if attn_mask is None else _mask_offsets(
         attn_mask, scores.dtype
-    ) if attn_mask is not None and is_bool else attn_mask
+    ) if attn_mask.dtype == "bool" else attn_mask if attn_mask.dtype == scores.dtype else astype(
+        attn_mask, scores.dtype
+    )
     causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
     offsets = given if causal is None else causal if given is None else given + causal
     factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
@@ -2235,31 +2266,34 @@ def _attention_weights(
     return out
 
 
-def _reduce_losses(losses: TensorLike, reduction: str, op: str) -> Tensor:
+def _reduce_losses(losses: TensorLike, reduction: str) -> Tensor:
     """The op `_reduce_losses`."""
     (losses,) = _rt.as_tensors("reduce_losses", ("losses",), losses)
     reduction = _rt.as_str("reduce_losses", "reduction", reduction)
-    op = _rt.as_str("reduce_losses", "op", op)
-    out = mean(
-        losses
-    ) if reduction == "mean" else sum(
-        losses
-    ) if reduction == "sum" else losses if reduction == "none" else _refuse(
-        op, "reduction must be mean, sum or none, not " + reduction
-    )
+    out = mean(losses) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
     return out
 
 
 def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
-    """The squared difference of x and target, one of which may broadcast to the other."""
+    """The squared difference of x and target."""
     x, target = _rt.as_tensors("mse_loss", ("x", "target"), x, target)
     reduction = _rt.as_str("mse_loss", "reduction", reduction)
-    losses = _mse_loss(x, target)
-    crosses = losses.size > x.size and losses.size > target.size
-    checked = _refuse(
-        "mse_loss", "x and target differ in shape", [x, target]
-    ) if crosses else losses
-    out = _reduce_losses(checked, reduction, "mse_loss")
+    if (
+        not (
+            x.shape == target.shape or x.size == 1 or target.size == 1 or (
+                x.shape[-target.ndim:] == target.shape
+            ) or (target.shape[-x.ndim:] == x.shape)
+        )
+    ):
+        raise _rt.refusal(
+            "mse_loss",
+            "x and target differ in shape; broadcast one first if that is meant",
+            x,
+            target,
+        )
+    if not reduction in ("mean", "sum", "none"):
+        raise _rt.refusal("mse_loss", "reduction must be mean, sum or none", x, target)
+    out = _reduce_losses(_mse_loss(x, target), reduction)
     return out
 
 
@@ -2292,13 +2326,27 @@ def binary_cross_entropy_with_logits(
         pos_weight,
     )
     reduction = _rt.as_str("binary_cross_entropy_with_logits", "reduction", reduction)
-    op = "binary_cross_entropy_with_logits"
-    losses = _logistic_loss(x, target, weight, pos_weight)
-    fits = losses.shape == x.shape == target.shape
-    checked = losses if fits else _refuse(
-        op, "x, target and the loss differ in shape", [x, target, losses]
-    )
-    out = _reduce_losses(checked, reduction, op)
+    if not x.shape == target.shape:
+        raise _rt.refusal(
+            "binary_cross_entropy_with_logits",
+            "x and target differ in shape",
+            x,
+            target,
+            weight,
+            pos_weight,
+        )
+    if not reduction in ("mean", "sum", "none"):
+        raise _rt.refusal(
+            "binary_cross_entropy_with_logits",
+            "reduction must be mean, sum or none",
+            x,
+            target,
+            weight,
+            pos_weight,
+        )
+    weights = None if weight is None else broadcast_to(weight, x.shape)
+    pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
+    out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
     return out
 
 
@@ -2354,9 +2402,23 @@ def cross_entropy(
     ignore_index = _rt.as_int("cross_entropy", "ignore_index", ignore_index)
     reduction = _rt.as_str("cross_entropy", "reduction", reduction)
     label_smoothing = _rt.as_float("cross_entropy", "label_smoothing", label_smoothing)
-    out = _refuse(
-        "cross_entropy", "x needs an axis of classes", [x]
-    ) if x.ndim == 0 else _cross_entropy(
+    if not x.ndim > 0:
+        raise _rt.refusal("cross_entropy", "x needs an axis of classes", x, target, weight)
+    if not (weight is None or weight.shape == x.shape[:2][-1:]):
+        raise _rt.refusal(
+            "cross_entropy", "weight needs one value for each class", x, target, weight
+        )
+    if not (target.shape != x.shape or target.dtype in ("float32", "float64")):
+        raise _rt.refusal(
+            "cross_entropy", "a target of the shape of x must hold floats", x, target, weight
+        )
+    if not 0 <= label_smoothing <= 1:
+        raise _rt.refusal(
+            "cross_entropy", "label_smoothing must be between 0 and 1", x, target, weight
+        )
+    if not reduction in ("mean", "sum", "none"):
+        raise _rt.refusal("cross_entropy", "reduction must be mean, sum or none", x, target, weight)
+    out = _cross_entropy(
         log_softmax(x, 1 if x.ndim > 1 else 0), target, ignore_index, reduction
     ) if weight is None and label_smoothing == 0 and (
         target.shape != x.shape
@@ -2425,17 +2487,10 @@ def _general_cross_entropy(
     reduction = _rt.as_str("general_cross_entropy", "reduction", reduction)
     smoothing = _rt.as_float("general_cross_entropy", "smoothing", smoothing)
     axis = 1 if x.ndim > 1 else 0
-    logits = _refuse(
-        "cross_entropy", "label_smoothing must be between 0 and 1"
-    ) if not 0 <= smoothing <= 1 else _refuse(
-        "cross_entropy", "weight needs one value for each class", [x, weight]
-    ) if weight is not None and weight.shape != (x.shape[axis],) else _refuse(
-        "cross_entropy", "a target of x's shape must hold floats", [x, target]
-    ) if target.shape == x.shape and target.dtype not in ("float32", "float64") else x
-    log_probs = log_softmax(logits, axis)
+    log_probs = log_softmax(x, axis)
     weights = None if weight is None else reshape(weight, (weight.size, *(1,) * (x.ndim - 2)))
     out = _reduce_losses(
-        _soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction, "cross_entropy"
+        _soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction
     ) if target.shape == x.shape else _weighted_cross_entropy(
         _smooth_log_probs(log_probs, weights, smoothing, axis),
         target,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -24,3 +25,21 @@ def generator() -> Generator:
         manual_seed(None)
     assert _generator is not None
     return _generator
+
+
+def get_rng_state() -> dict[str, Any]:
+    """Where the random numbers have got to, as plain values that `save` can store."""
+    return dict(generator().bit_generator.state)
+
+
+def set_rng_state(state: Mapping[str, Any]) -> None:
+    """Goes on from a state that `get_rng_state` gave. If it raises, nothing has changed."""
+    from numpy.random import default_rng
+
+    restored = default_rng(0)
+    try:
+        restored.bit_generator.state = dict(state)
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"set_rng_state: this is not from get_rng_state: {error!r}") from None
+    global _generator
+    _generator = restored

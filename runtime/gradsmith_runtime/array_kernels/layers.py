@@ -3,23 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import NoReturn
 
 import numpy as np
 
 from ..native import Array, DType, Shape, empty
 from ..randomness import generator
 from .matmul import matmul
-
-
-class ArgumentError(ValueError):
-    """A ValueError whose message names its op already."""
-
-
-def refuse(op: str, problem: str, operands: Sequence[Array] | None) -> NoReturn:
-    shapes = ", ".join(str(operand.shape) for operand in operands or ())
-    raise ArgumentError(f"{op}: {problem}" + (f" (operands: {shapes})" if shapes else ""))
 
 
 def linear(x: Array, weight: Array, bias: Array | None) -> Array:
@@ -68,8 +57,6 @@ def survivors(shape: Shape, p: float) -> Array:
 
 
 def attention_scores(query: Array, key: Array) -> Array:
-    if query.ndim < 2 or key.ndim < 2 or query.shape[-1] != key.shape[-1]:
-        raise ValueError("query and key must have shapes (..., length, width) of one width")
     return matmul(query, key.mT)
 
 

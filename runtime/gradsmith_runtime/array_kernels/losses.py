@@ -42,8 +42,6 @@ def pick_losses(log_probs: Array, target: Array, ignore_index: int, reduction: s
     total = 0.0 - float(np.add.reduce(picked))
     if reduction == "mean":
         total = total / picked.size if picked.size else math.nan
-    elif reduction != "sum":
-        raise ValueError(f"reduction must be mean, sum or none, not {reduction}")
     return np.array(total, log_probs.dtype)
 
 

@@ -1,0 +1,26 @@
+"""What modules and optimizers share in restoring their state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gradsmith_runtime import Array, Tensor
+
+
+class StateError(ValueError, RuntimeError):
+    """A state dict does not fit. It is a RuntimeError too, which is what PyTorch raises."""
+
+
+def fitted_copy(name: str, value: Any, model: Tensor) -> Array:
+    """A copy of `value` in the dtype of `model`, whose shape it must have."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise StateError(f"{name} is not an array: {error}") from error
+    if not np.can_cast(array.dtype, model.dtype, "same_kind"):
+        raise StateError(f"{name} has dtype {array.dtype}, which does not fit {model.dtype}")
+    if array.shape != model.shape:
+        raise StateError(f"{name} has shape {array.shape}, not {model.shape}")
+    return array.astype(model.dtype, order="C")
