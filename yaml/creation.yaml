@@ -1,60 +1,66 @@
-# New tensors. None of them requires a gradient until `requires_grad_()` says so.
+# New tensors.
 
 - op: zeros
   doc: A tensor of zeros.
-  args: (IntArray shape, DataType dtype = float64)
+  args: (IntArray shape, DataType dtype = float64, bool requires_grad = false)
   kernel: {func: "numpy:zeros"}
 
 - op: ones
   doc: A tensor of ones.
-  args: (IntArray shape, DataType dtype = float64)
+  args: (IntArray shape, DataType dtype = float64, bool requires_grad = false)
   kernel: {func: "numpy:ones"}
 
 - op: empty
   doc: A tensor whose values are whatever its memory held.
-  args: (IntArray shape, DataType dtype = float64)
+  args: (IntArray shape, DataType dtype = float64, bool requires_grad = false)
   kernel: {func: "numpy:empty"}
 
 - op: full
   doc: A tensor with one value throughout, by default in that value's dtype.
-  args: (IntArray shape, Scalar fill_value, DataType dtype = None)
+  args: (IntArray shape, Scalar fill_value, DataType dtype = None, bool requires_grad = false)
   kernel: {func: "numpy:full"}
 
 - op: zeros_like
   doc: Zeros in the shape of x, and by default in its dtype.
-  args: (Tensor x, DataType dtype = None)
+  args: (Tensor x, DataType dtype = None, bool requires_grad = false)
   invoke: zeros(x.shape, x.dtype if dtype is None else dtype)
 
 - op: ones_like
   doc: Ones in the shape of x, and by default in its dtype.
-  args: (Tensor x, DataType dtype = None)
+  args: (Tensor x, DataType dtype = None, bool requires_grad = false)
   invoke: ones(x.shape, x.dtype if dtype is None else dtype)
 
 - op: empty_like
   doc: A tensor with unset values in the shape of x, and by default in its dtype.
-  args: (Tensor x, DataType dtype = None)
+  args: (Tensor x, DataType dtype = None, bool requires_grad = false)
   invoke: empty(x.shape, x.dtype if dtype is None else dtype)
 
 - op: full_like
   doc: One value in the shape of x, and by default in its dtype.
-  args: (Tensor x, Scalar fill_value, DataType dtype = None)
+  args: (Tensor x, Scalar fill_value, DataType dtype = None, bool requires_grad = false)
   invoke: full(x.shape, fill_value, x.dtype if dtype is None else dtype)
   verify:
     values: {fill_value: 2}
 
 - op: arange
   doc: Numbers from start up to but without stop, or from 0 up to a single bound.
-  args: (Scalar start, Scalar stop = None, Scalar step = 1, DataType dtype = None)
+  args: >-
+    (Scalar start, Scalar stop = None, Scalar step = 1, DataType dtype = None,
+    bool requires_grad = false)
   kernel: {func: "gradsmith_runtime.array_kernels.creation:arange"}
 
 - op: linspace
   doc: num evenly spaced numbers from start to stop.
-  args: (float start, float stop, int num, DataType dtype = float64, bool endpoint = true)
+  args: >-
+    (float start, float stop, int num, DataType dtype = float64, bool endpoint = true,
+    bool requires_grad = false)
   kernel: {func: "gradsmith_runtime.array_kernels.creation:linspace"}
 
 - op: eye
   doc: A matrix with ones on the diagonal k places above the main one, and zeros elsewhere.
-  args: (int n_rows, int n_cols = None, int k = 0, DataType dtype = float64)
+  args: >-
+    (int n_rows, int n_cols = None, int k = 0, DataType dtype = float64,
+    bool requires_grad = false)
   kernel: {func: "numpy:eye"}
 
 - op: asarray
@@ -101,12 +107,12 @@
 
 - op: rand
   doc: Random numbers, uniform from 0 up to but without 1. `manual_seed` makes them repeatable.
-  args: (IntArray shape, DataType dtype = float64)
+  args: (IntArray shape, DataType dtype = float64, bool requires_grad = false)
   kernel: {func: "gradsmith_runtime.array_kernels.creation:rand"}
 
 - op: randn
   doc: Random numbers from the standard normal distribution.
-  args: (IntArray shape, DataType dtype = float64)
+  args: (IntArray shape, DataType dtype = float64, bool requires_grad = false)
   kernel: {func: "gradsmith_runtime.array_kernels.creation:randn"}
 
 - op: randint

@@ -59,7 +59,7 @@
     b_grad = pulled[..., 0] if b.ndim == 1 else pulled
 
 - op: cholesky
-  doc: The lower triangle L with L @ L.mT = (x + x.mT) / 2, or with upper its transpose.
+  doc: The lower triangle L with L @ L.mT = x, or with upper its transpose. x must be symmetric.
   args: (Tensor x, bool upper = false)
   dtypes: [float32, float64]
   kernel: {func: "gradsmith_runtime.array_kernels.factoring:cholesky"}

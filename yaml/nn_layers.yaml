@@ -21,40 +21,28 @@
     bias_grad = sum(rows, 0)
 
 - op: embedding
-  doc: The rows of weight that ids name. The row padding_idx gets no gradient.
-  args: (Tensor<int64> ids, Tensor weight, int padding_idx = None)
-  kernel: {func: "gradsmith_runtime.array_kernels.layers:embedding"}
+  doc: |
+    The rows of weight that ids name. The row padding_idx gets no gradient.
+    With sparse, the gradient of weight is SelectedRows.
+  args: (Tensor<int64> ids, Tensor weight, int padding_idx = None, bool sparse = false)
+  kernel:
+    func: gradsmith_runtime.array_kernels.layers:embedding
+    param: [ids, weight, padding_idx]
   backward: embedding_grad
   verify:
     shapes: {weight: [4, 3]}
     values: {ids: [[0, 2], [2, 3]]}
 
 - backward_op: embedding_grad
-  forward: embedding (Tensor<int64> ids, Tensor weight, int padding_idx) -> Tensor(out)
+  forward: embedding (Tensor<int64> ids, Tensor weight, int padding_idx, bool sparse) -> Tensor(out)
   args: (Tensor ids, Tensor weight, Tensor out_grad, int padding_idx)
-  output: Tensor(weight_grad)
+  output: Tensor<int64>(rows), Tensor(weight_grad)
+  selected_rows: (rows -> weight_grad)
   no_need_buffer: weight
   invoke: |
-    height, width = weight.shape
-    skipped = -1 if padding_idx is None else padding_idx % height
-    weight_grad = _add_rows(reshape(ids, -1), reshape(out_grad, (ids.size, width)), height, skipped)
-
-- op: _add_rows
-  args: (Tensor<int64> ids, Tensor rows, int height, int skipped)
-  layout: (n), (n, width) -> (height, width)
-  c: |
-    for (int64_t i = 0; i < n; i++) {
-        if (ids[i] == skipped || ids[i] < 0 || ids[i] >= height) continue;
-        T *total = out + ids[i] * width;
-        for (int64_t j = 0; j < width; j++) total[j] += rows[i * width + j];
-    }
-  backward: add_rows_grad
-
-- backward_op: add_rows_grad
-  forward: _add_rows (Tensor<int64> ids, Tensor rows, int height, int skipped) -> Tensor(out)
-  args: (Tensor ids, Tensor out_grad, int skipped)
-  output: Tensor(rows_grad)
-  invoke: where(reshape(not_equal(ids, skipped), (ids.size, 1)), embedding(ids, out_grad), 0)
+    kept = None if padding_idx is None else ids != padding_idx % weight.shape[0]
+    rows = ids if kept is None else ids[kept]
+    weight_grad = out_grad if kept is None else out_grad[kept]
 
 - op: dropout
   doc: Zeroes each element with probability p and divides the rest by 1 - p, while training.

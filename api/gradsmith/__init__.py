@@ -11,6 +11,7 @@ from gradsmith_runtime import (
     GradError,
     GradNode,
     GradNodeAccumulation,
+    SelectedRows,
     Tensor,
     TensorLike,
     TensorWrapper,
@@ -30,7 +31,7 @@ from gradsmith_runtime.functional import hessian, jacobian, jvp, value_and_grad
 from gradsmith_runtime.gradcheck import gradcheck, gradgradcheck
 from gradsmith_runtime.randomness import get_rng_state, manual_seed, set_rng_state
 
-from . import nn, optim
+from . import nn, optim, sparse
 from .checkpoints import load, save
 from .defining import define_ops, load_ops
 from .states import StateError
@@ -53,6 +54,7 @@ __all__ = [
     "GradError",
     "GradNode",
     "GradNodeAccumulation",
+    "SelectedRows",
     "StateError",
     "Tensor",
     "TensorLike",
@@ -87,6 +89,7 @@ __all__ = [
     "save",
     "set_num_threads",
     "set_rng_state",
+    "sparse",
     "tensor",
     "value_and_grad",
 ]

@@ -244,14 +244,6 @@ _max_pool2d_forward = _rt.BodyKernel(
 )
 linear_forward = _python.declare("linear", "gradsmith_runtime.array_kernels.layers:linear")
 embedding_forward = _python.declare("embedding", "gradsmith_runtime.array_kernels.layers:embedding")
-_add_rows_forward = _rt.BodyKernel(
-    "add_rows",
-    _compiled["_add_rows_forward"],
-    [_rt.Slice("ids", ("n",), _rt.INT64), _rt.Slice("rows", ("n", "width"))],
-    [_rt.Slice("out", ("height", "width"))],
-    letters=("n", "width", "height"),
-    given=("height",),
-)
 _survivors_forward = _python.declare(
     "survivors", "gradsmith_runtime.array_kernels.layers:survivors"
 )
@@ -348,4 +340,36 @@ moveaxis_forward = _python.declare("moveaxis", "numpy:moveaxis")
 swapaxes_forward = _python.declare("swapaxes", "numpy:ndarray.swapaxes")
 broadcast_arrays_forward = _python.declare(
     "broadcast_arrays", "gradsmith_runtime.array_kernels.shapes:broadcast_arrays"
+)
+_add_rows_forward = _rt.BodyKernel(
+    "add_rows",
+    _compiled["_add_rows_forward"],
+    [_rt.Slice("rows", ("n",), _rt.INT64), _rt.Slice("value", ("n", "width"))],
+    [_rt.Slice("out", ("height", "width"))],
+    letters=("n", "width", "height"),
+    given=("height",),
+)
+_rank_rows_forward = _rt.BodyKernel(
+    "rank_rows",
+    _compiled["_rank_rows_forward"],
+    [_rt.Slice("rows", ("n",), _rt.INT64)],
+    [
+        _rt.Slice("ranks", ("n",), _rt.INT64),
+        _rt.Slice("distinct", ("n",), _rt.INT64),
+        _rt.Slice("count", (), _rt.INT64),
+        _rt.Slice("scratch", (2, "n"), _rt.INT64),
+    ],
+    letters=("n",),
+)
+_update_rows__forward = _rt.BodyKernel(
+    "update_rows_",
+    _compiled["_update_rows__forward"],
+    [
+        _rt.Slice("target", ("height", "width")),
+        _rt.Slice("rows", ("n",), _rt.INT64),
+        _rt.Slice("value", ("n", "width")),
+    ],
+    [_rt.Slice("out", ("height", "width"))],
+    letters=("height", "width", "n"),
+    updates=(0,),
 )

@@ -3034,14 +3034,14 @@ class GradNodeLinearMid(_rt.GradNode):
 class GradNodeEmbeddingMid(_rt.GradNode):
     """The backward of `embedding`."""
 
-    __slots__ = ("attr_padding_idx", "inputs", "saved_ids", "saved_weight")
+    __slots__ = ("attr_padding_idx", "attr_sparse", "inputs", "saved_ids", "saved_weight")
     tensor_wrapper_names = ("ids", "weight")
-    makes_fresh_gradients = True
 
-    def __init__(self, ids: Tensor, weight: Tensor, padding_idx: int | None) -> None:
+    def __init__(self, ids: Tensor, weight: Tensor, padding_idx: int | None, sparse: bool) -> None:
         self.connect((None, weight._edge))
         self.inputs = (None, _rt.meta_of(weight))
         self.attr_padding_idx = padding_idx
+        self.attr_sparse = sparse
         self.saved_ids = _rt.TensorWrapper("ids", ids)
         self.saved_weight = _rt.ShapeWrapper("weight", weight)
 
@@ -3050,44 +3050,16 @@ class GradNodeEmbeddingMid(_rt.GradNode):
         weight = self.saved_weight.recover(self)
         out_grad = grads[0]
         padding_idx = self.attr_padding_idx
-        height, width = weight.shape
-        skipped = -1 if padding_idx is None else padding_idx % height
-        weight_grad = _ops._add_rows(
-            _ops.reshape(ids, -1), _ops.reshape(out_grad, (ids.size, width)), height, skipped
-        )
+        kept = None if padding_idx is None else ids != padding_idx % weight.shape[0]
+        rows = ids if kept is None else ids[kept]
+        weight_grad = out_grad if kept is None else out_grad[kept]
         return _rt.fit_gradients(
-            "embedding_grad", ("ids", "weight"), self.inputs, wanted, None, weight_grad
-        )
-
-    def clear_tensor_wrappers(self) -> None:
-        self.saved_ids.clear()
-        self.is_tensor_wrappers_cleared = True
-
-
-class GradNodeAddRowsMid(_rt.GradNode):
-    """The backward of `_add_rows`."""
-
-    __slots__ = ("attr_skipped", "inputs", "saved_ids")
-    tensor_wrapper_names = ("ids",)
-    makes_fresh_gradients = True
-
-    def __init__(self, ids: Tensor, rows: Tensor, skipped: int) -> None:
-        self.connect((None, rows._edge))
-        self.inputs = (None, _rt.meta_of(rows))
-        self.attr_skipped = skipped
-        self.saved_ids = _rt.TensorWrapper("ids", ids)
-
-    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        ids = self.saved_ids.recover(self)
-        out_grad = grads[0]
-        skipped = self.attr_skipped
-        rows_grad = _ops.where(
-            _ops.reshape(_ops.not_equal(ids, skipped), (ids.size, 1)),
-            _ops.embedding(ids, out_grad),
-            0,
-        )
-        return _rt.fit_gradients(
-            "add_rows_grad", ("ids", "rows"), self.inputs, wanted, None, rows_grad
+            "embedding_grad",
+            ("ids", "weight"),
+            self.inputs,
+            wanted,
+            None,
+            _rt.RowGradient(rows, weight_grad, self.attr_sparse),
         )
 
     def clear_tensor_wrappers(self) -> None:
@@ -4713,3 +4685,28 @@ class GradNodeBroadcastArraysMid(_rt.GradNode):
         return _rt.fit_gradients(
             "broadcast_arrays_grad", ("arrays",), self.inputs, wanted, arrays_grad
         )
+
+
+class GradNodeAddRowsMid(_rt.GradNode):
+    """The backward of `_add_rows`."""
+
+    __slots__ = ("inputs", "saved_rows")
+    tensor_wrapper_names = ("rows",)
+    makes_fresh_gradients = True
+
+    def __init__(self, rows: Tensor, value: Tensor) -> None:
+        self.connect((None, value._edge))
+        self.inputs = (None, _rt.meta_of(value))
+        self.saved_rows = _rt.TensorWrapper("rows", rows)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        rows = self.saved_rows.recover(self)
+        out_grad = grads[0]
+        value_grad = _ops.embedding(rows, out_grad)
+        return _rt.fit_gradients(
+            "add_rows_grad", ("rows", "value"), self.inputs, wanted, None, value_grad
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_rows.clear()
+        self.is_tensor_wrappers_cleared = True

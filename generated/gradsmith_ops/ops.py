@@ -588,88 +588,130 @@ def nextafter(x: TensorLike, y: TensorLike) -> Tensor:
     return out
 
 
-def zeros(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+def zeros(
+    shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
+) -> Tensor:
     """A tensor of zeros."""
     shape = _rt.as_ints("zeros", "shape", shape)
     dtype = _rt.as_dtype("zeros", "dtype", dtype)
+    requires_grad = _rt.as_bool("zeros", "requires_grad", requires_grad)
     results = _kernels.zeros_forward(shape, dtype)
     out = _rt.result("zeros", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("zeros", (), (out,))
     return out
 
 
-def ones(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+def ones(
+    shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
+) -> Tensor:
     """A tensor of ones."""
     shape = _rt.as_ints("ones", "shape", shape)
     dtype = _rt.as_dtype("ones", "dtype", dtype)
+    requires_grad = _rt.as_bool("ones", "requires_grad", requires_grad)
     results = _kernels.ones_forward(shape, dtype)
     out = _rt.result("ones", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("ones", (), (out,))
     return out
 
 
-def empty(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+def empty(
+    shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
+) -> Tensor:
     """A tensor whose values are whatever its memory held."""
     shape = _rt.as_ints("empty", "shape", shape)
     dtype = _rt.as_dtype("empty", "dtype", dtype)
+    requires_grad = _rt.as_bool("empty", "requires_grad", requires_grad)
     results = _kernels.empty_forward(shape, dtype)
     out = _rt.result("empty", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("empty", (), (out,))
     return out
 
 
 def full(
-    shape: int | Sequence[int], fill_value: _rt.Scalar, dtype: DTypeLike | None = None
+    shape: int | Sequence[int],
+    fill_value: _rt.Scalar,
+    dtype: DTypeLike | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A tensor with one value throughout, by default in that value's dtype."""
     shape = _rt.as_ints("full", "shape", shape)
     fill_value = _rt.as_scalar("full", "fill_value", fill_value)
     if dtype is not None:
         dtype = _rt.as_dtype("full", "dtype", dtype)
+    requires_grad = _rt.as_bool("full", "requires_grad", requires_grad)
     results = _kernels.full_forward(shape, fill_value, dtype)
     out = _rt.result("full", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("full", (), (out,))
     return out
 
 
-def zeros_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+def zeros_like(
+    x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool = False
+) -> Tensor:
     """Zeros in the shape of x, and by default in its dtype."""
     (x,) = _rt.as_tensors("zeros_like", ("x",), x)
     if dtype is not None:
         dtype = _rt.as_dtype("zeros_like", "dtype", dtype)
+    requires_grad = _rt.as_bool("zeros_like", "requires_grad", requires_grad)
     out = zeros(x.shape, x.dtype if dtype is None else dtype)
+    if requires_grad:
+        _rt.require_grad(out)
     return out
 
 
-def ones_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+def ones_like(x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """Ones in the shape of x, and by default in its dtype."""
     (x,) = _rt.as_tensors("ones_like", ("x",), x)
     if dtype is not None:
         dtype = _rt.as_dtype("ones_like", "dtype", dtype)
+    requires_grad = _rt.as_bool("ones_like", "requires_grad", requires_grad)
     out = ones(x.shape, x.dtype if dtype is None else dtype)
+    if requires_grad:
+        _rt.require_grad(out)
     return out
 
 
-def empty_like(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+def empty_like(
+    x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool = False
+) -> Tensor:
     """A tensor with unset values in the shape of x, and by default in its dtype."""
     (x,) = _rt.as_tensors("empty_like", ("x",), x)
     if dtype is not None:
         dtype = _rt.as_dtype("empty_like", "dtype", dtype)
+    requires_grad = _rt.as_bool("empty_like", "requires_grad", requires_grad)
     out = empty(x.shape, x.dtype if dtype is None else dtype)
+    if requires_grad:
+        _rt.require_grad(out)
     return out
 
 
-def full_like(x: TensorLike, fill_value: _rt.Scalar, dtype: DTypeLike | None = None) -> Tensor:
+def full_like(
+    x: TensorLike,
+    fill_value: _rt.Scalar,
+    dtype: DTypeLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """One value in the shape of x, and by default in its dtype."""
     (x,) = _rt.as_tensors("full_like", ("x",), x)
     fill_value = _rt.as_scalar("full_like", "fill_value", fill_value)
     if dtype is not None:
         dtype = _rt.as_dtype("full_like", "dtype", dtype)
+    requires_grad = _rt.as_bool("full_like", "requires_grad", requires_grad)
     out = full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+    if requires_grad:
+        _rt.require_grad(out)
     return out
 
 
@@ -678,6 +720,7 @@ def arange(
     stop: _rt.Scalar | None = None,
     step: _rt.Scalar = 1,
     dtype: DTypeLike | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Numbers from start up to but without stop, or from 0 up to a single bound."""
     start = _rt.as_scalar("arange", "start", start)
@@ -686,15 +729,23 @@ def arange(
     step = _rt.as_scalar("arange", "step", step)
     if dtype is not None:
         dtype = _rt.as_dtype("arange", "dtype", dtype)
+    requires_grad = _rt.as_bool("arange", "requires_grad", requires_grad)
     results = _kernels.arange_forward(start, stop, step, dtype)
     out = _rt.result("arange", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("arange", (), (out,))
     return out
 
 
 def linspace(
-    start: float, stop: float, num: int, dtype: DTypeLike = "float64", endpoint: bool = True
+    start: float,
+    stop: float,
+    num: int,
+    dtype: DTypeLike = "float64",
+    endpoint: bool = True,
+    requires_grad: bool = False,
 ) -> Tensor:
     """num evenly spaced numbers from start to stop."""
     start = _rt.as_float("linspace", "start", start)
@@ -702,22 +753,34 @@ def linspace(
     num = _rt.as_int("linspace", "num", num)
     dtype = _rt.as_dtype("linspace", "dtype", dtype)
     endpoint = _rt.as_bool("linspace", "endpoint", endpoint)
+    requires_grad = _rt.as_bool("linspace", "requires_grad", requires_grad)
     results = _kernels.linspace_forward(start, stop, num, dtype, endpoint)
     out = _rt.result("linspace", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("linspace", (), (out,))
     return out
 
 
-def eye(n_rows: int, n_cols: int | None = None, k: int = 0, dtype: DTypeLike = "float64") -> Tensor:
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = "float64",
+    requires_grad: bool = False,
+) -> Tensor:
     """A matrix with ones on the diagonal k places above the main one, and zeros elsewhere."""
     n_rows = _rt.as_int("eye", "n_rows", n_rows)
     if n_cols is not None:
         n_cols = _rt.as_int("eye", "n_cols", n_cols)
     k = _rt.as_int("eye", "k", k)
     dtype = _rt.as_dtype("eye", "dtype", dtype)
+    requires_grad = _rt.as_bool("eye", "requires_grad", requires_grad)
     results = _kernels.eye_forward(n_rows, n_cols, k, dtype)
     out = _rt.result("eye", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("eye", (), (out,))
     return out
@@ -768,23 +831,33 @@ def _sum_grids(
     return out
 
 
-def rand(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+def rand(
+    shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
+) -> Tensor:
     """Random numbers, uniform from 0 up to but without 1. `manual_seed` makes them repeatable."""
     shape = _rt.as_ints("rand", "shape", shape)
     dtype = _rt.as_dtype("rand", "dtype", dtype)
+    requires_grad = _rt.as_bool("rand", "requires_grad", requires_grad)
     results = _kernels.rand_forward(shape, dtype)
     out = _rt.result("rand", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("rand", (), (out,))
     return out
 
 
-def randn(shape: int | Sequence[int], dtype: DTypeLike = "float64") -> Tensor:
+def randn(
+    shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
+) -> Tensor:
     """Random numbers from the standard normal distribution."""
     shape = _rt.as_ints("randn", "shape", shape)
     dtype = _rt.as_dtype("randn", "dtype", dtype)
+    requires_grad = _rt.as_bool("randn", "requires_grad", requires_grad)
     results = _kernels.randn_forward(shape, dtype)
     out = _rt.result("randn", results)
+    if requires_grad:
+        _rt.require_grad(out)
     if _rt.watchers:
         _rt.observe("randn", (), (out,))
     return out
@@ -1143,7 +1216,7 @@ def solve(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def cholesky(x: TensorLike, upper: bool = False) -> Tensor:
-    """The lower triangle L with L @ L.mT = (x + x.mT) / 2, or with upper its transpose."""
+    """The lower triangle L with L @ L.mT = x, or with upper its transpose. x must be symmetric."""
     (x,) = _rt.promote("cholesky", ("x",), _rt.FLOATS, x)
     upper = _rt.as_bool("cholesky", "upper", upper)
     results = _kernels.cholesky_forward(x._data, upper)
@@ -2047,36 +2120,23 @@ def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) ->
     return out
 
 
-def embedding(ids: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
-    """The rows of weight that ids name. The row padding_idx gets no gradient."""
+def embedding(
+    ids: TensorLike, weight: TensorLike, padding_idx: int | None = None, sparse: bool = False
+) -> Tensor:
+    """The rows of weight that ids name. The row padding_idx gets no gradient.
+    With sparse, the gradient of weight is SelectedRows.
+    """
     (weight,) = _rt.as_tensors("embedding", ("weight",), weight)
     ids = _rt.as_fixed("embedding", "ids", ids, _rt.INT64)
     if padding_idx is not None:
         padding_idx = _rt.as_int("embedding", "padding_idx", padding_idx)
+    sparse = _rt.as_bool("embedding", "sparse", sparse)
     results = _kernels.embedding_forward(ids._data, weight._data, padding_idx)
     out = _rt.result("embedding", results, ids, weight)
     if weight._edge and _rt.is_grad_enabled():
-        _rt.attach(_nodes.GradNodeEmbeddingMid(ids, weight, padding_idx), out)
+        _rt.attach(_nodes.GradNodeEmbeddingMid(ids, weight, padding_idx, sparse), out)
     if _rt.watchers:
         _rt.observe("embedding", (ids, weight), (out,))
-    return out
-
-
-def _add_rows(ids: TensorLike, rows: TensorLike, height: int, skipped: int) -> Tensor:
-    """The op `_add_rows`."""
-    (rows,) = _rt.promote("add_rows", ("rows",), _rt.FLOATS, rows)
-    ids = _rt.as_fixed("add_rows", "ids", ids, _rt.INT64)
-    height = _rt.as_int("add_rows", "height", height)
-    skipped = _rt.as_int("add_rows", "skipped", skipped)
-    out = _rt.adopt(
-        _kernels._add_rows_forward(
-            rows._data.dtype, (ids._data, rows._data), (skipped,), (height,)
-        )[0]
-    )
-    if rows._edge and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeAddRowsMid(ids, rows, skipped), 0)
-    if _rt.watchers:
-        _rt.observe("add_rows", (ids, rows), (out,))
     return out
 
 
@@ -3756,3 +3816,73 @@ def broadcast_arrays(arrays: Sequence[TensorLike]) -> list[Tensor]:
     if _rt.watchers:
         _rt.observe("broadcast_arrays", (arrays,), (out,))
     return out
+
+
+def _add_rows(rows: TensorLike, value: TensorLike, height: int) -> Tensor:
+    """The op `_add_rows`."""
+    (value,) = _rt.promote("add_rows", ("value",), _rt.NUMBERS, value)
+    rows = _rt.as_fixed("add_rows", "rows", rows, _rt.INT64)
+    height = _rt.as_int("add_rows", "height", height)
+    out = _rt.adopt(
+        _kernels._add_rows_forward(value._data.dtype, (rows._data, value._data), (), (height,))[0]
+    )
+    if value._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeAddRowsMid(rows, value), 0)
+    if _rt.watchers:
+        _rt.observe("add_rows", (rows, value), (out,))
+    return out
+
+
+def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor]:
+    """The op `_rank_rows`."""
+    rows = _rt.as_fixed("rank_rows", "rows", rows, _rt.INT64)
+    results = _kernels._rank_rows_forward(_rt.INT64, (rows._data,))
+    ranks = _rt.adopt(results[0])
+    distinct = _rt.adopt(results[1])
+    count = _rt.adopt(results[2])
+    scratch = _rt.adopt(results[3])
+    if _rt.watchers:
+        _rt.observe("rank_rows", (rows,), (ranks, distinct, count, scratch))
+    return ranks, distinct, count
+
+
+def __update_rows_out_of_place(
+    target: TensorLike, rows: TensorLike, value: TensorLike, how: int
+) -> Tensor:
+    """The op `_update_rows_`."""
+    target, value = _rt.promote("update_rows_", ("target", "value"), _rt.NUMBERS, target, value)
+    rows = _rt.as_fixed("update_rows_", "rows", rows, _rt.INT64)
+    how = _rt.as_int("update_rows_", "how", how)
+    out = _rt.adopt(
+        _kernels._update_rows__forward(
+            target._data.dtype, (target._data, rows._data, value._data), (how,)
+        )[0]
+    )
+    if (target._edge or value._edge) and _rt.is_grad_enabled():
+        _rt.attach_missing("update_rows_", (target, value), (out,))
+    if _rt.watchers:
+        _rt.observe("update_rows_", (target, rows, value), (out,))
+    return out
+
+
+def _update_rows_(target: Tensor, rows: TensorLike, value: TensorLike, how: int) -> Tensor:
+    """The op `_update_rows_`."""
+    edited = _rt.edit_targets("_update_rows_", target)
+    target, value = _rt.promote("_update_rows_", ("target", "value"), _rt.NUMBERS, target, value)
+    rows = _rt.as_fixed("_update_rows_", "rows", rows, _rt.INT64)
+    how = _rt.as_int("_update_rows_", "how", how)
+    if not _rt.watchers and not _rt.records(target, rows, value):
+        results = _kernels._update_rows__forward.into(
+            (edited[0]._data,), target._data.dtype, (target._data, rows._data, value._data), (how,)
+        )
+        if results is not None:
+            _rt.mark_edited(edited)
+            return edited[0]
+    out = __update_rows_out_of_place(
+        _rt.before_edit(target, edited),
+        _rt.before_edit(rows, edited),
+        _rt.before_edit(value, edited),
+        how,
+    )
+    _rt.assign("_update_rows_", edited[0], out)
+    return edited[0]

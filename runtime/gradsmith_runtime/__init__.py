@@ -64,8 +64,10 @@ from .routing import (
     or_zeros,
     refuse_gradient,
     regroup,
+    require_grad,
     sum_to_shape,
 )
+from .selected_rows import RowGradient, SelectedRows
 from .standard import register_standard_ops
 from .wrappers import UNSAVED, ListWrapper, ShapeWrapper, TensorWrapper, Wrapper, zero_gradient
 
@@ -92,7 +94,9 @@ __all__ = [
     "Index",
     "KernelRegistry",
     "ListWrapper",
+    "RowGradient",
     "Scalar",
+    "SelectedRows",
     "ShapeWrapper",
     "Slice",
     "Tensor",
@@ -152,6 +156,7 @@ __all__ = [
     "register_standard_ops",
     "regroup",
     "require_abi",
+    "require_grad",
     "result",
     "set_num_threads",
     "sum_to_shape",

@@ -15,6 +15,7 @@ import numpy as np
 
 from .errors import GradError
 from .node import Edges, Gradients, GradNode
+from .selected_rows import SelectedRows
 
 # Not empty while any thread is detecting. Each op tests it, and does no more when it is empty.
 watchers: list[object] = []
@@ -75,7 +76,8 @@ def _tensors(values: Sequence[Any]) -> list[Any]:
 
 def _severity(tensors: Sequence[Any]) -> int:
     """0 for finite values, 1 with an infinity, 2 with a NaN."""
-    unusual = [tensor._data for tensor in tensors if not np.isfinite(tensor._data).all()]
+    arrays = [(x.value if isinstance(x, SelectedRows) else x)._data for x in tensors]
+    unusual = [data for data in arrays if not np.isfinite(data).all()]
     return 2 if any(np.isnan(data).any() for data in unusual) else int(bool(unusual))
 
 

@@ -31,10 +31,14 @@ class BodyKernel:
         outputs: Sequence[Slice],
         letters: Sequence[str],
         given: Sequence[str] = (),
+        updates: Sequence[int] = (),
     ) -> None:
-        """`letters` are in the order the C expects; those in `given` are set by attributes."""
+        """`letters` are in the order the C expects; those in `given` are set by attributes.
+
+        `updates` is empty, or gives for each output the input that it starts as a copy of.
+        """
         self._op, self._kernel, self._inputs, self._outputs = op, kernel, inputs, outputs
-        self._letters, self._given = letters, given
+        self._letters, self._given, self._updates = letters, given, updates
         self._ranks = tuple(len(part.core) for part in (*inputs, *outputs))
         self._solved: dict[Any, tuple[Shape, list[Shape]]] = {}
 
@@ -45,20 +49,60 @@ class BodyKernel:
         attributes: tuple[Any, ...] = (),
         given: tuple[int, ...] = (),
     ) -> list[Array]:
+        sizes, output_shapes = self._shapes(arrays, given)
+        outputs = [
+            empty(shape, dtype if part.dtype is None else part.dtype)
+            for part, shape in zip(self._outputs, output_shapes, strict=True)
+        ]
+        for position, source in enumerate(self._updates):
+            outputs[position][...] = arrays[source]
+        self._run(dtype, arrays, outputs, sizes, attributes)
+        return outputs
+
+    def into(
+        self,
+        targets: Sequence[Array],
+        dtype: DType,
+        arrays: Sequence[Array | None],
+        attributes: tuple[Any, ...] = (),
+        given: tuple[int, ...] = (),
+    ) -> Sequence[Array] | None:
+        """Updates the inputs themselves; returns None, having done nothing, if it cannot."""
+        sizes, output_shapes = self._shapes(arrays, given)
+        for target, source, shape in zip(targets, self._updates, output_shapes, strict=True):
+            others = [
+                x for position, x in enumerate(arrays) if position != source and x is not None
+            ]
+            fits = target is arrays[source] and target.shape == shape and target.flags.carray
+            if not fits or any(np.may_share_memory(target, other) for other in others):
+                return None
+        self._run(dtype, arrays, targets, sizes, attributes)
+        return targets
+
+    def _run(
+        self,
+        dtype: DType,
+        arrays: Sequence[Array | None],
+        outputs: Sequence[Array],
+        sizes: Shape,
+        attributes: tuple[Any, ...],
+    ) -> None:
+        if self._updates:
+            arrays = [None if k in self._updates else array for k, array in enumerate(arrays)]
+        operands = (*map(_with_contiguous_slices, arrays, self._ranks), *outputs)
+        first_zeroed = len(operands) if self._updates else len(arrays)
+        self._kernel.slices(dtype, operands, self._ranks, first_zeroed, sizes, attributes)
+
+    def _shapes(
+        self, arrays: Sequence[Array | None], given: tuple[int, ...]
+    ) -> tuple[Shape, list[Shape]]:
         shapes = tuple([None if array is None else array.shape for array in arrays])
         solved = self._solved.get((shapes, given))
         if solved is None:
             if len(self._solved) >= _MOST_REMEMBERED:
                 self._solved.clear()
             solved = self._solved[shapes, given] = self._solve(shapes, given)
-        sizes, output_shapes = solved
-        outputs = [
-            empty(shape, dtype if part.dtype is None else part.dtype)
-            for part, shape in zip(self._outputs, output_shapes, strict=True)
-        ]
-        inputs = map(_with_contiguous_slices, arrays, self._ranks)
-        self._kernel.slices(dtype, (*inputs, *outputs), self._ranks, len(arrays), sizes, attributes)
-        return outputs
+        return solved
 
     def _solve(
         self, shapes: Sequence[Shape | None], given: Sequence[int]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ import numpy as np
 from . import anomaly
 from .errors import GradError
 from .grad_mode import recording
-from .node import Edges, GradNode, GradNodeAccumulation, OutputHooks
+from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
 from .operands import as_tensor
-from .standard import ops
+from .selected_rows import SelectedRows, as_dense
 from .tensor import Tensor, TensorLike, adopt
 
 _Target = tuple[GradNode, int]
@@ -46,7 +47,7 @@ def grad(
     seeds = _seeds(grad_outputs, len(outputs), single)
     roots = [_root("grad", output, seed) for output, seed in zip(outputs, seeds, strict=True)]
     targets = [x._recorded_edge(f"grad, input {index}") for index, x in enumerate(inputs)]
-    found: dict[_Target, Tensor | None] = dict.fromkeys(targets)
+    found: dict[_Target, Gradient | None] = dict.fromkeys(targets)
     _run(roots, retain_graph, create_graph, found)
     for index, target in enumerate(targets):
         if found[target] is None and not allow_unused:
@@ -81,7 +82,7 @@ def _seeds(given: Any, count: int, single: bool) -> Sequence[TensorLike | None]:
 def _root(caller: str, output: Tensor, gradient: TensorLike | None) -> tuple[_Target, Tensor]:
     edge = output._recorded_edge(caller)
     if gradient is not None:
-        return edge, _like(caller, gradient, output)
+        return edge, as_dense(_like(caller, gradient, output))
     if output._data.size != 1:
         raise GradError(
             f"{caller}: the output has shape {output.shape}, so it needs a gradient of that shape; "
@@ -92,15 +93,14 @@ def _root(caller: str, output: Tensor, gradient: TensorLike | None) -> tuple[_Ta
     return edge, adopt(ones)
 
 
-def _like(caller: str, gradient: TensorLike, model: Tensor) -> Tensor:
-    gradient = as_tensor(caller, "the gradient", gradient)
-    if gradient._data.shape != model._data.shape:
+def _like(caller: str, gradient: Any, model: Gradient) -> Any:
+    if not isinstance(gradient, SelectedRows):
+        gradient = as_tensor(caller, "the gradient", gradient)
+    if gradient.shape != model.shape:
         raise ValueError(
             f"{caller}: expected a gradient of shape {model.shape}, got {gradient.shape}"
         )
-    return (
-        gradient if gradient._data.dtype == model._data.dtype else ops.astype(gradient, model.dtype)
-    )
+    return gradient if gradient.dtype == model.dtype else gradient.astype(model.dtype)
 
 
 def _paths_to(targets: Iterable[_Target], roots: Iterable[GradNode]) -> dict[GradNode, Edges]:
@@ -122,23 +122,23 @@ def _paths_to(targets: Iterable[_Target], roots: Iterable[GradNode]) -> dict[Gra
     return paths
 
 
-def _run_hooks(hooks: dict[int, OutputHooks], grads: list[Any], keep: bool) -> None:
-    for output, entry in hooks.items():
+def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
+    for output, entry in (node.hooks or {}).items():
         if (grad := grads[output]) is None:
             continue
         for hook in list(entry.functions.values()):
             if (changed := hook(grad)) is not None:
                 grad = _like("hook", changed, grad)
-        grads[output] = grad
+        grads[output] = grad if type(node) is GradNodeAccumulation else as_dense(grad)
         if keep and entry.keeper:
-            entry.keeper.accumulate(ops.copy(grad))
+            entry.keeper.accumulate(grad.copy())
 
 
 def _run(
     roots: Sequence[tuple[_Target, Tensor]],
     retain_graph: bool | None,
     create_graph: bool,
-    found: dict[_Target, Tensor | None] | None,
+    found: dict[_Target, Gradient | None] | None,
 ) -> None:
     """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
     keeps_wrappers = create_graph if retain_graph is None else retain_graph
@@ -148,7 +148,7 @@ def _run(
     pending: dict[int, list[Any]] = {}
     heap: list[int] = []
     wanted: Edges | None = tuple([edge for edge, _ in roots])
-    results: Sequence[Tensor | None] = [seed for _, seed in roots]
+    results: Gradients = [seed for _, seed in roots]
     fresh = False
     token = recording.set(create_graph)
     try:
@@ -171,26 +171,26 @@ def _run(
                 else:
                     terms = entry[1][output], result
                     entry[1][output] = (
-                        anomaly.on_behalf_of(node, ops.add, *terms) if checked else ops.add(*terms)
+                        anomaly.on_behalf_of(node, add, *terms) if checked else add(*terms)
                     )
                     entry[2] = len(entry[1]) == 1
             if not heap:
                 return
             node, grads, fresh = pending.pop(heappop(heap))
             if node.hooks:
-                _run_hooks(node.hooks, grads, found is None)
+                _run_hooks(node, grads, found is None)
                 fresh = False
             if found is None:
                 wanted = node.edges
                 if not fresh and type(node) is GradNodeAccumulation:
-                    grads[0] = ops.copy(grads[0])
+                    grads[0] = grads[0].copy()
             else:
                 assert paths is not None
                 wanted = paths.get(node)
                 for output, result in enumerate(grads):
                     if result is not None and (node, output) in found:
                         needs_no_copy = create_graph or (fresh and not wanted)
-                        found[node, output] = result if needs_no_copy else ops.copy(result)
+                        found[node, output] = result if needs_no_copy else result.copy()
                 if wanted is None:
                     continue
             step = node.backward_with_graph if create_graph else node.backward

@@ -11,9 +11,10 @@ import numpy as np
 
 from .engine import grad
 from .errors import MissingDerivativeError
-from .grad_mode import enable_grad, is_grad_enabled
+from .grad_mode import enable_grad, is_grad_enabled, no_grad
 from .node import GradNodeAccumulation
 from .operands import as_tensor
+from .selected_rows import as_dense
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
 
@@ -70,10 +71,12 @@ def _has_outer_history(values: Sequence[Tensor], probes: Sequence[Tensor]) -> bo
 def pull_back(
     outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Any], create_graph: bool
 ) -> list[Tensor]:
-    """`grad`, with zeros for an input that the outputs do not depend on."""
+    """`grad`, dense, and with zeros for an input that the outputs do not depend on."""
     pairs = [pair for pair in zip(outputs, seeds, strict=True) if pair[0].requires_grad]
     live_outputs, live_seeds = [output for output, _ in pairs], [seed for _, seed in pairs]
-    found = grad(live_outputs, inputs, live_seeds, True, create_graph, allow_unused=True)
+    with enable_grad() if create_graph else no_grad():
+        found = grad(live_outputs, inputs, live_seeds, True, create_graph, allow_unused=True)
+        found = tuple(map(as_dense, found))
     return [_zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
 
 

@@ -38,7 +38,9 @@ def _binary(op: str) -> Callable[[Any, TensorLike], Tensor]:
 def _operator(op: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
     def method(self: Tensor, other: TensorLike) -> Any:
         if not isinstance(other, _OPERAND_TYPES):
-            return NotImplemented
+            # Left to Python, `x += rows` would bind a new tensor and leave x as it was.
+            edit = getattr(other, "_edit_dense", None) if op.endswith("_") else None
+            return edit(op, self) if edit else NotImplemented
         return _functions[op](other, self) if reflected else _functions[op](self, other)
 
     return method

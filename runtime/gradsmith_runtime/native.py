@@ -32,7 +32,7 @@ class Kernel(Protocol):
         dtype: DType,
         arrays: tuple[Array | None, ...],
         core_ranks: tuple[int, ...],
-        first_output: int,
+        first_zeroed: int,
         sizes: tuple[int, ...],
         attributes: tuple[Any, ...],
         /,

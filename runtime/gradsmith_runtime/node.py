@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from .errors import MissingDerivativeError
-from .standard import ops
 
 if TYPE_CHECKING:
+    from .selected_rows import SelectedRows
     from .tensor import Tensor
     from .wrappers import Wrapper
 
 # Where a tensor's gradient goes: a node and which of its outputs. None if it needs no gradient.
 Edge: TypeAlias = "tuple[GradNode, int] | None"
 Edges: TypeAlias = "tuple[Edge, ...]"
-Gradients: TypeAlias = "Sequence[Tensor | None]"
-Hook: TypeAlias = "Callable[[Tensor], Tensor | None]"
+Gradient: TypeAlias = "Tensor | SelectedRows"
+Gradients: TypeAlias = "Sequence[Gradient | None]"
+Hook: TypeAlias = "Callable[[Any], Gradient | None]"
 
 # Counts down, so that a min-heap gives the newest node first.
 next_order: Callable[[], int] = itertools.count(-1, -1).__next__
@@ -111,12 +112,12 @@ class GradNodeAccumulation(GradNode):
 
     def __init__(self) -> None:
         self.connect(())
-        self.grad: Tensor | None = None
+        self.grad: Any = None
         self._lock = threading.Lock()
 
-    def accumulate(self, grad: Tensor) -> None:
+    def accumulate(self, grad: Gradient) -> None:
         with self._lock:
-            self.grad = grad if self.grad is None else ops.add(self.grad, grad)
+            self.grad = grad if self.grad is None else self.grad + grad
 
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
         self.accumulate(grads[0])

@@ -12,7 +12,16 @@ from typing import Any, TypeAlias
 
 from .errors import GradError, MissingDerivativeError
 from .native import DType, Shape
-from .node import Edges, GradNode, MissingDerivative
+from .node import (
+    Edge,
+    Edges,
+    Gradient,
+    Gradients,
+    GradNode,
+    GradNodeAccumulation,
+    MissingDerivative,
+)
+from .selected_rows import RowGradient
 from .standard import ops
 from .tensor import Tensor
 from .wrappers import zero_gradient
@@ -63,6 +72,12 @@ def attach(node: GradNode, *outputs: Any) -> None:
             index += 1
 
 
+def require_grad(*outputs: Any) -> None:
+    for tensor in flatten(*outputs):
+        if tensor is not None:
+            tensor.requires_grad = True
+
+
 def attach_missing(op: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
     attach(MissingDerivative(op, edges_of(*inputs), count_of(*outputs)), *outputs)
 
@@ -97,24 +112,31 @@ def refuse_gradient(node: GradNode, entry: str, output: str, grad: Any) -> None:
 
 def fit_gradients(
     entry: str, names: Sequence[str], metas: Sequence[Meta], wanted: Edges, *grads: Any
-) -> list[Tensor | None]:
+) -> Gradients:
     """The flat gradients of the wanted inputs, each in its input's shape and dtype."""
-    fitted: list[Tensor | None] = []
+    fitted: list[Gradient | None] = []
     for position, meta in enumerate(metas):
         name, grad = names[position], grads[position]
         if type(meta) is not list:
-            fitted.append(_fit(entry, name, meta, grad) if wanted[len(fitted)] else None)
+            fitted.append(_fit(entry, name, meta, grad, wanted[len(fitted)]))
             continue
         items = grad if isinstance(grad, list | tuple) else [grad] * len(meta)
         if isinstance(grad, Tensor) or len(items) != len(meta):
             raise GradError(f"{entry} must give a list of {len(meta)} gradients for {name}")
         for item_meta, item in zip(meta, items, strict=True):
-            fitted.append(_fit(entry, name, item_meta, item) if wanted[len(fitted)] else None)
+            fitted.append(_fit(entry, name, item_meta, item, wanted[len(fitted)]))
     return fitted
 
 
-def _fit(entry: str, name: str, meta: Any, grad: Any) -> Tensor:
+def _fit(entry: str, name: str, meta: Any, grad: Any, edge: Edge) -> Gradient | None:
+    if edge is None:
+        return None
     if not isinstance(grad, Tensor):
+        if isinstance(grad, RowGradient):
+            rows = grad.fit(entry, *meta)
+            # Only a leaf takes a sparse gradient; the node of an op computes with dense ones.
+            stays_sparse = grad.may_stay_sparse and type(edge[0]) is GradNodeAccumulation
+            return rows if stays_sparse else rows.to_dense()
         raise MissingDerivativeError(
             f"{entry} gives no gradient for {name!r}, which needs one. "
             f"Add `Tensor({name}_grad)` to its outputs and return it, or detach that input."

@@ -8,13 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
 
 class _StandardOps:
+    _module: ModuleType
+
+    def private(self, name: str) -> Callable[..., Any]:
+        function: Callable[..., Any] = getattr(self._module, name)
+        return function
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Callable[..., Tensor]: ...
@@ -24,5 +30,6 @@ ops = _StandardOps()
 
 
 def register_standard_ops(module: ModuleType) -> None:
+    ops._module = module
     for name in module.__all__:
         setattr(ops, name, getattr(module, name))

@@ -11,7 +11,7 @@ import numpy as np
 from .errors import GradError
 from .methods import TensorMethods
 from .native import Array, DType, Shape, adopter
-from .node import Edge, GradNode, GradNodeAccumulation, Hook, HookHandle
+from .node import Edge, Gradient, GradNode, GradNodeAccumulation, Hook, HookHandle
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -106,14 +106,16 @@ class Tensor(TensorMethods):
         return self
 
     @property
-    def grad(self) -> Tensor | None:
+    def grad(self) -> Tensor | Any | None:
+        """A Tensor, or SelectedRows if every gradient that reached this leaf was sparse."""
         return None if self._keeper is None else self._keeper.grad
 
     @grad.setter
-    def grad(self, grad: Tensor | None) -> None:
+    def grad(self, grad: Gradient | None) -> None:
         if grad is not None:
-            if not isinstance(grad, Tensor) or grad.dtype != self.dtype:
-                found = grad.dtype if isinstance(grad, Tensor) else type(grad).__name__
+            is_gradient = isinstance(grad, (Tensor, _selected_rows.SelectedRows))
+            if not is_gradient or grad.dtype != self.dtype:
+                found = grad.dtype if is_gradient else type(grad).__name__
                 raise TypeError(f"grad must be a {self.dtype} tensor or None, not {found}")
             if grad.shape != self.shape:
                 raise ValueError(f"grad must have shape {self.shape}, not {grad.shape}")
@@ -272,6 +274,7 @@ def real_array(caller: str, array: Array) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-# These two need Tensor, and its methods need them.
+# These need Tensor, and its methods need them.
 from . import engine as _engine  # noqa: E402
 from . import indexing as _indexing  # noqa: E402
+from . import selected_rows as _selected_rows  # noqa: E402

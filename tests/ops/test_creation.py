@@ -115,3 +115,14 @@ def test_distributions():
 def test_errors_name_the_op(error, name, args):
     with pytest.raises(error, match=name):
         getattr(gs, name)(*args)
+
+
+def test_a_new_tensor_can_be_a_leaf():
+    model = gs.ones(2, requires_grad=True)
+    for leaf in model, gs.randn(2, requires_grad=True), gs.zeros_like(model, requires_grad=True):
+        (3 * leaf).sum().backward()
+        assert leaf.is_leaf
+        assert leaf.grad.tolist() == [3, 3]
+    assert not gs.zeros_like(model).requires_grad
+    with pytest.raises(TypeError, match="only float32 and float64 tensors have gradients"):
+        gs.arange(3, requires_grad=True)

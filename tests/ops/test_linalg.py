@@ -42,8 +42,9 @@ def test_cholesky(shape, upper):
     assert_derivatives(lambda x: gs.cholesky(x, upper), x)
 
 
-def test_cholesky_factors_the_symmetric_part():
-    assert gs.cholesky([[4, 0], [4, 2]]).tolist() == [[2, 0], [1, 1]]
+def test_cholesky_refuses_one_triangle():
+    with pytest.raises(ValueError, match="cholesky: x must be symmetric"):
+        gs.cholesky([[4, 0], [2, 2]])
 
 
 @pytest.mark.parametrize(("given", "expected"), [("float32", "float32"), ("int64", "float64")])

@@ -80,6 +80,7 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
+        sparse: bool = False,
         dtype: DTypeLike | None = None,
     ) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
@@ -93,15 +94,17 @@ class Embedding(Module):
                 )
             padding_idx %= num_embeddings
             rows[padding_idx] = 0
-        self.padding_idx = padding_idx
+        self.padding_idx, self.sparse = padding_idx, sparse
         self.weight = Parameter(rows)
 
     def forward(self, ids: TensorLike) -> Tensor:
-        return ops.embedding(ids, self.weight, self.padding_idx)
+        return ops.embedding(ids, self.weight, self.padding_idx, self.sparse)
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        return (
+            f"{self.num_embeddings}, {self.embedding_dim}{padding}" + ", sparse=True" * self.sparse
+        )
 
 
 class _Norm(Module):

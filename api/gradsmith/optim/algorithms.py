@@ -4,16 +4,10 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from gradsmith_ops import ops
-from gradsmith_runtime import Tensor, adopt
+from gradsmith_runtime import Tensor
 
-from .optimizer import Group, Optimizer, Params, State
-
-
-def _full_like(param: Tensor, value: float = 0.0) -> Tensor:
-    return adopt(np.full_like(param._data, value))
+from .optimizer import Group, Optimizer, Params, State, full_like
 
 
 def _require_not_negative(optimizer: Optimizer, group: Group, *options: str) -> None:
@@ -38,6 +32,7 @@ class SGD(Optimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        lazy_mode: bool = False,
     ) -> None:
         defaults = {
             "lr": lr,
@@ -47,7 +42,7 @@ class SGD(Optimizer):
             "nesterov": nesterov,
             "maximize": maximize,
         }
-        super().__init__(params, defaults)
+        super().__init__(params, defaults, lazy_mode)
 
     def check_options(self, group: Group) -> None:
         _require_not_negative(self, group, "lr", "momentum", "weight_decay")
@@ -61,7 +56,7 @@ class SGD(Optimizer):
             return
         dampening = group["dampening"]
         if not state:
-            state["momentum_buffer"] = _full_like(param)
+            state["momentum_buffer"] = full_like(param)
             dampening = 0.0  # the first velocity is the gradient itself
         velocity = state["momentum_buffer"]
         ops._sgd_momentum_(
@@ -84,6 +79,7 @@ class Adagrad(Optimizer):
         eps: float = 1e-10,
         *,
         maximize: bool = False,
+        lazy_mode: bool = False,
     ) -> None:
         defaults = {
             "lr": lr,
@@ -93,16 +89,19 @@ class Adagrad(Optimizer):
             "eps": eps,
             "maximize": maximize,
         }
-        super().__init__(params, defaults)
+        super().__init__(params, defaults, lazy_mode)
 
     def check_options(self, group: Group) -> None:
         _require_not_negative(
             self, group, "lr", "lr_decay", "weight_decay", "initial_accumulator_value", "eps"
         )
 
+    def initial_value(self, key: str, group: Group) -> float:
+        return float(group["initial_accumulator_value"])
+
     def update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         if not state:
-            state.update(step=0, sum=_full_like(param, group["initial_accumulator_value"]))
+            state.update(step=0, sum=full_like(param, self.initial_value("sum", group)))
         lr = group["lr"] / (1 + state["step"] * group["lr_decay"])
         ops._adagrad_(
             param, grad, state["sum"], lr, group["weight_decay"], group["maximize"], group["eps"]
@@ -125,6 +124,7 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        lazy_mode: bool = False,
         decoupled_weight_decay: bool = False,
     ) -> None:
         defaults = {
@@ -136,7 +136,7 @@ class Adam(Optimizer):
             "maximize": maximize,
             "decoupled_weight_decay": decoupled_weight_decay,
         }
-        super().__init__(params, defaults)
+        super().__init__(params, defaults, lazy_mode)
 
     def check_options(self, group: Group) -> None:
         _require_not_negative(self, group, "lr", "eps", "weight_decay")
@@ -147,7 +147,7 @@ class Adam(Optimizer):
 
     def update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         if not state:
-            state.update(step=0, exp_avg=_full_like(param), exp_avg_sq=_full_like(param))
+            state.update(step=0, exp_avg=full_like(param), exp_avg_sq=full_like(param))
         step = state["step"] + 1
         lr, decay, shrink = group["lr"], group["weight_decay"], 1.0
         if group["decoupled_weight_decay"]:
@@ -159,7 +159,7 @@ class Adam(Optimizer):
         options = (step_size, decay, maximize, shrink, beta1, beta2, root_scale, eps)
         if group["amsgrad"]:
             if "max_exp_avg_sq" not in state:
-                state["max_exp_avg_sq"] = _full_like(param)
+                state["max_exp_avg_sq"] = full_like(param)
             ops._amsgrad_(param, grad, average, square, state["max_exp_avg_sq"], *options)
         else:
             ops._adam_(param, grad, average, square, *options)
@@ -179,9 +179,12 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        lazy_mode: bool = False,
     ) -> None:
         options = (lr, betas, eps, weight_decay, amsgrad)
-        super().__init__(params, *options, maximize=maximize, decoupled_weight_decay=True)
+        super().__init__(
+            params, *options, maximize=maximize, lazy_mode=lazy_mode, decoupled_weight_decay=True
+        )
 
     def check_options(self, group: Group) -> None:
         super().check_options(group)

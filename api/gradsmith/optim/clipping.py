@@ -8,12 +8,20 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradsmith_ops import ops
-from gradsmith_runtime import FLOAT64, GradError, Tensor, no_grad, tensor
+from gradsmith_runtime import FLOAT64, GradError, SelectedRows, Tensor, no_grad, tensor
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     params = [parameters] if isinstance(parameters, Tensor) else parameters
-    return list(dict.fromkeys(param.grad for param in params if param.grad is not None))
+    grads = []
+    for param in params:
+        if isinstance(param.grad, SelectedRows):
+            # Repeats must add up before they are measured or limited.
+            param.grad = merged = param.grad.merge()
+            grads.append((param, merged.value))
+        elif param.grad is not None:
+            grads.append((param.grad, param.grad))
+    return list(dict(grads).values())
 
 
 def _norm(grad: Tensor, order: float) -> float:

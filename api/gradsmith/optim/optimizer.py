@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
-from gradsmith_runtime import Tensor, adopt, enable_grad, no_grad
+import numpy as np
+
+from gradsmith_runtime import SelectedRows, Tensor, adopt, enable_grad, no_grad
+from gradsmith_runtime.sparse import take_rows, update_distinct_rows
 
 from ..states import StateError, fitted_copy
 
@@ -22,11 +25,13 @@ class Optimizer:
     # What a parameter's saved state must hold, unless it is empty.
     required_state: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, params: Params, defaults: Mapping[str, Any]) -> None:
+    def __init__(
+        self, params: Params, defaults: Mapping[str, Any], lazy_mode: bool = False
+    ) -> None:
         name = type(self).__name__
         if isinstance(params, Tensor):
             raise TypeError(f"{name} takes an iterable of tensors or of groups, not one tensor")
-        self.defaults = dict(defaults)
+        self.defaults = {**defaults, "lazy_mode": lazy_mode}
         self.param_groups: list[Group] = []
         self.state: dict[Tensor, State] = {}
         given: list[Any] = _ordered(name, params)
@@ -38,6 +43,10 @@ class Optimizer:
     def update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         """Moves one parameter in place. `state` is empty the first time."""
         raise NotImplementedError
+
+    def initial_value(self, key: str, group: Group) -> float:
+        """What a tensor of the state starts at. Under `lazy_mode`, unlisted rows keep it."""
+        return 0.0
 
     def check_options(self, group: Group) -> None:
         """Raises ValueError if the group's options make no sense."""
@@ -70,6 +79,8 @@ class Optimizer:
         for param in self._params():
             if set_to_none:
                 param.grad = None
+            elif isinstance(param.grad, SelectedRows):
+                param.grad = SelectedRows([], param.grad.value.detach()[:0].copy(), len(param))
             elif param.grad is not None:
                 param.grad = param.grad.detach().zero_()
 
@@ -82,9 +93,34 @@ class Optimizer:
         with no_grad():
             for group in self.param_groups:
                 for param in group["params"]:
-                    if (grad := param.grad) is not None:
-                        self.update(param, grad, self.state.setdefault(param, {}), group)
+                    if (grad := param.grad) is None:
+                        continue
+                    state = self.state.setdefault(param, {})
+                    if not isinstance(grad, SelectedRows):
+                        self.update(param, grad, state, group)
+                    elif group["lazy_mode"]:
+                        self._update_rows(param, grad.merge(), state, group)
+                    else:
+                        self.update(param, grad.to_dense(), state, group)
         return loss
+
+    def _update_rows(self, param: Tensor, grad: SelectedRows, state: State, group: Group) -> None:
+        """Runs the dense update on a copy of the listed rows, and writes them back."""
+        rows = grad.rows
+        part = take_rows(param, rows)
+        part_state = {
+            key: take_rows(value, rows) if isinstance(value, Tensor) else value
+            for key, value in state.items()
+        }
+        self.update(part, grad.value, part_state, group)
+        update_distinct_rows("assign", rows, part, param)
+        for key, value in part_state.items():
+            if not isinstance(value, Tensor):
+                state[key] = value
+                continue
+            if key not in state:
+                state[key] = full_like(param, self.initial_value(key, group))
+            update_distinct_rows("assign", rows, value, state[key])
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the options and the state, with parameters numbered as PyTorch does."""
@@ -123,7 +159,8 @@ class Optimizer:
             raise StateError(f"its groups have {sizes} parameters, not {own_sizes}")
         groups: list[Group] = []
         params: dict[int, Tensor] = {}
-        for own, group in zip(self.param_groups, saved_groups, strict=True):
+        for own, saved_group in zip(self.param_groups, saved_groups, strict=True):
+            group = {"lazy_mode": own["lazy_mode"], **saved_group}  # PyTorch has no such option
             if missing := [option for option in self.defaults if option not in group]:
                 raise StateError(f"it lacks the options {', '.join(missing)}")
             groups.append({**group, "params": own["params"]})
@@ -150,6 +187,10 @@ class Optimizer:
             elif value is not None:
                 restored[key] = value
         return restored
+
+
+def full_like(param: Tensor, value: float = 0.0) -> Tensor:
+    return adopt(np.full_like(param._data, value))
 
 
 def _ordered(name: str, items: Iterable[Any]) -> list[Any]:

@@ -140,7 +140,10 @@ def _link_backward(spec: OpSpec, by_name: Mapping[str, OpSpec]) -> BackwardLink:
         raise error_at(entry.place, f"{entry.name} takes no output's gradient, such as {expected}")
     positions = {f"{arg.name}_grad": at for at, arg in enumerate(forward.args) if arg.is_tensor}
     gradients = {}
+    row_names = {rows for rows, _ in entry.selected_rows}
     for output in entry.outputs:
+        if output.name in row_names:
+            continue
         if output.name not in positions:
             message = f"{output.name!r} is not the gradient of a tensor argument of {spec.name}"
             hint = did_you_mean(output.name, positions, f"Expected {' or '.join(positions)}.")
@@ -148,10 +151,11 @@ def _link_backward(spec: OpSpec, by_name: Mapping[str, OpSpec]) -> BackwardLink:
         source = spec.args[positions[output.name]]
         _check_type(output, source, spec)
         gradients[positions[output.name]] = _inheriting(output, source)
+    inherited = {output.name: output for output in gradients.values()}
     entry = replace(
         entry,
         args=tuple(binding.arg for binding in bindings),
-        outputs=tuple(gradients.values()),
+        outputs=tuple(inherited.get(output.name, output) for output in entry.outputs),
         dtypes=entry.dtypes or spec.dtypes,
     )
     return BackwardLink(entry, tuple(bindings), gradients)

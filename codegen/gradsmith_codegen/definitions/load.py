@@ -11,10 +11,12 @@ import yaml
 
 from ..diagnostics import Report, did_you_mean, error_at
 from . import signature
+from .combinations import check_combinations
 from .hints import read_hints
 from .source import Source, Text
 from .spec import (
     DTYPES,
+    REQUIRES_GRAD,
     Body,
     CBody,
     FormulaBody,
@@ -33,7 +35,7 @@ _BODY_KEYS = ("formula", "invoke", "c", "kernel")
 _KEYS = (
     *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
     *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
-    *("require", "surrogate", "verify"),
+    *("updates", "selected_rows", "require", "surrogate", "verify"),
 )
 # Paddle's keys that mean nothing here.
 UNUSED_KEYS = (
@@ -144,11 +146,17 @@ class _Entry:
             # On a backward entry, Paddle means only that memory may be reused.
             inplace=() if self._is_backward else inplace,
             view=self._try(lambda: self._pairs("view", tensors, outputs), ()),
+            updates=self._try(lambda: self._pairs("updates", tensors, outputs), ()),
+            selected_rows=self._try(
+                lambda: self._pairs("selected_rows", [*tensors, *outputs], outputs), ()
+            ),
             surrogate=self._surrogate(tensors),
             hints=self._try(lambda: self._hints(args), Hints()),
             requirements=self._try(self._requirements, ()),
         )
-        self._check_combinations(spec)
+        check_combinations(
+            spec, {key: text for key, (text, _) in self._fields.items()}, self._report
+        )
         # An unknown key spoils nothing else, so the rest of the entry can still be checked.
         return spec if len(self._report.errors) == before else None
 
@@ -203,7 +211,7 @@ class _Entry:
             )
             for (source, source_at), (output, output_at) in signature.parse_pairs(text)
         )
-        repeats_input = key == "inplace" and len(dict(pairs)) < len(pairs)
+        repeats_input = key in ("inplace", "updates") and len(dict(pairs)) < len(pairs)
         if repeats_input or len({output for _, output in pairs}) < len(pairs):
             raise text.error(0, f"`{key}` names a tensor twice")
         return pairs
@@ -277,7 +285,7 @@ class _Entry:
         if not function:
             raise text.error(0, "`func` must be a name, or module:name")
         if "param" not in fields:
-            return KernelBody(function[1], tuple(arg.name for arg in args))
+            return KernelBody(function[1], tuple(a.name for a in args if a.name != REQUIRES_GRAD))
         words = self._words(fields["param"][1], "param")
         return KernelBody(function[1], tuple(self._known(w, args, "an argument") for w in words))
 
@@ -308,40 +316,6 @@ class _Entry:
                     f"Use it in an input's axes, or add the argument `int {letter}`.",
                 )
         return body
-
-    def _check_combinations(self, spec: OpSpec) -> None:
-        def refuse(key: str, message: str) -> None:
-            if key in self._fields:
-                self._report.error(self._fields[key][0].place, message)
-
-        if not isinstance(spec.body, FormulaBody):
-            refuse("grad", "`grad` goes with `formula`; other bodies name a `backward` entry")
-        elif spec.backward:
-            refuse("grad", "`grad` and `backward` both give the derivative; keep one")
-        if not isinstance(spec.body, CBody):
-            refuse("layout", "`layout` goes with a `c` body")
-        if isinstance(spec.body, FormulaBody | CBody):
-            refuse("view", "formulas and C bodies write new memory; `view` goes with `kernel`")
-            for value in (*spec.tensors, *spec.outputs):
-                if value.is_list:
-                    self._report.error(
-                        value.place, "Tensor[] goes with `kernel` and `invoke` bodies"
-                    )
-            if any(output.optional for output in spec.outputs) and not spec.is_backward:
-                refuse("optional", "formulas and C bodies always set every output")
-        if not spec.is_backward:
-            refuse("forward", "`forward` belongs to a `backward_op`")
-        if not spec.visible_outputs:
-            refuse("intermediate", "every output is intermediate, so the op returns nothing")
-        if any(output in spec.intermediate for _, output in spec.inplace):
-            refuse("inplace", "an intermediate output cannot be written in place")
-        taken = {arg.python_name for arg in spec.args}
-        for output in spec.outputs:
-            if output.python_name in taken:
-                message = f"{output.name!r} names both an argument and an output"
-                self._report.error(
-                    output.place, message, "Give the output another name in `output`."
-                )
 
 
 def _with_optional(values: Sequence[Value], optional: Collection[str]) -> tuple[Value, ...]:

@@ -13,6 +13,8 @@ from .source import Text
 
 DTYPES: Final = ("float32", "float64", "int32", "int64", "bool")
 FLOAT_DTYPES: Final = ("float32", "float64")
+# An attribute of this name, when true, makes the op's outputs require a gradient.
+REQUIRES_GRAD: Final = "requires_grad"
 
 
 class Kind(enum.Enum):
@@ -146,6 +148,8 @@ class OpSpec:
     no_need_buffer: frozenset[str]
     inplace: tuple[tuple[str, str], ...]  # input, output
     view: tuple[tuple[str, str], ...]
+    updates: tuple[tuple[str, str], ...]
+    selected_rows: tuple[tuple[str, str], ...]  # rows, gradient
     surrogate: frozenset[str]
     hints: Hints
     requirements: tuple[tuple[str, Text], ...]  # message, condition

@@ -270,6 +270,8 @@ def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
     namer = Namer(_RESERVED)
     parameters = []
     for position, tensor in enumerate((*spec.tensors, *spec.outputs)):
+        if tensor.name in dict(spec.updates):  # the body finds it in its output
+            continue
         element = _ELEMENT_TYPES.get(tensor.dtype or "", tensor.dtype or "T")
         pointer = f"{'const ' * (position < len(spec.tensors))}{element} *"
         declaration = f"{pointer}restrict {namer.claim(tensor.name)}"

@@ -43,6 +43,8 @@ class EntryNodeView(NodeView):
         values = (*link.entry.args, *link.entry.outputs)
         self._locals = {value.python_name: self._scope.claim(value.python_name) for value in values}
         self.recoveries = self._recoveries()
+        has_flag = link.entry.selected_rows and spec.argument("sparse")
+        self._sparse_flag = [self._keep("sparse")] if has_flag else []
         self.refused = [
             (position, output.name)
             for position, output in enumerate(spec.outputs)
@@ -62,7 +64,18 @@ class EntryNodeView(NodeView):
     def returned(self) -> list[str]:
         visible = self._link.entry.visible_outputs
         gradients = (self._link.gradients.get(self.spec.args.index(t)) for t in self.spec.tensors)
-        return [self._locals[g.python_name] if g in visible and g else "None" for g in gradients]
+        return [self._gradient(g) if g in visible and g else "None" for g in gradients]
+
+    def _rows_of(self, gradient: Value) -> list[str]:
+        """The entry's name for the rows of a sparse gradient; empty for a dense one."""
+        pairs = self._link.entry.selected_rows
+        return [python_name(rows) for rows, output in pairs if output == gradient.name]
+
+    def _gradient(self, output: Value) -> str:
+        parts = [self._locals[name] for name in (*self._rows_of(output), output.python_name)]
+        if len(parts) == 1:
+            return parts[0]
+        return f"_rt.RowGradient({', '.join([*parts, *self._sparse_flag])})"
 
     def _recoveries(self) -> list[str]:
         composition, entry = self._entry.composition, self._link.entry
@@ -70,6 +83,7 @@ class EntryNodeView(NodeView):
         if composition and self._entry.is_inlined:
             steps = composition.steps_for(output.python_name for output in entry.visible_outputs)
             read = {name for step in steps for name in step.reads}
+            read |= {python_name(rows) for rows, _ in entry.selected_rows}
         statements = []
         for binding in self._link.bindings:
             arg, position = binding.arg, binding.position
@@ -116,7 +130,7 @@ class EntryNodeView(NodeView):
         for position, output in self._link.gradients.items():
             k = self.spec.tensors.index(self.spec.args[position])
             tests[k] = f"_rt.has_any(wants[{k}])" if self.has_lists else f"wanted[{k}]"
-            for step in composition.steps_for([output.python_name]):
+            for step in composition.steps_for([*self._rows_of(output), output.python_name]):
                 serves[step] |= {k}
         lines = []
         for step in filter(serves.__getitem__, composition.steps):
@@ -129,6 +143,8 @@ class EntryNodeView(NodeView):
         return in_blocks(lines, tests)
 
     def _is_fresh(self) -> bool:
+        if self._link.entry.selected_rows:
+            return False
         if self._entry.composition is None:
             return _makes_new_memory(self._link.entry)
         steps = self._entry.composition.steps

@@ -1,4 +1,4 @@
-"""What the templates show of each op's function, and of its in-place form."""
+"""What the templates show of each op's function."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from ..definitions.spec import CBody, Core, KernelBody, Kind, Value, python_name
+from ..definitions.spec import REQUIRES_GRAD, CBody, Core, KernelBody, Kind, Value, python_name
 from ..formulas import ir
 from ..formulas.ir import Expr
 from ..naming import MODULE_ALIASES, Namer
@@ -122,6 +122,13 @@ class FunctionView:
         assert isinstance(self.spec.body, CBody)
         return tuple(letter for letter in self.spec.body.letters if self.spec.argument(letter))
 
+    @property
+    def updated_positions(self) -> tuple[int, ...]:
+        """For each output of a body with `updates`, the tensor argument that it starts as."""
+        sources = {output: source for source, output in self.spec.updates}
+        names = [tensor.name for tensor in self.spec.tensors]
+        return tuple(names.index(sources[o.name]) for o in self.spec.outputs if o.name in sources)
+
     def slices(self, values: Sequence[Value], cores: Sequence[Core]) -> str:
         parts = []
         for value, core in zip(values, cores, strict=True):
@@ -155,6 +162,10 @@ class FunctionView:
             f"{name} = _rt.cast({self.label}, {name}, {signatures.dtype_constant(dtype)})"
             for name, dtype in fixed.items()
         ]
+
+    @property
+    def requires_grad(self) -> str | None:
+        return self.names[REQUIRES_GRAD] if self.spec.argument(REQUIRES_GRAD) else None
 
     @property
     def kernel_results(self) -> list[str]:
@@ -237,93 +248,3 @@ class FunctionView:
         )
         is_generic = fixed is None and all(value.dtype is None for value in self.differentiable)
         return len(self.spec.outputs) == 1 and is_generic
-
-
-class InplaceView:
-    def __init__(self, function: FunctionView) -> None:
-        spec = function.spec
-        self.function = function
-        self.name = spec.inplace_name
-        self.label = python_literal(self.name)
-        self._sources = {output: source for source, output in spec.inplace}
-        edited = [self._sources[o.name] for o in spec.outputs if o.name in self._sources]
-        self.targets = [function.names[name] for name in edited]
-        self.parameters = signatures.parameters(spec, function.names, edited)
-        self.callee = (
-            f"_ops.{function.name}" if function.name in function.names.values() else function.name
-        )
-
-    @property
-    def returns(self) -> str:
-        spec = self.function.spec
-        outputs = self.function.outputs(spec.visible_outputs)
-        return signatures.return_annotation(
-            [spec.argument(self._sources.get(output.name, "")) or output for output in outputs]
-        )
-
-    @property
-    def doc(self) -> str:
-        spec = self.function.spec
-        if spec.edits_in_place:
-            return spec.doc or self.function.default_doc
-        return f"`{spec.name}`, in place."
-
-    @property
-    def target_arrays(self) -> list[str]:
-        return [f"{self.function.edited}[{k}]._data" for k in range(len(self.targets))]
-
-    @property
-    def can_write_directly(self) -> bool:
-        """One pass that overwrites every output's input needs no temporary."""
-        op = self.function.op
-        args = [op.spec.argument(name) for name in self._sources.values()]
-        is_total = len(args) == len(op.spec.outputs) and not any(a and a.optional for a in args)
-        return (
-            is_total
-            and not op.requirements
-            and op.formula is not None
-            and not op.formula.formula.reduces
-        )
-
-    @property
-    def conversions(self) -> list[str]:
-        function = self.function
-        assert self.name
-        return signatures.conversions(
-            self.name, function.spec.args, function.op.dtypes, function.names
-        )
-
-    @property
-    def arguments(self) -> list[str]:
-        function = self.function
-        return [
-            f"_rt.before_edit({name}, {function.edited})" if arg.is_tensor else name
-            for arg, name in zip(
-                function.spec.args, function.variables(function.spec.args), strict=True
-            )
-        ]
-
-    def _target(self, output: Value) -> str | None:
-        source = self._sources.get(output.name)
-        if source is None:
-            return None
-        if self.can_write_directly:  # the argument may by now be a converted copy
-            return f"{self.function.edited}[{self.function.spec.outputs.index(output)}]"
-        return self.function.names[source]
-
-    @property
-    def assignments(self) -> list[str]:
-        spec, statements = self.function.spec, []
-        for output in spec.outputs:
-            if target := self._target(output):
-                result = self.function.names[output.name]
-                if (self._sources[output.name], output.name) in spec.view:
-                    statements.append(f"_rt.reassign_view({target}, {result})")
-                else:
-                    statements.append(f"_rt.assign({self.label}, {target}, {result})")
-        return statements
-
-    @property
-    def returned(self) -> list[str]:
-        outputs = self.function.spec.visible_outputs
-        return [self._target(output) or self.function.names[output.name] for output in outputs]

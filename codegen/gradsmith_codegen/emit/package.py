@@ -21,7 +21,8 @@ from . import text
 from .c_units import Unit, unit_of
 from .entry_nodes import EntryNodeView
 from .formula_nodes import FormulaNodeView
-from .functions import FunctionView, InplaceView
+from .functions import FunctionView
+from .inplace import InplaceView
 from .nodes import NodeView
 
 STANDARD_PACKAGE = "gradsmith_ops"

@@ -14,7 +14,7 @@ from gradsmith_runtime.gradcheck import flat_values, float_results
 from gradsmith_runtime.indexing import Placeholder
 from gradsmith_runtime.randomness import manual_seed
 
-from ..definitions.spec import python_name
+from ..definitions.spec import REQUIRES_GRAD, python_name
 
 Facts = Mapping[str, Any]  # one argument, as the package's manifest describes it
 Range = tuple[float, float]
@@ -115,6 +115,7 @@ class Search:
         ranges = found[0][0]
         absent = {a["name"]: None for a in self._tensors if a.get("optional")}
         flags = [a["name"] for a in self._args if a["type"] == "bool" and not a.get("list")]
+        flags = [flag for flag in flags if flag != REQUIRES_GRAD]
         defaults = {a["name"]: a.get("value", a.get("default")) for a in self._args}
         changes = [{flag: not attributes.get(flag, defaults[flag])} for flag in flags]
         variants = [(attributes | change, shapes) for change in (*changes, absent) if change]

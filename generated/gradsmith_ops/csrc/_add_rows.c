@@ -2,19 +2,18 @@
 #include "gs_body.h"
 
 static inline void gs_slice(
-    const int64_t *restrict ids,
-    const T *restrict rows,
+    const int64_t *restrict rows,
+    const T *restrict value,
     T *restrict out,
     int64_t n,
     int64_t width,
-    int64_t height,
-    int64_t skipped
+    int64_t height
 ) {
     /* From the definition: */
     for (int64_t i = 0; i < n; i++) {
-        if (ids[i] == skipped || ids[i] < 0 || ids[i] >= height) continue;
-        T *total = out + ids[i] * width;
-        for (int64_t j = 0; j < width; j++) total[j] += rows[i * width + j];
+        if (rows[i] < 0 || rows[i] >= height) continue;
+        T *total = out + rows[i] * width;
+        for (int64_t j = 0; j < width; j++) total[j] += value[i * width + j];
     }
 }
 
@@ -25,8 +24,7 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
         (T *)tensors[2],
         sizes[0],
         sizes[1],
-        sizes[2],
-        attributes[0].integer
+        sizes[2]
     );
 }
 
@@ -34,6 +32,6 @@ const gs_kernel GS_VARIANT(gs__add_rows_forward) = {
     .name = "_add_rows_forward",
     .op = "add_rows",
     .dtype = GS_VARIANT_DTYPE,
-    .attributes = "i",
+    .attributes = "",
     .body = gs_call,
 };

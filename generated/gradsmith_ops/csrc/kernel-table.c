@@ -313,8 +313,6 @@ extern const gs_kernel gs__fold_forward_float32;
 extern const gs_kernel gs__fold_forward_float64;
 extern const gs_kernel gs__max_pool2d_forward_float32;
 extern const gs_kernel gs__max_pool2d_forward_float64;
-extern const gs_kernel gs__add_rows_forward_float32;
-extern const gs_kernel gs__add_rows_forward_float64;
 extern const gs_kernel gs__dropout_forward_float32;
 extern const gs_kernel gs__dropout_forward_float64;
 extern const gs_kernel gs__dropout_backward_float32;
@@ -390,6 +388,15 @@ extern const gs_kernel gs__power_norm_forward_float32;
 extern const gs_kernel gs__power_norm_forward_float64;
 extern const gs_kernel gs__power_norm_backward_float32;
 extern const gs_kernel gs__power_norm_backward_float64;
+extern const gs_kernel gs__add_rows_forward_float32;
+extern const gs_kernel gs__add_rows_forward_float64;
+extern const gs_kernel gs__add_rows_forward_int32;
+extern const gs_kernel gs__add_rows_forward_int64;
+extern const gs_kernel gs__rank_rows_forward_int64;
+extern const gs_kernel gs__update_rows__forward_float32;
+extern const gs_kernel gs__update_rows__forward_float64;
+extern const gs_kernel gs__update_rows__forward_int32;
+extern const gs_kernel gs__update_rows__forward_int64;
 
 static const gs_kernel *const table[] = {
     &gs_add_forward_float32,
@@ -704,8 +711,6 @@ static const gs_kernel *const table[] = {
     &gs__fold_forward_float64,
     &gs__max_pool2d_forward_float32,
     &gs__max_pool2d_forward_float64,
-    &gs__add_rows_forward_float32,
-    &gs__add_rows_forward_float64,
     &gs__dropout_forward_float32,
     &gs__dropout_forward_float64,
     &gs__dropout_backward_float32,
@@ -781,6 +786,15 @@ static const gs_kernel *const table[] = {
     &gs__power_norm_forward_float64,
     &gs__power_norm_backward_float32,
     &gs__power_norm_backward_float64,
+    &gs__add_rows_forward_float32,
+    &gs__add_rows_forward_float64,
+    &gs__add_rows_forward_int32,
+    &gs__add_rows_forward_int64,
+    &gs__rank_rows_forward_int64,
+    &gs__update_rows__forward_float32,
+    &gs__update_rows__forward_float64,
+    &gs__update_rows__forward_int32,
+    &gs__update_rows__forward_int64,
     0,
 };
 

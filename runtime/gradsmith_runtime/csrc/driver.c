@@ -273,7 +273,7 @@ typedef struct {
     const gs_job *job;
     const int64_t *extents, *slice_bytes, *sizes;
     const gs_operand *operands;
-    int first_output, operand_count, tasks;
+    int first_zeroed, operand_count, tasks;
 } body_call;
 
 static void run_body_task(void *context, int task) {
@@ -290,20 +290,20 @@ static void run_body_task(void *context, int task) {
             for (int k = 0; k < call->operand_count; k++)
                 if (tensors[k]) tensors[k] += index * call->operands[k].strides[axis];
         }
-        for (int k = call->first_output; k < call->operand_count; k++)
+        for (int k = call->first_zeroed; k < call->operand_count; k++)
             memset(tensors[k], 0, call->slice_bytes[k]);
         call->job->kernel->body(tensors, call->sizes, call->job->attributes);
     }
 }
 
 void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
-                 const int64_t *slice_bytes, int first_output, int operand_count,
+                 const int64_t *slice_bytes, int first_zeroed, int operand_count,
                  const int64_t *sizes) {
     int64_t slices = gs_volume(job->ndim, extents), bytes = 0;
     for (int k = 0; k < operand_count; k++) bytes += slice_bytes[k];
     /* What a body costs is unknown; the bytes that it touches stand in. */
     int64_t tasks = gs_min(gs_min(slices, MAX_TASKS), slices * bytes / BODY_BYTES_PER_TASK);
     body_call call = {job,      extents,      slice_bytes,   sizes,
-                      operands, first_output, operand_count, (int)gs_max(tasks, 1)};
+                      operands, first_zeroed, operand_count, (int)gs_max(tasks, 1)};
     gs_parallel(run_body_task, &call, call.tasks);
 }

@@ -32,10 +32,10 @@ bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operand
 void gs_sweep(const gs_job *job, const gs_step *step, const int64_t *extents,
               const gs_operand *operands);
 
-/* Calls a hand-written body for each index of the outer axes. Operands from `first_output` on
+/* Calls a hand-written body for each index of the outer axes. Operands from `first_zeroed` on
  * are zeroed first; `slice_bytes` gives the size of one slice of each operand. */
 void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
-                 const int64_t *slice_bytes, int first_output, int operand_count,
+                 const int64_t *slice_bytes, int first_zeroed, int operand_count,
                  const int64_t *sizes);
 
 static inline int64_t gs_min(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -23,9 +23,9 @@ static PyObject *call_into(PyObject *self, PyObject *const *args, Py_ssize_t cou
  * axes before those broadcast to the outer axes of the last array. */
 static PyObject *call_slices(PyObject *self, PyObject *args) {
     PyObject *dtype, *arrays, *cores, *size_values, *attribute_values;
-    int first_output;
+    int first_zeroed;
     if (!PyArg_ParseTuple(args, "OO!O!iO!O!", &dtype, &PyTuple_Type, &arrays, &PyTuple_Type, &cores,
-                          &first_output, &PyTuple_Type, &size_values, &PyTuple_Type,
+                          &first_zeroed, &PyTuple_Type, &size_values, &PyTuple_Type,
                           &attribute_values))
         return NULL;
     const gs_kernel *kernel = gs_pick_variant((gs_kernel_object *)self, dtype);
@@ -62,7 +62,7 @@ static PyObject *call_slices(PyObject *self, PyObject *args) {
     }
     if (PyErr_Occurred()) return NULL;
     Py_BEGIN_ALLOW_THREADS
-    gs_run_body(&job, extents, operands, slice_bytes, first_output, (int)count, sizes);
+    gs_run_body(&job, extents, operands, slice_bytes, first_zeroed, (int)count, sizes);
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }

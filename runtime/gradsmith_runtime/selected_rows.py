@@ -1,0 +1,219 @@
+"""A tensor that is zero except in some rows."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .native import DType, Shape
+from .operands import as_tensor
+from .standard import ops
+from .tensor import Tensor, TensorLike, adopt
+
+
+class SelectedRows:
+    """Stands for a dense tensor of `height` rows, whose row `rows[i]` is `value[i]`.
+
+    Rows come in any order, and repeats add up. Arrays are copied; a tensor `value` is shared.
+    """
+
+    __slots__ = ("_height", "_rows", "_value")
+
+    # NumPy must not take one for an array of objects.
+    __array_ufunc__ = None
+
+    def __init__(self, rows: TensorLike, value: TensorLike, height: int) -> None:
+        try:
+            self._height = operator.index(height)
+        except TypeError:
+            raise TypeError(f"SelectedRows: height must be an integer, not {height!r}") from None
+        self._rows = _checked_rows("SelectedRows", as_tensor("SelectedRows", "rows", rows), height)
+        given = as_tensor("SelectedRows", "value", value)
+        self._value = given if isinstance(value, Tensor) else ops.copy(given)
+        if self._value.shape[:1] != self._rows.shape:
+            raise ValueError(
+                f"SelectedRows: value must have a row for each of the {len(self._rows)} rows, "
+                f"but its shape is {self._value.shape}"
+            )
+
+    @property
+    def rows(self) -> Tensor:
+        """The row numbers: int64, and read-only, so that they stay in range."""
+        return self._rows
+
+    @property
+    def value(self) -> Tensor:
+        return self._value
+
+    @property
+    def height(self) -> int:
+        return self._height
+
+    @property
+    def shape(self) -> Shape:
+        """That of the dense tensor."""
+        return (self._height, *self._value.shape[1:])
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.dtype
+
+    def with_value(self, value: Tensor) -> SelectedRows:
+        """The same rows, not copied, with other values."""
+        if value.shape[:1] != self._rows.shape:
+            raise ValueError(f"expected values for {len(self._rows)} rows, got {value.shape}")
+        return _trusted(self._rows, value, self._height)
+
+    def copy(self) -> SelectedRows:
+        return self.with_value(ops.copy(self._value))
+
+    def detach(self) -> SelectedRows:
+        return self.with_value(self._value.detach())
+
+    def astype(self, dtype: Any) -> SelectedRows:
+        return self.with_value(ops.astype(self._value, dtype))
+
+    def to_dense(self) -> Tensor:
+        return _summed_into(self._rows, self._value, self._height)
+
+    def merge(self) -> SelectedRows:
+        """The same tensor with sorted, unique rows. Repeats are added in the order given."""
+        ranks, distinct, count = ops.private("_rank_rows")(self._rows)
+        rows = _frozen(distinct._data[: count.item()].copy())
+        return _trusted(rows, _summed_into(ranks, self._value, len(rows)), self._height)
+
+    def __add__(self, other: SelectedRows | TensorLike) -> Any:
+        """Sparse with another SelectedRows, and dense with a tensor."""
+        if isinstance(other, SelectedRows):
+            return concatenate("add", [self, other])
+        if not isinstance(other, Tensor | np.ndarray):
+            return NotImplemented
+        require_same_shape("add", self.shape, other.shape)
+        return ops.add(other, self.to_dense())
+
+    __radd__ = __add__
+
+    def _edit_dense(self, op: str, target: Tensor) -> Tensor:
+        """`target += self` and `target -= self`."""
+        from .sparse import update_to_tensor
+
+        if op not in ("add_", "subtract_"):
+            raise TypeError(f"{op}: a tensor takes SelectedRows only in += and -=")
+        return update_to_tensor("add" if op == "add_" else "sub", self, target)
+
+    def __mul__(self, factor: float | np.generic | Tensor) -> SelectedRows:
+        if not _is_one_number(factor):
+            return NotImplemented
+        return self.with_value(ops.multiply(self._value, factor))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float | np.generic | Tensor) -> SelectedRows:
+        if not _is_one_number(divisor):
+            return NotImplemented
+        return self.with_value(ops.divide(self._value, divisor))
+
+    def __neg__(self) -> SelectedRows:
+        return self.with_value(ops.negative(self._value))
+
+    def __repr__(self) -> str:
+        rows = np.array2string(self._rows._data, separator=", ", prefix="    rows=")
+        value = np.array2string(self._value._data, separator=", ", prefix="    value=")
+        return (
+            f"SelectedRows(\n    rows={rows},\n    value={value},\n"
+            f"    height={self._height}, dtype={self.dtype})"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SelectedRows, (self._rows._data, self._value, self._height)
+
+
+def as_dense(value: Any) -> Any:
+    return value.to_dense() if isinstance(value, SelectedRows) else value
+
+
+def _is_one_number(value: object) -> bool:
+    return isinstance(value, int | float | np.generic) or (
+        isinstance(value, Tensor) and value.ndim == 0
+    )
+
+
+def _trusted(rows: Tensor, value: Tensor, height: int) -> SelectedRows:
+    made = object.__new__(SelectedRows)
+    made._rows, made._value, made._height = rows, value, height
+    return made
+
+
+def _frozen(rows: Any) -> Tensor:
+    rows.flags.writeable = False
+    return adopt(rows)
+
+
+def _checked_rows(caller: str, rows: Tensor, height: int) -> Tensor:
+    data = rows._data
+    if height < 0:
+        raise ValueError(f"{caller}: height cannot be {height}")
+    if data.size and data.dtype.kind not in "iu":
+        raise TypeError(f"{caller}: rows must be integers, not {data.dtype}")
+    if data.ndim != 1:
+        raise ValueError(f"{caller}: rows must have one axis, not shape {data.shape}")
+    if data.size and not (data.min() >= 0 and data.max() < height):
+        wrong = data[(data < 0) | (data >= height)][0]
+        raise IndexError(f"{caller}: row {wrong} is out of range for height {height}")
+    is_frozen = data.flags.owndata and not data.flags.writeable and not rows._storage.borrowed
+    return rows if is_frozen and data.dtype == np.int64 else _frozen(data.astype(np.int64))
+
+
+def as_matrix(value: Tensor) -> Tensor:
+    """Each row flattened, as the kernels take it."""
+    shape = value._data.shape
+    return value if len(shape) == 2 else ops.reshape(value, (shape[0], math.prod(shape[1:])))
+
+
+def _summed_into(rows: Tensor, value: Tensor, height: int) -> Tensor:
+    total: Tensor = ops.private("_add_rows")(rows, as_matrix(value), height)
+    return total if value.ndim == 2 else ops.reshape(total, (height, *value.shape[1:]))
+
+
+def require_same_shape(caller: str, one: Shape, other: Shape) -> None:
+    if one != other:
+        what = "heights" if one[:1] != other[:1] else "widths"
+        raise ValueError(f"{caller}: the {what} differ: shapes {one} and {other}")
+
+
+def concatenate(caller: str, parts: Sequence[SelectedRows]) -> SelectedRows:
+    """The sum of `parts`, which needs no arithmetic: repeated rows add up."""
+    for part in parts[1:]:
+        require_same_shape(caller, parts[0].shape, part.shape)
+    rows = _frozen(np.concatenate([part.rows._data for part in parts]))
+    return _trusted(rows, ops.concat([part.value for part in parts]), parts[0].height)
+
+
+def replace_contents(target: SelectedRows, source: SelectedRows) -> None:
+    target._rows, target._value = source._rows, source._value
+
+
+@dataclass(frozen=True)
+class RowGradient:
+    """What a backward entry with `selected_rows` gives for one input."""
+
+    rows: Tensor
+    value: Tensor
+    may_stay_sparse: bool = True
+
+    def fit(self, entry: str, shape: Shape, dtype: DType) -> SelectedRows:
+        rows, value = self.rows, self.value
+        if not shape or value.shape != rows.shape + shape[1:]:
+            raise ValueError(
+                f"{entry}: rows of shape {rows.shape} and values of shape {value.shape} do not "
+                f"make a gradient of shape {shape}"
+            )
+        if rows.ndim != 1:
+            rows, value = ops.reshape(rows, -1), ops.reshape(value, (rows.size, *shape[1:]))
+        value = value if value.dtype == dtype else ops.astype(value, dtype)
+        return _trusted(_checked_rows(entry, rows, shape[0]), value, shape[0])

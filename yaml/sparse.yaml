@@ -1,0 +1,69 @@
+# The kernels of SelectedRows. Callers check rows and report one that is out of range; the kernels
+# skip it all the same, so that no call can write out of bounds.
+
+- op: _add_rows
+  args: (Tensor<int64> rows, Tensor value, int height)
+  dtypes: [float32, float64, int32, int64]
+  layout: (n), (n, width) -> (height, width)
+  c: |
+    for (int64_t i = 0; i < n; i++) {
+        if (rows[i] < 0 || rows[i] >= height) continue;
+        T *total = out + rows[i] * width;
+        for (int64_t j = 0; j < width; j++) total[j] += value[i * width + j];
+    }
+  backward: add_rows_grad
+
+- backward_op: add_rows_grad
+  forward: _add_rows (Tensor<int64> rows, Tensor value, int height) -> Tensor(out)
+  args: (Tensor rows, Tensor out_grad)
+  output: Tensor(value_grad)
+  invoke: embedding(rows, out_grad)
+
+# The first `count` of `distinct` are the rows, sorted and unique; `ranks` says where each went.
+- op: _rank_rows
+  args: (Tensor<int64> rows)
+  output: Tensor<int64>(ranks), Tensor<int64>(distinct), Tensor<int64>(count), Tensor<int64>(scratch)
+  intermediate: scratch
+  dtypes: [int64]
+  layout: (n) -> (n), (n), (), (2, n)
+  c: |
+    /* A radix sort of the positions, by only as many digits as the largest row has. */
+    enum { BITS = 11, BUCKETS = 1 << BITS };
+    int64_t *order = scratch, *next = scratch + n;
+    uint64_t used = 0;
+    for (int64_t i = 0; i < n; i++) order[i] = i, used |= (uint64_t)rows[i];
+    for (int shift = 0; shift < 64 && used >> shift; shift += BITS) {
+        int64_t starts[BUCKETS + 1] = {0};
+        for (int64_t i = 0; i < n; i++) starts[(rows[i] >> shift & (BUCKETS - 1)) + 1]++;
+        for (int digit = 0; digit < BUCKETS; digit++) starts[digit + 1] += starts[digit];
+        for (int64_t i = 0; i < n; i++)
+            next[starts[rows[order[i]] >> shift & (BUCKETS - 1)]++] = order[i];
+        int64_t *sorted = next;
+        next = order;
+        order = sorted;
+    }
+    for (int64_t i = 0; i < n; i++) {
+        if (i == 0 || rows[order[i]] != rows[order[i - 1]]) distinct[count[0]++] = rows[order[i]];
+        ranks[order[i]] = count[0] - 1;
+    }
+
+- op: _update_rows_
+  args: (Tensor target, Tensor<int64> rows, Tensor value, int how)
+  dtypes: [float32, float64, int32, int64]
+  layout: (height, width), (n), (n, width) -> (height, width)
+  updates: (target -> out)
+  inplace: (target -> out)
+  c: |
+    enum { ASSIGN, ADD, SUB, MUL, DIV };
+    for (int64_t i = 0; i < n; i++) {
+        if (rows[i] < 0 || rows[i] >= height) continue;
+        T *row = out + rows[i] * width;
+        const T *by = value + i * width;
+        if (how == ASSIGN) for (int64_t j = 0; j < width; j++) row[j] = by[j];
+        if (how == ADD) for (int64_t j = 0; j < width; j++) row[j] += by[j];
+        if (how == SUB) for (int64_t j = 0; j < width; j++) row[j] -= by[j];
+        if (how == MUL) for (int64_t j = 0; j < width; j++) row[j] *= by[j];
+    #if defined(GS_FLOAT32) || defined(GS_FLOAT64)
+        if (how == DIV) for (int64_t j = 0; j < width; j++) row[j] /= by[j];
+    #endif
+    }
