@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from . import machine
 from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
-from .suites import chain, ops, startup
+from .suites import chain, ops, startup, training
 
-SUITES = {"ops": ops.run, "chain": chain.run, "startup": startup.run}
+SUITES = {"ops": ops.run, "chain": chain.run, "training": training.run, "startup": startup.run}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -27,7 +27,9 @@ def describe(settings: Settings) -> str:
         f"- Hardware: {_processor()}, {os.cpu_count()} CPUs, {system}\n"
         f"- Versions: Python {platform.python_version()}, {versions}\n"
         f"- C compiler: {_compiler()}\n"
-        f"- Threads: {settings.threads} for each framework, {pinning}"
+        f"- Threads: {settings.threads} for each framework, {pinning}\n"
+        # Threads that spin while they wait can be a hundred times slower on a busy machine.
+        f"- Load average before the run: {os.getloadavg()[0]:.2f}"
     )
 
 

@@ -1,2 +1,1 @@
-"""One module for each table. A framework is imported only inside the function that a worker calls,
-so that no process holds two."""
+"""One module for each suite. Frameworks are imported inside functions, so no worker holds two."""

@@ -27,6 +27,7 @@ def table_rows(output):
     [
         pytest.param(SOFTMAX, "softmax 3x5", id="ops"),
         pytest.param(["chain"], "300 ops on 16 elements", id="chain"),
+        pytest.param(["training"], "64-128-10 network, batch 64", id="training"),
     ],
 )
 def test_table_has_the_ratio(arguments, label):
