@@ -10,9 +10,15 @@ from importlib.util import find_spec
 from . import machine
 from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
-from .suites import chain, ops, startup, training
+from .suites import chain, ops, sparse, startup, training
 
-SUITES = {"ops": ops.run, "chain": chain.run, "training": training.run, "startup": startup.run}
+SUITES = {
+    "ops": ops.run,
+    "chain": chain.run,
+    "training": training.run,
+    "sparse": sparse.run,
+    "startup": startup.run,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -10,7 +10,9 @@ EAGER = "eager"
 COMPILE = "compile"
 JAX = "jax"
 
+TEN_TIMES = "10x table"  # gradsmith again, as a peer of itself
 TITLES = {GRADSMITH: "gradsmith", EAGER: "PyTorch eager", COMPILE: "torch.compile", JAX: "jax.jit"}
+TITLES[TEN_TIMES] = "gradsmith with ten times the table"
 PEER_PACKAGES = {EAGER: "torch", COMPILE: "torch", JAX: "jax"}
 
 Shape = tuple[int, int]

@@ -28,3 +28,13 @@ settings.load_profile("seeded")
 def pytest_unconfigure():
     if _OWN_CACHE:
         shutil.rmtree(_OWN_CACHE, ignore_errors=True)
+
+
+@pytest.fixture
+def threads():
+    """Lets a test set the number of threads, and sets it back."""
+    import gradsmith as gs
+
+    before = gs.get_num_threads()
+    yield gs.set_num_threads
+    gs.set_num_threads(before)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from statistics import median
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from .. import steps
@@ -41,16 +42,20 @@ def run(settings: Settings) -> list[Table]:
 def _import_row(threads: int) -> Row:
     announce("import")
     samples: dict[str, list[float]] = {GRADSMITH: [], "numpy": []}
-    for _ in range(1 + _IMPORTS):
-        for module, times in samples.items():
-            times.append(_import_time(module, threads))
+    # An installed package has its bytecode, which a checkout may be barred from writing.
+    with TemporaryDirectory() as bytecode:
+        variables = environment(threads) | {"PYTHONPYCACHEPREFIX": bytecode}
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        for _ in range(1 + _IMPORTS):
+            for module, times in samples.items():
+                times.append(_import_time(module, variables))
     return _median_row("import", samples)
 
 
-def _import_time(module: str, threads: int) -> float:
+def _import_time(module: str, variables: Mapping[str, str]) -> float:
     script = f"from time import perf_counter as now; t = now(); import {module}; print(now() - t)"
     done = subprocess.run(
-        [sys.executable, "-c", script], env=environment(threads), capture_output=True, text=True
+        [sys.executable, "-c", script], env=variables, capture_output=True, text=True
     )
     if done.returncode:
         raise BenchmarkError(f"import {module} failed:\n{done.stderr}")

@@ -78,8 +78,8 @@ class GradNodeMultiplyMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x) if self.edges[1] else _rt.UNSAVED
-        self.saved_y = _rt.TensorWrapper("y", y) if self.edges[0] else _rt.UNSAVED
+        self.saved_x = _rt.wrap("x", x) if self.edges[1] else _rt.UNSAVED
+        self.saved_y = _rt.wrap("y", y) if self.edges[0] else _rt.UNSAVED
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.multiply_backward(
@@ -125,8 +125,8 @@ class GradNodeDivideMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x) if self.edges[1] else _rt.UNSAVED
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_x = _rt.wrap("x", x) if self.edges[1] else _rt.UNSAVED
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.divide_backward(
@@ -192,8 +192,8 @@ class GradNodeRemainderMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x) if self.edges[1] else _rt.UNSAVED
-        self.saved_y = _rt.TensorWrapper("y", y) if self.edges[1] else _rt.UNSAVED
+        self.saved_x = _rt.wrap("x", x) if self.edges[1] else _rt.UNSAVED
+        self.saved_y = _rt.wrap("y", y) if self.edges[1] else _rt.UNSAVED
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.remainder_backward(
@@ -239,8 +239,8 @@ class GradNodePowMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.pow_backward(
@@ -337,7 +337,7 @@ class GradNodeAbsMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.abs_backward(
@@ -385,7 +385,7 @@ class GradNodeSquareMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.square_backward(
@@ -416,7 +416,7 @@ class GradNodeReciprocalMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.reciprocal_backward(
@@ -508,8 +508,8 @@ class GradNodeMinimumMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.minimum_backward(
@@ -561,8 +561,8 @@ class GradNodeMaximumMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.maximum_backward(
@@ -618,9 +618,9 @@ class GradNodeClipMid(_rt.GradNode):
             None if max is None else max._data.shape,
         )
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_min = _rt.TensorWrapper("min", min) if min is not None else _rt.UNSAVED
-        self.saved_max = _rt.TensorWrapper("max", max) if max is not None else _rt.UNSAVED
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_min = _rt.wrap("min", min) if min is not None else _rt.UNSAVED
+        self.saved_max = _rt.wrap("max", max) if max is not None else _rt.UNSAVED
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, min_grad, max_grad = _kernels.clip_backward(
@@ -681,8 +681,8 @@ class GradNodeCopysignMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x) if self.edges[0] else _rt.UNSAVED
-        self.saved_y = _rt.TensorWrapper("y", y) if self.edges[0] else _rt.UNSAVED
+        self.saved_x = _rt.wrap("x", x) if self.edges[0] else _rt.UNSAVED
+        self.saved_y = _rt.wrap("y", y) if self.edges[0] else _rt.UNSAVED
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.copysign_backward(
@@ -831,8 +831,8 @@ class GradNodeCumulativeProdMid(_rt.GradNode):
         self.inputs = (_rt.meta_of(x),)
         self.attr_axis = axis
         self.attr_include_initial = include_initial
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -864,8 +864,8 @@ class GradNodeLinearScanMid(_rt.GradNode):
         self.connect((links._edge, terms._edge))
         self.inputs = (_rt.meta_of(links), _rt.meta_of(terms))
         self.attr_reverse = reverse
-        self.saved_links = _rt.TensorWrapper("links", links)
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_links = _rt.wrap("links", links)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         links = self.saved_links.recover(self)
@@ -899,7 +899,7 @@ class GradNodeProdMid(_rt.GradNode):
         self.connect((x._edge,))
         self.inputs = (_rt.meta_of(x),)
         self.attr_axis = axis
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -968,7 +968,7 @@ class GradNodeTakeMid(_rt.GradNode):
         self.inputs = (_rt.meta_of(x), None)
         self.attr_axis = axis
         self.saved_x = _rt.ShapeWrapper("x", x)
-        self.saved_indices = _rt.TensorWrapper("indices", indices)
+        self.saved_indices = _rt.wrap("indices", indices)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -994,7 +994,7 @@ class GradNodeAddTakenMid(_rt.GradNode):
         self.connect((values._edge, None))
         self.inputs = (_rt.meta_of(values), None)
         self.attr_axis = axis
-        self.saved_indices = _rt.TensorWrapper("indices", indices)
+        self.saved_indices = _rt.wrap("indices", indices)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         indices = self.saved_indices.recover(self)
@@ -1022,7 +1022,7 @@ class GradNodeTakeAlongAxisMid(_rt.GradNode):
         self.inputs = (_rt.meta_of(x), None)
         self.attr_axis = axis
         self.saved_x = _rt.ShapeWrapper("x", x)
-        self.saved_indices = _rt.TensorWrapper("indices", indices)
+        self.saved_indices = _rt.wrap("indices", indices)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -1051,7 +1051,7 @@ class GradNodeScatterAddMid(_rt.GradNode):
         self.connect((x._edge, None, values._edge))
         self.inputs = (_rt.meta_of(x), None, _rt.meta_of(values))
         self.attr_axis = axis
-        self.saved_indices = _rt.TensorWrapper("indices", indices)
+        self.saved_indices = _rt.wrap("indices", indices)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         indices = self.saved_indices.recover(self)
@@ -1091,7 +1091,7 @@ class GradNodeSortMid(_rt.GradNode):
         self.attr_axis = axis
         self.attr_descending = descending
         self.attr_stable = stable
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -1123,7 +1123,7 @@ class GradNodeTopkMid(_rt.GradNode):
         self.outputs = (_rt.meta_of(values), _rt.meta_of(indices))
         self.attr_axis = axis
         self.saved_x = _rt.ShapeWrapper("x", x)
-        self.saved_indices = _rt.TensorWrapper("indices", indices, 1)
+        self.saved_indices = _rt.wrap("indices", indices, 1)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -1270,8 +1270,8 @@ class GradNodeMatmulMid(_rt.GradNode):
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
         self.inputs = (_rt.meta_of(x), _rt.meta_of(y))
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -1301,8 +1301,8 @@ class GradNodeMatmulByLeftMid(_rt.GradNode):
     def __init__(self, grad: Tensor, y: Tensor) -> None:
         self.connect((grad._edge, y._edge))
         self.inputs = (_rt.meta_of(grad), _rt.meta_of(y))
-        self.saved_grad = _rt.TensorWrapper("grad", grad)
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_grad = _rt.wrap("grad", grad)
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grad = self.saved_grad.recover(self)
@@ -1334,8 +1334,8 @@ class GradNodeMatmulByRightMid(_rt.GradNode):
     def __init__(self, x: Tensor, grad: Tensor) -> None:
         self.connect((x._edge, grad._edge))
         self.inputs = (_rt.meta_of(x), _rt.meta_of(grad))
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_grad = _rt.TensorWrapper("grad", grad)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_grad = _rt.wrap("grad", grad)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -1366,9 +1366,9 @@ class GradNodeSolveMid(_rt.GradNode):
     def __init__(self, a: Tensor, b: Tensor, out: Tensor) -> None:
         self.connect((a._edge, b._edge))
         self.inputs = (_rt.meta_of(a), _rt.meta_of(b))
-        self.saved_a = _rt.TensorWrapper("a", a)
+        self.saved_a = _rt.wrap("a", a)
         self.saved_b = _rt.ShapeWrapper("b", b)
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         a = self.saved_a.recover(self)
@@ -1400,7 +1400,7 @@ class GradNodeCholeskyMid(_rt.GradNode):
         self.connect((x._edge,))
         self.inputs = (_rt.meta_of(x),)
         self.attr_upper = upper
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         out = self.saved_out.recover(self)
@@ -1428,7 +1428,7 @@ class GradNodeWhereMid(_rt.GradNode):
         self.connect((None, x._edge, y._edge))
         self.shapes = (condition._data.shape, x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_condition = _rt.TensorWrapper("condition", condition)
+        self.saved_condition = _rt.wrap("condition", condition)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.where_backward(
@@ -1468,7 +1468,7 @@ class GradNodeMaskGradientMid(_rt.GradNode):
         self.connect((x._edge, None))
         self.shapes = (x._data.shape, condition._data.shape)
         self.dtype = x._data.dtype
-        self.saved_condition = _rt.TensorWrapper("condition", condition)
+        self.saved_condition = _rt.wrap("condition", condition)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.mask_gradient_backward(
@@ -1499,7 +1499,7 @@ class GradNodeSqrtMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sqrt_backward(
@@ -1530,7 +1530,7 @@ class GradNodeRsqrtMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.rsqrt_backward(
@@ -1561,7 +1561,7 @@ class GradNodeExpMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.exp_backward(
@@ -1592,7 +1592,7 @@ class GradNodeExpm1Mid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.expm1_backward(
@@ -1623,7 +1623,7 @@ class GradNodeLogMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log_backward(
@@ -1654,7 +1654,7 @@ class GradNodeLog1pMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log1p_backward(
@@ -1685,7 +1685,7 @@ class GradNodeLog2Mid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log2_backward(
@@ -1716,7 +1716,7 @@ class GradNodeLog10Mid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log10_backward(
@@ -1747,7 +1747,7 @@ class GradNodeSinMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sin_backward(
@@ -1778,7 +1778,7 @@ class GradNodeCosMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.cos_backward(
@@ -1809,7 +1809,7 @@ class GradNodeTanMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.tan_backward(
@@ -1840,7 +1840,7 @@ class GradNodeAsinMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.asin_backward(
@@ -1871,7 +1871,7 @@ class GradNodeAcosMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.acos_backward(
@@ -1902,7 +1902,7 @@ class GradNodeAtanMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.atan_backward(
@@ -1933,7 +1933,7 @@ class GradNodeSinhMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sinh_backward(
@@ -1964,7 +1964,7 @@ class GradNodeCoshMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.cosh_backward(
@@ -1995,7 +1995,7 @@ class GradNodeTanhMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.tanh_backward(
@@ -2029,7 +2029,7 @@ class GradNodeAsinhMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.asinh_backward(
@@ -2060,7 +2060,7 @@ class GradNodeAcoshMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.acosh_backward(
@@ -2091,7 +2091,7 @@ class GradNodeAtanhMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.atanh_backward(
@@ -2122,7 +2122,7 @@ class GradNodeErfMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.erf_backward(
@@ -2153,7 +2153,7 @@ class GradNodeSigmoidMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sigmoid_backward(
@@ -2185,7 +2185,7 @@ class GradNodeSoftplusMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.softplus_backward(
@@ -2216,8 +2216,8 @@ class GradNodeAtan2Mid(_rt.GradNode):
         self.connect((y._edge, x._edge))
         self.shapes = (y._data.shape, x._data.shape)
         self.dtype = y._data.dtype
-        self.saved_y = _rt.TensorWrapper("y", y)
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_y = _rt.wrap("y", y)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         y_grad, x_grad = _kernels.atan2_backward(
@@ -2273,8 +2273,8 @@ class GradNodeHypotMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.hypot_backward(
@@ -2326,8 +2326,8 @@ class GradNodeLogaddexpMid(_rt.GradNode):
         self.connect((x._edge, y._edge))
         self.shapes = (x._data.shape, y._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_y = _rt.TensorWrapper("y", y)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_y = _rt.wrap("y", y)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.logaddexp_backward(
@@ -2383,7 +2383,7 @@ class GradNodeReluMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.relu_backward(
@@ -2415,7 +2415,7 @@ class GradNodeLeakyReluMid(_rt.GradNode):
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
         self.attr_negative_slope = negative_slope
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.leaky_relu_backward(
@@ -2454,7 +2454,7 @@ class GradNodeSiluMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.silu_backward(
@@ -2488,7 +2488,7 @@ class GradNodeGeluMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._gelu_backward(
@@ -2523,7 +2523,7 @@ class GradNodeGeluTanhMid(_rt.GradNode):
         self.connect((x._edge,))
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._gelu_tanh_backward(
@@ -2563,7 +2563,7 @@ class GradNodeSoftmaxMid(_rt.GradNode):
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
         self.attr_axis = axis
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.softmax_backward(
@@ -2600,7 +2600,7 @@ class GradNodeLogSoftmaxMid(_rt.GradNode):
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
         self.attr_axis = axis
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log_softmax_backward(
@@ -2660,17 +2660,15 @@ class GradNodeLayerNormMid(_rt.GradNode):
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_eps = eps
-        self.saved_x = _rt.TensorWrapper("x", x) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+        self.saved_x = _rt.wrap("x", x) if self.edges[0] or self.edges[1] else _rt.UNSAVED
         self.saved_weight = (
-            _rt.TensorWrapper(
-                "weight", weight
-            ) if weight is not None and self.edges[0] else _rt.UNSAVED
+            _rt.wrap("weight", weight) if weight is not None and self.edges[0] else _rt.UNSAVED
         )
         self.saved_sum_1 = (
-            _rt.TensorWrapper("sum_1", sum_1) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+            _rt.wrap("sum_1", sum_1) if self.edges[0] or self.edges[1] else _rt.UNSAVED
         )
         self.saved_sum_2 = (
-            _rt.TensorWrapper("sum_2", sum_2) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+            _rt.wrap("sum_2", sum_2) if self.edges[0] or self.edges[1] else _rt.UNSAVED
         )
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -2763,13 +2761,11 @@ class GradNodeRmsNormMid(_rt.GradNode):
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_eps = eps
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
         self.saved_weight = (
-            _rt.TensorWrapper(
-                "weight", weight
-            ) if weight is not None and self.edges[0] else _rt.UNSAVED
+            _rt.wrap("weight", weight) if weight is not None and self.edges[0] else _rt.UNSAVED
         )
-        self.saved_sum_1 = _rt.TensorWrapper("sum_1", sum_1)
+        self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, weight_grad = _kernels.rms_norm_backward(
@@ -2854,8 +2850,8 @@ class GradNodeConv2dMid(_rt.GradNode):
         self.attr_padding = padding
         self.attr_dilation = dilation
         self.attr_groups = groups
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_weight = _rt.TensorWrapper("weight", weight)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_weight = _rt.wrap("weight", weight)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -2915,7 +2911,7 @@ class GradNodeUnfoldMid(_rt.GradNode):
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.saved_x = _rt.ShapeWrapper("x", x)
-        self.saved_windows = _rt.TensorWrapper("windows", windows)
+        self.saved_windows = _rt.wrap("windows", windows)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -2939,7 +2935,7 @@ class GradNodeFoldMid(_rt.GradNode):
     def __init__(self, patches: Tensor, windows: Tensor) -> None:
         self.connect((patches._edge, None))
         self.inputs = (_rt.meta_of(patches), None)
-        self.saved_windows = _rt.TensorWrapper("windows", windows)
+        self.saved_windows = _rt.wrap("windows", windows)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         windows = self.saved_windows.recover(self)
@@ -2966,7 +2962,7 @@ class GradNodeMaxPool2dMid(_rt.GradNode):
         self.inputs = (_rt.meta_of(x), None)
         self.outputs = (_rt.meta_of(out), _rt.meta_of(winners))
         self.saved_x = _rt.ShapeWrapper("x", x)
-        self.saved_winners = _rt.TensorWrapper("winners", winners, 1)
+        self.saved_winners = _rt.wrap("winners", winners, 1)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
@@ -2995,8 +2991,8 @@ class GradNodeLinearMid(_rt.GradNode):
     def __init__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
         self.connect(_rt.edges_of(x, weight, bias))
         self.inputs = (_rt.meta_of(x), _rt.meta_of(weight), _rt.meta_of(bias))
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_weight = _rt.TensorWrapper("weight", weight)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_weight = _rt.wrap("weight", weight)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -3042,7 +3038,7 @@ class GradNodeEmbeddingMid(_rt.GradNode):
         self.inputs = (None, _rt.meta_of(weight))
         self.attr_padding_idx = padding_idx
         self.attr_sparse = sparse
-        self.saved_ids = _rt.TensorWrapper("ids", ids)
+        self.saved_ids = _rt.wrap("ids", ids)
         self.saved_weight = _rt.ShapeWrapper("weight", weight)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -3079,7 +3075,7 @@ class GradNodeDropoutMid(_rt.GradNode):
         self.shapes = (x._data.shape, survives._data.shape)
         self.dtype = x._data.dtype
         self.attr_scale = scale
-        self.saved_survives = _rt.TensorWrapper("survives", survives)
+        self.saved_survives = _rt.wrap("survives", survives)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._dropout_backward(
@@ -3115,8 +3111,8 @@ class GradNodeAttentionScoresMid(_rt.GradNode):
     def __init__(self, query: Tensor, key: Tensor) -> None:
         self.connect((query._edge, key._edge))
         self.inputs = (_rt.meta_of(query), _rt.meta_of(key))
-        self.saved_query = _rt.TensorWrapper("query", query)
-        self.saved_key = _rt.TensorWrapper("key", key)
+        self.saved_query = _rt.wrap("query", query)
+        self.saved_key = _rt.wrap("key", key)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         query = self.saved_query.recover(self)
@@ -3152,7 +3148,7 @@ class GradNodeAttentionWeightsMid(_rt.GradNode):
         )
         self.dtype = scores._data.dtype
         self.attr_scale = scale
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         scores_grad, offsets_grad = _kernels._attention_weights_backward(
@@ -3198,8 +3194,8 @@ class GradNodeMseLossMid(_rt.GradNode):
         self.connect((x._edge, target._edge))
         self.shapes = (x._data.shape, target._data.shape)
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_target = _rt.TensorWrapper("target", target)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_target = _rt.wrap("target", target)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, target_grad = _kernels._mse_loss_backward(
@@ -3253,19 +3249,19 @@ class GradNodeLogisticLossMid(_rt.GradNode):
             None if pos_weight is None else pos_weight._data.shape,
         )
         self.dtype = x._data.dtype
-        self.saved_x = _rt.TensorWrapper("x", x)
+        self.saved_x = _rt.wrap("x", x)
         self.saved_target = (
-            _rt.TensorWrapper(
+            _rt.wrap(
                 "target", target
             ) if self.edges[0] or self.edges[2] or self.edges[3] else _rt.UNSAVED
         )
         self.saved_weight = (
-            _rt.TensorWrapper("weight", weight) if weight is not None and (
+            _rt.wrap("weight", weight) if weight is not None and (
                 self.edges[0] or self.edges[1] or self.edges[3]
             ) else _rt.UNSAVED
         )
         self.saved_pos_weight = (
-            _rt.TensorWrapper("pos_weight", pos_weight) if pos_weight is not None and (
+            _rt.wrap("pos_weight", pos_weight) if pos_weight is not None and (
                 self.edges[0] or self.edges[1] or self.edges[2]
             ) else _rt.UNSAVED
         )
@@ -3374,7 +3370,7 @@ class GradNodeCrossEntropyMid(_rt.GradNode):
         self.attr_ignore_index = ignore_index
         self.attr_reduction = reduction
         self.saved_log_probs = _rt.ShapeWrapper("log_probs", log_probs)
-        self.saved_target = _rt.TensorWrapper("target", target)
+        self.saved_target = _rt.wrap("target", target)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         log_probs = self.saved_log_probs.recover(self)
@@ -3406,7 +3402,7 @@ class GradNodeSpreadLossesMid(_rt.GradNode):
         self.inputs = (_rt.meta_of(grad), None)
         self.attr_ignore_index = ignore_index
         self.attr_reduction = reduction
-        self.saved_target = _rt.TensorWrapper("target", target)
+        self.saved_target = _rt.wrap("target", target)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         target = self.saved_target.recover(self)
@@ -3451,15 +3447,13 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
         self.attr_axis = axis
         self.attr_smoothing = smoothing
         self.saved_log_probs = (
-            _rt.TensorWrapper(
-                "log_probs", log_probs
-            ) if self.edges[1] or self.edges[2] else _rt.UNSAVED
+            _rt.wrap("log_probs", log_probs) if self.edges[1] or self.edges[2] else _rt.UNSAVED
         )
         self.saved_target = (
-            _rt.TensorWrapper("target", target) if self.edges[0] or self.edges[2] else _rt.UNSAVED
+            _rt.wrap("target", target) if self.edges[0] or self.edges[2] else _rt.UNSAVED
         )
         self.saved_weights = (
-            _rt.TensorWrapper("weights", weights) if weights is not None and (
+            _rt.wrap("weights", weights) if weights is not None and (
                 self.edges[0] or self.edges[1]
             ) else _rt.UNSAVED
         )
@@ -3548,13 +3542,9 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
         self.dtype = log_probs._data.dtype
         self.attr_axis = axis
         self.attr_smoothing = smoothing
-        self.saved_log_probs = (
-            _rt.TensorWrapper("log_probs", log_probs) if self.edges[1] else _rt.UNSAVED
-        )
+        self.saved_log_probs = _rt.wrap("log_probs", log_probs) if self.edges[1] else _rt.UNSAVED
         self.saved_weights = (
-            _rt.TensorWrapper(
-                "weights", weights
-            ) if weights is not None and self.edges[0] else _rt.UNSAVED
+            _rt.wrap("weights", weights) if weights is not None and self.edges[0] else _rt.UNSAVED
         )
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -3894,7 +3884,7 @@ class GradNodeRepeatMid(_rt.GradNode):
         self.inputs = (_rt.meta_of(x), None)
         self.attr_axis = axis
         self.saved_x = _rt.ShapeWrapper("x", x)
-        self.saved_repeats = _rt.TensorWrapper("repeats", repeats)
+        self.saved_repeats = _rt.wrap("repeats", repeats)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x = self.saved_x.recover(self)
@@ -3922,7 +3912,7 @@ class GradNodePadMid(_rt.GradNode):
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.attr_mode = mode
-        self.saved_pad_width = _rt.TensorWrapper("pad_width", pad_width)
+        self.saved_pad_width = _rt.wrap("pad_width", pad_width)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         pad_width = self.saved_pad_width.recover(self)
@@ -3947,7 +3937,7 @@ class GradNodeFoldBorderMid(_rt.GradNode):
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.attr_mode = mode
-        self.saved_pad_width = _rt.TensorWrapper("pad_width", pad_width)
+        self.saved_pad_width = _rt.wrap("pad_width", pad_width)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         pad_width = self.saved_pad_width.recover(self)
@@ -4058,8 +4048,8 @@ class GradNodeMaxMid(_rt.GradNode):
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
         self.attr_axis = axis
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.max_backward(
@@ -4102,8 +4092,8 @@ class GradNodeMinMid(_rt.GradNode):
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
         self.attr_axis = axis
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_out = _rt.TensorWrapper("out", out, 0)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_out = _rt.wrap("out", out, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.min_backward(
@@ -4149,8 +4139,8 @@ class GradNodeVarMid(_rt.GradNode):
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_correction = correction
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_sum_1 = _rt.TensorWrapper("sum_1", sum_1)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.var_backward(
@@ -4202,9 +4192,9 @@ class GradNodeStdMid(_rt.GradNode):
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_correction = correction
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_sum_1 = _rt.TensorWrapper("sum_1", sum_1)
-        self.saved_sum_2 = _rt.TensorWrapper("sum_2", sum_2)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
+        self.saved_sum_2 = _rt.wrap("sum_2", sum_2)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.std_backward(
@@ -4259,9 +4249,9 @@ class GradNodeLogsumexpMid(_rt.GradNode):
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
         self.attr_axis = axis
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_max_1 = _rt.TensorWrapper("max_1", max_1)
-        self.saved_total = _rt.TensorWrapper("total", total)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_max_1 = _rt.wrap("max_1", max_1)
+        self.saved_total = _rt.wrap("total", total)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._logsumexp_backward(
@@ -4309,8 +4299,8 @@ class GradNodeEuclideanNormMid(_rt.GradNode):
         self.shapes = (x._data.shape,)
         self.dtype = x._data.dtype
         self.attr_axis = axis
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_total = _rt.TensorWrapper("total", total)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_total = _rt.wrap("total", total)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._euclidean_norm_backward(
@@ -4359,8 +4349,8 @@ class GradNodePowerNormMid(_rt.GradNode):
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_ord = ord
-        self.saved_x = _rt.TensorWrapper("x", x)
-        self.saved_total = _rt.TensorWrapper("total", total)
+        self.saved_x = _rt.wrap("x", x)
+        self.saved_total = _rt.wrap("total", total)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._power_norm_backward(
@@ -4697,7 +4687,7 @@ class GradNodeAddRowsMid(_rt.GradNode):
     def __init__(self, rows: Tensor, value: Tensor) -> None:
         self.connect((None, value._edge))
         self.inputs = (None, _rt.meta_of(value))
-        self.saved_rows = _rt.TensorWrapper("rows", rows)
+        self.saved_rows = _rt.wrap("rows", rows)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         rows = self.saved_rows.recover(self)

@@ -69,7 +69,15 @@ from .routing import (
 )
 from .selected_rows import RowGradient, SelectedRows
 from .standard import register_standard_ops
-from .wrappers import UNSAVED, ListWrapper, ShapeWrapper, TensorWrapper, Wrapper, zero_gradient
+from .wrappers import (
+    UNSAVED,
+    ListWrapper,
+    ShapeWrapper,
+    TensorWrapper,
+    Wrapper,
+    wrap,
+    zero_gradient,
+)
 
 __all__ = [
     "ALL_DTYPES",
@@ -163,5 +171,6 @@ __all__ = [
     "tensor",
     "view_result",
     "watchers",
+    "wrap",
     "zero_gradient",
 ]

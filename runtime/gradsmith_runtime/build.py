@@ -89,7 +89,7 @@ class _Compiler:
             ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
         )
         objects = [str(unit.target) for unit in units]
-        self.run([*shared, *objects, "-pthread", "-lm"], target, target.name)
+        self.run([*shared, *objects, "-pthread", "-lm", "-ldl"], target, target.name)
 
 
 def build_module(

@@ -19,6 +19,7 @@ from .grad_mode import recording
 from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
 from .operands import as_tensor
 from .selected_rows import SelectedRows, as_dense
+from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
 
 _Target = tuple[GradNode, int]
@@ -144,7 +145,7 @@ def _run(
     keeps_wrappers = create_graph if retain_graph is None else retain_graph
     paths = None if found is None else _paths_to(found, (edge[0] for edge, _ in roots))
     checked = anomaly.is_detecting()
-    # By order: the node, its gradients so far, and whether those are shared with anything.
+    # By order: the node, its gradients so far, and whether nothing else refers to those.
     pending: dict[int, list[Any]] = {}
     heap: list[int] = []
     wanted: Edges | None = tuple([edge for edge, _ in roots])
@@ -169,11 +170,16 @@ def _run(
                     entry[1][output] = result
                     entry[2] = False
                 else:
-                    terms = entry[1][output], result
-                    entry[1][output] = (
-                        anomaly.on_behalf_of(node, add, *terms) if checked else add(*terms)
-                    )
-                    entry[2] = len(entry[1]) == 1
+                    total = entry[1][output]
+                    if create_graph or type(total) is not Tensor or type(result) is not Tensor:
+                        total = (
+                            anomaly.on_behalf_of(node, add, total, result)
+                            if checked
+                            else total + result
+                        )
+                    elif not (entry[2] and ops.add_into(total, result)):
+                        total = result if fresh and ops.add_into(result, total) else total + result
+                    entry[1][output], entry[2] = total, len(entry[1]) == 1
             if not heap:
                 return
             node, grads, fresh = pending.pop(heappop(heap))

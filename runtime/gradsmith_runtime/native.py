@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 import os
+import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,13 +44,36 @@ class Kernel(Protocol):
 _core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
 
 empty: Callable[[Shape, DType], Array] = _core.empty
+# numpy.matmul, but on the kernels' threads and into reused memory.
+threaded_matmul: Callable[[Array, Array], Array] = _core.matmul
 
 
-def adopter(tensor_type: type[_Made], storage_type: type) -> Callable[[Array], _Made]:
+if TYPE_CHECKING:
+
+    class Storage:
+        """What a tensor shares with its views."""
+
+        version: int
+        # The memory is someone else's, who may change it unseen; wrappers copy it.
+        borrowed: bool
+        views: list[weakref.ref[Any]] | None
+        prune_at: int  # the length of `views` at which dead ones are dropped
+else:
+    Storage = _core.Storage
+
+
+def adopter(tensor_type: type[_Made]) -> Callable[[Array], _Made]:
     """A function that makes a tensor with that `_data`, a new `_storage`, and None elsewhere."""
-    _core.set_tensor_types(tensor_type, storage_type)
+    _core.set_tensor_type(tensor_type)
     adopt: Callable[[Array], _Made] = _core.adopt
     return adopt
+
+
+def quick_constructor(wrapper_type: type[_Made]) -> Callable[..., _Made]:
+    """The constructor of TensorWrapper, without a Python call where nothing is copied."""
+    _core.set_wrapper_type(wrapper_type)
+    wrap: Callable[..., _Made] = _core.wrap
+    return wrap
 
 
 def with_shortcut(promote: _Made) -> _Made:

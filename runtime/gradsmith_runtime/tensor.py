@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,23 +9,13 @@ import numpy as np
 
 from .errors import GradError
 from .methods import TensorMethods
-from .native import Array, DType, Shape, adopter
+from .native import Array, DType, Shape, Storage, adopter
 from .node import Edge, Gradient, GradNode, GradNodeAccumulation, Hook, HookHandle
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 TensorLike: TypeAlias = "Tensor | Array | np.generic | float | Sequence[Any]"
-
-
-class Storage:
-    """What a tensor shares with its views. The defaults are on the class to make one cheaply."""
-
-    version = 0
-    # The memory is someone else's, who may change it unseen; wrappers copy it.
-    borrowed = False
-    views: list[weakref.ref[Tensor]] | None = None
-    prune_at = 16
 
 
 class Tensor(TensorMethods):
@@ -257,7 +246,7 @@ def from_dlpack(source: Any) -> Tensor:
 
 
 # Makes a tensor of an array that nothing else refers to.
-adopt = adopter(Tensor, Storage)
+adopt = adopter(Tensor)
 
 
 def borrow(array: Array) -> Tensor:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .errors import GradError
-from .native import Array, DType, Shape
+from .native import Array, DType, Shape, Storage, quick_constructor
 from .node import GradNode
-from .tensor import Storage, Tensor, adopt
+from .tensor import Tensor, adopt
 
 
 class Wrapper:
@@ -89,6 +89,9 @@ class TensorWrapper(Wrapper):
     @property
     def nbytes(self) -> int:
         return 0 if self.data is None else self.data.nbytes
+
+
+wrap = quick_constructor(TensorWrapper)
 
 
 class ShapeWrapper(Wrapper):

@@ -10,6 +10,7 @@ import gradsmith as gs
 from support.examples import load_example
 
 torch = pytest.importorskip("torch")
+TorchTransformer = pytest.importorskip("benchmarks.torch_models").Transformer
 functional = torch.nn.functional
 
 
@@ -24,39 +25,6 @@ class TorchConvNet(torch.nn.Module):
         x = functional.max_pool2d(self.conv1(x).relu(), 2)
         x = functional.max_pool2d(self.conv2(x).relu(), 2)
         return self.head(x.flatten(1))
-
-
-class TorchBlock(torch.nn.Module):
-    def __init__(self, width, heads):
-        super().__init__()
-        self.heads = heads
-        self.attention_norm = torch.nn.LayerNorm(width)
-        self.qkv = torch.nn.Linear(width, 3 * width)
-        self.mix = torch.nn.Linear(width, width)
-        self.feed_norm = torch.nn.LayerNorm(width)
-        self.expand = torch.nn.Linear(width, 4 * width)
-        self.contract = torch.nn.Linear(4 * width, width)
-
-    def forward(self, x):
-        parts = self.qkv(self.attention_norm(x)).unflatten(2, (3, self.heads, -1)).unbind(2)
-        heads = (part.transpose(1, 2) for part in parts)
-        attended = functional.scaled_dot_product_attention(*heads, is_causal=True)
-        x = x + self.mix(attended.transpose(1, 2).flatten(2))
-        return x + self.contract(functional.gelu(self.expand(self.feed_norm(x))))
-
-
-class TorchTransformer(torch.nn.Module):
-    def __init__(self, vocabulary=128, context=64, width=128):
-        super().__init__()
-        self.tokens = torch.nn.Embedding(vocabulary, width)
-        self.positions = torch.nn.Embedding(context, width)
-        self.blocks = torch.nn.Sequential(TorchBlock(width, 4), TorchBlock(width, 4))
-        self.norm = torch.nn.LayerNorm(width)
-        self.head = torch.nn.Linear(width, vocabulary)
-
-    def forward(self, ids):
-        x = self.tokens(ids) + self.positions(torch.arange(ids.shape[1]))
-        return self.head(self.norm(self.blocks(x)))
 
 
 def assert_follows(example, model, peer, data):

@@ -112,7 +112,7 @@ class EntryNodeView(NodeView):
             is_fixed = not any(output.is_list for output in before)
             arguments.append(str(position) if is_fixed else f"_rt.count_of({counted})")
         holds_data = arg.name not in self._link.entry.no_need_buffer
-        kind = "TensorWrapper" if holds_data else "ShapeWrapper"
+        kind = "wrap" if holds_data else "ShapeWrapper"
         if arg.is_list:
             arguments += [] if holds_data else [f"kind=_rt.{kind}"]
         maker = f"_rt.{'ListWrapper' if arg.is_list else kind}({', '.join(arguments)})"

@@ -94,7 +94,7 @@ class FormulaNodeView(NodeView):
                 f"{name} is not None",
                 *(f"({test})" if " or " in test else test for test in tests),
             ]
-        maker = f"_rt.TensorWrapper({python_literal(saved.name)}, {name}{number})"
+        maker = f"_rt.wrap({python_literal(saved.name)}, {name}{number})"
         return Wrapped(saved.name, maker, " and ".join(tests))
 
     def _attribute(self, leaf: Expr) -> str:

@@ -6,36 +6,31 @@ import math
 
 import numpy as np
 
-from ..native import Array, Shape, empty
+from ..native import Array, Shape, threaded_matmul
 from .shapes import copy
 
 
 def _product(a: Array, b: Array) -> Array:
-    """Of two stacks of matrices, into reused memory."""
-    # BLAS cannot read a broadcast matrix, and NumPy's own loop is many times slower.
-    a, b = (copy(x) if 0 in x.strides[-2:] else x for x in (a, b))
-    batch = (
-        a.shape[:-2]
-        if a.shape[:-2] == b.shape[:-2]
-        else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    )
-    result = empty((*batch, a.shape[-2], b.shape[-1]), a.dtype)
-    if b.ndim == 2 and a.ndim > 2:
-        np.matmul(_rows(a), b, out=_rows(result))  # one large product beats many small ones
-    else:
-        np.matmul(a, b, out=result)
-    return result
+    """Of two stacks of matrices."""
+    if 0 in a.strides or 0 in b.strides:
+        # BLAS cannot read a broadcast matrix, and NumPy's own loop is many times slower.
+        a, b = (copy(x) if 0 in x.strides[-2:] else x for x in (a, b))
+    if b.ndim == 2 and a.ndim > 2:  # one large product beats many small ones
+        return threaded_matmul(_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    return threaded_matmul(a, b)
 
 
 def _rows(x: Array) -> Array:
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _summed_to(x: Array, shape: Shape) -> Array:
+    if x.shape == shape:
+        return x
     if x.size != math.prod(shape) or not x.size:
         padded = (1,) * (x.ndim - len(shape)) + shape
         x = x.sum(tuple(axis for axis, length in enumerate(padded) if length == 1))
-    return x if x.shape == shape else x.reshape(shape)
+    return x.reshape(shape)
 
 
 def _as_matrices(grad: Array, x_rank: int, y_rank: int) -> Array:

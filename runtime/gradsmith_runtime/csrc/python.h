@@ -31,10 +31,17 @@ PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const np
 int gs_start_buffers(void);
 void gs_release_buffers(void);
 
+/* matmul.c */
+int gs_start_matmul(void);
+PyObject *gs_matmul(PyObject *module, PyObject *args);
+
 /* tensors.c */
+extern PyTypeObject gs_storage_type;
 PyObject *gs_adopt(PyObject *module, PyObject *array);
 PyObject *gs_promote(PyObject *module, PyObject *const *args, Py_ssize_t count);
-PyObject *gs_set_tensor_types(PyObject *module, PyObject *args);
+PyObject *gs_wrap(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *gs_set_tensor_type(PyObject *module, PyObject *type);
+PyObject *gs_set_wrapper_type(PyObject *module, PyObject *type);
 PyObject *gs_set_general_promote(PyObject *module, PyObject *function);
 
 /* launch.c. With `targets`, writes into those arrays, or returns None if that is not safe. */

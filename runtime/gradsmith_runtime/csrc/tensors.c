@@ -1,27 +1,78 @@
-/* The two things that every op does with Tensor objects, which in Python would cost more than a
- * small kernel: making one, and seeing that the arguments need no promotion. */
+/* What every op does with Tensor objects, which in Python would cost more than a small kernel:
+ * making one, wrapping one, and seeing that the arguments need no promotion.
+ * Tensor and TensorWrapper stay Python classes; this file fills their slots. */
 #include "python.h"
 
 #include <structmember.h>
 
-static PyTypeObject *tensor_type;
-static PyObject *storage_type, *promote_in_python;
-static Py_ssize_t data_offset, storage_offset;
+typedef struct {
+    PyObject_HEAD
+    Py_ssize_t version, prune_at;
+    char borrowed;
+    PyObject *views; /* only weak references, so it closes no cycle */
+} storage;
 
-#define SLOT(tensor, offset) (*(PyObject **)((char *)(tensor) + (offset)))
+static void free_storage(PyObject *self) {
+    Py_XDECREF(((storage *)self)->views);
+    PyObject_Free(self);
+}
+
+static PyMemberDef storage_members[] = {
+    {"version", T_PYSSIZET, offsetof(storage, version), 0, NULL},
+    {"prune_at", T_PYSSIZET, offsetof(storage, prune_at), 0, NULL},
+    {"borrowed", T_BOOL, offsetof(storage, borrowed), 0, NULL},
+    {"views", T_OBJECT, offsetof(storage, views), 0, NULL},
+    {0}};
+
+PyTypeObject gs_storage_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "gradsmith_runtime.Storage",
+    .tp_basicsize = sizeof(storage),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = PyType_GenericNew,
+    .tp_dealloc = free_storage,
+    .tp_members = storage_members};
+
+static PyTypeObject *tensor_type, *wrapper_type;
+static PyObject *promote_in_python;
+/* Where the slots are. */
+static struct { Py_ssize_t data, storage, edge; } in_tensor;
+static struct { Py_ssize_t name, data, storage, version, edge, output; } in_wrapper;
+
+#define SLOT(object, offset) (*(PyObject **)((char *)(object) + (offset)))
 
 static PyObject *new_tensor(PyObject *array) {
-    PyObject *storage = PyObject_CallNoArgs(storage_type);
-    PyObject *tensor = storage ? tensor_type->tp_alloc(tensor_type, 0) : NULL;
+    PyObject *shared = PyType_GenericAlloc(&gs_storage_type, 0);
+    PyObject *tensor = shared ? tensor_type->tp_alloc(tensor_type, 0) : NULL;
     if (!tensor) {
-        Py_XDECREF(storage);
+        Py_XDECREF(shared);
         return NULL;
     }
-    SLOT(tensor, data_offset) = Py_NewRef(array);
-    SLOT(tensor, storage_offset) = storage;
+    SLOT(tensor, in_tensor.data) = Py_NewRef(array);
+    SLOT(tensor, in_tensor.storage) = shared;
     for (const PyMemberDef *slot = tensor_type->tp_members; slot->name; slot++)
         if (!SLOT(tensor, slot->offset)) SLOT(tensor, slot->offset) = Py_NewRef(Py_None);
     return tensor;
+}
+
+/* TensorWrapper(name, tensor[, output]), which itself takes over where the data must be copied. */
+PyObject *gs_wrap(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    bool is_regular = (count == 2 || count == 3) && PyObject_TypeCheck(args[1], tensor_type);
+    PyObject *shared = is_regular ? SLOT(args[1], in_tensor.storage) : NULL;
+    if (!shared || !Py_IS_TYPE(shared, &gs_storage_type) || ((storage *)shared)->borrowed)
+        return PyObject_Vectorcall((PyObject *)wrapper_type, args, count, NULL);
+    PyObject *version = PyLong_FromSsize_t(((storage *)shared)->version);
+    PyObject *wrapper = version ? wrapper_type->tp_alloc(wrapper_type, 0) : NULL;
+    if (!wrapper) {
+        Py_XDECREF(version);
+        return NULL;
+    }
+    SLOT(wrapper, in_wrapper.name) = Py_NewRef(args[0]);
+    SLOT(wrapper, in_wrapper.data) = Py_XNewRef(SLOT(args[1], in_tensor.data));
+    SLOT(wrapper, in_wrapper.storage) = Py_NewRef(shared);
+    SLOT(wrapper, in_wrapper.version) = version;
+    SLOT(wrapper, in_wrapper.edge) = Py_XNewRef(count == 2 ? SLOT(args[1], in_tensor.edge) : Py_None);
+    SLOT(wrapper, in_wrapper.output) = Py_NewRef(count == 2 ? Py_None : args[2]);
+    return wrapper;
 }
 
 PyObject *gs_adopt(PyObject *Py_UNUSED(module), PyObject *array) { return new_tensor(array); }
@@ -46,53 +97,74 @@ static bool is_optional(PyObject *name) {
     return length && PyUnicode_READ_CHAR(name, length - 1) == '?';
 }
 
-/* The dtype that all the tensors have, if it is allowed and the other values can take it. */
-static PyArray_Descr *shared_dtype(PyObject *names, PyObject *dtypes, PyObject *const *values) {
-    PyArray_Descr *shared = NULL;
+/* The dtype that all the tensors have, if it is allowed and the other values can take it; or -1.
+ * Dtypes are compared by meaning: an array that was pickled has a dtype object of its own. */
+static int shared_dtype(PyObject *names, PyObject *dtypes, PyObject *const *values) {
+    int shared = -1;
     bool has_numbers = false;
     for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(names); k++) {
         if (PyObject_TypeCheck(values[k], tensor_type)) {
-            PyObject *data = SLOT(values[k], data_offset);
-            if (!data || !PyArray_Check(data)) return NULL;
-            if (shared && shared != PyArray_DESCR((PyArrayObject *)data)) return NULL;
-            shared = PyArray_DESCR((PyArrayObject *)data);
+            PyObject *data = SLOT(values[k], in_tensor.data);
+            if (!data || !PyArray_Check(data)) return -1;
+            int dtype = gs_dtype_of(PyArray_DESCR((PyArrayObject *)data));
+            if (dtype < 0 || (shared >= 0 && dtype != shared)) return -1;
+            shared = dtype;
         } else if (is_number(values[k])) {
             has_numbers = true;
         } else if (values[k] != Py_None || !is_optional(PyTuple_GET_ITEM(names, k))) {
-            return NULL;
+            return -1;
         }
     }
-    if (!shared || (has_numbers && gs_dtype_of(shared) < GS_FLOAT32_DATA)) return NULL;
-    for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(dtypes); k++)
-        if (PyTuple_GET_ITEM(dtypes, k) == (PyObject *)shared) return shared;
-    return NULL;
+    if (has_numbers && shared < GS_FLOAT32_DATA) return -1;
+    for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(dtypes); k++) {
+        PyObject *allowed = PyTuple_GET_ITEM(dtypes, k);
+        if (PyArray_DescrCheck(allowed) && gs_dtype_of((PyArray_Descr *)allowed) == shared)
+            return shared;
+    }
+    return -1;
 }
 
 PyObject *gs_promote(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
     enum { NAMES = 1, DTYPES, VALUES };
     bool is_regular = count > VALUES && PyTuple_Check(args[NAMES]) && PyTuple_Check(args[DTYPES]) &&
                       PyTuple_GET_SIZE(args[NAMES]) == count - VALUES;
-    PyArray_Descr *dtype = is_regular ? shared_dtype(args[NAMES], args[DTYPES], args + VALUES) : NULL;
-    if (!dtype) return PyObject_Vectorcall(promote_in_python, args, count, NULL);
+    int dtype = is_regular ? shared_dtype(args[NAMES], args[DTYPES], args + VALUES) : -1;
+    if (dtype < 0) return PyObject_Vectorcall(promote_in_python, args, count, NULL);
     PyObject *tensors = PyTuple_New(count - VALUES);
     for (Py_ssize_t k = VALUES; tensors && k < count; k++) {
         PyObject *tensor =
-            is_number(args[k]) ? number_as_tensor(args[k], gs_dtype_of(dtype)) : Py_NewRef(args[k]);
+            is_number(args[k]) ? number_as_tensor(args[k], dtype) : Py_NewRef(args[k]);
         PyTuple_SET_ITEM(tensors, k - VALUES, tensor);
         if (!tensor) Py_CLEAR(tensors);
     }
     return tensors;
 }
 
-PyObject *gs_set_tensor_types(PyObject *Py_UNUSED(module), PyObject *args) {
-    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &tensor_type, &storage_type)) return NULL;
-    Py_INCREF(tensor_type);
-    Py_INCREF(storage_type);
-    for (const PyMemberDef *slot = tensor_type->tp_members; slot->name; slot++) {
-        if (strcmp(slot->name, "_data") == 0) data_offset = slot->offset;
-        if (strcmp(slot->name, "_storage") == 0) storage_offset = slot->offset;
-    }
-    Py_RETURN_NONE;
+static Py_ssize_t find_slot(PyObject *type, const char *name) {
+    const PyMemberDef *slot = PyType_Check(type) ? ((PyTypeObject *)type)->tp_members : NULL;
+    for (; slot && slot->name; slot++)
+        if (strcmp(slot->name, name) == 0) return slot->offset;
+    PyErr_Format(PyExc_TypeError, "expected a class with the slot %s", name);
+    return 0;
+}
+
+PyObject *gs_set_tensor_type(PyObject *Py_UNUSED(module), PyObject *type) {
+    tensor_type = (PyTypeObject *)Py_NewRef(type);
+    in_tensor.data = find_slot(type, "_data");
+    in_tensor.storage = find_slot(type, "_storage");
+    in_tensor.edge = find_slot(type, "_edge");
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+PyObject *gs_set_wrapper_type(PyObject *Py_UNUSED(module), PyObject *type) {
+    wrapper_type = (PyTypeObject *)Py_NewRef(type);
+    in_wrapper.name = find_slot(type, "name");
+    in_wrapper.data = find_slot(type, "data");
+    in_wrapper.storage = find_slot(type, "_storage");
+    in_wrapper.version = find_slot(type, "version");
+    in_wrapper.edge = find_slot(type, "_edge");
+    in_wrapper.output = find_slot(type, "_output");
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 PyObject *gs_set_general_promote(PyObject *Py_UNUSED(module), PyObject *function) {
