@@ -17,7 +17,31 @@
   forward: _add_rows (Tensor<int64> rows, Tensor value, int height) -> Tensor(out)
   args: (Tensor rows, Tensor out_grad)
   output: Tensor(value_grad)
-  invoke: embedding(rows, out_grad)
+  invoke: _take_rows(rows, out_grad)
+
+# Rows of a large table are far apart, so the loops ask for those a few turns ahead.
+- op: _take_rows
+  args: (Tensor<int64> rows, Tensor table)
+  dtypes: [float32, float64]
+  layout: (n), (height, width) -> (n, width)
+  split: n
+  c: |
+    enum { AHEAD = 12, LINE = 64 / sizeof(T) };
+    for (int64_t i = n_begin; i < n_end; i++) {
+        if (i + AHEAD < n_end && (uint64_t)rows[i + AHEAD] < (uint64_t)height)
+            for (int64_t j = 0; j < width && j <= 8 * LINE; j += LINE)
+                __builtin_prefetch(table + rows[i + AHEAD] * width + j);
+        if (rows[i] < 0 || rows[i] >= height) continue;
+        for (int64_t j = 0; j < width; j++) out[i * width + j] = table[rows[i] * width + j];
+    }
+  backward: take_rows_grad
+
+- backward_op: take_rows_grad
+  forward: _take_rows (Tensor<int64> rows, Tensor table) -> Tensor(out)
+  args: (Tensor rows, Tensor table, Tensor out_grad)
+  output: Tensor(table_grad)
+  no_need_buffer: table
+  invoke: _add_rows(rows, out_grad, table.shape[0])
 
 # The first `count` of `distinct` are the rows, sorted and unique; `ranks` says where each went.
 - op: _rank_rows
@@ -47,15 +71,20 @@
         ranks[order[i]] = count[0] - 1;
     }
 
+# No row may be repeated, since threads share them out.
 - op: _update_rows_
   args: (Tensor target, Tensor<int64> rows, Tensor value, int how)
   dtypes: [float32, float64, int32, int64]
   layout: (height, width), (n), (n, width) -> (height, width)
+  split: n
   updates: (target -> out)
   inplace: (target -> out)
   c: |
-    enum { ASSIGN, ADD, SUB, MUL, DIV };
-    for (int64_t i = 0; i < n; i++) {
+    enum { ASSIGN, ADD, SUB, MUL, DIV, AHEAD = 12, LINE = 64 / sizeof(T) };
+    for (int64_t i = n_begin; i < n_end; i++) {
+        if (i + AHEAD < n_end && (uint64_t)rows[i + AHEAD] < (uint64_t)height)
+            for (int64_t j = 0; j < width && j <= 8 * LINE; j += LINE)
+                __builtin_prefetch(out + rows[i + AHEAD] * width + j, 1);
         if (rows[i] < 0 || rows[i] >= height) continue;
         T *row = out + rows[i] * width;
         const T *by = value + i * width;

@@ -349,6 +349,14 @@ _add_rows_forward = _rt.BodyKernel(
     letters=("n", "width", "height"),
     given=("height",),
 )
+_take_rows_forward = _rt.BodyKernel(
+    "take_rows",
+    _compiled["_take_rows_forward"],
+    [_rt.Slice("rows", ("n",), _rt.INT64), _rt.Slice("table", ("height", "width"))],
+    [_rt.Slice("out", ("n", "width"))],
+    letters=("n", "height", "width"),
+    split="n",
+)
 _rank_rows_forward = _rt.BodyKernel(
     "rank_rows",
     _compiled["_rank_rows_forward"],
@@ -371,5 +379,6 @@ _update_rows__forward = _rt.BodyKernel(
     ],
     [_rt.Slice("out", ("height", "width"))],
     letters=("height", "width", "n"),
+    split="n",
     updates=(0,),
 )

@@ -4692,9 +4692,36 @@ class GradNodeAddRowsMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         rows = self.saved_rows.recover(self)
         out_grad = grads[0]
-        value_grad = _ops.embedding(rows, out_grad)
+        value_grad = _ops._take_rows(rows, out_grad)
         return _rt.fit_gradients(
             "add_rows_grad", ("rows", "value"), self.inputs, wanted, None, value_grad
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_rows.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeTakeRowsMid(_rt.GradNode):
+    """The backward of `_take_rows`."""
+
+    __slots__ = ("inputs", "saved_rows", "saved_table")
+    tensor_wrapper_names = ("rows", "table")
+    makes_fresh_gradients = True
+
+    def __init__(self, rows: Tensor, table: Tensor) -> None:
+        self.connect((None, table._edge))
+        self.inputs = (None, _rt.meta_of(table))
+        self.saved_rows = _rt.wrap("rows", rows)
+        self.saved_table = _rt.ShapeWrapper("table", table)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        rows = self.saved_rows.recover(self)
+        table = self.saved_table.recover(self)
+        out_grad = grads[0]
+        table_grad = _ops._add_rows(rows, out_grad, table.shape[0])
+        return _rt.fit_gradients(
+            "take_rows_grad", ("rows", "table"), self.inputs, wanted, None, table_grad
         )
 
     def clear_tensor_wrappers(self) -> None:

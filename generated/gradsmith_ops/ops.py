@@ -3833,6 +3833,18 @@ def _add_rows(rows: TensorLike, value: TensorLike, height: int) -> Tensor:
     return out
 
 
+def _take_rows(rows: TensorLike, table: TensorLike) -> Tensor:
+    """The op `_take_rows`."""
+    (table,) = _rt.promote("take_rows", ("table",), _rt.FLOATS, table)
+    rows = _rt.as_fixed("take_rows", "rows", rows, _rt.INT64)
+    out = _rt.adopt(_kernels._take_rows_forward(table._data.dtype, (rows._data, table._data))[0])
+    if table._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeTakeRowsMid(rows, table), 0)
+    if _rt.watchers:
+        _rt.observe("take_rows", (rows, table), (out,))
+    return out
+
+
 def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor]:
     """The op `_rank_rows`."""
     rows = _rt.as_fixed("rank_rows", "rows", rows, _rt.INT64)

@@ -32,6 +32,7 @@ class BodyKernel:
         letters: Sequence[str],
         given: Sequence[str] = (),
         updates: Sequence[int] = (),
+        split: str | None = None,
     ) -> None:
         """`letters` are in the order the C expects; those in `given` are set by attributes.
 
@@ -39,6 +40,7 @@ class BodyKernel:
         """
         self._op, self._kernel, self._inputs, self._outputs = op, kernel, inputs, outputs
         self._letters, self._given, self._updates = letters, given, updates
+        self._split = -1 if split is None else letters.index(split)
         self._ranks = tuple(len(part.core) for part in (*inputs, *outputs))
         self._solved: dict[Any, tuple[Shape, list[Shape]]] = {}
 
@@ -91,7 +93,9 @@ class BodyKernel:
             arrays = [None if k in self._updates else array for k, array in enumerate(arrays)]
         operands = (*map(_with_contiguous_slices, arrays, self._ranks), *outputs)
         first_zeroed = len(operands) if self._updates else len(arrays)
-        self._kernel.slices(dtype, operands, self._ranks, first_zeroed, sizes, attributes)
+        self._kernel.slices(
+            dtype, operands, self._ranks, first_zeroed, sizes, attributes, self._split
+        )
 
     def _shapes(
         self, arrays: Sequence[Array | None], given: tuple[int, ...]

@@ -36,6 +36,7 @@ class Kernel(Protocol):
         first_zeroed: int,
         sizes: tuple[int, ...],
         attributes: tuple[Any, ...],
+        split: int,
         /,
     ) -> None:
         """Runs a C body on each slice. It trusts the caller to have checked the layout."""

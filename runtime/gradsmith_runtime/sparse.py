@@ -125,4 +125,7 @@ def update_distinct_rows(op: Update, rows: Tensor, value: Tensor, target: Tensor
 
 
 def take_rows(source: Tensor, rows: Tensor) -> Tensor:
-    return ops.embedding(rows, source) if source.ndim == 2 else source[rows]
+    if source.ndim != 2 or not source._data.flags.c_contiguous:
+        return source[rows]
+    taken: Tensor = ops.private("_take_rows")(rows, source)
+    return taken

@@ -20,6 +20,7 @@ def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -
         refuse("grad", "`grad` and `backward` both give the derivative; keep one")
     if not isinstance(spec.body, CBody):
         refuse("updates", "`updates` goes with a `c` body")
+        refuse("split", "`split` goes with a `c` body")
         refuse("layout", "`layout` goes with a `c` body")
     if isinstance(spec.body, FormulaBody | CBody):
         refuse("view", "formulas and C bodies write new memory; `view` goes with `kernel`")

@@ -35,7 +35,7 @@ _BODY_KEYS = ("formula", "invoke", "c", "kernel")
 _KEYS = (
     *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
     *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
-    *("updates", "selected_rows", "require", "surrogate", "verify"),
+    *("split", "updates", "selected_rows", "require", "surrogate", "verify"),
 )
 # Paddle's keys that mean nothing here.
 UNUSED_KEYS = (
@@ -315,7 +315,13 @@ class _Entry:
                     f"nothing gives the length {letter}",
                     f"Use it in an input's axes, or add the argument `int {letter}`.",
                 )
-        return body
+        if "split" not in self._fields:
+            return body
+        split = self._text("split")
+        if split.value not in body.letters:
+            message = f"{split.value!r} is not a letter of the layout"
+            raise split.error(0, message, did_you_mean(split.value, body.letters))
+        return replace(body, split=split.value)
 
 
 def _with_optional(values: Sequence[Value], optional: Collection[str]) -> tuple[Value, ...]:

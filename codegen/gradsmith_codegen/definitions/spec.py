@@ -97,6 +97,7 @@ class CBody:
     text: Text
     inputs: tuple[Core, ...]
     outputs: tuple[Core, ...]
+    split: str | None = None  # the letter whose range threads may share
 
     @property
     def letters(self) -> tuple[str, ...]:

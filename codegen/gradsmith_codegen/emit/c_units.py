@@ -278,6 +278,9 @@ def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
         parameters.append(Parameter(declaration, f"({pointer})tensors[{position}]"))
     for position, letter in enumerate(body.letters):
         parameters.append(Parameter(f"int64_t {namer.claim(letter)}", f"sizes[{position}]"))
+    for offset, bound in enumerate(("begin", "end") if body.split else ()):
+        declaration = f"int64_t {namer.claim(f'{body.split}_{bound}')}"
+        parameters.append(Parameter(declaration, f"sizes[{len(body.letters) + offset}]"))
     kinds = ""
     for arg in c_attributes(spec, body):
         name, element = namer.claim(arg.name), _ATTRIBUTE_TYPES.get(arg.kind, "char")

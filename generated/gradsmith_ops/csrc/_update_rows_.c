@@ -8,11 +8,16 @@ static inline void gs_slice(
     int64_t height,
     int64_t width,
     int64_t n,
+    int64_t n_begin,
+    int64_t n_end,
     int64_t how
 ) {
     /* From the definition: */
-    enum { ASSIGN, ADD, SUB, MUL, DIV };
-    for (int64_t i = 0; i < n; i++) {
+    enum { ASSIGN, ADD, SUB, MUL, DIV, AHEAD = 12, LINE = 64 / sizeof(T) };
+    for (int64_t i = n_begin; i < n_end; i++) {
+        if (i + AHEAD < n_end && (uint64_t)rows[i + AHEAD] < (uint64_t)height)
+            for (int64_t j = 0; j < width && j <= 8 * LINE; j += LINE)
+                __builtin_prefetch(out + rows[i + AHEAD] * width + j, 1);
         if (rows[i] < 0 || rows[i] >= height) continue;
         T *row = out + rows[i] * width;
         const T *by = value + i * width;
@@ -34,6 +39,8 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
         sizes[0],
         sizes[1],
         sizes[2],
+        sizes[3],
+        sizes[4],
         attributes[0].integer
     );
 }

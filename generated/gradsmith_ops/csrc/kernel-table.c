@@ -392,6 +392,8 @@ extern const gs_kernel gs__add_rows_forward_float32;
 extern const gs_kernel gs__add_rows_forward_float64;
 extern const gs_kernel gs__add_rows_forward_int32;
 extern const gs_kernel gs__add_rows_forward_int64;
+extern const gs_kernel gs__take_rows_forward_float32;
+extern const gs_kernel gs__take_rows_forward_float64;
 extern const gs_kernel gs__rank_rows_forward_int64;
 extern const gs_kernel gs__update_rows__forward_float32;
 extern const gs_kernel gs__update_rows__forward_float64;
@@ -790,6 +792,8 @@ static const gs_kernel *const table[] = {
     &gs__add_rows_forward_float64,
     &gs__add_rows_forward_int32,
     &gs__add_rows_forward_int64,
+    &gs__take_rows_forward_float32,
+    &gs__take_rows_forward_float64,
     &gs__rank_rows_forward_int64,
     &gs__update_rows__forward_float32,
     &gs__update_rows__forward_float64,

@@ -19,7 +19,6 @@
 /* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
 #define SHORTEST_RUN 256
 #define ENOUGH_TASKS 8
-#define BODY_BYTES_PER_TASK (32 << 10)
 
 typedef struct spread spread;
 typedef bool box_runner(const spread *, const int64_t *extents, gs_operand *operands);
@@ -267,43 +266,4 @@ bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operand
         if (s.tasks >= gs_min(tasks & ~1, ENOUGH_TASKS)) return run_spread(&s, gradients);
     }
     return run_blocks(job, extents, operands, 0, extents[0], true);
-}
-
-typedef struct {
-    const gs_job *job;
-    const int64_t *extents, *slice_bytes, *sizes;
-    const gs_operand *operands;
-    int first_zeroed, operand_count, tasks;
-} body_call;
-
-static void run_body_task(void *context, int task) {
-    const body_call *call = context;
-    int ndim = call->job->ndim;
-    int64_t slices = gs_volume(ndim, call->extents), end = slices * (task + 1) / call->tasks;
-    char *tensors[call->operand_count];
-    for (int64_t slice = slices * task / call->tasks; slice < end; slice++) {
-        for (int k = 0; k < call->operand_count; k++) tensors[k] = call->operands[k].data;
-        int64_t rest = slice;
-        for (int axis = ndim - 1; axis >= 0; axis--) {
-            int64_t index = rest % call->extents[axis];
-            rest /= call->extents[axis];
-            for (int k = 0; k < call->operand_count; k++)
-                if (tensors[k]) tensors[k] += index * call->operands[k].strides[axis];
-        }
-        for (int k = call->first_zeroed; k < call->operand_count; k++)
-            memset(tensors[k], 0, call->slice_bytes[k]);
-        call->job->kernel->body(tensors, call->sizes, call->job->attributes);
-    }
-}
-
-void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
-                 const int64_t *slice_bytes, int first_zeroed, int operand_count,
-                 const int64_t *sizes) {
-    int64_t slices = gs_volume(job->ndim, extents), bytes = 0;
-    for (int k = 0; k < operand_count; k++) bytes += slice_bytes[k];
-    /* What a body costs is unknown; the bytes that it touches stand in. */
-    int64_t tasks = gs_min(gs_min(slices, MAX_TASKS), slices * bytes / BODY_BYTES_PER_TASK);
-    body_call call = {job,      extents,      slice_bytes,   sizes,
-                      operands, first_zeroed, operand_count, (int)gs_max(tasks, 1)};
-    gs_parallel(run_body_task, &call, call.tasks);
 }

@@ -32,11 +32,19 @@ bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operand
 void gs_sweep(const gs_job *job, const gs_step *step, const int64_t *extents,
               const gs_operand *operands);
 
-/* Calls a hand-written body for each index of the outer axes. Operands from `first_zeroed` on
- * are zeroed first; `slice_bytes` gives the size of one slice of each operand. */
-void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
-                 const int64_t *slice_bytes, int first_zeroed, int operand_count,
-                 const int64_t *sizes);
+/* A call of a hand-written body, whose job has the outer axes. */
+typedef struct {
+    const gs_job *job;
+    const int64_t *extents;
+    const gs_operand *operands;
+    const int64_t *slice_bytes; /* of one slice of each operand */
+    const int64_t *sizes;       /* the lengths of the layout */
+    int operand_count, size_count;
+    int first_zeroed; /* operands from here on start as zeros */
+    int split;        /* which of the sizes may be cut into parts, or -1 */
+} gs_body_call;
+
+void gs_run_body(const gs_body_call *call);
 
 static inline int64_t gs_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t gs_max(int64_t a, int64_t b) { return a > b ? a : b; }

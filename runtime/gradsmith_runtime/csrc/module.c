@@ -23,15 +23,16 @@ static PyObject *call_into(PyObject *self, PyObject *const *args, Py_ssize_t cou
  * axes before those broadcast to the outer axes of the last array. */
 static PyObject *call_slices(PyObject *self, PyObject *args) {
     PyObject *dtype, *arrays, *cores, *size_values, *attribute_values;
-    int first_zeroed;
-    if (!PyArg_ParseTuple(args, "OO!O!iO!O!", &dtype, &PyTuple_Type, &arrays, &PyTuple_Type, &cores,
+    int first_zeroed, split;
+    if (!PyArg_ParseTuple(args, "OO!O!iO!O!i", &dtype, &PyTuple_Type, &arrays, &PyTuple_Type, &cores,
                           &first_zeroed, &PyTuple_Type, &size_values, &PyTuple_Type,
-                          &attribute_values))
+                          &attribute_values, &split))
         return NULL;
     const gs_kernel *kernel = gs_pick_variant((gs_kernel_object *)self, dtype);
     if (!kernel) return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(arrays), size_count = PyTuple_GET_SIZE(size_values);
     if (!kernel->body || count < 1 || count > MOST_OPERANDS || PyTuple_GET_SIZE(cores) != count ||
+        split >= size_count ||
         !PyArray_Check(PyTuple_GET_ITEM(arrays, count - 1)) ||
         (size_t)PyTuple_GET_SIZE(attribute_values) != strlen(kernel->attributes))
         return PyErr_Format(PyExc_TypeError, "wrong arguments for the kernel %s", kernel->name);
@@ -62,7 +63,8 @@ static PyObject *call_slices(PyObject *self, PyObject *args) {
     }
     if (PyErr_Occurred()) return NULL;
     Py_BEGIN_ALLOW_THREADS
-    gs_run_body(&job, extents, operands, slice_bytes, first_zeroed, (int)count, sizes);
+    gs_run_body(&(gs_body_call){&job, extents, operands, slice_bytes, sizes, (int)count,
+                                (int)size_count, first_zeroed, split});
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }
