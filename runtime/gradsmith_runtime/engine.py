@@ -177,8 +177,12 @@ def _run(
                             if checked
                             else total + result
                         )
-                    elif not (entry[2] and ops.add_into(total, result)):
-                        total = result if fresh and ops.add_into(result, total) else total + result
+                    elif not (entry[2] and ops.add_into(total._data, result._data)):
+                        total = (
+                            result
+                            if fresh and ops.add_into(result._data, total._data)
+                            else total + result
+                        )
                     entry[1][output], entry[2] = total, len(entry[1]) == 1
             if not heap:
                 return

@@ -11,22 +11,31 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .native import Kernel
+    from .native import Array, Kernel
     from .tensor import Tensor
+
+_WORTH_THREADS = 1 << 16
 
 
 class _StandardOps:
     _module: ModuleType
     _add_kernel: Kernel
+    _copy_kernel: Kernel
 
     def private(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(self._module, name)
         return function
 
-    def add_into(self, total: Tensor, term: Tensor) -> bool:
-        """`total += term` with no check and no record. Returns whether it could be done."""
-        data = total._data
-        return self._add_kernel.into((data,), data.dtype, data, term._data) is not None
+    def add_into(self, total: Array, term: Array) -> bool:
+        """`total += term`, threaded, with no record. Returns whether it could be done."""
+        return self._add_kernel.into((total,), total.dtype, total, term) is not None
+
+    def copy_into(self, target: Array, source: Array) -> None:
+        """`target[...] = source`, threaded where that pays."""
+        is_large = source.size >= _WORTH_THREADS and source.shape == target.shape
+        is_plain = is_large and source.dtype == target.dtype and source.dtype.char in "fd"
+        if not is_plain or self._copy_kernel.into((target,), target.dtype, source) is None:
+            target[...] = source
 
     if TYPE_CHECKING:
 
@@ -37,6 +46,7 @@ ops = _StandardOps()
 
 
 def register_standard_ops(module: ModuleType) -> None:
-    ops._module, ops._add_kernel = module, module._kernels.add_forward
+    ops._module, kernels = module, module._kernels
+    ops._add_kernel, ops._copy_kernel = kernels.add_forward, kernels.positive_forward
     for name in module.__all__:
         setattr(ops, name, getattr(module, name))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..native import Array, DType, Shape, empty
 from ..randomness import generator
+from ..standard import ops
 from .matmul import matmul
 
 
@@ -20,7 +21,7 @@ def linear(x: Array, weight: Array, bias: Array | None) -> Array:
     if bias is not None and bias.shape != (height,):
         raise ValueError(f"bias must have shape ({height},)")
     result = matmul(x, weight.T)
-    if bias is not None:
+    if bias is not None and not ops.add_into(result, bias):
         result += bias
     return result
 

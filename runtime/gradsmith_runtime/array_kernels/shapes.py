@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..native import Array, DType, Shape, empty
+from ..standard import ops
 
 
 def copy(x: Array) -> Array:
@@ -18,12 +19,19 @@ def astype(x: Array, dtype: DType) -> Array:
     if not x.flags.c_contiguous and 0 not in x.strides:
         return x.astype(dtype)  # keeps the order of a transposed array
     result = empty(x.shape, dtype)
-    result[...] = x
+    ops.copy_into(result, x)
     return result
 
 
 def reshape(x: Array, shape: Shape) -> Array:
-    return x.reshape(shape)
+    if x.flags.c_contiguous:
+        return x.reshape(shape)
+    try:
+        return x.reshape(shape, copy=False)
+    except ValueError:
+        packed = empty(x.shape, x.dtype)
+        ops.copy_into(packed, x)
+        return packed.reshape(shape)
 
 
 def broadcast_to(x: Array, shape: Shape) -> Array:
@@ -47,7 +55,13 @@ def unpermute_dims(x: Array, axes: Shape | None) -> Array:
 
 
 def stack(arrays: Sequence[Array], axis: int) -> Array:
-    return np.stack(arrays, axis)
+    if len({(array.shape, array.dtype) for array in arrays}) != 1:
+        return np.stack(arrays, axis)  # which promotes, or says what is wrong
+    shape, axis = arrays[0].shape, normalize_axis_index(axis, arrays[0].ndim + 1)
+    result = empty((*shape[:axis], len(arrays), *shape[axis:]), arrays[0].dtype)
+    for part, array in zip(unstack(result, axis), arrays, strict=True):
+        ops.copy_into(part, array)
+    return result
 
 
 def unstack(x: Array, axis: int) -> list[Array]:
