@@ -10,13 +10,14 @@ from importlib.util import find_spec
 from . import machine
 from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
-from .suites import chain, ops, sparse, startup, training
+from .suites import chain, ops, recurrence, sparse, startup, training
 
 SUITES = {
     "ops": ops.run,
     "chain": chain.run,
     "training": training.run,
     "sparse": sparse.run,
+    "recurrence": recurrence.run,
     "startup": startup.run,
 }
 

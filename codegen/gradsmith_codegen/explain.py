@@ -10,7 +10,9 @@ from .diagnostics import did_you_mean
 from .emit.c_units import unit_of
 from .emit.package import render_unit
 from .emit.printer import ATOM, UNARY, Code, Printer, with_operator
+from .emit.signatures import plain
 from .formulas import ir
+from .formulas.gates import remove_gates
 from .formulas.ir import Expr, Level
 from .formulas.plan import BackwardPlan, FormulaPlan
 from .formulas.primitives import PRIMITIVES
@@ -24,7 +26,7 @@ _CONNECTIVES = {"logical_and": "{} and {}", "logical_or": "{} or {}", "logical_n
 class _FormulaPrinter(Printer):
     def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
         if not node.operands:
-            text = str(node.value).replace("@", "_")
+            text = plain(node)
             if node.op == ir.GIVEN:
                 return Code(f"({text} is not None)")
             return Code(text, UNARY if text.startswith("-") else ATOM)
@@ -94,8 +96,17 @@ def _gradient_lines(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> 
     results = {
         k: ir.ZERO if gradient is None else gradient for k, gradient in backward.gradients.items()
     }
+    states = plan.formula.states
+    earlier = {k: gradient for k, gradient in backward.recorded.items() if k < 0}
+    ungated = ir.rewrite(earlier.values(), remove_gates)
+    results |= {k: ungated[gradient] for k, gradient in earlier.items()}
     lines, values = _printed(spec, results, plan.formula.names)
     for k, value in values.items():
+        if k < 0:
+            lines.append(
+                f"{plain(states[-1 - k].cotangent)} = {value.text}    # for the step before"
+            )
+            continue
         name = spec.tensors[k].name
         lines.append(
             f"{name}_grad = {value.text}{'    # authored' * (name in plan.formula.authored)}"
@@ -110,13 +121,15 @@ def _saved_by_formula(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -
     lines = []
     for saved in backward.saved:
         readers = " and ".join(f"{spec.tensors[k].name}_grad" for k in saved.needed_by)
-        if saved.role is Role.STATISTIC:
+        if saved.role is Role.STATISTIC and plan.formula.states:
+            why = f"the state before each step, read for {readers}"
+        elif saved.role is Role.STATISTIC:
             why = f"a {reductions[saved.leaf].op} for each slice, which saves a pass for {readers}"
-        elif saved.leaf not in backward.kernel_inputs:
+        elif backward.kernel and saved.leaf not in backward.kernel.inputs:
             why = f"an input, from which higher orders of {readers} recompute a reduction"
         else:
             why = f"an {saved.role.value}, read for {readers}"
-        lines.append(f"{saved.name}: {why}")
+        lines.append(f"{plain(saved.leaf)}: {why}")
     kept = {saved.name for saved in backward.saved}
     if others := [tensor.name for tensor in spec.tensors if tensor.name not in kept]:
         lines.append(f"{', '.join(others)}: only the shape")

@@ -11,8 +11,13 @@ from .definitions.link import BackwardLink, LinkedOp, link
 from .definitions.load import load_specs
 from .definitions.source import Source
 from .definitions.spec import FLOAT_DTYPES, CBody, FormulaBody, OpSpec
-from .diagnostics import Problem, Report
+from .diagnostics import Problem, Report, error_at
+from .formulas.parse import parse_formula
 from .formulas.plan import FormulaPlan, plan_formula
+from .formulas.recurrence import plan_recurrence
+
+# The driver divides a fixed workspace among the arrays of a step.
+_MOST_SLOTS = 200
 
 
 class UsageError(Exception):
@@ -70,11 +75,20 @@ def plan_package(
 
 def _plan_op(linked: LinkedOp) -> OpPlan:
     spec = linked.spec
-    formula = plan_formula(spec, spec.body) if isinstance(spec.body, FormulaBody) else None
+    formula = _plan_formula(spec, spec.body) if isinstance(spec.body, FormulaBody) else None
     requirements = {message: parse_condition(spec, text) for message, text in spec.requirements}
     needs_function = not spec.is_backward or spec.backward or linked.is_called or requirements
     is_inlined = linked.composition is not None and not needs_function
     return OpPlan(spec, linked.backward, linked.composition, formula, requirements, is_inlined)
+
+
+def _plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
+    formula = parse_formula(spec, body)
+    plan = (plan_recurrence if formula.states else plan_formula)(spec, formula)
+    for kernel in plan.forward, plan.backward.kernel if plan.backward else None:
+        if kernel and len(kernel.slots) > _MOST_SLOTS:
+            raise error_at(spec.place, "this formula has too many reductions or states; split it")
+    return plan
 
 
 def _check_node_names(ops: Iterable[OpPlan], report: Report) -> None:

@@ -69,6 +69,7 @@ from .routing import (
 )
 from .selected_rows import RowGradient, SelectedRows
 from .standard import register_standard_ops
+from .steps import Steps
 from .wrappers import (
     UNSAVED,
     ListWrapper,
@@ -107,6 +108,7 @@ __all__ = [
     "SelectedRows",
     "ShapeWrapper",
     "Slice",
+    "Steps",
     "Tensor",
     "TensorLike",
     "TensorWrapper",

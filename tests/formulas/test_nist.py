@@ -78,5 +78,5 @@ def test_the_fit_reaches_the_certified_parameters(ops, name, record_property):
 
     fit = least_squares(residuals, start, jacobian, method="lm", xtol=1e-15, ftol=1e-15, gtol=1e-15)
     digits = -np.log10(np.max(abs(fit.x / certified - 1)))
-    record_property("digits", digits)
+    record_property("digits", float(digits))
     assert digits >= 6

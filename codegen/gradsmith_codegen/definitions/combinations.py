@@ -16,7 +16,9 @@ def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -
 
     if not isinstance(spec.body, FormulaBody):
         refuse("grad", "`grad` goes with `formula`; other bodies name a `backward` entry")
+        refuse("carry", "`carry` goes with `formula`")
     elif spec.backward:
+        refuse("carry", "a recurrence cannot have a `backward`; `grad` can change its derivative")
         refuse("grad", "`grad` and `backward` both give the derivative; keep one")
     if not isinstance(spec.body, CBody):
         refuse("updates", "`updates` goes with a `c` body")

@@ -35,7 +35,7 @@ _BODY_KEYS = ("formula", "invoke", "c", "kernel")
 _KEYS = (
     *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
     *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
-    *("split", "updates", "selected_rows", "require", "surrogate", "verify"),
+    *("carry", "split", "updates", "selected_rows", "require", "surrogate", "verify"),
 )
 # Paddle's keys that mean nothing here.
 UNUSED_KEYS = (
@@ -255,7 +255,20 @@ class _Entry:
             raise self._fields[keys[0]][0].error(0, f"`{keys[0]}` is empty")
         if keys == ["c"]:
             return self._c_body(text, args, outputs)
-        return FormulaBody(text, self._grads()) if keys == ["formula"] else InvokeBody(text)
+        return (
+            FormulaBody(text, self._grads(), self._carry())
+            if keys == ["formula"]
+            else InvokeBody(text)
+        )
+
+    def _carry(self) -> tuple[tuple[Text, Text], ...]:
+        if "carry" not in self._fields:
+            return ()
+        key, node = self._fields["carry"]
+        states = self._source.mapping(node, "`carry`").values()
+        if not states:
+            raise key.error(0, "`carry` names no state")
+        return tuple((name, self._source.text(start, "a start")) for name, start in states)
 
     def _grads(self) -> tuple[tuple[Text, Text], ...]:
         if "grad" not in self._fields:

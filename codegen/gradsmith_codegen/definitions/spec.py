@@ -82,6 +82,7 @@ def python_name(name: str) -> str:
 class FormulaBody:
     text: Text
     grads: tuple[tuple[Text, Text], ...]  # input name, expression
+    carry: tuple[tuple[Text, Text], ...] = ()  # state name, start
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ def _step_view(function: str, step: Step, kernel: KernelPlan) -> StepView:
     rows = {number: namer.claim(f"{kernel.slots[number].name}_to") for number in step.writes}
     printer = _CPrinter(namer, kernel.names)
     statements, values = printer.print(step.writes, known)
-    optional = {number for number in step.writes if kernel.slots[number].role is Role.GRADIENT}
+    optional = {number for number in step.writes if kernel.slots[number].may_be_skipped}
     own: dict[int, list[str]] = {number: [] for number in step.writes}
     shared: list[str] = []
     for statement in statements:
@@ -230,8 +230,11 @@ class Unit:
 def definition_comment(spec: OpSpec) -> list[str]:
     if not isinstance(spec.body, FormulaBody):
         return []
+    starts = [f"{name.value} starts at {text.value}" for name, text in spec.body.carry]
     grads = [f"{name.value}_grad = {text.value}" for name, text in spec.body.grads]
-    return [line for text in (spec.body.text.value, *grads) for line in comment_lines(text)]
+    return [
+        line for text in (*starts, spec.body.text.value, *grads) for line in comment_lines(text)
+    ]
 
 
 def unit_of(op: OpPlan) -> Unit | None:

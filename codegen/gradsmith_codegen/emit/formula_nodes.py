@@ -16,7 +16,7 @@ from .printer import ATOM, UNARY, Code, Printer, with_operator
 from .text import python_literal, python_tuple
 
 
-class _OpsPrinter(Printer):
+class OpsPrinter(Printer):
     """Prints calls of the standard ops."""
 
     def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
@@ -42,7 +42,7 @@ class _OpsPrinter(Printer):
 
 
 class FormulaNodeView(NodeView):
-    is_derived = True
+    kind = "formula"
 
     def __init__(self, spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> None:
         super().__init__(spec)
@@ -50,10 +50,8 @@ class FormulaNodeView(NodeView):
         formula, tensors = plan.formula, spec.tensors
         self.differentiable = [tensors[k] for k in backward.gradients]
         for leaf in plan.statistics.values():
-            self._names[leaf.value], self._types[leaf.value] = (
-                self._namer.claim(leaf.value),
-                "Tensor",
-            )
+            self._names[leaf.value] = self._namer.claim(signatures.plain(leaf))
+            self._types[leaf.value] = "Tensor"
         self.edges = self._edges()
         self.fields["shapes"] = python_tuple(
             f"None if {self._take(t.name)} is None else " * t.optional
@@ -67,25 +65,40 @@ class FormulaNodeView(NodeView):
             else signatures.dtype_constant(formula.dtypes[0])
         )
         self.wrapped = [self._wrapped(index) for index in range(len(backward.saved))]
-        self.axis = ""
-        if formula.reduces and backward.recorded:
-            self.axis = self._keep("axis") if spec.argument("axis") else "-1"
+        self.axis = self._keep_axis() if formula.reduces and backward.recorded else []
         self.is_widened = not formula.outputs_are_exact
-        self.output_count = len(formula.outputs)
+        self._cotangents = {seed: f"grads[{k}]" for k, seed in enumerate(self._seeds())}
+        self.output_count = len(self._cotangents)
         self.kernel = f"{spec.name}_backward" if backward.kernel else ""
         self.makes_fresh_gradients = (
             bool(backward.kernel) and None not in backward.gradients.values()
         )
         self._grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
-        self._cotangents = {o.cotangent: f"grads[{k}]" for k, o in enumerate(formula.outputs)}
         self.kernel_arguments = self._kernel_arguments() if backward.kernel else []
-        self.kernel_results = [self._grads[k] for k in backward.recorded]
+        self.kernel_results = [self._grads[k] for k in backward.recorded if k >= 0]
         self.recoveries, self.blocks = self._recorded()
+
+    def _seeds(self) -> list[Expr]:
+        return [output.cotangent for output in self._plan.formula.outputs]
+
+    def _keep_axis(self) -> list[str]:
+        return [self._keep("axis") if self.spec.argument("axis") else "-1"]
+
+    def _local(self, leaf: Expr) -> str:
+        return self._names.get(leaf.value) or self._namer.claim(signatures.plain(leaf))
+
+    def _cast_of(self, position: int) -> str:
+        """The argument with which `domain.gradient` casts, where it must."""
+        is_needed = self.spec.tensors[position].dtype or self.is_widened
+        return f", {self._dtype_of(position)}" if is_needed else ""
 
     def _wrapped(self, index: int) -> Wrapped:
         saved = self._backward.saved[index]
         name = self._take(saved.name)
-        number = f", {saved.position}" if saved.role is Role.OUTPUT else ""
+        # A recurrence's histories are outputs too, though the caller never sees them.
+        is_history = saved.role is Role.STATISTIC and saved.leaf.level is Level.ELEMENT
+        number = f", {saved.position}" if saved.role is Role.OUTPUT or is_history else ""
+        label = signatures.plain(saved.leaf)
         tests = []
         if len(saved.needed_by) < len(self.differentiable):
             tests.append(" or ".join(f"self.edges[{k}]" for k in saved.needed_by))
@@ -94,8 +107,8 @@ class FormulaNodeView(NodeView):
                 f"{name} is not None",
                 *(f"({test})" if " or " in test else test for test in tests),
             ]
-        maker = f"_rt.wrap({python_literal(saved.name)}, {name}{number})"
-        return Wrapped(saved.name, maker, " and ".join(tests))
+        maker = f"_rt.wrap({python_literal(label)}, {name}{number})"
+        return Wrapped(label, maker, " and ".join(tests))
 
     def _attribute(self, leaf: Expr) -> str:
         arg = self.spec.argument(leaf.value)
@@ -109,19 +122,16 @@ class FormulaNodeView(NodeView):
             slot = self._keep(arg.name)
         return f"{slot} is not None"
 
+    def _array(self, leaf: Expr) -> str:
+        if grad := self._cotangents.get(leaf):
+            return f"{grad}._data" if self.output_count == 1 else f"_rt.array_of({grad})"
+        return f"self.saved_{signatures.plain(leaf)}.array(self)"
+
     def _kernel_arguments(self) -> list[str]:
         assert self._backward.kernel
-        arrays = []
-        for leaf in self._backward.kernel_inputs:
-            if grad := self._cotangents.get(leaf):
-                arrays.append(
-                    f"{grad}._data" if self.output_count == 1 else f"_rt.array_of({grad})"
-                )
-            else:
-                arrays.append(f"self.saved_{leaf.value}.array(self)")
-        axis = [self.axis] if self._plan.formula.reduces else []
+        arrays = map(self._array, self._backward.kernel.inputs)
         attributes = map(self._attribute, self._backward.kernel.attributes)
-        return ["self.dtype", *axis, "self.shapes", "wanted", *arrays, *attributes]
+        return ["self.dtype", *self.axis, "self.shapes", "wanted", *arrays, *attributes]
 
     def _dtype_of(self, position: int) -> str:
         fixed = self.spec.tensors[position].dtype
@@ -162,37 +172,26 @@ class FormulaNodeView(NodeView):
         summed = "_rt.sum_to_shape(grads[0], self.shapes[{k}])"
         return self._returned(summed + " if wanted[{k}] else None")
 
+    def _known_numbers(self) -> dict[Expr, str]:
+        known = {ir.SLICE_SIZE: "domain.count"}
+        for leaf in ir.walk(self._backward.recorded.values()):
+            if leaf.op in (ir.ATTRIBUTE, ir.GIVEN):
+                arg = self.spec.argument(leaf.value)
+                known[leaf] = self._attribute(leaf)
+                if leaf.op == ir.ATTRIBUTE and arg is not None and arg.optional:
+                    known[leaf] = f"({known[leaf]} or {'False' if leaf.is_condition else 0})"
+        return known
+
     def _recorded(self) -> tuple[list[str], list[Block]]:
         backward = self._backward
-        known: dict[Expr, str] = {}
-        recoveries = []
-        for leaf in ir.walk(backward.recorded.values()):
-            if leaf is ir.SLICE_SIZE:
-                known[leaf] = "domain.count"
-            elif leaf.op in (ir.ATTRIBUTE, ir.GIVEN):
-                arg = self.spec.argument(leaf.value)
-                reads_zero = leaf.op == ir.ATTRIBUTE and arg is not None and arg.optional
-                text = self._attribute(leaf)
-                known[leaf] = (
-                    f"({text} or {'False' if leaf.is_condition else 0})" if reads_zero else text
-                )
-            elif leaf.op == ir.TENSOR:
-                name = self._names.get(leaf.value) or self._namer.claim(
-                    leaf.value.replace("@", "_")
-                )
-                known[leaf] = name
-                recoveries.append(f"{name} = {self._recovery(leaf)}")
-        statements, values = _OpsPrinter(self._namer, backward.names).print(
-            backward.recorded, known
-        )
+        tensors = {leaf: self._local(leaf) for leaf in ir.tensors_in(backward.recorded.values())}
+        recoveries = [f"{name} = {self._recovery(leaf)}" for leaf, name in tensors.items()]
+        printer = OpsPrinter(self._namer, backward.names)
+        statements, values = printer.print(backward.recorded, self._known_numbers() | tensors)
         lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
         for k, value in values.items():
-            fixed = (
-                f", {self._dtype_of(k)}" if self.spec.tensors[k].dtype or self.is_widened else ""
-            )
-            lines.append(
-                (frozenset({k}), f"{self._grads[k]} = domain.gradient({k}, {value.text}{fixed})")
-            )
+            gradient = f"domain.gradient({k}, {value.text}{self._cast_of(k)})"
+            lines.append((frozenset({k}), f"{self._grads[k]} = {gradient}"))
         return recoveries, in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
 
     def _recovery(self, leaf: Expr) -> str:

@@ -10,11 +10,12 @@ from functools import cached_property
 from ..definitions.spec import REQUIRES_GRAD, CBody, Core, KernelBody, Kind, Value, python_name
 from ..formulas import ir
 from ..formulas.ir import Expr
+from ..formulas.recurrence import IS_FIRST, start_names
 from ..naming import MODULE_ALIASES, Namer
 from ..plan import OpPlan
 from . import signatures
 from .c_units import c_attributes, definition_comment
-from .nodes import NodeView
+from .nodes import STEPS, NodeView
 from .text import python_literal, python_tuple, targets
 
 _LIST_DTYPES = {Kind.BOOL: "bool", Kind.INT: "int64"}
@@ -33,11 +34,14 @@ class FunctionView:
         self.names = {value.name: self._namer.claim(value.python_name) for value in values}
         self._locals = {value.python_name: self.names[value.name] for value in values}
         statistics = op.formula.statistics.values() if op.formula else ()
-        self.names |= {leaf.value: self._namer.claim(leaf.value) for leaf in statistics}
+        self.names |= {leaf.value: self._namer.claim(signatures.plain(leaf)) for leaf in statistics}
         for step in op.composition.steps if op.composition else ():
             fresh = [target for target in step.targets if target not in self._locals]
             self._locals |= {target: self._namer.claim(target) for target in fresh}
         self.results = self._namer.claim("results")
+        self.recurs = bool(op.formula and op.formula.formula.states)
+        self.names[STEPS] = self.steps = self._namer.claim("steps")
+        self.recorded = self._namer.claim("recorded")
         self.edited = self._namer.claim("edited")
         self.node = node
         self.parameters = signatures.parameters(spec, self.names)
@@ -76,11 +80,35 @@ class FunctionView:
     def formula_arguments(self) -> list[str]:
         assert self.op.formula
         leading = [self.dtype]
-        if self.op.formula.formula.reduces:
+        if self.recurs:
+            leading += [
+                f"{self.steps}.axis",
+                f"{self.steps}.reverse",
+                self.recorded if self.histories else "False",
+            ]
+        elif self.op.formula.formula.reduces:
             leading += [self.names["axis"] if self.spec.argument("axis") else "-1"]
             leading += [self.names["keepdims"] if self.spec.argument("keepdims") else "False"]
         attributes = map(self._formula_attribute, self.op.formula.forward.attributes)
-        return [*leading, *map(self._array, self.spec.tensors), *attributes]
+        firsts = [f"{self.steps}.is_first()"] * (IS_FIRST in self.op.formula.forward.inputs)
+        return [*leading, *map(self._array, self.spec.tensors), *firsts, *attributes]
+
+    @property
+    def starts(self) -> dict[str, str]:
+        """The tensors of a recurrence that lack its axis, each with its variable."""
+        assert self.op.formula
+        return {name: self.names[name] for name in start_names(self.op.formula.formula)}
+
+    @property
+    def steps_arguments(self) -> list[str]:
+        axis = self.names["axis"] if self.spec.argument("axis") else "-1"
+        reverse = self.names["reverse"] if self.spec.argument("reverse") else "False"
+        stepped = [tensor for tensor in self.spec.tensors if tensor.name not in self.starts]
+        return [self.label, axis, reverse, *self.variables(stepped)]
+
+    @property
+    def histories(self) -> list[str]:
+        return self.made[len(self.spec.outputs) :]
 
     def _formula_attribute(self, leaf: Expr) -> str:
         return self.names[leaf.value] + " is not None" * (leaf.op == ir.GIVEN)

@@ -12,6 +12,8 @@ from . import signatures
 from .text import LINE_WIDTH, python_tuple
 
 METHOD_NAMES = (*MODULE_ALIASES, "self", "grads", "wanted", "wants", "domain")
+# Stands for the `Steps` of a recurrence among the names of a call's values.
+STEPS = "@steps"
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def in_blocks(
 
 
 class NodeView:
-    is_derived = False
+    kind = "entry"
     kernel = ""  # the fused backward kernel, if there is one
 
     def __init__(self, spec: OpSpec) -> None:
@@ -61,6 +63,7 @@ class NodeView:
         self.wrapped: list[Wrapped] = []
         self.fields: dict[str, str] = {}  # the other slots, with their values
         self.makes_fresh_gradients = False
+        self.output_count = len(spec.outputs)
         self._namer = Namer(METHOD_NAMES)
         values = (*spec.args, *spec.outputs)
         self._names = {value.name: self._namer.claim(value.python_name) for value in values}

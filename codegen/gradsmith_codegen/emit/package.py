@@ -15,6 +15,7 @@ import gradsmith_runtime
 from gradsmith_runtime.binaries import ABI_VERSION, SOURCE_FOLDER
 
 from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody, OpSpec, python_name
+from ..formulas.recurrence import start_names
 from ..naming import natural_sort
 from ..plan import OpPlan, PackagePlan
 from . import text
@@ -24,6 +25,7 @@ from .formula_nodes import FormulaNodeView
 from .functions import FunctionView
 from .inplace import InplaceView
 from .nodes import NodeView
+from .recurrence_nodes import RecurrenceNodeView
 
 STANDARD_PACKAGE = "gradsmith_ops"
 MANIFEST = "gradsmith.json"
@@ -81,7 +83,8 @@ def _node_of(op: OpPlan, plan: PackagePlan) -> NodeView | None:
     if op.link:
         return EntryNodeView(op.spec, op.link, plan.ops[op.link.entry.name])
     if op.formula and op.formula.backward:
-        return FormulaNodeView(op.spec, op.formula, op.formula.backward)
+        view = RecurrenceNodeView if op.formula.formula.states else FormulaNodeView
+        return view(op.spec, op.formula, op.formula.backward)
     return None
 
 
@@ -149,6 +152,8 @@ def _describe(op: OpPlan) -> dict[str, Any]:
     spec, hints = op.spec, op.spec.hints
     cores = spec.body.inputs if isinstance(spec.body, CBody) else ()
     layouts = dict(zip((tensor.name for tensor in spec.tensors), cores, strict=False))
+    starts = start_names(op.formula.formula) if op.formula else []
+    shapes = {name: [1] for name in starts} | dict(hints.shapes)
     args = []
     for arg in spec.args:
         facts: dict[str, Any] = {"name": arg.name, "type": arg.kind.value}
@@ -162,9 +167,9 @@ def _describe(op: OpPlan) -> dict[str, Any]:
         facts |= {key: value for key, value in flags.items() if value}
         if arg.default is not NO_DEFAULT:
             facts["default"] = arg.default
-        given = {
+        given: dict[str, Mapping[str, Any]] = {
             "core": layouts,
-            "shape": hints.shapes,
+            "shape": shapes,
             "range": hints.ranges,
             "value": hints.values,
         }

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..definitions.invoke import OpName, accepts_omission
 from ..definitions.spec import DTYPES, FLOAT_DTYPES, NO_DEFAULT, Kind, OpSpec, Value, python_name
+from ..formulas.ir import Expr
 from .text import python_literal, python_tuple, targets
 
 _ANNOTATIONS = {
@@ -122,3 +123,8 @@ def invoke_text(
         return list(map(renamed, node)) if isinstance(node, list) else node
 
     return ast.unparse(renamed(value))
+
+
+def plain(leaf: Expr) -> str:
+    """A leaf's name as an identifier. Only the generator's own leaves have an `@`."""
+    return str(leaf.value).replace("@", "_")

@@ -8,7 +8,7 @@ from collections import defaultdict
 from . import ir
 from .gates import differentiable_operands, insert_gates, remove_gates
 from .ir import Expr, Level
-from .parse import Formula
+from .model import Formula
 from .primitives import PRIMITIVES
 
 
@@ -19,15 +19,17 @@ def derive(formula: Formula) -> dict[str, Expr]:
     """
     outputs = [output for output in formula.outputs if output.has_gradient]
     roots = [output.expression for output in outputs]
-    if len(formula.outputs) > 1:
+    if len(formula.outputs) > 1 or formula.states:
         # An output that got no gradient is a branch not taken, not a product with zero.
         roots = [ir.where(ir.given(o.cotangent.value), o.expression, 0) for o in outputs]
+    roots += [state.after for state in formula.states]
+    seeds = [*(output.cotangent for output in outputs), *(s.cotangent for s in formula.states)]
     gated = insert_gates(roots)
     shares: defaultdict[Expr, list[Expr]] = defaultdict(list)
     # Shares that the elements of a slice send to a value of the whole slice.
     spread_shares: defaultdict[Expr, list[Expr]] = defaultdict(list)
-    for root, output in zip(roots, outputs, strict=True):
-        shares[gated[root]].append(output.cotangent)
+    for root, seed in zip(roots, seeds, strict=True):
+        shares[gated[root]].append(seed)
     gradients = {}
     for node in reversed(ir.walk(gated[root] for root in roots)):
         if spread_shares[node]:

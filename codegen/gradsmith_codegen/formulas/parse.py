@@ -5,15 +5,23 @@ from __future__ import annotations
 import ast
 import functools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 
+from ..definitions.signature import identifier
 from ..definitions.source import Text
-from ..definitions.spec import FLOAT_DTYPES, NUMBER_KINDS, FormulaBody, Kind, OpSpec, Value
+from ..definitions.spec import (
+    FLOAT_DTYPES,
+    NUMBER_KINDS,
+    FormulaBody,
+    Kind,
+    OpSpec,
+    Value,
+    python_name,
+)
 from ..definitions.syntax import Program, parse_program, too_deep
 from ..diagnostics import DefinitionError, Report, did_you_mean, error_at
 from . import ir
 from .ir import Expr, Level
+from .model import Formula, Output, State, state_leaf
 from .primitives import PRIMITIVES
 
 FUNCTIONS = ("mean", *(name for name, primitive in PRIMITIVES.items() if primitive.in_formulas))
@@ -48,49 +56,6 @@ _FAULT = ir.tensor("?")
 _OTHER_NAMES = {"ln": "log", "clamp": "clip", "fabs": "abs", "power": "pow", "expit": "sigmoid"}
 
 
-@dataclass(frozen=True)
-class Output:
-    value: Value
-    expression: Expr
-    level: Level
-    dtype: str | None  # None for T
-
-    @property
-    def has_gradient(self) -> bool:
-        return self.dtype is None or self.dtype in FLOAT_DTYPES
-
-    @property
-    def leaf(self) -> Expr:
-        return ir.tensor(self.value.name, self.level, self.dtype == "bool")
-
-    @property
-    def cotangent(self) -> Expr:
-        return ir.tensor(f"{self.value.name}@grad", self.level)
-
-
-@dataclass(frozen=True)
-class Formula:
-    inputs: tuple[Expr, ...]  # one leaf for each tensor argument
-    outputs: tuple[Output, ...]
-    authored: Mapping[str, Expr]  # gradients, by input
-    names: Mapping[Expr, str]  # what the author called things
-    dtypes: tuple[str, ...]
-    reduces: bool
-    fixed_dtypes: frozenset[str]
-
-    def computes_in(self, dtype: str) -> str:
-        """The dtype of the arithmetic when T is `dtype`: wide enough for the fixed dtypes too."""
-        involved = {dtype, *self.fixed_dtypes} - {"bool"}
-        if len(involved) <= 1:
-            return min(involved, default="int32")
-        return "float64" if involved.intersection(FLOAT_DTYPES) else "int64"
-
-    @property
-    def outputs_are_exact(self) -> bool:
-        """Whether an output of dtype T holds the very value that was computed."""
-        return all(self.computes_in(dtype) == dtype for dtype in self.dtypes if dtype != "bool")
-
-
 def parse_formula(spec: OpSpec, body: FormulaBody) -> Formula:
     if len(spec.tensors) + len(spec.outputs) > MOST_TENSORS:
         raise error_at(spec.place, f"a formula takes and gives at most {MOST_TENSORS} tensors")
@@ -108,7 +73,7 @@ class _Parser:
         self._scope: dict[str, Expr] = {}
         self._names: dict[Expr, str] = {}
         self._report = Report()
-        self._reduces = False
+        self._reduces = self._recurs = False
         self._needs_floats: list[DefinitionError] = []
         self._tested: set[str] = set()
         self._used: dict[str, DefinitionError] = {}
@@ -116,24 +81,64 @@ class _Parser:
 
     def run(self, body: FormulaBody) -> Formula:
         spec = self._spec
+        starts = {
+            identifier(name, 0, len(name.value)): self._start(text) for name, text in body.carry
+        }
+        self._scope = {python_name(name): state_leaf(name) for name in starts}
+        self._recurs = bool(starts)
         self._read_statements(body.text)
+        states = tuple(map(self._state, starts, starts.values(), (name for name, _ in body.carry)))
         outputs = [self._output(value, body.text) for value in spec.outputs]
         dtypes = self._dtypes()
-        authored = self._authored(body, outputs)
+        authored = self._authored(body, outputs, states)
         for name, untested in self._used.items():
             if name not in self._tested:
                 self._report.errors += untested.problems
         if self._reduces:
             self._check_reduction_attributes()
+        if states:
+            self._check_recurrence(states)
         self._report.raise_errors()
         inputs = tuple(map(_leaf, spec.tensors))
         fixed = frozenset(value.dtype for value in (*spec.tensors, *spec.outputs) if value.dtype)
-        return Formula(inputs, tuple(outputs), authored, self._names, dtypes, self._reduces, fixed)
+        has_axis = self._reduces or self._recurs
+        return Formula(
+            inputs, tuple(outputs), authored, self._names, dtypes, has_axis, fixed, states
+        )
 
     def _parse(self, text: Text) -> list[ast.stmt]:
         names = (value.name for value in (*self._spec.args, *self._spec.outputs))
         self._program = parse_program(text, names)
         return self._program.statements
+
+    def _start(self, text: Text) -> Expr:
+        """A tensor argument, which may be absent and is then 0, or a number."""
+        for tensor in self._spec.tensors:
+            if text.value.strip() in (tensor.name, tensor.python_name):
+                return ir.as_number(_leaf(tensor))
+        match self._parse(text):
+            case [ast.Expr(value)] if (
+                start := self._number(value)
+            ).level is Level.UNIFORM or self._report.errors:
+                return start
+        raise text.error(0, "a state starts at a number, an attribute or a tensor argument")
+
+    def _state(self, name: str, start: Expr, key: Text) -> State:
+        after = self._scope[python_name(name)]
+        if after is state_leaf(name):
+            self._report.error(key.place, f"the formula never sets the state {name!r}")
+        return State(name, start, ir.as_number(after))
+
+    def _check_recurrence(self, states: tuple[State, ...]) -> None:
+        axis, reverse = self._spec.argument("axis"), self._spec.argument("reverse")
+        if axis and (axis.kind is not Kind.INT or axis.is_list or axis.optional):
+            self._report.error(axis.place, "a recurrence runs along `axis`, which must be one int")
+        if reverse and (reverse.kind is not Kind.BOOL or reverse.is_list or reverse.optional):
+            self._report.error(reverse.place, "`reverse` must be a bool")
+        starts = {leaf.value for leaf in ir.tensors_in(state.start for state in states)}
+        if all(tensor.name in starts or tensor.optional for tensor in self._spec.tensors):
+            message = "a recurrence needs a tensor that has the step axis, and is not optional"
+            self._report.error(self._spec.place, message)
 
     def _read_statements(self, text: Text) -> None:
         statements = self._parse(text)
@@ -197,14 +202,18 @@ class _Parser:
             self._report.errors += self._needs_floats[0].problems
         return dtypes
 
-    def _authored(self, body: FormulaBody, outputs: list[Output]) -> dict[str, Expr]:
+    def _authored(
+        self, body: FormulaBody, outputs: list[Output], states: tuple[State, ...]
+    ) -> dict[str, Expr]:
+        self._scope |= {f"{state.name}_grad": state.cotangent for state in states}
         for output in outputs:
             self._scope[output.value.python_name] = output.leaf
             if output.has_gradient and f"{output.value.name}_grad" not in self._args:
                 self._scope[f"{output.value.name}_grad"] = output.cotangent
         inputs = {
-            n: t for t in self._spec.tensors if t.may_be_float for n in (t.name, t.python_name)
+            n: t.name for t in self._spec.tensors if t.may_be_float for n in (t.name, t.python_name)
         }
+        inputs |= {state.name: state.before.value for state in states}
         authored = {}
         for key, text in body.grads:
             with self._report.catching():
@@ -214,10 +223,13 @@ class _Parser:
                 match self._parse(text):
                     case [ast.Expr(value)]:
                         gradient = ir.as_number(self._convert(value))
-                        authored[inputs[key.value].name] = gradient
+                        authored[inputs[key.value]] = gradient
                     case _:
                         raise text.error(0, "a gradient is one expression")
-                seeds = {output.cotangent for output in outputs} | {_FAULT}
+                seeds = {output.cotangent for output in outputs} | {
+                    _FAULT,
+                    *(s.cotangent for s in states),
+                }
                 if gradient is not ir.ZERO and seeds.isdisjoint(ir.tensors_in([gradient])):
                     seed = f"{outputs[0].value.name}_grad"
                     hint = f"A gradient is the slope times {seed}, or else 0."
@@ -378,6 +390,9 @@ class _Parser:
             raise self._program.error(node, f"{name} takes {plain}", hint)
         if name == "where":
             return self._choice(*node.args)
+        if reduces and self._recurs:
+            hint = "Reduce before or after it, in an `invoke` body."
+            raise self._program.error(node, "a recurrence cannot hold a reduction", hint)
         self._reduces |= reduces
         operands = [self._number(argument) for argument in node.args]
         if name == "mean":

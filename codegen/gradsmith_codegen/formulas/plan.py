@@ -5,20 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..definitions.spec import FLOAT_DTYPES, FormulaBody, OpSpec
-from ..diagnostics import error_at
+from ..definitions.spec import FLOAT_DTYPES, OpSpec
 from ..naming import Namer
 from . import ir
 from .derive import derive
 from .gates import insert_gates
 from .ir import Expr, Level
-from .parse import Formula, parse_formula
+from .model import Formula
 from .primitives import lower
 from .saved import express_by_saved, reusable_reductions
 from .schedule import KernelPlan, Role, Slot, schedule
-
-# The driver divides a fixed workspace among the arrays of a step.
-MOST_SLOTS = 200
 
 
 @dataclass(frozen=True)
@@ -40,36 +36,64 @@ class BackwardPlan:
     # By position among the tensor arguments. None where the gradient is exactly zero.
     gradients: Mapping[int, Expr | None]
     # The same with gates, as standard ops compute them when they are to be differentiated again.
+    # A recurrence adds the gradient of its state j under the key -1 - j.
     recorded: Mapping[int, Expr]
     names: Mapping[Expr, str]
     saved: tuple[Saved, ...]
     kernel: KernelPlan | None  # None where there is nothing to compute
-    kernel_inputs: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class FormulaPlan:
     formula: Formula
     forward: KernelPlan
-    statistics: Mapping[Expr, Expr]  # each kept reduction, and the leaf that stands for it
+    statistics: Mapping[Expr, Expr]  # each value kept for backward, and the leaf that stands for it
     backward: BackwardPlan | None
 
 
-def plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
-    formula = parse_formula(spec, body)
-    may_reread_outputs = formula.outputs_are_exact and "bool" not in formula.dtypes
+def differentiable_positions(spec: OpSpec, formula: Formula) -> list[int]:
+    """The tensor arguments that get a derived or authored gradient."""
     has_floats = bool(set(formula.dtypes) & set(FLOAT_DTYPES))
-    positions = [k for k, tensor in enumerate(spec.tensors) if tensor.may_be_float]
-    is_derived = has_floats and positions and spec.backward is None
-    gradients: dict[int, Expr | None] = {}
-    if is_derived and any(output.has_gradient for output in formula.outputs):
-        by_name = express_by_saved(formula, derive(formula))
-        gradients = {k: by_name.get(spec.tensors[k].name) for k in positions}
-    statistics = _name_statistics(spec, formula, [g for g in gradients.values() if g is not None])
-    inputs = {
+    if not has_floats or spec.backward or not any(o.has_gradient for o in formula.outputs):
+        return []
+    return [k for k, tensor in enumerate(spec.tensors) if tensor.may_be_float]
+
+
+def input_slots(spec: OpSpec, formula: Formula) -> dict[Expr, Slot]:
+    return {
         leaf: Slot(tensor.name, Role.INPUT, Level.ELEMENT, tensor.dtype)
         for leaf, tensor in zip(formula.inputs, spec.tensors, strict=True)
     }
+
+
+def gradient_slot(spec: OpSpec, position: int) -> Slot:
+    tensor = spec.tensors[position]
+    return Slot(f"{tensor.name}_grad", Role.GRADIENT, Level.ELEMENT, tensor.dtype, "sum", position)
+
+
+def leaf_slot(leaf: Expr, role: Role) -> Slot:
+    return Slot(str(leaf.value).replace("@", "_"), role, leaf.level)
+
+
+def as_recorded(
+    gradients: Mapping[int, Expr], names: Mapping[Expr, str]
+) -> tuple[dict[int, Expr], dict[Expr, str]]:
+    """The gradients as standard ops compute them, and the author's names for their parts."""
+    products = ir.rewrite(gradients.values(), lambda n: lower(n) if n.op == "pow" else n)
+    gated = insert_gates([products[gradient] for gradient in gradients.values()])
+    recorded = {k: gated[products[gradient]] for k, gradient in gradients.items()}
+    return recorded, {
+        gated[products[n]]: name for n, name in names.items() if products.get(n) in gated
+    }
+
+
+def plan_formula(spec: OpSpec, formula: Formula) -> FormulaPlan:
+    may_reread_outputs = formula.outputs_are_exact and "bool" not in formula.dtypes
+    gradients: dict[int, Expr | None] = {}
+    if positions := differentiable_positions(spec, formula):
+        by_name = express_by_saved(formula, derive(formula))
+        gradients = {k: by_name.get(spec.tensors[k].name) for k in positions}
+    statistics = _name_statistics(spec, formula, [g for g in gradients.values() if g is not None])
     results = [
         *(
             (Slot(o.value.name, Role.OUTPUT, o.level, o.dtype), o.expression)
@@ -80,13 +104,8 @@ def plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
             for node, leaf in statistics.items()
         ),
     ]
-    forward = schedule(inputs, results, formula.names, may_reread_outputs)
+    forward = schedule(input_slots(spec, formula), results, formula.names, may_reread_outputs)
     backward = _plan_backward(spec, formula, gradients, statistics) if gradients else None
-    for kernel in forward, backward.kernel if backward else None:
-        if kernel and len(kernel.slots) > MOST_SLOTS:
-            raise error_at(
-                spec.place, "this formula has too many reductions; split it into several ops"
-            )
     return FormulaPlan(formula, forward, statistics, backward)
 
 
@@ -125,28 +144,14 @@ def _plan_backward(
     cotangents = [output.cotangent for output in formula.outputs if output.has_gradient]
     read_by_kernel = set(ir.tensors_in(cached[gradient] for gradient in present.values()))
     inputs = {
-        leaf: Slot(str(leaf.value).replace("@", "_"), Role.INPUT, leaf.level)
+        leaf: leaf_slot(leaf, Role.INPUT)
         for leaf in (*cotangents, *(item.leaf for item in saved))
         if leaf in read_by_kernel
     }
     kernel = None
     if not all(gradient in cotangents for gradient in present.values()):
-        results = [
-            (
-                Slot(f"{tensor.name}_grad", Role.GRADIENT, Level.ELEMENT, tensor.dtype, "sum", k),
-                cached[present[k]],
-            )
-            for k, tensor in enumerate(spec.tensors)
-            if k in present
-        ]
+        results = [(gradient_slot(spec, k), cached[gradient]) for k, gradient in present.items()]
         names = {cached[node]: name for node, name in formula.names.items() if node in cached}
         kernel = schedule(inputs, results, names, may_reread_outputs=False)
-    products = ir.rewrite(present.values(), lambda node: lower(node) if node.op == "pow" else node)
-    gated = insert_gates([products[gradient] for gradient in present.values()])
-    recorded = {k: gated[products[gradient]] for k, gradient in present.items()}
-    names = {
-        gated[products[node]]: name
-        for node, name in formula.names.items()
-        if products.get(node) in gated
-    }
-    return BackwardPlan(gradients, recorded, names, saved, kernel, tuple(inputs))
+    recorded, names = as_recorded(present, formula.names)
+    return BackwardPlan(gradients, recorded, names, saved, kernel)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from . import ir
 from .ir import Expr, Level
-from .parse import Formula
+from .model import Formula
 from .primitives import cost_of
 
 

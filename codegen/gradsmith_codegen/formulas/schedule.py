@@ -24,6 +24,7 @@ class Role(enum.Enum):
     STATISTIC = "statistic"
     GRADIENT = "gradient"
     LOCAL = "local"
+    STATE = "state"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Slot:
     dtype: str | None = None  # None for T
     combine: str = "store"  # or the reduction that merges what lands on one element
     argument: int = 0  # for a gradient, the position of its tensor among the op's tensors
+
+    @property
+    def may_be_skipped(self) -> bool:
+        """A gradient that nobody wants, or a recurrence's history when nothing is recorded."""
+        return self.role in (Role.GRADIENT, Role.STATISTIC) and self.level is Level.ELEMENT
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Step:
 class KernelPlan:
     slots: tuple[Slot, ...]
     steps: tuple[Step, ...]
+    inputs: tuple[Expr, ...]
     attributes: tuple[Expr, ...]
     names: Mapping[Expr, str]
 
@@ -60,13 +67,16 @@ def schedule(
     results: Sequence[tuple[Slot, Expr]],
     names: Mapping[Expr, str],
     may_reread_outputs: bool,
+    carried: Sequence[Expr] = (),
 ) -> KernelPlan:
+    """`carried` holds the leaves through which the last results, states, are read a step later."""
     lowered = ir.rewrite([expression for _, expression in results], lower)
     scheduler = _Scheduler(
         inputs,
         [(slot, lowered[expression]) for slot, expression in results],
         {lowered[node]: name for node, name in names.items() if node in lowered},
     )
+    scheduler.carry(carried)
     return scheduler.run(may_reread_outputs)
 
 
@@ -77,7 +87,7 @@ class _Scheduler:
         results: Sequence[tuple[Slot, Expr]],
         names: Mapping[Expr, str],
     ) -> None:
-        self._names = names
+        self._names, self._inputs = names, tuple(inputs)
         self._slots = [*inputs.values(), *(slot for slot, _ in results)]
         self._namer = Namer(slot.name for slot in self._slots)
         self._results = {len(inputs) + k: expression for k, (_, expression) in enumerate(results)}
@@ -92,10 +102,14 @@ class _Scheduler:
         self._writes: list[dict[int, Expr]] = [{} for _ in range(2 * max(self._depth.values()) + 2)]
         self._ready = dict.fromkeys(inputs, -1)
 
+    def carry(self, leaves: Sequence[Expr]) -> None:
+        for number, leaf in enumerate(leaves, start=len(self._slots) - len(leaves)):
+            self._homes[leaf], self._ready[leaf] = number, -1
+
     def run(self, may_reread_outputs: bool) -> KernelPlan:
         self._place_reductions(may_reread_outputs)
         for number, expression in self._results.items():
-            if self._homes.get(expression) != number:
+            if self._homes.get(expression) != number or self._slots[number].role is Role.STATE:
                 is_element = self._slots[number].level is Level.ELEMENT
                 self._writes[2 * self._depth[expression] + is_element][number] = expression
         self._place_slice_values()
@@ -103,7 +117,9 @@ class _Scheduler:
             self._park_costly_value()
         steps = [self._step(turn) for turn, writes in enumerate(self._writes) if writes]
         attributes = tuple(node for node in self._order if node.op in (ir.ATTRIBUTE, ir.GIVEN))
-        return KernelPlan(tuple(self._slots), self._with_serves(steps), attributes, self._names)
+        return KernelPlan(
+            tuple(self._slots), self._with_serves(steps), self._inputs, attributes, self._names
+        )
 
     def _add_local(self, node: Expr) -> int:
         named = self._names.get(node)

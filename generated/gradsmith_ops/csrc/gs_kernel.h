@@ -20,9 +20,10 @@ typedef enum { GS_PER_ELEMENT, GS_PER_SLICE } gs_level;
 typedef enum {
     GS_INPUT,
     GS_OUTPUT,
-    GS_STATISTIC, /* an output that only backward reads; it keeps the reduced axes */
+    GS_STATISTIC, /* an output that only backward reads; it keeps every axis */
     GS_GRADIENT,  /* an output with the shape of one argument, made only when wanted */
-    GS_LOCAL      /* one value per slice, handed from step to step */
+    GS_LOCAL,     /* one value per slice, handed from step to step */
+    GS_STATE      /* of a recurrence: what a row writes, the next row reads; it starts at 0 */
 } gs_role;
 
 /* How the values that land on one element are merged. */
@@ -79,7 +80,7 @@ typedef struct {
     /* A letter for each attribute: real, integer, pointer, or e for "as the element type". */
     const char *attributes;
     int slot_count, step_count;
-    const gs_slot *slots; /* inputs first, then what is returned, then locals */
+    const gs_slot *slots; /* inputs first, then what is returned, then locals or states */
     const gs_step *steps;
     gs_body *body; /* set instead of slots and steps for a hand-written body */
 } gs_kernel;

@@ -19,6 +19,8 @@
 /* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
 #define SHORTEST_RUN 256
 #define ENOUGH_TASKS 8
+#define FEWEST_LANES 16
+#define MOST_LANES 1024
 
 typedef struct spread spread;
 typedef bool box_runner(const spread *, const int64_t *extents, gs_operand *operands);
@@ -158,6 +160,15 @@ static int64_t grain_along(int ndim, const int64_t *extents, int axis) {
     return (SHORTEST_RUN + run - 1) / run;
 }
 
+/* A task of a recurrence walks down its own columns, which is fastest when they are many. */
+static int64_t lanes_per_task(const gs_job *job, const int64_t *extents, int axis) {
+    int64_t run = 1;
+    for (int inner = axis + 1; inner < job->ndim; inner++)
+        if (!(job->reduced >> inner & 1)) run *= extents[inner];
+    int64_t half = extents[axis] * run / 2 / FEWEST_LANES * FEWEST_LANES;
+    return gs_max(1, gs_min(MOST_LANES, gs_max(FEWEST_LANES, half)) / run);
+}
+
 static int64_t tasks_for_cost(const gs_job *job, const int64_t *extents, int cost) {
     int64_t vectors = gs_volume(job->ndim, extents) / job->kernel->lanes;
     return gs_min(MAX_TASKS, vectors / (CYCLES_PER_TASK / cost + 1));
@@ -200,7 +211,9 @@ static bool run_each_step(const gs_job *job, const int64_t *extents, gs_operand 
                     .extents = step->level == GS_PER_SLICE ? slices : extents, .tasks = 1, .grain = 1};
         int64_t tasks = threaded ? tasks_for_cost(job, s.extents, step->cost) : 1;
         for (int axis = 0; axis < job->ndim && s.tasks < gs_min(tasks, ENOUGH_TASKS); axis++) {
-            int64_t grain = grain_along(job->ndim, s.extents, axis);
+            if (job->recurs && job->reduced >> axis & 1) continue;
+            int64_t grain = job->recurs ? lanes_per_task(job, s.extents, axis)
+                                        : grain_along(job->ndim, s.extents, axis);
             int possible = tasks_along(&s, step->writes, axis, grain, tasks);
             if (possible > s.tasks) s.axis = axis, s.tasks = possible, s.grain = grain;
         }

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t wanted; /* bit k: the gradient of tensor k is wanted */
     int ndim;
     uint32_t reduced; /* bit k: axis k is reduced */
+    bool recurs;      /* the reduced axis is instead that of a recurrence, walked in order */
     int64_t count;    /* elements in one slice */
 } gs_job;
 

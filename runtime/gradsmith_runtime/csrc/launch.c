@@ -3,6 +3,9 @@
  *   forward:  kernel(dtype, [axis, keepdims,] *inputs, *attributes)
  *   backward: kernel(dtype, [axis,] shapes, wanted, *inputs, *attributes)
  *
+ * A recurrence has `axis, reverse, keeps_statistics` in place of `axis, keepdims`, and
+ * `axis, reverse` in place of `axis`.
+ *
  * `shapes` and `wanted` have an item for each tensor argument of the op. An input may be None,
  * and then reads as 0. */
 #include "python.h"
@@ -21,7 +24,7 @@ typedef struct {
     gs_job job;
     gs_dtype dtype; /* T as stored, which may be narrower than the kernel computes in */
     PyObject *axis, *shapes, *wanted;
-    bool keepdims;
+    bool keepdims, reverse, skips_statistics;
     int inputs, returned;
     PyArrayObject **arrays; /* owned; one for each input and each returned slot, or NULL */
     shape full;
@@ -268,6 +271,7 @@ static int make_results(launch *l, PyObject *targets) {
             if (PyTuple_GET_ITEM(l->wanted, slot->argument) == Py_None) continue;
             l->job.wanted |= UINT64_C(1) << slot->argument;
         }
+        if (slot->role == GS_STATISTIC && l->skips_statistics) continue;
         if (target != Py_None &&
             !(PyArray_Check(target) && is_safe_target(l, index, (PyArrayObject *)target)))
             return 0;
@@ -309,7 +313,7 @@ static int settle_empty(launch *l, bool *finished) {
         const gs_slot *slot = &kernel->slots[index];
         has_slice_output |= slot->role == GS_OUTPUT && slot->level == GS_PER_SLICE;
         has_extreme |= slot->combine == GS_MAX || slot->combine == GS_MIN;
-        if (slot->role != GS_LOCAL && l->arrays[index])
+        if (index < l->inputs + l->returned && l->arrays[index])
             memset(PyArray_DATA(l->arrays[index]), 0, PyArray_NBYTES(l->arrays[index]));
     }
     if (has_slice_output && has_extreme && l->job.count == 0) {
@@ -319,6 +323,13 @@ static int settle_empty(launch *l, bool *finished) {
     }
     *finished = !has_slice_output || !has_slices;
     return 0;
+}
+
+static void turn_around(gs_operand *operands, int count, int axis, const int64_t *extents) {
+    for (gs_operand *operand = operands; operand < operands + count; operand++) {
+        if (operand->data) operand->data += (extents[axis] - 1) * operand->strides[axis];
+        operand->strides[axis] *= -1;
+    }
 }
 
 static int run(launch *l, PyObject *targets) {
@@ -344,7 +355,9 @@ static int run(launch *l, PyObject *targets) {
         operands[slot].data = PyArray_BYTES(array);
         operands[slot].dtype = gs_dtype_of(PyArray_DESCR(array));
     }
-    for (int slot = arrays; slot < kernel->slot_count; slot++) operands[slot] = (gs_operand){0};
+    static int64_t no_strides[GS_MAX_DIMS];
+    for (int slot = arrays; slot < kernel->slot_count; slot++)
+        operands[slot] = (gs_operand){.strides = no_strides};
     l->job.count = 1;
     for (int axis = 0; axis < l->full.ndim; axis++)
         if (l->reduced >> axis & 1) l->job.count *= l->full.dims[axis];
@@ -353,6 +366,7 @@ static int run(launch *l, PyObject *targets) {
     bool finished = false;
     if (volume == 0 && settle_empty(l, &finished) < 0) return -1;
     if (finished) return 1;
+    if (l->reverse && l->job.reduced) turn_around(operands, arrays, __builtin_ctz(l->job.reduced), extents);
     PyThreadState *state = volume >= SMALLEST_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
     bool succeeded = gs_run_steps(&l->job, extents, operands);
     if (state) PyEval_RestoreThread(state);
@@ -383,16 +397,18 @@ PyObject *gs_launch(const gs_kernel_object *self, PyObject *targets, PyObject *c
     bool backward = false;
     for (const gs_slot *slot = kernel->slots; slot < kernel->slots + kernel->slot_count; slot++) {
         l.inputs += slot->role == GS_INPUT;
-        l.returned += slot->role != GS_INPUT && slot->role != GS_LOCAL;
+        l.returned += slot->role != GS_INPUT && slot->role != GS_LOCAL && slot->role != GS_STATE;
+        l.job.recurs |= slot->role == GS_STATE;
         backward |= slot->role == GS_GRADIENT;
     }
-    int leading = 1 + (backward ? 2 + kernel->reduces : 2 * kernel->reduces);
+    int leading = 1 + l.job.recurs + (backward ? 2 + kernel->reduces : 2 * kernel->reduces);
     if (backward && count >= leading) l.shapes = args[leading - 2], l.wanted = args[leading - 1];
     if (kernel->body || count != leading + l.inputs + attribute_count ||
         (backward && !(PyTuple_Check(l.shapes) && PyTuple_Check(l.wanted) &&
                        PyTuple_GET_SIZE(l.shapes) == PyTuple_GET_SIZE(l.wanted))))
         return PyErr_Format(PyExc_TypeError, "wrong arguments for the kernel %s", kernel->name);
     if (kernel->reduces) l.axis = args[1], l.keepdims = !backward && args[2] == Py_True;
+    if (l.job.recurs) l.reverse = args[2] == Py_True, l.skips_statistics = args[3] == Py_False;
 
     int outcome = -1;
     if (gs_read_attributes(kernel, args + leading + l.inputs, attributes) == 0 &&

@@ -1,0 +1,76 @@
+"""A formula once it is parsed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..definitions.spec import FLOAT_DTYPES, Value
+from . import ir
+from .ir import Expr, Level
+
+
+@dataclass(frozen=True)
+class Output:
+    value: Value
+    expression: Expr
+    level: Level
+    dtype: str | None  # None for T
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.dtype is None or self.dtype in FLOAT_DTYPES
+
+    @property
+    def leaf(self) -> Expr:
+        return ir.tensor(self.value.name, self.level, self.dtype == "bool")
+
+    @property
+    def cotangent(self) -> Expr:
+        return ir.tensor(f"{self.value.name}@grad", self.level)
+
+
+@dataclass(frozen=True)
+class State:
+    """What a recurrence hands from one step to the next."""
+
+    name: str
+    start: Expr
+    after: Expr  # its value when a step ends
+
+    @property
+    def before(self) -> Expr:
+        return state_leaf(self.name)
+
+    @property
+    def cotangent(self) -> Expr:
+        """The gradient of `after` that the later steps send back."""
+        return ir.tensor(f"{self.name}@later@grad")
+
+
+def state_leaf(name: str) -> Expr:
+    return ir.tensor(f"{name}@before")
+
+
+@dataclass(frozen=True)
+class Formula:
+    inputs: tuple[Expr, ...]  # one leaf for each tensor argument
+    outputs: tuple[Output, ...]
+    authored: Mapping[str, Expr]  # gradients, by the name of a leaf
+    names: Mapping[Expr, str]  # what the author called things
+    dtypes: tuple[str, ...]
+    reduces: bool  # or recurs: whether it runs along an axis
+    fixed_dtypes: frozenset[str]
+    states: tuple[State, ...]
+
+    def computes_in(self, dtype: str) -> str:
+        """The dtype of the arithmetic when T is `dtype`: wide enough for the fixed dtypes too."""
+        involved = {dtype, *self.fixed_dtypes} - {"bool"}
+        if len(involved) <= 1:
+            return min(involved, default="int32")
+        return "float64" if involved.intersection(FLOAT_DTYPES) else "int64"
+
+    @property
+    def outputs_are_exact(self) -> bool:
+        """Whether an output of dtype T holds the very value that was computed."""
+        return all(self.computes_in(dtype) == dtype for dtype in self.dtypes if dtype != "bool")
