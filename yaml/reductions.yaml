@@ -75,14 +75,14 @@
     out = total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
 
 - op: argmax
-  doc: The index of the first largest value or NaN along the axis, or in x flattened.
-  args: (Tensor x, int axis = None, bool keepdims = false)
+  doc: The index of the first largest value or NaN along the axes, counted as if flattened.
+  args: (Tensor x, int[] axis = None, bool keepdims = false)
   output: Tensor<int64>(out)
   kernel: {func: "gradsmith_runtime.array_kernels.reductions:argmax"}
 
 - op: argmin
-  doc: The index of the first smallest value or NaN along the axis, or in x flattened.
-  args: (Tensor x, int axis = None, bool keepdims = false)
+  doc: The index of the first smallest value or NaN along the axes, counted as if flattened.
+  args: (Tensor x, int[] axis = None, bool keepdims = false)
   output: Tensor<int64>(out)
   kernel: {func: "gradsmith_runtime.array_kernels.reductions:argmin"}
 

@@ -1,20 +1,33 @@
 # The kernels of SelectedRows. Callers check rows and report one that is out of range; the kernels
 # skip it all the same, so that no call can write out of bounds.
 
+# `order` sorts the rows, so each row's repeats come together, and can be added in double precision.
+# A row belongs to the part in which its first repeat lies.
 - op: _add_rows
-  args: (Tensor<int64> rows, Tensor value, int height)
+  args: (Tensor<int64> rows, Tensor<int64> order, Tensor value, int height)
   dtypes: [float32, float64, int32, int64]
-  layout: (n), (n, width) -> (height, width)
+  layout: (n), (n), (n, width) -> (height, width)
+  split: n
   c: |
-    for (int64_t i = 0; i < n; i++) {
-        if (rows[i] < 0 || rows[i] >= height) continue;
-        T *total = out + rows[i] * width;
-        for (int64_t j = 0; j < width; j++) total[j] += value[i * width + j];
+    typedef __typeof__(_Generic((T)0, float: 0.0, default: (T)0)) Wide;
+    enum { BLOCK = 256 };
+    for (int64_t first = n_begin, end; first < n_end; first = end) {
+        int64_t row = rows[order[first]];
+        for (end = first + 1; end < n && rows[order[end]] == row;) end++;
+        if (row < 0 || row >= height || (first && rows[order[first - 1]] == row)) continue;
+        for (int64_t left = 0; left < width; left += BLOCK) {
+            int64_t count = width - left < BLOCK ? width - left : BLOCK;
+            Wide total[BLOCK];
+            for (int64_t j = 0; j < count; j++) total[j] = value[order[first] * width + left + j];
+            for (int64_t i = first + 1; i < end; i++)
+                for (int64_t j = 0; j < count; j++) total[j] += value[order[i] * width + left + j];
+            for (int64_t j = 0; j < count; j++) out[row * width + left + j] = (T)total[j];
+        }
     }
   backward: add_rows_grad
 
 - backward_op: add_rows_grad
-  forward: _add_rows (Tensor<int64> rows, Tensor value, int height) -> Tensor(out)
+  forward: _add_rows (Tensor rows, Tensor order, Tensor value, int height) -> Tensor(out)
   args: (Tensor rows, Tensor out_grad)
   output: Tensor(value_grad)
   invoke: _take_rows(rows, out_grad)
@@ -41,19 +54,21 @@
   args: (Tensor rows, Tensor table, Tensor out_grad)
   output: Tensor(table_grad)
   no_need_buffer: table
-  invoke: _add_rows(rows, out_grad, table.shape[0])
+  invoke: _add_rows(rows, _rank_rows(rows)[3], out_grad, table.shape[0])
 
-# The first `count` of `distinct` are the rows, sorted and unique; `ranks` says where each went.
+# The first `count` of `distinct` are the rows, sorted and unique; `ranks` says where each went,
+# and `order` lists their positions, sorted by row and then by position.
 - op: _rank_rows
   args: (Tensor<int64> rows)
-  output: Tensor<int64>(ranks), Tensor<int64>(distinct), Tensor<int64>(count), Tensor<int64>(scratch)
+  output: >-
+    Tensor<int64>(ranks), Tensor<int64>(distinct), Tensor<int64>(count), Tensor<int64>(order),
+    Tensor<int64>(scratch)
   intermediate: scratch
   dtypes: [int64]
-  layout: (n) -> (n), (n), (), (2, n)
+  layout: (n) -> (n), (n), (), (n), (n)
   c: |
     /* A radix sort of the positions, by only as many digits as the largest row has. */
     enum { BITS = 11, BUCKETS = 1 << BITS };
-    int64_t *order = scratch, *next = scratch + n;
     uint64_t used = 0;
     for (int64_t i = 0; i < n; i++) order[i] = i, used |= (uint64_t)rows[i];
     for (int shift = 0; shift < 64 && used >> shift; shift += BITS) {
@@ -61,10 +76,8 @@
         for (int64_t i = 0; i < n; i++) starts[(rows[i] >> shift & (BUCKETS - 1)) + 1]++;
         for (int digit = 0; digit < BUCKETS; digit++) starts[digit + 1] += starts[digit];
         for (int64_t i = 0; i < n; i++)
-            next[starts[rows[order[i]] >> shift & (BUCKETS - 1)]++] = order[i];
-        int64_t *sorted = next;
-        next = order;
-        order = sorted;
+            scratch[starts[rows[order[i]] >> shift & (BUCKETS - 1)]++] = order[i];
+        memcpy(order, scratch, n * sizeof *order);
     }
     for (int64_t i = 0; i < n; i++) {
         if (i == 0 || rows[order[i]] != rows[order[i - 1]]) distinct[count[0]++] = rows[order[i]];

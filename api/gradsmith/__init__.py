@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from numpy import bool, float32, float64, int32, int64
+from numpy import bool, e, float32, float64, inf, int32, int64, nan, newaxis, pi
 
 from gradsmith_ops import nodes, ops
 from gradsmith_ops.ops import *  # noqa: F403
@@ -63,6 +63,7 @@ __all__ = [
     "bool",
     "define_ops",
     "detect_anomaly",
+    "e",
     "empty_cache",
     "enable_grad",
     "float32",
@@ -74,6 +75,7 @@ __all__ = [
     "gradcheck",
     "gradgradcheck",
     "hessian",
+    "inf",
     "int32",
     "int64",
     "is_grad_enabled",
@@ -82,10 +84,13 @@ __all__ = [
     "load",
     "load_ops",
     "manual_seed",
+    "nan",
+    "newaxis",
     "nn",
     "no_grad",
     "nodes",
     "optim",
+    "pi",
     "save",
     "set_num_threads",
     "set_rng_state",

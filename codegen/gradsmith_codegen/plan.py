@@ -70,6 +70,8 @@ def plan_package(
     report.raise_errors()
     if unknown := sorted(set(skip) - left_out):
         raise UsageError(f"cannot skip {', '.join(unknown)}: there is no such op")
+    if not ops:
+        raise UsageError("the definitions hold no op")
     return PackagePlan(ops, tuple(report.warnings))
 
 

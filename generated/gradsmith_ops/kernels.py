@@ -344,10 +344,15 @@ broadcast_arrays_forward = _python.declare(
 _add_rows_forward = _rt.BodyKernel(
     "add_rows",
     _compiled["_add_rows_forward"],
-    [_rt.Slice("rows", ("n",), _rt.INT64), _rt.Slice("value", ("n", "width"))],
+    [
+        _rt.Slice("rows", ("n",), _rt.INT64),
+        _rt.Slice("order", ("n",), _rt.INT64),
+        _rt.Slice("value", ("n", "width")),
+    ],
     [_rt.Slice("out", ("height", "width"))],
     letters=("n", "width", "height"),
     given=("height",),
+    split="n",
 )
 _take_rows_forward = _rt.BodyKernel(
     "take_rows",
@@ -365,7 +370,8 @@ _rank_rows_forward = _rt.BodyKernel(
         _rt.Slice("ranks", ("n",), _rt.INT64),
         _rt.Slice("distinct", ("n",), _rt.INT64),
         _rt.Slice("count", (), _rt.INT64),
-        _rt.Slice("scratch", (2, "n"), _rt.INT64),
+        _rt.Slice("order", ("n",), _rt.INT64),
+        _rt.Slice("scratch", ("n",), _rt.INT64),
     ],
     letters=("n",),
 )

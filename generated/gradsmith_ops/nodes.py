@@ -4685,8 +4685,8 @@ class GradNodeAddRowsMid(_rt.GradNode):
     makes_fresh_gradients = True
 
     def __init__(self, rows: Tensor, value: Tensor) -> None:
-        self.connect((None, value._edge))
-        self.inputs = (None, _rt.meta_of(value))
+        self.connect((None, None, value._edge))
+        self.inputs = (None, None, _rt.meta_of(value))
         self.saved_rows = _rt.wrap("rows", rows)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -4694,7 +4694,7 @@ class GradNodeAddRowsMid(_rt.GradNode):
         out_grad = grads[0]
         value_grad = _ops._take_rows(rows, out_grad)
         return _rt.fit_gradients(
-            "add_rows_grad", ("rows", "value"), self.inputs, wanted, None, value_grad
+            "add_rows_grad", ("rows", "order", "value"), self.inputs, wanted, None, None, value_grad
         )
 
     def clear_tensor_wrappers(self) -> None:
@@ -4719,7 +4719,7 @@ class GradNodeTakeRowsMid(_rt.GradNode):
         rows = self.saved_rows.recover(self)
         table = self.saved_table.recover(self)
         out_grad = grads[0]
-        table_grad = _ops._add_rows(rows, out_grad, table.shape[0])
+        table_grad = _ops._add_rows(rows, _ops._rank_rows(rows)[3], out_grad, table.shape[0])
         return _rt.fit_gradients(
             "take_rows_grad", ("rows", "table"), self.inputs, wanted, None, table_grad
         )

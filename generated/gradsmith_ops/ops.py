@@ -3576,11 +3576,13 @@ def _power_norm(
     return out
 
 
-def argmax(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """The index of the first largest value or NaN along the axis, or in x flattened."""
+def argmax(
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The index of the first largest value or NaN along the axes, counted as if flattened."""
     (x,) = _rt.as_tensors("argmax", ("x",), x)
     if axis is not None:
-        axis = _rt.as_int("argmax", "axis", axis)
+        axis = _rt.as_ints("argmax", "axis", axis)
     keepdims = _rt.as_bool("argmax", "keepdims", keepdims)
     results = _kernels.argmax_forward(x._data, axis, keepdims)
     out = _rt.result("argmax", results, x)
@@ -3590,11 +3592,13 @@ def argmax(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Te
     return out
 
 
-def argmin(x: TensorLike, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """The index of the first smallest value or NaN along the axis, or in x flattened."""
+def argmin(
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
+) -> Tensor:
+    """The index of the first smallest value or NaN along the axes, counted as if flattened."""
     (x,) = _rt.as_tensors("argmin", ("x",), x)
     if axis is not None:
-        axis = _rt.as_int("argmin", "axis", axis)
+        axis = _rt.as_ints("argmin", "axis", axis)
     keepdims = _rt.as_bool("argmin", "keepdims", keepdims)
     results = _kernels.argmin_forward(x._data, axis, keepdims)
     out = _rt.result("argmin", results, x)
@@ -3818,18 +3822,21 @@ def broadcast_arrays(arrays: Sequence[TensorLike]) -> list[Tensor]:
     return out
 
 
-def _add_rows(rows: TensorLike, value: TensorLike, height: int) -> Tensor:
+def _add_rows(rows: TensorLike, order: TensorLike, value: TensorLike, height: int) -> Tensor:
     """The op `_add_rows`."""
     (value,) = _rt.promote("add_rows", ("value",), _rt.NUMBERS, value)
     rows = _rt.as_fixed("add_rows", "rows", rows, _rt.INT64)
+    order = _rt.as_fixed("add_rows", "order", order, _rt.INT64)
     height = _rt.as_int("add_rows", "height", height)
     out = _rt.adopt(
-        _kernels._add_rows_forward(value._data.dtype, (rows._data, value._data), (), (height,))[0]
+        _kernels._add_rows_forward(
+            value._data.dtype, (rows._data, order._data, value._data), (), (height,)
+        )[0]
     )
     if value._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAddRowsMid(rows, value), 0)
     if _rt.watchers:
-        _rt.observe("add_rows", (rows, value), (out,))
+        _rt.observe("add_rows", (rows, order, value), (out,))
     return out
 
 
@@ -3845,17 +3852,18 @@ def _take_rows(rows: TensorLike, table: TensorLike) -> Tensor:
     return out
 
 
-def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor]:
+def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The op `_rank_rows`."""
     rows = _rt.as_fixed("rank_rows", "rows", rows, _rt.INT64)
     results = _kernels._rank_rows_forward(_rt.INT64, (rows._data,))
     ranks = _rt.adopt(results[0])
     distinct = _rt.adopt(results[1])
     count = _rt.adopt(results[2])
-    scratch = _rt.adopt(results[3])
+    order = _rt.adopt(results[3])
+    scratch = _rt.adopt(results[4])
     if _rt.watchers:
-        _rt.observe("rank_rows", (rows,), (ranks, distinct, count, scratch))
-    return ranks, distinct, count
+        _rt.observe("rank_rows", (rows,), (ranks, distinct, count, order, scratch))
+    return ranks, distinct, count, order
 
 
 def __update_rows_out_of_place(

@@ -15,7 +15,7 @@ import numpy as np
 
 from . import anomaly
 from .errors import GradError
-from .grad_mode import recording
+from .grad_mode import is_grad_enabled, recording
 from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
 from .operands import as_tensor
 from .selected_rows import SelectedRows, as_dense
@@ -127,6 +127,8 @@ def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
     for output, entry in (node.hooks or {}).items():
         if (grad := grads[output]) is None:
             continue
+        if entry.functions and not is_grad_enabled():
+            grad = grad.copy()  # a hook may edit it, and other edges may share it
         for hook in list(entry.functions.values()):
             if (changed := hook(grad)) is not None:
                 grad = _like("hook", changed, grad)

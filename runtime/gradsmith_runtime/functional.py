@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from .engine import grad
 from .errors import MissingDerivativeError
-from .grad_mode import enable_grad, is_grad_enabled, no_grad
+from .grad_mode import enable_grad, is_grad_enabled, is_inside_transform, no_grad
 from .node import GradNodeAccumulation
 from .operands import as_tensor
 from .selected_rows import as_dense
@@ -23,16 +22,14 @@ Function = Callable[..., Any]
 # A column of a Jacobian costs about this many rows.
 _ROWS_PER_COLUMN = 4
 
-_is_inside_transform: ContextVar[bool] = ContextVar("gradsmith_inside_transform", default=False)
-
 
 def _evaluate(caller: str, f: Function, /, *args: Any, **kwargs: Any) -> Any:
-    token = _is_inside_transform.set(True)
+    token = is_inside_transform.set(True)
     try:
         with enable_grad():
             result = f(*args, **kwargs)
     finally:
-        _is_inside_transform.reset(token)
+        is_inside_transform.reset(token)
     for item in result if caller == "jvp" and isinstance(result, tuple | list) else [result]:
         if not isinstance(item, Tensor):
             raise TypeError(
@@ -129,13 +126,13 @@ def _transform(
         probe = _probe(caller, x)
         result = _evaluate(caller, f, probe, *args, **kwargs)
         # Inside another transform, even a derivative at a plain number must keep its history.
-        may_nest = is_grad_enabled() and (isinstance(x, Tensor) or _is_inside_transform.get())
+        may_nest = is_grad_enabled() and (isinstance(x, Tensor) or is_inside_transform.get())
         results: list[Any]
         if may_nest and _has_outer_history([result], [probe]):
             results = list(derive(result, probe, True))
         else:
-            plain: Function = Tensor.detach if isinstance(x, Tensor) else np.array
-            results = [plain(item) for item in derive(result, probe, False)]
+            results = [item.detach() for item in derive(result, probe, False)]
+            results = results if isinstance(x, Tensor) else list(map(np.array, results))
         return results[0] if len(results) == 1 else tuple(results)
 
     return transformed

@@ -13,6 +13,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 recording: ContextVar[bool] = ContextVar("gradsmith_recording", default=True)
 # The modes to go back to. They are not on the manager, so that threads can share one.
 _outer_modes: ContextVar[tuple[bool, ...]] = ContextVar("gradsmith_outer_modes", default=())
+# True while jvp, jacobian and the like call the function that they differentiate.
+is_inside_transform: ContextVar[bool] = ContextVar("gradsmith_inside_transform", default=False)
 
 is_grad_enabled: Callable[[], bool] = recording.get
 

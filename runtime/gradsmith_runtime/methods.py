@@ -247,10 +247,10 @@ class TensorMethods:
     def logsumexp(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
         return ops.logsumexp(self, axis, keepdims)
 
-    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    def argmax(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
         return ops.argmax(self, axis, keepdims)
 
-    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    def argmin(self, axis: Axis = None, keepdims: bool = False) -> Tensor:
         return ops.argmin(self, axis, keepdims)
 
     def var(self, axis: Axis = None, correction: float = 0, keepdims: bool = False) -> Tensor:

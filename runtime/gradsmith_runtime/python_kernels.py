@@ -167,9 +167,9 @@ def list_result(op: str, values: Any, *others: Any, view: Tensor | None = None) 
     if view is not None:
         return [view_result(op, value, view) for value in values]
     tensors: list[Tensor] = []
-    seen: set[int] = set()
-    for value in values:
-        array = _as_array(op, value)
-        tensors.append(result(op, array.copy("K") if id(value) in seen else array, *others))
-        seen.add(id(value))
+    owners: set[int] = set()
+    for array in [_as_array(op, value) for value in values]:
+        owner = id(array if array.base is None else array.base)
+        tensors.append(result(op, array.copy("K") if owner in owners else array, *others))
+        owners.add(owner)
     return tensors

@@ -6,11 +6,11 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from .native import DType, Shape
+from .native import Array, DType, Shape
 from .operands import as_tensor
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
@@ -24,7 +24,7 @@ class SelectedRows:
 
     __slots__ = ("_height", "_rows", "_value")
 
-    # NumPy must not take one for an array of objects.
+    # Makes `array + rows` ask this class.
     __array_ufunc__ = None
 
     def __init__(self, rows: TensorLike, value: TensorLike, height: int) -> None:
@@ -79,13 +79,14 @@ class SelectedRows:
         return self.with_value(ops.astype(self._value, dtype))
 
     def to_dense(self) -> Tensor:
-        return _summed_into(self._rows, self._value, self._height)
+        *_, order = ops.private("_rank_rows")(self._rows)
+        return _summed_into(self._rows, order, self._value, self._height)
 
     def merge(self) -> SelectedRows:
-        """The same tensor with sorted, unique rows. Repeats are added in the order given."""
-        ranks, distinct, count = ops.private("_rank_rows")(self._rows)
+        """The same tensor with sorted, unique rows."""
+        ranks, distinct, count, order = ops.private("_rank_rows")(self._rows)
         rows = _frozen(distinct._data[: count.item()].copy())
-        return _trusted(rows, _summed_into(ranks, self._value, len(rows)), self._height)
+        return _trusted(rows, _summed_into(ranks, order, self._value, len(rows)), self._height)
 
     def __add__(self, other: SelectedRows | TensorLike) -> Any:
         """Sparse with another SelectedRows, and dense with a tensor."""
@@ -97,6 +98,15 @@ class SelectedRows:
         return ops.add(other, self.to_dense())
 
     __radd__ = __add__
+
+    def __sub__(self, other: SelectedRows | Tensor | Array) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Tensor | Array) -> Any:
+        return -self + other
+
+    def __array__(self, *options: Any, **named: Any) -> NoReturn:
+        raise TypeError("expected a dense tensor, not SelectedRows; to_dense() makes one")
 
     def _edit_dense(self, op: str, target: Tensor) -> Tensor:
         """`target += self` and `target -= self`."""
@@ -175,8 +185,8 @@ def as_matrix(value: Tensor) -> Tensor:
     return value if len(shape) == 2 else ops.reshape(value, (shape[0], math.prod(shape[1:])))
 
 
-def _summed_into(rows: Tensor, value: Tensor, height: int) -> Tensor:
-    total: Tensor = ops.private("_add_rows")(rows, as_matrix(value), height)
+def _summed_into(rows: Tensor, order: Tensor, value: Tensor, height: int) -> Tensor:
+    total: Tensor = ops.private("_add_rows")(rows, order, as_matrix(value), height)
     return total if value.ndim == 2 else ops.reshape(total, (height, *value.shape[1:]))
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from .errors import GradError
+from .grad_mode import is_grad_enabled, is_inside_transform
 from .methods import TensorMethods
 from .native import Array, DType, Shape, Storage, adopter
 from .node import Edge, Gradient, GradNode, GradNodeAccumulation, Hook, HookHandle
@@ -159,7 +160,16 @@ class Tensor(TensorMethods):
         return self._data.tolist()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if self._edge and is_inside_transform.get() and is_grad_enabled():
+            raise GradError(
+                "NumPy would drop the history of a tensor that is being differentiated. Use "
+                "gradsmith's function of that name, or detach() the tensor if it is a constant."
+            )
         return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        """NumPy's functions see arrays; else `np.sum` would call our `sum` with its own options."""
+        return function(*_as_arrays(args), **{key: _as_arrays(x) for key, x in options.items()})
 
     def __dlpack__(self, **options: Any) -> Any:
         data = self._data
@@ -222,6 +232,12 @@ class Tensor(TensorMethods):
         if not self.is_leaf:
             raise GradError("only a leaf can be copied or pickled; use detach() or clone()")
         return _restore, (type(self), self._data, self.requires_grad, self.name)
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_as_arrays, value))
+    return np.asarray(value) if isinstance(value, Tensor) else value
 
 
 def _restore(kind: type[Tensor], data: Array, requires_grad: bool, name: str | None) -> Tensor:

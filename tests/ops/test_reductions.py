@@ -148,3 +148,11 @@ def test_a_bad_axis_names_the_op(name, axis):
 def test_a_running_total_of_a_matrix_needs_an_axis():
     with pytest.raises(ValueError, match=r"cumulative_sum.*axis"):
         gs.cumulative_sum(gs.ones((2, 3)))
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_positions_over_several_axes_count_as_if_flattened(name):
+    x = np.random.default_rng(0).normal(size=(3, 4, 5))
+    expected = [getattr(np, name)(x[:, middle]) for middle in range(4)]
+    assert getattr(gs, name)(x, (2, 0)).tolist() == expected
+    assert getattr(gs, name)(x, (0, -1), keepdims=True).tolist() == [[[n] for n in expected]]

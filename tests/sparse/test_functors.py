@@ -18,9 +18,10 @@ class Sample:
     def __init__(self, rows, value, height):
         self.rows, self.value = rows, value
         self.sparse = SelectedRows(rows, value, height)
-        self.dense = np.zeros((height, *value.shape[1:]), value.dtype)
+        total = np.zeros((height, *value.shape[1:]))
         for row, one in zip(rows, value, strict=True):
-            self.dense[row] += one
+            total[row] += one
+        self.dense = total.astype(value.dtype)
 
 
 @st.composite
@@ -66,6 +67,8 @@ def test_sums_and_products(drawn):
         assert isinstance(total, gs.Tensor)
         assert_same(total, a.dense + dense)
     assert_array_equal(tensor.numpy(), dense)
+    assert_same(a.sparse - b.sparse, a.dense - b.dense)
+    assert_same(tensor - a.sparse, dense - a.dense)
     assert_same(a.sparse * 2.5, a.dense * 2.5)
     assert_same(-3 * a.sparse, a.dense * -3)
 
@@ -116,6 +119,12 @@ def test_in_place_operators_edit_the_tensor_itself():
     target -= 0.5 * SelectedRows([2, 2], [1.0, 3.0], 3)
     target += SelectedRows([0], [4.0], 3)
     assert alias.tolist() == [5, 1, -1]
+
+
+def test_many_repeats_keep_their_digits():
+    rows = np.arange(300_000) % 3 // 2
+    total = SelectedRows(rows, np.full((len(rows), 2), 0.1, np.float32), 2).to_dense()
+    assert_allclose(total.numpy(), [[20_000] * 2, [10_000] * 2], rtol=1e-7)
 
 
 def test_rows_beyond_32_bits_are_merged():

@@ -38,6 +38,12 @@ DEFINITIONS = """
   grad:
     x: out_grad
 
+- op: wrong_unless_the_factor_is_one
+  args: (Tensor x, float k = 1)
+  formula: sin(k * x)
+  grad:
+    x: cos(k * x) * out_grad
+
 - op: separate_domains
   args: (Tensor above_four, Tensor negative)
   formula: sqrt(above_four - 4) * log(-negative)
@@ -144,6 +150,7 @@ def test_each_op_gets_the_right_verdict(project):
         "wrong_below_zero": ("FAILED", "where x = -"),
         "wrong_second_derivative": ("FAILED", "second derivative by x"),
         "wrong_when_flag_is_set": ("FAILED", "the gradient of x is"),
+        "wrong_unless_the_factor_is_one": ("FAILED", "the gradient of x is"),
         "separate_domains": ("ok", ""),
         "narrow_domain": ("not checked", "hints under `verify`"),
         "narrow_domain_with_hint": ("ok", ""),
@@ -161,7 +168,7 @@ def test_each_op_gets_the_right_verdict(project):
     }
     for op, (_, words) in expected.items():
         assert words in verdicts[op][1]
-    assert summary == "5 ok, 8 failed, 3 not checked, 1 without a gradient."
+    assert summary == "5 ok, 9 failed, 3 not checked, 1 without a gradient."
     assert done.returncode == 1
 
 

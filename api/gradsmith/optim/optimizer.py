@@ -109,13 +109,13 @@ class Optimizer:
         rows = grad.rows
         part = take_rows(param, rows)
         part_state = {
-            key: take_rows(value, rows) if isinstance(value, Tensor) else value
+            key: take_rows(value, rows) if _is_like(value, param) else value
             for key, value in state.items()
         }
         self.update(part, grad.value, part_state, group)
         update_distinct_rows("assign", rows, part, param)
         for key, value in part_state.items():
-            if not isinstance(value, Tensor):
+            if not _is_like(value, part):
                 state[key] = value
                 continue
             if key not in state:
@@ -187,6 +187,10 @@ class Optimizer:
             elif value is not None:
                 restored[key] = value
         return restored
+
+
+def _is_like(value: Any, param: Tensor) -> bool:
+    return isinstance(value, Tensor) and value.shape == param.shape
 
 
 def full_like(param: Tensor, value: float = 0.0) -> Tensor:

@@ -222,7 +222,9 @@ class FunctionView:
 
     def adoptions(self, sources: Sequence[str]) -> list[str]:
         """Statements that make each output a tensor of its own, unless it is declared a view."""
-        viewed = {output: self.names[source] for source, output in self.spec.view}
+        # An edit gives a view the history of plain indexing, which would lose a surrogate gradient.
+        views = [pair for pair in self.spec.view if pair[0] not in self.spec.surrogate]
+        viewed = {output: self.names[source] for source, output in views}
         others = self.variables(self.spec.tensors)
         statements = []
         for output, source in zip(self.spec.outputs, sources, strict=True):

@@ -106,7 +106,7 @@ class Search:
         self._obstacle = ""
 
     def trials(self) -> list[Trial]:
-        """Calls in several ranges, then with broadcasting, each flag flipped, optionals absent."""
+        """Calls in several ranges, with broadcasting, other attributes, and optionals absent."""
         for attributes, shapes in itertools.product(self._attribute_choices(), _SAME_SHAPES):
             if found := self._in_domain(attributes, shapes):
                 break
@@ -117,7 +117,16 @@ class Search:
         flags = [a["name"] for a in self._args if a["type"] == "bool" and not a.get("list")]
         flags = [flag for flag in flags if flag != REQUIRES_GRAD]
         defaults = {a["name"]: a.get("value", a.get("default")) for a in self._args}
-        changes = [{flag: not attributes.get(flag, defaults[flag])} for flag in flags]
+        changes: list[dict[str, Any]] = [
+            {flag: not attributes.get(flag, defaults[flag])} for flag in flags
+        ]
+        for arg in self._args:
+            # A default of 0 or 1 would hide a factor that the gradient forgot.
+            value = attributes.get(arg["name"], defaults[arg["name"]])
+            if arg["type"] in ("float", "Scalar") and not arg.get("list"):
+                changes.append({arg["name"]: 0.6 * (value or 0) + 0.23})
+            elif arg["name"] == "axis" and value in (-1, [-1], None):
+                changes.append({"axis": 0})
         variants = [(attributes | change, shapes) for change in (*changes, absent) if change]
         variants += [(attributes, _BROADCAST_SHAPES)] * (len(self._tensors) > 1)
         further = (self._attempt(*variant, ranges) for variant in variants)

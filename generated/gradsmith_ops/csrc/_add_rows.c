@@ -3,28 +3,44 @@
 
 static inline void gs_slice(
     const int64_t *restrict rows,
+    const int64_t *restrict order,
     const T *restrict value,
     T *restrict out,
     int64_t n,
     int64_t width,
-    int64_t height
+    int64_t height,
+    int64_t n_begin,
+    int64_t n_end
 ) {
     /* From the definition: */
-    for (int64_t i = 0; i < n; i++) {
-        if (rows[i] < 0 || rows[i] >= height) continue;
-        T *total = out + rows[i] * width;
-        for (int64_t j = 0; j < width; j++) total[j] += value[i * width + j];
+    typedef __typeof__(_Generic((T)0, float: 0.0, default: (T)0)) Wide;
+    enum { BLOCK = 256 };
+    for (int64_t first = n_begin, end; first < n_end; first = end) {
+        int64_t row = rows[order[first]];
+        for (end = first + 1; end < n && rows[order[end]] == row;) end++;
+        if (row < 0 || row >= height || (first && rows[order[first - 1]] == row)) continue;
+        for (int64_t left = 0; left < width; left += BLOCK) {
+            int64_t count = width - left < BLOCK ? width - left : BLOCK;
+            Wide total[BLOCK];
+            for (int64_t j = 0; j < count; j++) total[j] = value[order[first] * width + left + j];
+            for (int64_t i = first + 1; i < end; i++)
+                for (int64_t j = 0; j < count; j++) total[j] += value[order[i] * width + left + j];
+            for (int64_t j = 0; j < count; j++) out[row * width + left + j] = (T)total[j];
+        }
     }
 }
 
 static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar *attributes) {
     gs_slice(
         (const int64_t *)tensors[0],
-        (const T *)tensors[1],
-        (T *)tensors[2],
+        (const int64_t *)tensors[1],
+        (const T *)tensors[2],
+        (T *)tensors[3],
         sizes[0],
         sizes[1],
-        sizes[2]
+        sizes[2],
+        sizes[3],
+        sizes[4]
     );
 }
 

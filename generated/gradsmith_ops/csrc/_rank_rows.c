@@ -6,13 +6,13 @@ static inline void gs_slice(
     int64_t *restrict ranks,
     int64_t *restrict distinct,
     int64_t *restrict count,
+    int64_t *restrict order,
     int64_t *restrict scratch,
     int64_t n
 ) {
     /* From the definition: */
     /* A radix sort of the positions, by only as many digits as the largest row has. */
     enum { BITS = 11, BUCKETS = 1 << BITS };
-    int64_t *order = scratch, *next = scratch + n;
     uint64_t used = 0;
     for (int64_t i = 0; i < n; i++) order[i] = i, used |= (uint64_t)rows[i];
     for (int shift = 0; shift < 64 && used >> shift; shift += BITS) {
@@ -20,10 +20,8 @@ static inline void gs_slice(
         for (int64_t i = 0; i < n; i++) starts[(rows[i] >> shift & (BUCKETS - 1)) + 1]++;
         for (int digit = 0; digit < BUCKETS; digit++) starts[digit + 1] += starts[digit];
         for (int64_t i = 0; i < n; i++)
-            next[starts[rows[order[i]] >> shift & (BUCKETS - 1)]++] = order[i];
-        int64_t *sorted = next;
-        next = order;
-        order = sorted;
+            scratch[starts[rows[order[i]] >> shift & (BUCKETS - 1)]++] = order[i];
+        memcpy(order, scratch, n * sizeof *order);
     }
     for (int64_t i = 0; i < n; i++) {
         if (i == 0 || rows[order[i]] != rows[order[i - 1]]) distinct[count[0]++] = rows[order[i]];
@@ -38,6 +36,7 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
         (int64_t *)tensors[2],
         (int64_t *)tensors[3],
         (int64_t *)tensors[4],
+        (int64_t *)tensors[5],
         sizes[0]
     );
 }

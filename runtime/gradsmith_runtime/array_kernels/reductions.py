@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -17,12 +19,22 @@ def _axes(rank: int, axis: Shape | None) -> Shape:
     return normalize_axis_tuple(axis, rank)
 
 
-def argmax(x: Array, axis: int | None, keepdims: bool) -> Array:
-    return np.asarray(np.argmax(x, axis, keepdims=keepdims))
+def _position(find: Callable[..., Any], x: Array, axis: Shape | None, keepdims: bool) -> Array:
+    if axis is None or len(axis) == 1:
+        return np.asarray(find(x, axis[0] if axis else None, keepdims=keepdims))
+    axes = sorted(normalize_axis_tuple(axis, x.ndim))
+    kept = x.ndim - len(axes)
+    moved = np.moveaxis(x, axes, range(kept, x.ndim))
+    found = np.asarray(find(moved.reshape(*moved.shape[:kept], math.prod(moved.shape[kept:])), -1))
+    return np.expand_dims(found, axes) if keepdims else found
 
 
-def argmin(x: Array, axis: int | None, keepdims: bool) -> Array:
-    return np.asarray(np.argmin(x, axis, keepdims=keepdims))
+def argmax(x: Array, axis: Shape | None, keepdims: bool) -> Array:
+    return _position(np.argmax, x, axis, keepdims)
+
+
+def argmin(x: Array, axis: Shape | None, keepdims: bool) -> Array:
+    return _position(np.argmin, x, axis, keepdims)
 
 
 def any_of(x: Array, axis: Shape | None, keepdims: bool) -> Array:
