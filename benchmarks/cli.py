@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from . import machine
 from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
-from .suites import chain, ops, recurrence, sparse, startup, training
+from .suites import chain, loops, ops, recurrence, sparse, startup, training
 
 SUITES = {
     "ops": ops.run,
@@ -18,6 +18,7 @@ SUITES = {
     "training": training.run,
     "sparse": sparse.run,
     "recurrence": recurrence.run,
+    "loops": loops.run,
     "startup": startup.run,
 }
 

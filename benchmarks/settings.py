@@ -13,6 +13,8 @@ JAX = "jax"
 TEN_TIMES = "10x table"  # gradsmith again, as a peer of itself
 TITLES = {GRADSMITH: "gradsmith", EAGER: "PyTorch eager", COMPILE: "torch.compile", JAX: "jax.jit"}
 TITLES[TEN_TIMES] = "gradsmith with ten times the table"
+TEN_TIMES_STEPS = "10x steps"
+TITLES[TEN_TIMES_STEPS] = "gradsmith with ten times the steps"
 PEER_PACKAGES = {EAGER: "torch", COMPILE: "torch", JAX: "jax"}
 
 Shape = tuple[int, int]

@@ -29,6 +29,10 @@ from gradsmith_runtime import (
 )
 from gradsmith_runtime.functional import hessian, jacobian, jvp, value_and_grad
 from gradsmith_runtime.gradcheck import gradcheck, gradgradcheck
+from gradsmith_runtime.loops.lod import LoDTensor
+from gradsmith_runtime.loops.looping import scan, while_loop
+from gradsmith_runtime.loops.nodes import GradNodeWhileMid
+from gradsmith_runtime.loops.tensor_array import TensorArray
 from gradsmith_runtime.randomness import get_rng_state, manual_seed, set_rng_state
 
 from . import nn, optim, sparse
@@ -54,9 +58,12 @@ __all__ = [
     "GradError",
     "GradNode",
     "GradNodeAccumulation",
+    "GradNodeWhileMid",
+    "LoDTensor",
     "SelectedRows",
     "StateError",
     "Tensor",
+    "TensorArray",
     "TensorLike",
     "TensorWrapper",
     "UnboundKernelError",
@@ -92,10 +99,12 @@ __all__ = [
     "optim",
     "pi",
     "save",
+    "scan",
     "set_num_threads",
     "set_rng_state",
     "sparse",
     "tensor",
     "value_and_grad",
+    "while_loop",
 ]
 __all__ += ops.__all__

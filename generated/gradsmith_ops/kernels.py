@@ -274,6 +274,18 @@ _soft_cross_entropy_forward = _compiled["_soft_cross_entropy_forward"]
 _soft_cross_entropy_backward = _compiled["_soft_cross_entropy_backward"]
 _smooth_log_probs_forward = _compiled["_smooth_log_probs_forward"]
 _smooth_log_probs_backward = _compiled["_smooth_log_probs_backward"]
+_rnn_gates_forward = _compiled["_rnn_gates_forward"]
+_rnn_gates_backward = _compiled["_rnn_gates_backward"]
+_gru_gates_forward = _compiled["_gru_gates_forward"]
+_gru_gates_backward = _compiled["_gru_gates_backward"]
+_lstm_gates_forward = _compiled["_lstm_gates_forward"]
+_lstm_gates_backward = _compiled["_lstm_gates_backward"]
+_steps_and_slots_forward = _python.declare(
+    "steps_and_slots", "gradsmith_runtime.array_kernels.recurrent:steps_and_slots", outputs=2
+)
+_project_state_forward = _python.declare(
+    "project_state", "gradsmith_runtime.array_kernels.recurrent:project_state"
+)
 _sgd__forward = _compiled["_sgd__forward"]
 _sgd_momentum__forward = _compiled["_sgd_momentum__forward"]
 _adagrad__forward = _compiled["_adagrad__forward"]

@@ -3600,6 +3600,353 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
         self.is_tensor_wrappers_cleared = True
 
 
+class GradNodeRnnGatesMid(_rt.GradNode):
+    """The backward of `_rnn_gates`."""
+
+    __slots__ = ("attr_is_relu", "dtype", "saved_n", "shapes")
+    tensor_wrapper_names = ("n",)
+    makes_fresh_gradients = True
+
+    def __init__(self, n: Tensor, is_relu: bool) -> None:
+        self.connect((n._edge,))
+        self.shapes = (n._data.shape,)
+        self.dtype = n._data.dtype
+        self.attr_is_relu = is_relu
+        self.saved_n = _rt.wrap("n", n)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        n_grad = _kernels._rnn_gates_backward(
+            self.dtype,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_n.array(self),
+            self.attr_is_relu,
+        )
+        return (_rt.adopt(n_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        n = self.saved_n.recover(self)
+        test_1 = _std.logical_not(self.attr_is_relu)
+        choice_1 = _std.where(self.attr_is_relu, 0, _std.mask_gradient(out_grad, test_1))
+        product_1 = 2 * _std.mask_gradient(n, test_1)
+        product_2 = choice_1 * (4 * (_std.sigmoid(product_1) * _std.sigmoid(-product_1)))
+        test_2 = _std.less_equal(_std.relu(n), 0)
+        test_3 = _std.logical_and(self.attr_is_relu, _std.logical_not(test_2))
+        choice_2 = _std.where(self.attr_is_relu, _std.mask_gradient(out_grad, test_3), 0)
+        choice_3 = _std.where(self.attr_is_relu, _std.where(test_2, 0, choice_2), 0)
+        n_grad = domain.gradient(0, _std.where(self.attr_is_relu, 0, product_2) + choice_3)
+        return (n_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_n.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeGruGatesMid(_rt.GradNode):
+    """The backward of `_gru_gates`."""
+
+    __slots__ = ("dtype", "saved_h", "saved_h_n", "saved_r", "saved_x_n", "saved_z", "shapes")
+    tensor_wrapper_names = ("r", "z", "h_n", "x_n", "h")
+    makes_fresh_gradients = True
+
+    def __init__(self, r: Tensor, z: Tensor, h_n: Tensor, x_n: Tensor, h: Tensor) -> None:
+        self.connect((r._edge, z._edge, h_n._edge, x_n._edge, h._edge))
+        self.shapes = (
+            r._data.shape, z._data.shape, h_n._data.shape, x_n._data.shape, h._data.shape
+        )
+        self.dtype = r._data.dtype
+        self.saved_r = (
+            _rt.wrap(
+                "r", r
+            ) if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3] else _rt.UNSAVED
+        )
+        self.saved_z = _rt.wrap("z", z)
+        self.saved_h_n = (
+            _rt.wrap(
+                "h_n", h_n
+            ) if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3] else _rt.UNSAVED
+        )
+        self.saved_x_n = (
+            _rt.wrap(
+                "x_n", x_n
+            ) if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3] else _rt.UNSAVED
+        )
+        self.saved_h = _rt.wrap("h", h) if self.edges[1] else _rt.UNSAVED
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        r_grad, z_grad, h_n_grad, x_n_grad, h_grad = _kernels._gru_gates_backward(
+            self.dtype,
+            self.shapes,
+            wanted,
+            grads[0]._data,
+            self.saved_r.array(self),
+            self.saved_z.array(self),
+            self.saved_h_n.array(self),
+            self.saved_x_n.array(self),
+            self.saved_h.array(self),
+        )
+        return (
+            None if r_grad is None else _rt.adopt(r_grad),
+            None if z_grad is None else _rt.adopt(z_grad),
+            None if h_n_grad is None else _rt.adopt(h_n_grad),
+            None if x_n_grad is None else _rt.adopt(x_n_grad),
+            None if h_grad is None else _rt.adopt(h_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        z = self.saved_z.recover(self)
+        x_n = self.saved_x_n.recover(self)
+        r = self.saved_r.recover(self)
+        h_n = self.saved_h_n.recover(self)
+        h = self.saved_h.recover(self)
+        r_grad: Any = None
+        z_grad: Any = None
+        h_n_grad: Any = None
+        x_n_grad: Any = None
+        h_grad: Any = None
+        sigmoid_1 = _std.sigmoid(z)
+        if wanted[0] or wanted[1] or wanted[2] or wanted[3]:
+            sigmoid_2 = _std.sigmoid(r)
+            total_1 = x_n + sigmoid_2 * h_n
+        if wanted[0] or wanted[2] or wanted[3] or wanted[4]:
+            product_1 = out_grad * sigmoid_1
+        if wanted[0] or wanted[2] or wanted[3]:
+            product_2 = 2 * total_1
+            product_3 = (out_grad - product_1) * (
+                4 * (_std.sigmoid(product_2) * _std.sigmoid(-product_2))
+            )
+        if wanted[0]:
+            r_grad = domain.gradient(0, product_3 * h_n * (sigmoid_2 * _std.sigmoid(-r)))
+        if wanted[1]:
+            candidate = _std.tanh(total_1)
+            z_grad = domain.gradient(1, out_grad * (h - candidate) * (sigmoid_1 * _std.sigmoid(-z)))
+        if wanted[2]:
+            h_n_grad = domain.gradient(2, product_3 * sigmoid_2)
+        if wanted[3]:
+            x_n_grad = domain.gradient(3, product_3)
+        if wanted[4]:
+            h_grad = domain.gradient(4, product_1)
+        return (r_grad, z_grad, h_n_grad, x_n_grad, h_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_r.clear()
+        self.saved_z.clear()
+        self.saved_h_n.clear()
+        self.saved_x_n.clear()
+        self.saved_h.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeLstmGatesMid(_rt.GradNode):
+    """The backward of `_lstm_gates`."""
+
+    __slots__ = ("dtype", "saved_c", "saved_f", "saved_g", "saved_i", "saved_o", "shapes")
+    tensor_wrapper_names = ("i", "f", "g", "o", "c")
+    output_count = 2
+    makes_fresh_gradients = True
+
+    def __init__(self, i: Tensor, f: Tensor, g: Tensor, o: Tensor, c: Tensor) -> None:
+        self.connect((i._edge, f._edge, g._edge, o._edge, c._edge))
+        self.shapes = (i._data.shape, f._data.shape, g._data.shape, o._data.shape, c._data.shape)
+        self.dtype = i._data.dtype
+        self.saved_i = _rt.wrap("i", i)
+        self.saved_f = _rt.wrap("f", f)
+        self.saved_g = _rt.wrap("g", g)
+        self.saved_o = _rt.wrap("o", o)
+        self.saved_c = _rt.wrap("c", c)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        i_grad, f_grad, g_grad, o_grad, c_grad = _kernels._lstm_gates_backward(
+            self.dtype,
+            self.shapes,
+            wanted,
+            _rt.array_of(grads[0]),
+            _rt.array_of(grads[1]),
+            self.saved_i.array(self),
+            self.saved_f.array(self),
+            self.saved_g.array(self),
+            self.saved_o.array(self),
+            self.saved_c.array(self),
+            grads[1] is not None,
+            grads[0] is not None,
+        )
+        return (
+            None if i_grad is None else _rt.adopt(i_grad),
+            None if f_grad is None else _rt.adopt(f_grad),
+            None if g_grad is None else _rt.adopt(g_grad),
+            None if o_grad is None else _rt.adopt(o_grad),
+            None if c_grad is None else _rt.adopt(c_grad),
+        )
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        c_next_grad = domain.number(grads[1])
+        h_next_grad = domain.number(grads[0])
+        o = self.saved_o.recover(self)
+        f = self.saved_f.recover(self)
+        c = self.saved_c.recover(self)
+        i = self.saved_i.recover(self)
+        g = self.saved_g.recover(self)
+        i_grad: Any = None
+        f_grad: Any = None
+        g_grad: Any = None
+        o_grad: Any = None
+        c_grad: Any = None
+        test_1 = _std.logical_or(grads[1] is not None, grads[0] is not None)
+        choice_2 = _std.where(
+            grads[0] is not None, _std.mask_gradient(h_next_grad, grads[0] is not None), 0
+        )
+        gated_1 = _std.mask_gradient(o, grads[0] is not None)
+        sigmoid_1 = _std.sigmoid(gated_1)
+        test_3 = _std.logical_or(test_1, grads[0] is not None)
+        sigmoid_2 = _std.sigmoid(_std.mask_gradient(f, test_3))
+        product_2 = _std.mask_gradient(
+            sigmoid_2, grads[0] is not None
+        ) * _std.mask_gradient(c, grads[0] is not None)
+        sigmoid_3 = _std.sigmoid(_std.mask_gradient(i, test_3))
+        tanh_1 = _std.tanh(_std.mask_gradient(g, test_3))
+        product_3 = _std.mask_gradient(
+            sigmoid_3, grads[0] is not None
+        ) * _std.mask_gradient(tanh_1, grads[0] is not None)
+        c_next_ = product_2 + product_3
+        if wanted[0] or wanted[1] or wanted[2] or wanted[4]:
+            choice_1 = _std.where(grads[1] is not None, _std.mask_gradient(c_next_grad, test_1), 0)
+            test_2 = _std.logical_and(test_1, grads[0] is not None)
+            product_1 = _std.mask_gradient(choice_2, test_2) * _std.mask_gradient(sigmoid_1, test_2)
+            product_4 = 2 * _std.mask_gradient(c_next_, test_2)
+            product_5 = product_1 * (4 * (_std.sigmoid(product_4) * _std.sigmoid(-product_4)))
+            total_1 = choice_1 + _std.where(grads[0] is not None, product_5, 0)
+        if wanted[0] or wanted[2]:
+            gated_2 = _std.mask_gradient(sigmoid_3, test_1)
+        if wanted[1] or wanted[4]:
+            gated_3 = _std.mask_gradient(sigmoid_2, test_1)
+        if wanted[0]:
+            product_6 = total_1 * _std.mask_gradient(tanh_1, test_1) * (
+                gated_2 * _std.sigmoid(-_std.mask_gradient(i, test_1))
+            )
+            i_grad = domain.gradient(0, _std.where(test_1, product_6, 0))
+        if wanted[1]:
+            product_7 = total_1 * _std.mask_gradient(c, test_1) * (
+                gated_3 * _std.sigmoid(-_std.mask_gradient(f, test_1))
+            )
+            f_grad = domain.gradient(1, _std.where(test_1, product_7, 0))
+        if wanted[2]:
+            product_8 = 2 * _std.mask_gradient(g, test_1)
+            product_9 = total_1 * gated_2 * (
+                4 * (_std.sigmoid(product_8) * _std.sigmoid(-product_8))
+            )
+            g_grad = domain.gradient(2, _std.where(test_1, product_9, 0))
+        if wanted[3]:
+            product_10 = choice_2 * _std.tanh(c_next_) * (sigmoid_1 * _std.sigmoid(-gated_1))
+            o_grad = domain.gradient(3, _std.where(grads[0] is not None, product_10, 0))
+        if wanted[4]:
+            c_grad = domain.gradient(4, _std.where(test_1, total_1 * gated_3, 0))
+        return (i_grad, f_grad, g_grad, o_grad, c_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_i.clear()
+        self.saved_f.clear()
+        self.saved_g.clear()
+        self.saved_o.clear()
+        self.saved_c.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+class GradNodeStepsAndSlotsMid(_rt.GradNode):
+    """The backward of `_steps_and_slots`."""
+
+    __slots__ = ("inputs", "output_count", "outputs", "saved_weight")
+    tensor_wrapper_names = ("weight",)
+    makes_fresh_gradients = True
+
+    def __init__(self, offsets: Tensor, weight: Tensor, steps: Any, slots: Any) -> None:
+        self.connect((offsets._edge, weight._edge))
+        self.inputs = (_rt.meta_of(offsets), _rt.meta_of(weight))
+        self.outputs = (_rt.meta_of(steps), _rt.meta_of(slots))
+        self.output_count = _rt.count_of(steps, slots)
+        self.saved_weight = _rt.ShapeWrapper("weight", weight)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        weight = self.saved_weight.recover(self)
+        steps_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        slots_grad = _rt.or_zeros(grads[1], self.outputs[1])
+        offsets_grad: Any = None
+        weight_grad: Any = None
+        offsets_grad = _ops.stack(steps_grad)
+        if wanted[1]:
+            weight_grad = _ops._matmul_by_right(offsets_grad, _ops.stack(slots_grad), weight.shape)
+        return _rt.fit_gradients(
+            "steps_and_slots_grad",
+            ("offsets", "weight"),
+            self.inputs,
+            wanted,
+            offsets_grad,
+            weight_grad,
+        )
+
+
+class GradNodeProjectStateMid(_rt.GradNode):
+    """The backward of `_project_state`."""
+
+    __slots__ = ("inputs", "output_count", "outputs", "saved_h", "saved_weight")
+    tensor_wrapper_names = ("h", "weight")
+
+    def __init__(
+        self,
+        h: Tensor,
+        transposed: Tensor,
+        weight: Tensor,
+        step: Tensor,
+        slot: Tensor,
+        out: list[Tensor],
+    ) -> None:
+        self.connect((h._edge, transposed._edge, None, step._edge, slot._edge))
+        self.inputs = (
+            _rt.meta_of(h), _rt.meta_of(transposed), None, _rt.meta_of(step), _rt.meta_of(slot)
+        )
+        self.outputs = (_rt.meta_of(out),)
+        self.output_count = _rt.count_of(out)
+        self.saved_h = _rt.wrap("h", h)
+        self.saved_weight = _rt.wrap("weight", weight)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        h = self.saved_h.recover(self)
+        weight = self.saved_weight.recover(self)
+        out_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        h_grad: Any = None
+        step_grad: Any = None
+        slot_grad: Any = None
+        if wanted[0] or wanted[3]:
+            step_grad = _ops.concat(out_grad, 1)
+        if wanted[0]:
+            h_grad = _ops.matmul(step_grad, weight)
+        if wanted[4]:
+            slot_grad = h
+        return _rt.fit_gradients(
+            "project_state_grad",
+            ("h", "transposed", "weight", "step", "slot"),
+            self.inputs,
+            wanted,
+            h_grad,
+            None,
+            None,
+            step_grad,
+            slot_grad,
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_h.clear()
+        self.saved_weight.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
 class GradNodeSgdMid(_rt.GradNode):
     """The backward of `_sgd_`."""
 

@@ -2656,6 +2656,98 @@ def _weighted_cross_entropy(
     return out
 
 
+def _rnn_gates(n: TensorLike, is_relu: bool = False) -> Tensor:
+    """The op `_rnn_gates`."""
+    # relu(n) if is_relu else tanh(n)
+    (n,) = _rt.promote("rnn_gates", ("n",), _rt.FLOATS, n)
+    is_relu = _rt.as_bool("rnn_gates", "is_relu", is_relu)
+    out = _rt.adopt(_kernels._rnn_gates_forward(n._data.dtype, n._data, is_relu))
+    if n._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeRnnGatesMid(n, is_relu), 0)
+    if _rt.watchers:
+        _rt.observe("rnn_gates", (n,), (out,))
+    return out
+
+
+def _gru_gates(
+    r: TensorLike, z: TensorLike, h_n: TensorLike, x_n: TensorLike, h: TensorLike
+) -> Tensor:
+    """The op `_gru_gates`."""
+    # candidate = tanh(x_n + sigmoid(r) * h_n)
+    # out = candidate + sigmoid(z) * (h - candidate)
+    r, z, h_n, x_n, h = _rt.promote(
+        "gru_gates", ("r", "z", "h_n", "x_n", "h"), _rt.FLOATS, r, z, h_n, x_n, h
+    )
+    out = _rt.adopt(
+        _kernels._gru_gates_forward(r._data.dtype, r._data, z._data, h_n._data, x_n._data, h._data)
+    )
+    if (r._edge or z._edge or h_n._edge or x_n._edge or h._edge) and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeGruGatesMid(r, z, h_n, x_n, h), 0)
+    if _rt.watchers:
+        _rt.observe("gru_gates", (r, z, h_n, x_n, h), (out,))
+    return out
+
+
+def _lstm_gates(
+    i: TensorLike, f: TensorLike, g: TensorLike, o: TensorLike, c: TensorLike
+) -> tuple[Tensor, Tensor]:
+    """The op `_lstm_gates`."""
+    # c_next = sigmoid(f) * c + sigmoid(i) * tanh(g)
+    # h_next = sigmoid(o) * tanh(c_next)
+    i, f, g, o, c = _rt.promote("lstm_gates", ("i", "f", "g", "o", "c"), _rt.FLOATS, i, f, g, o, c)
+    results = _kernels._lstm_gates_forward(
+        i._data.dtype, i._data, f._data, g._data, o._data, c._data
+    )
+    h_next = _rt.adopt(results[0])
+    c_next = _rt.adopt(results[1])
+    if (i._edge or f._edge or g._edge or o._edge or c._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeLstmGatesMid(i, f, g, o, c), h_next, c_next)
+    if _rt.watchers:
+        _rt.observe("lstm_gates", (i, f, g, o, c), (h_next, c_next))
+    return h_next, c_next
+
+
+def _steps_and_slots(offsets: TensorLike, weight: TensorLike) -> tuple[list[Tensor], list[Tensor]]:
+    """The op `_steps_and_slots`."""
+    offsets, weight = _rt.as_tensors("steps_and_slots", ("offsets", "weight"), offsets, weight)
+    results = _kernels._steps_and_slots_forward(offsets._data, weight._data)
+    steps = _rt.list_result("steps_and_slots", results[0], view=offsets)
+    slots = _rt.list_result("steps_and_slots", results[1], view=offsets)
+    if (offsets._edge or weight._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeStepsAndSlotsMid(offsets, weight, steps, slots), steps, slots)
+    if _rt.watchers:
+        _rt.observe("steps_and_slots", (offsets, weight), (steps, slots))
+    return steps, slots
+
+
+def _project_state(
+    h: TensorLike,
+    transposed: TensorLike,
+    weight: TensorLike,
+    step: TensorLike,
+    slot: TensorLike,
+    gates: int,
+) -> list[Tensor]:
+    """The op `_project_state`."""
+    h, transposed, weight, step, slot = _rt.as_tensors(
+        "project_state",
+        ("h", "transposed", "weight", "step", "slot"),
+        h,
+        transposed,
+        weight,
+        step,
+        slot,
+    )
+    gates = _rt.as_int("project_state", "gates", gates)
+    results = _kernels._project_state_forward(h._data, transposed._data, step._data, gates)
+    out = _rt.list_result("project_state", results, h, transposed, weight, step, slot)
+    if (h._edge or transposed._edge or step._edge or slot._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeProjectStateMid(h, transposed, weight, step, slot, out), out)
+    if _rt.watchers:
+        _rt.observe("project_state", (h, transposed, weight, step, slot), (out,))
+    return out
+
+
 def __sgd_out_of_place(
     param: TensorLike, grad: TensorLike, lr: float, weight_decay: float, maximize: bool
 ) -> Tensor:

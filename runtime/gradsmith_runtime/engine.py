@@ -6,7 +6,7 @@ the time it runs, every gradient for it has arrived, and no dependency needs cou
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from heapq import heappop, heappush
 from operator import add
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 from . import anomaly
 from .errors import GradError
 from .grad_mode import is_grad_enabled, recording
-from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
+from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation, next_order
 from .operands import as_tensor
 from .selected_rows import SelectedRows, as_dense
 from .standard import ops
@@ -104,23 +104,46 @@ def _like(caller: str, gradient: Any, model: Gradient) -> Any:
     return gradient if gradient.dtype == model.dtype else gradient.astype(model.dtype)
 
 
-def _paths_to(targets: Iterable[_Target], roots: Iterable[GradNode]) -> dict[GradNode, Edges]:
-    """For each node from which a target can be reached, the edges that lead there."""
-    goals = set(targets)
-    oldest = max((node.order for node, _ in goals), default=0)
-    stack = list(roots)
-    seen = set(stack)
+def _add_paths(
+    paths: dict[GradNode, Edges], goals: Container[_Target], roots: Edges, oldest: int
+) -> None:
+    """For each node newer than `oldest` from which a goal can be reached, the edges to take."""
+    stack = [roots]
+    seen: dict[GradNode, Edges] = {}
     while stack:
-        for edge in stack.pop().edges:
-            if edge and edge[0] not in seen and edge[0].order < oldest:
-                seen.add(edge[0])
-                stack.append(edge[0])
-    paths: dict[GradNode, Edges] = {}
+        for edge in stack.pop():
+            if edge and (node := edge[0]) not in seen and node.order < oldest:
+                seen[node] = node.routes() if node.has_steps else node.edges
+                stack.append(seen[node])
     for node in sorted(seen, key=lambda node: node.order, reverse=True):
-        edges = tuple(e if e and (e[0] in paths or e in goals) else None for e in node.edges)
-        if any(edges):
+        if any(edges := _leading_on(seen[node], paths, goals)):
             paths[node] = edges
-    return paths
+
+
+def _leading_on(edges: Edges, paths: dict[GradNode, Edges], goals: Container[_Target]) -> Edges:
+    return tuple([e if e and (e[0] in paths or e in goals) else None for e in edges])
+
+
+def _open(
+    node: GradNode,
+    grads: list[Any],
+    paths: dict[GradNode, Edges],
+    goals: Container[_Target] | None,
+) -> tuple[Edges, Gradients]:
+    """Lets the steps of a loop join this pass.
+
+    A pass of their own would run a step twice if a gradient also came to it from outside the
+    loop, as in a second derivative.
+    """
+    before = next_order()
+    if anomaly.is_detecting():
+        edges, results = anomaly.on_behalf_of(node, node.open, grads)
+    else:
+        edges, results = node.open(grads)
+    if goals is not None:
+        _add_paths(paths, goals, edges, before)  # for steps that were recomputed just now
+        edges = _leading_on(edges, paths, goals)
+    return edges, results
 
 
 def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
@@ -145,13 +168,15 @@ def _run(
 ) -> None:
     """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
     keeps_wrappers = create_graph if retain_graph is None else retain_graph
-    paths = None if found is None else _paths_to(found, (edge[0] for edge, _ in roots))
     checked = anomaly.is_detecting()
     # By order: the node, its gradients so far, and whether nothing else refers to those.
     pending: dict[int, list[Any]] = {}
     heap: list[int] = []
     wanted: Edges | None = tuple([edge for edge, _ in roots])
     results: Gradients = [seed for _, seed in roots]
+    paths: dict[GradNode, Edges] = {}
+    if found:
+        _add_paths(paths, found, wanted or (), max(node.order for node, _ in found))
     fresh = False
     token = recording.set(create_graph)
     try:
@@ -197,18 +222,21 @@ def _run(
                 if not fresh and type(node) is GradNodeAccumulation:
                     grads[0] = grads[0].copy()
             else:
-                assert paths is not None
-                wanted = paths.get(node)
+                wanted = paths.pop(node, None)
                 for output, result in enumerate(grads):
                     if result is not None and (node, output) in found:
                         needs_no_copy = create_graph or (fresh and not wanted)
                         found[node, output] = result if needs_no_copy else result.copy()
                 if wanted is None:
                     continue
-            step = node.backward_with_graph if create_graph else node.backward
-            results = (
-                anomaly.run_checked(node, step, grads, wanted) if checked else step(grads, wanted)
-            )
+            if node.has_steps:
+                wanted, results = _open(node, grads, paths, found)
+            else:
+                step = node.backward_with_graph if create_graph else node.backward
+                if checked:
+                    results = anomaly.run_checked(node, step, grads, wanted)
+                else:
+                    results = step(grads, wanted)
             fresh = node.makes_fresh_gradients and not create_graph
             if not keeps_wrappers:
                 node.clear_tensor_wrappers()

@@ -54,6 +54,8 @@ class GradNode:
     tensor_wrapper_names: ClassVar[tuple[str, ...]] = ()
     # Whether `backward` returns arrays that nothing else refers to, which a leaf may keep.
     makes_fresh_gradients: ClassVar[bool] = False
+    # Whether it stands for other nodes, which the engine gets from `open` in place of `backward`.
+    has_steps: ClassVar[bool] = False
 
     # A node with a list among its outputs has this as a slot.
     output_count = 1
@@ -77,6 +79,14 @@ class GradNode:
     def backward_with_graph(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
         """The same through recorded ops, so that it can be differentiated again."""
         return self.backward(grads, wanted)
+
+    def open(self, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
+        """With `has_steps`: the edges into the steps, and the gradient for each."""
+        raise NotImplementedError
+
+    def routes(self) -> Edges:
+        """The edges by which gradients leave, as far as they are known before `open`."""
+        return self.edges
 
     def clear_tensor_wrappers(self) -> None:
         self.is_tensor_wrappers_cleared = True

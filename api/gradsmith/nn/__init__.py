@@ -1,9 +1,11 @@
 """Layers, with PyTorch's parameter names, layouts and initial values."""
 
 from . import init, utils
+from .cells import GRUCell, LSTMCell, SimpleRNNCell
 from .containers import ModuleList, Sequential
 from .layers import Conv2d, Embedding, LayerNorm, Linear, RMSNorm
 from .module import Module, Parameter
+from .recurrent import GRU, LSTM, RNN
 from .stateless import (
     GELU,
     Dropout,
@@ -19,11 +21,16 @@ from .stateless import (
 
 __all__ = [
     "GELU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "Conv2d",
     "Dropout",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "Identity",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -36,6 +43,7 @@ __all__ = [
     "Sequential",
     "SiLU",
     "Sigmoid",
+    "SimpleRNNCell",
     "Tanh",
     "init",
     "utils",

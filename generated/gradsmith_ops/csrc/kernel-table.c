@@ -337,6 +337,18 @@ extern const gs_kernel gs__smooth_log_probs_forward_float32;
 extern const gs_kernel gs__smooth_log_probs_forward_float64;
 extern const gs_kernel gs__smooth_log_probs_backward_float32;
 extern const gs_kernel gs__smooth_log_probs_backward_float64;
+extern const gs_kernel gs__rnn_gates_forward_float32;
+extern const gs_kernel gs__rnn_gates_forward_float64;
+extern const gs_kernel gs__rnn_gates_backward_float32;
+extern const gs_kernel gs__rnn_gates_backward_float64;
+extern const gs_kernel gs__gru_gates_forward_float32;
+extern const gs_kernel gs__gru_gates_forward_float64;
+extern const gs_kernel gs__gru_gates_backward_float32;
+extern const gs_kernel gs__gru_gates_backward_float64;
+extern const gs_kernel gs__lstm_gates_forward_float32;
+extern const gs_kernel gs__lstm_gates_forward_float64;
+extern const gs_kernel gs__lstm_gates_backward_float32;
+extern const gs_kernel gs__lstm_gates_backward_float64;
 extern const gs_kernel gs__sgd__forward_float32;
 extern const gs_kernel gs__sgd__forward_float64;
 extern const gs_kernel gs__sgd_momentum__forward_float32;
@@ -737,6 +749,18 @@ static const gs_kernel *const table[] = {
     &gs__smooth_log_probs_forward_float64,
     &gs__smooth_log_probs_backward_float32,
     &gs__smooth_log_probs_backward_float64,
+    &gs__rnn_gates_forward_float32,
+    &gs__rnn_gates_forward_float64,
+    &gs__rnn_gates_backward_float32,
+    &gs__rnn_gates_backward_float64,
+    &gs__gru_gates_forward_float32,
+    &gs__gru_gates_forward_float64,
+    &gs__gru_gates_backward_float32,
+    &gs__gru_gates_backward_float64,
+    &gs__lstm_gates_forward_float32,
+    &gs__lstm_gates_forward_float64,
+    &gs__lstm_gates_backward_float32,
+    &gs__lstm_gates_backward_float64,
     &gs__sgd__forward_float32,
     &gs__sgd__forward_float64,
     &gs__sgd_momentum__forward_float32,

@@ -1,0 +1,226 @@
+"""One step of a recurrent network, with PyTorch's parameters and gate order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from gradsmith_ops import ops
+from gradsmith_runtime import Tensor, TensorLike, adopt, as_int
+from gradsmith_runtime.native import Shape
+
+from .layers import _input_of, _uniform
+from .module import Module, Parameter
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+State = tuple[Tensor, ...]  # (h,), or (h, c)
+
+
+class Weights(NamedTuple):
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor | None
+    bias_hh: Tensor | None
+    weight_hr: Tensor | None = None
+
+
+class Gates:
+    """The arithmetic of one kind of cell."""
+
+    count: ClassVar[int]
+    state_names: ClassVar[tuple[str, ...]] = ("h",)
+
+    def project(self, x: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
+        """What is added to `h @ weight_hh.T`, and any share of the input that is not."""
+        bias, other = weights.bias_ih, weights.bias_hh
+        if other is not None:
+            bias = other if bias is None else bias + other
+        return ops.linear(x, weights.weight_ih, bias), None
+
+    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+        raise NotImplementedError
+
+    def step(self, x: Tensor, state: State, weights: Weights) -> State:
+        offsets, share = self.project(x, weights)
+        sums = ops.linear(state[0], weights.weight_hh) + offsets
+        return self.update(ops.split(sums, self.count, -1), share, state)
+
+    def stepper(self, xs: Tensor, weights: Weights) -> Callable[[int, State], State]:
+        """`step` for each `xs[t]`, once each, with the products that can be done for all at once."""
+        offsets, share = self.project(xs, weights)
+        shares = [None] * len(xs) if share is None else ops.unstack(share)
+        weight, shrink = weights.weight_hh, weights.weight_hr
+        steps, slots = ops._steps_and_slots(offsets, weight)
+        transposed = adopt(weight._data.T.copy())
+        count, update = self.count, self.update
+
+        def step(t: int, state: State) -> State:
+            sums = ops._project_state(state[0], transposed, weight, steps[t], slots[t], count)
+            state = update(sums, shares[t], state)
+            return state if shrink is None else (ops.linear(state[0], shrink), *state[1:])
+
+        return step
+
+    def parameters(
+        self, layer: str, inputs: int, hidden: int, bias: bool, dtype: DTypeLike | None, out: int = 0
+    ) -> dict[str, Parameter | None]:
+        """In the order of `Weights`. With `out`, h is projected to that size."""
+        rows = self.count * hidden
+        shapes: dict[str, Shape | None] = {
+            "weight_ih": (rows, inputs),
+            "weight_hh": (rows, out or hidden),
+            "bias_ih": (rows,) if bias else None,
+            "bias_hh": (rows,) if bias else None,
+        }
+        if out:
+            shapes["weight_hr"] = (out, hidden)
+        return {
+            name: None if shape is None else _uniform(layer, shape, hidden, dtype)
+            for name, shape in shapes.items()
+        }
+
+    def checked_state(
+        self, layer: Module, given: Any, shapes: Sequence[Shape], weight: Tensor
+    ) -> State:
+        """The caller's `h` or `(h, c)` as a tuple, or zeros for None."""
+        if given is None:
+            return tuple(ops.zeros(shape, weight.dtype) for shape in shapes)
+        caller = type(layer).__name__
+        if len(shapes) == 1:
+            given = [given]
+        elif not isinstance(given, tuple | list) or len(given) != len(shapes):
+            raise TypeError(f"{caller}: the state must be a pair, (h, c)")
+        state = tuple(_input_of(layer, part, weight) for part in given)
+        for name, part, shape in zip(self.state_names, state, shapes, strict=True):
+            if part.shape != shape:
+                raise ValueError(f"{caller}: {name} must have shape {shape}, not {part.shape}")
+        return state
+
+
+class SimpleGates(Gates):
+    count = 1
+
+    def __init__(self, is_relu: bool) -> None:
+        self.is_relu = is_relu
+
+    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+        return (ops._rnn_gates(sums[0], self.is_relu),)
+
+
+class GRUGates(Gates):
+    count = 3
+
+    def project(self, x: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
+        weight = weights.weight_ih
+        cut = len(weight) // 3 * 2
+        bias_ih, bias_hh = (
+            ops.zeros(len(weight), weight.dtype) if bias is None else bias
+            for bias in (weights.bias_ih, weights.bias_hh)
+        )
+        share = ops.linear(x, weight[cut:], bias_ih[cut:])
+        both = ops.linear(x, weight[:cut], (bias_ih + bias_hh)[:cut])
+        return ops.concat([both, ops.broadcast_to(bias_hh[cut:], share.shape)], -1), share
+
+    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+        r, z, h_n = sums
+        return (ops._gru_gates(r, z, h_n, share, state[0]),)
+
+
+class LSTMGates(Gates):
+    count = 4
+    state_names = ("h", "c")
+
+    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+        i, f, g, o = sums
+        return ops._lstm_gates(i, f, g, o, state[1])
+
+
+def positive(layer: Module, name: str, value: int) -> int:
+    if as_int(type(layer).__name__, name, value) < 1:
+        raise ValueError(f"{type(layer).__name__}: {name} must be at least 1, not {value}")
+    return int(value)
+
+
+def unwrapped(state: State) -> Any:
+    return state[0] if len(state) == 1 else tuple(state)
+
+
+class Cell(Module):
+    """Takes an input of shape (batch, input_size) or (input_size,) and a state to the next state."""
+
+    gates: Gates
+    weight_ih: Parameter
+    weight_hh: Parameter
+    bias_ih: Parameter | None
+    bias_hh: Parameter | None
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.input_size = positive(self, "input_size", input_size)
+        self.hidden_size = positive(self, "hidden_size", hidden_size)
+        self.bias = bias
+        made = self.gates.parameters(type(self).__name__, input_size, hidden_size, bias, dtype)
+        for name, parameter in made.items():
+            setattr(self, name, parameter)
+
+    def _weights(self) -> Weights:
+        return Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
+
+    def _state(self, given: Any, batch: Shape) -> State:
+        shapes = [(*batch, self.hidden_size)] * len(self.gates.state_names)
+        return self.gates.checked_state(self, given, shapes, self.weight_hh)
+
+    def forward(self, input: TensorLike, hx: Any = None) -> Any:
+        x = _input_of(self, input, self.weight_ih)
+        if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
+            raise ValueError(
+                f"{type(self).__name__}: the input must have shape (batch, {self.input_size}) or "
+                f"({self.input_size},), not {x.shape}"
+            )
+        return unwrapped(self.gates.step(x, self._state(hx, x.shape[:-1]), self._weights()))
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}, bias={self.bias}"
+
+
+class SimpleRNNCell(Cell):
+    """`h = tanh(linear(x) + linear(h))`, or with relu. It is PyTorch's RNNCell."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise ValueError(
+                f"SimpleRNNCell: nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}"
+            )
+        self.nonlinearity, self.gates = nonlinearity, SimpleGates(nonlinearity == "relu")
+        super().__init__(input_size, hidden_size, bias, dtype=dtype)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, nonlinearity={self.nonlinearity!r}"
+
+
+class GRUCell(Cell):
+    """The state is `h`. The gates are reset, update and new."""
+
+    gates = GRUGates()
+
+
+class LSTMCell(Cell):
+    """The state is `(h, c)`. The gates are input, forget, cell and output."""
+
+    gates = LSTMGates()

@@ -1,0 +1,1 @@
+"""Differentiable loops, and the containers that go with them."""

@@ -1,0 +1,191 @@
+"""`while_loop` and `scan`."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..attributes import as_int
+from ..grad_mode import is_grad_enabled
+from ..node import next_order
+from ..operands import as_tensor
+from ..standard import ops
+from ..tensor import Tensor
+from .nodes import Checkpoint, close_loop
+from .structure import accepted, copied, like, mapped, outline, require_kept, tensors_in, zipped
+from .tensor_array import TensorArray
+
+
+class Loop:
+    """A condition and a body, with the names that errors give to the caller and the variables."""
+
+    def __init__(
+        self,
+        caller: str,
+        cond: Callable[..., Any],
+        body: Callable[..., Any],
+        names: Sequence[str] = (),
+    ) -> None:
+        self._caller, self._cond, self._body, self._names = caller, cond, body, names
+
+    def run(self, variables: Sequence[Any], checkpoint_every: int | None = None) -> list[Any]:
+        given = self._accepted(variables)
+        # As they are now, since the body may edit one that it also captures.
+        starts = mapped(tensors_in(given), _alias)
+        start = next_order()
+        state: list[Any] = copied(given)
+        if not is_grad_enabled():
+            return list(mapped(self._steps(state)[0], ops.copy, Tensor.detach))
+        if checkpoint_every is None:
+            state, trips = self._steps(state)
+        else:
+            trips, taken = 0, checkpoint_every
+            while taken == checkpoint_every:
+                state, taken = Checkpoint(self._steps, state).run(checkpoint_every)
+                trips += taken
+        return list(close_loop(starts, state, start, trips))
+
+    def _steps(self, state: Any, most: int | None = None) -> tuple[Any, int]:
+        cond, body, expected = self._cond, self._body, outline(state)
+        trips = 0
+        while trips != most and self._is_true(cond(*state)):
+            state = body(*state)
+            if outline(state) != expected:
+                state = self._checked(state, expected)
+                expected = outline(state)
+            trips += 1
+        return state, trips
+
+    def _is_true(self, answer: Any) -> bool:
+        if answer is True or answer is False:
+            return answer
+        if answer is None or getattr(answer, "size", 1) != 1 or isinstance(answer, tuple | list):
+            found = f"shape {answer.shape}" if hasattr(answer, "shape") else type(answer).__name__
+            raise ValueError(f"{self._caller}: cond must return one truth value, not {found}")
+        return bool(answer)
+
+    def _checked(self, result: Any, expected: list[Any]) -> list[Any]:
+        is_sequence = isinstance(result, tuple | list)
+        if len(expected) == 1 and not (is_sequence and len(result) == 1):
+            result = [result]
+        elif not is_sequence or len(result) != len(expected):
+            found = len(result) if is_sequence else f"a {type(result).__name__}"
+            raise ValueError(
+                f"{self._caller}: body must return the {len(expected)} loop variables, not {found}"
+            )
+        if outline(result) == expected:
+            return list(result)
+        state = self._accepted(result)
+        for index, value in enumerate(state):
+            if (found := outline(value)) != expected[index]:
+                require_kept(self._caller, self._name(index), expected[index], found)
+        return state
+
+    def _accepted(self, variables: Sequence[Any]) -> list[Any]:
+        return [accepted(self._caller, self._name(i), x) for i, x in enumerate(variables)]
+
+    def _name(self, index: int) -> str:
+        if self._names:
+            return self._names[index]
+        # inspect.signature would take as long as a short loop.
+        code = getattr(self._body, "__code__", None)
+        position = index + inspect.ismethod(self._body)
+        if code is None or position >= code.co_argcount:
+            return f"loop_vars[{index}]"
+        return f"loop_vars[{index}], {code.co_varnames[position]}"
+
+
+def _alias(tensor: Tensor) -> Tensor:
+    alias = tensor.detach()
+    alias._edge = tensor._edge
+    return alias
+
+
+def while_loop(
+    cond: Callable[..., Any],
+    body: Callable[..., Any],
+    loop_vars: Sequence[Any],
+    checkpoint_every: int | None = None,
+) -> Any:
+    """Replaces the variables by `body(*vars)` while `cond(*vars)`, and returns the last ones.
+
+    With `checkpoint_every=k`, every k-th state is kept and backward recomputes the steps between.
+    """
+    for name, function in (("cond", cond), ("body", body)):
+        if not callable(function):
+            raise TypeError(f"while_loop: {name} must be callable, not {type(function).__name__}")
+    if not isinstance(loop_vars, tuple | list):
+        raise TypeError(
+            f"while_loop: loop_vars must be a list or a tuple, not {type(loop_vars).__name__}"
+        )
+    if checkpoint_every is not None:
+        checkpoint_every = as_int("while_loop", "checkpoint_every", checkpoint_every)
+        if checkpoint_every < 1:
+            raise ValueError(
+                f"while_loop: checkpoint_every must be at least 1, not {checkpoint_every}"
+            )
+    return like(loop_vars, Loop("while_loop", cond, body).run(loop_vars, checkpoint_every))
+
+
+def scan(
+    step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, reverse: bool = False
+) -> tuple[Any, Any]:
+    """Runs `carry, y = step(carry, x)` along the first axis of `xs`.
+
+    Returns the last carry and the stacked `y`, in the order of `xs` even with `reverse`.
+    """
+    xs = accepted("scan", "xs", xs)
+    xs = zipped(lambda leaf: _with_steps(leaf[0]), [xs])
+    sequences = tensors_in(xs)
+    lengths = sorted({len(sequence) for sequence in sequences})
+    if len(lengths) != 1:
+        raise ValueError(f"scan: xs must hold tensors of one length, but the lengths are {lengths}")
+    # One node for all the rows: indexing would make a whole gradient of xs at each step.
+    rows = [ops.private("unstack")(sequence) for sequence in sequences]
+    length = lengths[0]
+    models: list[Any] = []  # the first y, whose structure the others must have
+
+    def advance(carry: Any, x: Any) -> tuple[Any, Any]:
+        result = step(carry, x)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise ValueError("scan: step must return a pair, (carry, y)")
+        y = result[1]
+        if not isinstance(y, Tensor):
+            y = zipped(lambda leaf: as_tensor("scan", "y", leaf[0]), [y])
+        return result[0], y
+
+    def body(count: int, carry: Any, slots: TensorArray) -> tuple[int, Any, TensorArray]:
+        position = length - 1 - count if reverse else count
+        parts = (row[position] for row in rows)
+        carry, y = advance(carry, mapped(xs, lambda _: ops.copy(next(parts))))
+        if not models:
+            models.append(mapped(y, Tensor.detach))
+        if outline(y) != outline(models[0]):
+            require_kept("scan", "y", outline(models[0]), outline(y))
+        if not isinstance(y, Tensor):
+            y = zipped(lambda pair: pair[1], [models[0], y])  # dict keys in the first one's order
+        slots._slots += map(ops.copy, tensors_in(y))
+        return count + 1, carry, slots
+
+    loop = Loop("scan", lambda count, *_: count < length, body, ("the count", "carry", "y"))
+    _, carry, slots = loop.run((0, init, TensorArray()))
+    if not length:
+        # Only a step can tell the shape of y.
+        x = mapped(xs, lambda sequence: ops.zeros(sequence.shape[1:], sequence.dtype))
+        _, y = advance(copied(carry), x)
+        return carry, mapped(y, lambda part: ops.zeros((0, *part.shape), part.dtype))
+    width, columns = len(slots) // length, itertools.count()
+
+    def stacked(_: Tensor) -> Tensor:
+        column = slots._slots[next(columns) :: width]
+        return ops.stack(column[::-1] if reverse else column)
+
+    return carry, mapped(models[0], stacked)
+
+
+def _with_steps(leaf: Any) -> Tensor:
+    if not isinstance(leaf, Tensor) or not leaf.ndim:
+        raise ValueError(f"scan: xs must hold tensors or arrays with a first axis, not {leaf!r}")
+    return leaf
