@@ -17,7 +17,7 @@ from gradsmith_runtime.errors import BuildError
 
 from .definitions.spec import CBody
 from .diagnostics import DefinitionError, Problem
-from .emit.c_units import symbol_of
+from .emit.c_names import symbol_of
 from .emit.package import MANIFEST, stamp
 from .plan import PackagePlan, UsageError
 

@@ -73,7 +73,7 @@ class Printer:
             if node.operands and (
                 uses[node] > 1 or (is_inner and is_named) or self.must_name(node)
             ):
-                name = self._fresh_name(node)
+                name = self.fresh_name(node)
                 statements.append(Statement(name, code.text, node, serves[node]))
                 codes[node] = Code(name)
         return statements, {key: codes[node] for key, node in results.items()}
@@ -85,7 +85,7 @@ class Printer:
             node.op in _PLAIN_ARITHMETIC and self.plain.issuperset(node.operands)
         )
 
-    def _fresh_name(self, node: Expr) -> str:
+    def fresh_name(self, node: Expr) -> str:
         if node in self._names:
             return self._namer.claim(self._names[node])
         return self._namer.numbered(noun_for(node))

@@ -34,12 +34,15 @@ def _real(
     return Primitive(rules, cost, float_only=True, lowered=lowered)
 
 
-def _operator(symbol: str, *rules: Rule | None, c: str = "") -> Primitive:
-    return Primitive(rules, 1, c=c, symbol=symbol, in_formulas=False)
+def _operator(
+    symbol: str, *rules: Rule | None, c: str = "", lowered: Callable[..., Expr | None] | None = None
+) -> Primitive:
+    return Primitive(rules, 1, c=c, symbol=symbol, in_formulas=False, lowered=lowered)
 
 
-def _kernel_only(function: str, cost: int) -> Primitive:
-    return Primitive((None, None), cost, c=f"{function}({{}}, {{}})", in_formulas=False)
+def _kernel_only(function: str, cost: int, arity: int = 2) -> Primitive:
+    spelling = f"{function}({', '.join(['{}'] * arity)})"
+    return Primitive((None,) * arity, cost, c=spelling, in_formulas=False)
 
 
 def _exp(x: Expr) -> Expr:
@@ -47,7 +50,39 @@ def _exp(x: Expr) -> Expr:
 
 
 def _decay(x: Expr) -> Expr:
-    return _exp(-call("abs", x))
+    """exp(-|x|)"""
+    while x.op in ("abs", "negative"):
+        x = x.operands[0]
+    return call("decay", x)
+
+
+def _known_sign(x: Expr) -> int:
+    """1 if x is never negative, -1 if it is never positive, else 0."""
+    sign = 1
+    while x.operands:
+        first, last = x.operands[0], x.operands[-1]
+        if x.op == "abs" or (x.op == "multiply" and first is last):
+            return sign
+        if x.op == "subtract" and last.op == "max" and last.operands[0] is first:
+            return -sign
+        if x.op == "negative":
+            sign, x = -sign, first
+        elif x.op in ("multiply", "divide") and CONSTANT in (first.op, last.op):
+            factor, x = (first, last) if first.op == CONSTANT else (last, first)
+            sign *= (factor.value > 0) - (factor.value < 0)
+        else:
+            break
+    return 0
+
+
+def _as_decay(x: Expr) -> Expr | None:
+    return _decay(x) if _known_sign(x) < 0 else None
+
+
+def _as_sigmoid_slope(a: Expr, b: Expr) -> Expr | None:
+    if a.op == b.op == "sigmoid_given" and b.operands[0] is -a.operands[0]:
+        return call("sigmoid_slope", a.operands[1])
+    return None
 
 
 def _sigmoid_slope(x: Expr) -> Expr:
@@ -107,7 +142,9 @@ def _inverse_sine_slope(x: Expr) -> Expr:
 PRIMITIVES: dict[str, Primitive] = {
     "add": _operator("+", lambda g, y, a, b: g, lambda g, y, a, b: g),
     "subtract": _operator("-", lambda g, y, a, b: g, lambda g, y, a, b: -g),
-    "multiply": _operator("*", lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
+    "multiply": _operator(
+        "*", lambda g, y, a, b: g * b, lambda g, y, a, b: g * a, lowered=_as_sigmoid_slope
+    ),
     "divide": Primitive(
         (lambda g, y, a, b: g / b, lambda g, y, a, b: -(g / b * y)),
         cost=4,
@@ -178,7 +215,7 @@ PRIMITIVES: dict[str, Primitive] = {
     ),
     "sqrt": _real(5, lambda g, y, x: 0.5 * g / y),
     "rsqrt": _real(9, lambda g, y, x: -0.5 * g * y * y * y),
-    "exp": _real(9, lambda g, y, x: g * y),
+    "exp": _real(9, lambda g, y, x: g * y, lowered=_as_decay),
     "expm1": _real(11, lambda g, y, x: g * _exp(x)),
     "log": _real(14, lambda g, y, x: g / x),
     "log1p": _real(15, lambda g, y, x: g / (1 + x)),
@@ -208,7 +245,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "erf": _real(
         20,
         lambda g, y, x: g * (2 / math.sqrt(math.pi) * _exp(-(x * x))),
-        lowered=lambda x: call("erf_given", x, _exp(-(x * x))),
+        lowered=lambda x: call("erf_given", x, _decay(x * x)),
     ),
     "sigmoid": _real(
         15,
@@ -225,6 +262,8 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda g, y, a, b: _share_of_logaddexp(g, a, b),
         lambda g, y, a, b: _share_of_logaddexp(g, b, a),
     ),
+    "decay": _kernel_only("gs_decay", 7, arity=1),
+    "sigmoid_slope": _kernel_only("gs_sigmoid_slope", 5, arity=1),
     "tanh_given": _kernel_only("gs_tanh", 11),
     "erf_given": _kernel_only("gs_erf", 11),
     "sigmoid_given": _kernel_only("gs_sigmoid", 6),

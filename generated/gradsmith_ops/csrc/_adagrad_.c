@@ -14,21 +14,21 @@ static void forward(const gs_tile *tile) {
     const gs_number eps = gs_attribute(tile, 3);
     const M test_1 = gs_const(weight_decay) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row param_in = gs_read_row(tile, 0, row);
-        const gs_row grad_in = gs_read_row(tile, 1, row);
-        const gs_row squares_in = gs_read_row(tile, 2, row);
-        T *const param_out_to = gs_write_row(tile, 0, row);
-        T *const squares_out_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V param = gs_read(param_in, i);
-            const V grad = gs_read(grad_in, i);
-            const V squares = gs_read(squares_in, i);
+        const T *const param_in = gs_read_row(tile, 0, row);
+        const T *const grad_in = gs_read_row(tile, 1, row);
+        const T *const squares_in = gs_read_row(tile, 2, row);
+        const gs_target param_out_to = gs_write_row(tile, 0, row);
+        const gs_target squares_out_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V param = gs_read(param_in, at);
+            const V grad = gs_read(grad_in, at);
+            const V squares = gs_read(squares_in, at);
             const V slope = gs_where(maximize, -grad, grad);
             const V slope_ = gs_where(test_1, slope, slope + gs_const(weight_decay) * param);
             const V squares_out = squares + slope_ * slope_;
             const V ratio_1 = gs_const(lr) * slope_ / (gs_sqrt(squares_out) + gs_const(eps));
-            gs_store(param_out_to + i, param - ratio_1);
-            gs_store(squares_out_to + i, squares_out);
+            gs_write(param_out_to, at, param - ratio_1);
+            gs_write(squares_out_to, at, squares_out);
         }
     }
 }

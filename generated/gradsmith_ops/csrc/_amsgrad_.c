@@ -21,21 +21,21 @@ static void forward(const gs_tile *tile) {
     const gs_number eps = gs_attribute(tile, 7);
     const M test_1 = gs_const(weight_decay) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row param_in = gs_read_row(tile, 0, row);
-        const gs_row grad_in = gs_read_row(tile, 1, row);
-        const gs_row average_in = gs_read_row(tile, 2, row);
-        const gs_row square_in = gs_read_row(tile, 3, row);
-        const gs_row peak_in = gs_read_row(tile, 4, row);
-        T *const param_out_to = gs_write_row(tile, 0, row);
-        T *const average_out_to = gs_write_row(tile, 1, row);
-        T *const square_out_to = gs_write_row(tile, 2, row);
-        T *const peak_out_to = gs_write_row(tile, 3, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V param = gs_read(param_in, i);
-            const V grad = gs_read(grad_in, i);
-            const V average = gs_read(average_in, i);
-            const V square = gs_read(square_in, i);
-            const V peak = gs_read(peak_in, i);
+        const T *const param_in = gs_read_row(tile, 0, row);
+        const T *const grad_in = gs_read_row(tile, 1, row);
+        const T *const average_in = gs_read_row(tile, 2, row);
+        const T *const square_in = gs_read_row(tile, 3, row);
+        const T *const peak_in = gs_read_row(tile, 4, row);
+        const gs_target param_out_to = gs_write_row(tile, 0, row);
+        const gs_target average_out_to = gs_write_row(tile, 1, row);
+        const gs_target square_out_to = gs_write_row(tile, 2, row);
+        const gs_target peak_out_to = gs_write_row(tile, 3, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V param = gs_read(param_in, at);
+            const V grad = gs_read(grad_in, at);
+            const V average = gs_read(average_in, at);
+            const V square = gs_read(square_in, at);
+            const V peak = gs_read(peak_in, at);
             const V slope = gs_where(maximize, -grad, grad);
             const V slope_ = gs_where(test_1, slope, slope + gs_const(weight_decay) * param);
             const V average_out = average + gs_const(1 - beta1) * (slope_ - average);
@@ -44,10 +44,10 @@ static void forward(const gs_tile *tile) {
             const V change = gs_const(step_size) * average_out / (
                 gs_sqrt(peak_out) * gs_const(root_scale) + gs_const(eps)
             );
-            gs_store(param_out_to + i, gs_const(shrink) * param - change);
-            gs_store(average_out_to + i, average_out);
-            gs_store(square_out_to + i, square_out);
-            gs_store(peak_out_to + i, peak_out);
+            gs_write(param_out_to, at, gs_const(shrink) * param - change);
+            gs_write(average_out_to, at, average_out);
+            gs_write(square_out_to, at, square_out);
+            gs_write(peak_out_to, at, peak_out);
         }
     }
 }

@@ -11,70 +11,73 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     const M has_offsets = gs_splat_mask(gs_attribute(tile, 0) != 0);
     const gs_number scale = gs_attribute(tile, 1);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row scores_in = gs_read_row(tile, 0, row);
-        const gs_row offsets_in = gs_read_row(tile, 1, row);
-        T *const top_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V scores = gs_read(scores_in, i);
-            const V offsets = gs_read(offsets_in, i);
+        const T *const scores_in = gs_read_row(tile, 0, row);
+        const T *const offsets_in = gs_read_row(tile, 1, row);
+        gs_total top_to = gs_open_total(tile, 0, row, GS_MAX, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V scores = gs_read(scores_in, at);
+            const V offsets = gs_read(offsets_in, at);
             const V product_1 = scores * gs_const(scale);
-            /* The driver takes the max of these over each slice. */
-            gs_store(top_to + i, gs_where(has_offsets, product_1 + offsets, product_1));
+            gs_merge(&top_to, at, gs_where(has_offsets, product_1 + offsets, product_1));
         }
+        gs_close_total(top_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row top_in = gs_read_row(tile, 0, row);
-        T *const choice_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V top = gs_read(top_in, i);
-            gs_store(choice_1_to + i, gs_where(top == gs_const(-GS_INF), gs_const(0), top));
+        const T *const top_in = gs_read_row(tile, 0, row);
+        const gs_target choice_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V top = gs_read(top_in, at);
+            gs_write(choice_1_to, at, gs_where(top == gs_const(-GS_INF), gs_const(0), top));
         }
     }
 }
 
 /* Once for each element. */
-static void forward_3(const gs_tile *tile) {
+GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     const M has_offsets = gs_splat_mask(gs_attribute(tile, 0) != 0);
     const gs_number scale = gs_attribute(tile, 1);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row scores_in = gs_read_row(tile, 0, row);
-        const gs_row offsets_in = gs_read_row(tile, 1, row);
-        const gs_row choice_1_in = gs_read_row(tile, 2, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V scores = gs_read(scores_in, i);
-            const V offsets = gs_read(offsets_in, i);
-            const V choice_1 = gs_read(choice_1_in, i);
+        const T *const scores_in = gs_read_row(tile, 0, row);
+        const T *const offsets_in = gs_read_row(tile, 1, row);
+        const gs_slices choice_1_in = gs_read_slices(tile, 2, row, along);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        const gs_target out_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V scores = gs_read(scores_in, at);
+            const V offsets = gs_read(offsets_in, at);
+            const V choice_1 = gs_read_slice(choice_1_in, at);
             const V product_1 = scores * gs_const(scale);
             const V logits = gs_where(has_offsets, product_1 + offsets, product_1);
             const V powers = gs_exp(logits - choice_1);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, powers);
-            gs_store(out_to + i, powers);
+            gs_merge(&sum_1_to, at, powers);
+            gs_write(out_to, at, powers);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(forward_3)
 
 /* Once for each slice. */
 static void forward_4(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row top_in = gs_read_row(tile, 0, row);
-        const gs_row sum_1_in = gs_read_row(tile, 1, row);
-        T *const choice_2_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V top = gs_read(top_in, i);
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(
-                choice_2_to + i,
+        const T *const top_in = gs_read_row(tile, 0, row);
+        const T *const sum_1_in = gs_read_row(tile, 1, row);
+        const gs_target choice_2_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V top = gs_read(top_in, at);
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(
+                choice_2_to,
+                at,
                 gs_where(top == gs_const(-GS_INF), gs_const(0), gs_const(1) / sum_1)
             );
         }
@@ -82,18 +85,19 @@ static void forward_4(const gs_tile *tile) {
 }
 
 /* Once for each element. */
-static void forward_5(const gs_tile *tile) {
+GS_INLINE void forward_5_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row powers_in = gs_read_row(tile, 0, row);
-        const gs_row choice_2_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V powers = gs_read(powers_in, i);
-            const V choice_2 = gs_read(choice_2_in, i);
-            gs_store(out_to + i, powers * choice_2);
+        const T *const powers_in = gs_read_row(tile, 0, row);
+        const gs_slices choice_2_in = gs_read_slices(tile, 1, row, along);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V powers = gs_read(powers_in, at);
+            const V choice_2 = gs_read_slice(choice_2_in, at);
+            gs_write(out_to, at, powers * choice_2);
         }
     }
 }
+GS_BOTH_WAYS(forward_5)
 
 static const gs_slot forward_slots[] = {
     {"scores", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
@@ -127,43 +131,45 @@ const gs_kernel GS_VARIANT(gs__attention_weights_forward) = {
 };
 
 /* Once for each element. */
-static void backward_1(const gs_tile *tile) {
+GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row out_in = gs_read_row(tile, 1, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V out = gs_read(out_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, out_grad * out);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const out_in = gs_read_row(tile, 1, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V out = gs_read(out_in, at);
+            gs_merge(&sum_1_to, at, out_grad * out);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(backward_1)
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     const gs_number scale = gs_attribute(tile, 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row out_in = gs_read_row(tile, 1, row);
-        const gs_row sum_1_in = gs_read_row(tile, 2, row);
-        T *const scores_grad_to = gs_write_row(tile, 0, row);
-        T *const offsets_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V out = gs_read(out_in, i);
-            const V sum_1 = gs_read(sum_1_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const out_in = gs_read_row(tile, 1, row);
+        const gs_slices sum_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target scores_grad_to = gs_write_row(tile, 0, row);
+        const gs_target offsets_grad_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V out = gs_read(out_in, at);
+            const V sum_1 = gs_read_slice(sum_1_in, at);
             const V product_1 = out * (out_grad - sum_1);
-            if (scores_grad_to) {
-                gs_store(scores_grad_to + i, product_1 * gs_const(scale));
+            if (gs_is_wanted(scores_grad_to)) {
+                gs_write_gradient(scores_grad_to, at, product_1 * gs_const(scale));
             }
-            if (offsets_grad_to) {
-                gs_store(offsets_grad_to + i, product_1);
+            if (gs_is_wanted(offsets_grad_to)) {
+                gs_write_gradient(offsets_grad_to, at, product_1);
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},

@@ -7,13 +7,13 @@
 static void forward(const gs_tile *tile) {
     const gs_number scale = gs_attribute(tile, 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row survives_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const M survives = gs_read(survives_in, i) != 0;
-            gs_store(out_to + i, gs_where(survives, x * gs_const(scale), gs_const(0)));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const survives_in = gs_read_row(tile, 1, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const M survives = gs_read(survives_in, at) != 0;
+            gs_write(out_to, at, gs_where(survives, x * gs_const(scale), gs_const(0)));
         }
     }
 }
@@ -44,15 +44,15 @@ const gs_kernel GS_VARIANT(gs__dropout_forward) = {
 static void backward(const gs_tile *tile) {
     const gs_number scale = gs_attribute(tile, 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row survives_in = gs_read_row(tile, 1, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const M survives = gs_read(survives_in, i) != 0;
-            if (x_grad_to) {
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const survives_in = gs_read_row(tile, 1, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const M survives = gs_read(survives_in, at) != 0;
+            if (gs_is_wanted(x_grad_to)) {
                 const V product_1 = gs_where(survives, out_grad, gs_const(0)) * gs_const(scale);
-                gs_store(x_grad_to + i, gs_where(survives, product_1, gs_const(0)));
+                gs_write_gradient(x_grad_to, at, gs_where(survives, product_1, gs_const(0)));
             }
         }
     }

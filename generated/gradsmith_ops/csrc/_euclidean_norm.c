@@ -6,26 +6,27 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const total_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(total_to + i, x * x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total total_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&total_to, at, x * x);
         }
+        gs_close_total(total_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row total_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V total = gs_read(total_in, i);
-            gs_store(out_to + i, gs_where(total != gs_const(0), gs_sqrt(total), gs_const(0)));
+        const T *const total_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V total = gs_read(total_in, at);
+            gs_write(out_to, at, gs_where(total != gs_const(0), gs_sqrt(total), gs_const(0)));
         }
     }
 }
@@ -57,17 +58,18 @@ const gs_kernel GS_VARIANT(gs__euclidean_norm_forward) = {
 /* Once for each slice. */
 static void backward_1(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row total_in = gs_read_row(tile, 1, row);
-        T *const test_1_to = gs_write_row(tile, 0, row);
-        T *const ratio_1_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V total = gs_read(total_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const total_in = gs_read_row(tile, 1, row);
+        const gs_target test_1_to = gs_write_row(tile, 0, row);
+        const gs_target ratio_1_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V total = gs_read(total_in, at);
             const M test_1 = total != gs_const(0);
-            gs_store(test_1_to + i, gs_where(test_1, gs_const(1), gs_const(0)));
-            gs_store(
-                ratio_1_to + i,
+            gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
+            gs_write(
+                ratio_1_to,
+                at,
                 gs_const(0.5) * gs_where(test_1, out_grad, gs_const(0)) / gs_sqrt(total)
             );
         }
@@ -75,22 +77,25 @@ static void backward_1(const gs_tile *tile) {
 }
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row test_1_in = gs_read_row(tile, 1, row);
-        const gs_row ratio_1_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const M test_1 = gs_read(test_1_in, i) != 0;
-            const V ratio_1 = gs_read(ratio_1_in, i);
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, gs_where(test_1, ratio_1 * (gs_const(2) * x), gs_const(0)));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices test_1_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices ratio_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const M test_1 = gs_read_slice(test_1_in, at) != 0;
+            const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(
+                    x_grad_to, at, gs_where(test_1, ratio_1 * (gs_const(2) * x), gs_const(0))
+                );
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},

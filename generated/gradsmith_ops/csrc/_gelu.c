@@ -6,13 +6,25 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V product_1 = gs_const(0.7071067811865476) * x;
-            const V total_1 = gs_const(1) + gs_erf(product_1, gs_exp(-(product_1 * product_1)));
-            gs_store(out_to + i, gs_const(0.5) * x * total_1);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept product_1_kept;
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V product_1 = gs_const(0.7071067811865476) * x;
+                gs_keep(product_1_kept, at, product_1);
+                gs_keep(decay_1_kept, at, gs_decay(product_1 * product_1));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V product_1 = gs_recall(product_1_kept, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                gs_write(
+                    out_to, at, gs_const(0.5) * x * (gs_const(1) + gs_erf(product_1, decay_1))
+                );
+            }
         }
     }
 }
@@ -23,7 +35,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_step forward_steps[] = {
-    {forward, GS_PER_ELEMENT, 16, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
+    {forward, GS_PER_ELEMENT, 14, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__gelu_forward) = {
@@ -41,22 +53,34 @@ const gs_kernel GS_VARIANT(gs__gelu_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            if (x_grad_to) {
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept product_1_kept;
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
                 const V product_1 = gs_const(0.7071067811865476) * x;
-                const V exp_1 = gs_exp(-(product_1 * product_1));
-                const V product_2 = out_grad * (gs_const(0.5) * x) * (
-                    gs_const(1.1283791670955126) * exp_1
-                );
-                const V product_3 = out_grad * (
-                    gs_const(1) + gs_erf(product_1, exp_1)
-                ) * gs_const(0.5);
-                gs_store(x_grad_to + i, product_2 * gs_const(0.7071067811865476) + product_3);
+                gs_keep(product_1_kept, at, product_1);
+                gs_keep(decay_1_kept, at, gs_decay(product_1 * product_1));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V x = gs_read(x_in, at);
+                const V product_1 = gs_recall(product_1_kept, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                if (gs_is_wanted(x_grad_to)) {
+                    const V product_2 = out_grad * (gs_const(0.5) * x) * (
+                        gs_const(1.1283791670955126) * decay_1
+                    );
+                    const V product_3 = out_grad * (
+                        gs_const(1) + gs_erf(product_1, decay_1)
+                    ) * gs_const(0.5);
+                    gs_write_gradient(
+                        x_grad_to, at, product_2 * gs_const(0.7071067811865476) + product_3
+                    );
+                }
             }
         }
     }
@@ -69,7 +93,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 20, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
+    {backward, GS_PER_ELEMENT, 18, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__gelu_backward) = {

@@ -7,14 +7,25 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V product_1 = gs_const(1.5957691216057308) * x * (
-                gs_const(1) + gs_const(0.044715) * x * x
-            );
-            gs_store(out_to + i, x * gs_sigmoid(product_1, gs_exp(-gs_abs(product_1))));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept product_1_kept;
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V product_1 = gs_const(1.5957691216057308) * x * (
+                    gs_const(1) + gs_const(0.044715) * x * x
+                );
+                gs_keep(product_1_kept, at, product_1);
+                gs_keep(decay_1_kept, at, gs_decay(product_1));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V product_1 = gs_recall(product_1_kept, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                gs_write(out_to, at, x * gs_sigmoid(product_1, decay_1));
+            }
         }
     }
 }
@@ -25,7 +36,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_step forward_steps[] = {
-    {forward, GS_PER_ELEMENT, 14, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
+    {forward, GS_PER_ELEMENT, 12, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__gelu_tanh_forward) = {
@@ -43,27 +54,51 @@ const gs_kernel GS_VARIANT(gs__gelu_tanh_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            if (x_grad_to) {
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept product_1_kept;
+            gs_kept product_2_kept;
+            gs_kept total_1_kept;
+            gs_kept product_3_kept;
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
                 const V product_1 = gs_const(1.5957691216057308) * x;
                 const V product_2 = gs_const(0.044715) * x;
                 const V total_1 = gs_const(1) + product_2 * x;
                 const V product_3 = product_1 * total_1;
-                const V exp_1 = gs_exp(-gs_abs(product_3));
-                const V sigmoid_1 = gs_sigmoid(product_3, exp_1);
-                const V product_4 = out_grad * x * (sigmoid_1 * gs_sigmoid(-product_3, exp_1));
-                const V product_5 = product_4 * product_1;
-                const V total_2 = out_grad * sigmoid_1 + product_5 * product_2 + product_5 * x * gs_const(
-                    0.044715
-                );
-                gs_store(
-                    x_grad_to + i, total_2 + product_4 * total_1 * gs_const(1.5957691216057308)
-                );
+                gs_keep(product_1_kept, at, product_1);
+                gs_keep(product_2_kept, at, product_2);
+                gs_keep(total_1_kept, at, total_1);
+                gs_keep(product_3_kept, at, product_3);
+                gs_keep(decay_1_kept, at, gs_decay(product_3));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V x = gs_read(x_in, at);
+                const V product_1 = gs_recall(product_1_kept, at);
+                const V product_2 = gs_recall(product_2_kept, at);
+                const V total_1 = gs_recall(total_1_kept, at);
+                const V product_3 = gs_recall(product_3_kept, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                if (gs_is_wanted(x_grad_to)) {
+                    const V product_4 = out_grad * x * gs_sigmoid_slope(decay_1);
+                    const V product_5 = product_4 * product_1;
+                    const V total_2 = out_grad * gs_sigmoid(
+                        product_3, decay_1
+                    ) + product_5 * product_2;
+                    gs_write_gradient(
+                        x_grad_to,
+                        at,
+                        total_2 + product_5 * x * gs_const(
+                            0.044715
+                        ) + product_4 * total_1 * gs_const(
+                            1.5957691216057308
+                        )
+                    );
+                }
             }
         }
     }
@@ -76,7 +111,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 25, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
+    {backward, GS_PER_ELEMENT, 21, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__gelu_tanh_backward) = {

@@ -7,21 +7,46 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row r_in = gs_read_row(tile, 0, row);
-        const gs_row z_in = gs_read_row(tile, 1, row);
-        const gs_row h_n_in = gs_read_row(tile, 2, row);
-        const gs_row x_n_in = gs_read_row(tile, 3, row);
-        const gs_row h_in = gs_read_row(tile, 4, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V r = gs_read(r_in, i);
-            const V z = gs_read(z_in, i);
-            const V h_n = gs_read(h_n_in, i);
-            const V x_n = gs_read(x_n_in, i);
-            const V h = gs_read(h_in, i);
-            const V total_1 = x_n + gs_sigmoid(r, gs_exp(-gs_abs(r))) * h_n;
-            const V candidate = gs_tanh(total_1, gs_exp(-gs_abs(gs_const(2) * total_1)));
-            gs_store(out_to + i, candidate + gs_sigmoid(z, gs_exp(-gs_abs(z))) * (h - candidate));
+        const T *const r_in = gs_read_row(tile, 0, row);
+        const T *const z_in = gs_read_row(tile, 1, row);
+        const T *const h_n_in = gs_read_row(tile, 2, row);
+        const T *const x_n_in = gs_read_row(tile, 3, row);
+        const T *const h_in = gs_read_row(tile, 4, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            gs_kept decay_2_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V r = gs_read(r_in, at);
+                const V z = gs_read(z_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(r));
+                gs_keep(decay_2_kept, at, gs_decay(z));
+            }
+            gs_kept sigmoid_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V r = gs_read(r_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(r, decay_1));
+            }
+            gs_kept total_1_kept;
+            gs_kept decay_3_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V h_n = gs_read(h_n_in, at);
+                const V x_n = gs_read(x_n_in, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
+                const V total_1 = x_n + sigmoid_1 * h_n;
+                gs_keep(total_1_kept, at, total_1);
+                gs_keep(decay_3_kept, at, gs_decay(gs_const(2) * total_1));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V z = gs_read(z_in, at);
+                const V h = gs_read(h_in, at);
+                const V decay_2 = gs_recall(decay_2_kept, at);
+                const V total_1 = gs_recall(total_1_kept, at);
+                const V decay_3 = gs_recall(decay_3_kept, at);
+                const V candidate = gs_tanh(total_1, decay_3);
+                gs_write(out_to, at, candidate + gs_sigmoid(z, decay_2) * (h - candidate));
+            }
         }
     }
 }
@@ -36,7 +61,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_step forward_steps[] = {
-    {forward, GS_PER_ELEMENT, 38, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, -1)},
+    {forward, GS_PER_ELEMENT, 32, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__gru_gates_forward) = {
@@ -54,51 +79,74 @@ const gs_kernel GS_VARIANT(gs__gru_gates_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row r_in = gs_read_row(tile, 1, row);
-        const gs_row z_in = gs_read_row(tile, 2, row);
-        const gs_row h_n_in = gs_read_row(tile, 3, row);
-        const gs_row x_n_in = gs_read_row(tile, 4, row);
-        const gs_row h_in = gs_read_row(tile, 5, row);
-        T *const r_grad_to = gs_write_row(tile, 0, row);
-        T *const z_grad_to = gs_write_row(tile, 1, row);
-        T *const h_n_grad_to = gs_write_row(tile, 2, row);
-        T *const x_n_grad_to = gs_write_row(tile, 3, row);
-        T *const h_grad_to = gs_write_row(tile, 4, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V r = gs_read(r_in, i);
-            const V z = gs_read(z_in, i);
-            const V h_n = gs_read(h_n_in, i);
-            const V x_n = gs_read(x_n_in, i);
-            const V h = gs_read(h_in, i);
-            const V exp_1 = gs_exp(-gs_abs(z));
-            const V sigmoid_1 = gs_sigmoid(z, exp_1);
-            const V product_1 = out_grad * sigmoid_1;
-            const V exp_2 = gs_exp(-gs_abs(r));
-            const V sigmoid_2 = gs_sigmoid(r, exp_2);
-            const V total_1 = x_n + sigmoid_2 * h_n;
-            const V product_2 = gs_const(2) * total_1;
-            const V exp_3 = gs_exp(-gs_abs(product_2));
-            const V product_3 = gs_sigmoid(product_2, exp_3) * gs_sigmoid(-product_2, exp_3);
-            const V product_4 = (out_grad - product_1) * (gs_const(4) * product_3);
-            if (r_grad_to) {
-                gs_store(r_grad_to + i, product_4 * h_n * (sigmoid_2 * gs_sigmoid(-r, exp_2)));
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const r_in = gs_read_row(tile, 1, row);
+        const T *const z_in = gs_read_row(tile, 2, row);
+        const T *const h_n_in = gs_read_row(tile, 3, row);
+        const T *const x_n_in = gs_read_row(tile, 4, row);
+        const T *const h_in = gs_read_row(tile, 5, row);
+        const gs_target r_grad_to = gs_write_row(tile, 0, row);
+        const gs_target z_grad_to = gs_write_row(tile, 1, row);
+        const gs_target h_n_grad_to = gs_write_row(tile, 2, row);
+        const gs_target x_n_grad_to = gs_write_row(tile, 3, row);
+        const gs_target h_grad_to = gs_write_row(tile, 4, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            gs_kept decay_2_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V r = gs_read(r_in, at);
+                const V z = gs_read(z_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(z));
+                gs_keep(decay_2_kept, at, gs_decay(r));
             }
-            if (z_grad_to) {
-                const V candidate = gs_tanh(total_1, exp_3);
-                gs_store(
-                    z_grad_to + i, out_grad * (h - candidate) * (sigmoid_1 * gs_sigmoid(-z, exp_1))
+            gs_kept sigmoid_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V r = gs_read(r_in, at);
+                const V decay_2 = gs_recall(decay_2_kept, at);
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(r, decay_2));
+            }
+            gs_kept total_1_kept;
+            gs_kept decay_3_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V h_n = gs_read(h_n_in, at);
+                const V x_n = gs_read(x_n_in, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
+                const V total_1 = x_n + sigmoid_1 * h_n;
+                gs_keep(total_1_kept, at, total_1);
+                gs_keep(decay_3_kept, at, gs_decay(gs_const(2) * total_1));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V z = gs_read(z_in, at);
+                const V h_n = gs_read(h_n_in, at);
+                const V h = gs_read(h_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V decay_2 = gs_recall(decay_2_kept, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
+                const V total_1 = gs_recall(total_1_kept, at);
+                const V decay_3 = gs_recall(decay_3_kept, at);
+                const V product_1 = out_grad * gs_sigmoid(z, decay_1);
+                const V product_2 = (out_grad - product_1) * (
+                    gs_const(4) * gs_sigmoid_slope(decay_3)
                 );
-            }
-            if (h_n_grad_to) {
-                gs_store(h_n_grad_to + i, product_4 * sigmoid_2);
-            }
-            if (x_n_grad_to) {
-                gs_store(x_n_grad_to + i, product_4);
-            }
-            if (h_grad_to) {
-                gs_store(h_grad_to + i, product_1);
+                if (gs_is_wanted(r_grad_to)) {
+                    gs_write_gradient(r_grad_to, at, product_2 * h_n * gs_sigmoid_slope(decay_2));
+                }
+                if (gs_is_wanted(z_grad_to)) {
+                    const V candidate = gs_tanh(total_1, decay_3);
+                    gs_write_gradient(
+                        z_grad_to, at, out_grad * (h - candidate) * gs_sigmoid_slope(decay_1)
+                    );
+                }
+                if (gs_is_wanted(h_n_grad_to)) {
+                    gs_write_gradient(h_n_grad_to, at, product_2 * sigmoid_1);
+                }
+                if (gs_is_wanted(x_n_grad_to)) {
+                    gs_write_gradient(x_n_grad_to, at, product_2);
+                }
+                if (gs_is_wanted(h_grad_to)) {
+                    gs_write_gradient(h_grad_to, at, product_1);
+                }
             }
         }
     }
@@ -122,7 +170,7 @@ static const gs_step backward_steps[] = {
     {
         backward,
         GS_PER_ELEMENT,
-        65,
+        52,
         0x1f,
         GS_SLOTS(0, 1, 2, 3, 4, 5, -1),
         GS_SLOTS(6, 7, 8, 9, 10, -1)

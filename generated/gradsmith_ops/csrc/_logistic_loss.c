@@ -10,22 +10,29 @@ static void forward(const gs_tile *tile) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 0) != 0);
     const M has_pos_weight = gs_splat_mask(gs_attribute(tile, 1) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row target_in = gs_read_row(tile, 1, row);
-        const gs_row weight_in = gs_read_row(tile, 2, row);
-        const gs_row pos_weight_in = gs_read_row(tile, 3, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V target = gs_read(target_in, i);
-            const V weight = gs_read(weight_in, i);
-            const V pos_weight = gs_read(pos_weight_in, i);
-            const V positive = gs_where(has_pos_weight, target * pos_weight, target);
-            const V exp_1 = gs_exp(-gs_abs(x));
-            const V loss = positive * gs_softplus(-x, exp_1) + (
-                gs_const(1) - target
-            ) * gs_softplus(x, exp_1);
-            gs_store(out_to + i, gs_where(has_weight, loss * weight, loss));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const target_in = gs_read_row(tile, 1, row);
+        const T *const weight_in = gs_read_row(tile, 2, row);
+        const T *const pos_weight_in = gs_read_row(tile, 3, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(x));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V target = gs_read(target_in, at);
+                const V weight = gs_read(weight_in, at);
+                const V pos_weight = gs_read(pos_weight_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V positive = gs_where(has_pos_weight, target * pos_weight, target);
+                const V loss = positive * gs_softplus(-x, decay_1) + (
+                    gs_const(1) - target
+                ) * gs_softplus(x, decay_1);
+                gs_write(out_to, at, gs_where(has_weight, loss * weight, loss));
+            }
         }
     }
 }
@@ -39,7 +46,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_step forward_steps[] = {
-    {forward, GS_PER_ELEMENT, 29, 0x0, GS_SLOTS(0, 1, 2, 3, -1), GS_SLOTS(4, -1)},
+    {forward, GS_PER_ELEMENT, 27, 0x0, GS_SLOTS(0, 1, 2, 3, -1), GS_SLOTS(4, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__logistic_loss_forward) = {
@@ -59,56 +66,70 @@ static void backward(const gs_tile *tile) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 0) != 0);
     const M has_pos_weight = gs_splat_mask(gs_attribute(tile, 1) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        const gs_row target_in = gs_read_row(tile, 2, row);
-        const gs_row weight_in = gs_read_row(tile, 3, row);
-        const gs_row pos_weight_in = gs_read_row(tile, 4, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        T *const target_grad_to = gs_write_row(tile, 1, row);
-        T *const weight_grad_to = gs_write_row(tile, 2, row);
-        T *const pos_weight_grad_to = gs_write_row(tile, 3, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            const V target = gs_read(target_in, i);
-            const V weight = gs_read(weight_in, i);
-            const V pos_weight = gs_read(pos_weight_in, i);
-            const V choice_1 = gs_where(has_weight, out_grad, gs_const(0));
-            const V total_1 = gs_where(has_weight, gs_const(0), out_grad) + gs_where(
-                has_weight, choice_1 * weight, gs_const(0)
-            );
-            const V difference_1 = gs_const(1) - target;
-            const V exp_1 = gs_exp(-gs_abs(x));
-            const V positive = gs_where(has_pos_weight, target * pos_weight, target);
-            const V negative_1 = -x;
-            const V softplus_1 = gs_softplus(x, exp_1);
-            const V softplus_2 = gs_softplus(negative_1, exp_1);
-            const V product_1 = total_1 * softplus_2;
-            const V choice_2 = gs_where(has_pos_weight, product_1, gs_const(0));
-            if (x_grad_to) {
-                gs_store(
-                    x_grad_to + i,
-                    total_1 * difference_1 * gs_sigmoid(x, exp_1) - total_1 * positive * gs_sigmoid(
-                        negative_1, exp_1
-                    )
-                );
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const T *const target_in = gs_read_row(tile, 2, row);
+        const T *const weight_in = gs_read_row(tile, 3, row);
+        const T *const pos_weight_in = gs_read_row(tile, 4, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        const gs_target target_grad_to = gs_write_row(tile, 1, row);
+        const gs_target weight_grad_to = gs_write_row(tile, 2, row);
+        const gs_target pos_weight_grad_to = gs_write_row(tile, 3, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(x));
             }
-            if (target_grad_to) {
-                const V total_2 = -(total_1 * softplus_1) + gs_where(
-                    has_pos_weight, gs_const(0), product_1
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V x = gs_read(x_in, at);
+                const V target = gs_read(target_in, at);
+                const V weight = gs_read(weight_in, at);
+                const V pos_weight = gs_read(pos_weight_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V choice_1 = gs_where(has_weight, out_grad, gs_const(0));
+                const V total_1 = gs_where(has_weight, gs_const(0), out_grad) + gs_where(
+                    has_weight, choice_1 * weight, gs_const(0)
                 );
-                const V choice_3 = gs_where(has_pos_weight, choice_2 * pos_weight, gs_const(0));
-                gs_store(target_grad_to + i, total_2 + choice_3);
-            }
-            if (weight_grad_to) {
-                const V loss = positive * softplus_2 + difference_1 * softplus_1;
-                gs_store(weight_grad_to + i, gs_where(has_weight, choice_1 * loss, gs_const(0)));
-            }
-            if (pos_weight_grad_to) {
-                gs_store(
-                    pos_weight_grad_to + i, gs_where(has_pos_weight, choice_2 * target, gs_const(0))
-                );
+                const V difference_1 = gs_const(1) - target;
+                const V positive = gs_where(has_pos_weight, target * pos_weight, target);
+                const V negative_1 = -x;
+                const V softplus_1 = gs_softplus(x, decay_1);
+                const V softplus_2 = gs_softplus(negative_1, decay_1);
+                const V product_1 = total_1 * softplus_2;
+                const V choice_2 = gs_where(has_pos_weight, product_1, gs_const(0));
+                if (gs_is_wanted(x_grad_to)) {
+                    gs_write_gradient(
+                        x_grad_to,
+                        at,
+                        total_1 * difference_1 * gs_sigmoid(
+                            x, decay_1
+                        ) - total_1 * positive * gs_sigmoid(
+                            negative_1, decay_1
+                        )
+                    );
+                }
+                if (gs_is_wanted(target_grad_to)) {
+                    const V total_2 = -(total_1 * softplus_1) + gs_where(
+                        has_pos_weight, gs_const(0), product_1
+                    );
+                    const V choice_3 = gs_where(has_pos_weight, choice_2 * pos_weight, gs_const(0));
+                    gs_write_gradient(target_grad_to, at, total_2 + choice_3);
+                }
+                if (gs_is_wanted(weight_grad_to)) {
+                    const V loss = positive * softplus_2 + difference_1 * softplus_1;
+                    gs_write_gradient(
+                        weight_grad_to, at, gs_where(has_weight, choice_1 * loss, gs_const(0))
+                    );
+                }
+                if (gs_is_wanted(pos_weight_grad_to)) {
+                    gs_write_gradient(
+                        pos_weight_grad_to,
+                        at,
+                        gs_where(has_pos_weight, choice_2 * target, gs_const(0))
+                    );
+                }
             }
         }
     }
@@ -127,7 +148,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 52, 0xf, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, 7, 8, -1)},
+    {backward, GS_PER_ELEMENT, 50, 0xf, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, 7, 8, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__logistic_loss_backward) = {

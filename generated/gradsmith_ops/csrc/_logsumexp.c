@@ -8,56 +8,58 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const max_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the max of these over each slice. */
-            gs_store(max_1_to + i, x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total max_1_to = gs_open_total(tile, 0, row, GS_MAX, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&max_1_to, at, x);
         }
+        gs_close_total(max_1_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row top_in = gs_read_row(tile, 0, row);
-        T *const shift_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V top = gs_read(top_in, i);
-            gs_store(shift_to + i, gs_where(gs_abs(top) < gs_const(GS_INF), top, gs_const(0)));
+        const T *const top_in = gs_read_row(tile, 0, row);
+        const gs_target shift_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V top = gs_read(top_in, at);
+            gs_write(shift_to, at, gs_where(gs_abs(top) < gs_const(GS_INF), top, gs_const(0)));
         }
     }
 }
 
 /* Once for each element. */
-static void forward_3(const gs_tile *tile) {
+GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row shift_in = gs_read_row(tile, 1, row);
-        T *const total_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V shift = gs_read(shift_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(total_to + i, gs_exp(x - shift));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices shift_in = gs_read_slices(tile, 1, row, along);
+        gs_total total_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V shift = gs_read_slice(shift_in, at);
+            gs_merge(&total_to, at, gs_exp(x - shift));
         }
+        gs_close_total(total_to);
     }
 }
+GS_BOTH_WAYS(forward_3)
 
 /* Once for each slice. */
 static void forward_4(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row total_in = gs_read_row(tile, 0, row);
-        const gs_row shift_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V total = gs_read(total_in, i);
-            const V shift = gs_read(shift_in, i);
-            gs_store(
-                out_to + i, gs_where(total != gs_const(0), gs_log(total) + shift, gs_const(-GS_INF))
+        const T *const total_in = gs_read_row(tile, 0, row);
+        const T *const shift_in = gs_read_row(tile, 1, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V total = gs_read(total_in, at);
+            const V shift = gs_read(shift_in, at);
+            gs_write(
+                out_to, at, gs_where(total != gs_const(0), gs_log(total) + shift, gs_const(-GS_INF))
             );
         }
     }
@@ -94,43 +96,46 @@ const gs_kernel GS_VARIANT(gs__logsumexp_forward) = {
 /* Once for each slice. */
 static void backward_1(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row top_in = gs_read_row(tile, 1, row);
-        const gs_row total_in = gs_read_row(tile, 2, row);
-        T *const test_1_to = gs_write_row(tile, 0, row);
-        T *const ratio_1_to = gs_write_row(tile, 1, row);
-        T *const shift_to = gs_write_row(tile, 2, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V top = gs_read(top_in, i);
-            const V total = gs_read(total_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const top_in = gs_read_row(tile, 1, row);
+        const T *const total_in = gs_read_row(tile, 2, row);
+        const gs_target test_1_to = gs_write_row(tile, 0, row);
+        const gs_target ratio_1_to = gs_write_row(tile, 1, row);
+        const gs_target shift_to = gs_write_row(tile, 2, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V top = gs_read(top_in, at);
+            const V total = gs_read(total_in, at);
             const M test_1 = total != gs_const(0);
-            gs_store(test_1_to + i, gs_where(test_1, gs_const(1), gs_const(0)));
-            gs_store(ratio_1_to + i, gs_where(test_1, out_grad, gs_const(0)) / total);
-            gs_store(shift_to + i, gs_where(gs_abs(top) < gs_const(GS_INF), top, gs_const(0)));
+            gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
+            gs_write(ratio_1_to, at, gs_where(test_1, out_grad, gs_const(0)) / total);
+            gs_write(shift_to, at, gs_where(gs_abs(top) < gs_const(GS_INF), top, gs_const(0)));
         }
     }
 }
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row test_1_in = gs_read_row(tile, 1, row);
-        const gs_row ratio_1_in = gs_read_row(tile, 2, row);
-        const gs_row shift_in = gs_read_row(tile, 3, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const M test_1 = gs_read(test_1_in, i) != 0;
-            const V ratio_1 = gs_read(ratio_1_in, i);
-            const V shift = gs_read(shift_in, i);
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, gs_where(test_1, ratio_1 * gs_exp(x - shift), gs_const(0)));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices test_1_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices ratio_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_slices shift_in = gs_read_slices(tile, 3, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const M test_1 = gs_read_slice(test_1_in, at) != 0;
+            const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            const V shift = gs_read_slice(shift_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(
+                    x_grad_to, at, gs_where(test_1, ratio_1 * gs_exp(x - shift), gs_const(0))
+                );
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},

@@ -7,30 +7,61 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row i__in = gs_read_row(tile, 0, row);
-        const gs_row f_in = gs_read_row(tile, 1, row);
-        const gs_row g_in = gs_read_row(tile, 2, row);
-        const gs_row o_in = gs_read_row(tile, 3, row);
-        const gs_row c_in = gs_read_row(tile, 4, row);
-        T *const h_next_to = gs_write_row(tile, 0, row);
-        T *const c_next_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V i_ = gs_read(i__in, i);
-            const V f = gs_read(f_in, i);
-            const V g = gs_read(g_in, i);
-            const V o = gs_read(o_in, i);
-            const V c = gs_read(c_in, i);
-            const V product_1 = gs_sigmoid(i_, gs_exp(-gs_abs(i_))) * gs_tanh(
-                g, gs_exp(-gs_abs(gs_const(2) * g))
-            );
-            const V c_next = gs_sigmoid(f, gs_exp(-gs_abs(f))) * c + product_1;
-            gs_store(
-                h_next_to + i,
-                gs_sigmoid(o, gs_exp(-gs_abs(o))) * gs_tanh(
-                    c_next, gs_exp(-gs_abs(gs_const(2) * c_next))
-                )
-            );
-            gs_store(c_next_to + i, c_next);
+        const T *const i_in = gs_read_row(tile, 0, row);
+        const T *const f_in = gs_read_row(tile, 1, row);
+        const T *const g_in = gs_read_row(tile, 2, row);
+        const T *const o_in = gs_read_row(tile, 3, row);
+        const T *const c_in = gs_read_row(tile, 4, row);
+        const gs_target h_next_to = gs_write_row(tile, 0, row);
+        const gs_target c_next_to = gs_write_row(tile, 1, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            gs_kept decay_2_kept;
+            gs_kept decay_3_kept;
+            gs_kept decay_4_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V i = gs_read(i_in, at);
+                const V f = gs_read(f_in, at);
+                const V g = gs_read(g_in, at);
+                const V o = gs_read(o_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(o));
+                gs_keep(decay_2_kept, at, gs_decay(f));
+                gs_keep(decay_3_kept, at, gs_decay(i));
+                gs_keep(decay_4_kept, at, gs_decay(gs_const(2) * g));
+            }
+            gs_kept sigmoid_1_kept;
+            gs_kept sigmoid_2_kept;
+            gs_kept tanh_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V i = gs_read(i_in, at);
+                const V f = gs_read(f_in, at);
+                const V g = gs_read(g_in, at);
+                const V decay_2 = gs_recall(decay_2_kept, at);
+                const V decay_3 = gs_recall(decay_3_kept, at);
+                const V decay_4 = gs_recall(decay_4_kept, at);
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(f, decay_2));
+                gs_keep(sigmoid_2_kept, at, gs_sigmoid(i, decay_3));
+                gs_keep(tanh_1_kept, at, gs_tanh(g, decay_4));
+            }
+            gs_kept c_next_kept;
+            gs_kept decay_5_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V c = gs_read(c_in, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
+                const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
+                const V tanh_1 = gs_recall(tanh_1_kept, at);
+                const V c_next = sigmoid_1 * c + sigmoid_2 * tanh_1;
+                gs_keep(c_next_kept, at, c_next);
+                gs_keep(decay_5_kept, at, gs_decay(gs_const(2) * c_next));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V o = gs_read(o_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V c_next = gs_recall(c_next_kept, at);
+                const V decay_5 = gs_recall(decay_5_kept, at);
+                gs_write(h_next_to, at, gs_sigmoid(o, decay_1) * gs_tanh(c_next, decay_5));
+                gs_write(c_next_to, at, c_next);
+            }
         }
     }
 }
@@ -46,7 +77,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_step forward_steps[] = {
-    {forward, GS_PER_ELEMENT, 59, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, -1)},
+    {forward, GS_PER_ELEMENT, 49, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__lstm_gates_forward) = {
@@ -67,73 +98,112 @@ static void backward(const gs_tile *tile) {
     const M has_h_next_grad = gs_splat_mask(gs_attribute(tile, 1) != 0);
     const M test_1 = (has_c_next_grad | has_h_next_grad);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row h_next_grad_in = gs_read_row(tile, 0, row);
-        const gs_row c_next_grad_in = gs_read_row(tile, 1, row);
-        const gs_row i__in = gs_read_row(tile, 2, row);
-        const gs_row f_in = gs_read_row(tile, 3, row);
-        const gs_row g_in = gs_read_row(tile, 4, row);
-        const gs_row o_in = gs_read_row(tile, 5, row);
-        const gs_row c_in = gs_read_row(tile, 6, row);
-        T *const i_grad_to = gs_write_row(tile, 0, row);
-        T *const f_grad_to = gs_write_row(tile, 1, row);
-        T *const g_grad_to = gs_write_row(tile, 2, row);
-        T *const o_grad_to = gs_write_row(tile, 3, row);
-        T *const c_grad_to = gs_write_row(tile, 4, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V h_next_grad = gs_read(h_next_grad_in, i);
-            const V c_next_grad = gs_read(c_next_grad_in, i);
-            const V i_ = gs_read(i__in, i);
-            const V f = gs_read(f_in, i);
-            const V g = gs_read(g_in, i);
-            const V o = gs_read(o_in, i);
-            const V c = gs_read(c_in, i);
-            const V choice_1 = gs_where(has_h_next_grad, h_next_grad, gs_const(0));
-            const V exp_1 = gs_exp(-gs_abs(o));
-            const V sigmoid_1 = gs_sigmoid(o, exp_1);
-            const V exp_2 = gs_exp(-gs_abs(f));
-            const V sigmoid_2 = gs_sigmoid(f, exp_2);
-            const V exp_3 = gs_exp(-gs_abs(i_));
-            const V sigmoid_3 = gs_sigmoid(i_, exp_3);
-            const V product_1 = gs_const(2) * g;
-            const V exp_4 = gs_exp(-gs_abs(product_1));
-            const V tanh_1 = gs_tanh(g, exp_4);
-            const V c_next = sigmoid_2 * c + sigmoid_3 * tanh_1;
-            const V product_2 = gs_const(2) * c_next;
-            const V exp_5 = gs_exp(-gs_abs(product_2));
-            const V product_3 = gs_sigmoid(product_2, exp_5) * gs_sigmoid(-product_2, exp_5);
-            const V choice_2 = gs_where(
-                has_h_next_grad, choice_1 * sigmoid_1 * (gs_const(4) * product_3), gs_const(0)
-            );
-            const V total_1 = gs_where(has_c_next_grad, c_next_grad, gs_const(0)) + choice_2;
-            if (i_grad_to) {
-                gs_store(
-                    i_grad_to + i,
-                    gs_where(
-                        test_1, total_1 * tanh_1 * (sigmoid_3 * gs_sigmoid(-i_, exp_3)), gs_const(0)
-                    )
-                );
+        const T *const h_next_grad_in = gs_read_row(tile, 0, row);
+        const T *const c_next_grad_in = gs_read_row(tile, 1, row);
+        const T *const i_in = gs_read_row(tile, 2, row);
+        const T *const f_in = gs_read_row(tile, 3, row);
+        const T *const g_in = gs_read_row(tile, 4, row);
+        const T *const o_in = gs_read_row(tile, 5, row);
+        const T *const c_in = gs_read_row(tile, 6, row);
+        const gs_target i_grad_to = gs_write_row(tile, 0, row);
+        const gs_target f_grad_to = gs_write_row(tile, 1, row);
+        const gs_target g_grad_to = gs_write_row(tile, 2, row);
+        const gs_target o_grad_to = gs_write_row(tile, 3, row);
+        const gs_target c_grad_to = gs_write_row(tile, 4, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            gs_kept decay_2_kept;
+            gs_kept decay_3_kept;
+            gs_kept decay_4_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V i = gs_read(i_in, at);
+                const V f = gs_read(f_in, at);
+                const V g = gs_read(g_in, at);
+                const V o = gs_read(o_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(o));
+                gs_keep(decay_2_kept, at, gs_decay(f));
+                gs_keep(decay_3_kept, at, gs_decay(i));
+                gs_keep(decay_4_kept, at, gs_decay(gs_const(2) * g));
             }
-            if (f_grad_to) {
-                gs_store(
-                    f_grad_to + i,
-                    gs_where(test_1, total_1 * c * (sigmoid_2 * gs_sigmoid(-f, exp_2)), gs_const(0))
-                );
+            gs_kept sigmoid_1_kept;
+            gs_kept sigmoid_2_kept;
+            gs_kept tanh_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V i = gs_read(i_in, at);
+                const V f = gs_read(f_in, at);
+                const V g = gs_read(g_in, at);
+                const V decay_2 = gs_recall(decay_2_kept, at);
+                const V decay_3 = gs_recall(decay_3_kept, at);
+                const V decay_4 = gs_recall(decay_4_kept, at);
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(f, decay_2));
+                gs_keep(sigmoid_2_kept, at, gs_sigmoid(i, decay_3));
+                gs_keep(tanh_1_kept, at, gs_tanh(g, decay_4));
             }
-            if (g_grad_to) {
-                const V product_4 = gs_sigmoid(product_1, exp_4) * gs_sigmoid(-product_1, exp_4);
-                gs_store(
-                    g_grad_to + i,
-                    gs_where(test_1, total_1 * sigmoid_3 * (gs_const(4) * product_4), gs_const(0))
-                );
+            gs_kept c_next_kept;
+            gs_kept decay_5_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V c = gs_read(c_in, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
+                const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
+                const V tanh_1 = gs_recall(tanh_1_kept, at);
+                const V c_next = sigmoid_1 * c + sigmoid_2 * tanh_1;
+                gs_keep(c_next_kept, at, c_next);
+                gs_keep(decay_5_kept, at, gs_decay(gs_const(2) * c_next));
             }
-            if (o_grad_to) {
-                const V product_5 = choice_1 * gs_tanh(c_next, exp_5) * (
-                    sigmoid_1 * gs_sigmoid(-o, exp_1)
+            GS_FOR_VECTORS(at, batch) {
+                const V h_next_grad = gs_read(h_next_grad_in, at);
+                const V c_next_grad = gs_read(c_next_grad_in, at);
+                const V o = gs_read(o_in, at);
+                const V c = gs_read(c_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V decay_2 = gs_recall(decay_2_kept, at);
+                const V decay_3 = gs_recall(decay_3_kept, at);
+                const V decay_4 = gs_recall(decay_4_kept, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
+                const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
+                const V tanh_1 = gs_recall(tanh_1_kept, at);
+                const V c_next = gs_recall(c_next_kept, at);
+                const V decay_5 = gs_recall(decay_5_kept, at);
+                const V choice_1 = gs_where(has_h_next_grad, h_next_grad, gs_const(0));
+                const V product_1 = choice_1 * gs_sigmoid(o, decay_1) * (
+                    gs_const(4) * gs_sigmoid_slope(decay_5)
                 );
-                gs_store(o_grad_to + i, gs_where(has_h_next_grad, product_5, gs_const(0)));
-            }
-            if (c_grad_to) {
-                gs_store(c_grad_to + i, gs_where(test_1, total_1 * sigmoid_2, gs_const(0)));
+                const V total_1 = gs_where(
+                    has_c_next_grad, c_next_grad, gs_const(0)
+                ) + gs_where(has_h_next_grad, product_1, gs_const(0));
+                if (gs_is_wanted(i_grad_to)) {
+                    gs_write_gradient(
+                        i_grad_to,
+                        at,
+                        gs_where(test_1, total_1 * tanh_1 * gs_sigmoid_slope(decay_3), gs_const(0))
+                    );
+                }
+                if (gs_is_wanted(f_grad_to)) {
+                    gs_write_gradient(
+                        f_grad_to,
+                        at,
+                        gs_where(test_1, total_1 * c * gs_sigmoid_slope(decay_2), gs_const(0))
+                    );
+                }
+                if (gs_is_wanted(g_grad_to)) {
+                    const V product_2 = total_1 * sigmoid_2 * (
+                        gs_const(4) * gs_sigmoid_slope(decay_4)
+                    );
+                    gs_write_gradient(g_grad_to, at, gs_where(test_1, product_2, gs_const(0)));
+                }
+                if (gs_is_wanted(o_grad_to)) {
+                    const V product_3 = choice_1 * gs_tanh(
+                        c_next, decay_5
+                    ) * gs_sigmoid_slope(decay_1);
+                    gs_write_gradient(
+                        o_grad_to, at, gs_where(has_h_next_grad, product_3, gs_const(0))
+                    );
+                }
+                if (gs_is_wanted(c_grad_to)) {
+                    gs_write_gradient(
+                        c_grad_to, at, gs_where(test_1, total_1 * sigmoid_1, gs_const(0))
+                    );
+                }
             }
         }
     }
@@ -158,7 +228,7 @@ static const gs_step backward_steps[] = {
     {
         backward,
         GS_PER_ELEMENT,
-        104,
+        80,
         0x1f,
         GS_SLOTS(0, 1, 2, 3, 4, 5, 6, -1),
         GS_SLOTS(7, 8, 9, 10, 11, -1)

@@ -6,14 +6,14 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row target_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V target = gs_read(target_in, i);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const target_in = gs_read_row(tile, 1, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V target = gs_read(target_in, at);
             const V difference_1 = x - target;
-            gs_store(out_to + i, difference_1 * difference_1);
+            gs_write(out_to, at, difference_1 * difference_1);
         }
     }
 }
@@ -43,21 +43,21 @@ const gs_kernel GS_VARIANT(gs__mse_loss_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        const gs_row target_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        T *const target_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            const V target = gs_read(target_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const T *const target_in = gs_read_row(tile, 2, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        const gs_target target_grad_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V x = gs_read(x_in, at);
+            const V target = gs_read(target_in, at);
             const V product_1 = out_grad * (gs_const(2) * (x - target));
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, product_1);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(x_grad_to, at, product_1);
             }
-            if (target_grad_to) {
-                gs_store(target_grad_to + i, -product_1);
+            if (gs_is_wanted(target_grad_to)) {
+                gs_write_gradient(target_grad_to, at, -product_1);
             }
         }
     }

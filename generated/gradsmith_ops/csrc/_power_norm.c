@@ -6,22 +6,25 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     const gs_number ord = gs_attribute(tile, 0);
     const M test_1 = gs_const(0) < gs_const(ord);
     const V choice_1 = gs_where(test_1, gs_const(0), gs_const(GS_INF));
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const total_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(
-                total_to + i, gs_where(x != gs_const(0), gs_pow(gs_abs(x), gs_const(ord)), choice_1)
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total total_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(
+                &total_to,
+                at,
+                gs_where(x != gs_const(0), gs_pow(gs_abs(x), gs_const(ord)), choice_1)
             );
         }
+        gs_close_total(total_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
@@ -30,11 +33,11 @@ static void forward_2(const gs_tile *tile) {
     const M test_1 = gs_const(0) < gs_const(ord);
     const V choice_1 = gs_where(test_1, gs_const(0), gs_const(GS_INF));
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row total_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V total = gs_read(total_in, i);
-            gs_store(out_to + i, gs_where(total != gs_const(0), gs_pow(total, ratio_1), choice_1));
+        const T *const total_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V total = gs_read(total_in, at);
+            gs_write(out_to, at, gs_where(total != gs_const(0), gs_pow(total, ratio_1), choice_1));
         }
     }
 }
@@ -70,19 +73,20 @@ static void backward_1(const gs_tile *tile) {
     const M test_2 = ratio_1 == gs_const(0);
     const V difference_1 = ratio_1 - gs_const(1);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row total_in = gs_read_row(tile, 1, row);
-        T *const test_1_to = gs_write_row(tile, 0, row);
-        T *const choice_1_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V total = gs_read(total_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const total_in = gs_read_row(tile, 1, row);
+        const gs_target test_1_to = gs_write_row(tile, 0, row);
+        const gs_target choice_1_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V total = gs_read(total_in, at);
             const M test_1 = total != gs_const(0);
             const V pow_1 = gs_pow(total, difference_1);
             const V product_1 = gs_where(test_1, out_grad, gs_const(0)) * (ratio_1 * pow_1);
-            gs_store(test_1_to + i, gs_where(test_1, gs_const(1), gs_const(0)));
-            gs_store(
-                choice_1_to + i,
+            gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
+            gs_write(
+                choice_1_to,
+                at,
                 gs_where((test_2 & (gs_abs(pow_1) == gs_const(GS_INF))), gs_const(0), product_1)
             );
         }
@@ -90,19 +94,19 @@ static void backward_1(const gs_tile *tile) {
 }
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     const gs_number ord = gs_attribute(tile, 0);
     const M test_3 = gs_const(ord) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row test_1_in = gs_read_row(tile, 1, row);
-        const gs_row choice_1_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const M test_1 = gs_read(test_1_in, i) != 0;
-            const V choice_1 = gs_read(choice_1_in, i);
-            if (x_grad_to) {
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices test_1_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices choice_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const M test_1 = gs_read_slice(test_1_in, at) != 0;
+            const V choice_1 = gs_read_slice(choice_1_in, at);
+            if (gs_is_wanted(x_grad_to)) {
                 const M test_2 = x != gs_const(0);
                 const V pow_1 = gs_pow(gs_abs(x), gs_const(ord - 1));
                 const V product_1 = gs_where(
@@ -112,11 +116,14 @@ static void backward_2(const gs_tile *tile) {
                     (test_3 & (gs_abs(pow_1) == gs_const(GS_INF))), gs_const(0), product_1
                 );
                 const V choice_3 = gs_where(x == gs_const(0), gs_const(0), choice_2 * gs_sign(x));
-                gs_store(x_grad_to + i, gs_where((test_1 & test_2), choice_3, gs_const(0)));
+                gs_write_gradient(
+                    x_grad_to, at, gs_where((test_1 & test_2), choice_3, gs_const(0))
+                );
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},

@@ -7,18 +7,25 @@
 static void forward(const gs_tile *tile) {
     const M is_relu = gs_splat_mask(gs_attribute(tile, 0) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row n_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V n = gs_read(n_in, i);
-            gs_store(
-                out_to + i,
-                gs_where(
-                    is_relu,
-                    gs_where(n <= gs_const(0), gs_const(0), n),
-                    gs_tanh(n, gs_exp(-gs_abs(gs_const(2) * n)))
-                )
-            );
+        const T *const n_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V n = gs_read(n_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(gs_const(2) * n));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V n = gs_read(n_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                gs_write(
+                    out_to,
+                    at,
+                    gs_where(
+                        is_relu, gs_where(n <= gs_const(0), gs_const(0), n), gs_tanh(n, decay_1)
+                    )
+                );
+            }
         }
     }
 }
@@ -29,7 +36,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_step forward_steps[] = {
-    {forward, GS_PER_ELEMENT, 16, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
+    {forward, GS_PER_ELEMENT, 14, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__rnn_gates_forward) = {
@@ -48,28 +55,23 @@ const gs_kernel GS_VARIANT(gs__rnn_gates_forward) = {
 static void backward(const gs_tile *tile) {
     const M is_relu = gs_splat_mask(gs_attribute(tile, 0) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row n_in = gs_read_row(tile, 1, row);
-        T *const n_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V n = gs_read(n_in, i);
-            if (n_grad_to) {
-                const V product_1 = gs_const(2) * n;
-                const V exp_1 = gs_exp(-gs_abs(product_1));
-                const V product_2 = gs_sigmoid(product_1, exp_1) * gs_sigmoid(-product_1, exp_1);
-                const V product_3 = gs_where(
-                    is_relu, gs_const(0), out_grad
-                ) * (gs_const(4) * product_2);
-                const M test_1 = gs_where(n <= gs_const(0), gs_const(0), n) <= gs_const(0);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const n_in = gs_read_row(tile, 1, row);
+        const gs_target n_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V n = gs_read(n_in, at);
+            if (gs_is_wanted(n_grad_to)) {
+                const V product_1 = gs_const(4) * gs_sigmoid_slope(gs_decay(gs_const(2) * n));
                 const V choice_1 = gs_where(
+                    is_relu, gs_const(0), gs_where(is_relu, gs_const(0), out_grad) * product_1
+                );
+                const M test_1 = gs_where(n <= gs_const(0), gs_const(0), n) <= gs_const(0);
+                const V choice_2 = gs_where(
                     test_1, gs_const(0), gs_where(is_relu, out_grad, gs_const(0))
                 );
-                gs_store(
-                    n_grad_to + i,
-                    gs_where(
-                        is_relu, gs_const(0), product_3
-                    ) + gs_where(is_relu, choice_1, gs_const(0))
+                gs_write_gradient(
+                    n_grad_to, at, choice_1 + gs_where(is_relu, choice_2, gs_const(0))
                 );
             }
         }
@@ -83,7 +85,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 22, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
+    {backward, GS_PER_ELEMENT, 16, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__rnn_gates_backward) = {

@@ -17,23 +17,23 @@ static void forward(const gs_tile *tile) {
     const gs_number dampening = gs_attribute(tile, 5);
     const M test_1 = gs_const(weight_decay) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row param_in = gs_read_row(tile, 0, row);
-        const gs_row grad_in = gs_read_row(tile, 1, row);
-        const gs_row velocity_in = gs_read_row(tile, 2, row);
-        T *const param_out_to = gs_write_row(tile, 0, row);
-        T *const velocity_out_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V param = gs_read(param_in, i);
-            const V grad = gs_read(grad_in, i);
-            const V velocity = gs_read(velocity_in, i);
+        const T *const param_in = gs_read_row(tile, 0, row);
+        const T *const grad_in = gs_read_row(tile, 1, row);
+        const T *const velocity_in = gs_read_row(tile, 2, row);
+        const gs_target param_out_to = gs_write_row(tile, 0, row);
+        const gs_target velocity_out_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V param = gs_read(param_in, at);
+            const V grad = gs_read(grad_in, at);
+            const V velocity = gs_read(velocity_in, at);
             const V slope = gs_where(maximize, -grad, grad);
             const V slope_ = gs_where(test_1, slope, slope + gs_const(weight_decay) * param);
             const V velocity_out = gs_const(momentum) * velocity + gs_const(1 - dampening) * slope_;
             const V direction = gs_where(
                 nesterov, slope_ + gs_const(momentum) * velocity_out, velocity_out
             );
-            gs_store(param_out_to + i, param - gs_const(lr) * direction);
-            gs_store(velocity_out_to + i, velocity_out);
+            gs_write(param_out_to, at, param - gs_const(lr) * direction);
+            gs_write(velocity_out_to, at, velocity_out);
         }
     }
 }

@@ -7,57 +7,60 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     const M has_weights = gs_splat_mask(gs_attribute(tile, 1) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row log_probs_in = gs_read_row(tile, 0, row);
-        const gs_row weights_in = gs_read_row(tile, 1, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V log_probs = gs_read(log_probs_in, i);
-            const V weights = gs_read(weights_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, gs_where(has_weights, log_probs * weights, log_probs));
+        const T *const log_probs_in = gs_read_row(tile, 0, row);
+        const T *const weights_in = gs_read_row(tile, 1, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V log_probs = gs_read(log_probs_in, at);
+            const V weights = gs_read(weights_in, at);
+            gs_merge(&sum_1_to, at, gs_where(has_weights, log_probs * weights, log_probs));
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
     const gs_number smoothing = gs_attribute(tile, 0);
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const product_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(product_1_to + i, gs_const(smoothing) * (sum_1 / gs_const(count)));
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target product_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(product_1_to, at, gs_const(smoothing) * (sum_1 / gs_const(count)));
         }
     }
 }
 
 /* Once for each element. */
-static void forward_3(const gs_tile *tile) {
+GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     const gs_number smoothing = gs_attribute(tile, 0);
     const M has_weights = gs_splat_mask(gs_attribute(tile, 1) != 0);
     const M test_1 = gs_const(smoothing) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row log_probs_in = gs_read_row(tile, 0, row);
-        const gs_row weights_in = gs_read_row(tile, 1, row);
-        const gs_row product_1_in = gs_read_row(tile, 2, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V log_probs = gs_read(log_probs_in, i);
-            const V weights = gs_read(weights_in, i);
-            const V product_1 = gs_read(product_1_in, i);
+        const T *const log_probs_in = gs_read_row(tile, 0, row);
+        const T *const weights_in = gs_read_row(tile, 1, row);
+        const gs_slices product_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V log_probs = gs_read(log_probs_in, at);
+            const V weights = gs_read(weights_in, at);
+            const V product_1 = gs_read_slice(product_1_in, at);
             const V weighted = gs_where(has_weights, log_probs * weights, log_probs);
-            gs_store(
-                out_to + i,
+            gs_write(
+                out_to,
+                at,
                 gs_where(test_1, weighted, gs_const(1 - smoothing) * weighted + product_1)
             );
         }
     }
 }
+GS_BOTH_WAYS(forward_3)
 
 static const gs_slot forward_slots[] = {
     {"log_probs", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
@@ -87,72 +90,75 @@ const gs_kernel GS_VARIANT(gs__smooth_log_probs_forward) = {
 };
 
 /* Once for each element. */
-static void backward_1(const gs_tile *tile) {
+GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
     const gs_number smoothing = gs_attribute(tile, 1);
     const M test_1 = gs_const(smoothing) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, gs_where(test_1, gs_const(0), out_grad));
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            gs_merge(&sum_1_to, at, gs_where(test_1, gs_const(0), out_grad));
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(backward_1)
 
 /* Once for each slice. */
 static void backward_2(const gs_tile *tile) {
     const gs_number smoothing = gs_attribute(tile, 1);
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const mean_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(mean_1_to + i, sum_1 * gs_const(smoothing) / gs_const(count));
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target mean_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(mean_1_to, at, sum_1 * gs_const(smoothing) / gs_const(count));
         }
     }
 }
 
 /* Once for each element. */
-static void backward_3(const gs_tile *tile) {
+GS_INLINE void backward_3_rows(const gs_tile *tile, const int along) {
     const M has_weights = gs_splat_mask(gs_attribute(tile, 0) != 0);
     const gs_number smoothing = gs_attribute(tile, 1);
     const M test_1 = gs_const(smoothing) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row log_probs_in = gs_read_row(tile, 1, row);
-        const gs_row weights_in = gs_read_row(tile, 2, row);
-        const gs_row mean_1_in = gs_read_row(tile, 3, row);
-        T *const log_probs_grad_to = gs_write_row(tile, 0, row);
-        T *const weights_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V log_probs = gs_read(log_probs_in, i);
-            const V weights = gs_read(weights_in, i);
-            const V mean_1 = gs_read(mean_1_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const log_probs_in = gs_read_row(tile, 1, row);
+        const T *const weights_in = gs_read_row(tile, 2, row);
+        const gs_slices mean_1_in = gs_read_slices(tile, 3, row, along);
+        const gs_target log_probs_grad_to = gs_write_row(tile, 0, row);
+        const gs_target weights_grad_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V log_probs = gs_read(log_probs_in, at);
+            const V weights = gs_read(weights_in, at);
+            const V mean_1 = gs_read_slice(mean_1_in, at);
             const V product_1 = gs_where(test_1, gs_const(0), out_grad) * gs_const(1 - smoothing);
             const V total_1 = gs_where(test_1, out_grad, gs_const(0)) + gs_where(
                 test_1, gs_const(0), mean_1 + product_1
             );
             const V choice_1 = gs_where(has_weights, total_1, gs_const(0));
-            if (log_probs_grad_to) {
-                gs_store(
-                    log_probs_grad_to + i,
+            if (gs_is_wanted(log_probs_grad_to)) {
+                gs_write_gradient(
+                    log_probs_grad_to,
+                    at,
                     gs_where(has_weights, gs_const(0), total_1) + gs_where(
                         has_weights, choice_1 * weights, gs_const(0)
                     )
                 );
             }
-            if (weights_grad_to) {
-                gs_store(
-                    weights_grad_to + i, gs_where(has_weights, choice_1 * log_probs, gs_const(0))
+            if (gs_is_wanted(weights_grad_to)) {
+                gs_write_gradient(
+                    weights_grad_to, at, gs_where(has_weights, choice_1 * log_probs, gs_const(0))
                 );
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_3)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},

@@ -7,26 +7,27 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     const M has_weights = gs_splat_mask(gs_attribute(tile, 1) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row log_probs_in = gs_read_row(tile, 0, row);
-        const gs_row target_in = gs_read_row(tile, 1, row);
-        const gs_row weights_in = gs_read_row(tile, 2, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        T *const sum_2_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V log_probs = gs_read(log_probs_in, i);
-            const V target = gs_read(target_in, i);
-            const V weights = gs_read(weights_in, i);
+        const T *const log_probs_in = gs_read_row(tile, 0, row);
+        const T *const target_in = gs_read_row(tile, 1, row);
+        const T *const weights_in = gs_read_row(tile, 2, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        gs_total sum_2_to = gs_open_total(tile, 1, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V log_probs = gs_read(log_probs_in, at);
+            const V target = gs_read(target_in, at);
+            const V weights = gs_read(weights_in, at);
             const V weighted = gs_where(has_weights, log_probs * weights, log_probs);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, target * weighted);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_2_to + i, weighted);
+            gs_merge(&sum_1_to, at, target * weighted);
+            gs_merge(&sum_2_to, at, weighted);
         }
+        gs_close_total(sum_1_to);
+        gs_close_total(sum_2_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
@@ -34,17 +35,17 @@ static void forward_2(const gs_tile *tile) {
     const gs_number count = tile->count;
     const M test_1 = gs_const(smoothing) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        const gs_row sum_2_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            const V sum_2 = gs_read(sum_2_in, i);
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const T *const sum_2_in = gs_read_row(tile, 1, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            const V sum_2 = gs_read(sum_2_in, at);
             const V plain = -sum_1;
             const V difference_1 = gs_const(1 - smoothing) * plain - gs_const(smoothing) * (
                 sum_2 / gs_const(count)
             );
-            gs_store(out_to + i, gs_where(test_1, plain, difference_1));
+            gs_write(out_to, at, gs_where(test_1, plain, difference_1));
         }
     }
 }
@@ -82,62 +83,65 @@ static void backward_1(const gs_tile *tile) {
     const gs_number count = tile->count;
     const M test_1 = gs_const(smoothing) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        T *const choice_1_to = gs_write_row(tile, 0, row);
-        T *const negative_1_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const gs_target choice_1_to = gs_write_row(tile, 0, row);
+        const gs_target negative_1_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
             const V choice_1 = gs_where(test_1, gs_const(0), out_grad);
             const V choice_2 = gs_where(test_1, gs_const(0), choice_1 * gs_const(1 - smoothing));
-            gs_store(
-                choice_1_to + i,
+            gs_write(
+                choice_1_to,
+                at,
                 gs_where(test_1, gs_const(0), -choice_1 * gs_const(smoothing) / gs_const(count))
             );
-            gs_store(negative_1_to + i, -(gs_where(test_1, out_grad, gs_const(0)) + choice_2));
+            gs_write(negative_1_to, at, -(gs_where(test_1, out_grad, gs_const(0)) + choice_2));
         }
     }
 }
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     const M has_weights = gs_splat_mask(gs_attribute(tile, 0) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row log_probs_in = gs_read_row(tile, 0, row);
-        const gs_row target_in = gs_read_row(tile, 1, row);
-        const gs_row weights_in = gs_read_row(tile, 2, row);
-        const gs_row choice_1_in = gs_read_row(tile, 3, row);
-        const gs_row negative_1_in = gs_read_row(tile, 4, row);
-        T *const log_probs_grad_to = gs_write_row(tile, 0, row);
-        T *const target_grad_to = gs_write_row(tile, 1, row);
-        T *const weights_grad_to = gs_write_row(tile, 2, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V log_probs = gs_read(log_probs_in, i);
-            const V target = gs_read(target_in, i);
-            const V weights = gs_read(weights_in, i);
-            const V choice_1 = gs_read(choice_1_in, i);
-            const V negative_1 = gs_read(negative_1_in, i);
+        const T *const log_probs_in = gs_read_row(tile, 0, row);
+        const T *const target_in = gs_read_row(tile, 1, row);
+        const T *const weights_in = gs_read_row(tile, 2, row);
+        const gs_slices choice_1_in = gs_read_slices(tile, 3, row, along);
+        const gs_slices negative_1_in = gs_read_slices(tile, 4, row, along);
+        const gs_target log_probs_grad_to = gs_write_row(tile, 0, row);
+        const gs_target target_grad_to = gs_write_row(tile, 1, row);
+        const gs_target weights_grad_to = gs_write_row(tile, 2, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V log_probs = gs_read(log_probs_in, at);
+            const V target = gs_read(target_in, at);
+            const V weights = gs_read(weights_in, at);
+            const V choice_1 = gs_read_slice(choice_1_in, at);
+            const V negative_1 = gs_read_slice(negative_1_in, at);
             const V total_1 = choice_1 + negative_1 * target;
             const V choice_2 = gs_where(has_weights, total_1, gs_const(0));
-            if (log_probs_grad_to) {
-                gs_store(
-                    log_probs_grad_to + i,
+            if (gs_is_wanted(log_probs_grad_to)) {
+                gs_write_gradient(
+                    log_probs_grad_to,
+                    at,
                     gs_where(has_weights, gs_const(0), total_1) + gs_where(
                         has_weights, choice_2 * weights, gs_const(0)
                     )
                 );
             }
-            if (target_grad_to) {
+            if (gs_is_wanted(target_grad_to)) {
                 const V weighted = gs_where(has_weights, log_probs * weights, log_probs);
-                gs_store(target_grad_to + i, negative_1 * weighted);
+                gs_write_gradient(target_grad_to, at, negative_1 * weighted);
             }
-            if (weights_grad_to) {
-                gs_store(
-                    weights_grad_to + i, gs_where(has_weights, choice_2 * log_probs, gs_const(0))
+            if (gs_is_wanted(weights_grad_to)) {
+                gs_write_gradient(
+                    weights_grad_to, at, gs_where(has_weights, choice_2 * log_probs, gs_const(0))
                 );
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},

@@ -4,17 +4,18 @@
  */
 #include "gs_steps.h"
 
-static void forward(const gs_tile *tile) {
+GS_INLINE void forward_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row grad_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V grad = gs_read(grad_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(out_to + i, grad * grad);
+        const T *const grad_in = gs_read_row(tile, 0, row);
+        gs_total out_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V grad = gs_read(grad_in, at);
+            gs_merge(&out_to, at, grad * grad);
         }
+        gs_close_total(out_to);
     }
 }
+GS_BOTH_WAYS(forward)
 
 static const gs_slot forward_slots[] = {
     {"grad", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},

@@ -6,11 +6,11 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            gs_store(out_to + i, gs_asinh(x));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_write(out_to, at, gs_asinh(x));
         }
     }
 }
@@ -39,14 +39,14 @@ const gs_kernel GS_VARIANT(gs_asinh_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, out_grad / gs_hypot(x, gs_const(1)));
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V x = gs_read(x_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(x_grad_to, at, out_grad / gs_hypot(x, gs_const(1)));
             }
         }
     }

@@ -9,17 +9,17 @@ static void forward(const gs_tile *tile) {
     const M has_max = gs_splat_mask(gs_attribute(tile, 0) != 0);
     const M has_min = gs_splat_mask(gs_attribute(tile, 1) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row min_in = gs_read_row(tile, 1, row);
-        const gs_row max_in = gs_read_row(tile, 2, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V min = gs_read(min_in, i);
-            const V max = gs_read(max_in, i);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const min_in = gs_read_row(tile, 1, row);
+        const T *const max_in = gs_read_row(tile, 2, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V min = gs_read(min_in, at);
+            const V max = gs_read(max_in, at);
             const V raised = gs_where((has_min & ((x < min) | (min != min))), min, x);
-            gs_store(
-                out_to + i, gs_where((has_max & ((max < raised) | (max != max))), max, raised)
+            gs_write(
+                out_to, at, gs_where((has_max & ((max < raised) | (max != max))), max, raised)
             );
         }
     }
@@ -55,36 +55,38 @@ static void backward(const gs_tile *tile) {
     const M has_max = gs_splat_mask(gs_attribute(tile, 0) != 0);
     const M has_min = gs_splat_mask(gs_attribute(tile, 1) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        const gs_row min_in = gs_read_row(tile, 2, row);
-        const gs_row max_in = gs_read_row(tile, 3, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        T *const min_grad_to = gs_write_row(tile, 1, row);
-        T *const max_grad_to = gs_write_row(tile, 2, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            const V min = gs_read(min_in, i);
-            const V max = gs_read(max_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const T *const min_in = gs_read_row(tile, 2, row);
+        const T *const max_in = gs_read_row(tile, 3, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        const gs_target min_grad_to = gs_write_row(tile, 1, row);
+        const gs_target max_grad_to = gs_write_row(tile, 2, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V x = gs_read(x_in, at);
+            const V min = gs_read(min_in, at);
+            const V max = gs_read(max_in, at);
             const M test_1 = (has_min & ((x < min) | (min != min)));
             const V raised = gs_where(test_1, min, x);
             const M test_2 = (has_max & ((max < raised) | (max != max)));
             const V choice_1 = gs_where(test_2, gs_const(0), out_grad);
-            if (x_grad_to) {
-                gs_store(
-                    x_grad_to + i,
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(
+                    x_grad_to,
+                    at,
                     gs_where(test_2, gs_const(0), gs_where(test_1, gs_const(0), choice_1))
                 );
             }
-            if (min_grad_to) {
-                gs_store(
-                    min_grad_to + i,
+            if (gs_is_wanted(min_grad_to)) {
+                gs_write_gradient(
+                    min_grad_to,
+                    at,
                     gs_where(test_2, gs_const(0), gs_where(test_1, choice_1, gs_const(0)))
                 );
             }
-            if (max_grad_to) {
-                gs_store(max_grad_to + i, gs_where(test_2, out_grad, gs_const(0)));
+            if (gs_is_wanted(max_grad_to)) {
+                gs_write_gradient(max_grad_to, at, gs_where(test_2, out_grad, gs_const(0)));
             }
         }
     }

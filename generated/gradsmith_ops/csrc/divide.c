@@ -6,13 +6,13 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row y_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V y = gs_read(y_in, i);
-            gs_store(out_to + i, x / y);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const y_in = gs_read_row(tile, 1, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V y = gs_read(y_in, at);
+            gs_write(out_to, at, x / y);
         }
     }
 }
@@ -42,22 +42,22 @@ const gs_kernel GS_VARIANT(gs_divide_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        const gs_row y_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        T *const y_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            const V y = gs_read(y_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const T *const y_in = gs_read_row(tile, 2, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        const gs_target y_grad_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V x = gs_read(x_in, at);
+            const V y = gs_read(y_in, at);
             const V ratio_1 = out_grad / y;
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, ratio_1);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(x_grad_to, at, ratio_1);
             }
-            if (y_grad_to) {
+            if (gs_is_wanted(y_grad_to)) {
                 const V out = x / y;
-                gs_store(y_grad_to + i, -(ratio_1 * out));
+                gs_write_gradient(y_grad_to, at, -(ratio_1 * out));
             }
         }
     }

@@ -36,6 +36,15 @@ GS_INLINE V gs_shifted_exp(V x, int shift) {
 
 GS_INLINE V gs_exp(V x) { return gs_shifted_exp(x, 0); }
 
+/* exp(-|x|), to the same bits as gs_exp. With no overflow to fear, one power of two is enough. */
+GS_INLINE V gs_decay(V x) {
+    const int headroom = 2 * GS_FRACTION_BITS;
+    V exponent = gs_at_least((V)((gs_bits)x | GS_SIGN_BIT), gs_splat(-GS_EXP_LIMIT));
+    gs_exp_parts parts = gs_split_exp(exponent, GS_EXPONENT_BIAS + headroom);
+    V scale = (V)(parts.exponent << GS_FRACTION_BITS);
+    return gs_fma(scale, gs_reduced_expm1(parts.r), scale) * (1 / GS_INTEGRAL / GS_INTEGRAL);
+}
+
 GS_INLINE V gs_expm1(V x) {
     /* Work with half the result, because 2^n overflows before exp(x) does. */
     gs_exp_parts parts =
@@ -177,17 +186,23 @@ GS_INLINE V gs_logaddexp(V x, V y) {
     V larger = gs_at_least(x, y);
     /* exp magnifies the rounding error of the difference, so carry that along. */
     gs_pair gap = gs_exact_sum(gs_at_most(y, x), -larger);
-    V decay = gs_exp(gs_zero_where(x == y, gap.high));
+    V decay = gs_decay(gs_zero_where(x == y, gap.high));
     V correction = gs_zero_where(~(gs_abs(gap.low) < 1), gap.low);
     return larger + gs_unit_log1p(gs_fma(decay, correction, decay));
 }
 
-/* The next four take an exponential that their derivatives need too. */
+/* The next five take an exponential that their derivatives need too. */
 
 /* decay = exp(-|x|) */
 GS_INLINE V gs_sigmoid(V x, V decay) {
     V reciprocal = 1 / (1 + decay);
-    return gs_where(x < 0, decay, gs_splat(1)) * reciprocal;
+    return gs_where_negative(x, decay, gs_splat(1)) * reciprocal;
+}
+
+/* sigmoid(x) * sigmoid(-x), for decay = exp(-|x|) */
+GS_INLINE V gs_sigmoid_slope(V decay) {
+    V reciprocal = 1 / (1 + decay);
+    return decay * reciprocal * reciprocal;
 }
 
 /* decay = exp(-|x|) */
@@ -199,7 +214,7 @@ GS_INLINE V gs_tanh(V x, V decay) {
     V reciprocal = 1 / (1 + decay);
     V near = gs_fma(size * z, GS_POLYNOMIAL(gs_tanh_terms, z), size);
     V far = gs_fma(-2 * decay, reciprocal, gs_splat(1));
-    return gs_flip_sign(gs_where(size < GS_TANH_SPLIT, near, far), gs_sign_bit(x));
+    return gs_flip_sign(gs_where_negative(size - GS_TANH_SPLIT, near, far), gs_sign_bit(x));
 }
 
 /* decay = exp(-x^2) */
@@ -207,7 +222,7 @@ GS_INLINE V gs_erf(V x, V decay) {
     V size = gs_abs(x);
     V near = gs_fma(size, GS_POLYNOMIAL(gs_erf_terms, x * x), size);
     V far = gs_fma(decay, GS_POLYNOMIAL(gs_erf_tail_terms, 1 / (size + GS_ERF_POLE)), gs_splat(1));
-    return gs_flip_sign(gs_where(size < GS_ERF_SPLIT, near, far), gs_sign_bit(x));
+    return gs_flip_sign(gs_where_negative(size - GS_ERF_SPLIT, near, far), gs_sign_bit(x));
 }
 
 GS_INLINE V gs_sinh(V x) {

@@ -35,11 +35,19 @@ typedef union {
     const void *pointer;
 } gs_scalar;
 
-/* Rows of contiguous values, `pitch` bytes apart. A mask of 0 makes a row one repeated vector. */
+/* How a step writes a stream. */
+typedef enum {
+    GS_STORED,
+    GS_MERGED,   /* all rows land on one, which the first row starts */
+    GS_STREAMED, /* stored past the cache; rows are whole, aligned vectors */
+    GS_SKIPPED   /* nobody wants it */
+} gs_manner;
+
+/* Rows of contiguous values, `pitch` bytes apart. */
 typedef struct {
-    char *data; /* NULL for a gradient that nobody wants */
+    char *data;
     int64_t pitch;
-    int64_t mask;
+    gs_manner manner;
 } gs_stream;
 
 /* What one call of a step covers. `columns` is never less than one vector. */
@@ -48,6 +56,8 @@ typedef struct {
     const gs_stream *reads, *writes;
     const gs_scalar *attributes;
     int64_t count; /* elements in one slice */
+    /* If so, a per-slice stream has one value in each row to read, or one vector to write. */
+    int slices_are_rows;
 } gs_tile;
 
 typedef struct {

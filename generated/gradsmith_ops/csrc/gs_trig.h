@@ -10,7 +10,7 @@ typedef struct {
     gs_pair r;        /* the low part costs nothing unless it is read */
     V sine, cosine;   /* of r.high */
     gs_bits quadrant; /* n in the low bits */
-    M odd;            /* n is odd */
+    V odd;            /* negative where n is odd */
     M huge;           /* beyond the precision of gs_half_pi_pieces */
 } gs_angle;
 
@@ -34,7 +34,7 @@ GS_INLINE gs_angle gs_split_angle(V x) {
         .sine = gs_fma(r * z, GS_POLYNOMIAL(gs_sin_terms, z), r),
         .cosine = gs_fma(z, GS_POLYNOMIAL(gs_cos_terms, z), gs_splat(1)),
         .quadrant = (gs_bits)shifted,
-        .odd = (M)(-((gs_bits)shifted & 1)),
+        .odd = (V)((gs_bits)shifted << (GS_ELEMENT_BITS - 1)),
         .huge = size > GS_ANGLE_LIMIT,
     };
 }
@@ -58,14 +58,14 @@ GS_DEFINE_HUGE_ANGLES(tan)
 
 GS_INLINE V gs_sin(V x) {
     gs_angle angle = gs_split_angle(x);
-    V y = gs_where(angle.odd, angle.cosine, angle.sine);
+    V y = gs_where_negative(angle.odd, angle.cosine, angle.sine);
     y = gs_flip_sign(y, gs_quadrant_sign(angle.quadrant) ^ gs_sign_bit(x));
     return gs_any(angle.huge) ? gs_sin_of_huge(x, y) : y;
 }
 
 GS_INLINE V gs_cos(V x) {
     gs_angle angle = gs_split_angle(x);
-    V y = gs_where(angle.odd, angle.sine, angle.cosine);
+    V y = gs_where_negative(angle.odd, angle.sine, angle.cosine);
     y = gs_flip_sign(y, gs_quadrant_sign(angle.quadrant + 1));
     return gs_any(angle.huge) ? gs_cos_of_huge(x, y) : y;
 }
@@ -76,7 +76,7 @@ GS_INLINE V gs_tan(V x) {
     V r = angle.r.high, z = r * r;
     V sine = r + gs_fma(r * z, GS_POLYNOMIAL(gs_sin_terms, z), angle.r.low);
     V cosine = 1 + gs_fma(z, GS_POLYNOMIAL(gs_cos_terms, z), -r * angle.r.low);
-    V y = gs_where(angle.odd, -cosine, sine) / gs_where(angle.odd, sine, cosine);
+    V y = gs_where_negative(angle.odd, -cosine, sine) / gs_where_negative(angle.odd, sine, cosine);
     y = gs_flip_sign(y, gs_sign_bit(x));
     return gs_any(angle.huge) ? gs_tan_of_huge(x, y) : y;
 }

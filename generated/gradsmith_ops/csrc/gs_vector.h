@@ -80,6 +80,17 @@ GS_INLINE V gs_load(const T *source) {
 
 GS_INLINE void gs_store(T *target, V x) { __builtin_memcpy(target, &x, sizeof x); }
 
+/* For an aligned target that would leave the cache before it is read. Spares loading it first. */
+GS_INLINE void gs_store_past_cache(T *target, V x) {
+#if defined(__AVX2__)
+    __asm__("vmovntps %1, %0" : "=m"(*(V *)target) : "x"(x));
+#elif defined(__SSE2__)
+    __asm__("movntps %1, %0" : "=m"(*(V *)target) : "x"(x));
+#else
+    gs_store(target, x);
+#endif
+}
+
 GS_INLINE V gs_splat(T x) {
 #if GS_LANES == 8
     return (V){x, x, x, x, x, x, x, x};
@@ -150,6 +161,19 @@ GS_INLINE V gs_copysign(V magnitude, V sign) {
 GS_INLINE V gs_nan_where(M mask, V x) { return (V)(mask | (M)x); }
 
 GS_INLINE V gs_zero_where(M mask, V x) { return (V)(~mask & (M)x); }
+
+/* Chooses by the sign bit of `test`, so -0 and NaN may go either way. */
+GS_INLINE V gs_where_negative(V test, V yes, V no) {
+#if defined(__AVX2__) && GS_ELEMENT_BITS == 32
+    __asm__("vblendvps %3, %2, %1, %0" : "=x"(no) : "x"(no), "x"(yes), "x"(test));
+    return no;
+#elif defined(__AVX2__)
+    __asm__("vblendvpd %3, %2, %1, %0" : "=x"(no) : "x"(no), "x"(yes), "x"(test));
+    return no;
+#else
+    return gs_where((M)test < 0, yes, no);
+#endif
+}
 
 GS_INLINE V gs_sign(V x) {
     return gs_nan_where(x != x, gs_zero_where(x == 0, gs_copysign(gs_splat(1), x)));

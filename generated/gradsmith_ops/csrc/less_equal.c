@@ -6,14 +6,14 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row y_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V y = gs_read(y_in, i);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const y_in = gs_read_row(tile, 1, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V y = gs_read(y_in, at);
             const M out = x <= y;
-            gs_store(out_to + i, gs_where(out, gs_const(1), gs_const(0)));
+            gs_write(out_to, at, gs_where(out, gs_const(1), gs_const(0)));
         }
     }
 }

@@ -7,62 +7,65 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const max_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the max of these over each slice. */
-            gs_store(max_1_to + i, x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total max_1_to = gs_open_total(tile, 0, row, GS_MAX, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&max_1_to, at, x);
         }
+        gs_close_total(max_1_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each element. */
-static void forward_2(const gs_tile *tile) {
+GS_INLINE void forward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row max_1_in = gs_read_row(tile, 1, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V max_1 = gs_read(max_1_in, i);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices max_1_in = gs_read_slices(tile, 1, row, along);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V max_1 = gs_read_slice(max_1_in, at);
             const V shifted = x - max_1;
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, gs_exp(shifted));
+            gs_merge(&sum_1_to, at, gs_decay(shifted));
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(forward_2)
 
 /* Once for each slice. */
 static void forward_3(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const log_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(log_1_to + i, gs_log(sum_1));
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target log_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(log_1_to, at, gs_log(sum_1));
         }
     }
 }
 
 /* Once for each element. */
-static void forward_4(const gs_tile *tile) {
+GS_INLINE void forward_4_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row max_1_in = gs_read_row(tile, 1, row);
-        const gs_row log_1_in = gs_read_row(tile, 2, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V max_1 = gs_read(max_1_in, i);
-            const V log_1 = gs_read(log_1_in, i);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices max_1_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices log_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V max_1 = gs_read_slice(max_1_in, at);
+            const V log_1 = gs_read_slice(log_1_in, at);
             const V shifted = x - max_1;
-            gs_store(out_to + i, shifted - log_1);
+            gs_write(out_to, at, shifted - log_1);
         }
     }
 }
+GS_BOTH_WAYS(forward_4)
 
 static const gs_slot forward_slots[] = {
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
@@ -74,7 +77,7 @@ static const gs_slot forward_slots[] = {
 
 static const gs_step forward_steps[] = {
     {forward_1, GS_PER_ELEMENT, 3, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, -1)},
-    {forward_2, GS_PER_ELEMENT, 9, 0x0, GS_SLOTS(0, 2, -1), GS_SLOTS(3, -1)},
+    {forward_2, GS_PER_ELEMENT, 8, 0x0, GS_SLOTS(0, 2, -1), GS_SLOTS(3, -1)},
     {forward_3, GS_PER_SLICE, 10, 0x0, GS_SLOTS(3, -1), GS_SLOTS(4, -1)},
     {forward_4, GS_PER_ELEMENT, 6, 0x0, GS_SLOTS(0, 2, 4, -1), GS_SLOTS(1, -1)},
 };
@@ -93,35 +96,37 @@ const gs_kernel GS_VARIANT(gs_log_softmax_forward) = {
 };
 
 /* Once for each element. */
-static void backward_1(const gs_tile *tile) {
+GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, out_grad);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            gs_merge(&sum_1_to, at, out_grad);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(backward_1)
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row out_in = gs_read_row(tile, 1, row);
-        const gs_row sum_1_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V out = gs_read(out_in, i);
-            const V sum_1 = gs_read(sum_1_in, i);
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, out_grad - gs_exp(out) * sum_1);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const out_in = gs_read_row(tile, 1, row);
+        const gs_slices sum_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V out = gs_read(out_in, at);
+            const V sum_1 = gs_read_slice(sum_1_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(x_grad_to, at, out_grad - gs_exp(out) * sum_1);
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},

@@ -6,13 +6,13 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row y_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V y = gs_read(y_in, i);
-            gs_store(out_to + i, gs_logaddexp(x, y));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const y_in = gs_read_row(tile, 1, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V y = gs_read(y_in, at);
+            gs_write(out_to, at, gs_logaddexp(x, y));
         }
     }
 }
@@ -42,26 +42,42 @@ const gs_kernel GS_VARIANT(gs_logaddexp_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        const gs_row y_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        T *const y_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            const V y = gs_read(y_in, i);
-            if (x_grad_to) {
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const T *const y_in = gs_read_row(tile, 2, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        const gs_target y_grad_to = gs_write_row(tile, 1, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept choice_1_kept;
+            gs_kept decay_1_kept;
+            gs_kept choice_2_kept;
+            gs_kept decay_2_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V y = gs_read(y_in, at);
                 const V choice_1 = gs_where(
                     ((x == y) & (gs_abs(x) == gs_const(GS_INF))), gs_const(0), x - y
                 );
-                gs_store(x_grad_to + i, out_grad * gs_sigmoid(choice_1, gs_exp(-gs_abs(choice_1))));
-            }
-            if (y_grad_to) {
                 const V choice_2 = gs_where(
                     ((y == x) & (gs_abs(y) == gs_const(GS_INF))), gs_const(0), y - x
                 );
-                gs_store(y_grad_to + i, out_grad * gs_sigmoid(choice_2, gs_exp(-gs_abs(choice_2))));
+                gs_keep(choice_1_kept, at, choice_1);
+                gs_keep(decay_1_kept, at, gs_decay(choice_1));
+                gs_keep(choice_2_kept, at, choice_2);
+                gs_keep(decay_2_kept, at, gs_decay(choice_2));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V choice_1 = gs_recall(choice_1_kept, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V choice_2 = gs_recall(choice_2_kept, at);
+                const V decay_2 = gs_recall(decay_2_kept, at);
+                if (gs_is_wanted(x_grad_to)) {
+                    gs_write_gradient(x_grad_to, at, out_grad * gs_sigmoid(choice_1, decay_1));
+                }
+                if (gs_is_wanted(y_grad_to)) {
+                    gs_write_gradient(y_grad_to, at, out_grad * gs_sigmoid(choice_2, decay_2));
+                }
             }
         }
     }
@@ -76,7 +92,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 31, 0x3, GS_SLOTS(0, 1, 2, -1), GS_SLOTS(3, 4, -1)},
+    {backward, GS_PER_ELEMENT, 27, 0x3, GS_SLOTS(0, 1, 2, -1), GS_SLOTS(3, 4, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs_logaddexp_backward) = {

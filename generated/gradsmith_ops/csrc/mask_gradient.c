@@ -7,11 +7,11 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            gs_store(out_to + i, x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_write(out_to, at, x);
         }
     }
 }
@@ -41,14 +41,14 @@ const gs_kernel GS_VARIANT(gs_mask_gradient_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row condition_in = gs_read_row(tile, 1, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const M condition = gs_read(condition_in, i) != 0;
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, gs_where(condition, out_grad, gs_const(0)));
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const condition_in = gs_read_row(tile, 1, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const M condition = gs_read(condition_in, at) != 0;
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(x_grad_to, at, gs_where(condition, out_grad, gs_const(0)));
             }
         }
     }

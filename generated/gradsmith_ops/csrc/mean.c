@@ -5,27 +5,28 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&sum_1_to, at, x);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(out_to + i, sum_1 / gs_const(count));
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(out_to, at, sum_1 / gs_const(count));
         }
     }
 }
@@ -58,28 +59,29 @@ const gs_kernel GS_VARIANT(gs_mean_forward) = {
 static void backward_1(const gs_tile *tile) {
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        T *const mean_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            gs_store(mean_1_to + i, out_grad / gs_const(count));
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const gs_target mean_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            gs_write(mean_1_to, at, out_grad / gs_const(count));
         }
     }
 }
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row mean_1_in = gs_read_row(tile, 0, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V mean_1 = gs_read(mean_1_in, i);
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, mean_1);
+        const gs_slices mean_1_in = gs_read_slices(tile, 0, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V mean_1 = gs_read_slice(mean_1_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(x_grad_to, at, mean_1);
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},

@@ -4,17 +4,18 @@
  */
 #include "gs_steps.h"
 
-static void forward(const gs_tile *tile) {
+GS_INLINE void forward_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the min of these over each slice. */
-            gs_store(out_to + i, x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total out_to = gs_open_total(tile, 0, row, GS_MIN, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&out_to, at, x);
         }
+        gs_close_total(out_to);
     }
 }
+GS_BOTH_WAYS(forward)
 
 static const gs_slot forward_slots[] = {
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
@@ -41,51 +42,55 @@ const gs_kernel GS_VARIANT(gs_min_forward) = {
 #if GS_IS_FLOAT
 
 /* Once for each element. */
-static void backward_1(const gs_tile *tile) {
+GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row out_in = gs_read_row(tile, 1, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V out = gs_read(out_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, gs_where(((x == out) | (x != x)), gs_const(1), gs_const(0)));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices out_in = gs_read_slices(tile, 1, row, along);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V out = gs_read_slice(out_in, at);
+            gs_merge(&sum_1_to, at, gs_where(((x == out) | (x != x)), gs_const(1), gs_const(0)));
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(backward_1)
 
 /* Once for each slice. */
 static void backward_2(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row sum_1_in = gs_read_row(tile, 1, row);
-        T *const ratio_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(ratio_1_to + i, out_grad / sum_1);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const sum_1_in = gs_read_row(tile, 1, row);
+        const gs_target ratio_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(ratio_1_to, at, out_grad / sum_1);
         }
     }
 }
 
 /* Once for each element. */
-static void backward_3(const gs_tile *tile) {
+GS_INLINE void backward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row out_in = gs_read_row(tile, 1, row);
-        const gs_row ratio_1_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V out = gs_read(out_in, i);
-            const V ratio_1 = gs_read(ratio_1_in, i);
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, gs_where(((x == out) | (x != x)), ratio_1, gs_const(0)));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices out_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices ratio_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V out = gs_read_slice(out_in, at);
+            const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(
+                    x_grad_to, at, gs_where(((x == out) | (x != x)), ratio_1, gs_const(0))
+                );
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_3)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},

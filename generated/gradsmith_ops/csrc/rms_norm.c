@@ -6,49 +6,51 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, x * x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&sum_1_to, at, x * x);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
     const gs_number count = tile->count;
     const gs_number eps = gs_attribute(tile, 1);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const rsqrt_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(rsqrt_1_to + i, gs_rsqrt(sum_1 / gs_const(count) + gs_const(eps)));
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target rsqrt_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(rsqrt_1_to, at, gs_rsqrt(sum_1 / gs_const(count) + gs_const(eps)));
         }
     }
 }
 
 /* Once for each element. */
-static void forward_3(const gs_tile *tile) {
+GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 0) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row weight_in = gs_read_row(tile, 1, row);
-        const gs_row rsqrt_1_in = gs_read_row(tile, 2, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V weight = gs_read(weight_in, i);
-            const V rsqrt_1 = gs_read(rsqrt_1_in, i);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const T *const weight_in = gs_read_row(tile, 1, row);
+        const gs_slices rsqrt_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V weight = gs_read(weight_in, at);
+            const V rsqrt_1 = gs_read_slice(rsqrt_1_in, at);
             const V normal = x * rsqrt_1;
-            gs_store(out_to + i, gs_where(has_weight, normal * weight, normal));
+            gs_write(out_to, at, gs_where(has_weight, normal * weight, normal));
         }
     }
 }
+GS_BOTH_WAYS(forward_3)
 
 static const gs_slot forward_slots[] = {
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
@@ -82,56 +84,60 @@ static void backward_1(const gs_tile *tile) {
     const gs_number count = tile->count;
     const gs_number eps = gs_attribute(tile, 1);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const rsqrt_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(rsqrt_1_to + i, gs_rsqrt(sum_1 / gs_const(count) + gs_const(eps)));
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target rsqrt_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(rsqrt_1_to, at, gs_rsqrt(sum_1 / gs_const(count) + gs_const(eps)));
         }
     }
 }
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 0) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        const gs_row weight_in = gs_read_row(tile, 2, row);
-        const gs_row rsqrt_1_in = gs_read_row(tile, 3, row);
-        T *const sum_2_to = gs_write_row(tile, 0, row);
-        T *const weight_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            const V weight = gs_read(weight_in, i);
-            const V rsqrt_1 = gs_read(rsqrt_1_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const T *const weight_in = gs_read_row(tile, 2, row);
+        const gs_slices rsqrt_1_in = gs_read_slices(tile, 3, row, along);
+        gs_total sum_2_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        const gs_target weight_grad_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V x = gs_read(x_in, at);
+            const V weight = gs_read(weight_in, at);
+            const V rsqrt_1 = gs_read_slice(rsqrt_1_in, at);
             const V choice_1 = gs_where(has_weight, out_grad, gs_const(0));
             const V total_1 = gs_where(has_weight, gs_const(0), out_grad) + gs_where(
                 has_weight, choice_1 * weight, gs_const(0)
             );
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_2_to + i, total_1 * x);
-            if (weight_grad_to) {
+            gs_merge(&sum_2_to, at, total_1 * x);
+            if (gs_is_wanted(weight_grad_to)) {
                 const V normal = x * rsqrt_1;
-                gs_store(weight_grad_to + i, gs_where(has_weight, choice_1 * normal, gs_const(0)));
+                gs_write_gradient(
+                    weight_grad_to, at, gs_where(has_weight, choice_1 * normal, gs_const(0))
+                );
             }
         }
+        gs_close_total(sum_2_to);
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 /* Once for each slice. */
 static void backward_3(const gs_tile *tile) {
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_2_in = gs_read_row(tile, 0, row);
-        const gs_row rsqrt_1_in = gs_read_row(tile, 1, row);
-        T *const mean_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_2 = gs_read(sum_2_in, i);
-            const V rsqrt_1 = gs_read(rsqrt_1_in, i);
-            gs_store(
-                mean_1_to + i,
+        const T *const sum_2_in = gs_read_row(tile, 0, row);
+        const T *const rsqrt_1_in = gs_read_row(tile, 1, row);
+        const gs_target mean_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_2 = gs_read(sum_2_in, at);
+            const V rsqrt_1 = gs_read(rsqrt_1_in, at);
+            gs_write(
+                mean_1_to,
+                at,
                 gs_const(-0.5) * sum_2 * rsqrt_1 * rsqrt_1 * rsqrt_1 / gs_const(count)
             );
         }
@@ -139,22 +145,22 @@ static void backward_3(const gs_tile *tile) {
 }
 
 /* Once for each element. */
-static void backward_4(const gs_tile *tile) {
+GS_INLINE void backward_4_rows(const gs_tile *tile, const int along) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 0) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        const gs_row weight_in = gs_read_row(tile, 2, row);
-        const gs_row rsqrt_1_in = gs_read_row(tile, 3, row);
-        const gs_row mean_1_in = gs_read_row(tile, 4, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            const V weight = gs_read(weight_in, i);
-            const V rsqrt_1 = gs_read(rsqrt_1_in, i);
-            const V mean_1 = gs_read(mean_1_in, i);
-            if (x_grad_to) {
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const T *const weight_in = gs_read_row(tile, 2, row);
+        const gs_slices rsqrt_1_in = gs_read_slices(tile, 3, row, along);
+        const gs_slices mean_1_in = gs_read_slices(tile, 4, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V x = gs_read(x_in, at);
+            const V weight = gs_read(weight_in, at);
+            const V rsqrt_1 = gs_read_slice(rsqrt_1_in, at);
+            const V mean_1 = gs_read_slice(mean_1_in, at);
+            if (gs_is_wanted(x_grad_to)) {
                 const V choice_1 = gs_where(
                     has_weight, gs_where(has_weight, out_grad, gs_const(0)) * weight, gs_const(0)
                 );
@@ -162,11 +168,12 @@ static void backward_4(const gs_tile *tile) {
                     gs_where(has_weight, gs_const(0), out_grad) + choice_1
                 ) * rsqrt_1;
                 const V product_2 = mean_1 * x;
-                gs_store(x_grad_to + i, product_1 + product_2 + product_2);
+                gs_write_gradient(x_grad_to, at, product_1 + product_2 + product_2);
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_4)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},

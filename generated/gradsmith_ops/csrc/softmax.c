@@ -7,61 +7,64 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const max_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the max of these over each slice. */
-            gs_store(max_1_to + i, x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total max_1_to = gs_open_total(tile, 0, row, GS_MAX, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&max_1_to, at, x);
         }
+        gs_close_total(max_1_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each element. */
-static void forward_2(const gs_tile *tile) {
+GS_INLINE void forward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row max_1_in = gs_read_row(tile, 1, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V max_1 = gs_read(max_1_in, i);
-            const V powers = gs_exp(x - max_1);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, powers);
-            gs_store(out_to + i, powers);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices max_1_in = gs_read_slices(tile, 1, row, along);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        const gs_target out_to = gs_write_row(tile, 1, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V max_1 = gs_read_slice(max_1_in, at);
+            const V powers = gs_decay(x - max_1);
+            gs_merge(&sum_1_to, at, powers);
+            gs_write(out_to, at, powers);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(forward_2)
 
 /* Once for each slice. */
 static void forward_3(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const ratio_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(ratio_1_to + i, gs_const(1) / sum_1);
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target ratio_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(ratio_1_to, at, gs_const(1) / sum_1);
         }
     }
 }
 
 /* Once for each element. */
-static void forward_4(const gs_tile *tile) {
+GS_INLINE void forward_4_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row powers_in = gs_read_row(tile, 0, row);
-        const gs_row ratio_1_in = gs_read_row(tile, 1, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V powers = gs_read(powers_in, i);
-            const V ratio_1 = gs_read(ratio_1_in, i);
-            gs_store(out_to + i, powers * ratio_1);
+        const T *const powers_in = gs_read_row(tile, 0, row);
+        const gs_slices ratio_1_in = gs_read_slices(tile, 1, row, along);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V powers = gs_read(powers_in, at);
+            const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            gs_write(out_to, at, powers * ratio_1);
         }
     }
 }
+GS_BOTH_WAYS(forward_4)
 
 static const gs_slot forward_slots[] = {
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
@@ -73,7 +76,7 @@ static const gs_slot forward_slots[] = {
 
 static const gs_step forward_steps[] = {
     {forward_1, GS_PER_ELEMENT, 3, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, -1)},
-    {forward_2, GS_PER_ELEMENT, 11, 0x0, GS_SLOTS(0, 2, -1), GS_SLOTS(3, 1, -1)},
+    {forward_2, GS_PER_ELEMENT, 10, 0x0, GS_SLOTS(0, 2, -1), GS_SLOTS(3, 1, -1)},
     {forward_3, GS_PER_SLICE, 5, 0x0, GS_SLOTS(3, -1), GS_SLOTS(4, -1)},
     {forward_4, GS_PER_ELEMENT, 4, 0x0, GS_SLOTS(1, 4, -1), GS_SLOTS(1, -1)},
 };
@@ -92,37 +95,39 @@ const gs_kernel GS_VARIANT(gs_softmax_forward) = {
 };
 
 /* Once for each element. */
-static void backward_1(const gs_tile *tile) {
+GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row out_in = gs_read_row(tile, 1, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V out = gs_read(out_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, out_grad * out);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const out_in = gs_read_row(tile, 1, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V out = gs_read(out_in, at);
+            gs_merge(&sum_1_to, at, out_grad * out);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(backward_1)
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row out_in = gs_read_row(tile, 1, row);
-        const gs_row sum_1_in = gs_read_row(tile, 2, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V out = gs_read(out_in, i);
-            const V sum_1 = gs_read(sum_1_in, i);
-            if (x_grad_to) {
-                gs_store(x_grad_to + i, out * (out_grad - sum_1));
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const out_in = gs_read_row(tile, 1, row);
+        const gs_slices sum_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V out = gs_read(out_in, at);
+            const V sum_1 = gs_read_slice(sum_1_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(x_grad_to, at, out * (out_grad - sum_1));
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},

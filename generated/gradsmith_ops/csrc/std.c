@@ -6,46 +6,48 @@
 #include "gs_steps.h"
 
 /* Once for each element. */
-static void forward_1(const gs_tile *tile) {
+GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const sum_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_1_to + i, x);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            gs_merge(&sum_1_to, at, x);
         }
+        gs_close_total(sum_1_to);
     }
 }
+GS_BOTH_WAYS(forward_1)
 
 /* Once for each slice. */
 static void forward_2(const gs_tile *tile) {
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_1_in = gs_read_row(tile, 0, row);
-        T *const mean_1_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_1 = gs_read(sum_1_in, i);
-            gs_store(mean_1_to + i, sum_1 / gs_const(count));
+        const T *const sum_1_in = gs_read_row(tile, 0, row);
+        const gs_target mean_1_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_1 = gs_read(sum_1_in, at);
+            gs_write(mean_1_to, at, sum_1 / gs_const(count));
         }
     }
 }
 
 /* Once for each element. */
-static void forward_3(const gs_tile *tile) {
+GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row mean_1_in = gs_read_row(tile, 1, row);
-        T *const sum_2_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V mean_1 = gs_read(mean_1_in, i);
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices mean_1_in = gs_read_slices(tile, 1, row, along);
+        gs_total sum_2_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V mean_1 = gs_read_slice(mean_1_in, at);
             const V difference_1 = x - mean_1;
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_2_to + i, difference_1 * difference_1);
+            gs_merge(&sum_2_to, at, difference_1 * difference_1);
         }
+        gs_close_total(sum_2_to);
     }
 }
+GS_BOTH_WAYS(forward_3)
 
 /* Once for each slice. */
 static void forward_4(const gs_tile *tile) {
@@ -53,12 +55,12 @@ static void forward_4(const gs_tile *tile) {
     const gs_number correction = gs_attribute(tile, 0);
     const V maximum_1 = gs_maximum(gs_const(count - correction), gs_const(0));
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_2_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_2 = gs_read(sum_2_in, i);
+        const T *const sum_2_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_2 = gs_read(sum_2_in, at);
             const V variance = sum_2 / maximum_1;
-            gs_store(out_to + i, gs_where(variance != gs_const(0), gs_sqrt(variance), gs_const(0)));
+            gs_write(out_to, at, gs_where(variance != gs_const(0), gs_sqrt(variance), gs_const(0)));
         }
     }
 }
@@ -97,82 +99,85 @@ static void backward_1(const gs_tile *tile) {
     const gs_number correction = gs_attribute(tile, 0);
     const V maximum_1 = gs_maximum(gs_const(count - correction), gs_const(0));
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row sum_1_in = gs_read_row(tile, 1, row);
-        const gs_row sum_2_in = gs_read_row(tile, 2, row);
-        T *const ratio_1_to = gs_write_row(tile, 0, row);
-        T *const mean_1_to = gs_write_row(tile, 1, row);
-        T *const test_1_to = gs_write_row(tile, 2, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V sum_1 = gs_read(sum_1_in, i);
-            const V sum_2 = gs_read(sum_2_in, i);
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const sum_1_in = gs_read_row(tile, 1, row);
+        const T *const sum_2_in = gs_read_row(tile, 2, row);
+        const gs_target ratio_1_to = gs_write_row(tile, 0, row);
+        const gs_target mean_1_to = gs_write_row(tile, 1, row);
+        const gs_target test_1_to = gs_write_row(tile, 2, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V sum_1 = gs_read(sum_1_in, at);
+            const V sum_2 = gs_read(sum_2_in, at);
             const V variance = sum_2 / maximum_1;
             const M test_1 = variance != gs_const(0);
             const V ratio_1 = gs_const(0.5) * gs_where(
                 test_1, out_grad, gs_const(0)
             ) / gs_sqrt(variance);
-            gs_store(ratio_1_to + i, ratio_1 / maximum_1);
-            gs_store(mean_1_to + i, sum_1 / gs_const(count));
-            gs_store(test_1_to + i, gs_where(test_1, gs_const(1), gs_const(0)));
+            gs_write(ratio_1_to, at, ratio_1 / maximum_1);
+            gs_write(mean_1_to, at, sum_1 / gs_const(count));
+            gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
         }
     }
 }
 
 /* Once for each element. */
-static void backward_2(const gs_tile *tile) {
+GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row ratio_1_in = gs_read_row(tile, 1, row);
-        const gs_row mean_1_in = gs_read_row(tile, 2, row);
-        T *const sum_3_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V ratio_1 = gs_read(ratio_1_in, i);
-            const V mean_1 = gs_read(mean_1_in, i);
-            /* The driver takes the sum of these over each slice. */
-            gs_store(sum_3_to + i, -(ratio_1 * (gs_const(2) * (x - mean_1))));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices ratio_1_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices mean_1_in = gs_read_slices(tile, 2, row, along);
+        gs_total sum_3_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            const V mean_1 = gs_read_slice(mean_1_in, at);
+            gs_merge(&sum_3_to, at, -(ratio_1 * (gs_const(2) * (x - mean_1))));
         }
+        gs_close_total(sum_3_to);
     }
 }
+GS_BOTH_WAYS(backward_2)
 
 /* Once for each slice. */
 static void backward_3(const gs_tile *tile) {
     const gs_number count = tile->count;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row sum_3_in = gs_read_row(tile, 0, row);
-        T *const mean_2_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V sum_3 = gs_read(sum_3_in, i);
-            gs_store(mean_2_to + i, sum_3 / gs_const(count));
+        const T *const sum_3_in = gs_read_row(tile, 0, row);
+        const gs_target mean_2_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V sum_3 = gs_read(sum_3_in, at);
+            gs_write(mean_2_to, at, sum_3 / gs_const(count));
         }
     }
 }
 
 /* Once for each element. */
-static void backward_4(const gs_tile *tile) {
+GS_INLINE void backward_4_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        const gs_row ratio_1_in = gs_read_row(tile, 1, row);
-        const gs_row mean_1_in = gs_read_row(tile, 2, row);
-        const gs_row test_1_in = gs_read_row(tile, 3, row);
-        const gs_row mean_2_in = gs_read_row(tile, 4, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            const V ratio_1 = gs_read(ratio_1_in, i);
-            const V mean_1 = gs_read(mean_1_in, i);
-            const M test_1 = gs_read(test_1_in, i) != 0;
-            const V mean_2 = gs_read(mean_2_in, i);
-            if (x_grad_to) {
-                gs_store(
-                    x_grad_to + i,
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_slices ratio_1_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices mean_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_slices test_1_in = gs_read_slices(tile, 3, row, along);
+        const gs_slices mean_2_in = gs_read_slices(tile, 4, row, along);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V x = gs_read(x_in, at);
+            const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            const V mean_1 = gs_read_slice(mean_1_in, at);
+            const M test_1 = gs_read_slice(test_1_in, at) != 0;
+            const V mean_2 = gs_read_slice(mean_2_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                gs_write_gradient(
+                    x_grad_to,
+                    at,
                     gs_where(test_1, ratio_1 * (gs_const(2) * (x - mean_1)) + mean_2, gs_const(0))
                 );
             }
         }
     }
 }
+GS_BOTH_WAYS(backward_4)
 
 static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},

@@ -6,11 +6,19 @@
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row x_in = gs_read_row(tile, 0, row);
-        T *const out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V x = gs_read(x_in, i);
-            gs_store(out_to + i, gs_tanh(x, gs_exp(-gs_abs(gs_const(2) * x))));
+        const T *const x_in = gs_read_row(tile, 0, row);
+        const gs_target out_to = gs_write_row(tile, 0, row);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept decay_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                gs_keep(decay_1_kept, at, gs_decay(gs_const(2) * x));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                gs_write(out_to, at, gs_tanh(x, decay_1));
+            }
         }
     }
 }
@@ -21,7 +29,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_step forward_steps[] = {
-    {forward, GS_PER_ELEMENT, 14, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
+    {forward, GS_PER_ELEMENT, 12, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs_tanh_forward) = {
@@ -39,17 +47,15 @@ const gs_kernel GS_VARIANT(gs_tanh_forward) = {
 
 static void backward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const gs_row out_grad_in = gs_read_row(tile, 0, row);
-        const gs_row x_in = gs_read_row(tile, 1, row);
-        T *const x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(i, tile) {
-            const V out_grad = gs_read(out_grad_in, i);
-            const V x = gs_read(x_in, i);
-            if (x_grad_to) {
-                const V product_1 = gs_const(2) * x;
-                const V exp_1 = gs_exp(-gs_abs(product_1));
-                const V product_2 = gs_sigmoid(product_1, exp_1) * gs_sigmoid(-product_1, exp_1);
-                gs_store(x_grad_to + i, out_grad * (gs_const(4) * product_2));
+        const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const T *const x_in = gs_read_row(tile, 1, row);
+        const gs_target x_grad_to = gs_write_row(tile, 0, row);
+        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+            const V out_grad = gs_read(out_grad_in, at);
+            const V x = gs_read(x_in, at);
+            if (gs_is_wanted(x_grad_to)) {
+                const V product_1 = gs_const(4) * gs_sigmoid_slope(gs_decay(gs_const(2) * x));
+                gs_write_gradient(x_grad_to, at, out_grad * product_1);
             }
         }
     }
@@ -62,7 +68,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 18, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
+    {backward, GS_PER_ELEMENT, 11, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs_tanh_backward) = {

@@ -15,12 +15,18 @@
 /* Each private copy of a total must serve this many times its own size in elements. */
 #define ELEMENTS_PER_PRIVATE_CELL 32
 /* All steps run on a block this large before the next, so that later steps find it in cache. */
+#ifndef BLOCK_ELEMENTS
 #define BLOCK_ELEMENTS 16384
+#endif
 /* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
 #define SHORTEST_RUN 256
 #define ENOUGH_TASKS 8
 #define FEWEST_LANES 16
 #define MOST_LANES 1024
+/* An output this large has left the cache by the time that it is read. */
+#ifndef UNCACHED_BYTES
+#define UNCACHED_BYTES (12 << 20)
+#endif
 
 typedef struct spread spread;
 typedef bool box_runner(const spread *, const int64_t *extents, gs_operand *operands);
@@ -260,8 +266,25 @@ static bool run_box_in_blocks(const spread *s, const int64_t *extents, gs_operan
     return run_blocks(s->job, extents, operands, s->axis, block, false);
 }
 
+static bool is_read(const gs_kernel *kernel, int slot, const gs_operand *operands) {
+    for (const gs_step *step = kernel->steps; step < kernel->steps + kernel->step_count; step++)
+        for (const int *read = step->reads; *read >= 0; read++)
+            if (operands[*read].data == operands[slot].data) return true;
+    return false;
+}
+
+static void choose_what_bypasses_cache(const gs_job *job, const int64_t *extents,
+                                       gs_operand *operands) {
+    const gs_kernel *kernel = job->kernel;
+    if (gs_volume(job->ndim, extents) * gs_item_bytes(kernel->dtype) < UNCACHED_BYTES) return;
+    for (int slot = 0; slot < kernel->slot_count; slot++)
+        operands[slot].bypasses_cache = kernel->slots[slot].level == GS_PER_ELEMENT &&
+                                        operands[slot].data && !is_read(kernel, slot, operands);
+}
+
 bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operands) {
     const gs_kernel *kernel = job->kernel;
+    choose_what_bypasses_cache(job, extents, operands);
     int kept = 0;
     while (kept < job->ndim && job->reduced >> kept & 1) kept++;
     if (kernel->step_count > 1 && kept < job->ndim && gs_volume(job->ndim, extents)) {

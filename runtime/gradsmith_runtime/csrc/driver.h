@@ -14,6 +14,7 @@ typedef struct {
     int64_t *strides;
     gs_dtype dtype;
     gs_combine combine; /* not GS_STORE while `data` points to cells of running totals */
+    bool bypasses_cache; /* set by the driver */
 } gs_operand;
 
 typedef struct {

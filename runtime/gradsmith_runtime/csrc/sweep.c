@@ -6,28 +6,53 @@
 #include "blocks.h"
 #include "driver.h"
 
-#define WORKSPACE_BYTES (160 << 10)
+#define WORKSPACE_BYTES (96 << 10)
+#ifndef TILE_ELEMENTS
 #define TILE_ELEMENTS 4096
-/* Several rows to a tile let a reduction down the rows touch its cells less often. */
-#define MERGING_COLUMNS 1024
+#endif
+/* A step merges in T, so these two bound how many roundings one of its totals gathers. */
+#define BUFFERED_COLUMNS 1024
+#define MERGED_ROWS 32
 /* A transposed operand is read in blocks that use whole cache lines in both directions. */
 #define TRANSPOSING_COLUMNS 128
 #define CACHE_LINE 64
 
-typedef enum { SKIPPED, DIRECT, REPEATED, BUFFERED, CARRIED } route;
+typedef enum {
+    SKIPPED,
+    DIRECT,
+    /* The rest have a buffer, which holds: */
+    BUFFERED,    /* the whole tile */
+    SHARED_ROW,  /* one row, which every row reads or is merged into */
+    ONE_PER_ROW, /* a vector for each row, which is a slice */
+    CARRIED      /* one row of a recurrence's state, updated in place */
+} route;
 
 typedef struct {
     const gs_operand *operand;
-    bool is_state;
-    int64_t row_stride, column_stride;
+    const gs_slot *slot;
+    int64_t offset, row_stride, column_stride;
     route route;
     char *buffer;
+    const char *buffered_from; /* what a SHARED_ROW holds now */
+    int64_t buffered_columns;
 } channel;
 
 typedef struct {
     int row_axis, column_axis; /* -1 where the box has too few long axes */
     int64_t rows, columns;
 } plane;
+
+typedef struct {
+    const gs_job *job;
+    const gs_step *step;
+    const int64_t *extents;
+    plane plane;
+    channel *channels;
+    int reads, total, lanes;
+    gs_dtype dtype; /* what the step computes in */
+    int64_t item;
+    bool slices_are_rows;
+} sweeper;
 
 static plane choose_plane(int ndim, const int64_t *extents, int lanes) {
     plane p = {-1, -1, 1, 1};
@@ -56,169 +81,227 @@ static plane plane_of_recurrence(const gs_job *job, const int64_t *extents) {
     return p;
 }
 
-static int open_channels(channel *channels, const int *slots, const gs_kernel *kernel,
-                         const gs_operand *operands, plane p) {
-    int count = 0;
-    for (; slots[count] >= 0; count++) {
-        const gs_operand *operand = &operands[slots[count]];
-        channels[count] = (channel){
-            .operand = operand,
-            .is_state = kernel->slots[slots[count]].role == GS_STATE,
-            .row_stride = p.row_axis < 0 ? 0 : operand->strides[p.row_axis],
-            .column_stride = p.column_axis < 0 ? 0 : operand->strides[p.column_axis]};
+static void open_channels(sweeper *s, const int *slots, const gs_operand *operands) {
+    for (; *slots >= 0; slots++) {
+        const gs_operand *operand = &operands[*slots];
+        channel *c = &s->channels[s->total++];
+        c->operand = operand;
+        c->slot = &s->job->kernel->slots[*slots];
+        c->row_stride = s->plane.row_axis < 0 ? 0 : operand->strides[s->plane.row_axis];
+        c->column_stride = s->plane.column_axis < 0 ? 0 : operand->strides[s->plane.column_axis];
     }
-    return count;
 }
 
-static bool writes_over_its_input(const channel *channels, int reads, int total) {
-    for (int w = reads; w < total; w++)
-        for (int r = 0; r < reads; r++)
-            if (channels[w].operand->data && channels[w].operand->data == channels[r].operand->data)
-                return true;
-    return false;
+static route choose_route(const sweeper *s, const channel *c, int64_t columns) {
+    bool is_read = c < s->channels + s->reads, merges = c->operand->combine != GS_STORE;
+    bool is_plain = !merges && c->operand->dtype == s->dtype;
+    if (c->slot->role == GS_STATE) return CARRIED;
+    if (!c->operand->data) return SKIPPED;
+    if (s->slices_are_rows && c->slot->level == GS_PER_SLICE)
+        return is_read && is_plain ? DIRECT : ONE_PER_ROW;
+    if (is_plain && c->column_stride == s->item && columns >= s->lanes) return DIRECT;
+    return c->row_stride == 0 && (is_read || merges) ? SHARED_ROW : BUFFERED;
 }
 
-static int64_t widest_tile(const channel *channels, int total, plane p, int64_t capacity) {
-    int64_t widest = capacity;
-    if (p.rows == 1) return widest;
-    for (const channel *c = channels; c < channels + total; c++) {
-        if (!c->operand->data) continue;
-        if (c->operand->combine != GS_STORE) {
-            if (c->column_stride) widest = gs_min(widest, MERGING_COLUMNS);
-        } else if (c->row_stride && llabs(c->row_stride) < llabs(c->column_stride)) {
-            widest = gs_min(widest, gs_max(TRANSPOSING_COLUMNS, capacity / p.rows / 16 * 16));
-        }
+static gs_block in_memory(const channel *c, char *origin) {
+    return (gs_block){origin, c->row_stride, c->column_stride, c->operand->dtype};
+}
+
+/* The part of a channel's buffer that stands for a tile. */
+static gs_block in_buffer(const sweeper *s, const channel *c, int64_t *rows, int64_t *columns) {
+    bool has_one_row = c->route == SHARED_ROW || c->route == CARRIED;
+    if (has_one_row) *rows = 1;
+    if (c->route == ONE_PER_ROW) *columns = s->lanes;
+    int64_t pitch = has_one_row ? 0 : gs_max(*columns, s->lanes) * s->item;
+    return (gs_block){c->buffer, pitch, s->item, s->dtype};
+}
+
+static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int64_t rows,
+                                int64_t columns) {
+    if (c->route == DIRECT) return (gs_stream){origin, c->row_stride, GS_STORED};
+    gs_block buffer = in_buffer(s, c, &rows, &columns), source = in_memory(c, origin);
+    gs_stream stream = {buffer.data, buffer.row_stride, GS_STORED};
+    if (c->route == CARRIED || (c->buffered_from == origin && c->buffered_columns >= columns))
+        return stream;
+    if (c->route == SHARED_ROW) c->buffered_from = origin, c->buffered_columns = columns;
+    gs_copy_block(buffer, source, rows, columns);
+    if (columns < s->lanes) {
+        /* Spare lanes repeat a real value: leftovers could take a slow path. */
+        buffer.data += columns * s->item;
+        source.column_stride = 0;
+        gs_copy_block(buffer, source, rows, s->lanes - columns);
     }
-    return widest;
+    return stream;
 }
 
-typedef struct {
-    const gs_job *job;
-    const gs_step *step;
-    channel *channels;
-    int reads, total;
-    gs_dtype dtype; /* what the step computes in */
-    bool in_place;
-} sweeper;
+static gs_stream stream_to_write(const sweeper *s, const channel *c, char *origin, int64_t rows,
+                                 int64_t columns) {
+    if (c->route == SKIPPED) return (gs_stream){c->buffer, 0, GS_SKIPPED};
+    if (c->route == DIRECT) {
+        int64_t edges = (intptr_t)origin | c->row_stride | columns * s->item;
+        bool streams = c->operand->bypasses_cache && !(edges & (s->lanes * s->item - 1));
+        return (gs_stream){origin, c->row_stride, streams ? GS_STREAMED : GS_STORED};
+    }
+    gs_block buffer = in_buffer(s, c, &rows, &columns);
+    return (gs_stream){buffer.data, buffer.row_stride, c->route == SHARED_ROW ? GS_MERGED : GS_STORED};
+}
 
-static void run_tile(const sweeper *s, char *const *origins, int64_t rows, int64_t columns,
-                     bool is_top) {
-    int lanes = s->job->kernel->lanes;
-    int64_t item = gs_item_bytes(s->dtype), width = gs_max(columns, lanes);
-    /* A step ends a ragged row by going over its last vector again, which it cannot do in a row
-     * shorter than a vector, nor on values that it has already overwritten. */
-    bool narrow = columns < lanes, rereads = s->in_place && columns % lanes;
+static void drain(const sweeper *s, const channel *c, char *origin, int64_t rows, int64_t columns) {
+    gs_block buffer = in_buffer(s, c, &rows, &columns);
+    if (c->operand->combine == GS_STORE)
+        gs_copy_block(in_memory(c, origin), buffer, rows, columns);
+    else
+        gs_merge_block(c->operand->combine, in_memory(c, origin), buffer, rows, columns);
+}
+
+static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+    int64_t width = gs_max(columns, s->lanes);
     gs_stream streams[s->total];
+    char *origins[s->total];
     for (int k = 0; k < s->total; k++) {
-        const channel *c = &s->channels[k];
-        gs_block source = {origins[k], c->row_stride, c->column_stride, c->operand->dtype};
-        if (c->route == SKIPPED) {
-            streams[k] = (gs_stream){NULL, 0, 0};
-        } else if (c->route == CARRIED) {
-            /* One buffer serves both: it is written a row further down than it is read. */
-            if (is_top && k >= s->reads) memset(c->buffer, 0, width * item);
-            streams[k] = (gs_stream){c->buffer + (k >= s->reads) * width * item, width * item, -1};
-        } else if (c->route == DIRECT && !narrow && !(rereads && k >= s->reads)) {
-            streams[k] = (gs_stream){origins[k], c->row_stride, -1};
-        } else if (k >= s->reads) {
-            streams[k] = (gs_stream){c->buffer, width * item, -1};
-        } else {
-            bool repeated = c->route == REPEATED;
-            int64_t distinct_rows = c->row_stride ? rows : 1;
-            gs_block buffer = {c->buffer, (repeated ? lanes : width) * item, item, s->dtype};
-            gs_copy_block(buffer, source, distinct_rows, repeated ? lanes : columns);
-            streams[k] = (gs_stream){c->buffer, c->row_stride ? buffer.row_stride : 0,
-                                     repeated ? 0 : -1};
-            if (narrow && !repeated) {
-                /* Spare lanes repeat a real value: leftovers could take a slow path. */
-                buffer.data += columns * item;
-                source.column_stride = 0;
-                gs_copy_block(buffer, source, distinct_rows, lanes - columns);
-            }
+        channel *c = &s->channels[k];
+        int64_t offset = c->offset + row * c->row_stride + column * c->column_stride;
+        origins[k] = c->operand->data ? c->operand->data + offset : NULL;
+        if (c->route == CARRIED && row == 0) memset(c->buffer, 0, width * s->item);
+        streams[k] = k < s->reads ? stream_to_read(s, c, origins[k], rows, columns)
+                                  : stream_to_write(s, c, origins[k], rows, columns);
+    }
+    s->step->run(&(gs_tile){rows, width, streams, streams + s->reads, s->job->attributes,
+                            s->job->count, s->slices_are_rows});
+    for (int k = s->reads; k < s->total; k++) {
+        route route = s->channels[k].route;
+        if (route > DIRECT && route != CARRIED) drain(s, &s->channels[k], origins[k], rows, columns);
+    }
+}
+
+/* The largest tile that the routes allow. */
+static plane choose_tile(const sweeper *s) {
+    plane tile = s->plane;
+    int64_t share = WORKSPACE_BYTES / (s->total * (int)s->item) & -s->lanes;
+    int64_t capacity = gs_min(TILE_ELEMENTS, gs_max(share, s->lanes));
+    bool holds_whole_tiles = false;
+    for (const channel *c = s->channels; c < s->channels + s->total; c++) {
+        if (c->route <= DIRECT) continue;
+        int64_t widest = gs_min(capacity, BUFFERED_COLUMNS);
+        if (c->route == BUFFERED && c->row_stride && llabs(c->row_stride) < llabs(c->column_stride))
+            widest = gs_min(widest, gs_max(TRANSPOSING_COLUMNS, capacity / tile.rows & -16));
+        if (tile.columns >= widest + s->lanes) tile.columns = widest;
+        if (c->route == SHARED_ROW && c >= s->channels + s->reads)
+            tile.rows = gs_min(tile.rows, MERGED_ROWS);
+        if (c->route == ONE_PER_ROW) tile.rows = gs_min(tile.rows, capacity / s->lanes);
+        holds_whole_tiles |= c->route == BUFFERED;
+    }
+    if (holds_whole_tiles)
+        tile.rows = gs_min(tile.rows, gs_max(1, capacity / gs_max(tile.columns, s->lanes)));
+    return tile;
+}
+
+static int64_t buffer_bytes(const sweeper *s, const channel *c, plane tile) {
+    if (c->route <= DIRECT) return 0;
+    int64_t rows = tile.rows, columns = tile.columns + s->lanes;
+    in_buffer(s, c, &rows, &columns);
+    return (rows * columns * s->item + CACHE_LINE - 1) & -CACHE_LINE;
+}
+
+static void place_buffers(const sweeper *s, plane tile, char *workspace) {
+    for (channel *c = s->channels; c < s->channels + s->total; c++) {
+        c->buffer = workspace;
+        c->buffered_from = NULL;
+        workspace += buffer_bytes(s, c, tile);
+        for (const channel *read = s->channels; c->route == CARRIED && read < c; read++)
+            if (read->operand == c->operand) c->buffer = read->buffer;
+    }
+}
+
+static void run_plane(const sweeper *s, plane tile) {
+    plane p = s->plane;
+    for (int64_t row = 0, column = 0; row < p.rows && column < p.columns;) {
+        /* The last tile of a row takes in a rest that is less than a vector. */
+        bool is_last = p.columns - column < tile.columns + s->lanes;
+        int64_t columns = is_last ? p.columns - column : tile.columns;
+        run_tile(s, row, column, gs_min(tile.rows, p.rows - row), columns);
+        /* A recurrence takes its columns to the bottom before it starts on the next ones. */
+        if (s->job->recurs) {
+            if ((row += tile.rows) >= p.rows) row = 0, column += columns;
+        } else if ((column += columns) >= p.columns) {
+            column = 0, row += tile.rows;
         }
     }
-    s->step->run(
-        &(gs_tile){rows, width, streams, streams + s->reads, s->job->attributes, s->job->count});
-    for (int k = s->reads; k < s->total; k++) {
-        const channel *c = &s->channels[k];
-        if (c->route == CARRIED) memcpy(c->buffer, c->buffer + rows * width * item, width * item);
-        if (c->route == SKIPPED || streams[k].data != c->buffer) continue;
-        gs_block target = {origins[k], c->row_stride, c->column_stride, c->operand->dtype};
-        gs_block buffer = {c->buffer, width * item, item, s->dtype};
-        if (c->operand->combine == GS_STORE)
-            gs_copy_block(target, buffer, rows, columns);
-        else
-            gs_merge_block(c->operand->combine, target, buffer, rows, columns);
+}
+
+/* Sweeps `rows` by `columns` from the column `first`, at every index of the other axes. */
+static void sweep_part(sweeper *s, int64_t first, int64_t rows, int64_t columns) {
+    const gs_job *job = s->job;
+    s->plane.rows = rows, s->plane.columns = columns;
+    s->slices_are_rows = !job->recurs && columns >= s->lanes && job->reduced >> s->plane.column_axis & 1;
+    for (channel *c = s->channels; c < s->channels + s->total; c++) {
+        c->route = choose_route(s, c, columns);
+        c->offset = first * c->column_stride;
     }
+    plane tile = choose_tile(s);
+    int64_t bytes = 1;
+    for (channel *c = s->channels; c < s->channels + s->total; c++) bytes += buffer_bytes(s, c, tile);
+    _Alignas(CACHE_LINE) char workspace[bytes];
+    place_buffers(s, tile, workspace);
+    int64_t index[job->ndim];
+    for (int axis = 0; axis < job->ndim; axis++) index[axis] = 0;
+    for (int axis = 0; axis >= 0;) {
+        run_plane(s, tile);
+        for (axis = job->ndim - 1; axis >= 0; axis--) {
+            if (axis == s->plane.row_axis || axis == s->plane.column_axis) continue;
+            bool wraps = ++index[axis] == s->extents[axis];
+            int64_t move = wraps ? 1 - s->extents[axis] : 1;
+            for (channel *c = s->channels; c < s->channels + s->total; c++)
+                c->offset += move * c->operand->strides[axis];
+            if (!wraps) break;
+            index[axis] = 0;
+        }
+    }
+}
+
+static bool writes_over_its_input(const sweeper *s) {
+    for (const channel *w = s->channels + s->reads; w < s->channels + s->total; w++)
+        for (const channel *r = s->channels; r < s->channels + s->reads; r++)
+            if (w->operand->data && w->operand->data == r->operand->data) return true;
+    return s->job->recurs;
+}
+
+/* Stores that bypass the cache are not ordered with the others. */
+static void publish_streamed_stores(const sweeper *s) {
+#if defined(__x86_64__)
+    for (const channel *c = s->channels + s->reads; c < s->channels + s->total; c++)
+        if (c->operand->bypasses_cache) __builtin_ia32_sfence();
+#endif
 }
 
 void gs_sweep(const gs_job *job, const gs_step *step, const int64_t *extents,
               const gs_operand *operands) {
     const gs_kernel *kernel = job->kernel;
     if (gs_volume(job->ndim, extents) == 0) return;
+    channel channels[2 * kernel->slot_count];
     plane p = job->recurs ? plane_of_recurrence(job, extents)
                           : choose_plane(job->ndim, extents, kernel->lanes);
-    channel channels[2 * kernel->slot_count];
-    sweeper s = {.job = job, .step = step, .channels = channels, .dtype = kernel->dtype};
-    s.reads = open_channels(channels, step->reads, kernel, operands, p);
-    s.total = s.reads + open_channels(channels + s.reads, step->writes, kernel, operands, p);
-    s.in_place = writes_over_its_input(channels, s.reads, s.total);
+    sweeper s = {.job = job, .step = step, .extents = extents, .plane = p, .channels = channels,
+                 .lanes = kernel->lanes, .dtype = kernel->dtype, .item = gs_item_bytes(kernel->dtype)};
+    open_channels(&s, step->reads, operands);
+    s.reads = s.total;
+    open_channels(&s, step->writes, operands);
 
-    _Alignas(CACHE_LINE) char workspace[WORKSPACE_BYTES];
-    int64_t item = gs_item_bytes(s.dtype);
-    int64_t share = WORKSPACE_BYTES / s.total / CACHE_LINE * CACHE_LINE;
-    int64_t capacity = gs_min(TILE_ELEMENTS, (share - CACHE_LINE) / item / (1 + job->recurs));
-    int64_t tile_columns = gs_min(p.columns, widest_tile(channels, s.total, p, capacity));
-    int64_t tile_rows = gs_min(p.rows, capacity / gs_max(tile_columns, kernel->lanes));
-    int64_t buffer_bytes = (tile_rows + job->recurs) * gs_max(tile_columns, kernel->lanes) * item;
-    for (int k = 0; k < s.total; k++) {
-        channel *c = &channels[k];
-        c->buffer = workspace + k * (buffer_bytes / CACHE_LINE + 1) * CACHE_LINE;
-        if (c->is_state)
-            c->route = CARRIED;
-        else if (!c->operand->data)
-            c->route = SKIPPED;
-        else if (k < s.reads && c->column_stride == 0)
-            c->route = REPEATED;
-        else if (c->operand->combine == GS_STORE && c->operand->dtype == s.dtype &&
-                 c->column_stride == item)
-            c->route = DIRECT;
-        else
-            c->route = BUFFERED;
+    int64_t done = 0;
+    if (p.rows == 1 && p.columns >= 2 * BUFFERED_COLUMNS && !job->recurs) {
+        /* Folded into several rows, one long row can share buffers between them. */
+        for (channel *c = channels; c < channels + s.total; c++)
+            c->row_stride = BUFFERED_COLUMNS * c->column_stride;
+        sweep_part(&s, 0, p.columns / BUFFERED_COLUMNS, BUFFERED_COLUMNS);
+        done = p.columns / BUFFERED_COLUMNS * BUFFERED_COLUMNS;
     }
-    for (int k = s.reads; job->recurs && k < s.total; k++)
-        for (channel *c = channels; c < channels + s.reads; c++)
-            if (c->is_state && c->operand == channels[k].operand) c->buffer = channels[k].buffer;
-
-    int64_t index[GS_MAX_DIMS], offsets[s.total];
-    char *origins[s.total];
-    for (int axis = 0; axis < job->ndim; axis++) index[axis] = 0;
-    for (int k = 0; k < s.total; k++) offsets[k] = 0;
-    for (;;) {
-        for (int64_t row = 0, column = 0; row < p.rows && column < p.columns;) {
-            for (int k = 0; k < s.total; k++) {
-                const channel *c = &channels[k];
-                int64_t offset = offsets[k] + row * c->row_stride + column * c->column_stride;
-                origins[k] = c->operand->data ? c->operand->data + offset : NULL;
-            }
-            run_tile(&s, origins, gs_min(tile_rows, p.rows - row),
-                     gs_min(tile_columns, p.columns - column), row == 0);
-            /* A recurrence takes its columns to the bottom before it starts on the next ones. */
-            if (job->recurs) {
-                if ((row += tile_rows) >= p.rows) row = 0, column += tile_columns;
-            } else if ((column += tile_columns) >= p.columns) {
-                column = 0, row += tile_rows;
-            }
-        }
-        int axis = job->ndim - 1;
-        for (; axis >= 0; axis--) {
-            if (axis == p.row_axis || axis == p.column_axis) continue;
-            bool wraps = ++index[axis] == extents[axis];
-            int64_t move = wraps ? 1 - extents[axis] : 1;
-            for (int k = 0; k < s.total; k++) offsets[k] += move * channels[k].operand->strides[axis];
-            if (!wraps) break;
-            index[axis] = 0;
-        }
-        if (axis < 0) return;
+    /* A step ends a ragged row by going over its last vector again, which it cannot do on values
+     * that it has already overwritten. */
+    int64_t whole = (p.columns - done) & -s.lanes;
+    if (whole && done + whole < p.columns && writes_over_its_input(&s)) {
+        sweep_part(&s, done, p.rows, whole);
+        done += whole;
     }
+    if (done < p.columns) sweep_part(&s, done, p.rows, p.columns - done);
+    publish_streamed_stores(&s);
 }

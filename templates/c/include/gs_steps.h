@@ -12,35 +12,165 @@
 #if GS_IS_FLOAT
 typedef double gs_number;
 #define gs_attribute(tile, index) ((tile)->attributes[index].real)
+#define GS_LOWEST (-GS_INFINITY)
+#define GS_HIGHEST GS_INFINITY
 #else
 typedef int64_t gs_number;
 #define gs_attribute(tile, index) ((tile)->attributes[index].integer)
+#define GS_HIGHEST ((T)(~(gs_unsigned)0 >> 1))
+#define GS_LOWEST (-GS_HIGHEST - 1)
 #endif
 
 #define gs_const(number) gs_splat((T)(number))
+#define GS_SLOTS(...) ((const int[]){__VA_ARGS__})
+
+/* Walking along a row */
+
+typedef struct {
+    int64_t begin, end; /* at least a vector apart */
+} gs_span;
+
+/* The last vector of a ragged span overlaps the one before it, so no loop needs a scalar tail. */
+typedef struct {
+    int64_t index, last;
+    int64_t covered; /* by the vectors before this one, overlap included */
+    M fresh; /* the lanes that no earlier vector covered */
+    int is_inside;
+} gs_place;
+
+GS_INLINE gs_place gs_start_of(gs_span span) {
+    return (gs_place){span.begin, span.end - GS_LANES, 0, gs_splat_mask(1), 1};
+}
+
+GS_INLINE void gs_advance(gs_place *at) {
+    static const gs_signed ramp[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
+    at->index += GS_LANES;
+    at->covered += GS_LANES;
+    if (__builtin_expect(at->index <= at->last, 1)) return;
+    int64_t overlap = at->index - at->last;
+    at->is_inside = overlap < GS_LANES;
+    at->index = at->last;
+    __builtin_memcpy(&at->fresh, ramp + 8 - overlap, sizeof at->fresh);
+}
+
+#define GS_FOR_VECTORS(at, span) for (gs_place at = gs_start_of(span); at.is_inside; gs_advance(&at))
+#define GS_WHOLE_ROW(tile) ((gs_span){0, (tile)->columns})
+
+/* A long chain of functions is cut into several loops over one batch. The CPU overlaps the rounds
+ * of a short loop, but cannot see past the start of a long one. */
+#ifndef GS_BATCH
+#define GS_BATCH (32 * GS_LANES)
+#endif
+
+typedef T gs_kept[GS_BATCH + GS_LANES] __attribute__((aligned(GS_VECTOR_BYTES)));
+
+GS_INLINE gs_span gs_batch_from(int64_t begin, const gs_tile *tile) {
+    int is_last = tile->columns - begin < GS_BATCH + GS_LANES;
+    return (gs_span){begin, is_last ? tile->columns : begin + GS_BATCH};
+}
+
+#define GS_FOR_BATCHES(batch, tile)                                                                \
+    for (gs_span batch = gs_batch_from(0, tile); batch.begin < batch.end;                          \
+         batch = gs_batch_from(batch.end, tile))
+
+GS_INLINE void gs_keep(T *kept, gs_place at, V x) { gs_store(kept + at.covered, x); }
+
+GS_INLINE V gs_recall(const T *kept, gs_place at) { return gs_load(kept + at.covered); }
+
+/* Values for each element */
+
+GS_INLINE const T *gs_read_row(const gs_tile *tile, int index, int64_t row) {
+    return (const T *)(tile->reads[index].data + row * tile->reads[index].pitch);
+}
+
+GS_INLINE V gs_read(const T *row, gs_place at) { return gs_load(row + at.index); }
+
+typedef struct {
+    T *data;
+    gs_manner manner;
+} gs_target;
+
+GS_INLINE gs_target gs_write_row(const gs_tile *tile, int index, int64_t row) {
+    const gs_stream *stream = &tile->writes[index];
+    int is_first = row == 0 && stream->manner == GS_MERGED;
+    return (gs_target){(T *)(stream->data + row * stream->pitch),
+                       is_first ? GS_STORED : stream->manner};
+}
+
+GS_INLINE int gs_is_wanted(gs_target to) { return __builtin_expect(to.manner != GS_SKIPPED, 1); }
+
+GS_INLINE void gs_write(gs_target to, gs_place at, V x) {
+    if (__builtin_expect(to.manner == GS_STREAMED, 0))
+        gs_store_past_cache(to.data + at.index, x);
+    else
+        gs_store(to.data + at.index, x);
+}
+
+GS_INLINE V gs_combined(gs_combine combine, V total, V x, gs_place at) {
+    if (combine == GS_SUM) return total + (V)((M)x & at.fresh);
+    return combine == GS_MAX ? gs_maximum(total, x) : gs_minimum(total, x);
+}
+
+GS_INLINE void gs_write_gradient(gs_target to, gs_place at, V x) {
+    if (to.manner == GS_MERGED) x = gs_combined(GS_SUM, gs_read(to.data, at), x, at);
+    gs_write(to, at, x);
+}
+
+/* Values for each slice, in a step over the elements. Where slices run along the rows, those
+ * values stay in registers, so such a step is compiled both ways. */
+
+#define GS_BOTH_WAYS(step)                                                                         \
+    static void step(const gs_tile *tile) {                                                        \
+        if (tile->slices_are_rows)                                                                 \
+            step##_rows(tile, 1);                                                                  \
+        else                                                                                       \
+            step##_rows(tile, 0);                                                                  \
+    }
 
 typedef struct {
     const T *data;
-    int64_t mask;
-} gs_row;
+    V repeated;
+    int along;
+} gs_slices;
 
-GS_INLINE gs_row gs_read_row(const gs_tile *tile, int index, int64_t row) {
-    const gs_stream *stream = &tile->reads[index];
-    return (gs_row){(const T *)(stream->data + row * stream->pitch), stream->mask};
+GS_INLINE gs_slices gs_read_slices(const gs_tile *tile, int index, int64_t row, int along) {
+    const T *data = gs_read_row(tile, index, row);
+    return (gs_slices){data, gs_splat(*data), along};
 }
 
-GS_INLINE T *gs_write_row(const gs_tile *tile, int index, int64_t row) {
-    const gs_stream *stream = &tile->writes[index];
-    return stream->data ? (T *)(stream->data + row * stream->pitch) : 0;
+GS_INLINE V gs_read_slice(gs_slices from, gs_place at) {
+    return from.along ? from.repeated : gs_read(from.data, at);
 }
 
-GS_INLINE V gs_read(gs_row row, int64_t i) { return gs_load(row.data + (i & row.mask)); }
+typedef struct {
+    gs_target to;
+    gs_combine combine;
+    V next, other; /* they take turns, so that a round need not wait for the one before */
+    int along;
+} gs_total;
 
-/* The last vector of a ragged row overlaps the one before it, so no loop needs a scalar tail. */
-#define GS_FOR_VECTORS(i, tile)                                                                    \
-    for (int64_t gs_end = (tile)->columns, gs_last = gs_end - GS_LANES, gs_next = 0, i = 0;        \
-         gs_next < gs_end; gs_next += GS_LANES, i = gs_next < gs_last ? gs_next : gs_last)
+GS_INLINE gs_total gs_open_total(const gs_tile *tile, int index, int64_t row, gs_combine combine,
+                                 int along) {
+    V start = gs_splat(combine == GS_SUM ? 0 : combine == GS_MAX ? GS_LOWEST : GS_HIGHEST);
+    return (gs_total){gs_write_row(tile, index, row), combine, start, start, along};
+}
 
-#define GS_SLOTS(...) ((const int[]){__VA_ARGS__})
+GS_INLINE void gs_merge(gs_total *total, gs_place at, V x) {
+    if (total->along) {
+        x = gs_combined(total->combine, total->next, x, at);
+        total->next = total->other;
+        total->other = x;
+        return;
+    }
+    if (total->to.manner == GS_MERGED)
+        x = gs_combined(total->combine, gs_read(total->to.data, at), x, at);
+    gs_store(total->to.data + at.index, x);
+}
+
+/* Leaves one vector, whose lanes the driver merges. */
+GS_INLINE void gs_close_total(gs_total total) {
+    gs_place whole = {.fresh = gs_splat_mask(1)};
+    if (total.along) gs_store(total.to.data, gs_combined(total.combine, total.next, total.other, whole));
+}
 
 #endif
