@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .native import Array, DType, Kernel, Shape, empty
+from .shapes import broadcast_shapes
 
 _MOST_REMEMBERED = 256
 
@@ -38,9 +39,9 @@ class BodyKernel:
 
         `updates` is empty, or gives for each output the input that it starts as a copy of.
         """
-        self._op, self._kernel, self._inputs, self._outputs = op, kernel, inputs, outputs
-        self._letters, self._given, self._updates = letters, given, updates
-        self._split = -1 if split is None else letters.index(split)
+        self._op, self.kernel, self.inputs, self.outputs = op, kernel, inputs, outputs
+        self._letters, self._given, self.updates = letters, given, updates
+        self.split = -1 if split is None else letters.index(split)
         self._ranks = tuple(len(part.core) for part in (*inputs, *outputs))
         self._solved: dict[Any, tuple[Shape, list[Shape]]] = {}
 
@@ -54,9 +55,9 @@ class BodyKernel:
         sizes, output_shapes = self._shapes(arrays, given)
         outputs = [
             empty(shape, dtype if part.dtype is None else part.dtype)
-            for part, shape in zip(self._outputs, output_shapes, strict=True)
+            for part, shape in zip(self.outputs, output_shapes, strict=True)
         ]
-        for position, source in enumerate(self._updates):
+        for position, source in enumerate(self.updates):
             outputs[position][...] = arrays[source]
         self._run(dtype, arrays, outputs, sizes, attributes)
         return outputs
@@ -71,7 +72,7 @@ class BodyKernel:
     ) -> Sequence[Array] | None:
         """Updates the inputs themselves; returns None, having done nothing, if it cannot."""
         sizes, output_shapes = self._shapes(arrays, given)
-        for target, source, shape in zip(targets, self._updates, output_shapes, strict=True):
+        for target, source, shape in zip(targets, self.updates, output_shapes, strict=True):
             others = [
                 x for position, x in enumerate(arrays) if position != source and x is not None
             ]
@@ -89,12 +90,12 @@ class BodyKernel:
         sizes: Shape,
         attributes: tuple[Any, ...],
     ) -> None:
-        if self._updates:
-            arrays = [None if k in self._updates else array for k, array in enumerate(arrays)]
+        if self.updates:
+            arrays = [None if k in self.updates else array for k, array in enumerate(arrays)]
         operands = (*map(_with_contiguous_slices, arrays, self._ranks), *outputs)
-        first_zeroed = len(operands) if self._updates else len(arrays)
-        self._kernel.slices(
-            dtype, operands, self._ranks, first_zeroed, sizes, attributes, self._split
+        first_zeroed = len(operands) if self.updates else len(arrays)
+        self.kernel.slices(
+            dtype, operands, self._ranks, first_zeroed, sizes, attributes, self.split
         )
 
     def _shapes(
@@ -105,18 +106,19 @@ class BodyKernel:
         if solved is None:
             if len(self._solved) >= _MOST_REMEMBERED:
                 self._solved.clear()
-            solved = self._solved[shapes, given] = self._solve(shapes, given)
+            solved = self._solved[shapes, given] = self.solve(shapes, given)
         return solved
 
-    def _solve(
+    def solve(
         self, shapes: Sequence[Shape | None], given: Sequence[int]
     ) -> tuple[Shape, list[Shape]]:
+        """The lengths of the layout's letters, and the shapes of the outputs."""
         sizes: dict[str | int, int] = dict(zip(self._given, given, strict=True))
         for letter, size in sizes.items():
             if size < 0:
                 raise ValueError(f"{self._op}: {letter} is a length and cannot be {size}")
         outers = []
-        for part, shape in zip(self._inputs, shapes, strict=True):
+        for part, shape in zip(self.inputs, shapes, strict=True):
             if shape is None:
                 continue
             split = len(shape) - len(part.core)
@@ -130,20 +132,19 @@ class BodyKernel:
                     raise self._refusal(
                         f"{part.name} has length {size} where {what} is due", shapes
                     )
-        try:
-            outer = np.broadcast_shapes(*outers)
-        except ValueError:
-            raise self._refusal("the outer axes could not be broadcast together", shapes) from None
+        outer = broadcast_shapes(outers)
+        if outer is None:
+            raise self._refusal("the outer axes could not be broadcast together", shapes)
         # A letter that only an absent optional tensor has is 0.
         return tuple(sizes.get(letter, 0) for letter in self._letters), [
             (*outer, *(n if isinstance(n, int) else sizes.get(n, 0) for n in part.core))
-            for part in self._outputs
+            for part in self.outputs
         ]
 
     def _refusal(self, problem: str, shapes: Sequence[Shape | None]) -> ValueError:
         operands = ", ".join(
             f"{part.name} {shape} as ({', '.join(map(str, part.core))})"
-            for part, shape in zip(self._inputs, shapes, strict=True)
+            for part, shape in zip(self.inputs, shapes, strict=True)
         )
         return ValueError(f"{self._op}: {problem}; got {operands}")
 
