@@ -136,10 +136,7 @@ def _open(
     loop, as in a second derivative.
     """
     before = next_order()
-    if anomaly.is_detecting():
-        edges, results = anomaly.on_behalf_of(node, node.open, grads)
-    else:
-        edges, results = node.open(grads)
+    edges, results = node.open(grads)
     if goals is not None:
         _add_paths(paths, goals, edges, before)  # for steps that were recomputed just now
         edges = _leading_on(edges, paths, goals)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from gradsmith_ops import ops
-from gradsmith_runtime import Tensor, TensorLike, adopt, as_int
+from gradsmith_runtime import Tensor, TensorLike, as_int
 from gradsmith_runtime.native import Shape
 
 from .layers import _input_of, _uniform
@@ -48,12 +48,14 @@ class Gates:
         return self.update(ops.split(sums, self.count, -1), share, state)
 
     def stepper(self, xs: Tensor, weights: Weights) -> Callable[[int, State], State]:
-        """`step` for each `xs[t]`, once each, with the products that can be done for all at once."""
+        """`step` for each `xs[t]`, once each, with two products done for all steps at once."""
         offsets, share = self.project(xs, weights)
         shares = [None] * len(xs) if share is None else ops.unstack(share)
         weight, shrink = weights.weight_hh, weights.weight_hr
         steps, slots = ops._steps_and_slots(offsets, weight)
-        transposed = adopt(weight._data.T.copy())
+        # BLAS reads this layout faster, in the products of both passes.
+        packed = ops.reshape(ops.reshape(weight.T, -1), weight.shape[::-1])
+        transposed, weight = packed.detach(), packed.T
         count, update = self.count, self.update
 
         def step(t: int, state: State) -> State:
@@ -64,7 +66,13 @@ class Gates:
         return step
 
     def parameters(
-        self, layer: str, inputs: int, hidden: int, bias: bool, dtype: DTypeLike | None, out: int = 0
+        self,
+        layer: str,
+        inputs: int,
+        hidden: int,
+        bias: bool,
+        dtype: DTypeLike | None,
+        out: int = 0,
     ) -> dict[str, Parameter | None]:
         """In the order of `Weights`. With `out`, h is projected to that size."""
         rows = self.count * hidden
@@ -148,7 +156,7 @@ def unwrapped(state: State) -> Any:
 
 
 class Cell(Module):
-    """Takes an input of shape (batch, input_size) or (input_size,) and a state to the next state."""
+    """From an input of shape (batch, input_size) or (input_size,) and a state, the next one."""
 
     gates: Gates
     weight_ih: Parameter

@@ -69,6 +69,12 @@ class _Batch:
             return steps
         return _choose(self._is_real, steps, ops.zeros((), steps.dtype))
 
+    def padded_with_real_steps(self) -> Tensor:
+        """`steps` for a cell that may make NaN of zeros, which would spoil its gradients."""
+        if self._shortest == self.length:
+            return self.steps
+        return _choose(self._is_real, self.steps, self.steps.detach()[0, self._is_real[0].argmax()])
+
     def run(self, step: Callable[[int, Any], Any], state: Any, reverse: bool) -> tuple[Tensor, Any]:
         """The first tensor of each state that `step(t, state)` gives, and the last state."""
         length, shortest = self.length, self._shortest
@@ -103,7 +109,7 @@ class _Batch:
     def laid_out(self, outputs: Tensor) -> Any:
         """`outputs` in the form that the inputs came in."""
         outputs = outputs if self._time_major else ops.swapaxes(outputs, 0, 1)
-        return outputs if self._packed is None else self._packed.with_padded(outputs)
+        return outputs if self._packed is None else self._packed._with_padded(outputs)
 
 
 def _choose(is_real: Array, x: Tensor, otherwise: Tensor) -> Tensor:
@@ -151,7 +157,7 @@ class RNN(Module):
             with no_grad():  # only the cell can tell the shapes of its state
                 shown = self.cell(ops.zeros(batch.steps.shape[1:], batch.steps.dtype), None)
             state = mapped(shown, lambda part: ops.zeros(part.shape, part.dtype))
-        xs = ops.unstack(batch.steps)
+        xs = ops.unstack(batch.padded_with_real_steps())
 
         def step(t: int, held: tuple[Any]) -> tuple[Any]:
             # Copies, since a cell may edit its arguments in place.
@@ -199,7 +205,9 @@ class _Stack(Module):
         width = input_size
         for layer in range(num_layers):
             for direction in self._directions:
-                made = self.gates.parameters(caller, width, hidden_size, bias, dtype, self.proj_size)
+                made = self.gates.parameters(
+                    caller, width, hidden_size, bias, dtype, self.proj_size
+                )
                 for name, parameter in made.items():
                     setattr(self, f"{name}_l{layer}{direction}", parameter)
             width = (self.proj_size or hidden_size) * len(self._directions)

@@ -14,4 +14,4 @@ def project_state(h: Array, transposed: Array, offsets: Array, gates: int) -> li
     sums = threaded_matmul(h, transposed)
     sums += offsets
     width = sums.shape[1] // gates
-    return [sums[:, start : start + width] for start in range(0, gates * width, width)]
+    return [sums[:, start : start + width].copy() for start in range(0, gates * width, width)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class LoDTensor:
         given = as_tensor("LoDTensor", "data", data)
         if not given.ndim:
             raise ValueError("LoDTensor: data needs at least one axis")
-        if not len(lod) or any(np.ndim(level) != 1 for level in lod):
+        if not isinstance(lod, Sized) or not len(lod) or any(np.ndim(level) != 1 for level in lod):
             raise ValueError(f"LoDTensor: lod must be lists of offsets, as [[0, 2, 5]], not {lod}")
         self._data = given if isinstance(data, Tensor) else ops.copy(given)
         self._lod = [as_ints("LoDTensor", "lod", level) for level in lod]
@@ -69,7 +69,7 @@ class LoDTensor:
         padding = np.full((1, *data.shape[1:]), padding_value, data.dtype)
         return ops.take(ops.concat([data, padding]), sources, 0), Tensor(lengths)
 
-    def with_padded(self, padded: Tensor) -> LoDTensor:
+    def _with_padded(self, padded: Tensor) -> LoDTensor:
         """The same sequences, with their rows taken from a tensor laid out as by `to_padded`."""
         return LoDTensor(padded[self._places()], self._lod)
 

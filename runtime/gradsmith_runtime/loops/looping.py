@@ -136,7 +136,11 @@ def scan(
 
     Returns the last carry and the stacked `y`, in the order of `xs` even with `reverse`.
     """
+    if not callable(step):
+        raise TypeError(f"scan: step must be callable, not {type(step).__name__}")
     xs = accepted("scan", "xs", xs)
+    if isinstance(xs, list) and not tensors_in(xs):
+        xs = as_tensor("scan", "xs", xs)
     xs = zipped(lambda leaf: _with_steps(leaf[0]), [xs])
     sequences = tensors_in(xs)
     lengths = sorted({len(sequence) for sequence in sequences})
@@ -180,6 +184,10 @@ def scan(
 
     def stacked(_: Tensor) -> Tensor:
         column = slots._slots[next(columns) :: width]
+        if others := [y.shape for y in column if y.shape != column[0].shape]:
+            raise ValueError(
+                f"scan: a step changed the shape of y, from {column[0].shape} to {others[0]}"
+            )
         return ops.stack(column[::-1] if reverse else column)
 
     return carry, mapped(models[0], stacked)

@@ -6,8 +6,7 @@ once the loop's node lets go of the last scope, each is freed as backward passes
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,87 +14,122 @@ import numpy as np
 from ..errors import GradError
 from ..grad_mode import enable_grad
 from ..node import Edge, Edges, Gradients, GradNode, GradNodeAccumulation, next_order
-from ..randomness import generator
-from ..standard import ops
+from ..randomness import get_rng_state, set_rng_state
+from ..routing import flatten, meta_of
 from ..tensor import Tensor
 from ..wrappers import zero_gradient
 from .structure import copied, mapped, tensors_in
 
 
-def _edges_leaving(exits: Sequence[Edge], start: int) -> list[tuple[GradNode, int]]:
-    """Where the nodes recorded since the order `start` hand gradients to leaves or older nodes."""
-    leaving: dict[tuple[GradNode, int], None] = {}
+def _is_outside(node: GradNode, start: int) -> bool:
+    """Whether `node` is a leaf's, or older than the order `start`."""
+    return node.order > start or type(node) is GradNodeAccumulation
+
+
+def _edges_leaving(exits: Sequence[Edge], start: int) -> dict[tuple[GradNode, int], Any]:
+    """Where the nodes behind `exits` hand gradients outside, each with a node that does so."""
+    leaving: dict[tuple[GradNode, int], Any] = {}
     seen: set[GradNode] = set()
-    stack = [exits]
-    while stack:
-        for edge in stack.pop():
+    stack: list[GradNode] = []
+    giver, edges = None, exits
+    while True:
+        for edge in edges:
             if edge is None or (node := edge[0]) in seen:
                 continue
-            if node.order > start or type(node) is GradNodeAccumulation:
-                leaving[edge] = None
+            if _is_outside(node, start):
+                leaving[edge] = giver
             else:
                 seen.add(node)
-                stack.append(node.edges)
-    return list(leaving)
+                stack.append(node)
+        if not stack:
+            return leaving
+        giver = stack.pop()
+        edges = giver.edges
 
 
-def _already_freed() -> GradError:
-    return GradError(
-        "GradNodeWhileMid has already cleared its steps: backward frees what it used. "
-        "Pass retain_graph=True to the earlier call to go through the graph again."
-    )
+def _meta_at(edge: Edge, giver: Any) -> Any:
+    """The shape and dtype of a leaf that `giver` read. None for any other tensor."""
+    if edge is None or type(edge[0]) is not GradNodeAccumulation:
+        return None
+    if hasattr(giver, "inputs"):
+        return flatten(*giver.inputs)[giver.edges.index(edge)]
+    if hasattr(giver, "shapes"):
+        return giver.shapes[giver.edges.index(edge)], giver.dtype
+    return None  # a missing derivative
 
 
-def _as_outputs(node: GradNode, state: Any, is_output: Callable[[Tensor], bool]) -> Any:
-    """`state` in memory of its own, with `node` as the history of the chosen tensors."""
-    count = 0
+class _Steps(GradNode):
+    """Stands for recorded steps, and gives a gradient to every leaf that they captured."""
 
-    def slot(tensor: Tensor) -> Tensor:
-        return attached(tensor.detach()) if is_output(tensor) else tensor
+    __slots__ = ("inputs", "output_count")
 
-    def variable(tensor: Tensor) -> Tensor:
-        return attached(ops.copy(tensor.detach())) if is_output(tensor) else ops.copy(tensor)
+    has_steps = True
 
-    def attached(output: Tensor) -> Tensor:
-        nonlocal count
-        output._edge = (node, count)
-        count += 1
-        return output
+    inputs: list[Any]  # for each edge that may need zeros, their shape and dtype
 
-    return mapped(state, variable, slot)
+    def _unreached(self, exits: Edges, grads: Sequence[Any], start: int) -> dict[Edge, Any]:
+        """Zeros for the inputs that feed only outputs with no gradient.
+
+        Zeros go straight to their tensor: through the steps they would turn an infinity to NaN.
+        """
+        live = [edge for edge, grad in zip(exits, grads, strict=True) if grad is not None]
+        if len(live) == len(exits):
+            return {}
+        reached = _edges_leaving(live, start)
+        pairs = zip(self.edges, self.inputs, strict=True)
+        return {e: zero_gradient(*meta) for e, meta in pairs if e and meta and e not in reached}
+
+    def _as_outputs(self, state: Any, is_output: Callable[[Tensor], bool]) -> Any:
+        """`state`, with this node as the history of the chosen tensors."""
+        self.output_count = 0
+
+        def attached(tensor: Tensor) -> Tensor:
+            if not is_output(tensor):
+                return tensor
+            output = tensor.detach()
+            output._edge = (self, self.output_count)
+            self.output_count += 1
+            return output
+
+        return mapped(state, attached, attached)
+
+    def _require_steps(self) -> None:
+        if self.is_tensor_wrappers_cleared:
+            raise GradError(
+                "GradNodeWhileMid has already cleared its steps: backward frees what it used. "
+                "Pass retain_graph=True to the earlier call to go through the graph again."
+            )
 
 
 def _is_float(tensor: Tensor) -> bool:
     return tensor._data.dtype.kind == "f"
 
 
-class GradNodeWhileMid(GradNode):
+class GradNodeWhileMid(_Steps):
     """One call of `while_loop`. Its edges are the starting variables, then what it captured."""
 
-    __slots__ = ("_exits", "_starts", "output_count", "trips")
-
-    has_steps = True
+    __slots__ = ("_carried", "_exits", "_start", "trips")
 
     def __init__(self, starts: list[Tensor], exits: Edges, start: int, trips: int) -> None:
         carried = tuple([tensor._edge for tensor in starts])
-        known = set(carried)
-        self.connect((*carried, *(e for e in _edges_leaving(exits, start) if e not in known)))
-        self._starts = [(x._edge, x.shape, x.dtype) for x in starts if x._edge]
-        self._exits = exits
-        self.output_count = len(exits)
+        captured = _edges_leaving(exits, start)
+        for edge in filter(None, carried):
+            captured.pop(edge, None)
+        self.connect((*carried, *captured))
+        self.inputs = [*map(meta_of, starts), *map(_meta_at, captured, captured.values())]
+        self._carried, self._exits, self._start = len(carried), exits, start
         self.trips = trips
 
     def routes(self) -> Edges:
-        if self.is_tensor_wrappers_cleared:
-            return self.edges
-        return (*self._exits, *(edge for edge, _, _ in self._starts))
+        return (*self._exits, *self.edges)
 
     def open(self, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
-        if self.is_tensor_wrappers_cleared:
-            raise _already_freed()
-        # The zeros go straight to the start: through the steps they would turn an infinity to NaN.
-        zeros = [zero_gradient(shape, dtype) for _, shape, dtype in self._starts]
-        return self.routes(), [*grads, *zeros]
+        self._require_steps()
+        zeros = self._unreached(self._exits, grads, self._start)
+        for edge, meta in zip(self.edges[: self._carried], self.inputs, strict=False):
+            if edge:
+                zeros[edge] = zero_gradient(*meta)
+        return (*self._exits, *zeros), [*grads, *zeros.values()]
 
     def clear_tensor_wrappers(self) -> None:
         self._exits = ()
@@ -104,77 +138,64 @@ class GradNodeWhileMid(GradNode):
 
 def close_loop(starts: list[Tensor], state: Any, start: int, trips: int) -> Any:
     """The final variables of a loop that began at the order `start`, under its node."""
+    state = copied(state)
     exits = tuple([tensor._edge for tensor in tensors_in(state) if _is_float(tensor)])
     if not (any(exits) or any(tensor._edge for tensor in starts)):
-        return copied(state)
-    return _as_outputs(GradNodeWhileMid(starts, exits, start, trips), state, _is_float)
-
-
-@contextmanager
-def _random_numbers_from(state: Any) -> Iterator[None]:
-    source = generator().bit_generator
-    present, source.state = source.state, state
-    try:
-        yield
-    finally:
-        source.state = present
+        return state
+    return GradNodeWhileMid(starts, exits, start, trips)._as_outputs(state, _is_float)
 
 
 def _is_made_since(start: int) -> Callable[[Tensor], bool]:
-    def is_made(tensor: Tensor) -> bool:
-        node = tensor.grad_fn
-        return node is not None and node.order < start
-
-    return is_made
+    return lambda tensor: tensor._edge is not None and not _is_outside(tensor._edge[0], start)
 
 
-class Checkpoint(GradNode):
+class Checkpoint(_Steps):
     """Stands for some steps of a loop, of which it keeps only the state before and after."""
 
-    __slots__ = ("_after", "_before", "_random", "_steps", "_trips", "output_count")
-
-    has_steps = True
+    __slots__ = ("_after", "_before", "_random", "_steps", "_trips")
 
     def __init__(self, steps: Callable[[Any, int], tuple[Any, int]], before: Any) -> None:
         """`steps(state, most)` gives a later state and its trips. Nothing may edit `before`."""
-        self._steps: Callable[[Any, int], tuple[Any, int]] | None = steps
+        self._steps: Any = steps
         self._before = before
-        self._random = generator().bit_generator.state
+        self._random = get_rng_state()
 
     def run(self, most: int) -> tuple[Any, int]:
         """Takes the steps for the first time. They are recorded only to see what they capture."""
-        assert self._steps is not None
         start = next_order()
         state, self._trips = self._steps(copied(self._before), most)
         if not self._trips:
             return self._before, 0
         state, is_made = copied(state), _is_made_since(start)
-        exits = [tensor._edge for tensor in tensors_in(state) if is_made(tensor)]
-        self.connect(tuple(_edges_leaving(exits, start)))
-        self.output_count = len(exits)
-        state = _as_outputs(self, state, is_made)
-        self._after = [x._data for x in tensors_in(state) if x.grad_fn is self]
-        return state, self._trips
+        made = list(filter(is_made, tensors_in(state)))
+        leaving = _edges_leaving([tensor._edge for tensor in made], start)
+        self.connect(tuple(leaving))
+        self.inputs = list(map(_meta_at, leaving, leaving.values()))
+        self._after = [tensor._data for tensor in made]
+        return self._as_outputs(state, is_made), self._trips
 
     def open(self, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
-        if self._steps is None:
-            raise _already_freed()
-        start = next_order()
-        with enable_grad(), _random_numbers_from(self._random):
-            state, trips = self._steps(copied(self._before), self._trips)
-            made = list(filter(_is_made_since(start), tensors_in(copied(state))))
-        exits = tuple([tensor._edge for tensor in made])
-        if trips != self._trips or not self._is_repeated_by(made, _edges_leaving(exits, start), start):
+        self._require_steps()
+        start, present = next_order(), get_rng_state()
+        set_rng_state(self._random)
+        try:
+            with enable_grad():
+                state, trips = self._steps(copied(self._before), self._trips)
+                made = list(filter(_is_made_since(start), tensors_in(copied(state))))
+        finally:
+            set_rng_state(present)
+        if trips != self._trips or not self._is_repeated_by(made, start):
             raise GradError(
                 "while_loop: the steps that checkpoint_every recomputed differ from the first "
                 "run. What cond and body use must stay as it was until backward, and their random "
                 "numbers must come from gradsmith."
             )
-        return exits, grads
+        exits = tuple([tensor._edge for tensor in made])
+        zeros = self._unreached(exits, grads, start)
+        return (*exits, *zeros), [*grads, *zeros.values()]
 
-    def _is_repeated_by(
-        self, made: list[Tensor], leaving: list[tuple[GradNode, int]], start: int
-    ) -> bool:
+    def _is_repeated_by(self, made: list[Tensor], start: int) -> bool:
+        leaving = _edges_leaving([tensor._edge for tensor in made], start)
         return (
             len(made) == len(self._after)
             and all(

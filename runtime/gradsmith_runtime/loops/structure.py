@@ -26,7 +26,7 @@ def like(model: Any, items: list[Any]) -> Any:
 
 
 def outline(value: Any) -> Any:
-    """What a step must keep. A tensor's outline is its dtype's letter, which is quick to compare."""
+    """What a step must keep. A tensor's outline is its dtype's letter, quick to compare."""
     if isinstance(value, Tensor):
         return value._data.dtype.char
     if kind := _KINDS.get(type(value)):
@@ -76,7 +76,9 @@ def require_kept(caller: str, name: str, before: Any, after: Any) -> None:
     was_tensor, is_tensor = (isinstance(x, str) and len(x) == 1 for x in (before, after))
     # A Python number has no dtype of its own, so it takes the first that a step gives it.
     if was != now and not (before == _NUMBER and is_tensor):
-        error, what = (TypeError, "dtype") if was_tensor and is_tensor else (ValueError, "structure")
+        error, what = (
+            (TypeError, "dtype") if was_tensor and is_tensor else (ValueError, "structure")
+        )
         raise error(f"{caller}: a step changed the {what} of {name}, from {was} to {now}")
 
 

@@ -30,7 +30,9 @@ class TensorArray:
         position = self._position("write", i, len(slots) + 1)
         given = as_tensor("TensorArray.write", "x", x)
         if slots and given.dtype != slots[0].dtype:
-            raise TypeError(f"TensorArray.write: the array holds {slots[0].dtype}, not {given.dtype}")
+            raise TypeError(
+                f"TensorArray.write: the array holds {slots[0].dtype}, not {given.dtype}"
+            )
         slots[position : position + 1] = [ops.copy(given)]
         return self
 
