@@ -6,14 +6,29 @@ import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 
 from . import machine
 from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
-from .suites import chain, loops, ops, recurrence, sparse, startup, training
+from .suites import (
+    chain,
+    handwritten,
+    layouts,
+    loops,
+    memory,
+    ops,
+    recurrence,
+    sparse,
+    startup,
+    training,
+)
 
 SUITES = {
     "ops": ops.run,
+    "layouts": layouts.run,
+    "handwritten": handwritten.run,
+    "memory": memory.run,
     "chain": chain.run,
     "training": training.run,
     "sparse": sparse.run,
@@ -53,6 +68,7 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
     add("--ops", type=_some_of(op_names), help=_listed(op_names, commas=True))
     add("--shapes", type=_shapes, help="for the ops suite, as in 32x128,256x1024")
     add("--seconds", type=float, default=0.5, help="for each case and framework (default: 0.5)")
+    add("--chart", type=Path, metavar="FILE", help="draw the ops suite, as SVG or PNG")
     options = parser.parse_intermixed_args(arguments)
 
     settings = Settings(
@@ -61,6 +77,7 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
         ops=options.ops or op_names,
         shapes=options.shapes or ops.SHAPES,
         seconds=options.seconds,
+        chart=options.chart,
     )
     if not 1 <= settings.threads <= cpus:
         parser.error(f"--threads must be from 1 to {cpus}, the number of usable CPUs")

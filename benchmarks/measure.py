@@ -29,6 +29,8 @@ class Case:
     arguments: tuple[object, ...]
     result_names: Sequence[str]
     checked_calls: int = _CHECKED_CALLS
+    # Those that are only there to be timed, and compute something else.
+    yardsticks: Sequence[str] = ()
 
 
 def measure(cases: Iterable[Case], frameworks: Sequence[str], settings: Settings) -> list[Row]:
@@ -46,7 +48,8 @@ def _load_and_check(case: Case, workers: Mapping[str, Worker]) -> None:
     for name, worker in workers.items():
         worker.call(partial(timing.load, partial(case.builders[name], *case.arguments)))
     for _ in range(case.checked_calls):
-        results = {name: worker.call(timing.results) for name, worker in workers.items()}
+        checked = (name for name in workers if name not in case.yardsticks)
+        results = {name: workers[name].call(timing.results) for name in checked}
         require_agreement(case.label, case.result_names, results)
 
 

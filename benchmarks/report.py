@@ -9,13 +9,13 @@ from statistics import geometric_mean
 from .settings import GRADSMITH
 
 WIDTH = 100
-_UNITS = {"µs": 1e-6, "ms": 1e-3}
+_UNITS = {"µs": 1e-6, "ms": 1e-3, "MiB": 2**20}
 
 
 @dataclass(frozen=True)
 class Row:
     label: str
-    seconds: Mapping[str, float]  # by framework, gradsmith first
+    figures: Mapping[str, float]  # seconds or bytes by framework, gradsmith first
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ def render(table: Table) -> str:
 
 
 def _figures(row: Row, table: Table) -> dict[str, float]:
-    peers = {name: seconds for name, seconds in row.seconds.items() if name != GRADSMITH}
+    peers = {name: figure for name, figure in row.figures.items() if name != GRADSMITH}
     if table.summarised and len(peers) > 1:
         peers["best"] = min(peers.values())
     return {
-        **{name: seconds / _UNITS[table.unit] for name, seconds in row.seconds.items()},
-        **{f"vs {name}": seconds / row.seconds[GRADSMITH] for name, seconds in peers.items()},
+        **{name: figure / _UNITS[table.unit] for name, figure in row.figures.items()},
+        **{f"vs {name}": figure / row.figures[GRADSMITH] for name, figure in peers.items()},
     }
 
 

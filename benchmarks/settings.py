@@ -15,6 +15,8 @@ TITLES = {GRADSMITH: "gradsmith", EAGER: "PyTorch eager", COMPILE: "torch.compil
 TITLES[TEN_TIMES] = "gradsmith with ten times the table"
 TEN_TIMES_STEPS = "10x steps"
 TITLES[TEN_TIMES_STEPS] = "gradsmith with ten times the steps"
+COPY = "copy"
+TITLES[COPY] = "a plain copy"
 PEER_PACKAGES = {EAGER: "torch", COMPILE: "torch", JAX: "jax"}
 
 Shape = tuple[int, int]
@@ -27,6 +29,7 @@ class Settings:
     ops: tuple[str, ...]
     shapes: tuple[Shape, ...]
     seconds: float
+    chart: Path | None = None
 
     def frameworks(self, *peers: str) -> tuple[str, ...]:
         """gradsmith, then those of a suite's peers that were asked for."""

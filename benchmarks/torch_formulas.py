@@ -24,19 +24,21 @@ def mish(x: Tensor) -> Tensor:
     return x * torch.tanh(softplus(x))
 
 
-def rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
-    return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + eps) * weight
+def rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-6, axis: int = -1) -> Tensor:
+    return x * torch.rsqrt((x * x).mean(axis, keepdim=True) + eps) * weight
 
 
-def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-5) -> Tensor:
-    centred = x - x.mean(-1, keepdim=True)
-    return centred * torch.rsqrt((centred * centred).mean(-1, keepdim=True) + eps) * weight + bias
+def layer_norm(
+    x: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-5, axis: int = -1
+) -> Tensor:
+    centred = x - x.mean(axis, keepdim=True)
+    return centred * torch.rsqrt((centred * centred).mean(axis, keepdim=True) + eps) * weight + bias
 
 
-def softmax(x: Tensor) -> Tensor:
-    weights = torch.exp(x - x.detach().amax(-1, keepdim=True))
-    return weights / weights.sum(-1, keepdim=True)
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    weights = torch.exp(x - x.detach().amax(axis, keepdim=True))
+    return weights / weights.sum(axis, keepdim=True)
 
 
-def cosine_similarity(x: Tensor, y: Tensor, eps: float = 1e-8) -> Tensor:
-    return (x * y).sum(-1) * torch.rsqrt((x * x).sum(-1) * (y * y).sum(-1) + eps)
+def cosine_similarity(x: Tensor, y: Tensor, eps: float = 1e-8, axis: int = -1) -> Tensor:
+    return (x * y).sum(axis) * torch.rsqrt((x * x).sum(axis) * (y * y).sum(axis) + eps)

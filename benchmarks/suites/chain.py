@@ -30,7 +30,7 @@ def run(settings: Settings) -> list[Table]:
         ["out", "x_grad", "weight_grad", "bias_grad"],
     )
     [whole] = measure([case], settings.frameworks(EAGER), settings)
-    per_op = Row(whole.label, {name: seconds / _OPS for name, seconds in whole.seconds.items()})
+    per_op = Row(whole.label, {name: seconds / _OPS for name, seconds in whole.figures.items()})
     caption = (
         f"Time per op, forward plus backward, of `x = tanh(x * weight + bias)` repeated {_LINKS} "
         "times in float32. All three need gradients, and the garbage collector is on."

@@ -1,7 +1,7 @@
 """Forward plus backward of the ops in ops.yaml."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
@@ -9,7 +9,7 @@ from types import ModuleType
 import numpy as np
 import yaml
 
-from .. import steps
+from .. import chart, steps
 from ..measure import Builder, Case, measure
 from ..report import Table
 from ..settings import COMPILE, EAGER, GRADSMITH, JAX, ROOT, Settings, Shape
@@ -23,10 +23,13 @@ _ONE_RESULT_PER_ROW = {"cosine_similarity"}
 
 
 def run(settings: Settings) -> list[Table]:
-    cases = (_case(op, shape) for op in settings.ops for shape in settings.shapes)
+    cases = (case(op, *operands(op, shape)) for op in settings.ops for shape in settings.shapes)
     rows = measure(cases, settings.frameworks(EAGER, COMPILE, JAX), settings)
     caption = "Forward plus backward in float32. The peers run the same formula in their plain ops."
-    return [Table(caption, "µs", rows, summarised=True)]
+    table = Table(caption, "µs", rows, summarised=True)
+    if settings.chart:
+        chart.draw(table, settings.chart)
+    return [table]
 
 
 def tensor_names() -> dict[str, list[str]]:
@@ -35,7 +38,7 @@ def tensor_names() -> dict[str, list[str]]:
     return {entry["op"]: re.findall(r"Tensor (\w+)", entry["args"]) for entry in entries}
 
 
-def operands(op: str, shape: Shape) -> tuple[list[Array], Array]:
+def operands(op: str, shape: Shape, axis: int = 1) -> tuple[list[Array], Array]:
     """Seeded inputs, and a cotangent."""
     random = np.random.default_rng(0)
     inputs = [
@@ -44,30 +47,38 @@ def operands(op: str, shape: Shape) -> tuple[list[Array], Array]:
         else random.standard_normal(shape, np.float32)
         for name in tensor_names()[op]
     ]
-    out_shape = shape[:1] if op in _ONE_RESULT_PER_ROW else shape
+    out_shape = (shape[1 - axis],) if op in _ONE_RESULT_PER_ROW else shape
     return inputs, random.standard_normal(out_shape, np.float32)
 
 
-def _case(op: str, shape: Shape) -> Case:
-    builders: dict[str, Builder] = {
+def case(
+    op: str,
+    inputs: Sequence[Array],
+    cotangent: Array,
+    builders: Mapping[str, Builder] | None = None,
+    like: str | None = None,
+) -> Case:
+    """An op of ops.yaml, or with other `builders`, an op that has the arguments of `like`."""
+    builders = builders or {
         GRADSMITH: partial(_gradsmith, DEFINITIONS),
         EAGER: _eager,
         COMPILE: _compile,
         JAX: _jax,
     }
-    names = ["out", *(f"{name}_grad" for name in tensor_names()[op])]
-    return Case(f"{op} {shape[0]}x{shape[1]}", builders, (op, *operands(op, shape)), names)
+    names = ["out", *(f"{name}_grad" for name in tensor_names()[like or op])]
+    rows, columns = inputs[0].shape
+    return Case(f"{op} {rows}x{columns}", builders, (op, inputs, cotangent), names)
 
 
 @cache
-def _load_ops(definitions: Path) -> ModuleType:
+def load_ops(definitions: Path) -> ModuleType:
     import gradsmith as gs
 
     return gs.load_ops(definitions)
 
 
 def _gradsmith(definitions: Path, op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
-    return steps.gradsmith_step(getattr(_load_ops(definitions), op), inputs, cotangent)
+    return steps.gradsmith_step(getattr(load_ops(definitions), op), inputs, cotangent)
 
 
 def _eager(op: str, inputs: Sequence[Array], cotangent: Array) -> Step:

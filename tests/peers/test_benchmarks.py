@@ -26,6 +26,8 @@ def table_rows(output):
     ("arguments", "label"),
     [
         pytest.param(SOFTMAX, "softmax 3x5", id="ops"),
+        pytest.param(["layouts", *SOFTMAX[1:]], "softmax 3x5", id="layouts"),
+        pytest.param(["handwritten", "--shapes", "3x5"], "gelu 3x5", id="handwritten"),
         pytest.param(["chain"], "300 ops on 16 elements", id="chain"),
         pytest.param(["training"], "64-128-10 network, batch 64", id="training"),
     ],
@@ -38,6 +40,15 @@ def test_table_has_the_ratio(arguments, label):
     row = table_rows(done.stdout)[label]
     ratio = float(row["eager"]) / float(row["gradsmith"])
     assert float(row["vs eager"].removesuffix("x")) == pytest.approx(ratio, rel=0.02, abs=0.01)
+
+
+def test_memory_counts_what_each_keeps():
+    done = run_python("-m", "benchmarks", "memory", "--ops", "mish", "--shapes", "512x512", *QUICK)
+    assert done.returncode == 0, done.stderr
+    kept, bandwidth = done.stdout.split("Forward plus backward")
+    # We keep x. PyTorch keeps x, and the output of tanh.
+    assert table_rows(kept)["mish"] == {"gradsmith": "1.00", "eager": "2.00", "vs eager": "2.00x"}
+    assert table_rows(bandwidth)["mish"]["vs copy"].endswith("x")
 
 
 def test_startup_reports_the_import_and_the_first_gradient():
