@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import itertools
 import os
+import shutil
 import sys
 import warnings
 from collections.abc import Collection, Iterable
@@ -12,10 +13,11 @@ from pathlib import Path
 from types import ModuleType
 
 from gradsmith_runtime import binaries
-from gradsmith_runtime.errors import BuildError
+from gradsmith_runtime.cache import in_cache
+from gradsmith_runtime.drafts import publish
 
 from .emit.package import render_package
-from .output import build_kernels, write_if_changed
+from .output import build_kernels, changed
 from .plan import plan_package
 
 _numbers = itertools.count(1)
@@ -27,18 +29,17 @@ def define_package(files: Iterable[tuple[str, bytes | str]], skip: Collection[st
         warnings.warn(str(warning), stacklevel=3)
     rendered = render_package(plan, is_standard=False)
     build_kernels(plan, rendered)
-    folder = (
-        binaries.cache_folder() / "packages" / binaries.digest(*itertools.chain(*rendered.items()))
-    )
-    try:
-        for name, text in rendered.items():
-            write_if_changed(folder / name, text)
-    except OSError as error:
-        raise BuildError(
-            f"cannot write to the cache: {error}. GRADSMITH_CACHE chooses another."
-        ) from error
+
+    def write(cache: Path) -> Path:
+        folder = cache / "packages" / binaries.digest(*itertools.chain(*rendered.items()))
+        publish(changed({folder / name: text for name, text in rendered.items()}))
+        # On a full disk Python can write half a .pyc file, and then fails on it for ever.
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        binaries.mark_used(folder)
+        return folder
+
     # A new name each time: the same text defined twice must not share bound kernels.
-    return import_folder(folder, f"defined_ops_{next(_numbers)}")
+    return import_folder(in_cache(write), f"defined_ops_{next(_numbers)}")
 
 
 def import_folder(folder: Path, name: str) -> ModuleType:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import json
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gradsmith_runtime import binaries
-from gradsmith_runtime.build import Progress, build_module, published
-from gradsmith_runtime.errors import BuildError
+from gradsmith_runtime.build import Progress, build_module
+from gradsmith_runtime.cache import in_cache
+from gradsmith_runtime.drafts import draft_folder, drafted
+from gradsmith_runtime.errors import BuildError, UndefinedSymbolError
 
 from .definitions.spec import CBody
 from .diagnostics import DefinitionError, Problem
@@ -26,6 +27,7 @@ Files = Mapping[str, str]
 _COMPILER_ERROR = re.compile(
     r"^(?:.*/)?(\w+\.c):(\d+):(\d+): (?:fatal )?error: (.*)$", re.MULTILINE
 )
+_C_WORD = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|\w+""", re.DOTALL)
 _BODY_MARK = "    /* From the definition: */"
 _BODY_INDENT = 4
 
@@ -98,26 +100,53 @@ def _refuse(paths: Sequence[Path]) -> None:
         )
 
 
-def write_package(files: Files, folder: Path) -> int:
-    """Writes the files that changed, removes those no longer generated, and returns how many."""
+def write_package(
+    files: Files, folder: Path, pages: Mapping[Path, str], binary: Path | None
+) -> int:
+    """Writes what changed and removes what is no longer generated; returns how many sources."""
     check_writable(files, folder)
-    obsolete = _ours(folder) - files.keys()
-    for name in obsolete:
-        (folder / name).unlink()
-    written = [name for name, text in files.items() if write_if_changed(folder / name, text)]
-    for name in written:
-        # Python trusts its cache when a file keeps its size and its second.
-        for cached in (folder / "__pycache__").glob(f"{Path(name).stem}.*.pyc"):
-            cached.unlink(missing_ok=True)
-    return len(obsolete) + len(written)
+    obsolete = [folder / name for name in _ours(folder) - files.keys()]
+    sources = changed({folder / name: text for name, text in files.items()} | dict(pages))
+    built, outdated = _binary_changes(binary, folder) if binary else ({}, [])
+    try:
+        with drafted(built | sources):
+            for path in (*obsolete, *outdated):
+                path.unlink(missing_ok=True)
+            for path in sources:
+                if path.suffix == ".py":
+                    # Python trusts its cache when a file keeps its size and its second.
+                    for cached in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):
+                        cached.unlink(missing_ok=True)
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+    return len(obsolete) + len(sources)
 
 
-def write_if_changed(path: Path, text: str) -> bool:
-    if path.exists() and _read(path) == text:
-        return False
-    with published(path) as draft:
-        draft.write_bytes(text.encode())
-    return True
+def cannot_write(folder: Path, error: OSError) -> UsageError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return UsageError(f"cannot write {folder}: {error.strerror}. Make room, and try again.")
+    return UsageError(f"cannot write {folder}: {error}. Choose a folder that you may write to.")
+
+
+def changed(texts: Mapping[Path, str]) -> dict[Path, bytes]:
+    """The files that do not yet hold their text."""
+    return {
+        path: text.encode()
+        for path, text in texts.items()
+        if not (path.exists() and _read(path) == text)
+    }
+
+
+def _binary_changes(binary: Path, folder: Path) -> tuple[dict[Path, bytes], list[Path]]:
+    """What to write so that the package holds `binary`, and the binaries of other sources."""
+    builds = folder / binaries.BUILD_FOLDER
+    module, sources, _ = binary.name.split("-", 2)
+    outdated = set(builds.glob(f"{module}-*")) - set(builds.glob(f"{module}-{sources}-*"))
+    files = {} if (builds / ".gitignore").exists() else {builds / ".gitignore": b"*\n"}
+    target, content = builds / binary.name, binary.read_bytes()
+    if not (target.exists() and target.read_bytes() == content):
+        files[target] = content
+    return files, sorted(outdated)
 
 
 def build_kernels(plan: PackagePlan, files: Files, progress: Progress | None = None) -> Path | None:
@@ -127,31 +156,35 @@ def build_kernels(plan: PackagePlan, files: Files, progress: Progress | None = N
     }
     if not sources:
         return None
-    with tempfile.TemporaryDirectory(prefix="gradsmith-") as staging:
-        Path(staging, binaries.SOURCE_FOLDER).mkdir()
-        for name, text in sources.items():
-            Path(staging, name).write_bytes(text.encode())
-        cache = binaries.cache_folder() / "modules"
-        try:
-            return build_module(Path(staging), binaries.KERNELS_MODULE, cache, progress)
-        except BuildError as error:
-            if problems := list(_located(error.compiler_output, plan, files)):
-                raise DefinitionError(*problems) from None
-            raise
+
+    def build(cache: Path) -> Path:
+        with draft_folder(cache / binaries.MODULES_FOLDER) as staging:
+            (staging / binaries.SOURCE_FOLDER).mkdir()
+            for name, text in sources.items():
+                (staging / name).write_bytes(text.encode())
+            return build_module(staging, binaries.KERNELS_MODULE, progress)
+
+    try:
+        return in_cache(build)
+    except BuildError as error:
+        if isinstance(error, UndefinedSymbolError):
+            problems = list(_mentions(error, plan))
+        else:
+            problems = list(_located(error.compiler_output, plan, files))
+        if problems:
+            raise DefinitionError(*problems) from None
+        raise
 
 
-def install_binary(binary: Path, folder: Path) -> None:
-    """Puts a built module in the package, in place of those built from other sources."""
-    builds = folder / binaries.BUILD_FOLDER
-    module, sources, _ = binary.name.split("-", 2)
-    for old in builds.glob(f"{module}-*"):
-        if not old.name.startswith(f"{module}-{sources}-"):
-            old.unlink(missing_ok=True)
-    if not (builds / binary.name).exists():
-        with published(builds / binary.name) as draft:
-            shutil.copy(binary, draft)
-    if not (builds / ".gitignore").exists():
-        write_if_changed(builds / ".gitignore", "*\n")
+def _mentions(error: UndefinedSymbolError, plan: PackagePlan) -> Iterator[Problem]:
+    """Where each hand-written body first names the symbol, outside comments and strings."""
+    for op in plan.ops.values():
+        if isinstance(op.spec.body, CBody):
+            text = op.spec.body.text
+            for word in _C_WORD.finditer(text.value):
+                if word[0] == error.symbol:
+                    yield Problem(text.place_of(word.start()), f"C: {error}")
+                    break
 
 
 def _located(output: str, plan: PackagePlan, files: Files) -> Iterator[Problem]:

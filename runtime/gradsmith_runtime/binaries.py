@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import struct
 import sys
+import warnings
+from contextlib import suppress
 from hashlib import blake2b
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader
@@ -11,23 +14,41 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
+from .errors import BuildError
+
 # Raised whenever generated packages of the previous version could no longer run.
 ABI_VERSION = 1
 
 SOURCE_FOLDER = "csrc"
 BUILD_FOLDER = "_build"
+MODULES_FOLDER = "modules"
 CORE_MODULE = "_gradsmith_core"
 KERNELS_MODULE = "_gradsmith_kernels"
 
 BASELINE = "baseline"
-_X86_V3 = "x86-64-v3"
-_X86_V3_FEATURES = ("AVX2", "FMA3", "F16C")
+# Best first: each level's name for -march, and the features that NumPy must find for it.
+_X86_LEVELS = {"x86-64-v3": ("AVX2", "FMA3", "F16C")}
+
+# Of a 64-bit ELF header: the start of its section table, and the size and number of entries.
+_ELF_HEADER = struct.Struct("=40xQ10xHH2x")
+_ELF_MAGIC = b"\x7fELF\x02"
+
+
+def is_x86() -> bool:
+    return os.uname().machine in ("x86_64", "amd64")
+
+
+def all_levels() -> tuple[str, ...]:
+    """The instruction sets of this architecture, best first. A wheel has a binary for each."""
+    return (*(_X86_LEVELS if is_x86() else ()), BASELINE)
 
 
 def cpu_levels() -> tuple[str, ...]:
     """The instruction sets that may run here, best first."""
     features: dict[str, bool] = import_module("numpy._core._multiarray_umath").__cpu_features__
-    levels = (_X86_V3, BASELINE) if all(map(features.get, _X86_V3_FEATURES)) else (BASELINE,)
+    levels = tuple(
+        level for level in all_levels() if all(map(features.get, _X86_LEVELS.get(level, ())))
+    )
     highest = os.environ.get("GRADSMITH_CPU_LEVEL") or levels[0]
     if highest not in levels:
         raise ValueError(
@@ -39,7 +60,18 @@ def cpu_levels() -> tuple[str, ...]:
 def cache_folder() -> Path:
     if chosen := os.environ.get("GRADSMITH_CACHE"):
         return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gradsmith"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gradsmith"
+    except RuntimeError:
+        raise BuildError(
+            "there is no home folder to keep the build cache in. Set GRADSMITH_CACHE to a folder."
+        ) from None
+
+
+def mark_used(path: Path) -> None:
+    """The cache drops first what was used longest ago."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def digest(*parts: bytes | str) -> str:
@@ -65,22 +97,61 @@ def binary_name(module: str, sources: str, level: str) -> str:
     return f"{module}-{sources}-{level}{EXTENSION_SUFFIXES[0]}"
 
 
+def is_whole(path: Path) -> bool:
+    """Whether a binary or object file is there to its end. Loading a cut-off one can crash."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            header = file.read(_ELF_HEADER.size)
+            if len(header) < _ELF_HEADER.size or not any(header):
+                return False
+            if not header.startswith(_ELF_MAGIC):
+                return True  # macOS checks a binary's length itself
+            # The section table comes last. A power cut can leave zeros in its place.
+            start, size, count = _ELF_HEADER.unpack(header)
+            last = os.pread(file.fileno(), size, start + size * max(count - 1, 0))
+            return len(last) == size and any(last)
+    except (OSError, OverflowError):
+        return False
+
+
 def load_binary(package: Path, module: str) -> ModuleType:
-    """Loads the package's own binary, else the cached one, which is built if it is missing."""
+    """Loads the package's own binary, else the cached one, which is built if need be."""
     sources, levels = source_digest(package), cpu_levels()
+    faults = []
     for level in levels:
         shipped = package / BUILD_FOLDER / binary_name(module, sources, level)
         if shipped.exists():
-            return _import_extension(module, shipped)
-    cached = cache_folder() / "modules" / binary_name(module, sources, levels[0])
-    if not cached.exists():
-        from .build import build_module
+            try:
+                loaded = _import_extension(module, shipped)
+                break
+            except ImportError as error:
+                faults.append(f"{error}. Reinstall {package.name}, or generate it again.")
+    else:
+        try:
+            loaded = _load_cached(package, module, binary_name(module, sources, levels[0]))
+        except BuildError as error:
+            if faults:
+                raise BuildError(f"{faults[0]} Compiling another failed:", str(error)) from None
+            raise
+    for fault in faults:
+        warnings.warn(f"{fault} Another binary is used instead.", stacklevel=1)
+    return loaded
 
-        build_module(package, module, cached.parent)
-    return _import_extension(module, cached)
+
+def _load_cached(package: Path, module: str, name: str) -> ModuleType:
+    cached = cache_folder() / MODULES_FOLDER / name
+    with suppress(ImportError):
+        loaded = _import_extension(module, cached)
+        mark_used(cached)
+        return loaded
+    from .build import build_module
+
+    return _import_extension(module, build_module(package, module))
 
 
 def _import_extension(name: str, path: Path) -> ModuleType:
+    if not is_whole(path):
+        raise ImportError(f"{path} is cut off or cannot be read")
     loader = ExtensionFileLoader(name, str(path))
     spec = spec_from_loader(name, loader)
     assert spec is not None

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import fcntl
-import io
+import _ctypes
+import ctypes
+import errno
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from . import binaries
-from .errors import BuildError
+from .cache import in_cache, locked
+from .drafts import draft_folder
+from .errors import BuildError, UndefinedSymbolError
 
 Progress = Callable[[int, int], None]
 
@@ -37,6 +39,9 @@ _FLAGS = (
     "-Werror=implicit-function-declaration",
 )
 _KERNEL_TABLE = "const void *gs_kernel_table(void);"
+_GLUE = "cffi-glue.c"
+# The dynamic loader's words on Linux and on macOS.
+_UNDEFINED = re.compile(r"(?:undefined symbol: |symbol not found in flat namespace '_)(\w+)")
 
 
 @dataclass(frozen=True)
@@ -49,70 +54,154 @@ class _Unit:
 
 
 class _Compiler:
-    def __init__(self, level: str) -> None:
-        self.command = shlex.split(os.environ.get("CC") or "cc")
+    def __init__(self, level: str, cache: Path, drafts: Path) -> None:
+        self.command = _words("CC") or ["cc"]
         found = shutil.which(self.command[0])
         if found is None:
-            raise BuildError(
-                f"gradsmith needs a C compiler to build kernels, and {self.command[0]!r} was not "
-                "found. Install gcc or clang, or set CC to one."
-            )
-        self.extra_flags = shlex.split(os.environ.get("GRADSMITH_CFLAGS", ""))
-        level_flags = () if level == binaries.BASELINE else (f"-march={level}",)
-        self.flags = (*_FLAGS, *level_flags)
+            raise self._unusable("was not found")
+        self.extra_flags = _words("GRADSMITH_CFLAGS")
+        self.flags = (*_FLAGS, *_level_flags(level))
         status = os.stat(found)
         self.identity = repr((self.command, self.extra_flags, status.st_size, status.st_mtime_ns))
+        self.objects, self.drafts = cache / "objects", drafts
 
-    def unit(self, source: Path, flags: Sequence[str], depends_on: str) -> _Unit:
+    def _unusable(self, why: str) -> BuildError:
+        return BuildError(
+            f"gradsmith needs a C compiler to build kernels, and {self.command[0]!r} {why}. "
+            "Install gcc or clang, or set CC to one."
+        )
+
+    def unit(self, source: Path, flags: Sequence[str], *contents: bytes | str) -> _Unit:
         flags = (*self.flags, *flags)
-        key = binaries.digest(source.read_bytes(), depends_on, self.identity, *flags)
-        return _Unit(source, flags, binaries.cache_folder() / "objects" / f"{key}.o")
+        key = binaries.digest(*contents, self.identity, *flags)
+        return _Unit(source, flags, self.objects / f"{key}.o")
 
-    def run(self, arguments: Sequence[str], target: Path, what: str) -> None:
-        with published(target) as draft:
+    def run(self, arguments: Sequence[str], name: str) -> Path:
+        """Returns a draft called `name`."""
+        draft = self.drafts / name
+        try:
             done = subprocess.run(
                 [*self.command, *arguments, *self.extra_flags, "-o", str(draft)],
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                env={**os.environ, "LC_ALL": "C"},
+                # The compiler's own scratch files go where they are cleared away if it is killed.
+                env={**os.environ, "LC_ALL": "C", "TMPDIR": str(self.drafts)},
                 check=False,
             )
-            if done.returncode:
-                raise BuildError(f"the C compiler failed on {what}:", done.stderr)
+        except OSError as error:
+            raise self._unusable(f"does not start ({error.strerror})") from None
+        if done.returncode:
+            for code in (errno.ENOSPC, errno.EDQUOT):
+                if os.strerror(code) in done.stderr:
+                    raise OSError(code, os.strerror(code))
+            said = done.stderr or f"{self.command[0]} ended with status {done.returncode}.\n"
+            raise BuildError(f"the C compiler failed on {name}:", said)
+        if not draft.exists():
+            raise self._unusable("wrote nothing")
+        return draft
 
     def compile(self, unit: _Unit) -> None:
-        self.run([*unit.flags, "-c", str(unit.source)], unit.target, str(unit.source))
+        if unit.source == self.drafts / _GLUE:
+            _write_glue(unit.source)
+        self.run([*unit.flags, "-c", str(unit.source)], unit.target.name).replace(unit.target)
 
-    def link(self, units: Sequence[_Unit], target: Path) -> None:
+    def link(self, units: Sequence[_Unit], name: str) -> Path:
         shared = (
             ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
         )
         objects = [str(unit.target) for unit in units]
-        self.run([*shared, *objects, "-pthread", "-lm", "-ldl"], target, target.name)
+        return self.run([*shared, *objects, "-pthread", "-lm", "-ldl"], name)
 
 
-def build_module(
-    package: Path, module: str, folder: Path, progress: Progress | None = None
-) -> Path:
-    """Builds the C of `package` into `folder`, unless it is there, and returns the binary."""
-    level = binaries.cpu_levels()[0]
-    target = folder / binaries.binary_name(module, binaries.source_digest(package), level)
+def _words(variable: str) -> list[str]:
     try:
-        with _locked(binaries.cache_folder() / "locks" / target.name):
-            if not target.exists():
-                compiler = _Compiler(level)
-                sources = package / binaries.SOURCE_FOLDER
-                find_units = _core_units if module == binaries.CORE_MODULE else _kernel_units
-                units = find_units(sources, compiler)
-                _compile_missing(compiler, units, progress)
-                compiler.link(units, target)
-    except OSError as error:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise BuildError(f"{variable} cannot be split into words: {error}") from None
+
+
+def _level_flags(level: str) -> tuple[str, ...]:
+    if level != binaries.BASELINE:
+        return (f"-march={level}",)
+    return ("-march=x86-64",) if binaries.is_x86() else ()  # a compiler's default may be higher
+
+
+def build_module(package: Path, module: str, progress: Progress | None = None) -> Path:
+    """The cached binary of the C in `package`, for this CPU. It is built unless it is sound."""
+    level = binaries.cpu_levels()[0]
+    name = binaries.binary_name(module, binaries.source_digest(package), level)
+
+    def build(cache: Path) -> Path:
+        target = cache / binaries.MODULES_FOLDER / name
+        if not _is_sound(target):
+            with locked(cache, name), draft_folder(target.parent) as drafts:
+                if not _is_sound(target):
+                    compiler = _Compiler(level, cache, drafts)
+                    draft = _build(package, module, name, compiler, progress)
+                    _try_loading(draft)
+                    draft.replace(target)
+        binaries.mark_used(target)
+        return target
+
+    return in_cache(build)
+
+
+def build_for_shipping(package: Path, module: str, level: str, folder: Path) -> Path:
+    """Links a binary anew into `folder`, for a level that this CPU need not have."""
+    name = binaries.binary_name(module, binaries.source_digest(package), level)
+
+    def build(cache: Path) -> Path:
+        with draft_folder(cache / binaries.MODULES_FOLDER) as drafts:
+            draft = _build(package, module, name, _Compiler(level, cache, drafts), None)
+            if level in binaries.cpu_levels():
+                _try_loading(draft)
+            return Path(shutil.copy(draft, folder))
+
+    return in_cache(build)
+
+
+def _build(
+    package: Path, module: str, name: str, compiler: _Compiler, progress: Progress | None
+) -> Path:
+    find_units = _core_units if module == binaries.CORE_MODULE else _kernel_units
+    try:
+        units = find_units(package / binaries.SOURCE_FOLDER, compiler)
+    except (OSError, ValueError) as error:
         raise BuildError(
-            f"could not build the kernels of {package.name}: {error}. "
-            "GRADSMITH_CACHE chooses another folder for the build cache."
-        ) from error
-    return target
+            f"the C sources of {package} are damaged: {error}. Reinstall it, or generate it again."
+        ) from None
+    for unit in units:
+        binaries.mark_used(unit.target)
+    missing = [unit for unit in units if not binaries.is_whole(unit.target)]
+    _compile(compiler, missing, progress)
+    try:
+        return compiler.link(units, name)
+    except BuildError:  # a cached object may be damaged in a way that only the linker sees
+        _compile(compiler, [unit for unit in units if unit not in missing], progress)
+        return compiler.link(units, name)
+
+
+def _try_loading(binary: Path) -> None:
+    """The linker lets undefined names pass, since Python's own are known only on loading."""
+    try:
+        _ctypes.dlclose(ctypes.CDLL(str(binary), os.RTLD_NOW)._handle)
+    except OSError as error:
+        if undefined := _UNDEFINED.search(str(error)):
+            raise UndefinedSymbolError(undefined[1]) from None
+        if os.statvfs(binary).f_flag & getattr(os, "ST_NOEXEC", 0):
+            raise OSError(errno.EACCES, "its file system is mounted noexec") from None
+        raise BuildError("what the C compiler built cannot be loaded:", str(error)) from None
+
+
+def _is_sound(binary: Path) -> bool:
+    if not binaries.is_whole(binary):
+        return False
+    try:
+        _try_loading(binary)
+    except BuildError:
+        return False
+    return True
 
 
 def _headers_digest(sources: Path) -> str:
@@ -125,77 +214,61 @@ def _python_flags() -> tuple[str, ...]:
 
 def _core_units(sources: Path, compiler: _Compiler) -> list[_Unit]:
     flags = ("-O3", *_python_flags(), "-isystem", np.get_include())
-    depends_on = _headers_digest(sources) + sys.version
-    return [compiler.unit(source, flags, depends_on) for source in sorted(sources.glob("*.c"))]
+    depends_on = (_headers_digest(sources), sys.version, np.__version__)
+    return [
+        compiler.unit(source, flags, source.read_bytes(), *depends_on)
+        for source in sorted(sources.glob("*.c"))
+    ]
 
 
 def _kernel_units(sources: Path, compiler: _Compiler) -> list[_Unit]:
+    import _cffi_backend
+
     headers = _headers_digest(sources)
     listed: dict[str, list[list[str]]] = json.loads((sources / "units.json").read_bytes())["units"]
     units = [
-        compiler.unit(sources / name, flags, headers)
+        compiler.unit(sources / name, flags, (sources / name).read_bytes(), headers)
         for name, variants in listed.items()
         for flags in variants
     ]
-    return [*units, compiler.unit(_cffi_glue(), ("-O0", *_python_flags()), sys.version)]
+    glue = (_KERNEL_TABLE, _cffi_backend.__version__, sys.version)
+    return [*units, compiler.unit(compiler.drafts / _GLUE, ("-O0", *_python_flags()), *glue)]
 
 
-def _cffi_glue() -> Path:
+def _write_glue(path: Path) -> None:
     """cffi's wrapper around the kernel table. It is the same for every package."""
-    import _cffi_backend
+    from cffi import FFI
 
-    name = binaries.digest(_KERNEL_TABLE, _cffi_backend.__version__)
-    path = binaries.cache_folder() / "objects" / f"{name}.c"
-    if not path.exists():
-        from cffi import FFI
-
-        ffi = FFI()
-        ffi.cdef(_KERNEL_TABLE)
-        ffi.set_source(binaries.KERNELS_MODULE, _KERNEL_TABLE, compiler_verbose=False)
-        text = io.StringIO()
-        ffi.emit_c_code(text)  # type: ignore[arg-type]  # the stubs predate file objects
-        with published(path) as draft:
-            draft.write_text(text.getvalue(), encoding="utf-8")
-    return path
+    ffi = FFI()
+    ffi.cdef(_KERNEL_TABLE)
+    ffi.set_source(binaries.KERNELS_MODULE, _KERNEL_TABLE, compiler_verbose=False)
+    with path.open("w", encoding="utf-8") as file:
+        ffi.emit_c_code(file)  # type: ignore[arg-type]  # the stubs predate file objects
 
 
-def _compile_missing(
-    compiler: _Compiler, units: Sequence[_Unit], progress: Progress | None
-) -> None:
-    missing = [unit for unit in units if not unit.target.exists()]
-    failures: dict[Path, BuildError] = {}
+def _compile(compiler: _Compiler, units: Sequence[_Unit], progress: Progress | None) -> None:
+    compiler.objects.mkdir(exist_ok=True)
+    failures: dict[Path, str] = {}
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
-        running = {pool.submit(compiler.compile, unit): unit for unit in missing}
+        running = {pool.submit(compiler.compile, unit): unit for unit in units}
         for done, future in enumerate(as_completed(running), start=1):
             try:
                 future.result()
             except BuildError as error:
-                failures.setdefault(running[future].source, error)
+                if not error.compiler_output:  # the compiler itself is at fault
+                    raise
+                failures.setdefault(running[future].source, error.compiler_output)
             if progress:
-                progress(done, len(missing))
+                progress(done, len(units))
     finally:
         pool.shutdown(cancel_futures=True)
     if failures:
         names = ", ".join(source.name for source in sorted(failures))
-        output = "".join(failures[source].compiler_output for source in sorted(failures))
+        output = "".join(dict.fromkeys(failures[source] for source in sorted(failures)))
+        if re.search(r"fatal error: '?(Python|pyconfig)\.h", output):
+            raise BuildError(
+                "gradsmith needs Python's C headers to build kernels. Install them: the package is "
+                "python3-dev on Debian and Ubuntu, and python3-devel on Fedora."
+            )
         raise BuildError(f"the C compiler failed on {names}:", output)
-
-
-@contextmanager
-def published(target: Path) -> Iterator[Path]:
-    """A path to write to, renamed to `target` on success: nobody sees half a file."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
-        draft = Path(folder, target.name)
-        yield draft
-        draft.replace(target)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The OS drops this lock when its holder dies."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield

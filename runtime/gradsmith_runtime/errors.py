@@ -17,5 +17,13 @@ class BuildError(RuntimeError):
         self.compiler_output = compiler_output
 
 
+class UndefinedSymbolError(BuildError):
+    """C code uses a name that it declares and that nothing defines."""
+
+    def __init__(self, symbol: str) -> None:
+        super().__init__(f"{symbol!r} is declared, but defined nowhere")
+        self.symbol = symbol
+
+
 class UnboundKernelError(NotImplementedError):
     """An op was called before its Python kernel was bound."""

@@ -45,6 +45,21 @@ def test_other_faults_point_at_the_line(old, new):
     assert {problem.place.line for problem in problems(GOOD.replace(old, new))} == {9}
 
 
+@pytest.mark.parametrize(
+    ("declaration", "use"), [("extern double nowhere;", ""), ("double nowhere(void);", "()")]
+)
+def test_a_name_that_nothing_defines_points_at_its_declaration(declaration, use):
+    text = GOOD.replace("element.\n\n", f"nowhere.\n    {declaration}\n")
+    (problem,) = problems(text.replace("2 *", f"nowhere{use} *"))
+    assert (problem.place.line, problem.place.column) == (7, 5 + declaration.index("nowhere"))
+    assert "'nowhere' is declared, but defined nowhere" in problem.message
+
+
+def test_a_body_may_declare_a_function_of_the_c_library():
+    text = GOOD.replace("// Doubles each element.", "extern int toupper(int);")
+    assert gs.define_ops(text.replace("2 *", "toupper(x[i]) *")).twice([97.0]).item() == 65 * 97
+
+
 def test_faults_in_two_bodies_come_in_one_run():
     broken = GOOD.replace("x[i]", "missing[i]")
     found = problems(broken + broken.replace("twice", "again"))

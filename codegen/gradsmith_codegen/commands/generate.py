@@ -55,10 +55,7 @@ def run(options: argparse.Namespace) -> int:
     if not options.no_build:
         with _progress_bar() as progress:
             binary = output.build_kernels(plan, files, progress)
-    changed = output.write_package(files, folder)
-    changed += sum(output.write_if_changed(path, text) for path, text in pages.items())
-    if binary:
-        output.install_binary(binary, folder)
+    changed = output.write_package(files, folder, pages, binary)
     ops = sum(not op.spec.is_backward for op in plan.ops.values())
     nodes = sum(op.has_node for op in plan.ops.values())
     made = f"{_count(ops, 'op')}, {_count(nodes, 'node')}"
