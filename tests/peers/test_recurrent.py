@@ -109,3 +109,37 @@ def test_cells(name, options, batch):
     widths = [INPUTS, HIDDEN, HIDDEN][: 2 + (name == "LSTMCell")]
     arrays = [random.normal(size=(*batch, width)) for width in widths]
     assert_same(results(gs, ours, ours, arrays), results(torch, theirs, theirs, arrays))
+
+
+@pytest.mark.parametrize("nonlinearity", ["tanh", "relu"])
+@pytest.mark.parametrize("is_reverse", [False, True])
+def test_rnn_over_a_simple_cell_is_one_direction_of_theirs(nonlinearity, is_reverse):
+    cell, their_cell = pair(
+        "SimpleRNNCell", INPUTS, HIDDEN, their_name="RNNCell", nonlinearity=nonlinearity
+    )
+    theirs = torch.nn.RNN(INPUTS, HIDDEN, 1, nonlinearity, bidirectional=True, dtype=torch.float64)
+    for name, parameter in their_cell.named_parameters():
+        setattr(theirs, f"{name}_l0{'_reverse' * is_reverse}", parameter)
+    ours, way = gs.nn.RNN(cell, is_reverse), int(is_reverse)
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=(BATCH, STEPS, INPUTS)), random.normal(size=(BATCH, HIDDEN))]
+
+    def other(x, h):
+        outputs, h = theirs(pack_padded_sequence(x, LENGTHS, True, False), torch.stack([h, h]))
+        return pad_packed_sequence(outputs, True)[0].chunk(2, -1)[way], h[way]
+
+    own = results(gs, ours, lambda x, h: ours(x, h, LENGTHS), arrays)
+    assert_same(own, results(torch, their_cell, other, arrays))
+
+
+@pytest.mark.parametrize("name", ["GRU", "LSTM"])
+def test_long_sequences_in_float32(name):
+    ours, theirs = pair(name, 64, 128)
+    ours, x = ours.to(gs.float32), np.random.default_rng(0).normal(size=(100, 32, 64))
+    own, other = ours(x.astype(np.float32))[0], theirs(torch.tensor(x))[0]
+    for outputs in (own, other):
+        (outputs * outputs).sum().backward()
+    grads = zip(ours.parameters(), theirs.parameters(), strict=True)
+    for found, expected in [(own, other.detach()), *((a.grad, b.grad) for a, b in grads)]:
+        assert found.dtype == np.float32
+        np.testing.assert_allclose(found.numpy(), expected, atol=1e-5 * float(expected.abs().max()))

@@ -48,7 +48,7 @@ class Gates:
         return self.update(ops.split(sums, self.count, -1), share, state)
 
     def stepper(self, xs: Tensor, weights: Weights) -> Callable[[int, State], State]:
-        """`step` for each `xs[t]`, once each, with two products done for all steps at once."""
+        """`step` for each `xs[t]`, once each. Only the products with the state go step by step."""
         offsets, share = self.project(xs, weights)
         shares = [None] * len(xs) if share is None else ops.unstack(share)
         weight, shrink = weights.weight_hh, weights.weight_hr
@@ -127,6 +127,7 @@ class GRUGates(Gates):
             ops.zeros(len(weight), weight.dtype) if bias is None else bias
             for bias in (weights.bias_ih, weights.bias_hh)
         )
+        # Cutting the weight is cheaper than cutting the product and joining its gradients.
         share = ops.linear(x, weight[cut:], bias_ih[cut:])
         both = ops.linear(x, weight[:cut], (bias_ih + bias_hh)[:cut])
         return ops.concat([both, ops.broadcast_to(bias_hh[cut:], share.shape)], -1), share

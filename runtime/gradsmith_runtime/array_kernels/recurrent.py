@@ -14,4 +14,5 @@ def project_state(h: Array, transposed: Array, offsets: Array, gates: int) -> li
     sums = threaded_matmul(h, transposed)
     sums += offsets
     width = sums.shape[1] // gates
+    # Outputs may not share memory, and the caller would find that out more slowly.
     return [sums[:, start : start + width].copy() for start in range(0, gates * width, width)]
