@@ -35,9 +35,11 @@ from gradsmith_runtime.loops.nodes import GradNodeWhileMid
 from gradsmith_runtime.loops.tensor_array import TensorArray
 from gradsmith_runtime.randomness import get_rng_state, manual_seed, set_rng_state
 
-from . import nn, optim, sparse
+from . import nn, optim, profiler, sparse
 from .checkpoints import load, save
 from .defining import define_ops, load_ops
+from .drawing import draw_graph
+from .printing import Print
 from .states import StateError
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ __all__ = [
     "GradNodeAccumulation",
     "GradNodeWhileMid",
     "LoDTensor",
+    "Print",
     "SelectedRows",
     "StateError",
     "Tensor",
@@ -70,6 +73,7 @@ __all__ = [
     "bool",
     "define_ops",
     "detect_anomaly",
+    "draw_graph",
     "e",
     "empty_cache",
     "enable_grad",
@@ -98,6 +102,7 @@ __all__ = [
     "nodes",
     "optim",
     "pi",
+    "profiler",
     "save",
     "scan",
     "set_num_threads",

@@ -14,23 +14,26 @@ from ..timing import Array, Step
 
 _ELEMENTS = 16
 _LINKS = 100
-_OPS = 3 * _LINKS
+OPS = 3 * _LINKS
 
 
-def run(settings: Settings) -> list[Table]:
+def case() -> Case:
     random = np.random.default_rng(0)
     x, cotangent = random.standard_normal((2, _ELEMENTS), np.float32)
     # Near the identity, so that the gradient of x does not fade into subnormal numbers.
     weight = random.uniform(0.95, 1.0, _ELEMENTS).astype(np.float32)
     bias = random.uniform(-0.005, 0.005, _ELEMENTS).astype(np.float32)
-    case = Case(
-        f"{_OPS} ops on {_ELEMENTS} elements",
+    return Case(
+        f"{OPS} ops on {_ELEMENTS} elements",
         {GRADSMITH: _gradsmith, EAGER: _eager},
         ([x, weight, bias], cotangent),
         ["out", "x_grad", "weight_grad", "bias_grad"],
     )
-    [whole] = measure([case], settings.frameworks(EAGER), settings)
-    per_op = Row(whole.label, {name: seconds / _OPS for name, seconds in whole.figures.items()})
+
+
+def run(settings: Settings) -> list[Table]:
+    [whole] = measure([case()], settings.frameworks(EAGER), settings)
+    per_op = Row(whole.label, {name: seconds / OPS for name, seconds in whole.figures.items()})
     caption = (
         f"Time per op, forward plus backward, of `x = tanh(x * weight + bias)` repeated {_LINKS} "
         "times in float32. All three need gradients, and the garbage collector is on."

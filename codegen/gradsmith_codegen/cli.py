@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from gradsmith_runtime.errors import BuildError
 
-from .commands import BAD_INPUT, FAILED, explain, generate, new, verify
+from .commands import BAD_INPUT, FAILED, explain, generate, new, profile, verify
 from .diagnostics import DefinitionError
 from .plan import UsageError
 
-_COMMANDS = (generate, verify, explain, new)
+_COMMANDS = (generate, verify, explain, new, profile)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -292,6 +292,7 @@ _adagrad__forward = _compiled["_adagrad__forward"]
 _adam__forward = _compiled["_adam__forward"]
 _amsgrad__forward = _compiled["_amsgrad__forward"]
 _sum_of_squares_forward = _compiled["_sum_of_squares_forward"]
+_print_forward = _python.declare("print", "numpy:ndarray.view")
 concat_forward = _python.declare("concat", "numpy:concatenate")
 _split_like_forward = _python.declare(
     "split_like", "gradsmith_runtime.array_kernels.rearranging:split_like"

@@ -4071,6 +4071,23 @@ class GradNodeSumOfSquaresMid(_rt.GradNode):
         return (_rt.zero_gradient(self.shapes[0], self.dtype) if wanted[0] else None,)
 
 
+class GradNodePrintMid(_rt.GradNode):
+    """The backward of `_print`."""
+
+    __slots__ = ("inputs",)
+    tensor_wrapper_names = ()
+    takes_sparse_gradients = True
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        out_grad = grads[0]
+        x_grad = out_grad
+        return _rt.fit_gradients("print_grad", ("x",), self.inputs, wanted, x_grad)
+
+
 class GradNodeConcatMid(_rt.GradNode):
     """The backward of `concat`."""
 

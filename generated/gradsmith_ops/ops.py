@@ -187,334 +187,388 @@ __all__ = [
 def add(x: TensorLike, y: TensorLike) -> Tensor:
     """The sum of x and y."""
     # x + y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("add", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.add_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAddMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("add", (x, y), (out,))
+    if started:
+        _rt.observe("add", started, (x, y), (out,))
     return out
 
 
 def add_(x: Tensor, y: TensorLike) -> Tensor:
     """`add`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("add_", x)
     x, y = _rt.promote("add_", ("x", "y"), _rt.ALL_DTYPES, x, y)
-    if not _rt.watchers and not _rt.records(x, y):
+    if _rt.may_overwrite(x, y):
         results = _kernels.add_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("add_", started, (x, y), edited)
             return edited[0]
     out = add(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("add_", edited[0], out)
+    if started:
+        _rt.observe_edit("add_", started, (x, y), edited)
     return edited[0]
 
 
 def subtract(x: TensorLike, y: TensorLike) -> Tensor:
     """x minus y."""
     # x - y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("subtract", ("x", "y"), _rt.NUMBERS, x, y)
     out = _rt.adopt(_kernels.subtract_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSubtractMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("subtract", (x, y), (out,))
+    if started:
+        _rt.observe("subtract", started, (x, y), (out,))
     return out
 
 
 def subtract_(x: Tensor, y: TensorLike) -> Tensor:
     """`subtract`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("subtract_", x)
     x, y = _rt.promote("subtract_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.watchers and not _rt.records(x, y):
+    if _rt.may_overwrite(x, y):
         results = _kernels.subtract_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("subtract_", started, (x, y), edited)
             return edited[0]
     out = subtract(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("subtract_", edited[0], out)
+    if started:
+        _rt.observe_edit("subtract_", started, (x, y), edited)
     return edited[0]
 
 
 def multiply(x: TensorLike, y: TensorLike) -> Tensor:
     """The product of x and y."""
     # x * y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("multiply", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.multiply_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMultiplyMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("multiply", (x, y), (out,))
+    if started:
+        _rt.observe("multiply", started, (x, y), (out,))
     return out
 
 
 def multiply_(x: Tensor, y: TensorLike) -> Tensor:
     """`multiply`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("multiply_", x)
     x, y = _rt.promote("multiply_", ("x", "y"), _rt.ALL_DTYPES, x, y)
-    if not _rt.watchers and not _rt.records(x, y):
+    if _rt.may_overwrite(x, y):
         results = _kernels.multiply_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("multiply_", started, (x, y), edited)
             return edited[0]
     out = multiply(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("multiply_", edited[0], out)
+    if started:
+        _rt.observe_edit("multiply_", started, (x, y), edited)
     return edited[0]
 
 
 def divide(x: TensorLike, y: TensorLike) -> Tensor:
     """x divided by y. Integers give float64."""
     # x / y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("divide", ("x", "y"), _rt.FLOATS, x, y)
     out = _rt.adopt(_kernels.divide_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeDivideMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("divide", (x, y), (out,))
+    if started:
+        _rt.observe("divide", started, (x, y), (out,))
     return out
 
 
 def divide_(x: Tensor, y: TensorLike) -> Tensor:
     """`divide`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("divide_", x)
     x, y = _rt.promote("divide_", ("x", "y"), _rt.FLOATS, x, y)
-    if not _rt.watchers and not _rt.records(x, y):
+    if _rt.may_overwrite(x, y):
         results = _kernels.divide_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("divide_", started, (x, y), edited)
             return edited[0]
     out = divide(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("divide_", edited[0], out)
+    if started:
+        _rt.observe_edit("divide_", started, (x, y), edited)
     return edited[0]
 
 
 def floor_divide(x: TensorLike, y: TensorLike) -> Tensor:
     """x divided by y, rounded down. An integer divided by 0 gives 0."""
     # x // y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("floor_divide", ("x", "y"), _rt.NUMBERS, x, y)
     out = _rt.adopt(_kernels.floor_divide_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeFloorDivideMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("floor_divide", (x, y), (out,))
+    if started:
+        _rt.observe("floor_divide", started, (x, y), (out,))
     return out
 
 
 def floor_divide_(x: Tensor, y: TensorLike) -> Tensor:
     """`floor_divide`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("floor_divide_", x)
     x, y = _rt.promote("floor_divide_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.watchers and not _rt.records(x, y):
+    if _rt.may_overwrite(x, y):
         results = _kernels.floor_divide_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("floor_divide_", started, (x, y), edited)
             return edited[0]
     out = floor_divide(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("floor_divide_", edited[0], out)
+    if started:
+        _rt.observe_edit("floor_divide_", started, (x, y), edited)
     return edited[0]
 
 
 def remainder(x: TensorLike, y: TensorLike) -> Tensor:
     """What floor_divide leaves, with the sign of y."""
     # x % y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("remainder", ("x", "y"), _rt.NUMBERS, x, y)
     out = _rt.adopt(_kernels.remainder_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRemainderMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("remainder", (x, y), (out,))
+    if started:
+        _rt.observe("remainder", started, (x, y), (out,))
     return out
 
 
 def remainder_(x: Tensor, y: TensorLike) -> Tensor:
     """`remainder`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("remainder_", x)
     x, y = _rt.promote("remainder_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.watchers and not _rt.records(x, y):
+    if _rt.may_overwrite(x, y):
         results = _kernels.remainder_forward.into(
             (edited[0]._data,), x._data.dtype, x._data, y._data
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("remainder_", started, (x, y), edited)
             return edited[0]
     out = remainder(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("remainder_", edited[0], out)
+    if started:
+        _rt.observe_edit("remainder_", started, (x, y), edited)
     return edited[0]
 
 
 def pow(x: TensorLike, y: TensorLike) -> Tensor:
     """x to the power y. For integers, a negative power is truncated towards 0."""
     # x ** y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("pow", ("x", "y"), _rt.NUMBERS, x, y)
     out = _rt.adopt(_kernels.pow_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodePowMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("pow", (x, y), (out,))
+    if started:
+        _rt.observe("pow", started, (x, y), (out,))
     return out
 
 
 def pow_(x: Tensor, y: TensorLike) -> Tensor:
     """`pow`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("pow_", x)
     x, y = _rt.promote("pow_", ("x", "y"), _rt.NUMBERS, x, y)
-    if not _rt.watchers and not _rt.records(x, y):
+    if _rt.may_overwrite(x, y):
         results = _kernels.pow_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("pow_", started, (x, y), edited)
             return edited[0]
     out = pow(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("pow_", edited[0], out)
+    if started:
+        _rt.observe_edit("pow_", started, (x, y), edited)
     return edited[0]
 
 
 def negative(x: TensorLike) -> Tensor:
     """Minus x."""
     # -x
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("negative", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.negative_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeNegativeMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("negative", (x,), (out,))
+    if started:
+        _rt.observe("negative", started, (x,), (out,))
     return out
 
 
 def positive(x: TensorLike) -> Tensor:
     """A new tensor equal to x."""
     # +x
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("positive", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.positive_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodePositiveMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("positive", (x,), (out,))
+    if started:
+        _rt.observe("positive", started, (x,), (out,))
     return out
 
 
 def abs(x: TensorLike) -> Tensor:
     """The magnitude of x. Its slope at 0 is 0."""
     # abs(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("abs", ("x",), _rt.ALL_DTYPES, x)
     out = _rt.adopt(_kernels.abs_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAbsMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("abs", (x,), (out,))
+    if started:
+        _rt.observe("abs", started, (x,), (out,))
     return out
 
 
 def sign(x: TensorLike) -> Tensor:
     """-1, 0 or 1; NaN for NaN."""
     # sign(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("sign", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.sign_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSignMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("sign", (x,), (out,))
+    if started:
+        _rt.observe("sign", started, (x,), (out,))
     return out
 
 
 def square(x: TensorLike) -> Tensor:
     """x times x."""
     # x ** 2
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("square", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.square_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSquareMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("square", (x,), (out,))
+    if started:
+        _rt.observe("square", started, (x,), (out,))
     return out
 
 
 def reciprocal(x: TensorLike) -> Tensor:
     """1 divided by x."""
     # 1 / x
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("reciprocal", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.reciprocal_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeReciprocalMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("reciprocal", (x,), (out,))
+    if started:
+        _rt.observe("reciprocal", started, (x,), (out,))
     return out
 
 
 def floor(x: TensorLike) -> Tensor:
     """The largest whole number not above x."""
     # floor(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("floor", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.floor_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeFloorMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("floor", (x,), (out,))
+    if started:
+        _rt.observe("floor", started, (x,), (out,))
     return out
 
 
 def ceil(x: TensorLike) -> Tensor:
     """The smallest whole number not below x."""
     # ceil(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("ceil", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.ceil_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCeilMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("ceil", (x,), (out,))
+    if started:
+        _rt.observe("ceil", started, (x,), (out,))
     return out
 
 
 def round(x: TensorLike) -> Tensor:
     """The nearest whole number; a half goes to the even one."""
     # round(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("round", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.round_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRoundMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("round", (x,), (out,))
+    if started:
+        _rt.observe("round", started, (x,), (out,))
     return out
 
 
 def trunc(x: TensorLike) -> Tensor:
     """x without its fraction."""
     # trunc(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("trunc", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.trunc_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTruncMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("trunc", (x,), (out,))
+    if started:
+        _rt.observe("trunc", started, (x,), (out,))
     return out
 
 
 def minimum(x: TensorLike, y: TensorLike) -> Tensor:
     """The smaller of x and y, or NaN if either is. A tie shares the gradient."""
     # minimum(x, y)
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("minimum", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.minimum_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMinimumMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("minimum", (x, y), (out,))
+    if started:
+        _rt.observe("minimum", started, (x, y), (out,))
     return out
 
 
 def maximum(x: TensorLike, y: TensorLike) -> Tensor:
     """The larger of x and y, or NaN if either is. A tie shares the gradient."""
     # maximum(x, y)
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("maximum", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.maximum_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMaximumMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("maximum", (x, y), (out,))
+    if started:
+        _rt.observe("maximum", started, (x, y), (out,))
     return out
 
 
@@ -522,6 +576,7 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
     """x limited to the range from min to max. On a bound the gradient goes to x."""
     # raised = min if min is not None and (x < min or min != min) else x
     # out = max if max is not None and (raised > max or max != max) else raised
+    started = _rt.clock() if _rt.watchers else 0
     x, min, max = _rt.promote("clip", ("x", "min?", "max?"), _rt.NUMBERS, x, min, max)
     out = _rt.adopt(
         _kernels.clip_forward(
@@ -535,16 +590,17 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
     )
     if _rt.needs_node(x, min, max) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeClipMid(x, min, max), 0)
-    if _rt.watchers:
-        _rt.observe("clip", (x, min, max), (out,))
+    if started:
+        _rt.observe("clip", started, (x, min, max), (out,))
     return out
 
 
 def clip_(x: Tensor, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
     """`clip`, in place."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("clip_", x)
     x, min, max = _rt.promote("clip_", ("x", "min?", "max?"), _rt.NUMBERS, x, min, max)
-    if not _rt.watchers and not _rt.records(x, min, max):
+    if _rt.may_overwrite(x, min, max):
         results = _kernels.clip_forward.into(
             (edited[0]._data,),
             x._data.dtype,
@@ -556,35 +612,41 @@ def clip_(x: Tensor, min: TensorLike | None = None, max: TensorLike | None = Non
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("clip_", started, (x, min, max), edited)
             return edited[0]
     out = clip(
         _rt.before_edit(x, edited), _rt.before_edit(min, edited), _rt.before_edit(max, edited)
     )
     _rt.assign("clip_", edited[0], out)
+    if started:
+        _rt.observe_edit("clip_", started, (x, min, max), edited)
     return edited[0]
 
 
 def copysign(x: TensorLike, y: TensorLike) -> Tensor:
     """The magnitude of x with the sign of y."""
     # copysign(x, y)
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("copysign", ("x", "y"), _rt.FLOATS, x, y)
     out = _rt.adopt(_kernels.copysign_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCopysignMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("copysign", (x, y), (out,))
+    if started:
+        _rt.observe("copysign", started, (x, y), (out,))
     return out
 
 
 def nextafter(x: TensorLike, y: TensorLike) -> Tensor:
     """The float next to x in the direction of y. The gradient goes to x."""
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("nextafter", ("x", "y"), _rt.FLOATS, x, y)
     results = _kernels.nextafter_forward(x._data, y._data)
     out = _rt.result("nextafter", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeNextafterMid(x, y), out)
-    if _rt.watchers:
-        _rt.observe("nextafter", (x, y), (out,))
+    if started:
+        _rt.observe("nextafter", started, (x, y), (out,))
     return out
 
 
@@ -592,6 +654,7 @@ def zeros(
     shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
 ) -> Tensor:
     """A tensor of zeros."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("zeros", "shape", shape)
     dtype = _rt.as_dtype("zeros", "dtype", dtype)
     requires_grad = _rt.as_bool("zeros", "requires_grad", requires_grad)
@@ -599,8 +662,8 @@ def zeros(
     out = _rt.result("zeros", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("zeros", (), (out,))
+    if started:
+        _rt.observe("zeros", started, (), (out,))
     return out
 
 
@@ -608,6 +671,7 @@ def ones(
     shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
 ) -> Tensor:
     """A tensor of ones."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("ones", "shape", shape)
     dtype = _rt.as_dtype("ones", "dtype", dtype)
     requires_grad = _rt.as_bool("ones", "requires_grad", requires_grad)
@@ -615,8 +679,8 @@ def ones(
     out = _rt.result("ones", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("ones", (), (out,))
+    if started:
+        _rt.observe("ones", started, (), (out,))
     return out
 
 
@@ -624,6 +688,7 @@ def empty(
     shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
 ) -> Tensor:
     """A tensor whose values are whatever its memory held."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("empty", "shape", shape)
     dtype = _rt.as_dtype("empty", "dtype", dtype)
     requires_grad = _rt.as_bool("empty", "requires_grad", requires_grad)
@@ -631,8 +696,8 @@ def empty(
     out = _rt.result("empty", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("empty", (), (out,))
+    if started:
+        _rt.observe("empty", started, (), (out,))
     return out
 
 
@@ -643,6 +708,7 @@ def full(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor with one value throughout, by default in that value's dtype."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("full", "shape", shape)
     fill_value = _rt.as_scalar("full", "fill_value", fill_value)
     if dtype is not None:
@@ -652,8 +718,8 @@ def full(
     out = _rt.result("full", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("full", (), (out,))
+    if started:
+        _rt.observe("full", started, (), (out,))
     return out
 
 
@@ -661,6 +727,7 @@ def zeros_like(
     x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool = False
 ) -> Tensor:
     """Zeros in the shape of x, and by default in its dtype."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("zeros_like", ("x",), x)
     if dtype is not None:
         dtype = _rt.as_dtype("zeros_like", "dtype", dtype)
@@ -668,11 +735,14 @@ def zeros_like(
     out = zeros(x.shape, x.dtype if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
+    if started:
+        _rt.observe_composition("zeros_like", started, (x,), (out,))
     return out
 
 
 def ones_like(x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """Ones in the shape of x, and by default in its dtype."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("ones_like", ("x",), x)
     if dtype is not None:
         dtype = _rt.as_dtype("ones_like", "dtype", dtype)
@@ -680,6 +750,8 @@ def ones_like(x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool
     out = ones(x.shape, x.dtype if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
+    if started:
+        _rt.observe_composition("ones_like", started, (x,), (out,))
     return out
 
 
@@ -687,6 +759,7 @@ def empty_like(
     x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool = False
 ) -> Tensor:
     """A tensor with unset values in the shape of x, and by default in its dtype."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("empty_like", ("x",), x)
     if dtype is not None:
         dtype = _rt.as_dtype("empty_like", "dtype", dtype)
@@ -694,6 +767,8 @@ def empty_like(
     out = empty(x.shape, x.dtype if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
+    if started:
+        _rt.observe_composition("empty_like", started, (x,), (out,))
     return out
 
 
@@ -704,6 +779,7 @@ def full_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """One value in the shape of x, and by default in its dtype."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("full_like", ("x",), x)
     fill_value = _rt.as_scalar("full_like", "fill_value", fill_value)
     if dtype is not None:
@@ -712,6 +788,8 @@ def full_like(
     out = full(x.shape, fill_value, x.dtype if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
+    if started:
+        _rt.observe_composition("full_like", started, (x,), (out,))
     return out
 
 
@@ -723,6 +801,7 @@ def arange(
     requires_grad: bool = False,
 ) -> Tensor:
     """Numbers from start up to but without stop, or from 0 up to a single bound."""
+    started = _rt.clock() if _rt.watchers else 0
     start = _rt.as_scalar("arange", "start", start)
     if stop is not None:
         stop = _rt.as_scalar("arange", "stop", stop)
@@ -734,8 +813,8 @@ def arange(
     out = _rt.result("arange", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("arange", (), (out,))
+    if started:
+        _rt.observe("arange", started, (), (out,))
     return out
 
 
@@ -748,6 +827,7 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """num evenly spaced numbers from start to stop."""
+    started = _rt.clock() if _rt.watchers else 0
     start = _rt.as_float("linspace", "start", start)
     stop = _rt.as_float("linspace", "stop", stop)
     num = _rt.as_int("linspace", "num", num)
@@ -758,8 +838,8 @@ def linspace(
     out = _rt.result("linspace", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("linspace", (), (out,))
+    if started:
+        _rt.observe("linspace", started, (), (out,))
     return out
 
 
@@ -771,6 +851,7 @@ def eye(
     requires_grad: bool = False,
 ) -> Tensor:
     """A matrix with ones on the diagonal k places above the main one, and zeros elsewhere."""
+    started = _rt.clock() if _rt.watchers else 0
     n_rows = _rt.as_int("eye", "n_rows", n_rows)
     if n_cols is not None:
         n_cols = _rt.as_int("eye", "n_cols", n_cols)
@@ -781,13 +862,14 @@ def eye(
     out = _rt.result("eye", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("eye", (), (out,))
+    if started:
+        _rt.observe("eye", started, (), (out,))
     return out
 
 
 def asarray(x: TensorLike, dtype: DTypeLike | None = None, copy: bool | None = None) -> Tensor:
     """x as a tensor, on the same memory where it can be. copy demands or forbids a copy."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("asarray", ("x",), x)
     if dtype is not None:
         dtype = _rt.as_dtype("asarray", "dtype", dtype)
@@ -797,21 +879,22 @@ def asarray(x: TensorLike, dtype: DTypeLike | None = None, copy: bool | None = N
     out = _rt.view_result("asarray", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAsarrayMid(x), out)
-    if _rt.watchers:
-        _rt.observe("asarray", (x,), (out,))
+    if started:
+        _rt.observe("asarray", started, (x,), (out,))
     return out
 
 
 def meshgrid(arrays: Sequence[TensorLike], indexing: str = "xy") -> list[Tensor]:
     """A grid of coordinates for each vector of a list. "xy" swaps the first two axes of "ij"."""
+    started = _rt.clock() if _rt.watchers else 0
     arrays = _rt.as_tensor_list("meshgrid", "arrays", arrays)
     indexing = _rt.as_str("meshgrid", "indexing", indexing)
     results = _kernels.meshgrid_forward(_rt.arrays_of(arrays), indexing)
     out = _rt.list_result("meshgrid", results, arrays)
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMeshgridMid(arrays, indexing, out), out)
-    if _rt.watchers:
-        _rt.observe("meshgrid", (arrays,), (out,))
+    if started:
+        _rt.observe("meshgrid", started, (arrays,), (out,))
     return out
 
 
@@ -819,6 +902,7 @@ def _sum_grids(
     grids: Sequence[TensorLike], models: Sequence[TensorLike], indexing: str
 ) -> list[Tensor]:
     """The op `_sum_grids`."""
+    started = _rt.clock() if _rt.watchers else 0
     grids = _rt.as_tensor_list("sum_grids", "grids", grids)
     models = _rt.as_tensor_list("sum_grids", "models", models)
     indexing = _rt.as_str("sum_grids", "indexing", indexing)
@@ -826,8 +910,8 @@ def _sum_grids(
     out = _rt.list_result("sum_grids", results, grids, models)
     if _rt.needs_node(grids) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSumGridsMid(grids, indexing, out), out)
-    if _rt.watchers:
-        _rt.observe("sum_grids", (grids, models), (out,))
+    if started:
+        _rt.observe("sum_grids", started, (grids, models), (out,))
     return out
 
 
@@ -835,6 +919,7 @@ def rand(
     shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
 ) -> Tensor:
     """Random numbers, uniform from 0 up to but without 1. `manual_seed` makes them repeatable."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("rand", "shape", shape)
     dtype = _rt.as_dtype("rand", "dtype", dtype)
     requires_grad = _rt.as_bool("rand", "requires_grad", requires_grad)
@@ -842,8 +927,8 @@ def rand(
     out = _rt.result("rand", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("rand", (), (out,))
+    if started:
+        _rt.observe("rand", started, (), (out,))
     return out
 
 
@@ -851,6 +936,7 @@ def randn(
     shape: int | Sequence[int], dtype: DTypeLike = "float64", requires_grad: bool = False
 ) -> Tensor:
     """Random numbers from the standard normal distribution."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("randn", "shape", shape)
     dtype = _rt.as_dtype("randn", "dtype", dtype)
     requires_grad = _rt.as_bool("randn", "requires_grad", requires_grad)
@@ -858,37 +944,40 @@ def randn(
     out = _rt.result("randn", results)
     if requires_grad:
         _rt.require_grad(out)
-    if _rt.watchers:
-        _rt.observe("randn", (), (out,))
+    if started:
+        _rt.observe("randn", started, (), (out,))
     return out
 
 
 def randint(low: int, high: int, shape: int | Sequence[int], dtype: DTypeLike = "int64") -> Tensor:
     """Random integers, uniform from low up to but without high."""
+    started = _rt.clock() if _rt.watchers else 0
     low = _rt.as_int("randint", "low", low)
     high = _rt.as_int("randint", "high", high)
     shape = _rt.as_ints("randint", "shape", shape)
     dtype = _rt.as_dtype("randint", "dtype", dtype)
     results = _kernels.randint_forward(low, high, shape, dtype)
     out = _rt.result("randint", results)
-    if _rt.watchers:
-        _rt.observe("randint", (), (out,))
+    if started:
+        _rt.observe("randint", started, (), (out,))
     return out
 
 
 def randperm(n: int, dtype: DTypeLike = "int64") -> Tensor:
     """The integers from 0 to n - 1 in random order."""
+    started = _rt.clock() if _rt.watchers else 0
     n = _rt.as_int("randperm", "n", n)
     dtype = _rt.as_dtype("randperm", "dtype", dtype)
     results = _kernels.randperm_forward(n, dtype)
     out = _rt.result("randperm", results)
-    if _rt.watchers:
-        _rt.observe("randperm", (), (out,))
+    if started:
+        _rt.observe("randperm", started, (), (out,))
     return out
 
 
 def cumulative_sum(x: TensorLike, axis: int | None = None, include_initial: bool = False) -> Tensor:
     """The running sum along the axis, which only a vector may omit. Integers give int64."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("cumulative_sum", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
     if axis is not None:
         axis = _rt.as_int("cumulative_sum", "axis", axis)
@@ -897,8 +986,8 @@ def cumulative_sum(x: TensorLike, axis: int | None = None, include_initial: bool
     out = _rt.result("cumulative_sum", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCumulativeSumMid(x, axis, include_initial), out)
-    if _rt.watchers:
-        _rt.observe("cumulative_sum", (x,), (out,))
+    if started:
+        _rt.observe("cumulative_sum", started, (x,), (out,))
     return out
 
 
@@ -906,6 +995,7 @@ def cumulative_prod(
     x: TensorLike, axis: int | None = None, include_initial: bool = False
 ) -> Tensor:
     """The running product along the axis, which only a vector may omit. Integers give int64."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("cumulative_prod", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
     if axis is not None:
         axis = _rt.as_int("cumulative_prod", "axis", axis)
@@ -914,21 +1004,25 @@ def cumulative_prod(
     out = _rt.result("cumulative_prod", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCumulativeProdMid(x, axis, include_initial, out), out)
-    if _rt.watchers:
-        _rt.observe("cumulative_prod", (x,), (out,))
+    if started:
+        _rt.observe("cumulative_prod", started, (x,), (out,))
     return out
 
 
 def _delayed(x: TensorLike, first: _rt.Scalar = 0) -> Tensor:
     """The op `_delayed`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("delayed", ("x",), x)
     first = _rt.as_scalar("delayed", "first", first)
     out = concat([full((*x.shape[:-1], 1), first, x.dtype), x], -1)[..., :-1]
+    if started:
+        _rt.observe_composition("delayed", started, (x,), (out,))
     return out
 
 
 def _linear_scan(links: TensorLike, terms: TensorLike, reverse: bool = False) -> Tensor:
     """The op `_linear_scan`."""
+    started = _rt.clock() if _rt.watchers else 0
     links, terms = _rt.promote("linear_scan", ("links", "terms"), _rt.FLOATS, links, terms)
     reverse = _rt.as_bool("linear_scan", "reverse", reverse)
     out = _rt.adopt(
@@ -936,13 +1030,14 @@ def _linear_scan(links: TensorLike, terms: TensorLike, reverse: bool = False) ->
     )
     if (links._edge or terms._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLinearScanMid(links, terms, reverse, out), 0)
-    if _rt.watchers:
-        _rt.observe("linear_scan", (links, terms), (out,))
+    if started:
+        _rt.observe("linear_scan", started, (links, terms), (out,))
     return out
 
 
 def prod(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The product along the axes. Integers and booleans give int64."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("prod", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
     if axis is not None:
         axis = _rt.as_ints("prod", "axis", axis)
@@ -951,13 +1046,14 @@ def prod(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool 
     out = _rt.result("prod", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeProdMid(x, axis), out)
-    if _rt.watchers:
-        _rt.observe("prod", (x,), (out,))
+    if started:
+        _rt.observe("prod", started, (x,), (out,))
     return out
 
 
 def _as_rows(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     """The op `_as_rows`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("as_rows", ("x",), x)
     if axis is not None:
         axis = _rt.as_ints("as_rows", "axis", axis)
@@ -965,8 +1061,8 @@ def _as_rows(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     out = _rt.view_result("as_rows", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAsRowsMid(x, axis), out)
-    if _rt.watchers:
-        _rt.observe("as_rows", (x,), (out,))
+    if started:
+        _rt.observe("as_rows", started, (x,), (out,))
     return out
 
 
@@ -974,6 +1070,7 @@ def _from_rows(
     rows: TensorLike, shape: int | Sequence[int], axis: int | Sequence[int] | None = None
 ) -> Tensor:
     """The op `_from_rows`."""
+    started = _rt.clock() if _rt.watchers else 0
     (rows,) = _rt.as_tensors("from_rows", ("rows",), rows)
     shape = _rt.as_ints("from_rows", "shape", shape)
     if axis is not None:
@@ -982,13 +1079,14 @@ def _from_rows(
     out = _rt.view_result("from_rows", results, rows)
     if rows._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeFromRowsMid(rows, axis), out)
-    if _rt.watchers:
-        _rt.observe("from_rows", (rows,), (out,))
+    if started:
+        _rt.observe("from_rows", started, (rows,), (out,))
     return out
 
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
     """The elements of x at the indices along an axis, or in x flattened."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("take", ("x",), x)
     indices = _rt.as_fixed("take", "indices", indices, _rt.INT64)
     if axis is not None:
@@ -997,8 +1095,8 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
     out = _rt.result("take", results, x, indices)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTakeMid(x, indices, axis), out)
-    if _rt.watchers:
-        _rt.observe("take", (x, indices), (out,))
+    if started:
+        _rt.observe("take", started, (x, indices), (out,))
     return out
 
 
@@ -1006,6 +1104,7 @@ def _add_taken(
     values: TensorLike, indices: TensorLike, shape: int | Sequence[int], axis: int | None = None
 ) -> Tensor:
     """The op `_add_taken`."""
+    started = _rt.clock() if _rt.watchers else 0
     (values,) = _rt.as_tensors("add_taken", ("values",), values)
     indices = _rt.as_fixed("add_taken", "indices", indices, _rt.INT64)
     shape = _rt.as_ints("add_taken", "shape", shape)
@@ -1015,13 +1114,14 @@ def _add_taken(
     out = _rt.result("add_taken", results, values, indices)
     if values._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAddTakenMid(values, indices, axis), out)
-    if _rt.watchers:
-        _rt.observe("add_taken", (values, indices), (out,))
+    if started:
+        _rt.observe("add_taken", started, (values, indices), (out,))
     return out
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = -1) -> Tensor:
     """From each line of x along the axis, the elements that the same line of indices names."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("take_along_axis", ("x",), x)
     indices = _rt.as_fixed("take_along_axis", "indices", indices, _rt.INT64)
     axis = _rt.as_int("take_along_axis", "axis", axis)
@@ -1029,13 +1129,14 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = -1) -> Tenso
     out = _rt.result("take_along_axis", results, x, indices)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTakeAlongAxisMid(x, indices, axis), out)
-    if _rt.watchers:
-        _rt.observe("take_along_axis", (x, indices), (out,))
+    if started:
+        _rt.observe("take_along_axis", started, (x, indices), (out,))
     return out
 
 
 def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, axis: int = -1) -> Tensor:
     """A copy of x with values added where take_along_axis would read. Repeated indices add up."""
+    started = _rt.clock() if _rt.watchers else 0
     x, values = _rt.promote("scatter_add", ("x", "values"), _rt.NUMBERS, x, values)
     indices = _rt.as_fixed("scatter_add", "indices", indices, _rt.INT64)
     axis = _rt.as_int("scatter_add", "axis", axis)
@@ -1043,13 +1144,14 @@ def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, axis: in
     out = _rt.result("scatter_add", results, x, indices, values)
     if (x._edge or values._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeScatterAddMid(x, indices, values, axis), out)
-    if _rt.watchers:
-        _rt.observe("scatter_add", (x, indices, values), (out,))
+    if started:
+        _rt.observe("scatter_add", started, (x, indices, values), (out,))
     return out
 
 
 def argsort(x: TensorLike, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """The indices that sort x along the axis. If stable, equal elements keep their order."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("argsort", ("x",), x)
     axis = _rt.as_int("argsort", "axis", axis)
     descending = _rt.as_bool("argsort", "descending", descending)
@@ -1057,13 +1159,14 @@ def argsort(x: TensorLike, axis: int = -1, descending: bool = False, stable: boo
     results = _kernels.argsort_forward(x._data, axis, descending, stable)
     out = _rt.result("argsort", results, x)
     out = _rt.cast("argsort", out, _rt.INT64)
-    if _rt.watchers:
-        _rt.observe("argsort", (x,), (out,))
+    if started:
+        _rt.observe("argsort", started, (x,), (out,))
     return out
 
 
 def sort(x: TensorLike, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """x in order along the axis. If stable, equal elements keep their order for the gradient."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("sort", ("x",), x)
     axis = _rt.as_int("sort", "axis", axis)
     descending = _rt.as_bool("sort", "descending", descending)
@@ -1072,13 +1175,14 @@ def sort(x: TensorLike, axis: int = -1, descending: bool = False, stable: bool =
     out = _rt.result("sort", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSortMid(x, axis, descending, stable), out)
-    if _rt.watchers:
-        _rt.observe("sort", (x,), (out,))
+    if started:
+        _rt.observe("sort", started, (x,), (out,))
     return out
 
 
 def topk(x: TensorLike, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
     """The k largest or smallest along the axis, in order, and their indices. A tie keeps order."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("topk", ("x",), x)
     k = _rt.as_int("topk", "k", k)
     axis = _rt.as_int("topk", "axis", axis)
@@ -1089,26 +1193,28 @@ def topk(x: TensorLike, k: int, axis: int = -1, largest: bool = True) -> tuple[T
     indices = _rt.cast("topk", indices, _rt.INT64)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTopkMid(x, axis, values, indices), values, indices)
-    if _rt.watchers:
-        _rt.observe("topk", (x,), (values, indices))
+    if started:
+        _rt.observe("topk", started, (x,), (values, indices))
     return values, indices
 
 
 def slice(x: TensorLike, key: Any) -> Tensor:
     """A view of x by integers, slices, None and `...`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("slice", ("x",), x)
     key = _rt.as_index("slice", "key", key)
     results = _kernels.slice_forward(x._data, key)
     out = _rt.view_result("slice", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSliceMid(x, key), out)
-    if _rt.watchers:
-        _rt.observe("slice", (x,), (out,))
+    if started:
+        _rt.observe("slice", started, (x,), (out,))
     return out
 
 
 def index(x: TensorLike, indices: Sequence[TensorLike], key: Any) -> Tensor:
     """The elements of x that integer arrays or masks pick. Write it as `x[indices]`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("index", ("x",), x)
     indices = _rt.as_tensor_list("index", "indices", indices)
     key = _rt.as_index("index", "key", key)
@@ -1116,8 +1222,8 @@ def index(x: TensorLike, indices: Sequence[TensorLike], key: Any) -> Tensor:
     out = _rt.result("index", results, x, indices)
     if _rt.needs_node(x, indices) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeIndexMid(x, indices, key), out)
-    if _rt.watchers:
-        _rt.observe("index", (x, indices), (out,))
+    if started:
+        _rt.observe("index", started, (x, indices), (out,))
     return out
 
 
@@ -1125,6 +1231,7 @@ def _add_into_zeros(
     values: TensorLike, indices: Sequence[TensorLike], key: Any, shape: int | Sequence[int]
 ) -> Tensor:
     """The op `_add_into_zeros`."""
+    started = _rt.clock() if _rt.watchers else 0
     (values,) = _rt.as_tensors("add_into_zeros", ("values",), values)
     indices = _rt.as_tensor_list("add_into_zeros", "indices", indices)
     key = _rt.as_index("add_into_zeros", "key", key)
@@ -1133,13 +1240,14 @@ def _add_into_zeros(
     out = _rt.result("add_into_zeros", results, values, indices)
     if _rt.needs_node(values, indices) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAddIntoZerosMid(values, indices, key), out)
-    if _rt.watchers:
-        _rt.observe("add_into_zeros", (values, indices), (out,))
+    if started:
+        _rt.observe("add_into_zeros", started, (values, indices), (out,))
     return out
 
 
 def index_put(x: TensorLike, value: TensorLike, indices: Sequence[TensorLike], key: Any) -> Tensor:
     """A copy of x with the picked elements set. Of repeated writes, the last one counts."""
+    started = _rt.clock() if _rt.watchers else 0
     x, value = _rt.as_tensors("index_put", ("x", "value"), x, value)
     indices = _rt.as_tensor_list("index_put", "indices", indices)
     key = _rt.as_index("index_put", "key", key)
@@ -1147,237 +1255,258 @@ def index_put(x: TensorLike, value: TensorLike, indices: Sequence[TensorLike], k
     out = _rt.result("index_put", results, x, value, indices)
     if _rt.needs_node(x, value, indices) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeIndexPutMid(x, value, indices, key), out)
-    if _rt.watchers:
-        _rt.observe("index_put", (x, value, indices), (out,))
+    if started:
+        _rt.observe("index_put", started, (x, value, indices), (out,))
     return out
 
 
 def _last_writes(indices: Sequence[TensorLike], key: Any, shape: int | Sequence[int]) -> Tensor:
     """The op `_last_writes`."""
+    started = _rt.clock() if _rt.watchers else 0
     indices = _rt.as_tensor_list("last_writes", "indices", indices)
     key = _rt.as_index("last_writes", "key", key)
     shape = _rt.as_ints("last_writes", "shape", shape)
     results = _kernels._last_writes_forward(_rt.arrays_of(indices), key, shape)
     out = _rt.result("last_writes", results, indices)
     out = _rt.cast("last_writes", out, _rt.BOOL)
-    if _rt.watchers:
-        _rt.observe("last_writes", (indices,), (out,))
+    if started:
+        _rt.observe("last_writes", started, (indices,), (out,))
     return out
 
 
 def matmul(x: TensorLike, y: TensorLike) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for stacks of matrices."""
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("matmul", ("x", "y"), _rt.ALL_DTYPES, x, y)
     results = _kernels.matmul_forward(x._data, y._data)
     out = _rt.result("matmul", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulMid(x, y), out)
-    if _rt.watchers:
-        _rt.observe("matmul", (x, y), (out,))
+    if started:
+        _rt.observe("matmul", started, (x, y), (out,))
     return out
 
 
 def _matmul_by_left(grad: TensorLike, y: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """The op `_matmul_by_left`."""
+    started = _rt.clock() if _rt.watchers else 0
     grad, y = _rt.as_tensors("matmul_by_left", ("grad", "y"), grad, y)
     shape = _rt.as_ints("matmul_by_left", "shape", shape)
     results = _kernels._matmul_by_left_forward(grad._data, y._data, shape)
     out = _rt.result("matmul_by_left", results, grad, y)
     if (grad._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulByLeftMid(grad, y), out)
-    if _rt.watchers:
-        _rt.observe("matmul_by_left", (grad, y), (out,))
+    if started:
+        _rt.observe("matmul_by_left", started, (grad, y), (out,))
     return out
 
 
 def _matmul_by_right(x: TensorLike, grad: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """The op `_matmul_by_right`."""
+    started = _rt.clock() if _rt.watchers else 0
     x, grad = _rt.as_tensors("matmul_by_right", ("x", "grad"), x, grad)
     shape = _rt.as_ints("matmul_by_right", "shape", shape)
     results = _kernels._matmul_by_right_forward(x._data, grad._data, shape)
     out = _rt.result("matmul_by_right", results, x, grad)
     if (x._edge or grad._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulByRightMid(x, grad), out)
-    if _rt.watchers:
-        _rt.observe("matmul_by_right", (x, grad), (out,))
+    if started:
+        _rt.observe("matmul_by_right", started, (x, grad), (out,))
     return out
 
 
 def solve(a: TensorLike, b: TensorLike) -> Tensor:
     """The solution of a @ out = b. b is one vector if it has one axis, else a stack of matrices."""
+    started = _rt.clock() if _rt.watchers else 0
     a, b = _rt.promote("solve", ("a", "b"), _rt.FLOATS, a, b)
     results = _kernels.solve_forward(a._data, b._data)
     out = _rt.result("solve", results, a, b)
     if (a._edge or b._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSolveMid(a, b, out), out)
-    if _rt.watchers:
-        _rt.observe("solve", (a, b), (out,))
+    if started:
+        _rt.observe("solve", started, (a, b), (out,))
     return out
 
 
 def cholesky(x: TensorLike, upper: bool = False) -> Tensor:
     """The lower triangle L with L @ L.mT = x, or with upper its transpose. x must be symmetric."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("cholesky", ("x",), _rt.FLOATS, x)
     upper = _rt.as_bool("cholesky", "upper", upper)
     results = _kernels.cholesky_forward(x._data, upper)
     out = _rt.result("cholesky", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCholeskyMid(x, upper, out), out)
-    if _rt.watchers:
-        _rt.observe("cholesky", (x,), (out,))
+    if started:
+        _rt.observe("cholesky", started, (x,), (out,))
     return out
 
 
 def equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x equals y."""
     # x == y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.equal_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("equal", (x, y), (out,))
+    if started:
+        _rt.observe("equal", started, (x, y), (out,))
     return out
 
 
 def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x differs from y."""
     # x != y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("not_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.not_equal_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("not_equal", (x, y), (out,))
+    if started:
+        _rt.observe("not_equal", started, (x, y), (out,))
     return out
 
 
 def less(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is below y."""
     # x < y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("less", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.less_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("less", (x, y), (out,))
+    if started:
+        _rt.observe("less", started, (x, y), (out,))
     return out
 
 
 def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at most y."""
     # x <= y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("less_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.less_equal_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("less_equal", (x, y), (out,))
+    if started:
+        _rt.observe("less_equal", started, (x, y), (out,))
     return out
 
 
 def greater(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is above y."""
     # x > y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("greater", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.greater_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("greater", (x, y), (out,))
+    if started:
+        _rt.observe("greater", started, (x, y), (out,))
     return out
 
 
 def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at least y."""
     # x >= y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("greater_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.greater_equal_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("greater_equal", (x, y), (out,))
+    if started:
+        _rt.observe("greater_equal", started, (x, y), (out,))
     return out
 
 
 def logical_and(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether both x and y are not zero."""
     # x and y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("logical_and", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.logical_and_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("logical_and", (x, y), (out,))
+    if started:
+        _rt.observe("logical_and", started, (x, y), (out,))
     return out
 
 
 def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x or y is not zero."""
     # x or y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("logical_or", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.logical_or_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("logical_or", (x, y), (out,))
+    if started:
+        _rt.observe("logical_or", started, (x, y), (out,))
     return out
 
 
 def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether exactly one of x and y is not zero."""
     # (x != 0) != (y != 0)
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("logical_xor", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.logical_xor_forward(x._data.dtype, x._data, y._data))
-    if _rt.watchers:
-        _rt.observe("logical_xor", (x, y), (out,))
+    if started:
+        _rt.observe("logical_xor", started, (x, y), (out,))
     return out
 
 
 def logical_not(x: TensorLike) -> Tensor:
     """Whether x is zero."""
     # not x
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("logical_not", ("x",), _rt.ALL_DTYPES, x)
     out = _rt.adopt(_kernels.logical_not_forward(x._data.dtype, x._data))
-    if _rt.watchers:
-        _rt.observe("logical_not", (x,), (out,))
+    if started:
+        _rt.observe("logical_not", started, (x,), (out,))
     return out
 
 
 def isnan(x: TensorLike) -> Tensor:
     """Whether x is NaN."""
     # x != x
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("isnan", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.isnan_forward(x._data.dtype, x._data))
-    if _rt.watchers:
-        _rt.observe("isnan", (x,), (out,))
+    if started:
+        _rt.observe("isnan", started, (x,), (out,))
     return out
 
 
 def isinf(x: TensorLike) -> Tensor:
     """Whether x is infinite."""
     # abs(x) == inf
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("isinf", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.isinf_forward(x._data.dtype, x._data))
-    if _rt.watchers:
-        _rt.observe("isinf", (x,), (out,))
+    if started:
+        _rt.observe("isinf", started, (x,), (out,))
     return out
 
 
 def isfinite(x: TensorLike) -> Tensor:
     """Whether x is neither infinite nor NaN."""
     # abs(x) < inf
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("isfinite", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.isfinite_forward(x._data.dtype, x._data))
-    if _rt.watchers:
-        _rt.observe("isfinite", (x,), (out,))
+    if started:
+        _rt.observe("isfinite", started, (x,), (out,))
     return out
 
 
 def signbit(x: TensorLike) -> Tensor:
     """Whether the sign bit of x is set, as it is for -0.0."""
     # copysign(1, x) < 0
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("signbit", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.signbit_forward(x._data.dtype, x._data))
-    if _rt.watchers:
-        _rt.observe("signbit", (x,), (out,))
+    if started:
+        _rt.observe("signbit", started, (x,), (out,))
     return out
 
 
 def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     """x where the condition holds, else y. The other one gets a gradient of 0."""
     # x if condition else y
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("where", ("x", "y"), _rt.ALL_DTYPES, x, y)
     condition = _rt.as_fixed("where", "condition", condition, _rt.BOOL)
     out = _rt.adopt(_kernels.where_forward(x._data.dtype, condition._data, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeWhereMid(condition, x, y), 0)
-    if _rt.watchers:
-        _rt.observe("where", (condition, x, y), (out,))
+    if started:
+        _rt.observe("where", started, (condition, x, y), (out,))
     return out
 
 
@@ -1385,456 +1514,496 @@ def mask_gradient(x: TensorLike, condition: TensorLike) -> Tensor:
     """x itself, but its gradient passes only where the condition holds."""
     # x
     # x_grad = out_grad if condition else 0
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("mask_gradient", ("x",), _rt.FLOATS, x)
     condition = _rt.as_fixed("mask_gradient", "condition", condition, _rt.BOOL)
     out = _rt.adopt(_kernels.mask_gradient_forward(x._data.dtype, x._data, condition._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMaskGradientMid(x, condition), 0)
-    if _rt.watchers:
-        _rt.observe("mask_gradient", (x, condition), (out,))
+    if started:
+        _rt.observe("mask_gradient", started, (x, condition), (out,))
     return out
 
 
 def bitwise_and(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in both x and y."""
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("bitwise_and", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
     results = _kernels.bitwise_and_forward(x._data, y._data)
     out = _rt.result("bitwise_and", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_and", (x, y), (out,))
-    if _rt.watchers:
-        _rt.observe("bitwise_and", (x, y), (out,))
+    if started:
+        _rt.observe("bitwise_and", started, (x, y), (out,))
     return out
 
 
 def bitwise_or(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in x or y."""
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("bitwise_or", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
     results = _kernels.bitwise_or_forward(x._data, y._data)
     out = _rt.result("bitwise_or", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_or", (x, y), (out,))
-    if _rt.watchers:
-        _rt.observe("bitwise_or", (x, y), (out,))
+    if started:
+        _rt.observe("bitwise_or", started, (x, y), (out,))
     return out
 
 
 def bitwise_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in exactly one of x and y."""
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("bitwise_xor", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
     results = _kernels.bitwise_xor_forward(x._data, y._data)
     out = _rt.result("bitwise_xor", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_xor", (x, y), (out,))
-    if _rt.watchers:
-        _rt.observe("bitwise_xor", (x, y), (out,))
+    if started:
+        _rt.observe("bitwise_xor", started, (x, y), (out,))
     return out
 
 
 def bitwise_invert(x: TensorLike) -> Tensor:
     """x with every bit flipped."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("bitwise_invert", ("x",), (_rt.INT32, _rt.INT64, _rt.BOOL), x)
     results = _kernels.bitwise_invert_forward(x._data)
     out = _rt.result("bitwise_invert", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_invert", (x,), (out,))
-    if _rt.watchers:
-        _rt.observe("bitwise_invert", (x,), (out,))
+    if started:
+        _rt.observe("bitwise_invert", started, (x,), (out,))
     return out
 
 
 def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits of x moved y places to the left."""
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("bitwise_left_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
     results = _kernels.bitwise_left_shift_forward(x._data, y._data)
     out = _rt.result("bitwise_left_shift", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_left_shift", (x, y), (out,))
-    if _rt.watchers:
-        _rt.observe("bitwise_left_shift", (x, y), (out,))
+    if started:
+        _rt.observe("bitwise_left_shift", started, (x, y), (out,))
     return out
 
 
 def bitwise_right_shift(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits of x moved y places to the right. The sign stays."""
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("bitwise_right_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
     results = _kernels.bitwise_right_shift_forward(x._data, y._data)
     out = _rt.result("bitwise_right_shift", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_right_shift", (x, y), (out,))
-    if _rt.watchers:
-        _rt.observe("bitwise_right_shift", (x, y), (out,))
+    if started:
+        _rt.observe("bitwise_right_shift", started, (x, y), (out,))
     return out
 
 
 def sqrt(x: TensorLike) -> Tensor:
     """The square root of x."""
     # sqrt(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("sqrt", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.sqrt_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSqrtMid(x, out), 0)
-    if _rt.watchers:
-        _rt.observe("sqrt", (x,), (out,))
+    if started:
+        _rt.observe("sqrt", started, (x,), (out,))
     return out
 
 
 def rsqrt(x: TensorLike) -> Tensor:
     """1 divided by the square root of x."""
     # rsqrt(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("rsqrt", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.rsqrt_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRsqrtMid(x, out), 0)
-    if _rt.watchers:
-        _rt.observe("rsqrt", (x,), (out,))
+    if started:
+        _rt.observe("rsqrt", started, (x,), (out,))
     return out
 
 
 def exp(x: TensorLike) -> Tensor:
     """e to the power x."""
     # exp(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("exp", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.exp_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeExpMid(x, out), 0)
-    if _rt.watchers:
-        _rt.observe("exp", (x,), (out,))
+    if started:
+        _rt.observe("exp", started, (x,), (out,))
     return out
 
 
 def expm1(x: TensorLike) -> Tensor:
     """exp(x) - 1, accurate near 0."""
     # expm1(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("expm1", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.expm1_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeExpm1Mid(x), 0)
-    if _rt.watchers:
-        _rt.observe("expm1", (x,), (out,))
+    if started:
+        _rt.observe("expm1", started, (x,), (out,))
     return out
 
 
 def log(x: TensorLike) -> Tensor:
     """The natural logarithm of x."""
     # log(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("log", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.log_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("log", (x,), (out,))
+    if started:
+        _rt.observe("log", started, (x,), (out,))
     return out
 
 
 def log1p(x: TensorLike) -> Tensor:
     """log(1 + x), accurate near 0."""
     # log1p(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("log1p", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.log1p_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLog1pMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("log1p", (x,), (out,))
+    if started:
+        _rt.observe("log1p", started, (x,), (out,))
     return out
 
 
 def log2(x: TensorLike) -> Tensor:
     """The logarithm of x to base 2."""
     # log2(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("log2", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.log2_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLog2Mid(x), 0)
-    if _rt.watchers:
-        _rt.observe("log2", (x,), (out,))
+    if started:
+        _rt.observe("log2", started, (x,), (out,))
     return out
 
 
 def log10(x: TensorLike) -> Tensor:
     """The logarithm of x to base 10."""
     # log10(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("log10", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.log10_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLog10Mid(x), 0)
-    if _rt.watchers:
-        _rt.observe("log10", (x,), (out,))
+    if started:
+        _rt.observe("log10", started, (x,), (out,))
     return out
 
 
 def sin(x: TensorLike) -> Tensor:
     """The sine of x, in radians."""
     # sin(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("sin", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.sin_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSinMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("sin", (x,), (out,))
+    if started:
+        _rt.observe("sin", started, (x,), (out,))
     return out
 
 
 def cos(x: TensorLike) -> Tensor:
     """The cosine of x, in radians."""
     # cos(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("cos", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.cos_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCosMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("cos", (x,), (out,))
+    if started:
+        _rt.observe("cos", started, (x,), (out,))
     return out
 
 
 def tan(x: TensorLike) -> Tensor:
     """The tangent of x, in radians."""
     # tan(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("tan", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.tan_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTanMid(x, out), 0)
-    if _rt.watchers:
-        _rt.observe("tan", (x,), (out,))
+    if started:
+        _rt.observe("tan", started, (x,), (out,))
     return out
 
 
 def asin(x: TensorLike) -> Tensor:
     """The inverse sine of x."""
     # asin(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("asin", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.asin_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAsinMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("asin", (x,), (out,))
+    if started:
+        _rt.observe("asin", started, (x,), (out,))
     return out
 
 
 def acos(x: TensorLike) -> Tensor:
     """The inverse cosine of x."""
     # acos(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("acos", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.acos_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAcosMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("acos", (x,), (out,))
+    if started:
+        _rt.observe("acos", started, (x,), (out,))
     return out
 
 
 def atan(x: TensorLike) -> Tensor:
     """The inverse tangent of x."""
     # atan(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("atan", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.atan_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAtanMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("atan", (x,), (out,))
+    if started:
+        _rt.observe("atan", started, (x,), (out,))
     return out
 
 
 def sinh(x: TensorLike) -> Tensor:
     """The hyperbolic sine of x."""
     # sinh(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("sinh", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.sinh_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSinhMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("sinh", (x,), (out,))
+    if started:
+        _rt.observe("sinh", started, (x,), (out,))
     return out
 
 
 def cosh(x: TensorLike) -> Tensor:
     """The hyperbolic cosine of x."""
     # cosh(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("cosh", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.cosh_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCoshMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("cosh", (x,), (out,))
+    if started:
+        _rt.observe("cosh", started, (x,), (out,))
     return out
 
 
 def tanh(x: TensorLike) -> Tensor:
     """The hyperbolic tangent of x."""
     # tanh(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("tanh", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.tanh_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTanhMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("tanh", (x,), (out,))
+    if started:
+        _rt.observe("tanh", started, (x,), (out,))
     return out
 
 
 def asinh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic sine of x."""
     # asinh(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("asinh", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.asinh_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAsinhMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("asinh", (x,), (out,))
+    if started:
+        _rt.observe("asinh", started, (x,), (out,))
     return out
 
 
 def acosh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic cosine of x."""
     # acosh(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("acosh", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.acosh_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAcoshMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("acosh", (x,), (out,))
+    if started:
+        _rt.observe("acosh", started, (x,), (out,))
     return out
 
 
 def atanh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic tangent of x."""
     # atanh(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("atanh", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.atanh_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAtanhMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("atanh", (x,), (out,))
+    if started:
+        _rt.observe("atanh", started, (x,), (out,))
     return out
 
 
 def erf(x: TensorLike) -> Tensor:
     """The error function of x."""
     # erf(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("erf", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.erf_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeErfMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("erf", (x,), (out,))
+    if started:
+        _rt.observe("erf", started, (x,), (out,))
     return out
 
 
 def sigmoid(x: TensorLike) -> Tensor:
     """1 / (1 + exp(-x)), without overflow."""
     # sigmoid(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("sigmoid", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.sigmoid_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSigmoidMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("sigmoid", (x,), (out,))
+    if started:
+        _rt.observe("sigmoid", started, (x,), (out,))
     return out
 
 
 def softplus(x: TensorLike) -> Tensor:
     """log(1 + exp(x)), without overflow."""
     # softplus(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("softplus", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.softplus_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSoftplusMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("softplus", (x,), (out,))
+    if started:
+        _rt.observe("softplus", started, (x,), (out,))
     return out
 
 
 def atan2(y: TensorLike, x: TensorLike) -> Tensor:
     """The angle of the point (x, y), between -pi and pi."""
     # atan2(y, x)
+    started = _rt.clock() if _rt.watchers else 0
     y, x = _rt.promote("atan2", ("y", "x"), _rt.FLOATS, y, x)
     out = _rt.adopt(_kernels.atan2_forward(y._data.dtype, y._data, x._data))
     if (y._edge or x._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAtan2Mid(y, x), 0)
-    if _rt.watchers:
-        _rt.observe("atan2", (y, x), (out,))
+    if started:
+        _rt.observe("atan2", started, (y, x), (out,))
     return out
 
 
 def hypot(x: TensorLike, y: TensorLike) -> Tensor:
     """sqrt(x**2 + y**2), without overflow."""
     # hypot(x, y)
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("hypot", ("x", "y"), _rt.FLOATS, x, y)
     out = _rt.adopt(_kernels.hypot_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeHypotMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("hypot", (x, y), (out,))
+    if started:
+        _rt.observe("hypot", started, (x, y), (out,))
     return out
 
 
 def logaddexp(x: TensorLike, y: TensorLike) -> Tensor:
     """log(exp(x) + exp(y)), without overflow."""
     # logaddexp(x, y)
+    started = _rt.clock() if _rt.watchers else 0
     x, y = _rt.promote("logaddexp", ("x", "y"), _rt.FLOATS, x, y)
     out = _rt.adopt(_kernels.logaddexp_forward(x._data.dtype, x._data, y._data))
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogaddexpMid(x, y), 0)
-    if _rt.watchers:
-        _rt.observe("logaddexp", (x, y), (out,))
+    if started:
+        _rt.observe("logaddexp", started, (x, y), (out,))
     return out
 
 
 def relu(x: TensorLike) -> Tensor:
     """x where it is positive, else 0. Its slope at 0 is 0."""
     # relu(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("relu", ("x",), _rt.NUMBERS, x)
     out = _rt.adopt(_kernels.relu_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeReluMid(x, out), 0)
-    if _rt.watchers:
-        _rt.observe("relu", (x,), (out,))
+    if started:
+        _rt.observe("relu", started, (x,), (out,))
     return out
 
 
 def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
     """x where it is positive, else negative_slope times x."""
     # x if x > 0 else negative_slope * x
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("leaky_relu", ("x",), _rt.FLOATS, x)
     negative_slope = _rt.as_float("leaky_relu", "negative_slope", negative_slope)
     out = _rt.adopt(_kernels.leaky_relu_forward(x._data.dtype, x._data, negative_slope))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLeakyReluMid(x, negative_slope), 0)
-    if _rt.watchers:
-        _rt.observe("leaky_relu", (x,), (out,))
+    if started:
+        _rt.observe("leaky_relu", started, (x,), (out,))
     return out
 
 
 def silu(x: TensorLike) -> Tensor:
     """x times sigmoid(x)."""
     # x * sigmoid(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("silu", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.silu_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSiluMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("silu", (x,), (out,))
+    if started:
+        _rt.observe("silu", started, (x,), (out,))
     return out
 
 
 def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     """x times the normal distribution function of x; approximate is "none" or "tanh"."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("gelu", ("x",), x)
     approximate = _rt.as_str("gelu", "approximate", approximate)
     if not approximate in ("none", "tanh"):
         raise _rt.refusal("gelu", "approximate must be none or tanh", x)
     out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
+    if started:
+        _rt.observe_composition("gelu", started, (x,), (out,))
     return out
 
 
 def _gelu(x: TensorLike) -> Tensor:
     """The op `_gelu`."""
     # 0.5 * x * (1 + erf(0.7071067811865476 * x))
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("gelu", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels._gelu_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeGeluMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("gelu", (x,), (out,))
+    if started:
+        _rt.observe("gelu", started, (x,), (out,))
     return out
 
 
@@ -1842,12 +2011,13 @@ def _gelu_tanh(x: TensorLike) -> Tensor:
     """The op `_gelu_tanh`."""
     # # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u.
     # out = x * sigmoid(1.5957691216057308 * x * (1 + 0.044715 * x * x))
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("gelu_tanh", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels._gelu_tanh_forward(x._data.dtype, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeGeluTanhMid(x), 0)
-    if _rt.watchers:
-        _rt.observe("gelu_tanh", (x,), (out,))
+    if started:
+        _rt.observe("gelu_tanh", started, (x,), (out,))
     return out
 
 
@@ -1856,13 +2026,14 @@ def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     # powers = exp(x - max(x))
     # out = powers * (1 / sum(powers))
     # x_grad = out * (out_grad - sum(out_grad * out))
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("softmax", "axis", axis)
     out = _rt.adopt(_kernels.softmax_forward(x._data.dtype, axis, False, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSoftmaxMid(x, axis, out), 0)
-    if _rt.watchers:
-        _rt.observe("softmax", (x,), (out,))
+    if started:
+        _rt.observe("softmax", started, (x,), (out,))
     return out
 
 
@@ -1871,13 +2042,14 @@ def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     # shifted = x - max(x)
     # out = shifted - log(sum(exp(shifted)))
     # x_grad = out_grad - exp(out) * sum(out_grad)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("log_softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("log_softmax", "axis", axis)
     out = _rt.adopt(_kernels.log_softmax_forward(x._data.dtype, axis, False, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogSoftmaxMid(x, axis, out), 0)
-    if _rt.watchers:
-        _rt.observe("log_softmax", (x,), (out,))
+    if started:
+        _rt.observe("log_softmax", started, (x,), (out,))
     return out
 
 
@@ -1893,6 +2065,7 @@ def layer_norm(
     # normal = centered * rsqrt(mean(centered * centered) + eps)
     # scaled = normal if weight is None else normal * weight
     # out = scaled if bias is None else scaled + bias
+    started = _rt.clock() if _rt.watchers else 0
     x, weight, bias = _rt.promote(
         "layer_norm", ("x", "weight?", "bias?"), _rt.FLOATS, x, weight, bias
     )
@@ -1914,8 +2087,8 @@ def layer_norm(
     sum_2 = _rt.adopt(results[2])
     if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLayerNormMid(x, weight, bias, eps, axis, sum_1, sum_2), 0)
-    if _rt.watchers:
-        _rt.observe("layer_norm", (x, weight, bias), (out,))
+    if started:
+        _rt.observe("layer_norm", started, (x, weight, bias), (out,))
     return out
 
 
@@ -1928,6 +2101,7 @@ def rms_norm(
     """x divided by its root mean square along the axes, then times weight."""
     # normal = x * rsqrt(mean(x * x) + eps)
     # out = normal if weight is None else normal * weight
+    started = _rt.clock() if _rt.watchers else 0
     x, weight = _rt.promote("rms_norm", ("x", "weight?"), _rt.FLOATS, x, weight)
     eps = _rt.as_float("rms_norm", "eps", eps)
     axis = _rt.as_ints("rms_norm", "axis", axis)
@@ -1938,8 +2112,8 @@ def rms_norm(
     sum_1 = _rt.adopt(results[1])
     if _rt.needs_node(x, weight) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRmsNormMid(x, weight, eps, axis, sum_1), 0)
-    if _rt.watchers:
-        _rt.observe("rms_norm", (x, weight), (out,))
+    if started:
+        _rt.observe("rms_norm", started, (x, weight), (out,))
     return out
 
 
@@ -1953,6 +2127,7 @@ def conv2d(
     groups: int = 1,
 ) -> Tensor:
     """The cross-correlation of x with weight; padding may also be (top, bottom, left, right)."""
+    started = _rt.clock() if _rt.watchers else 0
     x, weight, bias = _rt.promote("conv2d", ("x", "weight", "bias?"), _rt.FLOATS, x, weight, bias)
     stride = _rt.as_ints("conv2d", "stride", stride)
     padding = _rt.as_ints("conv2d", "padding", padding)
@@ -1970,8 +2145,8 @@ def conv2d(
         _rt.attach(
             _nodes.GradNodeConv2dMid(x, weight, bias, stride, padding, dilation, groups), out
         )
-    if _rt.watchers:
-        _rt.observe("conv2d", (x, weight, bias), (out,))
+    if started:
+        _rt.observe("conv2d", started, (x, weight, bias), (out,))
     return out
 
 
@@ -1985,6 +2160,7 @@ def _conv2d_windows(
     groups: int,
 ) -> Tensor:
     """The op `_conv2d_windows`."""
+    started = _rt.clock() if _rt.watchers else 0
     x, weight, bias = _rt.as_tensors("conv2d_windows", ("x", "weight", "bias?"), x, weight, bias)
     stride = _rt.as_ints("conv2d_windows", "stride", stride)
     padding = _rt.as_ints("conv2d_windows", "padding", padding)
@@ -1995,43 +2171,51 @@ def _conv2d_windows(
     )
     out = _rt.result("conv2d_windows", results, x, weight, bias)
     out = _rt.cast("conv2d_windows", out, _rt.INT64)
-    if _rt.watchers:
-        _rt.observe("conv2d_windows", (x, weight, bias), (out,))
+    if started:
+        _rt.observe("conv2d_windows", started, (x, weight, bias), (out,))
     return out
 
 
 def _group_filters(weight: TensorLike, groups: int) -> Tensor:
     """The op `_group_filters`."""
+    started = _rt.clock() if _rt.watchers else 0
     (weight,) = _rt.as_tensors("group_filters", ("weight",), weight)
     groups = _rt.as_int("group_filters", "groups", groups)
     out = reshape(weight, (groups, weight.shape[0] // groups, -1))
+    if started:
+        _rt.observe_composition("group_filters", started, (weight,), (out,))
     return out
 
 
 def _group_patches(x: TensorLike, windows: TensorLike, groups: int) -> Tensor:
     """The op `_group_patches`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("group_patches", ("x",), x)
     windows = _rt.as_fixed("group_patches", "windows", windows, _rt.INT64)
     groups = _rt.as_int("group_patches", "groups", groups)
     length = x.shape[-3] // groups * windows.shape[2]
     out = permute_dims(reshape(_unfold(x, windows), (-1, groups, length)), (1, 0, 2))
+    if started:
+        _rt.observe_composition("group_patches", started, (x, windows), (out,))
     return out
 
 
 def _unfold(x: TensorLike, windows: TensorLike) -> Tensor:
     """The op `_unfold`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("unfold", ("x",), _rt.FLOATS, x)
     windows = _rt.as_fixed("unfold", "windows", windows, _rt.INT64)
     out = _rt.adopt(_kernels._unfold_forward(x._data.dtype, (x._data, windows._data))[0])
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeUnfoldMid(x, windows), 0)
-    if _rt.watchers:
-        _rt.observe("unfold", (x, windows), (out,))
+    if started:
+        _rt.observe("unfold", started, (x, windows), (out,))
     return out
 
 
 def _fold(patches: TensorLike, windows: TensorLike, height: int, width: int) -> Tensor:
     """The op `_fold`."""
+    started = _rt.clock() if _rt.watchers else 0
     (patches,) = _rt.promote("fold", ("patches",), _rt.FLOATS, patches)
     windows = _rt.as_fixed("fold", "windows", windows, _rt.INT64)
     height = _rt.as_int("fold", "height", height)
@@ -2043,8 +2227,8 @@ def _fold(patches: TensorLike, windows: TensorLike, height: int, width: int) -> 
     )
     if patches._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeFoldMid(patches, windows), 0)
-    if _rt.watchers:
-        _rt.observe("fold", (patches, windows), (out,))
+    if started:
+        _rt.observe("fold", started, (patches, windows), (out,))
     return out
 
 
@@ -2057,6 +2241,7 @@ def max_pool2d(
     ceil_mode: bool = False,
 ) -> Tensor:
     """The largest value of each window, or its NaN. The first of ties gets the gradient."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("max_pool2d", ("x",), x)
     kernel_size = _rt.as_ints("max_pool2d", "kernel_size", kernel_size)
     if stride is not None:
@@ -2065,6 +2250,8 @@ def max_pool2d(
     dilation = _rt.as_ints("max_pool2d", "dilation", dilation)
     ceil_mode = _rt.as_bool("max_pool2d", "ceil_mode", ceil_mode)
     out = _max_pool2d(x, _max_pool2d_windows(x, kernel_size, stride, padding, dilation, ceil_mode))
+    if started:
+        _rt.observe_composition("max_pool2d", started, (x,), (out,))
     return out
 
 
@@ -2077,6 +2264,7 @@ def _max_pool2d_windows(
     ceil_mode: bool,
 ) -> Tensor:
     """The op `_max_pool2d_windows`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("max_pool2d_windows", ("x",), x)
     kernel_size = _rt.as_ints("max_pool2d_windows", "kernel_size", kernel_size)
     if stride is not None:
@@ -2089,13 +2277,14 @@ def _max_pool2d_windows(
     )
     out = _rt.result("max_pool2d_windows", results, x)
     out = _rt.cast("max_pool2d_windows", out, _rt.INT64)
-    if _rt.watchers:
-        _rt.observe("max_pool2d_windows", (x,), (out,))
+    if started:
+        _rt.observe("max_pool2d_windows", started, (x,), (out,))
     return out
 
 
 def _max_pool2d(x: TensorLike, windows: TensorLike) -> Tensor:
     """The op `_max_pool2d`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("max_pool2d", ("x",), _rt.FLOATS, x)
     windows = _rt.as_fixed("max_pool2d", "windows", windows, _rt.INT64)
     results = _kernels._max_pool2d_forward(x._data.dtype, (x._data, windows._data))
@@ -2103,20 +2292,21 @@ def _max_pool2d(x: TensorLike, windows: TensorLike) -> Tensor:
     winners = _rt.adopt(results[1])
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMaxPool2dMid(x, out, winners), out, winners)
-    if _rt.watchers:
-        _rt.observe("max_pool2d", (x, windows), (out, winners))
+    if started:
+        _rt.observe("max_pool2d", started, (x, windows), (out, winners))
     return out
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """x @ weight.T + bias, for a weight of shape (out_features, in_features)."""
+    started = _rt.clock() if _rt.watchers else 0
     x, weight, bias = _rt.promote("linear", ("x", "weight", "bias?"), _rt.FLOATS, x, weight, bias)
     results = _kernels.linear_forward(x._data, weight._data, _rt.array_of(bias))
     out = _rt.result("linear", results, x, weight, bias)
     if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeLinearMid(x, weight, bias), out)
-    if _rt.watchers:
-        _rt.observe("linear", (x, weight, bias), (out,))
+    if started:
+        _rt.observe("linear", started, (x, weight, bias), (out,))
     return out
 
 
@@ -2126,6 +2316,7 @@ def embedding(
     """The rows of weight that ids name. The row padding_idx gets no gradient.
     With sparse, the gradient of weight is SelectedRows.
     """
+    started = _rt.clock() if _rt.watchers else 0
     (weight,) = _rt.as_tensors("embedding", ("weight",), weight)
     ids = _rt.as_fixed("embedding", "ids", ids, _rt.INT64)
     if padding_idx is not None:
@@ -2135,13 +2326,14 @@ def embedding(
     out = _rt.result("embedding", results, ids, weight)
     if weight._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeEmbeddingMid(ids, weight, padding_idx, sparse), out)
-    if _rt.watchers:
-        _rt.observe("embedding", (ids, weight), (out,))
+    if started:
+        _rt.observe("embedding", started, (ids, weight), (out,))
     return out
 
 
 def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     """Zeroes each element with probability p and divides the rest by 1 - p, while training."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("dropout", ("x",), _rt.FLOATS, x)
     p = _rt.as_float("dropout", "p", p)
     training = _rt.as_bool("dropout", "training", training)
@@ -2150,32 +2342,36 @@ def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     out = x if p == 0 or not training else _dropout(
         x, _survivors(x.shape, p), 1 / (1 - p) if p < 1 else 0
     )
+    if started:
+        _rt.observe_composition("dropout", started, (x,), (out,))
     return out
 
 
 def _survivors(shape: int | Sequence[int], p: float) -> Tensor:
     """The op `_survivors`."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("survivors", "shape", shape)
     p = _rt.as_float("survivors", "p", p)
     results = _kernels._survivors_forward(shape, p)
     out = _rt.result("survivors", results)
     out = _rt.cast("survivors", out, _rt.BOOL)
-    if _rt.watchers:
-        _rt.observe("survivors", (), (out,))
+    if started:
+        _rt.observe("survivors", started, (), (out,))
     return out
 
 
 def _dropout(x: TensorLike, survives: TensorLike, scale: float) -> Tensor:
     """The op `_dropout`."""
     # x * scale if survives else 0
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("dropout", ("x",), _rt.FLOATS, x)
     survives = _rt.as_fixed("dropout", "survives", survives, _rt.BOOL)
     scale = _rt.as_float("dropout", "scale", scale)
     out = _rt.adopt(_kernels._dropout_forward(x._data.dtype, x._data, survives._data, scale))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeDropoutMid(x, survives, scale), 0)
-    if _rt.watchers:
-        _rt.observe("dropout", (x, survives), (out,))
+    if started:
+        _rt.observe("dropout", started, (x, survives), (out,))
     return out
 
 
@@ -2189,6 +2385,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
 ) -> Tensor:
     """softmax(query @ key.mT * scale + attn_mask) @ value; a bool mask is true where attended."""
+    started = _rt.clock() if _rt.watchers else 0
     query, key, value, attn_mask = _rt.as_tensors(
         "scaled_dot_product_attention",
         ("query", "key", "value", "attn_mask?"),
@@ -2256,40 +2453,47 @@ def scaled_dot_product_attention(
     offsets = given if causal is None else causal if given is None else given + causal
     factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
     out = matmul(dropout(_attention_weights(scores, offsets, factor), dropout_p), value)
+    if started:
+        _rt.observe_composition(
+            "scaled_dot_product_attention", started, (query, key, value, attn_mask), (out,)
+        )
     return out
 
 
 def _attention_scores(query: TensorLike, key: TensorLike) -> Tensor:
     """The op `_attention_scores`."""
+    started = _rt.clock() if _rt.watchers else 0
     query, key = _rt.promote("attention_scores", ("query", "key"), _rt.FLOATS, query, key)
     results = _kernels._attention_scores_forward(query._data, key._data)
     out = _rt.result("attention_scores", results, query, key)
     if (query._edge or key._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAttentionScoresMid(query, key), out)
-    if _rt.watchers:
-        _rt.observe("attention_scores", (query, key), (out,))
+    if started:
+        _rt.observe("attention_scores", started, (query, key), (out,))
     return out
 
 
 def _mask_offsets(attended: TensorLike, dtype: DTypeLike) -> Tensor:
     """The op `_mask_offsets`."""
+    started = _rt.clock() if _rt.watchers else 0
     attended = _rt.as_fixed("mask_offsets", "attended", attended, _rt.BOOL)
     dtype = _rt.as_dtype("mask_offsets", "dtype", dtype)
     results = _kernels._mask_offsets_forward(attended._data, dtype)
     out = _rt.result("mask_offsets", results, attended)
-    if _rt.watchers:
-        _rt.observe("mask_offsets", (attended,), (out,))
+    if started:
+        _rt.observe("mask_offsets", started, (attended,), (out,))
     return out
 
 
 def _causal_offsets(shape: int | Sequence[int], dtype: DTypeLike) -> Tensor:
     """The op `_causal_offsets`."""
+    started = _rt.clock() if _rt.watchers else 0
     shape = _rt.as_ints("causal_offsets", "shape", shape)
     dtype = _rt.as_dtype("causal_offsets", "dtype", dtype)
     results = _kernels._causal_offsets_forward(shape, dtype)
     out = _rt.result("causal_offsets", results)
-    if _rt.watchers:
-        _rt.observe("causal_offsets", (), (out,))
+    if started:
+        _rt.observe("causal_offsets", started, (), (out,))
     return out
 
 
@@ -2304,6 +2508,7 @@ def _attention_weights(
     # out = powers * (0 if top == -inf else 1 / sum(powers))
     # scores_grad = out * (out_grad - sum(out_grad * out)) * scale
     # offsets_grad = out * (out_grad - sum(out_grad * out))
+    started = _rt.clock() if _rt.watchers else 0
     scores, offsets = _rt.promote(
         "attention_weights", ("scores", "offsets?"), _rt.FLOATS, scores, offsets
     )
@@ -2321,21 +2526,25 @@ def _attention_weights(
     )
     if _rt.needs_node(scores, offsets) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAttentionWeightsMid(scores, offsets, scale, out), 0)
-    if _rt.watchers:
-        _rt.observe("attention_weights", (scores, offsets), (out,))
+    if started:
+        _rt.observe("attention_weights", started, (scores, offsets), (out,))
     return out
 
 
 def _reduce_losses(losses: TensorLike, reduction: str) -> Tensor:
     """The op `_reduce_losses`."""
+    started = _rt.clock() if _rt.watchers else 0
     (losses,) = _rt.as_tensors("reduce_losses", ("losses",), losses)
     reduction = _rt.as_str("reduce_losses", "reduction", reduction)
     out = mean(losses) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
+    if started:
+        _rt.observe_composition("reduce_losses", started, (losses,), (out,))
     return out
 
 
 def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The squared difference of x and target."""
+    started = _rt.clock() if _rt.watchers else 0
     x, target = _rt.as_tensors("mse_loss", ("x", "target"), x, target)
     reduction = _rt.as_str("mse_loss", "reduction", reduction)
     if (
@@ -2354,18 +2563,21 @@ def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tens
     if not reduction in ("mean", "sum", "none"):
         raise _rt.refusal("mse_loss", "reduction must be mean, sum or none", x, target)
     out = _reduce_losses(_mse_loss(x, target), reduction)
+    if started:
+        _rt.observe_composition("mse_loss", started, (x, target), (out,))
     return out
 
 
 def _mse_loss(x: TensorLike, target: TensorLike) -> Tensor:
     """The op `_mse_loss`."""
     # (x - target) ** 2
+    started = _rt.clock() if _rt.watchers else 0
     x, target = _rt.promote("mse_loss", ("x", "target"), _rt.FLOATS, x, target)
     out = _rt.adopt(_kernels._mse_loss_forward(x._data.dtype, x._data, target._data))
     if (x._edge or target._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMseLossMid(x, target), 0)
-    if _rt.watchers:
-        _rt.observe("mse_loss", (x, target), (out,))
+    if started:
+        _rt.observe("mse_loss", started, (x, target), (out,))
     return out
 
 
@@ -2377,6 +2589,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: TensorLike | None = None,
 ) -> Tensor:
     """The cross entropy of sigmoid(x) against target; pos_weight weighs the positive term."""
+    started = _rt.clock() if _rt.watchers else 0
     x, target, weight, pos_weight = _rt.as_tensors(
         "binary_cross_entropy_with_logits",
         ("x", "target", "weight?", "pos_weight?"),
@@ -2407,6 +2620,10 @@ def binary_cross_entropy_with_logits(
     weights = None if weight is None else broadcast_to(weight, x.shape)
     pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
     out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
+    if started:
+        _rt.observe_composition(
+            "binary_cross_entropy_with_logits", started, (x, target, weight, pos_weight), (out,)
+        )
     return out
 
 
@@ -2420,6 +2637,7 @@ def _logistic_loss(
     # positive = target if pos_weight is None else target * pos_weight
     # loss = positive * softplus(-x) + (1 - target) * softplus(x)
     # out = loss if weight is None else loss * weight
+    started = _rt.clock() if _rt.watchers else 0
     x, target, weight, pos_weight = _rt.promote(
         "logistic_loss",
         ("x", "target", "weight?", "pos_weight?"),
@@ -2442,8 +2660,8 @@ def _logistic_loss(
     )
     if _rt.needs_node(x, target, weight, pos_weight) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogisticLossMid(x, target, weight, pos_weight), 0)
-    if _rt.watchers:
-        _rt.observe("logistic_loss", (x, target, weight, pos_weight), (out,))
+    if started:
+        _rt.observe("logistic_loss", started, (x, target, weight, pos_weight), (out,))
     return out
 
 
@@ -2456,6 +2674,7 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """The loss of logits x, classes on axis 1, against class indices or class probabilities."""
+    started = _rt.clock() if _rt.watchers else 0
     x, target, weight = _rt.as_tensors(
         "cross_entropy", ("x", "target", "weight?"), x, target, weight
     )
@@ -2485,6 +2704,8 @@ def cross_entropy(
     ) else _general_cross_entropy(
         x, target, weight, ignore_index, reduction, label_smoothing
     )
+    if started:
+        _rt.observe_composition("cross_entropy", started, (x, target, weight), (out,))
     return out
 
 
@@ -2492,6 +2713,7 @@ def _cross_entropy(
     log_probs: TensorLike, target: TensorLike, ignore_index: int, reduction: str
 ) -> Tensor:
     """The op `_cross_entropy`."""
+    started = _rt.clock() if _rt.watchers else 0
     (log_probs,) = _rt.as_tensors("cross_entropy", ("log_probs",), log_probs)
     target = _rt.as_fixed("cross_entropy", "target", target, _rt.INT64)
     ignore_index = _rt.as_int("cross_entropy", "ignore_index", ignore_index)
@@ -2502,8 +2724,8 @@ def _cross_entropy(
     out = _rt.result("cross_entropy", results, log_probs, target)
     if log_probs._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCrossEntropyMid(log_probs, target, ignore_index, reduction), out)
-    if _rt.watchers:
-        _rt.observe("cross_entropy", (log_probs, target), (out,))
+    if started:
+        _rt.observe("cross_entropy", started, (log_probs, target), (out,))
     return out
 
 
@@ -2515,6 +2737,7 @@ def _spread_losses(
     reduction: str,
 ) -> Tensor:
     """The op `_spread_losses`."""
+    started = _rt.clock() if _rt.watchers else 0
     (grad,) = _rt.as_tensors("spread_losses", ("grad",), grad)
     target = _rt.as_fixed("spread_losses", "target", target, _rt.INT64)
     shape = _rt.as_ints("spread_losses", "shape", shape)
@@ -2526,8 +2749,8 @@ def _spread_losses(
     out = _rt.result("spread_losses", results, grad, target)
     if grad._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSpreadLossesMid(grad, target, ignore_index, reduction), out)
-    if _rt.watchers:
-        _rt.observe("spread_losses", (grad, target), (out,))
+    if started:
+        _rt.observe("spread_losses", started, (grad, target), (out,))
     return out
 
 
@@ -2540,6 +2763,7 @@ def _general_cross_entropy(
     smoothing: float,
 ) -> Tensor:
     """The op `_general_cross_entropy`."""
+    started = _rt.clock() if _rt.watchers else 0
     x, target, weight = _rt.as_tensors(
         "general_cross_entropy", ("x", "target", "weight?"), x, target, weight
     )
@@ -2558,6 +2782,8 @@ def _general_cross_entropy(
         ignore_index,
         reduction,
     )
+    if started:
+        _rt.observe_composition("general_cross_entropy", started, (x, target, weight), (out,))
     return out
 
 
@@ -2572,6 +2798,7 @@ def _soft_cross_entropy(
     # weighted = log_probs if weights is None else log_probs * weights
     # plain = -sum(target * weighted)
     # out = plain if smoothing == 0 else (1 - smoothing) * plain - smoothing * mean(weighted)
+    started = _rt.clock() if _rt.watchers else 0
     log_probs, target, weights = _rt.promote(
         "soft_cross_entropy",
         ("log_probs", "target", "weights?"),
@@ -2598,8 +2825,8 @@ def _soft_cross_entropy(
         out._edge = (
             _nodes.GradNodeSoftCrossEntropyMid(log_probs, target, weights, smoothing, axis), 0
         )
-    if _rt.watchers:
-        _rt.observe("soft_cross_entropy", (log_probs, target, weights), (out,))
+    if started:
+        _rt.observe("soft_cross_entropy", started, (log_probs, target, weights), (out,))
     return out
 
 
@@ -2610,6 +2837,7 @@ def _smooth_log_probs(
     # weighted = log_probs if weights is None else log_probs * weights
     # out = weighted if smoothing == 0 else (1 - smoothing) * weighted + smoothing *
     # mean(weighted)
+    started = _rt.clock() if _rt.watchers else 0
     log_probs, weights = _rt.promote(
         "smooth_log_probs", ("log_probs", "weights?"), _rt.FLOATS, log_probs, weights
     )
@@ -2628,8 +2856,8 @@ def _smooth_log_probs(
     )
     if _rt.needs_node(log_probs, weights) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSmoothLogProbsMid(log_probs, weights, smoothing, axis), 0)
-    if _rt.watchers:
-        _rt.observe("smooth_log_probs", (log_probs, weights), (out,))
+    if started:
+        _rt.observe("smooth_log_probs", started, (log_probs, weights), (out,))
     return out
 
 
@@ -2641,6 +2869,7 @@ def _weighted_cross_entropy(
     reduction: str,
 ) -> Tensor:
     """The op `_weighted_cross_entropy`."""
+    started = _rt.clock() if _rt.watchers else 0
     log_probs, target, weights = _rt.as_tensors(
         "weighted_cross_entropy", ("log_probs", "target", "weights?"), log_probs, target, weights
     )
@@ -2653,19 +2882,24 @@ def _weighted_cross_entropy(
     ) / _cross_entropy(
         broadcast_to(-weights, log_probs.shape), target, ignore_index, "sum"
     )
+    if started:
+        _rt.observe_composition(
+            "weighted_cross_entropy", started, (log_probs, target, weights), (out,)
+        )
     return out
 
 
 def _rnn_gates(n: TensorLike, is_relu: bool = False) -> Tensor:
     """The op `_rnn_gates`."""
     # relu(n) if is_relu else tanh(n)
+    started = _rt.clock() if _rt.watchers else 0
     (n,) = _rt.promote("rnn_gates", ("n",), _rt.FLOATS, n)
     is_relu = _rt.as_bool("rnn_gates", "is_relu", is_relu)
     out = _rt.adopt(_kernels._rnn_gates_forward(n._data.dtype, n._data, is_relu))
     if n._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRnnGatesMid(n, is_relu), 0)
-    if _rt.watchers:
-        _rt.observe("rnn_gates", (n,), (out,))
+    if started:
+        _rt.observe("rnn_gates", started, (n,), (out,))
     return out
 
 
@@ -2675,6 +2909,7 @@ def _gru_gates(
     """The op `_gru_gates`."""
     # candidate = tanh(x_n + sigmoid(r) * h_n)
     # out = candidate + sigmoid(z) * (h - candidate)
+    started = _rt.clock() if _rt.watchers else 0
     r, z, h_n, x_n, h = _rt.promote(
         "gru_gates", ("r", "z", "h_n", "x_n", "h"), _rt.FLOATS, r, z, h_n, x_n, h
     )
@@ -2683,8 +2918,8 @@ def _gru_gates(
     )
     if (r._edge or z._edge or h_n._edge or x_n._edge or h._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeGruGatesMid(r, z, h_n, x_n, h), 0)
-    if _rt.watchers:
-        _rt.observe("gru_gates", (r, z, h_n, x_n, h), (out,))
+    if started:
+        _rt.observe("gru_gates", started, (r, z, h_n, x_n, h), (out,))
     return out
 
 
@@ -2694,6 +2929,7 @@ def _lstm_gates(
     """The op `_lstm_gates`."""
     # c_next = sigmoid(f) * c + sigmoid(i) * tanh(g)
     # h_next = sigmoid(o) * tanh(c_next)
+    started = _rt.clock() if _rt.watchers else 0
     i, f, g, o, c = _rt.promote("lstm_gates", ("i", "f", "g", "o", "c"), _rt.FLOATS, i, f, g, o, c)
     results = _kernels._lstm_gates_forward(
         i._data.dtype, i._data, f._data, g._data, o._data, c._data
@@ -2702,21 +2938,22 @@ def _lstm_gates(
     c_next = _rt.adopt(results[1])
     if (i._edge or f._edge or g._edge or o._edge or c._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeLstmGatesMid(i, f, g, o, c), h_next, c_next)
-    if _rt.watchers:
-        _rt.observe("lstm_gates", (i, f, g, o, c), (h_next, c_next))
+    if started:
+        _rt.observe("lstm_gates", started, (i, f, g, o, c), (h_next, c_next))
     return h_next, c_next
 
 
 def _steps_and_slots(offsets: TensorLike, weight: TensorLike) -> tuple[list[Tensor], list[Tensor]]:
     """The op `_steps_and_slots`."""
+    started = _rt.clock() if _rt.watchers else 0
     offsets, weight = _rt.as_tensors("steps_and_slots", ("offsets", "weight"), offsets, weight)
     results = _kernels._steps_and_slots_forward(offsets._data, weight._data)
     steps = _rt.list_result("steps_and_slots", results[0], view=offsets)
     slots = _rt.list_result("steps_and_slots", results[1], view=offsets)
     if (offsets._edge or weight._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeStepsAndSlotsMid(offsets, weight, steps, slots), steps, slots)
-    if _rt.watchers:
-        _rt.observe("steps_and_slots", (offsets, weight), (steps, slots))
+    if started:
+        _rt.observe("steps_and_slots", started, (offsets, weight), (steps, slots))
     return steps, slots
 
 
@@ -2729,6 +2966,7 @@ def _project_state(
     gates: int,
 ) -> list[Tensor]:
     """The op `_project_state`."""
+    started = _rt.clock() if _rt.watchers else 0
     h, transposed, weight, step, slot = _rt.as_tensors(
         "project_state",
         ("h", "transposed", "weight", "step", "slot"),
@@ -2743,8 +2981,8 @@ def _project_state(
     out = _rt.list_result("project_state", results, h, transposed, weight, step, slot)
     if (h._edge or transposed._edge or step._edge or slot._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeProjectStateMid(h, transposed, weight, step, slot, out), out)
-    if _rt.watchers:
-        _rt.observe("project_state", (h, transposed, weight, step, slot), (out,))
+    if started:
+        _rt.observe("project_state", started, (h, transposed, weight, step, slot), (out,))
     return out
 
 
@@ -2755,6 +2993,7 @@ def __sgd_out_of_place(
     # slope = -grad if maximize else grad
     # slope = slope if weight_decay == 0 else slope + weight_decay * param
     # param_out = detach(param - lr * slope)
+    started = _rt.clock() if _rt.watchers else 0
     param, grad = _rt.promote("sgd_", ("param", "grad"), _rt.FLOATS, param, grad)
     lr = _rt.as_float("sgd_", "lr", lr)
     weight_decay = _rt.as_float("sgd_", "weight_decay", weight_decay)
@@ -2766,8 +3005,8 @@ def __sgd_out_of_place(
     )
     if (param._edge or grad._edge) and _rt.is_grad_enabled():
         param_out._edge = (_nodes.GradNodeSgdMid(param, grad), 0)
-    if _rt.watchers:
-        _rt.observe("sgd_", (param, grad), (param_out,))
+    if started:
+        _rt.observe("sgd_", started, (param, grad), (param_out,))
     return param_out
 
 
@@ -2775,12 +3014,13 @@ def _sgd_(
     param: Tensor, grad: TensorLike, lr: float, weight_decay: float, maximize: bool
 ) -> Tensor:
     """The op `_sgd_`."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("_sgd_", param)
     param, grad = _rt.promote("_sgd_", ("param", "grad"), _rt.FLOATS, param, grad)
     lr = _rt.as_float("_sgd_", "lr", lr)
     weight_decay = _rt.as_float("_sgd_", "weight_decay", weight_decay)
     maximize = _rt.as_bool("_sgd_", "maximize", maximize)
-    if not _rt.watchers and not _rt.records(param, grad):
+    if _rt.may_overwrite(param, grad):
         results = _kernels._sgd__forward.into(
             (edited[0]._data,),
             param._data.dtype,
@@ -2792,11 +3032,15 @@ def _sgd_(
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("_sgd_", started, (param, grad), edited)
             return edited[0]
     param_out = __sgd_out_of_place(
         _rt.before_edit(param, edited), _rt.before_edit(grad, edited), lr, weight_decay, maximize
     )
     _rt.assign("_sgd_", edited[0], param_out)
+    if started:
+        _rt.observe_edit("_sgd_", started, (param, grad), edited)
     return edited[0]
 
 
@@ -2817,6 +3061,7 @@ def __sgd_momentum_out_of_place(
     # velocity_out = detach(momentum * velocity + (1 - dampening) * slope)
     # direction = slope + momentum * velocity_out if nesterov else velocity_out
     # param_out = detach(param - lr * direction)
+    started = _rt.clock() if _rt.watchers else 0
     param, grad, velocity = _rt.promote(
         "sgd_momentum_", ("param", "grad", "velocity"), _rt.FLOATS, param, grad, velocity
     )
@@ -2842,8 +3087,8 @@ def __sgd_momentum_out_of_place(
     velocity_out = _rt.adopt(results[1])
     if (param._edge or grad._edge or velocity._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSgdMomentumMid(param, grad, velocity), param_out, velocity_out)
-    if _rt.watchers:
-        _rt.observe("sgd_momentum_", (param, grad, velocity), (param_out, velocity_out))
+    if started:
+        _rt.observe("sgd_momentum_", started, (param, grad, velocity), (param_out, velocity_out))
     return param_out, velocity_out
 
 
@@ -2859,6 +3104,7 @@ def _sgd_momentum_(
     nesterov: bool,
 ) -> tuple[Tensor, Tensor]:
     """The op `_sgd_momentum_`."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("_sgd_momentum_", param, velocity)
     param, grad, velocity = _rt.promote(
         "_sgd_momentum_", ("param", "grad", "velocity"), _rt.FLOATS, param, grad, velocity
@@ -2869,7 +3115,7 @@ def _sgd_momentum_(
     momentum = _rt.as_float("_sgd_momentum_", "momentum", momentum)
     dampening = _rt.as_float("_sgd_momentum_", "dampening", dampening)
     nesterov = _rt.as_bool("_sgd_momentum_", "nesterov", nesterov)
-    if not _rt.watchers and not _rt.records(param, grad, velocity):
+    if _rt.may_overwrite(param, grad, velocity):
         results = _kernels._sgd_momentum__forward.into(
             (edited[0]._data, edited[1]._data),
             param._data.dtype,
@@ -2885,6 +3131,8 @@ def _sgd_momentum_(
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("_sgd_momentum_", started, (param, grad, velocity), edited)
             return edited[0], edited[1]
     param_out, velocity_out = __sgd_momentum_out_of_place(
         _rt.before_edit(param, edited),
@@ -2899,6 +3147,8 @@ def _sgd_momentum_(
     )
     _rt.assign("_sgd_momentum_", edited[0], param_out)
     _rt.assign("_sgd_momentum_", edited[1], velocity_out)
+    if started:
+        _rt.observe_edit("_sgd_momentum_", started, (param, grad, velocity), edited)
     return edited[0], edited[1]
 
 
@@ -2916,6 +3166,7 @@ def __adagrad_out_of_place(
     # slope = slope if weight_decay == 0 else slope + weight_decay * param
     # squares_out = detach(squares + slope * slope)
     # param_out = detach(param - lr * slope / (sqrt(squares_out) + eps))
+    started = _rt.clock() if _rt.watchers else 0
     param, grad, squares = _rt.promote(
         "adagrad_", ("param", "grad", "squares"), _rt.FLOATS, param, grad, squares
     )
@@ -2930,8 +3181,8 @@ def __adagrad_out_of_place(
     squares_out = _rt.adopt(results[1])
     if (param._edge or grad._edge or squares._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAdagradMid(param, grad, squares), param_out, squares_out)
-    if _rt.watchers:
-        _rt.observe("adagrad_", (param, grad, squares), (param_out, squares_out))
+    if started:
+        _rt.observe("adagrad_", started, (param, grad, squares), (param_out, squares_out))
     return param_out, squares_out
 
 
@@ -2945,6 +3196,7 @@ def _adagrad_(
     eps: float,
 ) -> tuple[Tensor, Tensor]:
     """The op `_adagrad_`."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("_adagrad_", param, squares)
     param, grad, squares = _rt.promote(
         "_adagrad_", ("param", "grad", "squares"), _rt.FLOATS, param, grad, squares
@@ -2953,7 +3205,7 @@ def _adagrad_(
     weight_decay = _rt.as_float("_adagrad_", "weight_decay", weight_decay)
     maximize = _rt.as_bool("_adagrad_", "maximize", maximize)
     eps = _rt.as_float("_adagrad_", "eps", eps)
-    if not _rt.watchers and not _rt.records(param, grad, squares):
+    if _rt.may_overwrite(param, grad, squares):
         results = _kernels._adagrad__forward.into(
             (edited[0]._data, edited[1]._data),
             param._data.dtype,
@@ -2967,6 +3219,8 @@ def _adagrad_(
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("_adagrad_", started, (param, grad, squares), edited)
             return edited[0], edited[1]
     param_out, squares_out = __adagrad_out_of_place(
         _rt.before_edit(param, edited),
@@ -2979,6 +3233,8 @@ def _adagrad_(
     )
     _rt.assign("_adagrad_", edited[0], param_out)
     _rt.assign("_adagrad_", edited[1], squares_out)
+    if started:
+        _rt.observe_edit("_adagrad_", started, (param, grad, squares), edited)
     return edited[0], edited[1]
 
 
@@ -3003,6 +3259,7 @@ def __adam_out_of_place(
     # square_out = detach(beta2 * square + (1 - beta2) * slope * slope)
     # change = step_size * average_out / (sqrt(square_out) * root_scale + eps)
     # param_out = detach(shrink * param - change)
+    started = _rt.clock() if _rt.watchers else 0
     param, grad, average, square = _rt.promote(
         "adam_", ("param", "grad", "average", "square"), _rt.FLOATS, param, grad, average, square
     )
@@ -3036,8 +3293,10 @@ def __adam_out_of_place(
         _rt.attach(
             _nodes.GradNodeAdamMid(param, grad, average, square), param_out, average_out, square_out
         )
-    if _rt.watchers:
-        _rt.observe("adam_", (param, grad, average, square), (param_out, average_out, square_out))
+    if started:
+        _rt.observe(
+            "adam_", started, (param, grad, average, square), (param_out, average_out, square_out)
+        )
     return param_out, average_out, square_out
 
 
@@ -3056,6 +3315,7 @@ def _adam_(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The op `_adam_`."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("_adam_", param, average, square)
     param, grad, average, square = _rt.promote(
         "_adam_", ("param", "grad", "average", "square"), _rt.FLOATS, param, grad, average, square
@@ -3068,7 +3328,7 @@ def _adam_(
     beta2 = _rt.as_float("_adam_", "beta2", beta2)
     root_scale = _rt.as_float("_adam_", "root_scale", root_scale)
     eps = _rt.as_float("_adam_", "eps", eps)
-    if not _rt.watchers and not _rt.records(param, grad, average, square):
+    if _rt.may_overwrite(param, grad, average, square):
         results = _kernels._adam__forward.into(
             (edited[0]._data, edited[1]._data, edited[2]._data),
             param._data.dtype,
@@ -3087,6 +3347,8 @@ def _adam_(
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("_adam_", started, (param, grad, average, square), edited)
             return edited[0], edited[1], edited[2]
     param_out, average_out, square_out = __adam_out_of_place(
         _rt.before_edit(param, edited),
@@ -3105,6 +3367,8 @@ def _adam_(
     _rt.assign("_adam_", edited[0], param_out)
     _rt.assign("_adam_", edited[1], average_out)
     _rt.assign("_adam_", edited[2], square_out)
+    if started:
+        _rt.observe_edit("_adam_", started, (param, grad, average, square), edited)
     return edited[0], edited[1], edited[2]
 
 
@@ -3131,6 +3395,7 @@ def __amsgrad_out_of_place(
     # peak_out = detach(maximum(peak, square_out))
     # change = step_size * average_out / (sqrt(peak_out) * root_scale + eps)
     # param_out = detach(shrink * param - change)
+    started = _rt.clock() if _rt.watchers else 0
     param, grad, average, square, peak = _rt.promote(
         "amsgrad_",
         ("param", "grad", "average", "square", "peak"),
@@ -3179,9 +3444,10 @@ def __amsgrad_out_of_place(
             square_out,
             peak_out,
         )
-    if _rt.watchers:
+    if started:
         _rt.observe(
             "amsgrad_",
+            started,
             (param, grad, average, square, peak),
             (param_out, average_out, square_out, peak_out),
         )
@@ -3204,6 +3470,7 @@ def _amsgrad_(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The op `_amsgrad_`."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("_amsgrad_", param, average, square, peak)
     param, grad, average, square, peak = _rt.promote(
         "_amsgrad_",
@@ -3223,7 +3490,7 @@ def _amsgrad_(
     beta2 = _rt.as_float("_amsgrad_", "beta2", beta2)
     root_scale = _rt.as_float("_amsgrad_", "root_scale", root_scale)
     eps = _rt.as_float("_amsgrad_", "eps", eps)
-    if not _rt.watchers and not _rt.records(param, grad, average, square, peak):
+    if _rt.may_overwrite(param, grad, average, square, peak):
         results = _kernels._amsgrad__forward.into(
             (edited[0]._data, edited[1]._data, edited[2]._data, edited[3]._data),
             param._data.dtype,
@@ -3243,6 +3510,8 @@ def _amsgrad_(
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("_amsgrad_", started, (param, grad, average, square, peak), edited)
             return edited[0], edited[1], edited[2], edited[3]
     param_out, average_out, square_out, peak_out = __amsgrad_out_of_place(
         _rt.before_edit(param, edited),
@@ -3263,25 +3532,42 @@ def _amsgrad_(
     _rt.assign("_amsgrad_", edited[1], average_out)
     _rt.assign("_amsgrad_", edited[2], square_out)
     _rt.assign("_amsgrad_", edited[3], peak_out)
+    if started:
+        _rt.observe_edit("_amsgrad_", started, (param, grad, average, square, peak), edited)
     return edited[0], edited[1], edited[2], edited[3]
 
 
 def _sum_of_squares(grad: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     """The op `_sum_of_squares`."""
     # detach(sum(grad * grad))
+    started = _rt.clock() if _rt.watchers else 0
     (grad,) = _rt.promote("sum_of_squares", ("grad",), _rt.FLOATS, grad)
     if axis is not None:
         axis = _rt.as_ints("sum_of_squares", "axis", axis)
     out = _rt.adopt(_kernels._sum_of_squares_forward(grad._data.dtype, axis, False, grad._data))
     if grad._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSumOfSquaresMid(grad), 0)
-    if _rt.watchers:
-        _rt.observe("sum_of_squares", (grad,), (out,))
+    if started:
+        _rt.observe("sum_of_squares", started, (grad,), (out,))
+    return out
+
+
+def _print(x: TensorLike) -> Tensor:
+    """The op `_print`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.as_tensors("print", ("x",), x)
+    results = _kernels._print_forward(x._data)
+    out = _rt.view_result("print", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodePrintMid(x), out)
+    if started:
+        _rt.observe("print", started, (x,), (out,))
     return out
 
 
 def concat(arrays: Sequence[TensorLike], axis: int | None = 0) -> Tensor:
     """Joins tensors along an axis that they have, or with None joins them flattened."""
+    started = _rt.clock() if _rt.watchers else 0
     arrays = _rt.as_tensor_list("concat", "arrays", arrays)
     if axis is not None:
         axis = _rt.as_int("concat", "axis", axis)
@@ -3289,8 +3575,8 @@ def concat(arrays: Sequence[TensorLike], axis: int | None = 0) -> Tensor:
     out = _rt.result("concat", results, arrays)
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeConcatMid(arrays, axis), out)
-    if _rt.watchers:
-        _rt.observe("concat", (arrays,), (out,))
+    if started:
+        _rt.observe("concat", started, (arrays,), (out,))
     return out
 
 
@@ -3298,6 +3584,7 @@ def _split_like(
     x: TensorLike, models: Sequence[TensorLike], axis: int | None = None
 ) -> list[Tensor]:
     """The op `_split_like`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("split_like", ("x",), x)
     models = _rt.as_tensor_list("split_like", "models", models)
     if axis is not None:
@@ -3306,13 +3593,14 @@ def _split_like(
     out = _rt.list_result("split_like", results, view=x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSplitLikeMid(x, axis, out), out)
-    if _rt.watchers:
-        _rt.observe("split_like", (x, models), (out,))
+    if started:
+        _rt.observe("split_like", started, (x, models), (out,))
     return out
 
 
 def split(x: TensorLike, indices_or_sections: TensorLike, axis: int = 0) -> list[Tensor]:
     """Views of x in a number of equal parts, or cut before each of a list of ascending indices."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("split", ("x",), x)
     indices_or_sections = _rt.as_fixed(
         "split", "indices_or_sections", indices_or_sections, _rt.INT64
@@ -3322,13 +3610,14 @@ def split(x: TensorLike, indices_or_sections: TensorLike, axis: int = 0) -> list
     out = _rt.list_result("split", results, view=x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSplitMid(x, axis, out), out)
-    if _rt.watchers:
-        _rt.observe("split", (x, indices_or_sections), (out,))
+    if started:
+        _rt.observe("split", started, (x, indices_or_sections), (out,))
     return out
 
 
 def flip(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     """A view of x in reverse order along the axes, or along all of them."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("flip", ("x",), x)
     if axis is not None:
         axis = _rt.as_ints("flip", "axis", axis)
@@ -3336,8 +3625,8 @@ def flip(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     out = _rt.view_result("flip", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeFlipMid(x, axis), out)
-    if _rt.watchers:
-        _rt.observe("flip", (x,), (out,))
+    if started:
+        _rt.observe("flip", started, (x,), (out,))
     return out
 
 
@@ -3345,6 +3634,7 @@ def roll(
     x: TensorLike, shift: int | Sequence[int], axis: int | Sequence[int] | None = None
 ) -> Tensor:
     """x shifted along the axes, or as if flattened. What leaves at one end enters at the other."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("roll", ("x",), x)
     shift = _rt.as_ints("roll", "shift", shift)
     if axis is not None:
@@ -3353,21 +3643,22 @@ def roll(
     out = _rt.result("roll", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeRollMid(x, shift, axis), out)
-    if _rt.watchers:
-        _rt.observe("roll", (x,), (out,))
+    if started:
+        _rt.observe("roll", started, (x,), (out,))
     return out
 
 
 def tile(x: TensorLike, repetitions: int | Sequence[int]) -> Tensor:
     """The whole of x, repeated a number of times along each axis."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("tile", ("x",), x)
     repetitions = _rt.as_ints("tile", "repetitions", repetitions)
     results = _kernels.tile_forward(x._data, repetitions)
     out = _rt.result("tile", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTileMid(x, repetitions), out)
-    if _rt.watchers:
-        _rt.observe("tile", (x,), (out,))
+    if started:
+        _rt.observe("tile", started, (x,), (out,))
     return out
 
 
@@ -3375,6 +3666,7 @@ def _sum_tiles(
     x: TensorLike, repetitions: int | Sequence[int], shape: int | Sequence[int]
 ) -> Tensor:
     """The op `_sum_tiles`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("sum_tiles", ("x",), x)
     repetitions = _rt.as_ints("sum_tiles", "repetitions", repetitions)
     shape = _rt.as_ints("sum_tiles", "shape", shape)
@@ -3382,13 +3674,14 @@ def _sum_tiles(
     out = _rt.result("sum_tiles", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSumTilesMid(x, repetitions), out)
-    if _rt.watchers:
-        _rt.observe("sum_tiles", (x,), (out,))
+    if started:
+        _rt.observe("sum_tiles", started, (x,), (out,))
     return out
 
 
 def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tensor:
     """Each element of x repeated along the axis, or flattened; by one count, or by one for each."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("repeat", ("x",), x)
     repeats = _rt.as_fixed("repeat", "repeats", repeats, _rt.INT64)
     if axis is not None:
@@ -3397,8 +3690,8 @@ def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tenso
     out = _rt.result("repeat", results, x, repeats)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeRepeatMid(x, repeats, axis), out)
-    if _rt.watchers:
-        _rt.observe("repeat", (x, repeats), (out,))
+    if started:
+        _rt.observe("repeat", started, (x, repeats), (out,))
     return out
 
 
@@ -3406,6 +3699,7 @@ def pad(
     x: TensorLike, pad_width: TensorLike, mode: str = "constant", constant_values: _rt.Scalar = 0
 ) -> Tensor:
     """x with a border, as in NumPy. The modes are constant, edge, reflect, symmetric and wrap."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("pad", ("x",), x)
     pad_width = _rt.as_fixed("pad", "pad_width", pad_width, _rt.INT64)
     mode = _rt.as_str("pad", "mode", mode)
@@ -3414,13 +3708,14 @@ def pad(
     out = _rt.result("pad", results, x, pad_width)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodePadMid(x, pad_width, mode), out)
-    if _rt.watchers:
-        _rt.observe("pad", (x, pad_width), (out,))
+    if started:
+        _rt.observe("pad", started, (x, pad_width), (out,))
     return out
 
 
 def _fold_border(x: TensorLike, pad_width: TensorLike, mode: str) -> Tensor:
     """The op `_fold_border`."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("fold_border", ("x",), x)
     pad_width = _rt.as_fixed("fold_border", "pad_width", pad_width, _rt.INT64)
     mode = _rt.as_str("fold_border", "mode", mode)
@@ -3428,13 +3723,14 @@ def _fold_border(x: TensorLike, pad_width: TensorLike, mode: str) -> Tensor:
     out = _rt.view_result("fold_border", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeFoldBorderMid(x, pad_width, mode), out)
-    if _rt.watchers:
-        _rt.observe("fold_border", (x, pad_width), (out,))
+    if started:
+        _rt.observe("fold_border", started, (x, pad_width), (out,))
     return out
 
 
 def tril(x: TensorLike, k: int = 0) -> Tensor:
     """x with zeros above the diagonal that is k places above the main one."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("tril", ("x",), x)
     k = _rt.as_int("tril", "k", k)
     if not x.ndim > 0:
@@ -3443,13 +3739,14 @@ def tril(x: TensorLike, k: int = 0) -> Tensor:
     out = _rt.result("tril", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTrilMid(x, k), out)
-    if _rt.watchers:
-        _rt.observe("tril", (x,), (out,))
+    if started:
+        _rt.observe("tril", started, (x,), (out,))
     return out
 
 
 def triu(x: TensorLike, k: int = 0) -> Tensor:
     """x with zeros below the diagonal that is k places above the main one."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("triu", ("x",), x)
     k = _rt.as_int("triu", "k", k)
     if not x.ndim > 0:
@@ -3458,14 +3755,15 @@ def triu(x: TensorLike, k: int = 0) -> Tensor:
     out = _rt.result("triu", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTriuMid(x, k), out)
-    if _rt.watchers:
-        _rt.observe("triu", (x,), (out,))
+    if started:
+        _rt.observe("triu", started, (x,), (out,))
     return out
 
 
 def sum(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The sum along the axes. Integers and booleans give int64."""
     # sum(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("sum", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
     if axis is not None:
         axis = _rt.as_ints("sum", "axis", axis)
@@ -3473,14 +3771,15 @@ def sum(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     out = _rt.adopt(_kernels.sum_forward(x._data.dtype, axis, keepdims, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSumMid(x, axis), 0)
-    if _rt.watchers:
-        _rt.observe("sum", (x,), (out,))
+    if started:
+        _rt.observe("sum", started, (x,), (out,))
     return out
 
 
 def mean(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The mean along the axes."""
     # mean(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("mean", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("mean", "axis", axis)
@@ -3488,14 +3787,15 @@ def mean(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool 
     out = _rt.adopt(_kernels.mean_forward(x._data.dtype, axis, keepdims, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMeanMid(x, axis), 0)
-    if _rt.watchers:
-        _rt.observe("mean", (x,), (out,))
+    if started:
+        _rt.observe("mean", started, (x,), (out,))
     return out
 
 
 def max(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The largest value along the axes, or NaN if there is one. Ties share the gradient."""
     # max(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("max", ("x",), _rt.ALL_DTYPES, x)
     if axis is not None:
         axis = _rt.as_ints("max", "axis", axis)
@@ -3503,14 +3803,15 @@ def max(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     out = _rt.adopt(_kernels.max_forward(x._data.dtype, axis, keepdims, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMaxMid(x, axis, out), 0)
-    if _rt.watchers:
-        _rt.observe("max", (x,), (out,))
+    if started:
+        _rt.observe("max", started, (x,), (out,))
     return out
 
 
 def min(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The smallest value along the axes, or NaN if there is one. Ties share the gradient."""
     # min(x)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("min", ("x",), _rt.ALL_DTYPES, x)
     if axis is not None:
         axis = _rt.as_ints("min", "axis", axis)
@@ -3518,8 +3819,8 @@ def min(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     out = _rt.adopt(_kernels.min_forward(x._data.dtype, axis, keepdims, x._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMinMid(x, axis, out), 0)
-    if _rt.watchers:
-        _rt.observe("min", (x,), (out,))
+    if started:
+        _rt.observe("min", started, (x,), (out,))
     return out
 
 
@@ -3531,6 +3832,7 @@ def var(
 ) -> Tensor:
     """The variance along the axes. The divisor is the number of elements minus correction."""
     # sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("var", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("var", "axis", axis)
@@ -3541,8 +3843,8 @@ def var(
     sum_1 = _rt.adopt(results[1])
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeVarMid(x, axis, correction, sum_1), 0)
-    if _rt.watchers:
-        _rt.observe("var", (x,), (out,))
+    if started:
+        _rt.observe("var", started, (x,), (out,))
     return out
 
 
@@ -3555,6 +3857,7 @@ def std(
     """The square root of `var`. Where that is 0, so is the gradient."""
     # variance = sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
     # out = sqrt(variance) if variance != 0 else 0
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("std", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("std", "axis", axis)
@@ -3566,8 +3869,8 @@ def std(
     sum_2 = _rt.adopt(results[2])
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeStdMid(x, axis, correction, sum_1, sum_2), 0)
-    if _rt.watchers:
-        _rt.observe("std", (x,), (out,))
+    if started:
+        _rt.observe("std", started, (x,), (out,))
     return out
 
 
@@ -3575,11 +3878,14 @@ def logsumexp(
     x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """log(sum(exp(x))) along the axes, without overflow. Where all are -inf, the gradient is 0."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("logsumexp", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("logsumexp", "axis", axis)
     keepdims = _rt.as_bool("logsumexp", "keepdims", keepdims)
     out = _logsumexp(x, axis, keepdims) if x.size else log(sum(x, axis, keepdims))
+    if started:
+        _rt.observe_composition("logsumexp", started, (x,), (out,))
     return out
 
 
@@ -3591,6 +3897,7 @@ def _logsumexp(
     # shift = top if abs(top) < inf else 0
     # total = sum(exp(x - shift))
     # out = log(total) + shift if total != 0 else -inf
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("logsumexp", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("logsumexp", "axis", axis)
@@ -3601,8 +3908,8 @@ def _logsumexp(
     total = _rt.adopt(results[2])
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogsumexpMid(x, axis, max_1, total), 0)
-    if _rt.watchers:
-        _rt.observe("logsumexp", (x,), (out,))
+    if started:
+        _rt.observe("logsumexp", started, (x,), (out,))
     return out
 
 
@@ -3610,6 +3917,7 @@ def norm(
     x: TensorLike, ord: float = 2.0, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """The vector norm along the axes; ord is any number, inf or -inf. Its slope at 0 is 0."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("norm", ("x",), _rt.FLOATS, x)
     ord = _rt.as_float("norm", "ord", ord)
     if axis is not None:
@@ -3624,6 +3932,8 @@ def norm(
     ) if ord == _math.inf else min(
         abs(x), axis, keepdims
     ) if ord == -_math.inf else _power_norm(x, ord, axis, keepdims)
+    if started:
+        _rt.observe_composition("norm", started, (x,), (out,))
     return out
 
 
@@ -3633,6 +3943,7 @@ def _euclidean_norm(
     """The op `_euclidean_norm`."""
     # total = sum(x**2)
     # out = sqrt(total) if total != 0 else 0
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("euclidean_norm", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("euclidean_norm", "axis", axis)
@@ -3642,8 +3953,8 @@ def _euclidean_norm(
     total = _rt.adopt(results[1])
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeEuclideanNormMid(x, axis, total), 0)
-    if _rt.watchers:
-        _rt.observe("euclidean_norm", (x,), (out,))
+    if started:
+        _rt.observe("euclidean_norm", started, (x,), (out,))
     return out
 
 
@@ -3653,6 +3964,7 @@ def _power_norm(
     """The op `_power_norm`."""
     # total = sum(abs(x)**ord if x != 0 else 0 if ord > 0 else inf)
     # out = total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("power_norm", ("x",), _rt.FLOATS, x)
     ord = _rt.as_float("power_norm", "ord", ord)
     if axis is not None:
@@ -3663,8 +3975,8 @@ def _power_norm(
     total = _rt.adopt(results[1])
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodePowerNormMid(x, ord, axis, total), 0)
-    if _rt.watchers:
-        _rt.observe("power_norm", (x,), (out,))
+    if started:
+        _rt.observe("power_norm", started, (x,), (out,))
     return out
 
 
@@ -3672,6 +3984,7 @@ def argmax(
     x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """The index of the first largest value or NaN along the axes, counted as if flattened."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("argmax", ("x",), x)
     if axis is not None:
         axis = _rt.as_ints("argmax", "axis", axis)
@@ -3679,8 +3992,8 @@ def argmax(
     results = _kernels.argmax_forward(x._data, axis, keepdims)
     out = _rt.result("argmax", results, x)
     out = _rt.cast("argmax", out, _rt.INT64)
-    if _rt.watchers:
-        _rt.observe("argmax", (x,), (out,))
+    if started:
+        _rt.observe("argmax", started, (x,), (out,))
     return out
 
 
@@ -3688,6 +4001,7 @@ def argmin(
     x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """The index of the first smallest value or NaN along the axes, counted as if flattened."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("argmin", ("x",), x)
     if axis is not None:
         axis = _rt.as_ints("argmin", "axis", axis)
@@ -3695,13 +4009,14 @@ def argmin(
     results = _kernels.argmin_forward(x._data, axis, keepdims)
     out = _rt.result("argmin", results, x)
     out = _rt.cast("argmin", out, _rt.INT64)
-    if _rt.watchers:
-        _rt.observe("argmin", (x,), (out,))
+    if started:
+        _rt.observe("argmin", started, (x,), (out,))
     return out
 
 
 def any(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """Whether some element along the axes is not zero."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("any", ("x",), x)
     if axis is not None:
         axis = _rt.as_ints("any", "axis", axis)
@@ -3709,13 +4024,14 @@ def any(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     results = _kernels.any_forward(x._data, axis, keepdims)
     out = _rt.result("any", results, x)
     out = _rt.cast("any", out, _rt.BOOL)
-    if _rt.watchers:
-        _rt.observe("any", (x,), (out,))
+    if started:
+        _rt.observe("any", started, (x,), (out,))
     return out
 
 
 def all(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """Whether no element along the axes is zero."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("all", ("x",), x)
     if axis is not None:
         axis = _rt.as_ints("all", "axis", axis)
@@ -3723,64 +4039,69 @@ def all(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     results = _kernels.all_forward(x._data, axis, keepdims)
     out = _rt.result("all", results, x)
     out = _rt.cast("all", out, _rt.BOOL)
-    if _rt.watchers:
-        _rt.observe("all", (x,), (out,))
+    if started:
+        _rt.observe("all", started, (x,), (out,))
     return out
 
 
 def copy(x: TensorLike) -> Tensor:
     """A copy of x that keeps its history."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("copy", ("x",), x)
     results = _kernels.copy_forward(x._data)
     out = _rt.result("copy", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCopyMid(x), out)
-    if _rt.watchers:
-        _rt.observe("copy", (x,), (out,))
+    if started:
+        _rt.observe("copy", started, (x,), (out,))
     return out
 
 
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """A copy of x in another dtype."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("astype", ("x",), x)
     dtype = _rt.as_dtype("astype", "dtype", dtype)
     results = _kernels.astype_forward(x._data, dtype)
     out = _rt.result("astype", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAstypeMid(x), out)
-    if _rt.watchers:
-        _rt.observe("astype", (x,), (out,))
+    if started:
+        _rt.observe("astype", started, (x,), (out,))
     return out
 
 
 def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """x in another shape, as a view where its strides allow. One length may be -1."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("reshape", ("x",), x)
     shape = _rt.as_ints("reshape", "shape", shape)
     results = _kernels.reshape_forward(x._data, shape)
     out = _rt.view_result("reshape", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeReshapeMid(x), out)
-    if _rt.watchers:
-        _rt.observe("reshape", (x,), (out,))
+    if started:
+        _rt.observe("reshape", started, (x,), (out,))
     return out
 
 
 def broadcast_to(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """A read-only view of x, repeated to fill the shape."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("broadcast_to", ("x",), x)
     shape = _rt.as_ints("broadcast_to", "shape", shape)
     results = _kernels.broadcast_to_forward(x._data, shape)
     out = _rt.view_result("broadcast_to", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeBroadcastToMid(x), out)
-    if _rt.watchers:
-        _rt.observe("broadcast_to", (x,), (out,))
+    if started:
+        _rt.observe("broadcast_to", started, (x,), (out,))
     return out
 
 
 def permute_dims(x: TensorLike, axes: int | Sequence[int] | None = None) -> Tensor:
     """A view of x with its axes in the given order, or reversed."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("permute_dims", ("x",), x)
     if axes is not None:
         axes = _rt.as_ints("permute_dims", "axes", axes)
@@ -3788,13 +4109,14 @@ def permute_dims(x: TensorLike, axes: int | Sequence[int] | None = None) -> Tens
     out = _rt.view_result("permute_dims", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodePermuteDimsMid(x, axes), out)
-    if _rt.watchers:
-        _rt.observe("permute_dims", (x,), (out,))
+    if started:
+        _rt.observe("permute_dims", started, (x,), (out,))
     return out
 
 
 def permute_dims_grad(out_grad: TensorLike, axes: int | Sequence[int] | None = None) -> Tensor:
     """The backward of `permute_dims`."""
+    started = _rt.clock() if _rt.watchers else 0
     (out_grad,) = _rt.as_tensors("permute_dims_grad", ("out_grad",), out_grad)
     if axes is not None:
         axes = _rt.as_ints("permute_dims_grad", "axes", axes)
@@ -3802,25 +4124,27 @@ def permute_dims_grad(out_grad: TensorLike, axes: int | Sequence[int] | None = N
     x_grad = _rt.view_result("permute_dims_grad", results, out_grad)
     if out_grad._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodePermuteDimsGradMid(out_grad, axes), x_grad)
-    if _rt.watchers:
-        _rt.observe("permute_dims_grad", (out_grad,), (x_grad,))
+    if started:
+        _rt.observe("permute_dims_grad", started, (out_grad,), (x_grad,))
     return x_grad
 
 
 def matrix_transpose(x: TensorLike) -> Tensor:
     """A view of x with its last two axes swapped."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("matrix_transpose", ("x",), x)
     results = _kernels.matrix_transpose_forward(x._data)
     out = _rt.view_result("matrix_transpose", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatrixTransposeMid(x), out)
-    if _rt.watchers:
-        _rt.observe("matrix_transpose", (x,), (out,))
+    if started:
+        _rt.observe("matrix_transpose", started, (x,), (out,))
     return out
 
 
 def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     """A view of x without the given axes of length 1, or without all of them."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("squeeze", ("x",), x)
     if axis is not None:
         axis = _rt.as_ints("squeeze", "axis", axis)
@@ -3828,47 +4152,50 @@ def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     out = _rt.view_result("squeeze", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSqueezeMid(x), out)
-    if _rt.watchers:
-        _rt.observe("squeeze", (x,), (out,))
+    if started:
+        _rt.observe("squeeze", started, (x,), (out,))
     return out
 
 
 def stack(arrays: Sequence[TensorLike], axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
+    started = _rt.clock() if _rt.watchers else 0
     arrays = _rt.as_tensor_list("stack", "arrays", arrays)
     axis = _rt.as_int("stack", "axis", axis)
     results = _kernels.stack_forward(_rt.arrays_of(arrays), axis)
     out = _rt.result("stack", results, arrays)
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeStackMid(arrays, axis), out)
-    if _rt.watchers:
-        _rt.observe("stack", (arrays,), (out,))
+    if started:
+        _rt.observe("stack", started, (arrays,), (out,))
     return out
 
 
 def unstack(x: TensorLike, axis: int = 0) -> list[Tensor]:
     """A view of x for each index of the axis."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("unstack", ("x",), x)
     axis = _rt.as_int("unstack", "axis", axis)
     results = _kernels.unstack_forward(x._data, axis)
     out = _rt.list_result("unstack", results, view=x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeUnstackMid(x, axis, out), out)
-    if _rt.watchers:
-        _rt.observe("unstack", (x,), (out,))
+    if started:
+        _rt.observe("unstack", started, (x,), (out,))
     return out
 
 
 def expand_dims(x: TensorLike, axis: int | Sequence[int] = (0,)) -> Tensor:
     """A view of x with new axes of length 1 at the given places of the result."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("expand_dims", ("x",), x)
     axis = _rt.as_ints("expand_dims", "axis", axis)
     results = _kernels.expand_dims_forward(x._data, axis)
     out = _rt.view_result("expand_dims", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeExpandDimsMid(x, axis), out)
-    if _rt.watchers:
-        _rt.observe("expand_dims", (x,), (out,))
+    if started:
+        _rt.observe("expand_dims", started, (x,), (out,))
     return out
 
 
@@ -3876,6 +4203,7 @@ def moveaxis(
     x: TensorLike, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> Tensor:
     """A view of x with some axes moved to new places. The others keep their order."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("moveaxis", ("x",), x)
     source = _rt.as_ints("moveaxis", "source", source)
     destination = _rt.as_ints("moveaxis", "destination", destination)
@@ -3883,13 +4211,14 @@ def moveaxis(
     out = _rt.view_result("moveaxis", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMoveaxisMid(x, source, destination), out)
-    if _rt.watchers:
-        _rt.observe("moveaxis", (x,), (out,))
+    if started:
+        _rt.observe("moveaxis", started, (x,), (out,))
     return out
 
 
 def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
     """A view of x with two axes swapped."""
+    started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.as_tensors("swapaxes", ("x",), x)
     axis1 = _rt.as_int("swapaxes", "axis1", axis1)
     axis2 = _rt.as_int("swapaxes", "axis2", axis2)
@@ -3897,25 +4226,27 @@ def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
     out = _rt.view_result("swapaxes", results, x)
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSwapaxesMid(x, axis1, axis2), out)
-    if _rt.watchers:
-        _rt.observe("swapaxes", (x,), (out,))
+    if started:
+        _rt.observe("swapaxes", started, (x,), (out,))
     return out
 
 
 def broadcast_arrays(arrays: Sequence[TensorLike]) -> list[Tensor]:
     """A copy of each tensor of a list, repeated to fill the shape that they all broadcast to."""
+    started = _rt.clock() if _rt.watchers else 0
     arrays = _rt.as_tensor_list("broadcast_arrays", "arrays", arrays)
     results = _kernels.broadcast_arrays_forward(_rt.arrays_of(arrays))
     out = _rt.list_result("broadcast_arrays", results, arrays)
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeBroadcastArraysMid(arrays, out), out)
-    if _rt.watchers:
-        _rt.observe("broadcast_arrays", (arrays,), (out,))
+    if started:
+        _rt.observe("broadcast_arrays", started, (arrays,), (out,))
     return out
 
 
 def _add_rows(rows: TensorLike, order: TensorLike, value: TensorLike, height: int) -> Tensor:
     """The op `_add_rows`."""
+    started = _rt.clock() if _rt.watchers else 0
     (value,) = _rt.promote("add_rows", ("value",), _rt.NUMBERS, value)
     rows = _rt.as_fixed("add_rows", "rows", rows, _rt.INT64)
     order = _rt.as_fixed("add_rows", "order", order, _rt.INT64)
@@ -3927,25 +4258,27 @@ def _add_rows(rows: TensorLike, order: TensorLike, value: TensorLike, height: in
     )
     if value._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAddRowsMid(rows, value), 0)
-    if _rt.watchers:
-        _rt.observe("add_rows", (rows, order, value), (out,))
+    if started:
+        _rt.observe("add_rows", started, (rows, order, value), (out,))
     return out
 
 
 def _take_rows(rows: TensorLike, table: TensorLike) -> Tensor:
     """The op `_take_rows`."""
+    started = _rt.clock() if _rt.watchers else 0
     (table,) = _rt.promote("take_rows", ("table",), _rt.FLOATS, table)
     rows = _rt.as_fixed("take_rows", "rows", rows, _rt.INT64)
     out = _rt.adopt(_kernels._take_rows_forward(table._data.dtype, (rows._data, table._data))[0])
     if table._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTakeRowsMid(rows, table), 0)
-    if _rt.watchers:
-        _rt.observe("take_rows", (rows, table), (out,))
+    if started:
+        _rt.observe("take_rows", started, (rows, table), (out,))
     return out
 
 
 def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The op `_rank_rows`."""
+    started = _rt.clock() if _rt.watchers else 0
     rows = _rt.as_fixed("rank_rows", "rows", rows, _rt.INT64)
     results = _kernels._rank_rows_forward(_rt.INT64, (rows._data,))
     ranks = _rt.adopt(results[0])
@@ -3953,8 +4286,8 @@ def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     count = _rt.adopt(results[2])
     order = _rt.adopt(results[3])
     scratch = _rt.adopt(results[4])
-    if _rt.watchers:
-        _rt.observe("rank_rows", (rows,), (ranks, distinct, count, order, scratch))
+    if started:
+        _rt.observe("rank_rows", started, (rows,), (ranks, distinct, count, order, scratch))
     return ranks, distinct, count, order
 
 
@@ -3962,6 +4295,7 @@ def __update_rows_out_of_place(
     target: TensorLike, rows: TensorLike, value: TensorLike, how: int
 ) -> Tensor:
     """The op `_update_rows_`."""
+    started = _rt.clock() if _rt.watchers else 0
     target, value = _rt.promote("update_rows_", ("target", "value"), _rt.NUMBERS, target, value)
     rows = _rt.as_fixed("update_rows_", "rows", rows, _rt.INT64)
     how = _rt.as_int("update_rows_", "how", how)
@@ -3972,23 +4306,26 @@ def __update_rows_out_of_place(
     )
     if (target._edge or value._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("update_rows_", (target, value), (out,))
-    if _rt.watchers:
-        _rt.observe("update_rows_", (target, rows, value), (out,))
+    if started:
+        _rt.observe("update_rows_", started, (target, rows, value), (out,))
     return out
 
 
 def _update_rows_(target: Tensor, rows: TensorLike, value: TensorLike, how: int) -> Tensor:
     """The op `_update_rows_`."""
+    started = _rt.clock() if _rt.watchers else 0
     edited = _rt.edit_targets("_update_rows_", target)
     target, value = _rt.promote("_update_rows_", ("target", "value"), _rt.NUMBERS, target, value)
     rows = _rt.as_fixed("_update_rows_", "rows", rows, _rt.INT64)
     how = _rt.as_int("_update_rows_", "how", how)
-    if not _rt.watchers and not _rt.records(target, rows, value):
+    if _rt.may_overwrite(target, rows, value):
         results = _kernels._update_rows__forward.into(
             (edited[0]._data,), target._data.dtype, (target._data, rows._data, value._data), (how,)
         )
         if results is not None:
             _rt.mark_edited(edited)
+            if started:
+                _rt.observe_edit("_update_rows_", started, (target, rows, value), edited)
             return edited[0]
     out = __update_rows_out_of_place(
         _rt.before_edit(target, edited),
@@ -3997,4 +4334,6 @@ def _update_rows_(target: Tensor, rows: TensorLike, value: TensorLike, how: int)
         how,
     )
     _rt.assign("_update_rows_", edited[0], out)
+    if started:
+        _rt.observe_edit("_update_rows_", started, (target, rows, value), edited)
     return edited[0]

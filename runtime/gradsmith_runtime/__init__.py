@@ -3,7 +3,7 @@
 # Tensor comes first: it imports the modules that need it once it is defined.
 from .tensor import Tensor, TensorLike, adopt, from_dlpack, tensor  # isort: skip
 
-from .anomaly import detect_anomaly, observe, watchers
+from .anomaly import detect_anomaly
 from .attributes import (
     REQUIRED,
     Scalar,
@@ -26,6 +26,7 @@ from .grad_mode import enable_grad, is_grad_enabled, no_grad
 from .indexing import Index, as_index
 from .native import Array, empty_cache, get_num_threads, load_kernels, require_abi, set_num_threads
 from .node import Edges, Gradients, GradNode, GradNodeAccumulation
+from .observing import may_overwrite, observe, observe_composition, observe_edit
 from .operands import (
     ALL_DTYPES,
     BOOL,
@@ -43,6 +44,7 @@ from .operands import (
     promote,
     promote_with_lists,
 )
+from .profiler.recorder import clock
 from .python_kernels import (
     KernelRegistry,
     array_of,
@@ -70,6 +72,7 @@ from .routing import (
 from .selected_rows import RowGradient, SelectedRows
 from .standard import register_standard_ops
 from .steps import Steps
+from .watching import watchers
 from .wrappers import (
     UNSAVED,
     ListWrapper,
@@ -137,6 +140,7 @@ __all__ = [
     "before_edit",
     "c_list",
     "cast",
+    "clock",
     "count_of",
     "detect_anomaly",
     "edges_of",
@@ -152,10 +156,13 @@ __all__ = [
     "list_result",
     "load_kernels",
     "mark_edited",
+    "may_overwrite",
     "meta_of",
     "needs_node",
     "no_grad",
     "observe",
+    "observe_composition",
+    "observe_edit",
     "or_zeros",
     "promote",
     "promote_with_lists",

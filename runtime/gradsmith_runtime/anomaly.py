@@ -16,9 +16,7 @@ import numpy as np
 from .errors import GradError
 from .node import Edges, Gradients, GradNode
 from .selected_rows import SelectedRows
-
-# Not empty while any thread is detecting. Each op tests it, and does no more when it is empty.
-watchers: list[object] = []
+from .watching import watchers
 
 _OWN_PACKAGES = ("gradsmith", "gradsmith_runtime")
 _UNKNOWN_SITE = "  (a line that ran outside detect_anomaly; run the forward pass inside it too)"
@@ -39,6 +37,8 @@ class _InnerSite(str):
 
 
 _detection: ContextVar[_Detection | None] = ContextVar("gradsmith_anomaly", default=None)
+# True inside detect_anomaly.
+is_detecting: Callable[[], object] = _detection.get
 
 
 @contextmanager
@@ -51,10 +51,6 @@ def detect_anomaly() -> Iterator[None]:
     finally:
         watchers.remove(token)
         _detection.reset(token)
-
-
-def is_detecting() -> bool:
-    return _detection.get() is not None
 
 
 def _users_line() -> str:
@@ -85,11 +81,9 @@ def _describe(severity: int) -> str:
     return "NaN" if severity == 2 else "an infinity"
 
 
-def observe(op: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-    """Called after an op while `watchers` is not empty."""
+def check_op(op: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
     detection = _detection.get()
-    if detection is None:
-        return
+    assert detection is not None
     results = _tensors(outputs)
     node = next((tensor._edge[0] for tensor in results if tensor._edge), None)
     if detection.running is not None:

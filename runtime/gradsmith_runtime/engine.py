@@ -7,22 +7,28 @@ the time it runs, every gradient for it has arrived, and no dependency needs cou
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
+from contextvars import ContextVar
 from heapq import heappop, heappush
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from . import anomaly
+from . import anomaly, observing
 from .errors import GradError
 from .grad_mode import is_grad_enabled, recording
 from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation, next_order
 from .operands import as_tensor
+from .profiler.recorder import BACKWARD, Range
 from .selected_rows import SelectedRows, as_dense
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
+from .watching import watchers
 
 _Target = tuple[GradNode, int]
+
+# True while backward runs a loop's steps for the second time.
+is_recomputing: ContextVar[bool] = ContextVar("gradsmith_recomputing", default=False)
 
 
 def backward(
@@ -136,7 +142,11 @@ def _open(
     loop, as in a second derivative.
     """
     before = next_order()
-    edges, results = node.open(grads)
+    token = is_recomputing.set(True)
+    try:
+        edges, results = observing.open_node(node, grads) if watchers else node.open(grads)
+    finally:
+        is_recomputing.reset(token)
     if goals is not None:
         _add_paths(paths, goals, edges, before)  # for steps that were recomputed just now
         edges = _leading_on(edges, paths, goals)
@@ -152,7 +162,9 @@ def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
         for hook in list(entry.functions.values()):
             if (changed := hook(grad)) is not None:
                 grad = _like("hook", changed, grad)
-        grads[output] = grad if type(node) is GradNodeAccumulation else as_dense(grad)
+        if entry.viewer:
+            entry.viewer(grad)
+        grads[output] = grad if node.takes_sparse_gradients else as_dense(grad)
         if keep and entry.keeper:
             entry.keeper.accumulate(grad.copy())
 
@@ -165,7 +177,7 @@ def _run(
 ) -> None:
     """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
     keeps_wrappers = create_graph if retain_graph is None else retain_graph
-    checked = anomaly.is_detecting()
+    watched, checked = bool(watchers), anomaly.is_detecting()
     # By order: the node, its gradients so far, and whether nothing else refers to those.
     pending: dict[int, list[Any]] = {}
     heap: list[int] = []
@@ -176,6 +188,7 @@ def _run(
         _add_paths(paths, found, wanted or (), max(node.order for node, _ in found))
     fresh = False
     token = recording.set(create_graph)
+    span = Range(BACKWARD, "backward").begin() if watched else None
     try:
         while True:
             position = -1  # zip and enumerate would each add a tenth to a small node's time
@@ -230,8 +243,8 @@ def _run(
                 wanted, results = _open(node, grads, paths, found)
             else:
                 step = node.backward_with_graph if create_graph else node.backward
-                if checked:
-                    results = anomaly.run_checked(node, step, grads, wanted)
+                if watched:
+                    results = observing.run_node(node, step, grads, wanted)
                 else:
                     results = step(grads, wanted)
             fresh = node.makes_fresh_gradients and not create_graph
@@ -239,3 +252,5 @@ def _run(
                 node.clear_tensor_wrappers()
     finally:
         recording.reset(token)
+        if span:
+            span.end()

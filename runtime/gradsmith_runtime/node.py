@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -12,7 +13,7 @@ from .errors import MissingDerivativeError
 if TYPE_CHECKING:
     from .selected_rows import SelectedRows
     from .tensor import Tensor
-    from .wrappers import Wrapper
+    from .wrappers import TensorWrapper, Wrapper
 
 # Where a tensor's gradient goes: a node and which of its outputs. None if it needs no gradient.
 Edge: TypeAlias = "tuple[GradNode, int] | None"
@@ -28,10 +29,12 @@ next_order: Callable[[], int] = itertools.count(-1, -1).__next__
 class OutputHooks:
     """What is to happen to the summed gradient of one output."""
 
-    __slots__ = ("functions", "keeper")
+    __slots__ = ("functions", "keeper", "viewer")
 
     def __init__(self) -> None:
         self.functions: dict[object, Hook] = {}
+        # Sees what the functions leave, and gets no copy, so it must not edit it.
+        self.viewer: Callable[[Gradient], None] | None = None
         self.keeper: GradNodeAccumulation | None = None
 
 
@@ -52,10 +55,13 @@ class GradNode:
     __slots__ = ("__weakref__", "edges", "hooks", "is_tensor_wrappers_cleared", "order", "site")
 
     tensor_wrapper_names: ClassVar[tuple[str, ...]] = ()
+    wrapper_slots: ClassVar[tuple[str, ...]] = ()  # the attribute for each of those names
     # Whether `backward` returns arrays that nothing else refers to, which a leaf may keep.
     makes_fresh_gradients: ClassVar[bool] = False
     # Whether it stands for other nodes, which the engine gets from `open` in place of `backward`.
     has_steps: ClassVar[bool] = False
+    # Whether `backward` takes SelectedRows. Other nodes get them dense.
+    takes_sparse_gradients: ClassVar[bool] = False
 
     # A node with a list among its outputs has this as a slot.
     output_count = 1
@@ -65,6 +71,9 @@ class GradNode:
     is_tensor_wrappers_cleared: bool
     order: int
     site: str | None  # set under detect_anomaly
+
+    def __init_subclass__(cls) -> None:
+        cls.wrapper_slots = tuple(f"saved_{name}" for name in cls.tensor_wrapper_names)
 
     def connect(self, edges: Edges) -> None:
         self.edges = edges
@@ -102,6 +111,11 @@ class GradNode:
         held = {name: getattr(self, f"saved_{name}") for name in self.tensor_wrapper_names}
         return {name: wrapper for name, wrapper in held.items() if wrapper}
 
+    def data_wrappers(self) -> list[TensorWrapper]:
+        """A wrapper for each tensor whose data it holds now, those of lists included."""
+        slots = () if self.is_tensor_wrappers_cleared else self.wrapper_slots
+        return [part for slot in slots for part in getattr(self, slot).parts()]
+
     @property
     def next_functions(self) -> tuple[tuple[GradNode | None, int], ...]:
         return tuple(edge or (None, 0) for edge in self.edges)
@@ -116,14 +130,22 @@ class GradNode:
 
 
 class GradNodeAccumulation(GradNode):
-    """Holds a leaf's `grad`. It does not refer to the leaf, so the two form no cycle."""
+    """Holds a leaf's `grad`. It refers to the leaf weakly, so the two form no cycle."""
 
-    __slots__ = ("_lock", "grad")
+    __slots__ = ("_leaf", "_lock", "grad")
 
-    def __init__(self) -> None:
+    takes_sparse_gradients = True
+
+    def __init__(self, leaf: Tensor | None = None) -> None:
         self.connect(())
+        self._leaf = None if leaf is None else weakref.ref(leaf)
         self.grad: Any = None
         self._lock = threading.Lock()
+
+    @property
+    def variable(self) -> Tensor | None:
+        """The leaf, while it lives."""
+        return self._leaf() if self._leaf else None
 
     def accumulate(self, grad: Gradient) -> None:
         with self._lock:

@@ -18,10 +18,9 @@ from .node import (
     Gradient,
     Gradients,
     GradNode,
-    GradNodeAccumulation,
     MissingDerivative,
 )
-from .selected_rows import RowGradient
+from .selected_rows import RowGradient, SelectedRows
 from .standard import ops
 from .tensor import Tensor
 from .wrappers import zero_gradient
@@ -134,9 +133,12 @@ def _fit(entry: str, name: str, meta: Any, grad: Any, edge: Edge) -> Gradient | 
     if not isinstance(grad, Tensor):
         if isinstance(grad, RowGradient):
             rows = grad.fit(entry, *meta)
-            # Only a leaf takes a sparse gradient; the node of an op computes with dense ones.
-            stays_sparse = grad.may_stay_sparse and type(edge[0]) is GradNodeAccumulation
+            stays_sparse = grad.may_stay_sparse and edge[0].takes_sparse_gradients
             return rows if stays_sparse else rows.to_dense()
+        if isinstance(grad, SelectedRows):
+            if edge[0].takes_sparse_gradients and (grad.shape, grad.dtype) == meta:
+                return grad
+            return _fit(entry, name, meta, grad.to_dense(), edge)
         raise MissingDerivativeError(
             f"{entry} gives no gradient for {name!r}, which needs one. "
             f"Add `Tensor({name}_grad)` to its outputs and return it, or detach that input."

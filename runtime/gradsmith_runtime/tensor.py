@@ -113,7 +113,7 @@ class Tensor(TensorMethods):
 
     def _grad_keeper(self) -> GradNodeAccumulation:
         if self._keeper is None:
-            self._keeper = GradNodeAccumulation()
+            self._keeper = GradNodeAccumulation(self)
         return self._keeper
 
     def _recorded_edge(self, caller: str) -> tuple[GradNode, int]:

@@ -34,6 +34,10 @@ class Wrapper:
     def nbytes(self) -> int:
         return 0
 
+    def parts(self) -> list[TensorWrapper]:
+        """Those of its wrappers that are made to hold data."""
+        return []
+
     def __bool__(self) -> bool:
         return self is not UNSAVED
 
@@ -47,7 +51,9 @@ class TensorWrapper(Wrapper):
     An output is held without its node, as the number `output`, so that there is no cycle.
     """
 
-    __slots__ = ("_edge", "_output", "_storage", "data", "name", "version")
+    __slots__ = ("_edge", "_output", "_storage", "claim", "data", "name", "version")
+
+    claim: object  # set by the profiler, which sees when it is dropped
 
     def __init__(self, name: str, tensor: Tensor, output: int | None = None) -> None:
         self.name = name
@@ -84,11 +90,14 @@ class TensorWrapper(Wrapper):
         return tensor
 
     def clear(self) -> None:
-        self.data = self._edge = None
+        self.claim = self.data = self._edge = None
 
     @property
     def nbytes(self) -> int:
         return 0 if self.data is None else self.data.nbytes
+
+    def parts(self) -> list[TensorWrapper]:
+        return [self]
 
 
 wrap = quick_constructor(TensorWrapper)
@@ -137,6 +146,18 @@ class ListWrapper(Wrapper):
     @property
     def nbytes(self) -> int:
         return sum(item.nbytes for item in self.items)
+
+    def parts(self) -> list[TensorWrapper]:
+        return [part for item in self.items for part in item.parts()]
+
+
+def owner_of(array: Array) -> Array:
+    """The array whose whole memory `array` keeps alive."""
+    base: Any = array
+    while (base := getattr(base, "base", None)) is not None:
+        if isinstance(base, np.ndarray):
+            array = base
+    return array
 
 
 @functools.cache

@@ -29,6 +29,7 @@ def table_rows(output):
         pytest.param(["layouts", *SOFTMAX[1:]], "softmax 3x5", id="layouts"),
         pytest.param(["handwritten", "--shapes", "3x5"], "gelu 3x5", id="handwritten"),
         pytest.param(["chain"], "300 ops on 16 elements", id="chain"),
+        pytest.param(["profiler"], "recording", id="profiler"),
         pytest.param(["training"], "64-128-10 network, batch 64", id="training"),
     ],
 )

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from gradsmith_runtime import SelectedRows, Tensor, adopt, enable_grad, no_grad
+from gradsmith_runtime.profiler.recorder import OPTIMIZATION, Range
 from gradsmith_runtime.sparse import take_rows, update_distinct_rows
 
 from ..states import StateError, fitted_copy
@@ -90,7 +91,7 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        with no_grad():
+        with Range(OPTIMIZATION, f"{type(self).__name__}.step"), no_grad():
             for group in self.param_groups:
                 for param in group["params"]:
                     if (grad := param.grad) is None:

@@ -57,6 +57,17 @@ class EntryNodeView(NodeView):
         self.makes_fresh_gradients = self._is_fresh()
 
     @property
+    def takes_sparse_gradients(self) -> bool:
+        """A view of the only argument, whose gradient is handed on as it is, computes nothing."""
+        composition = self._entry.composition
+        if not (
+            self.spec.view and len(self.spec.args) == 1 and self.has_one_output and composition
+        ):
+            return False
+        gradients = [b.arg.python_name for b in self._link.bindings if b.origin is Origin.GRADIENT]
+        return [ast.unparse(step.value) for step in composition.steps] == gradients
+
+    @property
     def results(self) -> list[str]:
         return [self._locals[output.python_name] for output in self._link.entry.visible_outputs]
 

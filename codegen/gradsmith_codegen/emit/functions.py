@@ -43,6 +43,7 @@ class FunctionView:
         self.names[STEPS] = self.steps = self._namer.claim("steps")
         self.recorded = self._namer.claim("recorded")
         self.edited = self._namer.claim("edited")
+        self.started = self._namer.claim("started")
         self.node = node
         self.parameters = signatures.parameters(spec, self.names)
         self.returns = signatures.return_annotation(self.outputs(spec.visible_outputs))

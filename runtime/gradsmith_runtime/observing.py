@@ -1,0 +1,153 @@
+"""What ops and the engine call while `watchers` is not empty.
+
+A Python call costs a tenth of what recording may add to an op, so the usual cases are written out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .anomaly import check_op, is_detecting, run_checked
+from .editing import records
+from .native import Shape
+from .node import Edges, Gradients, GradNode
+from .profiler import recorder
+from .profiler.recorder import GRAD_NODE, OPERATOR, Recorder, clock
+from .selected_rows import SelectedRows
+from .tensor import Tensor
+from .watching import watchers
+
+
+def observe(op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    """Ends an op that has a kernel or a node of its own."""
+    if (active := recorder.active) is not None:
+        ended = clock()
+        try:
+            (out,) = outputs
+            edge, moved = out._edge, 0
+            if out._storage is not inputs[0]._storage:
+                moved = out._data.nbytes
+                for tensor in inputs:
+                    if tensor is not None:
+                        moved += tensor._data.nbytes
+        except (AttributeError, IndexError, ValueError):  # lists, several outputs or no input
+            edge = next(filter(None, [tensor._edge for tensor in _tensors(outputs)]), None)
+            moved = _bytes_moved(inputs, outputs)
+        shapes = _shapes(inputs) if active.record_shapes else None
+        order = edge[0].order if edge else 0
+        active.spans.extend((OPERATOR, op, started, ended, active.thread.id, moved, order, shapes))
+        if active.profile_memory and edge:
+            active.claim_wrappers(edge[0], ended)
+        active.room -= 1
+        if active.room <= 0:
+            active.stop_full()
+    if is_detecting():
+        check_op(op, inputs, outputs)
+
+
+def observe_composition(
+    op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]
+) -> None:
+    """Ends an op whose nodes and checks are those of the ops that it called."""
+    if (active := recorder.active) is not None:
+        _add(active, OPERATOR, op, started, clock(), _bytes_moved(inputs, outputs), 0, inputs)
+
+
+def observe_edit(op: str, started: int, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
+    """Ends the in-place form of an op."""
+    if (active := recorder.active) is not None:
+        _add(
+            active, OPERATOR, op, started, clock(), _size(_tensors([*inputs, *targets])), 0, inputs
+        )
+
+
+def may_overwrite(*tensors: Tensor | None) -> bool:
+    """Whether an edit can skip the out-of-place op, which a node or an anomaly check needs."""
+    return not (records(*tensors) or (watchers and is_detecting()))
+
+
+def run_node(
+    node: GradNode,
+    step: Callable[[Sequence[Any], Edges], Gradients],
+    grads: Sequence[Any],
+    wanted: Edges,
+) -> Gradients:
+    started = clock()
+    results: Any = run_checked(node, step, grads, wanted) if is_detecting() else step(grads, wanted)
+    if (active := recorder.active) is not None:
+        ended, moved = clock(), 0
+        try:
+            (grad,) = grads
+            for result in results:
+                if result is not None and result._storage is not grad._storage:
+                    moved += result._data.nbytes
+            if moved:
+                moved += grad._data.nbytes
+        except (AttributeError, ValueError):  # SelectedRows, or several outputs
+            moved = _bytes_moved(grads, results)
+        if moved:
+            for slot in node.wrapper_slots:
+                moved += getattr(node, slot).nbytes
+        shapes = _shapes(grads) if active.record_shapes else None
+        name, thread = type(node).__name__, active.thread.id
+        active.spans.extend((GRAD_NODE, name, started, ended, thread, moved, node.order, shapes))
+        active.room -= 1
+        if active.room <= 0:
+            active.stop_full()
+    return results  # type: ignore[no-any-return]
+
+
+def open_node(node: GradNode, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
+    started = clock()
+    opened = node.open(grads)
+    if (active := recorder.active) is not None:
+        _add(active, GRAD_NODE, node.name(), started, clock(), 0, node.order, grads)
+    return opened
+
+
+def _add(
+    active: Recorder,
+    kind: str,
+    name: str,
+    started: int,
+    ended: int,
+    moved: int,
+    order: int,
+    inputs: Sequence[Any],
+) -> None:
+    shapes = _shapes(inputs) if active.record_shapes else None
+    active.spans.extend((kind, name, started, ended, active.thread.id, moved, order, shapes))
+    active.room -= 1
+    if active.room <= 0:
+        active.stop_full()
+
+
+def _bytes_moved(inputs: Sequence[Any], outputs: Sequence[Any]) -> int:
+    """The size of all the tensors; or 0 for a view, which reads and writes nothing."""
+    taken, given = _tensors(inputs), _tensors(outputs)
+    is_view = taken and given and given[0]._storage is taken[0]._storage
+    return 0 if is_view or not given else _size(taken + given)
+
+
+def _size(tensors: list[Tensor]) -> int:
+    size = 0
+    for tensor in tensors:
+        size += tensor._data.nbytes
+    return size
+
+
+def _tensors(values: Sequence[Any]) -> list[Tensor]:
+    tensors = []
+    for value in values:
+        if isinstance(value, Tensor):
+            tensors.append(value)
+        elif isinstance(value, SelectedRows):
+            tensors.append(value.value)
+        elif isinstance(value, list | tuple):
+            tensors += _tensors(value)
+    return tensors
+
+
+def _shapes(values: Sequence[Any]) -> tuple[Shape, ...]:
+    return tuple([tensor._data.shape for tensor in _tensors(values)])

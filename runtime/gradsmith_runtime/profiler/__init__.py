@@ -1,0 +1,1 @@
+"""The profiler. `recorder` runs beside the ops; all the rest runs afterwards."""
