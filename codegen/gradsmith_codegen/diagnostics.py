@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 _WIDEST_EXCERPT = 160
+_NEIGHBOURS = 250
 
 
 @dataclass(frozen=True, order=True)
@@ -26,7 +28,7 @@ class Problem:
 
     def __str__(self) -> str:
         place = self.place
-        lines = [f"{place.file}:{place.line}:{place.column}: {self.message}"]
+        lines = [f"{place.file}:{place.line}:{place.column}: {_shortened(self.message)}"]
         if place.line_text.strip():
             start = max(0, place.column - _WIDEST_EXCERPT + 40)
             excerpt = place.line_text[start : start + _WIDEST_EXCERPT]
@@ -35,6 +37,12 @@ class Problem:
         if self.suggestion:
             lines.append(f"    {self.suggestion}")
         return "\n".join(lines)
+
+
+def _shortened(message: str) -> str:
+    """A message may quote the definition, which may be huge."""
+    keep = 2 * _WIDEST_EXCERPT
+    return message if len(message) <= 2 * keep else f"{message[:keep]} ... {message[-keep:]}"
 
 
 class DefinitionError(Exception):
@@ -53,7 +61,13 @@ def error_at(place: Place, message: str, suggestion: str = "") -> DefinitionErro
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    close = difflib.get_close_matches(word, sorted(known), n=1)
+    names = sorted(known)
+    # Among very many names, only those that sort nearby are worth the comparison.
+    at = bisect.bisect(names, word)
+    if len(names) > 2 * _NEIGHBOURS:
+        names = names[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]
+    close = [name for name in names if name != word and name.lower() == word.lower()]
+    close = close or difflib.get_close_matches(word, names, n=1)
     return f"Did you mean {close[0]!r}?" if close else otherwise
 
 

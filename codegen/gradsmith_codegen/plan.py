@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from .definitions.invoke import Composition, parse_condition
+from .definitions.limits import MOST_SLOTS
 from .definitions.link import BackwardLink, LinkedOp, link
 from .definitions.load import load_specs
 from .definitions.source import Source
@@ -15,9 +16,6 @@ from .diagnostics import Problem, Report, error_at
 from .formulas.parse import parse_formula
 from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
-
-# The driver divides a fixed workspace among the arrays of a step.
-_MOST_SLOTS = 200
 
 
 class UsageError(Exception):
@@ -88,8 +86,9 @@ def _plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
     formula = parse_formula(spec, body)
     plan = (plan_recurrence if formula.states else plan_formula)(spec, formula)
     for kernel in plan.forward, plan.backward.kernel if plan.backward else None:
-        if kernel and len(kernel.slots) > _MOST_SLOTS:
-            raise error_at(spec.place, "this formula has too many reductions or states; split it")
+        if kernel and len(kernel.slots) > MOST_SLOTS:
+            message = f"a kernel of this formula needs more than {MOST_SLOTS} arrays"
+            raise error_at(spec.place, message, "Split its reductions or states among several ops.")
     return plan
 
 

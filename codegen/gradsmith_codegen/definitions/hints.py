@@ -12,8 +12,6 @@ from .literals import parse_default
 from .source import Source
 from .spec import Hints, Kind, Value
 
-_MOST_NUMBERS = 10_000
-
 
 def _is_shape(value: Any) -> bool:
     return isinstance(value, list) and all(type(n) is int and n >= 0 for n in value)
@@ -46,23 +44,21 @@ def read_hints(source: Source, node: yaml.Node, args: Sequence[Value]) -> Hints:
         fits, expected = _SECTIONS[section]
         known = {arg.name: arg for arg in args if arg.is_tensor or section == "values"}
         sections[section] = {}
-        for name, (name_text, item) in source.mapping(entries, f"`{section}`").items():
+        for name_text, item in source.mapping(entries, f"`{section}`").values():
+            name = name_text.name
             if name not in known:
                 what = "an argument" if section == "values" else "a tensor argument"
                 raise name_text.error(0, f"{name!r} is not {what}", did_you_mean(name, known))
-            value = _plain(source, item, known[name], [_MOST_NUMBERS])
+            value = _plain(source, item, known[name])
             if not fits(value, known[name]):
                 raise error_at(source.place_of(item), f"expected {expected}")
             sections[section][name] = value
     return Hints(**sections)
 
 
-def _plain(source: Source, node: yaml.Node, arg: Value, budget: list[int], depth: int = 0) -> Any:
-    budget[0] -= 1
-    if budget[0] < 0 or depth > 8:
-        raise error_at(source.place_of(node), "this hint is too large")
+def _plain(source: Source, node: yaml.Node, arg: Value) -> Any:
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(source, item, arg, budget, depth + 1) for item in node.value]
+        return [_plain(source, item, arg) for item in node.value]
     text = source.text(node, "a hint")
     if text.value in ("None", "null"):
         return None
@@ -71,4 +67,5 @@ def _plain(source: Source, node: yaml.Node, arg: Value, budget: list[int], depth
     except ValueError:
         if arg.kind in (Kind.STR, Kind.DTYPE, Kind.PLACE, Kind.INDEX):
             return text.value
-        raise text.error(0, f"expected a number, not {text.value!r}") from None
+        message = f"expected a number, not {text.value!r}"
+        raise text.unreadable(0, len(text.value), message) from None

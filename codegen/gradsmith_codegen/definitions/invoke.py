@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from ..diagnostics import did_you_mean
+from ..naming import Namer
 from .literals import DTYPE_NAMES, NAMED_CONSTANTS
 from .source import Text
 from .spec import NO_DEFAULT, KernelBody, OpSpec, Value, python_name
-from .syntax import Program, parse_program, too_deep
+from .syntax import Program, parse_program
 
 _PROPERTIES = ("shape", "dtype", "ndim", "size", "T", "mT")
 _PLAIN_NODES = (
@@ -97,10 +98,7 @@ def parse_composition(
     standard: Callable[[], Mapping[str, Callee]],
 ) -> Composition:
     program = parse_program(text, (value.name for value in (*spec.args, *spec.outputs)))
-    try:
-        return _Resolver(spec, program, own, standard).run()
-    except RecursionError:
-        raise too_deep(text) from None
+    return _Resolver(spec, program, own, standard).run()
 
 
 def parse_condition(spec: OpSpec, text: Text) -> ast.expr:
@@ -111,10 +109,7 @@ def parse_condition(spec: OpSpec, text: Text) -> ast.expr:
             raise program.error(node, "a condition looks at shapes and attributes; it cannot call")
     match program.statements:
         case [ast.Expr(value)]:
-            try:
-                condition: ast.expr = _Resolver(spec, program, {}, dict).visit(value)
-            except RecursionError:
-                raise too_deep(text) from None
+            condition: ast.expr = _Resolver(spec, program, {}, dict).visit(value)
             return condition
     raise text.error(0, "a condition is one expression")
 
@@ -137,7 +132,8 @@ class _Resolver(ast.NodeTransformer):
         outputs = [output.python_name for output in self._spec.outputs]
         assignments = [self._assignment(s, outputs) for s in self._program.statements]
         last = {name: index for index, (names, _) in enumerate(assignments) for name in names}
-        taken = {*self._scope, *last}
+        namer = Namer([*self._scope, *last])
+        arguments = set(self._scope)
         steps: list[Step] = []
         for index, (names, value) in enumerate(assignments):
             parts = [(names, value)]
@@ -151,10 +147,8 @@ class _Resolver(ast.NodeTransformer):
             renamed = {}
             for name in names:
                 renamed[name] = name
-                if last[name] != index or self._spec.argument(name):
-                    while renamed[name] in taken:
-                        renamed[name] += "_"
-                    taken.add(renamed[name])
+                if last[name] != index or name in arguments:
+                    renamed[name] = namer.claim(name)
             for targets, part in parts:
                 self._reads = set()
                 resolved = self.visit(part)
@@ -174,7 +168,7 @@ class _Resolver(ast.NodeTransformer):
             case ast.Assign([target], value):
                 items = target.elts if isinstance(target, ast.Tuple) else [target]
                 names = [item.id for item in items if isinstance(item, ast.Name)]
-                if len(names) == len(items):
+                if names and len(names) == len(items):
                     return names, value
         raise self._program.error(statement, "expected one expression, or lines of `name = value`")
 

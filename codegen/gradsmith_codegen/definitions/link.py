@@ -68,10 +68,10 @@ def link(specs: Sequence[OpSpec], left_out: Collection[str], report: Report) -> 
     by_name = _index(specs, report)
     links: dict[str, BackwardLink] = {}
     reached = [name for name, spec in by_name.items() if not spec.is_backward]
-    mentioned = {spec.backward.value for spec in by_name.values() if spec.backward}
+    mentioned = {spec.backward.name for spec in by_name.values() if spec.backward}
     for name in reached:  # grows as backward entries are found
         spec = by_name[name]
-        if spec.backward is None or (spec.backward.value in left_out and report.errors):
+        if spec.backward is None or (spec.backward.name in left_out and report.errors):
             continue
         with report.catching():
             links[name] = _link_backward(spec, by_name)
@@ -99,6 +99,9 @@ def _index(specs: Sequence[OpSpec], report: Report) -> dict[str, OpSpec]:
         names = dict.fromkeys(filter(None, (python_name(spec.name), spec.inplace_name)))
         if spec.name in _PACKAGE_NAMES:
             report.error(spec.place, f"a generated package needs the name {spec.name!r} for itself")
+        elif spec.name.startswith("__"):
+            message = "an op's name cannot start with two underscores, which Python rewrites"
+            report.error(spec.place, message)
         elif clash := next((name for name in names if name in functions), None):
             first = functions[clash].place
             report.error(spec.place, f"{clash} is already defined at {first.file}:{first.line}")
@@ -110,12 +113,13 @@ def _index(specs: Sequence[OpSpec], report: Report) -> dict[str, OpSpec]:
 
 def _link_backward(spec: OpSpec, by_name: Mapping[str, OpSpec]) -> BackwardLink:
     assert spec.backward is not None
-    wanted = spec.backward.value.strip()
+    wanted = spec.backward.name
     entry = by_name.get(wanted)
     if entry is None or entry.forward is None:
         entries = [name for name, other in by_name.items() if other.is_backward]
-        raise spec.backward.error(
+        raise spec.backward.unreadable(
             0,
+            len(spec.backward.value),
             f"{spec.name} names the backward entry {wanted!r}, which is not defined",
             f"Add `- backward_op: {wanted}`, or leave the op out with --skip {spec.name}. "
             + did_you_mean(wanted, entries),

@@ -10,13 +10,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from .limits import LONGEST_PROGRAM
 from .spec import Kind
 
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _SUFFIXED_NUMBER = re.compile(
-    rf"{_STRING}|(?<![\w.])((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)([fF]|[uU]?[lL]{{1,2}})\b"
+    rf"{STRING}|(?<![\w.])((?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d+)?)([fF]|[uU]?[lL]{{1,2}})\b"
 )
-_BRACE = re.compile(rf"{_STRING}|[{{}}]")
+_BRACE = re.compile(rf"{STRING}|[{{}}]")
 
 NAMED_CONSTANTS: dict[str, Any] = {
     "true": True,
@@ -43,7 +44,7 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.LShift: lambda value, bits: value << min(bits, 64),
+    ast.LShift: lambda value, bits: value << bits if bits <= 64 else math.ldexp(value, bits),
     ast.Pow: lambda base, power: (
         base**power if 0 <= power <= 64 and abs(base) < 2**16 else math.pow(base, power)
     ),
@@ -61,6 +62,8 @@ def parse_default(text: str, kind: Kind, is_list: bool) -> Any:
     """Raises ValueError, whose message says what was expected."""
     if text == "None":
         return None
+    if len(text) > LONGEST_PROGRAM:
+        raise ValueError(f"at most {LONGEST_PROGRAM:,} characters")
     if kind in (Kind.TENSOR, Kind.INDEX):
         raise ValueError("only None")
     if kind is Kind.PLACE:

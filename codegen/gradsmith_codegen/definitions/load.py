@@ -11,6 +11,7 @@ import yaml
 
 from ..diagnostics import Report, did_you_mean, error_at
 from . import signature
+from .c_bodies import read_c_body
 from .combinations import check_combinations
 from .hints import read_hints
 from .source import Source, Text
@@ -18,7 +19,6 @@ from .spec import (
     DTYPES,
     REQUIRES_GRAD,
     Body,
-    CBody,
     FormulaBody,
     Hints,
     InvokeBody,
@@ -27,6 +27,7 @@ from .spec import (
     OpSpec,
     Value,
 )
+from .typography import first_lookalike
 
 _Result = TypeVar("_Result")
 _Other = TypeVar("_Other")
@@ -42,6 +43,7 @@ UNUSED_KEYS = (
     *("infer_meta", "interfaces", "traits", "data_transform", "composite", "spmd_rule"),
     *("support_dygraph_mode", "support_tensor", "python_api"),
 )
+_OTHER_KEYS = {"name": "op", "description": "doc", "inputs": "args", "returns": "output"}
 _KERNEL_KEYS = ("func", "param")
 _UNUSED_KERNEL_KEYS = ("data_type", "backend", "layout", "force_backend")
 _FUNCTION = re.compile(r"\s*([\w.]+(?::[\w.]+)?)\s*(?:[{,].*)?", re.DOTALL)
@@ -70,10 +72,10 @@ def _entry_nodes(source: Source) -> list[yaml.Node]:
     nodes = []
     for document in source.documents():
         if isinstance(document, yaml.SequenceNode):
-            nodes += document.value
+            nodes += [node for node in document.value if node.value != ""]  # not a bare dash
         elif document.value:
-            raise error_at(
-                source.place_of(document),
+            raise source.misshapen(
+                document,
                 "a definition file must be a list",
                 "Start each entry with '- op: name'.",
             )
@@ -91,17 +93,28 @@ class _Entry:
             raise error_at(source.place_of(node), "an entry needs one of `op` and `backward_op`")
         self._is_backward = heads == ["backward_op"]
         self._name_text = self._text(heads[0])
-        self.name = signature.identifier(self._name_text, 0, len(self._name_text.value))
+        self.name = signature.whole_name(self._name_text)
 
     def _check_keys(self, fields: dict[str, tuple[Text, yaml.Node]], known: Sequence[str]) -> None:
         for name, (key, _) in fields.items():
             if name not in known:
-                self._report.error(key.place, f"unknown key {name!r}", did_you_mean(name, known))
+                at, *problem = first_lookalike(name) or (
+                    0,
+                    f"unknown key {name!r}",
+                    did_you_mean(_OTHER_KEYS.get(name, name), known),
+                )
+                self._report.error(key.place_of(at), *problem)
 
     def _text(self, key: str) -> Text:
         if key not in self._fields:
             raise self._name_text.error(0, f"{self.name} has no `{key}`")
         return self._source.text(self._fields[key][1], f"`{key}`")
+
+    def _filled(self, key: str) -> Text:
+        text = self._text(key)
+        if not text.value.strip():
+            raise self._fields[key][0].error(0, f"`{key}` is empty")
+        return text
 
     def _try(self, read: Callable[[], _Result], otherwise: _Other) -> _Result | _Other:
         with self._report.catching():
@@ -136,7 +149,7 @@ class _Entry:
             dtypes=dtypes,
             body=body,
             backward=self._try(
-                lambda: self._text("backward") if "backward" in self._fields else None, None
+                lambda: self._filled("backward") if "backward" in self._fields else None, None
             ),
             forward=self._try(lambda: signature.parse_forward(self._text("forward")), None)
             if self._is_backward
@@ -250,11 +263,10 @@ class _Entry:
             return None
         if keys == ["kernel"]:
             return self._kernel(args)
-        text = self._text(keys[0])
-        if not text.value.strip():
-            raise self._fields[keys[0]][0].error(0, f"`{keys[0]}` is empty")
+        text = self._filled(keys[0])
         if keys == ["c"]:
-            return self._c_body(text, args, outputs)
+            split = self._text("split") if "split" in self._fields else None
+            return read_c_body(self.name, text, self._text("layout"), split, args, outputs)
         return (
             FormulaBody(text, self._grads(), self._carry())
             if keys == ["formula"]
@@ -277,17 +289,15 @@ class _Entry:
         for key, node in self._source.mapping(self._fields["grad"][1], "`grad`").values():
             text = self._source.text(node, "a gradient")
             if not text.value.strip():
-                raise key.error(
-                    0,
-                    f"{key.value!r} has no gradient after it",
-                    "Inside braces YAML splits a formula at each comma; "
-                    "write each gradient on a line of its own.",
-                )
+                raise key.error(0, f"{key.value!r} has no gradient after it")
             grads.append((key, text))
         return tuple(grads)
 
     def _kernel(self, args: Sequence[Value]) -> KernelBody:
         key, node = self._fields["kernel"]
+        if isinstance(node, yaml.ScalarNode):
+            message, hint = "`kernel` must be a mapping", "Write it as {func: name}."
+            raise self._source.misshapen(node, message, hint)
         fields = self._source.mapping(node, "`kernel`")
         self._check_keys(fields, (*_KERNEL_KEYS, *_UNUSED_KERNEL_KEYS))
         if "func" not in fields:
@@ -301,40 +311,6 @@ class _Entry:
             return KernelBody(function[1], tuple(a.name for a in args if a.name != REQUIRES_GRAD))
         words = self._words(fields["param"][1], "param")
         return KernelBody(function[1], tuple(self._known(w, args, "an argument") for w in words))
-
-    def _c_body(self, text: Text, args: Sequence[Value], outputs: Sequence[Value]) -> CBody:
-        layout = self._text("layout")
-        body = CBody(text, *signature.parse_layout(layout))
-        tensors = [arg for arg in args if arg.is_tensor]
-        for cores, values, what in (
-            (body.inputs, tensors, "tensor arguments"),
-            (body.outputs, outputs, "outputs"),
-        ):
-            if len(cores) != len(values):
-                raise layout.error(
-                    0, f"the layout has {len(cores)} {what}, but {self.name} has {len(values)}"
-                )
-        named = {value.name: value for value in (*args, *outputs)}
-        for letter in body.letters:
-            at = found.start() if (found := re.search(rf"\b{letter}\b", layout.value)) else 0
-            if letter == "T":
-                raise layout.error(at, "T is the element type, so it cannot name a length")
-            if value := named.get(letter):
-                if value.kind is not Kind.INT or value.is_list or value.optional:
-                    raise layout.error(at, f"{letter} names a length, and also a {value.type_name}")
-            elif not any(letter in core for core in body.inputs):
-                raise layout.error(
-                    at,
-                    f"nothing gives the length {letter}",
-                    f"Use it in an input's axes, or add the argument `int {letter}`.",
-                )
-        if "split" not in self._fields:
-            return body
-        split = self._text("split")
-        if split.value not in body.letters:
-            message = f"{split.value!r} is not a letter of the layout"
-            raise split.error(0, message, did_you_mean(split.value, body.letters))
-        return replace(body, split=split.value)
 
 
 def _with_optional(values: Sequence[Value], optional: Collection[str]) -> tuple[Value, ...]:

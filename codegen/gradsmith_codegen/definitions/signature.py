@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Iterator
 
 from ..diagnostics import did_you_mean
-from .literals import parse_default
+from .limits import LONGEST_NAME, MOST_VALUES
+from .literals import STRING, parse_default
 from .source import Text
 from .spec import DTYPES, NO_DEFAULT, Core, Forward, Kind, Value
 
@@ -17,20 +18,20 @@ _KINDS = {kind.value: kind for kind in Kind} | {
     "IntArray": Kind.INT,
 }
 _NAME = r"[^\s,()\[\]{}<>=:]+"
-_FIXED = r"(?:\s*<\s*(?P<dtype>\w*)\s*>)?"
+_FIXED = r"(?:\s*+<\s*+(?P<dtype>\w*)\s*+>)?"
 _ARGUMENT = re.compile(
-    rf"(?P<type>\w+)(?:\(\w+\))?{_FIXED}(?:\s*(?P<list>\[\s*\])\s*|(?<=>)\s*|\s+)(?P<name>{_NAME})"
-    r"\s*(?:=\s*(?P<default>.*))?",
+    rf"(?P<type>\w+)(?:\(\w+\))?{_FIXED}(?:\s*+(?P<list>\[\s*+\])\s*+|(?<=>)\s*+|\s+)(?P<name>{_NAME})"
+    r"\s*+(?:=\s*+(?P<default>.*))?",
     re.DOTALL,
 )
 # The braces hold Paddle's hint of a list's length; the kernel decides it here.
 _OUTPUT = re.compile(
-    rf"Tensor{_FIXED}\s*(?P<list>\[\s*\])?"
-    rf"(?:\s*\(\s*(?P<name>{_NAME})\s*\)|\s+(?P<bare>{_NAME}))?\s*(?:\{{.*\}})?",
+    rf"Tensor{_FIXED}\s*+(?P<list>\[\s*+\])?"
+    rf"(?:\s*+\(\s*+(?P<name>{_NAME})\s*+\)|\s+(?P<bare>{_NAME}))?\s*+(?:\{{.*\}})?",
     re.DOTALL,
 )
-_PAIR = re.compile(rf"\(?\s*(?P<input>[^\s()>-]+)\s*->\s*(?P<output>{_NAME})\s*\)?")
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[()\[\]{},]""")
+_PAIR = re.compile(rf"\(?\s*+(?P<input>[^\s()>-]+)\s*+->\s*+(?P<output>{_NAME})\s*+\)?")
+_TOKEN = re.compile(rf"{STRING}|[()\[\]{{}},]")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 Span = tuple[int, int]
@@ -39,13 +40,20 @@ Span = tuple[int, int]
 def identifier(text: Text, start: int, end: int) -> str:
     """A name as Python will read it."""
     name = unicodedata.normalize("NFKC", text.value[start:end])
+    if len(name) > LONGEST_NAME:
+        raise text.error(start, f"a name may have at most {LONGEST_NAME} characters")
     if not name.isidentifier() or (name.startswith("__") and name.endswith("__")):
-        raise text.error(
+        raise text.unreadable(
             start,
+            end,
             f"{name!r} cannot be a name",
             "Use letters, digits and _, and start with a letter.",
         )
     return name
+
+
+def whole_name(text: Text) -> str:
+    return identifier(text, *_trim(text, 0, len(text.value)))
 
 
 def _trim(text: Text, start: int, end: int) -> Span:
@@ -67,7 +75,9 @@ def _marks(text: Text, start: int, end: int) -> Iterator[tuple[str, int, int]]:
             raise text.error(token.start(), f"this {mark!r} closes nothing")
         yield mark, token.start(), len(opened)
     if opened:
-        raise text.error(opened[-1], f"this {text.value[opened[-1]]!r} is never closed")
+        hint = "YAML took ' #' for the start of a comment. Put the whole text in quotes."
+        message = f"this {text.value[opened[-1]]!r} is never closed"
+        raise text.unreadable(opened[-1], end, message, hint * text.ends_at_comment)
 
 
 def _items(text: Text, start: int, end: int) -> list[Span]:
@@ -104,8 +114,9 @@ def parse_args(text: Text, span: Span | None = None) -> tuple[Value, ...]:
 def _argument(text: Text, start: int, end: int) -> Value:
     found = _ARGUMENT.fullmatch(text.value, start, end)
     if not found:
-        raise text.error(
+        raise text.unreadable(
             start,
+            end,
             f"cannot read the argument {text.value[start:end]!r}",
             "Write a type and then a name, with commas between arguments: (Tensor x, float a = 1).",
         )
@@ -123,7 +134,8 @@ def _argument(text: Text, start: int, end: int) -> Value:
             default = parse_default(found["default"].strip(), kind, is_list)
         except ValueError as expected:
             message = f"the default of {name} must be {expected}, not {found['default']!r}"
-            raise text.error(found.start("default"), message) from None
+            hint = "For a power, write **." * ("^" in found["default"])
+            raise text.unreadable(*found.span("default"), message, hint) from None
     dtype = _fixed_dtype(text, found)
     return Value(name, kind, text, found.start("name"), is_list, dtype, default, default is None)
 
@@ -133,8 +145,9 @@ def parse_outputs(text: Text, span: Span | None = None) -> tuple[Value, ...]:
     for start, end in _items(text, *_unwrapped(text, *(span or (0, len(text.value))))):
         found = _OUTPUT.fullmatch(text.value, start, end)
         if not found:
-            raise text.error(
+            raise text.unreadable(
                 start,
+                end,
                 f"cannot read the output {text.value[start:end]!r}",
                 "Write Tensor(a), Tensor(b), or Tensor[](out) for a list.",
             )
@@ -150,6 +163,9 @@ def parse_outputs(text: Text, span: Span | None = None) -> tuple[Value, ...]:
 
 
 def _distinct(values: list[Value]) -> tuple[Value, ...]:
+    if len(values) > MOST_VALUES:
+        extra = values[MOST_VALUES]
+        raise extra.text.error(extra.offset, f"an op takes or gives at most {MOST_VALUES} values")
     seen = set()
     for value in values:
         if value.python_name in seen:
@@ -159,13 +175,13 @@ def _distinct(values: list[Value]) -> tuple[Value, ...]:
 
 
 def parse_forward(text: Text) -> Forward:
-    head = re.match(rf"\s*({_NAME})\s*\(", text.value)
+    head = re.match(rf"\s*+({_NAME})\s*+\(", text.value)
     end = len(text.value)
     closing = _closing(text, head.end() - 1, end) if head else 0
-    arrow = re.compile(r"\s*->").match(text.value, closing + 1)
+    arrow = re.compile(r"\s*+->").match(text.value, closing + 1)
     if not head or not arrow:
-        raise text.error(
-            0, "cannot read this `forward`", "Write it as: name (Tensor x) -> Tensor(out)"
+        raise text.unreadable(
+            0, end, "cannot read this `forward`", "Write it as: name (Tensor x) -> Tensor(out)"
         )
     args = parse_args(text, (head.end() - 1, closing + 1))
     return Forward(
@@ -184,7 +200,7 @@ def parse_pairs(text: Text) -> list[tuple[tuple[str, int], tuple[str, int]]]:
     for start, end in _items(text, 0, len(text.value)):
         found = _PAIR.fullmatch(text.value, start, end)
         if not found:
-            raise text.error(start, "expected a pair such as (x -> out)")
+            raise text.unreadable(start, end, "expected a pair such as (x -> out)")
         pairs.append(
             (
                 (identifier(text, *found.span("input")), found.start("input")),
@@ -197,7 +213,9 @@ def parse_pairs(text: Text) -> list[tuple[tuple[str, int], tuple[str, int]]]:
 def parse_layout(text: Text) -> tuple[tuple[Core, ...], tuple[Core, ...]]:
     arrow = text.value.find("->")
     if arrow < 0:
-        raise text.error(0, "a layout needs an arrow", "For example: (m, n), (n) -> (m)")
+        raise text.unreadable(
+            0, len(text.value), "a layout needs an arrow", "For example: (m, n), (n) -> (m)"
+        )
     return _cores(text, 0, arrow), _cores(text, arrow + 2, len(text.value))
 
 
@@ -206,8 +224,8 @@ def _cores(text: Text, start: int, end: int) -> tuple[Core, ...]:
     for span in _items(text, start, end):
         inside = _unwrapped(text, *span)
         if inside == span:
-            raise text.error(
-                span[0], "expected a tensor's axes in parentheses, such as (m, n) or ()"
+            raise text.unreadable(
+                *span, "expected a tensor's axes in parentheses, such as (m, n) or ()"
             )
         cores.append(tuple(_length(text, *item) for item in _items(text, *inside)))
     return tuple(cores)

@@ -1,0 +1,67 @@
+"""A `c` body and its layout, checked against the op's signature."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from ..diagnostics import did_you_mean
+from .literals import STRING
+from .signature import parse_layout
+from .source import Text
+from .spec import CBody, Kind, Value
+
+_TO_LINE_END = re.compile(rf"{STRING}|/\*(?s:.*?)(?:\*/|$)|((?://|#).*)")
+_STRING_OR_WORD = re.compile(rf"{STRING}|(?:\w|[^\x00-\x7f\s])+|[^\x00-\x7f]")
+
+
+def read_c_body(
+    op: str,
+    text: Text,
+    layout: Text,
+    split: Text | None,
+    args: Sequence[Value],
+    outputs: Sequence[Value],
+) -> CBody:
+    text.check_comments(_TO_LINE_END)
+    body = CBody(text, *parse_layout(layout), split.name if split else None)
+    tensors = [arg for arg in args if arg.is_tensor]
+    for cores, values, what in (
+        (body.inputs, tensors, "tensor arguments"),
+        (body.outputs, outputs, "outputs"),
+    ):
+        if len(cores) != len(values):
+            raise layout.error(0, f"the layout has {len(cores)} {what}, but {op} has {len(values)}")
+    named = {value.name: value for value in (*args, *outputs)}
+    measured = {letter for core in body.inputs for letter in core}
+    for letter in body.letters:
+        hint = ""
+        if letter == "T":
+            message = "T is the element type, so it cannot name a length"
+        elif value := named.get(letter):
+            if value.kind is Kind.INT and not value.is_list and not value.optional:
+                continue
+            message = f"{letter} names a length, and also a {value.type_name}"
+        elif letter in measured:
+            continue
+        else:
+            message = f"nothing gives the length {letter}"
+            hint = f"Use it in an input's axes, or add the argument `int {letter}`."
+        found = re.search(rf"\b{letter}\b", layout.value)
+        raise layout.error(found.start() if found else 0, message, hint)
+    if split and split.name not in body.letters:
+        message = f"{split.name!r} is not a letter of the layout"
+        raise split.error(0, message, did_you_mean(split.name, body.letters))
+    return replace(body, text=_as_declared(text, {*named, *body.letters}))
+
+
+def _as_declared(text: Text, names: Collection[str]) -> Text:
+    """Spells names and spaces as the signature reads them, since C compares code points."""
+
+    def respell(found: re.Match[str]) -> str:
+        plain = unicodedata.normalize("NFKC", found[0])
+        return plain if plain in names or plain == " " else found[0]
+
+    return replace(text, value=_STRING_OR_WORD.sub(respell, text.value))

@@ -1,0 +1,230 @@
+"""One expression of a formula, from Python's syntax tree to ours."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import unicodedata
+
+from ..definitions.spec import NUMBER_KINDS, Kind, OpSpec, Value
+from ..definitions.syntax import Program
+from ..diagnostics import DefinitionError, Report, did_you_mean
+from . import ir
+from .ir import Expr
+from .primitives import PRIMITIVES
+
+FUNCTIONS = ("mean", *(name for name, primitive in PRIMITIVES.items() if primitive.in_formulas))
+
+_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "pow",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+}
+_OPERATOR_HINTS: dict[type, tuple[str, str]] = {
+    ast.BitXor: ("^ is not a power", "Write ** instead."),
+    ast.BitAnd: ("& is not an operator of formulas", "Write `and` instead."),
+    ast.BitOr: ("| is not an operator of formulas", "Write `or` instead."),
+    ast.MatMult: ("a formula cannot multiply matrices", "Call matmul in an `invoke` body."),
+}
+# Each with whether its operands change places.
+_COMPARISONS: dict[type, tuple[str, bool]] = {
+    ast.Lt: ("less", False),
+    ast.LtE: ("less_equal", False),
+    ast.Gt: ("less", True),
+    ast.GtE: ("less_equal", True),
+    ast.Eq: ("equal", False),
+    ast.NotEq: ("not_equal", False),
+}
+FAULT = ir.tensor("?")
+_OTHER_NAMES = {"ln": "log", "clamp": "clip", "fabs": "abs", "power": "pow", "expit": "sigmoid"}
+_OTHER_NAMES |= {"\u03c0": "pi"}
+
+
+class Converter:
+    """Also notes what the expressions ask of the op as a whole."""
+
+    def __init__(self, spec: OpSpec, report: Report) -> None:
+        self._spec, self._report = spec, report
+        self._args = {arg.python_name: arg for arg in spec.args}
+        self._tested: set[str] = set()
+        self._used: dict[str, DefinitionError] = {}
+        self.scope: dict[str, Expr] = {}
+        self.reduces = self.recurs = False
+        self.needs_floats: list[DefinitionError] = []
+        self.program: Program  # the one that is being read
+
+    def report_untested_optionals(self) -> None:
+        for name, untested in self._used.items():
+            if name not in self._tested:
+                self._report.errors += untested.problems
+
+    def convert(self, node: ast.expr) -> Expr:
+        """A fault is recorded and stands as a tensor, so that the faults after it are found too."""
+        try:
+            return self._expression(node)
+        except DefinitionError as error:
+            self._report.errors += error.problems
+            return FAULT
+
+    def number(self, node: ast.expr) -> Expr:
+        return ir.as_number(self.convert(node))
+
+    def _condition(self, node: ast.expr) -> Expr:
+        return ir.as_condition(self.convert(node))
+
+    def _expression(self, node: ast.expr) -> Expr:
+        match node:
+            case ast.Constant(value=bool() | int() | float() as value):
+                return self._constant(node, value)
+            case ast.Name():
+                return self._name(node)
+            case ast.UnaryOp(ast.USub(), ast.Constant(value=float() as zero)) if zero == 0:
+                return self._constant(node, -0.0)
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self.number(operand)
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self.number(operand)
+            case ast.UnaryOp(ast.Not(), operand):
+                return ~self._condition(operand)
+            case ast.BinOp():
+                return self._arithmetic(node)
+            case ast.BoolOp(op, values):
+                name = "logical_and" if isinstance(op, ast.And) else "logical_or"
+                return functools.reduce(
+                    functools.partial(ir.call, name), map(self._condition, values)
+                )
+            case ast.Compare(
+                ast.Name(id=name), [ast.Is() | ast.IsNot() as op], [ast.Constant(value=None)]
+            ):
+                if name not in self._args or not self._args[name].optional:
+                    raise self.program.error(node, f"{name} is not an optional argument")
+                self._tested.add(name)
+                present = ir.given(self._args[name].name)
+                return ~present if isinstance(op, ast.Is) else present
+            case ast.Compare(left, ops, rights) if all(type(op) in _COMPARISONS for op in ops):
+                sides = [self.number(side) for side in (left, *rights)]
+                tests = []
+                for comparison, a, b in zip(ops, sides, sides[1:], strict=False):
+                    name, swapped = _COMPARISONS[type(comparison)]
+                    tests.append(ir.call(name, b, a) if swapped else ir.call(name, a, b))
+                return functools.reduce(Expr.__and__, tests)
+            case ast.IfExp(test, if_true, if_false):
+                return self._choice(test, if_true, if_false)
+            case ast.Call(ast.Name(id=name)):
+                return self._call(name, node)
+            case ast.Call(ast.Attribute(attr=name)):
+                hint = f"Write {name}(...)." if name in FUNCTIONS else ""
+                raise self.program.error(node, "formulas have no methods or modules", hint)
+        raise self.program.error(
+            node,
+            "this is not part of the formula language",
+            "A formula works element by element; slices, shapes and lists go in `invoke`.",
+        )
+
+    def _require_floats(self, node: ast.expr, what: str) -> None:
+        if not self.needs_floats:
+            hint = "Keep only float32 and float64 in `dtypes`; integer inputs are converted."
+            self.needs_floats.append(self.program.error(node, f"{what} needs a float dtype", hint))
+
+    def _constant(self, node: ast.expr, value: float) -> Expr:
+        number = ir.constant(value)
+        if isinstance(number.value, float):
+            self._require_floats(node, repr(number.value))
+        return number
+
+    def _name(self, node: ast.Name) -> Expr:
+        name = node.id
+        if name in self.scope:
+            return self.scope[name]
+        if arg := self._args.get(name):
+            if not arg.is_tensor and (arg.is_list or arg.kind not in NUMBER_KINDS):
+                raise self.program.error(
+                    node, f"{name} is {arg.type_name}; formulas compute with numbers"
+                )
+            if arg.name in self._spec.no_need_buffer:
+                message = f"{name} is no_need_buffer, so its values are not kept for a formula"
+                raise self.program.error(node, message)
+            if arg.optional and name not in self._used:
+                hint = f"Write, for example, `y if {name} is None else y + {name}`."
+                message = f"{name} may be None, but the formula never tests for that"
+                self._used[name] = self.program.error(node, message, hint)
+            return leaf_of(arg)
+        if name in _CONSTANTS:
+            return self._constant(node, _CONSTANTS[name])
+        known = [*self.scope, *self._args, *_CONSTANTS]
+        hint = did_you_mean(_OTHER_NAMES.get(name, name), known, "Declare it in `args`.")
+        if name in FUNCTIONS:
+            hint = f"It is a function: write {name}(...)."
+        elif not name.isascii() and name not in _OTHER_NAMES:
+            letter = next(letter for letter in name if not letter.isascii())
+            hint += f" It is spelt with a {unicodedata.name(letter, 'foreign letter').lower()}."
+        raise self.program.error(node, f"unknown name {name!r}", hint)
+
+    def _arithmetic(self, node: ast.BinOp) -> Expr:
+        # A long sum nests to the left; a loop keeps it off the stack.
+        chain = [node]
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        result = self.number(chain[-1].left)
+        for link in reversed(chain):
+            name = _OPERATORS.get(type(link.op))
+            if name is None:
+                problem = _OPERATOR_HINTS.get(type(link.op), ("formulas have no such operator", ""))
+                raise self.program.operator_error(link, *problem)
+            result = self._apply(link, name, result, self.number(link.right))
+        return result
+
+    def _apply(self, node: ast.expr, name: str, *operands: Expr) -> Expr:
+        exponent = operands[-1]
+        if PRIMITIVES[name].float_only:
+            self._require_floats(node, PRIMITIVES[name].symbol or name)
+        elif name == "pow" and exponent.op == ir.CONSTANT and exponent.value < 0:
+            self._require_floats(node, "a negative power")
+        return ir.call(name, *operands)
+
+    def _choice(self, test: ast.expr, if_true: ast.expr, if_false: ast.expr) -> Expr:
+        condition, a, b = self._condition(test), self.convert(if_true), self.convert(if_false)
+        if a.is_condition and b.is_condition:
+            return (condition & a) | (~condition & b)
+        return ir.where(condition, ir.as_number(a), ir.as_number(b))
+
+    def _call(self, name: str, node: ast.Call) -> Expr:
+        if name not in FUNCTIONS:
+            for argument in node.args:
+                self.convert(argument)
+            usual = _OTHER_NAMES.get(name, name.replace("arc", "a"))
+            hint = did_you_mean(usual, FUNCTIONS, "Other ops can be called from an `invoke` body.")
+            raise self.program.error(node, f"unknown function {name!r}", hint)
+        reduces = name == "mean" or name in ir.REDUCTIONS
+        arity = 1 if reduces else PRIMITIVES[name].arity
+        if node.keywords or len(node.args) != arity:
+            hint = ""
+            if name in ("max", "min") and len(node.args) == 2:
+                hint = f"{name} reduces along an axis; {name}imum(a, b) compares two values."
+            elif reduces:
+                hint = "The axis comes from the op's attribute named `axis`."
+            plain = f"{arity} argument{'s' * (arity > 1)}{', without names' * bool(node.keywords)}"
+            raise self.program.error(node, f"{name} takes {plain}", hint)
+        if name == "where":
+            return self._choice(*node.args)
+        if reduces and self.recurs:
+            hint = "Reduce before or after it, in an `invoke` body."
+            raise self.program.error(node, "a recurrence cannot hold a reduction", hint)
+        self.reduces |= reduces
+        operands = [self.number(argument) for argument in node.args]
+        if name == "mean":
+            self._require_floats(node, name)
+            return ir.call("sum", *operands) / ir.SLICE_SIZE
+        return self._apply(node, name, *operands)
+
+
+def leaf_of(arg: Value) -> Expr:
+    if arg.is_tensor:
+        return ir.tensor(arg.name, is_condition=arg.dtype == "bool")
+    return ir.attribute(arg.name, is_condition=arg.kind is Kind.BOOL)
