@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from .definitions.limits import LARGEST_FILE
+from .definitions.typography import first_lookalike
 from .diagnostics import did_you_mean
 from .plan import UsageError
 
@@ -24,21 +28,41 @@ class Settings:
 
 def read_definitions(paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str, bytes]]:
     """The name and content of each file. A folder stands for the YAML files directly in it."""
-    files: dict[Path, Path] = {}
+    files: dict[str, Path] = {}
     try:
         for path in map(Path, paths):
             found = [path]
             if path.is_dir():
-                found = sorted(
-                    p for p in path.iterdir() if p.suffix in _SUFFIXES and p.name[0] != "."
-                )
+                found = sorted(filter(_is_definition_file, path.iterdir()))
                 if not found:
                     raise UsageError(f"{path} holds no .yaml file")
             for file in found:
-                files.setdefault(file.resolve(), file)
-        return [(str(file), file.read_bytes()) for file in files.values()]
+                files.setdefault(os.path.realpath(file), file)
+        return [(str(file), _read_head(file)) for file in files.values()]
     except OSError as error:
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+        hint = _path_hint(str(error.filename)) if isinstance(error, FileNotFoundError) else ""
+        raise UsageError(
+            f"cannot read {error.filename}: {error.strerror}. {hint}".strip()
+        ) from None
+
+
+def _is_definition_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and path.name[0] != "." and not path.is_dir()
+
+
+def _read_head(file: Path) -> bytes:
+    """All of a file, or just enough to show that it is too large."""
+    with file.open("rb") as stream:
+        return stream.read(LARGEST_FILE + 1)
+
+
+def _path_hint(missing: str) -> str:
+    if "*" in missing:
+        return "Patterns are not expanded; a folder stands for the YAML files in it."
+    if "\\" in missing:
+        return "Separate folders with /."
+    folder = Path(missing).parent
+    return did_you_mean(Path(missing).name, (path.name for path in folder.glob("*")))
 
 
 def read_settings() -> Settings:
@@ -49,14 +73,8 @@ def read_settings() -> Settings:
         return Settings()
     root = Path(os.path.relpath(root))
     file = root / "pyproject.toml"
-    try:
-        table = (
-            tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("gradsmith", {})
-        )
-    except ValueError as error:
-        raise UsageError(f"{file}: {error}") from None
     values: dict[str, list[str]] = {}
-    for key, value in table.items():
+    for key, value in _table(file).items():
         known = Settings.__dataclass_fields__
         if key not in known:
             hint = did_you_mean(key, known, f"The keys are {', '.join(known)}.")
@@ -66,6 +84,12 @@ def read_settings() -> Settings:
         if not all(isinstance(item, str) for item in values[key]):
             expected = "a string or a list of strings" if takes_list else "a string"
             raise UsageError(f"{file}: [tool.gradsmith] {key} must be {expected}")
+        for item in values[key]:
+            if not item.strip() or re.search(r"[\0-\x1f]", item):
+                hint = "Separate folders with /: a backslash starts an escape." * bool(item.strip())
+                raise UsageError(
+                    f"{file}: [tool.gradsmith] {key} cannot be {item!r}. {hint}".strip()
+                )
     paths = {key: [root / item for item in items] for key, items in values.items()}
     return Settings(
         definitions=tuple(paths.get("definitions", ())),
@@ -73,3 +97,35 @@ def read_settings() -> Settings:
         skip=tuple(values.get("skip", ())),
         reference=next(iter(paths.get("reference", ())), None),
     )
+
+
+def _table(file: Path) -> dict[str, Any]:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        project = tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise UsageError(f"{file}: cannot read this file as text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file}: {error}. {_toml_hint(str(error), text)}".strip()) from None
+    tools = project.get("tool", {})
+    table = tools.get("gradsmith") if isinstance(tools, dict) else None
+    if isinstance(table, dict):
+        return table
+    if table is not None:
+        raise UsageError(f"{file}: tool.gradsmith must be a table, headed [tool.gradsmith]")
+    for heading in re.findall(r"(?m)^\s*\[([\w.-]+)\]", text):
+        if did_you_mean(heading.rpartition(".")[2], ["gradsmith"]):
+            raise UsageError(f"{file} has [{heading}]. Did you mean [tool.gradsmith]?")
+    return {}
+
+
+def _toml_hint(message: str, text: str) -> str:
+    place = re.search(r"line (\d+), column (\d+)", message)
+    if not place:
+        return ""
+    line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1
+    if found := first_lookalike(line[column : column + 1]):
+        return f"{found[1][0].upper()}{found[1][1:]}. {found[2]}"
+    if "\\" in line[:column]:
+        return "Separate folders with /: a backslash starts an escape."
+    return "Text needs quotes." if message.startswith("Invalid value") else ""

@@ -108,7 +108,7 @@ def parse_condition(spec: OpSpec, text: Text) -> ast.expr:
         if isinstance(node, ast.Call):
             raise program.error(node, "a condition looks at shapes and attributes; it cannot call")
     match program.statements:
-        case [ast.Expr(value)]:
+        case [ast.Expr(value)] if not isinstance(value, ast.Starred):
             condition: ast.expr = _Resolver(spec, program, {}, dict).visit(value)
             return condition
     raise text.error(0, "a condition is one expression")
@@ -150,6 +150,8 @@ class _Resolver(ast.NodeTransformer):
                 if last[name] != index or name in arguments:
                     renamed[name] = namer.claim(name)
             for targets, part in parts:
+                if isinstance(part, ast.Starred):
+                    raise self._program.error(part, "* unpacks only inside a list or a tuple")
                 self._reads = set()
                 resolved = self.visit(part)
                 steps.append(

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import re
+import zlib
+
+from ..definitions.limits import LONGEST_NAME
 
 _C_WORDS = """
     alignas alignof asm auto bool break case char const constexpr continue default do double else
     enum extern false float for goto if inline int linux long nullptr register restrict return
     short signed sizeof static static_assert struct switch thread_local true typedef typeof union
-    unix unsigned void volatile while i386 int32_t int64_t T
+    unix unsigned void volatile while i386 int32_t int64_t T math_errhandling _Alignas _Alignof
+    _Atomic _Bool _Complex _Generic _Imaginary _Noreturn _Pragma _Static_assert _Thread_local
 """
 RESERVED = frozenset(_C_WORDS.split())
 
 
 def symbol_of(name: str) -> str:
     """An op's name in file names and linker symbols."""
-    return re.sub(r"[^A-Za-z0-9_]", lambda found: f"_u{ord(found[0]):04x}", name)
+    symbol = re.sub(r"[^A-Za-z0-9_]", lambda found: f"_u{ord(found[0]):04x}", name)
+    if len(symbol) > LONGEST_NAME:  # file names end at 255 bytes
+        return f"{symbol[:LONGEST_NAME]}_{zlib.crc32(name.encode()):08x}"
+    return symbol
 
 
 def local_name(name: str) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..definitions.spec import CBody, FormulaBody, Kind, OpSpec, Value
+from ..formulas import ir
+from ..formulas.primitives import PRIMITIVES
 from ..naming import Namer
 from ..plan import OpPlan
 from .c_names import RESERVED, symbol_of
@@ -18,6 +20,8 @@ _ATTRIBUTE_TYPES = {
     Kind.FLOAT: "double",
     Kind.SCALAR: "double",
 }
+# The compiler's time grows much faster than the number of long functions that it inlines in a loop.
+_COSTLY_CALL, _MOST_INLINED_CALLS = 6, 64
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,19 @@ class Unit:
         assert isinstance(self.spec.body, CBody)
         names = [value.name for value in (*self.spec.args, *self.spec.outputs)]
         return [n for n in (*names, *self.spec.body.letters) if n.isupper() and len(n) > 1]
+
+    @property
+    def shared_functions(self) -> dict[str, str]:
+        """Math functions to call rather than inline, each with a letter for each operand."""
+        steps = [view.step for kernel in self.kernels for view in kernel.steps]
+        nodes = [n for step in steps for n in ir.walk(step.writes.values(), stop_at=step.reads)]
+        calls = [n for n in nodes if n.operands and PRIMITIVES[n.op].cost >= _COSTLY_CALL]
+        if len(calls) <= _MOST_INLINED_CALLS:
+            return {}
+        return {
+            (PRIMITIVES[call.op].c or f"gs_{call.op}").partition("(")[0]: "abc"[: len(call.operands)]
+            for call in calls
+        }
 
     def is_compiled(self, direction: str, dtype: str) -> bool:
         return direction == "forward" or dtype.startswith("float")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -65,7 +64,7 @@ def _environment() -> jinja2.Environment:
     environment.tests |= {
         "c_body": lambda body: isinstance(body, CBody),
         "kernel_body": lambda body: isinstance(body, KernelBody),
-        "used_in": lambda name, code: re.search(rf"{name}\b(?<!\w{name})", code) is not None,
+        "used_in": lambda name, code: name in text.names_in(code),
     }
     return environment
 

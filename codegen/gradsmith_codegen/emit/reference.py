@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,10 @@ from ..definitions.invoke import accepts_omission
 from ..definitions.spec import NO_DEFAULT, FormulaBody
 from ..plan import OpPlan, PackagePlan
 from .package import public_names, render
-from .text import python_literal
+from .text import printable, python_literal
+
+# An underscore between letters is never emphasis.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass(frozen=True)
@@ -22,22 +24,24 @@ class _Row:
 
 
 def render_reference(plan: PackagePlan, file_name: str) -> str:
-    ops = [op for op in plan.ops.values() if public_names(op.spec)]
-    families = itertools.groupby(ops, key=lambda op: Path(op.spec.place.file).stem)
-    sections = {_text(family): list(map(_row, members)) for family, members in families}
+    sections: dict[str, list[_Row]] = {}
+    for op in plan.ops.values():
+        if public_names(op.spec):
+            family = _text(Path(op.spec.place.file).stem).replace("#", r"\#")
+            sections.setdefault(family, []).append(_row(op))
     return render("reference.md.j2", file_name, sections=sections)
 
 
 def _row(op: OpPlan) -> _Row:
     spec = op.spec
     parameters = [
-        f"{arg.python_name}={python_literal(None if arg.default is NO_DEFAULT else arg.default)}"
+        f"{arg.python_name}={_default(arg.default)}"
         if accepts_omission(spec.args, index)
         else arg.python_name
         for index, arg in enumerate(spec.args)
     ]
     name, *in_place = public_names(spec)
-    call = f"{name}({', '.join(parameters)})".replace("_math.", "")
+    call = f"{name}({', '.join(parameters)})"
     if len(spec.visible_outputs) > 1:
         call += f" -> {', '.join(output.name for output in spec.visible_outputs)}"
     description = _text(spec.doc)
@@ -47,11 +51,15 @@ def _row(op: OpPlan) -> _Row:
     return _Row(_code(call), description.strip(), ", ".join(op.dtypes or ()))
 
 
+def _default(value: object) -> str:
+    return python_literal(None if value is NO_DEFAULT else value, math_prefix="")
+
+
 def _text(text: str) -> str:
     """Escapes what Markdown would read as markup, outside the author's own `code`."""
-    parts = re.split(r"(`[^`]+`)", " ".join(text.split()))
+    parts = re.split(r"(`[^`]+`)", " ".join(printable(text).split()))
     return "".join(
-        _code(part[1:-1]) if index % 2 else re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", part)
+        _code(part[1:-1]) if index % 2 else _MARKUP.sub(r"\\\g<0>", part)
         for index, part in enumerate(parts)
     )
 
@@ -59,4 +67,4 @@ def _text(text: str) -> str:
 def _code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " * (len(fence) > 1)
-    return fence + padding + text.replace("|", r"\|") + padding + fence
+    return fence + padding + printable(text).replace("|", r"\|") + padding + fence

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import math
@@ -10,19 +11,23 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..definitions.literals import STRING
+
 LINE_WIDTH = 100
 _INDENT = "    "
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[()\[\]{},]""")
+_MANY_PAIRS = 30
+_TOKEN = re.compile(rf"{STRING}|[()\[\]{{}},]")
+_NAME = re.compile(rf'"{{3}}(?s:\\.|.)*?"{{3}}|{STRING}|#.*|\.\w+|(\w+)')
 
 
-def python_literal(value: Any) -> str:
+def python_literal(value: Any, math_prefix: str = "_math.") -> str:
     if isinstance(value, tuple):
-        return python_tuple(map(python_literal, value))
+        return python_tuple(python_literal(item, math_prefix) for item in value)
     if isinstance(value, str):
         has_quotes = '"' in value or "'" in value
         return repr(value) if has_quotes else f'"{repr(value)[1:-1]}"'
     if isinstance(value, float) and not math.isfinite(value):
-        return "_math.nan" if math.isnan(value) else f"{'-' * (value < 0)}_math.inf"
+        return f"{'-' * (value < 0)}{math_prefix}{abs(value)}"
     return repr(value)
 
 
@@ -52,11 +57,21 @@ def docstring(text: str, indent: int = 4) -> str:
     return f'"""{escaped}"""'
 
 
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+@functools.lru_cache(maxsize=1)
+def names_in(code: str) -> frozenset[str]:
+    """The names that Python code reads, leaving out its comments, strings and attributes."""
+    return frozenset(_NAME.findall(code))
+
+
 def comment_lines(text: str) -> list[str]:
     """Lines that are safe in a Python comment and in a C block comment."""
-    printable = "".join(c if c.isprintable() or c == "\n" else " " for c in text.strip())
     # Type checkers and C would read these.
-    safe = printable.replace("*/", "* /").replace("/*", "/ *").replace("type:", "type :")
+    safe = printable(text.strip()).replace("*/", "* /").replace("/*", "/ *")
+    safe = re.sub(r"\b(type|mypy|ruff|noqa):", r"\1 :", safe)
     return [part for line in safe.split("\n") for part in textwrap.wrap(line, LINE_WIDTH - 8)]
 
 
@@ -73,30 +88,35 @@ def wrap_c(code: str) -> str:
 
 
 def _wrap(code: str, trailing_comma: bool) -> str:
-    return "\n".join(part for line in code.split("\n") for part in _broken(line, trailing_comma))
+    done, pending = [], code.split("\n")[::-1]
+    while pending:
+        line = pending.pop()
+        is_final = len(line) <= LINE_WIDTH or line.lstrip().startswith(("#", "/*", "* "))
+        if pairs := [] if is_final else _bracket_pairs(line):
+            pending += reversed(list(_broken(line, pairs, trailing_comma)))
+        else:
+            done.append(line)
+    return "\n".join(done)
 
 
-def _broken(line: str, trailing_comma: bool) -> Iterator[str]:
-    """Breaks a long line inside its widest pair of brackets."""
-    is_comment = line.lstrip().startswith(("#", "/*", "* "))
-    pairs = [] if len(line) <= LINE_WIDTH or is_comment else _bracket_pairs(line)
-    if not pairs:
-        yield line
-        return
-    is_signature = line.lstrip().startswith("def ")
-    marks = pairs[0] if is_signature else max(pairs, key=lambda pair: pair[-1] - pair[0])
+def _broken(line: str, pairs: list[list[int]], trailing_comma: bool) -> Iterator[str]:
+    """Breaks a line inside its widest pair of brackets."""
+    if line.lstrip().startswith("def "):
+        marks = pairs[0]
+    else:
+        # Cutting a very long line near its middle keeps the work near linear.
+        third = len(pairs) // 3 if len(pairs) > _MANY_PAIRS else 0
+        marks = max(pairs[third : len(pairs) - third], key=lambda pair: pair[-1] - pair[0])
     margin = line[: len(line) - len(line.lstrip())]
-    yield from _broken(line[: marks[0] + 1], trailing_comma)
+    yield line[: marks[0] + 1]
     inside = margin + _INDENT + line[marks[0] + 1 : marks[-1]]
     if len(inside) <= LINE_WIDTH or len(marks) == 2:
-        yield from _broken(inside, trailing_comma)
+        yield inside
     else:
         for start, end in itertools.pairwise(marks):
             if item := line[start + 1 : end].strip():
-                comma = "," * (trailing_comma or end != marks[-1])
-                yield from _broken(f"{margin}{_INDENT}{item}{comma}", trailing_comma)
-    tail = margin + line[marks[-1] :]
-    yield from [tail] if len(tail) <= LINE_WIDTH else _broken(tail, trailing_comma)
+                yield f"{margin}{_INDENT}{item}{',' * (trailing_comma or end != marks[-1])}"
+    yield margin + line[marks[-1] :]
 
 
 def _bracket_pairs(line: str) -> list[list[int]]:
