@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from ..diagnostics import did_you_mean
+from ..diagnostics import did_you_mean, error_at
 from .literals import STRING
 from .signature import parse_layout
 from .source import Text
-from .spec import CBody, Kind, Value
+from .spec import NUMBER_KINDS, CBody, Kind, Value
 
 _TO_LINE_END = re.compile(rf"{STRING}|/\*(?s:.*?)(?:\*/|$)|((?://|#).*)")
 _STRING_OR_WORD = re.compile(rf"{STRING}|(?:\w|[^\x00-\x7f\s])+|[^\x00-\x7f]")
@@ -54,7 +54,24 @@ def read_c_body(
     if split and split.name not in body.letters:
         message = f"{split.name!r} is not a letter of the layout"
         raise split.error(0, message, did_you_mean(split.name, body.letters))
+    _check_implied_names(body, named, layout)
     return replace(body, text=_as_declared(text, {*named, *body.letters}))
+
+
+def _check_implied_names(body: CBody, named: Mapping[str, Value], layout: Text) -> None:
+    """The body also sees names that nobody declared, which must not hide those that were."""
+    implied = {
+        f"{body.split}_{end}": "a bound of `split`" for end in ("begin", "end") if body.split
+    }
+    for value in named.values():
+        if value.kind in NUMBER_KINDS and value.is_list:
+            implied[f"{value.name}_size"] = f"the length of {value.name}"
+        elif value.kind in NUMBER_KINDS and value.optional:
+            implied[f"has_{value.name}"] = f"whether {value.name} was given"
+    for name, meaning in implied.items():
+        if name in named or name in body.letters:
+            place = named[name].place if name in named else layout.place
+            raise error_at(place, f"in a C body, {name} is {meaning}", "Choose another name.")
 
 
 def _as_declared(text: Text, names: Collection[str]) -> Text:

@@ -134,6 +134,7 @@ class _Entry:
         tensors = [arg for arg in args if arg.is_tensor]
         optional = self._names("optional", [*args, *outputs], "an argument or an output")
         inplace = self._try(lambda: self._pairs("inplace", tensors, outputs), ())
+        args, outputs = _with_optional(args, optional), _with_optional(outputs, optional)
         body = self._try(lambda: self._body(args, outputs), None)
         if body is None:
             return None
@@ -144,8 +145,8 @@ class _Entry:
             doc=self._try(
                 lambda: self._text("doc").value.strip() if "doc" in self._fields else "", ""
             ),
-            args=_with_optional(args, optional),
-            outputs=_with_optional(outputs, optional),
+            args=args,
+            outputs=outputs,
             dtypes=dtypes,
             body=body,
             backward=self._try(

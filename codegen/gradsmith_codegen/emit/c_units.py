@@ -77,7 +77,9 @@ class Unit:
         if len(calls) <= _MOST_INLINED_CALLS:
             return {}
         return {
-            (PRIMITIVES[call.op].c or f"gs_{call.op}").partition("(")[0]: "abc"[: len(call.operands)]
+            (PRIMITIVES[call.op].c or f"gs_{call.op}").partition("(")[0]: "abc"[
+                : len(call.operands)
+            ]
             for call in calls
         }
 
