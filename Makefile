@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-peers test-packaging lint generate check bench clean
+.PHONY: fuzz demo test test-peers test-packaging lint generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
@@ -22,6 +22,11 @@ lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+fuzz: $(VENV)/.fuzz
+	for parser in args output forward layout formula recurrence invoke file; do \
+		$(BIN)/python tests/fuzz.py $$parser -max_total_time=60 || exit; \
+	done
 
 generate: $(VENV)/.examples
 	$(BIN)/gradsmith generate

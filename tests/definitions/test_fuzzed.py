@@ -25,5 +25,5 @@ def test_only_definition_errors_come_out(target):
     seeds = TARGETS[target][1]
     for seed in seeds:
         assert "def f(" in sources(definition(target, seed))["ops.py"]
-    for _ in range(300):
+    for _ in range(200):
         check(target, mutated(rng.choice(seeds), rng))

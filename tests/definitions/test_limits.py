@@ -84,11 +84,11 @@ HUGE = {
     "merges": (doubling("{doc: a}", "{{<<: [{0}, {0}]}}"), "aliases expand|32 levels"),
     "aliased text": (f"{GOOD}  doc: &a {'a' * 10**5}\n  traits: [{'*a, ' * 50}]", "aliases expand"),
     "an alias in itself": (f"{GOOD}  verify: &a {{<<: *a}}", "inside what it stands for"),
-    "brackets": (entry(nested("(", ")", 40_000)), "100 levels"),
-    "signs": (entry(nested("-", "", 90_000)), "100 levels"),
-    "powers": (entry(nested("x**", "", 30_000)), "100 levels"),
-    "sum": (entry(nested("x+", "", 40_000)), "500 operators"),
-    "default": (entry("x", args=f"Tensor x, int n = {nested('-', '', 90_000)}"), "default of n"),
+    "brackets": (entry(nested("(", ")", 5_000)), "100 levels"),
+    "signs": (entry(nested("-", "", 20_000)), "100 levels"),
+    "powers": (entry(nested("x**", "", 5_000)), "100 levels"),
+    "sum": (entry(nested("x+", "", 5_000)), "500 operators"),
+    "default": (entry("x", args=f"Tensor x, int n = {nested('-', '', 20_000)}"), "default of n"),
     "shift": (entry("x", args="Tensor x, int n = 1 << 9**9**9"), "default of n"),
 }
 

@@ -1,6 +1,8 @@
 """Files as people really save and type them give the same package as a clean one."""
 
+import functools
 import json
+import re
 import unicodedata
 
 import pytest
@@ -45,6 +47,11 @@ FORMULA = "x * μ + maximum(x, eps)"
 DTYPES = "dtypes: [float32, float64]"
 
 
+@functools.cache
+def sources_of_clean():
+    return sources(CLEAN)
+
+
 def swap(old, new):
     assert old in CLEAN
     return CLEAN.replace(old, new)
@@ -72,9 +79,9 @@ FORMS = {
     "anchor": CLEAN.replace(DTYPES, "dtypes: &real [float32, float64]", 1).replace(
         DTYPES, "dtypes: *real"
     ),
-    "merge key": CLEAN.replace(DTYPES, f"<<: &shared {{{DTYPES}, doc: Unused.}}", 1).replace(
-        DTYPES, "<<: [*shared]"
-    ),
+    "merge key": CLEAN.replace(
+        DTYPES, "<<: &shared {dtypes: [float64, float32], doc: a}", 1
+    ).replace(DTYPES, "<<: [*shared]"),
     "single quotes": swap(FORMULA, f"'{FORMULA}'"),
     "double quotes": swap(FORMULA, f'"{FORMULA}"'),
     "folded": swap(FORMULA, ">\n    x * μ\n    + maximum(x, eps)"),
@@ -88,7 +95,6 @@ FORMS = {
     "no-break spaces in code": swap("Tensor ", "Tensor\u00a0")
     .replace(" + ", "\u00a0+\u00a0")
     .replace("T sum", "T\u00a0sum"),
-    "the micro sign for mu": swap("μ", "\u00b5"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "written by PyYAML": yaml.safe_dump(yaml.safe_load(CLEAN), width=30),
     "json": json.dumps(yaml.safe_load(CLEAN)),
@@ -97,7 +103,13 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_the_package_is_the_same(form):
-    assert sources(FORMS[form]) == sources(CLEAN)
+    assert sources(FORMS[form]) == sources_of_clean()
+
+
+def test_the_micro_sign_is_mu_except_where_a_comment_quotes_it():
+    for name, text in sources(swap("μ", "\u00b5")).items():
+        quoted = re.sub(r"(?m)^ *[#*] .*", lambda line: line[0].replace("\u00b5", "μ"), text)
+        assert quoted == sources_of_clean()[name]
 
 
 def test_odd_paths_and_what_else_lies_in_the_folder(tmp_path):
@@ -107,4 +119,4 @@ def test_odd_paths_and_what_else_lies_in_the_folder(tmp_path):
     for leftover in ("._my ops.yaml", "my ops.yaml~", "my ops.yaml.bak"):
         (folder / leftover).write_bytes(b"\0")
     assert generate(str(folder), "--out", str(out), "--no-build").status == 0
-    assert {name: data.decode() for name, data in contents(out).items()} == sources(CLEAN)
+    assert {name: data.decode() for name, data in contents(out).items()} == sources_of_clean()

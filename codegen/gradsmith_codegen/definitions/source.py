@@ -17,7 +17,7 @@ from yaml.reader import Reader, ReaderError
 from ..diagnostics import DefinitionError, Place, error_at
 from .limits import DEEPEST_YAML, LARGEST_FILE
 from .typography import first_lookalike, lookalike
-from .yaml_faults import diagnose
+from .yaml_faults import TOO_DEEP, diagnose
 
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -176,7 +176,7 @@ class Source:
                 size += expansion
             heights[-1] = max(heights[-1], height)
             if len(opened) + height > DEEPEST_YAML:
-                raise error_at(self.place_of(event), f"nested more than {DEEPEST_YAML} levels deep")
+                raise error_at(self.place_of(event), TOO_DEEP)
             if size > LARGEST_FILE:
                 message = f"aliases expand this file to more than {LARGEST_FILE:,} characters"
                 raise error_at(self.place_of(event), message)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import yaml
 
+from .limits import DEEPEST_YAML
 from .typography import first_lookalike
 
+TOO_DEEP = f"nested more than {DEEPEST_YAML} levels deep"
 _QUOTE_IT = "Put the whole text in single quotes, or in a block that starts with |."
 # A line up to where its value starts: the part that YAML itself must understand.
 _HEAD = re.compile(r"\W*\w*\s*[^\w\s]?\s*")
@@ -38,6 +40,8 @@ def diagnose(error: yaml.MarkedYAMLError, lines: Sequence[str]) -> Fault:
     line, column = (mark.line, mark.column) if mark else (0, 0)
     if error.context_mark and "simple key" in (error.context or ""):
         line, column = error.context_mark.line, error.context_mark.column
+    if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, so it can be the first
+        return Fault(line, column, TOO_DEEP)
     plain = Fault(line, column, f"not valid YAML: {error.problem}")
     return next(_causes(plain, lines), plain) if line < len(lines) else plain
 
