@@ -65,6 +65,8 @@ def plan_package(
         with report.catching():
             ops[linked.spec.name] = _plan_op(linked)
     _check_node_names(ops.values(), report)
+    if not report.errors:
+        _check_file_names(ops.values(), report)
     report.raise_errors()
     if unknown := sorted(set(skip) - left_out):
         raise UsageError(f"cannot skip {', '.join(unknown)}: there is no such op")
@@ -98,4 +100,14 @@ def _check_node_names(ops: Iterable[OpPlan], report: Report) -> None:
         first = owners.setdefault(spec.node_name, spec)
         if first is not spec:
             message = f"{spec.name} and {first.name} would both have the node {spec.node_name}"
+            report.error(spec.place, message, "Rename one of them.")
+
+
+def _check_file_names(ops: Iterable[OpPlan], report: Report) -> None:
+    """Each compiled op has a C file of its name, and macOS ignores case in those."""
+    owners: dict[str, OpSpec] = {}
+    for spec in (op.spec for op in ops if isinstance(op.spec.body, FormulaBody | CBody)):
+        first = owners.setdefault(spec.name.lower(), spec)
+        if first is not spec:
+            message = f"{spec.name} and {first.name} differ only in case, as would their C files"
             report.error(spec.place, message, "Rename one of them.")

@@ -87,6 +87,7 @@ CASES = [
         GOOD.replace("f\n", "a_b\n") + GOOD.replace("f\n", "§aB\n"),
         "both have the node GradNodeABMid",
     ),
+    (GOOD.replace("f\n", "relu\n") + GOOD.replace("f\n", "§ReLU\n"), "only in case"),
     (GOOD.replace("f\n", "§__f\n"), "two underscores"),
     (with_args("int[] w, int §w_size", f"{C_BODY}return;"), "the length of w"),
     (with_args("float b = None, bool §has_b = true", f"{C_BODY}return;"), "whether b was given"),
