@@ -1,5 +1,6 @@
 """Differentiable ops from YAML formulas, and the tensors that they work on."""
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from numpy import bool, e, float32, float64, inf, int32, int64, nan, newaxis, pi
@@ -35,24 +36,35 @@ from gradsmith_runtime.loops.nodes import GradNodeWhileMid
 from gradsmith_runtime.loops.tensor_array import TensorArray
 from gradsmith_runtime.randomness import get_rng_state, manual_seed, set_rng_state
 
-from . import nn, optim, profiler, sparse
+from . import nn, optim, sparse
 from .checkpoints import load, save
 from .defining import define_ops, load_ops
-from .drawing import draw_graph
-from .printing import Print
 from .states import StateError
 
 if TYPE_CHECKING:
     from gradsmith_codegen.diagnostics import DefinitionError as DefinitionError
+
+    from . import profiler
+    from .drawing import draw_graph
+    from .printing import Print
 else:
+    # These are imported only by programs that use them.
+    _LATE = {
+        "DefinitionError": "gradsmith_codegen.diagnostics",
+        "Print": "gradsmith.printing",
+        "draw_graph": "gradsmith.drawing",
+        "profiler": "gradsmith.profiler",
+    }
 
     def __getattr__(name: str) -> Any:
-        # The generator is imported only by programs that use it.
-        if name == "DefinitionError":
-            from gradsmith_codegen.diagnostics import DefinitionError
+        if name not in _LATE:
+            raise AttributeError(f"module 'gradsmith' has no attribute {name!r}")
+        module = _import_module(_LATE[name])
+        globals()[name] = module if name == "profiler" else getattr(module, name)
+        return globals()[name]
 
-            return DefinitionError
-        raise AttributeError(f"module 'gradsmith' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return list({*globals(), *_LATE})
 
 
 __all__ = [

@@ -177,7 +177,8 @@ def _run(
 ) -> None:
     """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
     keeps_wrappers = create_graph if retain_graph is None else retain_graph
-    watched, checked = bool(watchers), anomaly.is_detecting()
+    checked = anomaly.is_detecting()
+    run_watched = observing.node_runner() if watchers else None
     # By order: the node, its gradients so far, and whether nothing else refers to those.
     pending: dict[int, list[Any]] = {}
     heap: list[int] = []
@@ -188,7 +189,7 @@ def _run(
         _add_paths(paths, found, wanted or (), max(node.order for node, _ in found))
     fresh = False
     token = recording.set(create_graph)
-    span = Range(BACKWARD, "backward").begin() if watched else None
+    span = Range(BACKWARD, "backward").begin() if run_watched else None
     try:
         while True:
             position = -1  # zip and enumerate would each add a tenth to a small node's time
@@ -243,10 +244,10 @@ def _run(
                 wanted, results = _open(node, grads, paths, found)
             else:
                 step = node.backward_with_graph if create_graph else node.backward
-                if watched:
-                    results = observing.run_node(node, step, grads, wanted)
-                else:
+                if run_watched is None:
                     results = step(grads, wanted)
+                else:
+                    results = run_watched(node, step, grads, wanted)
             fresh = node.makes_fresh_gradients and not create_graph
             if not keeps_wrappers:
                 node.clear_tensor_wrappers()

@@ -17,6 +17,10 @@ from .profiler.recorder import GRAD_NODE, OPERATOR, Recorder, clock
 from .selected_rows import SelectedRows
 from .tensor import Tensor
 from .watching import watchers
+from .wrappers import UNSAVED
+
+_Step = Callable[[Sequence[Any], Edges], Gradients]
+NodeRunner = Callable[[GradNode, _Step, Sequence[Any], Edges], Gradients]
 
 
 def observe(op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -67,15 +71,20 @@ def may_overwrite(*tensors: Tensor | None) -> bool:
     return not (records(*tensors) or (watchers and is_detecting()))
 
 
-def run_node(
-    node: GradNode,
-    step: Callable[[Sequence[Any], Edges], Gradients],
-    grads: Sequence[Any],
-    wanted: Edges,
-) -> Gradients:
-    started = clock()
-    results: Any = run_checked(node, step, grads, wanted) if is_detecting() else step(grads, wanted)
-    if (active := recorder.active) is not None:
+def node_runner() -> NodeRunner | None:
+    """How to run each node of this backward pass, unless nothing watches it."""
+    checked, active = is_detecting(), recorder.active
+    if active is None:
+        return run_checked if checked else None
+    add, thread, has_shapes = active.spans.extend, active.thread.id, active.record_shapes
+
+    def run(node: GradNode, step: _Step, grads: Sequence[Any], wanted: Edges) -> Gradients:
+        started = clock()
+        results: Sequence[Any] = (
+            run_checked(node, step, grads, wanted) if checked else step(grads, wanted)
+        )
+        if active.ended:
+            return results
         ended, moved = clock(), 0
         try:
             (grad,) = grads
@@ -84,18 +93,21 @@ def run_node(
                     moved += result._data.nbytes
             if moved:
                 moved += grad._data.nbytes
-        except (AttributeError, ValueError):  # SelectedRows, or several outputs
+                for slot in node.wrapper_slots:
+                    if (wrapper := getattr(node, slot)) is not UNSAVED:
+                        moved += wrapper.data.nbytes
+        except (AttributeError, ValueError):  # SelectedRows, several outputs, or another wrapper
             moved = _bytes_moved(grads, results)
-        if moved:
-            for slot in node.wrapper_slots:
+            for slot in node.wrapper_slots if moved else ():
                 moved += getattr(node, slot).nbytes
-        shapes = _shapes(grads) if active.record_shapes else None
-        name, thread = type(node).__name__, active.thread.id
-        active.spans.extend((GRAD_NODE, name, started, ended, thread, moved, node.order, shapes))
+        shapes = _shapes(grads) if has_shapes else None
+        add((GRAD_NODE, type(node).__name__, started, ended, thread, moved, node.order, shapes))
         active.room -= 1
         if active.room <= 0:
             active.stop_full()
-    return results  # type: ignore[no-any-return]
+        return results
+
+    return run
 
 
 def open_node(node: GradNode, grads: Sequence[Any]) -> tuple[Edges, Gradients]:

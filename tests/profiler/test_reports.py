@@ -1,7 +1,9 @@
 """The summary, the trace and `gradsmith profile`."""
 
 import json
+import os
 import sys
+import time
 
 import pytest
 from rich.cells import cell_len
@@ -65,6 +67,18 @@ def test_sorting(transformer, key, column):
 def test_detail_lists_shapes_and_callees(transformer):
     table = rows(transformer.summary(), "Operators")
     assert {"  [16,64,32] [96,32] [96]", "  attention_weights dygraph"} <= table.keys()
+
+
+def test_cpu_utilisation_is_cpu_time_over_wall_time():
+    with Profiler() as profiler:
+        cpu, wall = time.process_time(), time.perf_counter()
+        sum(range(3_000_000))
+        time.sleep(0.1)
+        expected = (time.process_time() - cpu) / (time.perf_counter() - wall) / os.cpu_count()
+    shown = dict(line.split() for line in profiler.summary().splitlines()[-2:])
+    process, system = (float(shown[name].rstrip("%")) / 100 for name in ("process", "system"))
+    assert process == pytest.approx(expected, abs=0.01, rel=0.3)
+    assert process / 2 - 0.01 <= system <= 1
 
 
 def test_bad_options_list_the_good_ones(transformer):

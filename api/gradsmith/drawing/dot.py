@@ -12,6 +12,11 @@ from gradsmith_runtime.wrappers import owner_of
 from .folding import Box
 from .walking import Graph
 
+_DEFAULTS = (
+    "ranksep=0.3",
+    'node [shape=box, style="filled,rounded", margin="0.15,0.09"]',
+    'node [fontname="Helvetica", fontsize=11]',
+)
 _MOST_LINES = 5
 _LEAF, _OUTPUT, _HOLDING, _EMPTY, _CLEARED = "#d7e9fb", "#d6f0d6", "#ffe9c2", "#ffffff", "#e6e6e6"
 # Graphviz reads escapes and entities even in a plain label.
@@ -23,7 +28,7 @@ def write_dot(
 ) -> str:
     """`names` has a leaf's name under its node, and an output's under the tensor."""
     ids = {node: f"n{number}" for number, box in enumerate(boxes) for node in box.nodes}
-    lines = ['node [shape=box, style="filled,rounded", fontname="Helvetica", fontsize=11]']
+    lines = list(_DEFAULTS)
     arrows = []
     for number, output in enumerate(outputs):
         label = [names.get(output) or output.name or "output", f"{list(output.shape)}"]
@@ -36,7 +41,7 @@ def write_dot(
         lines.append(f"{own} [{look}{', shape=box3d, style=filled' * is_folded}]")
         targets = (ids[edge[0]] for node in box.nodes for edge in node.edges if edge)
         arrows += [f"{own} -> {target}" for target in dict.fromkeys(targets) if target != own]
-    body = "".join(f"  {line}\n" for line in ["ranksep=0.3", *lines, *arrows])
+    body = "".join(f"  {line}\n" for line in lines + arrows)
     return f"digraph backward {{\n{body}}}\n"
 
 

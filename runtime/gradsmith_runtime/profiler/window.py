@@ -37,6 +37,8 @@ class Meter:
     def __init__(self) -> None:
         import psutil
 
+        # Both are kept, so that a window's figures leave out the readings at its two ends.
+        self._before = time.process_time_ns(), clock()
         times = psutil.cpu_times()._asdict()
         self._idle = times["idle"] + times.get("iowait", 0)
         # Linux counts a guest's time under `user` too.
@@ -44,12 +46,13 @@ class Meter:
         self._cores = psutil.cpu_count() or 1
         process = psutil.Process()
         self.process, self._resident = process.pid, process.memory_info().rss
-        self._cpu_ns, self._wall_ns = time.process_time_ns(), clock()
+        self._after = time.process_time_ns(), clock()
 
     def since(self, first: Meter) -> Usage:
         counted = self._all - first._all
+        cpu, wall = (end - start for start, end in zip(first._after, self._before, strict=True))
         return Usage(
-            (self._cpu_ns - first._cpu_ns) / (self._wall_ns - first._wall_ns),
+            cpu / wall,
             min(max(1 - (self._idle - first._idle) / counted, 0), 1) if counted > 0 else None,
             self._cores,
             (first._resident, self._resident),
