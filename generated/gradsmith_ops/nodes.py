@@ -26,7 +26,7 @@ class GradNodeAddMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -45,7 +45,7 @@ class GradNodeSubtractMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -76,7 +76,7 @@ class GradNodeMultiplyMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x) if self.edges[1] else _rt.UNSAVED
         self.saved_y = _rt.wrap("y", y) if self.edges[0] else _rt.UNSAVED
@@ -123,7 +123,7 @@ class GradNodeDivideMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x) if self.edges[1] else _rt.UNSAVED
         self.saved_y = _rt.wrap("y", y)
@@ -171,7 +171,7 @@ class GradNodeFloorDivideMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -190,7 +190,7 @@ class GradNodeRemainderMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x) if self.edges[1] else _rt.UNSAVED
         self.saved_y = _rt.wrap("y", y) if self.edges[1] else _rt.UNSAVED
@@ -237,7 +237,7 @@ class GradNodePowMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_y = _rt.wrap("y", y)
@@ -297,7 +297,7 @@ class GradNodeNegativeMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -319,7 +319,7 @@ class GradNodePositiveMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -335,7 +335,7 @@ class GradNodeAbsMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -367,7 +367,7 @@ class GradNodeSignMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -383,7 +383,7 @@ class GradNodeSquareMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -414,7 +414,7 @@ class GradNodeReciprocalMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -445,7 +445,7 @@ class GradNodeFloorMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -460,7 +460,7 @@ class GradNodeCeilMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -475,7 +475,7 @@ class GradNodeRoundMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -490,7 +490,7 @@ class GradNodeTruncMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -506,7 +506,7 @@ class GradNodeMinimumMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_y = _rt.wrap("y", y)
@@ -559,7 +559,7 @@ class GradNodeMaximumMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_y = _rt.wrap("y", y)
@@ -612,11 +612,7 @@ class GradNodeClipMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, min: Tensor | None, max: Tensor | None) -> None:
         self.connect(_rt.edges_of(x, min, max))
-        self.shapes: tuple[Any, ...] = (
-            x._data.shape,
-            None if min is None else min._data.shape,
-            None if max is None else max._data.shape,
-        )
+        self.shapes = _rt.shapes_of(x, min, max)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_min = _rt.wrap("min", min) if min is not None else _rt.UNSAVED
@@ -679,7 +675,7 @@ class GradNodeCopysignMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x) if self.edges[0] else _rt.UNSAVED
         self.saved_y = _rt.wrap("y", y) if self.edges[0] else _rt.UNSAVED
@@ -1426,7 +1422,7 @@ class GradNodeWhereMid(_rt.GradNode):
 
     def __init__(self, condition: Tensor, x: Tensor, y: Tensor) -> None:
         self.connect((None, x._edge, y._edge))
-        self.shapes = (condition._data.shape, x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(condition, x, y)
         self.dtype = x._data.dtype
         self.saved_condition = _rt.wrap("condition", condition)
 
@@ -1466,7 +1462,7 @@ class GradNodeMaskGradientMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, condition: Tensor) -> None:
         self.connect((x._edge, None))
-        self.shapes = (x._data.shape, condition._data.shape)
+        self.shapes = _rt.shapes_of(x, condition)
         self.dtype = x._data.dtype
         self.saved_condition = _rt.wrap("condition", condition)
 
@@ -1497,7 +1493,7 @@ class GradNodeSqrtMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_out = _rt.wrap("out", out, 0)
 
@@ -1528,7 +1524,7 @@ class GradNodeRsqrtMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_out = _rt.wrap("out", out, 0)
 
@@ -1559,7 +1555,7 @@ class GradNodeExpMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_out = _rt.wrap("out", out, 0)
 
@@ -1590,7 +1586,7 @@ class GradNodeExpm1Mid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1621,7 +1617,7 @@ class GradNodeLogMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1652,7 +1648,7 @@ class GradNodeLog1pMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1683,7 +1679,7 @@ class GradNodeLog2Mid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1714,7 +1710,7 @@ class GradNodeLog10Mid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1745,7 +1741,7 @@ class GradNodeSinMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1776,7 +1772,7 @@ class GradNodeCosMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1807,7 +1803,7 @@ class GradNodeTanMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_out = _rt.wrap("out", out, 0)
 
@@ -1838,7 +1834,7 @@ class GradNodeAsinMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1869,7 +1865,7 @@ class GradNodeAcosMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1900,7 +1896,7 @@ class GradNodeAtanMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1931,7 +1927,7 @@ class GradNodeSinhMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1962,7 +1958,7 @@ class GradNodeCoshMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -1993,7 +1989,7 @@ class GradNodeTanhMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2027,7 +2023,7 @@ class GradNodeAsinhMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2058,7 +2054,7 @@ class GradNodeAcoshMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2089,7 +2085,7 @@ class GradNodeAtanhMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2120,7 +2116,7 @@ class GradNodeErfMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2151,7 +2147,7 @@ class GradNodeSigmoidMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2183,7 +2179,7 @@ class GradNodeSoftplusMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2214,7 +2210,7 @@ class GradNodeAtan2Mid(_rt.GradNode):
 
     def __init__(self, y: Tensor, x: Tensor) -> None:
         self.connect((y._edge, x._edge))
-        self.shapes = (y._data.shape, x._data.shape)
+        self.shapes = _rt.shapes_of(y, x)
         self.dtype = y._data.dtype
         self.saved_y = _rt.wrap("y", y)
         self.saved_x = _rt.wrap("x", x)
@@ -2271,7 +2267,7 @@ class GradNodeHypotMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_y = _rt.wrap("y", y)
@@ -2324,7 +2320,7 @@ class GradNodeLogaddexpMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, y: Tensor) -> None:
         self.connect((x._edge, y._edge))
-        self.shapes = (x._data.shape, y._data.shape)
+        self.shapes = _rt.shapes_of(x, y)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_y = _rt.wrap("y", y)
@@ -2381,7 +2377,7 @@ class GradNodeReluMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_out = _rt.wrap("out", out, 0)
 
@@ -2412,7 +2408,7 @@ class GradNodeLeakyReluMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, negative_slope: float) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_negative_slope = negative_slope
         self.saved_x = _rt.wrap("x", x)
@@ -2452,7 +2448,7 @@ class GradNodeSiluMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2486,7 +2482,7 @@ class GradNodeGeluMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2521,7 +2517,7 @@ class GradNodeGeluTanhMid(_rt.GradNode):
 
     def __init__(self, x: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
 
@@ -2560,7 +2556,7 @@ class GradNodeSoftmaxMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, axis: int, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.saved_out = _rt.wrap("out", out, 0)
@@ -2597,7 +2593,7 @@ class GradNodeLogSoftmaxMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, axis: int, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.saved_out = _rt.wrap("out", out, 0)
@@ -2652,11 +2648,7 @@ class GradNodeLayerNormMid(_rt.GradNode):
         sum_2: Tensor,
     ) -> None:
         self.connect(_rt.edges_of(x, weight, bias))
-        self.shapes: tuple[Any, ...] = (
-            x._data.shape,
-            None if weight is None else weight._data.shape,
-            None if bias is None else bias._data.shape,
-        )
+        self.shapes = _rt.shapes_of(x, weight, bias)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_eps = eps
@@ -2755,9 +2747,7 @@ class GradNodeRmsNormMid(_rt.GradNode):
         self, x: Tensor, weight: Tensor | None, eps: float, axis: int | Sequence[int], sum_1: Tensor
     ) -> None:
         self.connect(_rt.edges_of(x, weight))
-        self.shapes: tuple[Any, ...] = (
-            x._data.shape, None if weight is None else weight._data.shape
-        )
+        self.shapes = _rt.shapes_of(x, weight)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_eps = eps
@@ -3072,7 +3062,7 @@ class GradNodeDropoutMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, survives: Tensor, scale: float) -> None:
         self.connect((x._edge, None))
-        self.shapes = (x._data.shape, survives._data.shape)
+        self.shapes = _rt.shapes_of(x, survives)
         self.dtype = x._data.dtype
         self.attr_scale = scale
         self.saved_survives = _rt.wrap("survives", survives)
@@ -3143,9 +3133,7 @@ class GradNodeAttentionWeightsMid(_rt.GradNode):
 
     def __init__(self, scores: Tensor, offsets: Tensor | None, scale: float, out: Tensor) -> None:
         self.connect(_rt.edges_of(scores, offsets))
-        self.shapes: tuple[Any, ...] = (
-            scores._data.shape, None if offsets is None else offsets._data.shape
-        )
+        self.shapes = _rt.shapes_of(scores, offsets)
         self.dtype = scores._data.dtype
         self.attr_scale = scale
         self.saved_out = _rt.wrap("out", out, 0)
@@ -3192,7 +3180,7 @@ class GradNodeMseLossMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, target: Tensor) -> None:
         self.connect((x._edge, target._edge))
-        self.shapes = (x._data.shape, target._data.shape)
+        self.shapes = _rt.shapes_of(x, target)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_target = _rt.wrap("target", target)
@@ -3242,12 +3230,7 @@ class GradNodeLogisticLossMid(_rt.GradNode):
         self, x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None
     ) -> None:
         self.connect(_rt.edges_of(x, target, weight, pos_weight))
-        self.shapes: tuple[Any, ...] = (
-            x._data.shape,
-            target._data.shape,
-            None if weight is None else weight._data.shape,
-            None if pos_weight is None else pos_weight._data.shape,
-        )
+        self.shapes = _rt.shapes_of(x, target, weight, pos_weight)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
         self.saved_target = (
@@ -3438,11 +3421,7 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
         self, log_probs: Tensor, target: Tensor, weights: Tensor | None, smoothing: float, axis: int
     ) -> None:
         self.connect(_rt.edges_of(log_probs, target, weights))
-        self.shapes: tuple[Any, ...] = (
-            log_probs._data.shape,
-            target._data.shape,
-            None if weights is None else weights._data.shape,
-        )
+        self.shapes = _rt.shapes_of(log_probs, target, weights)
         self.dtype = log_probs._data.dtype
         self.attr_axis = axis
         self.attr_smoothing = smoothing
@@ -3536,9 +3515,7 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
         self, log_probs: Tensor, weights: Tensor | None, smoothing: float, axis: int
     ) -> None:
         self.connect(_rt.edges_of(log_probs, weights))
-        self.shapes: tuple[Any, ...] = (
-            log_probs._data.shape, None if weights is None else weights._data.shape
-        )
+        self.shapes = _rt.shapes_of(log_probs, weights)
         self.dtype = log_probs._data.dtype
         self.attr_axis = axis
         self.attr_smoothing = smoothing
@@ -3609,7 +3586,7 @@ class GradNodeRnnGatesMid(_rt.GradNode):
 
     def __init__(self, n: Tensor, is_relu: bool) -> None:
         self.connect((n._edge,))
-        self.shapes = (n._data.shape,)
+        self.shapes = _rt.shapes_of(n)
         self.dtype = n._data.dtype
         self.attr_is_relu = is_relu
         self.saved_n = _rt.wrap("n", n)
@@ -3654,9 +3631,7 @@ class GradNodeGruGatesMid(_rt.GradNode):
 
     def __init__(self, r: Tensor, z: Tensor, h_n: Tensor, x_n: Tensor, h: Tensor) -> None:
         self.connect((r._edge, z._edge, h_n._edge, x_n._edge, h._edge))
-        self.shapes = (
-            r._data.shape, z._data.shape, h_n._data.shape, x_n._data.shape, h._data.shape
-        )
+        self.shapes = _rt.shapes_of(r, z, h_n, x_n, h)
         self.dtype = r._data.dtype
         self.saved_r = (
             _rt.wrap(
@@ -3752,7 +3727,7 @@ class GradNodeLstmGatesMid(_rt.GradNode):
 
     def __init__(self, i: Tensor, f: Tensor, g: Tensor, o: Tensor, c: Tensor) -> None:
         self.connect((i._edge, f._edge, g._edge, o._edge, c._edge))
-        self.shapes = (i._data.shape, f._data.shape, g._data.shape, o._data.shape, c._data.shape)
+        self.shapes = _rt.shapes_of(i, f, g, o, c)
         self.dtype = i._data.dtype
         self.saved_i = _rt.wrap("i", i)
         self.saved_f = _rt.wrap("f", f)
@@ -3955,7 +3930,7 @@ class GradNodeSgdMid(_rt.GradNode):
 
     def __init__(self, param: Tensor, grad: Tensor) -> None:
         self.connect((param._edge, grad._edge))
-        self.shapes = (param._data.shape, grad._data.shape)
+        self.shapes = _rt.shapes_of(param, grad)
         self.dtype = param._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -3974,7 +3949,7 @@ class GradNodeSgdMomentumMid(_rt.GradNode):
 
     def __init__(self, param: Tensor, grad: Tensor, velocity: Tensor) -> None:
         self.connect((param._edge, grad._edge, velocity._edge))
-        self.shapes = (param._data.shape, grad._data.shape, velocity._data.shape)
+        self.shapes = _rt.shapes_of(param, grad, velocity)
         self.dtype = param._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -3994,7 +3969,7 @@ class GradNodeAdagradMid(_rt.GradNode):
 
     def __init__(self, param: Tensor, grad: Tensor, squares: Tensor) -> None:
         self.connect((param._edge, grad._edge, squares._edge))
-        self.shapes = (param._data.shape, grad._data.shape, squares._data.shape)
+        self.shapes = _rt.shapes_of(param, grad, squares)
         self.dtype = param._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -4014,7 +3989,7 @@ class GradNodeAdamMid(_rt.GradNode):
 
     def __init__(self, param: Tensor, grad: Tensor, average: Tensor, square: Tensor) -> None:
         self.connect((param._edge, grad._edge, average._edge, square._edge))
-        self.shapes = (param._data.shape, grad._data.shape, average._data.shape, square._data.shape)
+        self.shapes = _rt.shapes_of(param, grad, average, square)
         self.dtype = param._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -4037,13 +4012,7 @@ class GradNodeAmsgradMid(_rt.GradNode):
         self, param: Tensor, grad: Tensor, average: Tensor, square: Tensor, peak: Tensor
     ) -> None:
         self.connect((param._edge, grad._edge, average._edge, square._edge, peak._edge))
-        self.shapes = (
-            param._data.shape,
-            grad._data.shape,
-            average._data.shape,
-            square._data.shape,
-            peak._data.shape,
-        )
+        self.shapes = _rt.shapes_of(param, grad, average, square, peak)
         self.dtype = param._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -4064,7 +4033,7 @@ class GradNodeSumOfSquaresMid(_rt.GradNode):
 
     def __init__(self, grad: Tensor) -> None:
         self.connect((grad._edge,))
-        self.shapes = (grad._data.shape,)
+        self.shapes = _rt.shapes_of(grad)
         self.dtype = grad._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -4363,7 +4332,7 @@ class GradNodeSumMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, axis: int | Sequence[int] | None) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
 
@@ -4383,7 +4352,7 @@ class GradNodeMeanMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, axis: int | Sequence[int] | None) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
 
@@ -4409,7 +4378,7 @@ class GradNodeMaxMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, axis: int | Sequence[int] | None, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.saved_x = _rt.wrap("x", x)
@@ -4453,7 +4422,7 @@ class GradNodeMinMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, axis: int | Sequence[int] | None, out: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.saved_x = _rt.wrap("x", x)
@@ -4499,7 +4468,7 @@ class GradNodeVarMid(_rt.GradNode):
         self, x: Tensor, axis: int | Sequence[int] | None, correction: float, sum_1: Tensor
     ) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_correction = correction
@@ -4552,7 +4521,7 @@ class GradNodeStdMid(_rt.GradNode):
         sum_2: Tensor,
     ) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_correction = correction
@@ -4610,7 +4579,7 @@ class GradNodeLogsumexpMid(_rt.GradNode):
         self, x: Tensor, axis: int | Sequence[int] | None, max_1: Tensor, total: Tensor
     ) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.saved_x = _rt.wrap("x", x)
@@ -4660,7 +4629,7 @@ class GradNodeEuclideanNormMid(_rt.GradNode):
 
     def __init__(self, x: Tensor, axis: int | Sequence[int] | None, total: Tensor) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.saved_x = _rt.wrap("x", x)
@@ -4709,7 +4678,7 @@ class GradNodePowerNormMid(_rt.GradNode):
         self, x: Tensor, ord: float, axis: int | Sequence[int] | None, total: Tensor
     ) -> None:
         self.connect((x._edge,))
-        self.shapes = (x._data.shape,)
+        self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
         self.attr_ord = ord

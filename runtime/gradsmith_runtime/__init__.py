@@ -24,7 +24,15 @@ from .engine import grad
 from .errors import BuildError, GradError, UnboundKernelError
 from .grad_mode import enable_grad, is_grad_enabled, no_grad
 from .indexing import Index, as_index
-from .native import Array, empty_cache, get_num_threads, load_kernels, require_abi, set_num_threads
+from .native import (
+    Array,
+    empty_cache,
+    get_num_threads,
+    load_kernels,
+    require_abi,
+    set_num_threads,
+    shapes_of,
+)
 from .node import Edges, Gradients, GradNode, GradNodeAccumulation
 from .observing import may_overwrite, observe, observe_composition, observe_edit
 from .operands import (
@@ -176,6 +184,7 @@ __all__ = [
     "require_grad",
     "result",
     "set_num_threads",
+    "shapes_of",
     "sum_to_shape",
     "tensor",
     "view_result",

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from contextvars import ContextVar
-from heapq import heappop, heappush
 from operator import add
 from typing import Any
 
@@ -17,7 +16,8 @@ import numpy as np
 from . import anomaly, observing
 from .errors import GradError
 from .grad_mode import is_grad_enabled, recording
-from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation, next_order
+from .native import next_order, run_graph
+from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
 from .operands import as_tensor
 from .profiler.recorder import BACKWARD, Range
 from .selected_rows import SelectedRows, as_dense
@@ -26,6 +26,7 @@ from .tensor import Tensor, TensorLike, adopt
 from .watching import watchers
 
 _Target = tuple[GradNode, int]
+_Found = dict[_Target, "Gradient | None"]
 
 # True while backward runs a loop's steps for the second time.
 is_recomputing: ContextVar[bool] = ContextVar("gradsmith_recomputing", default=False)
@@ -34,7 +35,8 @@ is_recomputing: ContextVar[bool] = ContextVar("gradsmith_recomputing", default=F
 def backward(
     output: Tensor, gradient: TensorLike | None, retain_graph: bool | None, create_graph: bool
 ) -> None:
-    _run([_root("backward", output, gradient)], retain_graph, create_graph, None)
+    edge = output._recorded_edge("backward")
+    _run((edge,), (_seed("backward", output, gradient),), retain_graph, create_graph, None)
 
 
 def grad(
@@ -51,11 +53,12 @@ def grad(
     """
     single = isinstance(outputs, Tensor)
     outputs, inputs = _tensors("outputs", outputs), _tensors("inputs", inputs)
-    seeds = _seeds(grad_outputs, len(outputs), single)
-    roots = [_root("grad", output, seed) for output, seed in zip(outputs, seeds, strict=True)]
+    given = _one_for_each(grad_outputs, len(outputs), single)
+    edges = tuple([output._recorded_edge("grad") for output in outputs])
+    seeds = [_seed("grad", output, seed) for output, seed in zip(outputs, given, strict=True)]
     targets = [x._recorded_edge(f"grad, input {index}") for index, x in enumerate(inputs)]
-    found: dict[_Target, Gradient | None] = dict.fromkeys(targets)
-    _run(roots, retain_graph, create_graph, found)
+    found: _Found = dict.fromkeys(targets)
+    _run(edges, seeds, retain_graph, create_graph, found)
     for index, target in enumerate(targets):
         if found[target] is None and not allow_unused:
             raise GradError(
@@ -73,7 +76,7 @@ def _tensors(role: str, given: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return tensors
 
 
-def _seeds(given: Any, count: int, single: bool) -> Sequence[TensorLike | None]:
+def _one_for_each(given: Any, count: int, single: bool) -> Sequence[TensorLike | None]:
     if given is None:
         return [None] * count
     if not isinstance(given, list | tuple):
@@ -86,10 +89,13 @@ def _seeds(given: Any, count: int, single: bool) -> Sequence[TensorLike | None]:
     return seeds
 
 
-def _root(caller: str, output: Tensor, gradient: TensorLike | None) -> tuple[_Target, Tensor]:
-    edge = output._recorded_edge(caller)
+def _seed(caller: str, output: Tensor, gradient: TensorLike | None) -> Tensor:
+    if type(gradient) is Tensor:
+        given, model = gradient._data, output._data
+        if given.dtype is model.dtype and given.shape == model.shape:
+            return gradient
     if gradient is not None:
-        return edge, as_dense(_like(caller, gradient, output))
+        return as_dense(_like(caller, gradient, output))
     if output._data.size != 1:
         raise GradError(
             f"{caller}: the output has shape {output.shape}, so it needs a gradient of that shape; "
@@ -97,7 +103,7 @@ def _root(caller: str, output: Tensor, gradient: TensorLike | None) -> tuple[_Ta
         )
     ones = np.empty(output._data.shape, output._data.dtype)
     ones.fill(1)
-    return edge, adopt(ones)
+    return adopt(ones)
 
 
 def _like(caller: str, gradient: Any, model: Gradient) -> Any:
@@ -130,29 +136,6 @@ def _leading_on(edges: Edges, paths: dict[GradNode, Edges], goals: Container[_Ta
     return tuple([e if e and (e[0] in paths or e in goals) else None for e in edges])
 
 
-def _open(
-    node: GradNode,
-    grads: list[Any],
-    paths: dict[GradNode, Edges],
-    goals: Container[_Target] | None,
-) -> tuple[Edges, Gradients]:
-    """Lets the steps of a loop join this pass.
-
-    A pass of their own would run a step twice if a gradient also came to it from outside the
-    loop, as in a second derivative.
-    """
-    before = next_order()
-    token = is_recomputing.set(True)
-    try:
-        edges, results = observing.open_node(node, grads) if watchers else node.open(grads)
-    finally:
-        is_recomputing.reset(token)
-    if goals is not None:
-        _add_paths(paths, goals, edges, before)  # for steps that were recomputed just now
-        edges = _leading_on(edges, paths, goals)
-    return edges, results
-
-
 def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
     for output, entry in (node.hooks or {}).items():
         if (grad := grads[output]) is None:
@@ -169,88 +152,77 @@ def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
             entry.keeper.accumulate(grad.copy())
 
 
+class _Policy:
+    """What the loop in csrc/graph.c leaves to Python in one pass."""
+
+    __slots__ = ("creates_graph", "found", "paths")
+
+    def __init__(self, creates_graph: bool, found: _Found | None) -> None:
+        self.creates_graph, self.found = creates_graph, found
+        self.paths: dict[GradNode, Edges] = {}
+
+    def add_up(
+        self, node: GradNode, total: Any, owns_total: bool, term: Any, owns_term: bool
+    ) -> Any:
+        """The sum of two gradients for one output. One that nothing else refers to may hold it."""
+        if self.creates_graph or type(total) is not Tensor or type(term) is not Tensor:
+            checked = anomaly.is_detecting()
+            return anomaly.on_behalf_of(node, add, total, term) if checked else total + term
+        if owns_total and ops.add_into(total._data, term._data):
+            return total
+        return term if owns_term and ops.add_into(term._data, total._data) else total + term
+
+    def prepare(self, node: GradNode, grads: list[Any], owns_grads: bool) -> Edges | None:
+        """Runs the node's hooks, notes what `grad` asked for, and gives the edges to follow."""
+        found = self.found
+        if node.hooks:
+            _run_hooks(node, grads, found is None)
+        if found is None:
+            return node.edges
+        wanted = self.paths.pop(node, None)
+        for output, result in enumerate(grads):
+            if result is not None and (node, output) in found:
+                needs_no_copy = self.creates_graph or (owns_grads and not wanted)
+                found[node, output] = result if needs_no_copy else result.copy()
+        return wanted
+
+    def open(self, node: GradNode, grads: list[Any]) -> tuple[Edges, Gradients]:
+        """Lets the steps of a loop join this pass.
+
+        A pass of their own would run a step twice if a gradient also came to it from outside the
+        loop, as in a second derivative.
+        """
+        before = next_order()
+        token = is_recomputing.set(True)
+        try:
+            edges, results = observing.open_node(node, grads) if watchers else node.open(grads)
+        finally:
+            is_recomputing.reset(token)
+        if self.found is not None:
+            _add_paths(self.paths, self.found, edges, before)  # for steps recomputed just now
+            edges = _leading_on(edges, self.paths, self.found)
+        return edges, results
+
+
 def _run(
-    roots: Sequence[tuple[_Target, Tensor]],
+    edges: Edges,
+    seeds: Gradients,
     retain_graph: bool | None,
     create_graph: bool,
-    found: dict[_Target, Gradient | None] | None,
+    found: _Found | None,
 ) -> None:
     """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
-    keeps_wrappers = create_graph if retain_graph is None else retain_graph
-    checked = anomaly.is_detecting()
-    run_watched = observing.node_runner() if watchers else None
-    # By order: the node, its gradients so far, and whether nothing else refers to those.
-    pending: dict[int, list[Any]] = {}
-    heap: list[int] = []
-    wanted: Edges | None = tuple([edge for edge, _ in roots])
-    results: Gradients = [seed for _, seed in roots]
-    paths: dict[GradNode, Edges] = {}
+    creates = bool(create_graph)
+    keeps = creates if retain_graph is None else bool(retain_graph)
+    policy = _Policy(creates, found)
     if found:
-        _add_paths(paths, found, wanted or (), max(node.order for node, _ in found))
-    fresh = False
-    token = recording.set(create_graph)
-    span = Range(BACKWARD, "backward").begin() if run_watched else None
+        _add_paths(policy.paths, found, edges, max(node.order for node, _ in found))
+    runner = observing.node_runner() if watchers else None
+    span = Range(BACKWARD, "backward").begin() if runner else None
+    token = recording.set(creates)
     try:
-        while True:
-            position = -1  # zip and enumerate would each add a tenth to a small node's time
-            for edge in wanted or ():
-                position += 1
-                if edge is None or (result := results[position]) is None:
-                    continue
-                node, output = edge
-                entry = pending.get(node.order)
-                if entry is None:
-                    grads: list[Any] = [None] * node.output_count
-                    grads[output] = result
-                    pending[node.order] = [node, grads, fresh]
-                    heappush(heap, node.order)
-                elif entry[1][output] is None:
-                    entry[1][output] = result
-                    entry[2] = False
-                else:
-                    total = entry[1][output]
-                    if create_graph or type(total) is not Tensor or type(result) is not Tensor:
-                        total = (
-                            anomaly.on_behalf_of(node, add, total, result)
-                            if checked
-                            else total + result
-                        )
-                    elif not (entry[2] and ops.add_into(total._data, result._data)):
-                        total = (
-                            result
-                            if fresh and ops.add_into(result._data, total._data)
-                            else total + result
-                        )
-                    entry[1][output], entry[2] = total, len(entry[1]) == 1
-            if not heap:
-                return
-            node, grads, fresh = pending.pop(heappop(heap))
-            if node.hooks:
-                _run_hooks(node, grads, found is None)
-                fresh = False
-            if found is None:
-                wanted = node.edges
-                if not fresh and type(node) is GradNodeAccumulation:
-                    grads[0] = grads[0].copy()
-            else:
-                wanted = paths.pop(node, None)
-                for output, result in enumerate(grads):
-                    if result is not None and (node, output) in found:
-                        needs_no_copy = create_graph or (fresh and not wanted)
-                        found[node, output] = result if needs_no_copy else result.copy()
-                if wanted is None:
-                    continue
-            if node.has_steps:
-                wanted, results = _open(node, grads, paths, found)
-            else:
-                step = node.backward_with_graph if create_graph else node.backward
-                if run_watched is None:
-                    results = step(grads, wanted)
-                else:
-                    results = run_watched(node, step, grads, wanted)
-            fresh = node.makes_fresh_gradients and not create_graph
-            if not keeps_wrappers:
-                node.clear_tensor_wrappers()
+        selects = found is not None
+        run_graph(edges, seeds, policy, runner, GradNodeAccumulation, creates, keeps, selects)
     finally:
         recording.reset(token)
         if span:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -47,6 +47,10 @@ _core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
 empty: Callable[[Shape, DType], Array] = _core.empty
 # numpy.matmul, but on the kernels' threads and into reused memory.
 threaded_matmul: Callable[[Array, Array], Array] = _core.matmul
+# The `order` that a node made now would have.
+next_order: Callable[[], int] = _core.next_order
+# Each tensor's shape, or None for None. Nodes share equal results, which take more than the node.
+shapes_of: Callable[..., tuple[Any, ...]] = _core.shapes_of
 
 
 if TYPE_CHECKING:
@@ -59,8 +63,32 @@ if TYPE_CHECKING:
         borrowed: bool
         views: list[weakref.ref[Any]] | None
         prune_at: int  # the length of `views` at which dead ones are dropped
+
+    class NodeFields:
+        """What every grad node has."""
+
+        edges: Any
+        hooks: Any
+        is_tensor_wrappers_cleared: bool
+        order: int  # lower in a newer node
+
+        def connect(self, edges: Any) -> None:
+            """Sets the edges, and makes this the newest node."""
+
+    def run_graph(
+        edges: Sequence[Any],
+        seeds: Sequence[Any],
+        policy: object,
+        runner: Callable[..., Any] | None,
+        leaf_type: type,
+        creates_graph: bool,
+        keeps_wrappers: bool,
+        is_selective: bool,
+        /,
+    ) -> None:
+        """Runs nodes, newest first. A `runner` is handed each node's method, to call it."""
 else:
-    Storage = _core.Storage
+    Storage, NodeFields, run_graph = _core.Storage, _core.NodeFields, _core.run_graph
 
 
 def adopter(tensor_type: type[_Made]) -> Callable[[Array], _Made]:

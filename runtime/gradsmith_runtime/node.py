@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from .errors import MissingDerivativeError
+from .native import NodeFields
 
 if TYPE_CHECKING:
     from .selected_rows import SelectedRows
@@ -21,9 +21,6 @@ Edges: TypeAlias = "tuple[Edge, ...]"
 Gradient: TypeAlias = "Tensor | SelectedRows"
 Gradients: TypeAlias = "Sequence[Gradient | None]"
 Hook: TypeAlias = "Callable[[Any], Gradient | None]"
-
-# Counts down, so that a min-heap gives the newest node first.
-next_order: Callable[[], int] = itertools.count(-1, -1).__next__
 
 
 class OutputHooks:
@@ -49,10 +46,10 @@ class HookHandle:
         self._hooks.functions.pop(self._key, None)
 
 
-class GradNode:
-    """One recorded call of an op. Generated subclasses set every slot but `site` themselves."""
+class GradNode(NodeFields):
+    """One recorded call of an op."""
 
-    __slots__ = ("__weakref__", "edges", "hooks", "is_tensor_wrappers_cleared", "order", "site")
+    __slots__ = ("__weakref__", "site")
 
     tensor_wrapper_names: ClassVar[tuple[str, ...]] = ()
     wrapper_slots: ClassVar[tuple[str, ...]] = ()  # the attribute for each of those names
@@ -68,18 +65,10 @@ class GradNode:
 
     edges: Edges
     hooks: dict[int, OutputHooks] | None
-    is_tensor_wrappers_cleared: bool
-    order: int
     site: str | None  # set under detect_anomaly
 
     def __init_subclass__(cls) -> None:
         cls.wrapper_slots = tuple(f"saved_{name}" for name in cls.tensor_wrapper_names)
-
-    def connect(self, edges: Edges) -> None:
-        self.edges = edges
-        self.order = next_order()
-        self.hooks = None
-        self.is_tensor_wrappers_cleared = False
 
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
         """The gradient for each edge that is not None in `wanted`."""

@@ -109,7 +109,7 @@ class Tensor(TensorMethods):
                 raise TypeError(f"grad must be a {self.dtype} tensor or None, not {found}")
             if grad.shape != self.shape:
                 raise ValueError(f"grad must have shape {self.shape}, not {grad.shape}")
-        self._grad_keeper().grad = grad
+        (self._keeper or self._grad_keeper()).grad = grad
 
     def _grad_keeper(self) -> GradNodeAccumulation:
         if self._keeper is None:

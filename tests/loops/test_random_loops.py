@@ -74,6 +74,6 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_hard_case_is_drawn(case):
-    program = find(programs, CASES[case], settings=settings(phases=["generate"], max_examples=150))
+    program = find(programs, CASES[case], settings=settings(phases=["generate"], max_examples=3000))
     test_gradients.hypothesis.inner_test(program)
     test_second_derivatives.hypothesis.inner_test(program)

@@ -13,7 +13,7 @@ from ..formulas.schedule import Role
 from . import signatures
 from .nodes import Block, NodeView, Wrapped, in_blocks
 from .printer import ATOM, UNARY, Code, Printer, with_operator
-from .text import python_literal, python_tuple
+from .text import python_literal
 
 
 class OpsPrinter(Printer):
@@ -53,11 +53,7 @@ class FormulaNodeView(NodeView):
             self._names[leaf.value] = self._namer.claim(signatures.plain(leaf))
             self._types[leaf.value] = "Tensor"
         self.edges = self._edges()
-        self.fields["shapes"] = python_tuple(
-            f"None if {self._take(t.name)} is None else " * t.optional
-            + f"{self._take(t.name)}._data.shape"
-            for t in tensors
-        )
+        self.fields["shapes"] = f"_rt.shapes_of({', '.join(self._take(t.name) for t in tensors)})"
         generic = [tensor for tensor in tensors if tensor.dtype is None and not tensor.optional]
         self.fields["dtype"] = (
             f"{self._take(generic[0].name)}._data.dtype"

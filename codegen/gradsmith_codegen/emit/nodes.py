@@ -92,10 +92,6 @@ class NodeView:
         return tuple(natural_sort([*self.fields, *(f"saved_{item.name}" for item in self.wrapped)]))
 
     @property
-    def has_optional_inputs(self) -> bool:
-        return any(tensor.optional for tensor in self.spec.tensors)
-
-    @property
     def wrapper_names(self) -> tuple[str, ...]:
         return tuple(item.name for item in self.wrapped)
 

@@ -136,12 +136,15 @@ static PyMethodDef functions[] = {
     {"empty", empty, METH_VARARGS, NULL},
     {"get_threads", get_threads, METH_NOARGS, NULL},
     {"matmul", gs_matmul, METH_VARARGS, NULL},
+    {"next_order", gs_next_order, METH_NOARGS, NULL},
     {"promote", (PyCFunction)(void (*)(void))gs_promote, METH_FASTCALL, NULL},
     {"release_buffers", release_buffers, METH_NOARGS, NULL},
+    {"run_graph", (PyCFunction)(void (*)(void))gs_run_graph, METH_FASTCALL, NULL},
     {"set_general_promote", gs_set_general_promote, METH_O, NULL},
     {"set_tensor_type", gs_set_tensor_type, METH_O, NULL},
     {"set_threads", set_threads, METH_VARARGS, NULL},
     {"set_wrapper_type", gs_set_wrapper_type, METH_O, NULL},
+    {"shapes_of", (PyCFunction)(void (*)(void))gs_shapes_of, METH_FASTCALL, NULL},
     {"wrap", (PyCFunction)(void (*)(void))gs_wrap, METH_FASTCALL, NULL},
     {"wrap_kernels", wrap_kernels, METH_O, NULL},
     {0}};
@@ -150,9 +153,11 @@ PyMODINIT_FUNC PyInit__gradsmith_core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_gradsmith_core",
                                      .m_size = -1, .m_methods = functions};
     import_array();
-    if (PyType_Ready(&kernel_type) < 0 || gs_start_buffers() < 0 || gs_start_matmul() < 0)
+    if (PyType_Ready(&kernel_type) < 0 || gs_start_buffers() < 0 || gs_start_matmul() < 0 ||
+        gs_start_graph() < 0)
         return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &gs_storage_type) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddType(module, &gs_node_type) < 0) Py_CLEAR(module);
     return module;
 }

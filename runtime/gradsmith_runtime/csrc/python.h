@@ -31,6 +31,12 @@ PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const np
 int gs_start_buffers(void);
 void gs_release_buffers(void);
 
+/* graph.c */
+extern PyTypeObject gs_node_type;
+int gs_start_graph(void);
+PyObject *gs_next_order(PyObject *module, PyObject *nothing);
+PyObject *gs_run_graph(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
 /* matmul.c */
 int gs_start_matmul(void);
 PyObject *gs_matmul(PyObject *module, PyObject *args);
@@ -39,6 +45,7 @@ PyObject *gs_matmul(PyObject *module, PyObject *args);
 extern PyTypeObject gs_storage_type;
 PyObject *gs_adopt(PyObject *module, PyObject *array);
 PyObject *gs_promote(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *gs_shapes_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_wrap(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_set_tensor_type(PyObject *module, PyObject *type);
 PyObject *gs_set_wrapper_type(PyObject *module, PyObject *type);

@@ -77,6 +77,43 @@ PyObject *gs_wrap(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t
 
 PyObject *gs_adopt(PyObject *Py_UNUSED(module), PyObject *array) { return new_tensor(array); }
 
+static PyArrayObject *array_of(PyObject *tensor) {
+    PyObject *data = PyObject_TypeCheck(tensor, tensor_type) ? SLOT(tensor, in_tensor.data) : NULL;
+    return data && PyArray_Check(data) ? (PyArrayObject *)data : NULL;
+}
+
+static bool has_shape(PyArrayObject *array, PyObject *shape) {
+    if (!array || shape == Py_None) return !array && shape == Py_None;
+    bool same = PyTuple_GET_SIZE(shape) == PyArray_NDIM(array);
+    for (int axis = 0; same && axis < PyArray_NDIM(array); axis++)
+        same = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, axis)) == PyArray_DIM(array, axis);
+    return same;
+}
+
+PyObject *gs_shapes_of(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    static PyObject *recent[251];
+    PyArrayObject *arrays[count + 1];
+    size_t hash = count;
+    for (Py_ssize_t k = 0; k < count; k++, hash *= 7) {
+        arrays[k] = array_of(args[k]);
+        for (int axis = 0; arrays[k] && axis < PyArray_NDIM(arrays[k]); axis++)
+            hash = hash * 31 + PyArray_DIM(arrays[k], axis);
+    }
+    PyObject **known = &recent[hash % Py_ARRAY_LENGTH(recent)];
+    bool same = *known && PyTuple_GET_SIZE(*known) == count;
+    for (Py_ssize_t k = 0; same && k < count; k++) same = has_shape(arrays[k], PyTuple_GET_ITEM(*known, k));
+    if (same) return Py_NewRef(*known);
+    PyObject *shapes = PyTuple_New(count);
+    for (Py_ssize_t k = 0; shapes && k < count; k++) {
+        PyObject *shape = arrays[k] ? PyArray_IntTupleFromIntp(PyArray_NDIM(arrays[k]), PyArray_DIMS(arrays[k]))
+                                    : Py_NewRef(Py_None);
+        PyTuple_SET_ITEM(shapes, k, shape);
+        if (!shape) Py_CLEAR(shapes);
+    }
+    if (shapes) Py_XSETREF(*known, Py_NewRef(shapes));
+    return shapes;
+}
+
 static bool is_number(PyObject *value) { return PyFloat_CheckExact(value) || PyLong_CheckExact(value); }
 
 static PyObject *number_as_tensor(PyObject *number, gs_dtype dtype) {
@@ -103,10 +140,9 @@ static int shared_dtype(PyObject *names, PyObject *dtypes, PyObject *const *valu
     int shared = -1;
     bool has_numbers = false;
     for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(names); k++) {
-        if (PyObject_TypeCheck(values[k], tensor_type)) {
-            PyObject *data = SLOT(values[k], in_tensor.data);
-            if (!data || !PyArray_Check(data)) return -1;
-            int dtype = gs_dtype_of(PyArray_DESCR((PyArrayObject *)data));
+        PyArrayObject *array = array_of(values[k]);
+        if (array) {
+            int dtype = gs_dtype_of(PyArray_DESCR(array));
             if (dtype < 0 || (shared >= 0 && dtype != shared)) return -1;
             shared = dtype;
         } else if (is_number(values[k])) {

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..attributes import as_int
 from ..grad_mode import is_grad_enabled
-from ..node import next_order
+from ..native import next_order
 from ..operands import as_tensor
 from ..standard import ops
 from ..tensor import Tensor

@@ -13,7 +13,8 @@ import numpy as np
 
 from ..errors import GradError
 from ..grad_mode import enable_grad
-from ..node import Edge, Edges, Gradients, GradNode, GradNodeAccumulation, next_order
+from ..native import next_order
+from ..node import Edge, Edges, Gradients, GradNode, GradNodeAccumulation
 from ..randomness import get_rng_state, set_rng_state
 from ..routing import flatten, meta_of
 from ..tensor import Tensor
