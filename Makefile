@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OTHER_PYTHONS ?= 3.12 3.13
 
-.PHONY: fuzz demo test test-peers test-packaging lint generate check bench clean
+.PHONY: fuzz demo test test-peers test-packaging test-pythons lint generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
@@ -16,6 +17,12 @@ test-packaging: $(VENV)/.test
 
 test-peers: $(VENV)/.test $(VENV)/.peers
 	$(BIN)/pytest -n auto tests/peers
+
+test-pythons:
+	set -e; for version in $(OTHER_PYTHONS); do \
+	    $(MAKE) build/python$$version/venv/bin/python; \
+	    $(MAKE) test VENV=build/python$$version/venv; \
+	done
 
 lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers
 	$(BIN)/ruff check .
@@ -44,6 +51,18 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# An interpreter on PATH is tried, not only looked for: pyenv has shims that do not run.
+build/python%/venv/bin/python:
+	@if python$* -c "import ensurepip" 2>/dev/null; then \
+	    python$* -m venv build/python$*/venv; \
+	elif command -v micromamba >/dev/null; then \
+	    micromamba create --quiet --yes --prefix "$(CURDIR)/build/python$*/conda" \
+	        --override-channels --channel conda-forge python=$* && \
+	    build/python$*/conda/bin/python -m venv build/python$*/venv; \
+	else \
+	    echo "Put python$* or micromamba on PATH, or leave $* out of OTHER_PYTHONS." >&2; exit 1; \
+	fi
 
 # One stamp for each extra of pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(BIN)/python

@@ -1,15 +1,10 @@
 """Installed outside the checkout, gradsmith generates, builds and runs a user's op."""
 
-import shutil
-import sys
-from pathlib import Path
-
-import pytest
+import tomllib
 
 from support.command_line import TWO_OPS
+from support.environments import check_wheel, environment_with, without_compiler
 from support.processes import run
-
-ROOT = Path(__file__).resolve().parents[2]
 
 USE = """
 import sys
@@ -23,47 +18,27 @@ print(x.grad.tolist(), gs.__file__.startswith(sys.prefix))
 COMPOSED = "- op: twice\n  args: (Tensor x)\n  invoke: add(x, x)\n"
 
 
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
-    """A git repository of the working tree as it is now, committed or not."""
-    if not (ROOT / ".git").exists():
-        pytest.skip("needs a git checkout, to tell sources from build products")
-    copy = tmp_path_factory.mktemp("checkout")
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
-    for name in filter(None, listed.split("\0")):
-        if (ROOT / name).exists():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name, follow_symlinks=False)
-    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
-    run("git", "init", cwd=copy)
-    run("git", "add", ".", cwd=copy)
-    run("git", *identity, "commit", "--no-gpg-sign", "-m", "Snapshot", cwd=copy)
-    return copy
+def check_installation(requirement, folder):
+    programs = environment_with(folder / "venv", requirement)
+    bare = without_compiler(programs)
+    standard = "import gradsmith as gs; print(gs.exp(0).item())"
+    assert run(programs / "python", "-c", standard, cwd=folder, **bare) == "1.0\n"
+
+    (folder / "ops.yaml").write_text(TWO_OPS + COMPOSED)
+    run(programs / "gradsmith", "generate", "ops.yaml", "--out", "my_ops", cwd=folder)
+    assert run(programs / "python", "-c", USE, cwd=folder, **bare) == "[3.0, 12.0] True\n"
+    return programs
 
 
-def check_installation(requirement, folder, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    monkeypatch.chdir(folder)
-    run(sys.executable, "-m", "venv", "venv")
-    python = folder / "venv/bin/python"
-    run(python, "-m", "pip", "install", "--no-compile", requirement)
-
-    # The standard kernels come compiled: they need neither a compiler nor a cache.
-    bare = {"CC": "no-such-compiler", "GRADSMITH_CACHE": str(folder / "empty")}
-    assert run(python, "-c", "import gradsmith as gs; print(gs.exp(0).item())", **bare) == "1.0\n"
-
-    Path("ops.yaml").write_text(TWO_OPS + COMPOSED)
-    run(folder / "venv/bin/gradsmith", "generate", "ops.yaml", "--out", "my_ops")
-    assert run(python, "-c", USE, **bare) == "[3.0, 12.0] True\n"
+def test_from_a_wheel_built_from_the_sdist(gradsmith_wheel, tmp_path):
+    check_wheel(gradsmith_wheel, "gradsmith_runtime", "gradsmith_ops")
+    check_installation(gradsmith_wheel, tmp_path)
 
 
-def test_from_a_wheel_built_from_the_sdist(checkout, tmp_path, monkeypatch):
-    # With neither --sdist nor --wheel, `build` makes the wheel from the sdist.
-    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", checkout, cwd=tmp_path)
-    (wheel,) = (tmp_path / "dist").glob("*.whl")
-    assert not wheel.name.endswith("-any.whl")
-    check_installation(wheel, tmp_path, monkeypatch)
-
-
-def test_from_a_git_url(checkout, tmp_path, monkeypatch):
-    check_installation(f"git+{checkout.as_uri()}", tmp_path, monkeypatch)
+def test_from_a_git_url(checkout, tmp_path):
+    url = f"git+{checkout.as_uri()}"
+    programs = check_installation(url, tmp_path)
+    run(programs / "gradsmith", "new", "project", cwd=tmp_path)
+    settings = tomllib.loads((tmp_path / "project/pyproject.toml").read_text())
+    commit = run("git", "rev-parse", "HEAD", cwd=checkout).strip()
+    assert f"gradsmith @ {url}@{commit}" in settings["build-system"]["requires"]
