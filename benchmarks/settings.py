@@ -17,6 +17,8 @@ TEN_TIMES_STEPS = "10x steps"
 TITLES[TEN_TIMES_STEPS] = "gradsmith with ten times the steps"
 COPY = "copy"
 TITLES[COPY] = "a plain copy"
+CUSTOM_OP = "custom_op"
+TITLES[CUSTOM_OP] = "torch.library.custom_op"
 PEER_PACKAGES = {EAGER: "torch", COMPILE: "torch", JAX: "jax"}
 
 Shape = tuple[int, int]

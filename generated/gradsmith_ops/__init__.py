@@ -335,4 +335,7 @@ __all__ = [
     "zeros_like",
 ]
 
+# The modules `torch` and `jax` are imported when they are first used.
+__getattr__ = _rt.framework_modules(__name__)
+
 _rt.register_standard_ops(ops)

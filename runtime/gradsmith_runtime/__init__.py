@@ -22,6 +22,7 @@ from .domain import Domain
 from .editing import assign, before_edit, edit_targets, mark_edited, reassign_view, records
 from .engine import grad
 from .errors import BuildError, GradError, UnboundKernelError
+from .frameworks import framework_modules
 from .grad_mode import enable_grad, is_grad_enabled, no_grad
 from .indexing import Index, as_index
 from .native import (
@@ -156,6 +157,7 @@ __all__ = [
     "empty_cache",
     "enable_grad",
     "fit_gradients",
+    "framework_modules",
     "from_dlpack",
     "get_num_threads",
     "grad",

@@ -28,6 +28,12 @@ class Kernel(Protocol):
     def into(self, targets: tuple[Array, ...], dtype: DType, /, *arguments: Any) -> Any:
         """Writes the outputs over `targets`; returns None, having done nothing, if it cannot."""
 
+    def publish(self, key: int, /) -> None:
+        """Lets the calls that csrc/dense.c runs name this kernel by `key`."""
+
+    def pack(self, dtype: DType, /, *attributes: Any) -> tuple[int, bytes]:
+        """For such a call: the dtype that the kernel computes in, and its attributes."""
+
     def slices(
         self,
         dtype: DType,
@@ -51,6 +57,9 @@ threaded_matmul: Callable[[Array, Array], Array] = _core.matmul
 next_order: Callable[[], int] = _core.next_order
 # Each tensor's shape, or None for None. Nodes share equal results, which take more than the node.
 shapes_of: Callable[..., tuple[Any, ...]] = _core.shapes_of
+# Runs a kernel on row-major arrays, as csrc/dense.c describes; and the same for callers in C.
+run_dense: Callable[[bytes, tuple[Array, ...]], None] = _core.run_dense
+RUN_DENSE_ADDRESS: int = _core.run_dense_address()
 
 
 if TYPE_CHECKING:
@@ -112,11 +121,15 @@ def with_shortcut(promote: _Made) -> _Made:
     return shortened
 
 
+def load_table(package: Path) -> int:
+    """The address that `gs_kernel_table` returns in the package's binary."""
+    module = binaries.load_binary(package, binaries.KERNELS_MODULE)
+    return int(module.ffi.cast("uintptr_t", module.lib.gs_kernel_table()))
+
+
 def load_kernels(module_file: str) -> dict[str, Kernel]:
     """The C kernels of the generated package that holds `module_file`, by name."""
-    module = binaries.load_binary(Path(module_file).parent, binaries.KERNELS_MODULE)
-    address = int(module.ffi.cast("uintptr_t", module.lib.gs_kernel_table()))
-    kernels: dict[str, Kernel] = _core.wrap_kernels(address)
+    kernels: dict[str, Kernel] = _core.wrap_kernels(load_table(Path(module_file).parent))
     return kernels
 
 

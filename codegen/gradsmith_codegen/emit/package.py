@@ -21,6 +21,8 @@ from . import text
 from .c_units import Unit, unit_of
 from .entry_nodes import EntryNodeView
 from .formula_nodes import FormulaNodeView
+from .framework_functions import FrameworkModule
+from .framework_rules import RuleView
 from .functions import FunctionView
 from .inplace import InplaceView
 from .nodes import NodeView
@@ -32,6 +34,7 @@ MANIFEST_FORMAT = 1
 
 _TEMPLATES = Path(__file__).parent.parent / "templates"
 _KERNEL_HEADER = Path(gradsmith_runtime.__file__).parent / SOURCE_FOLDER / "gs_kernel.h"
+_FRAMEWORKS = {"torch": "PyTorch", "jax": "JAX"}
 _TABLE = "kernel-table.c"  # no op's file has a hyphen
 
 
@@ -56,6 +59,7 @@ def _environment() -> jinja2.Environment:
         "targets": text.targets,
         "natural_sort": natural_sort,
         "commas": ", ".join,
+        "annotated": "{}: {}".format,
         "docstring": text.docstring,
         "c_string": text.c_string,
         "wrap": text.wrap_python,
@@ -110,6 +114,7 @@ def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
         name: render(f"python/{name}.j2", name, **fields)
         for name in ("__init__.py", "ops.py", "nodes.py", "kernels.py")
     }
+    files |= _framework_files(plan, functions, is_standard)
     files["py.typed"] = f"# {stamp('py.typed')}\n"
     if units:
         files |= _c_files(units)
@@ -117,6 +122,30 @@ def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
     files[MANIFEST] = _json(
         MANIFEST, format=MANIFEST_FORMAT, files=sorted([*files, MANIFEST]), ops=described
     )
+    return files
+
+
+def _framework_files(
+    plan: PackagePlan, functions: list[FunctionView], is_standard: bool
+) -> dict[str, str]:
+    # There a backward entry is a function even if it only composes ops.
+    entries = [FunctionView(op, None) for op in plan.ops.values() if op.is_inlined]
+    module = FrameworkModule([*functions, *entries], is_standard)
+    code = render("python/framework_functions.py.j2", "", module=module)
+    fields = {
+        "module": module,
+        "code": code,
+        "uses": text.names_in(code),
+        "is_standard": is_standard,
+    }
+    files = {
+        f"{name}.py": render(
+            "python/framework.py.j2", f"{name}.py", framework=name, title=title, **fields
+        )
+        for name, title in _FRAMEWORKS.items()
+    }
+    if rules := [RuleView(function.view) for function in module.functions if function.has_rule]:
+        files["_rules.py"] = render("python/_rules.py.j2", "_rules.py", rules=rules)
     return files
 
 

@@ -10,6 +10,7 @@
  * and then reads as 0. */
 #include "python.h"
 
+#include "axes.h"
 #include "blocks.h"
 
 /* Below this many elements, letting go of the GIL costs more than other threads gain. */
@@ -169,7 +170,8 @@ static bool align(const launch *l, PyArrayObject *array, gs_level level, int64_t
 }
 
 /* Loops and outputs follow the memory order of the last input that spans every axis.
- * In backward that is a saved tensor, if there is one, rather than the incoming gradient. */
+ * In backward that is a saved tensor, if there is one, rather than the incoming gradient.
+ * frameworks/for_torch/layouts.py predicts this choice. */
 static void choose_order(launch *l, int64_t (*strides)[GS_MAX_DIMS]) {
     int ndim = l->full.ndim;
     for (int axis = 0; axis < ndim; axis++) l->order[axis] = axis;
@@ -281,57 +283,6 @@ static int make_results(launch *l, PyObject *targets) {
     return 1;
 }
 
-/* Puts the axes in memory order, drops those of length 1, and joins those that lie end to end. */
-static void merge_axes(launch *l, int64_t (*strides)[GS_MAX_DIMS], int64_t (*merged)[GS_MAX_DIMS],
-                       int64_t *extents) {
-    gs_job *job = &l->job;
-    int arrays = l->inputs + l->returned;
-    for (int place = 0; place < l->full.ndim; place++) {
-        int axis = l->order[place], last = job->ndim - 1;
-        int64_t length = l->full.dims[axis];
-        uint32_t reduced = l->reduced >> axis & 1;
-        if (length == 1) continue;
-        bool joins = last >= 0 && length && extents[last] && (job->reduced >> last & 1) == reduced;
-        for (int k = 0; joins && k < arrays; k++) joins = merged[k][last] == strides[k][axis] * length;
-        if (!joins) extents[last = job->ndim++] = 1;
-        extents[last] *= length;
-        job->reduced |= reduced << last;
-        for (int k = 0; k < arrays; k++) merged[k][last] = strides[k][axis];
-    }
-    if (job->ndim) return;
-    extents[job->ndim++] = 1;
-    for (int k = 0; k < arrays; k++) merged[k][0] = 0;
-}
-
-/* With no elements, slices of nothing still have their sums, and broadcast inputs get zeros. */
-static int settle_empty(launch *l, bool *finished) {
-    const gs_kernel *kernel = l->job.kernel;
-    bool has_slice_output = false, has_extreme = false, has_slices = true;
-    for (int axis = 0; axis < l->full.ndim; axis++)
-        if (l->full.dims[axis] == 0 && !(l->reduced >> axis & 1)) has_slices = false;
-    for (int index = l->inputs; index < kernel->slot_count; index++) {
-        const gs_slot *slot = &kernel->slots[index];
-        has_slice_output |= slot->role == GS_OUTPUT && slot->level == GS_PER_SLICE;
-        has_extreme |= slot->combine == GS_MAX || slot->combine == GS_MIN;
-        if (index < l->inputs + l->returned && l->arrays[index])
-            memset(PyArray_DATA(l->arrays[index]), 0, PyArray_NBYTES(l->arrays[index]));
-    }
-    if (has_slice_output && has_extreme && l->job.count == 0) {
-        PyErr_Format(PyExc_ValueError, "%s: an axis of length 0 has no largest or smallest value",
-                     kernel->op);
-        return -1;
-    }
-    *finished = !has_slice_output || !has_slices;
-    return 0;
-}
-
-static void turn_around(gs_operand *operands, int count, int axis, const int64_t *extents) {
-    for (gs_operand *operand = operands; operand < operands + count; operand++) {
-        if (operand->data) operand->data += (extents[axis] - 1) * operand->strides[axis];
-        operand->strides[axis] *= -1;
-    }
-}
-
 static int run(launch *l, PyObject *targets) {
     static int64_t zero;
     const gs_kernel *kernel = l->job.kernel;
@@ -358,15 +309,18 @@ static int run(launch *l, PyObject *targets) {
     static int64_t no_strides[GS_MAX_DIMS];
     for (int slot = arrays; slot < kernel->slot_count; slot++)
         operands[slot] = (gs_operand){.strides = no_strides};
-    l->job.count = 1;
-    for (int axis = 0; axis < l->full.ndim; axis++)
-        if (l->reduced >> axis & 1) l->job.count *= l->full.dims[axis];
-    merge_axes(l, strides, merged, extents);
-    int64_t volume = gs_volume(l->job.ndim, extents);
-    bool finished = false;
-    if (volume == 0 && settle_empty(l, &finished) < 0) return -1;
-    if (finished) return 1;
-    if (l->reverse && l->job.reduced) turn_around(operands, arrays, __builtin_ctz(l->job.reduced), extents);
+    gs_axes axes = {l->full.ndim, (const int64_t *)l->full.dims, l->order, l->reduced, l->reverse};
+    int64_t volume = gs_merge_axes(&l->job, &axes, strides, operands, arrays, extents);
+    if (volume == 0) {
+        for (PyArrayObject **made = l->arrays + l->inputs; made < l->arrays + arrays; made++)
+            if (*made) memset(PyArray_DATA(*made), 0, PyArray_NBYTES(*made));
+        gs_emptiness emptiness = gs_settle_empty(&l->job, &axes);
+        if (emptiness == GS_ZEROS_SUFFICE) return 1;
+        if (emptiness == GS_NO_EXTREME) {
+            PyErr_Format(PyExc_ValueError, "%s: " GS_NO_EXTREME_MESSAGE, kernel->op);
+            return -1;
+        }
+    }
     PyThreadState *state = volume >= SMALLEST_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
     bool succeeded = gs_run_steps(&l->job, extents, operands);
     if (state) PyEval_RestoreThread(state);

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "dense.h"
 #include "threads.h"
 
 #define MOST_OPERANDS 256
@@ -71,6 +72,8 @@ static PyObject *call_slices(PyObject *self, PyObject *args) {
 
 static PyMethodDef kernel_methods[] = {
     {"into", (PyCFunction)(void (*)(void))call_into, METH_FASTCALL, NULL},
+    {"pack", (PyCFunction)(void (*)(void))gs_pack_attributes, METH_FASTCALL, NULL},
+    {"publish", gs_publish_kernel, METH_O, NULL},
     {"slices", call_slices, METH_VARARGS, NULL},
     {0}};
 
@@ -131,6 +134,10 @@ static PyObject *get_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
     return PyLong_FromLong(gs_get_threads());
 }
 
+static PyObject *run_dense_address(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromVoidPtr((void *)gs_run_dense);
+}
+
 static PyMethodDef functions[] = {
     {"adopt", gs_adopt, METH_O, NULL},
     {"empty", empty, METH_VARARGS, NULL},
@@ -140,6 +147,8 @@ static PyMethodDef functions[] = {
     {"promote", (PyCFunction)(void (*)(void))gs_promote, METH_FASTCALL, NULL},
     {"release_buffers", release_buffers, METH_NOARGS, NULL},
     {"run_graph", (PyCFunction)(void (*)(void))gs_run_graph, METH_FASTCALL, NULL},
+    {"run_dense", gs_call_dense, METH_VARARGS, NULL},
+    {"run_dense_address", run_dense_address, METH_NOARGS, NULL},
     {"set_general_promote", gs_set_general_promote, METH_O, NULL},
     {"set_tensor_type", gs_set_tensor_type, METH_O, NULL},
     {"set_threads", set_threads, METH_VARARGS, NULL},

@@ -41,6 +41,11 @@ PyObject *gs_run_graph(PyObject *module, PyObject *const *args, Py_ssize_t count
 int gs_start_matmul(void);
 PyObject *gs_matmul(PyObject *module, PyObject *args);
 
+/* packing.c */
+PyObject *gs_publish_kernel(PyObject *self, PyObject *key);
+PyObject *gs_pack_attributes(PyObject *self, PyObject *const *args, Py_ssize_t count);
+PyObject *gs_call_dense(PyObject *module, PyObject *args);
+
 /* tensors.c */
 extern PyTypeObject gs_storage_type;
 PyObject *gs_adopt(PyObject *module, PyObject *array);

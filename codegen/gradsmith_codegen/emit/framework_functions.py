@@ -1,0 +1,131 @@
+"""What `torch.py` and `jax.py` show of each op."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ..definitions.invoke import OpName
+from ..definitions.spec import REQUIRES_GRAD, KernelBody, python_name
+from ..naming import MODULE_ALIASES, Namer
+from ..plan import OpPlan
+from . import signatures
+from .functions import FunctionView
+from .text import python_literal, python_tuple, targets
+
+# Properties that mean something else, or nothing, on another framework's tensors.
+_PROPERTY_FUNCTIONS = {"size": "size", "dtype": "dtype_of", "T": "transposed"}
+_RUNTIME = "@runtime"  # no author's name
+
+
+class FrameworkFunction:
+    def __init__(self, view: FunctionView, is_native: bool) -> None:
+        """A native op is handed to the framework's own function of that meaning."""
+        self.view, self.is_native = view, is_native
+        spec, op = view.spec, view.op
+        self.has_rule = not is_native and (op.composition is None or op.link is not None)
+        self.parameters = [text.replace("_rt.Scalar", "float") for text in view.parameters]
+        # A native op gets its indices and widths as given: a tracer would hide their values.
+        converted = [arg for arg in spec.args if not (is_native and arg.dtype)]
+        self.conversions = signatures.conversions(spec.label, converted, op.dtypes, view.names)
+        namer = Namer((*MODULE_ALIASES, *view.names.values()))
+        self._locals = {v.python_name: view.names[v.name] for v in (*spec.args, *spec.outputs)}
+        for step in op.composition.steps if op.composition else ():
+            fresh = [target for target in step.targets if target not in self._locals]
+            self._locals |= {target: namer.claim(target) for target in fresh}
+        self.body = namer.claim("body")
+
+    @property
+    def native_arguments(self) -> list[str]:
+        return self.view.variables(arg for arg in self.view.spec.args if arg.name != REQUIRES_GRAD)
+
+    @property
+    def rule_arguments(self) -> list[str]:
+        spec, variables = self.view.spec, self.view.variables
+        attributes = [python_tuple(variables(spec.attributes))] if spec.attributes else []
+        return [python_tuple(variables(spec.tensors)), *attributes]
+
+    @property
+    def requirements(self) -> dict[str, str]:
+        conditions = self.view.op.requirements
+        return {text: self._text(ast.UnaryOp(ast.Not(), conditions[text])) for text in conditions}
+
+    @property
+    def steps(self) -> list[str]:
+        composition = self.view.op.composition
+        assert composition
+        steps = composition.steps_for(output.python_name for output in self.view.spec.outputs)
+        return [
+            f"{targets(map(self._locals.__getitem__, step.targets))} = {self._text(step.value)}"
+            for step in steps
+        ]
+
+    def _text(self, value: ast.expr) -> str:
+        variables = self._locals | {_RUNTIME: "_rt"}
+        hidden = {*variables.values(), self.body}
+        return signatures.invoke_text(
+            _portable(value),
+            variables.__getitem__,
+            lambda name: f"_ops.{name}" if name in hidden else name,
+        )
+
+
+def _runtime(name: str) -> ast.expr:
+    return ast.Attribute(ast.Name(_RUNTIME), name)
+
+
+def _portable(node: Any) -> Any:
+    """A copy of an expression that means the same in every framework."""
+    match node:
+        case OpName():
+            return node
+        case ast.Call(ast.Attribute(operand, "detach")):
+            return ast.Call(_runtime("detach"), [_portable(operand)], [])
+        case ast.Attribute(operand, name) if name in _PROPERTY_FUNCTIONS:
+            return ast.Call(_runtime(_PROPERTY_FUNCTIONS[name]), [_portable(operand)], [])
+        case ast.Subscript(operand, key) if any(getattr(x, "step", None) for x in ast.walk(key)):
+            literal = ast.Subscript(_runtime("key"), _portable(key))
+            return ast.Call(_runtime("index"), [_portable(operand), literal], [])
+        case ast.AST():
+            return type(node)(**{field: _portable(x) for field, x in ast.iter_fields(node)})
+    return list(map(_portable, node)) if isinstance(node, list) else node
+
+
+def _callees(op: OpPlan) -> list[str]:
+    return [spec.name for spec, _ in op.composition.calls] if op.composition else []
+
+
+def _is_native(op: OpPlan, ops: Mapping[str, OpPlan]) -> bool:
+    """Whether a standard op is a NumPy kernel, or is made of one that is no op to a user."""
+    private = (ops[name] for name in _callees(op) if name.startswith("_"))
+    return isinstance(op.spec.body, KernelBody) or any(_is_native(x, ops) for x in private)
+
+
+class FrameworkModule:
+    """The public ops, and whatever they reach."""
+
+    def __init__(self, views: Iterable[FunctionView], is_standard: bool) -> None:
+        by_name = {view.spec.name: view for view in views}
+        ops = {name: view.op for name, view in by_name.items()}
+        reached = [n for n, op in ops.items() if not (op.spec.is_backward or n.startswith("_"))]
+        self.exported: Sequence[str] = [
+            python_name(name) for name in reached if not ops[name].spec.edits_in_place
+        ]
+        functions: dict[str, FrameworkFunction] = {}
+        self.refusals: dict[str, str] = {}  # for each function that can only say why it fails
+        for name in reached:  # grows
+            op, spec = ops[name], ops[name].spec
+            if spec.inplace_name:
+                self.refusals[spec.inplace_name] = f"in_place({python_literal(spec.inplace_name)})"
+            if spec.edits_in_place:
+                continue
+            if isinstance(spec.body, KernelBody) and not is_standard:
+                arguments = python_literal((spec.label, spec.body.function))
+                self.refusals[python_name(name)] = f"python_kernel{arguments}"
+                continue
+            functions[name] = FrameworkFunction(by_name[name], is_standard and _is_native(op, ops))
+            if not functions[name].is_native:
+                needed = dict.fromkeys([*_callees(op), *([op.link.entry.name] if op.link else [])])
+                reached += [other for other in needed if other not in reached]
+        self.functions = [functions[name] for name in ops if name in functions]

@@ -1,0 +1,3 @@
+- op: snake
+  args: (Tensor x, Tensor alpha)
+  formula: x + sin(alpha * x)**2 / alpha

@@ -1,0 +1,104 @@
+"""An op as a framework's autodiff sees it: a way to run it, and its reverse-mode rule.
+
+Forward mode is the transpose of that rule, as in gradsmith's own engine.
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..native import DType, Shape
+
+if TYPE_CHECKING:
+    from .framework import Framework
+
+# One item for each tensor or result, and None for one that is absent, unsaved or unwanted.
+Values = Sequence[Any]
+Wanted = Sequence[bool]
+
+
+class Call(NamedTuple):
+    """What backward knows of a call besides the saved values. It holds no tensor."""
+
+    attributes: Any
+    shapes: tuple[Shape | None, ...]  # of the tensors
+    details: Any  # the op's own
+
+
+class Op(abc.ABC):
+    fw: Framework[Any]
+    # Results that have no derivative, even if they hold floats.
+    constant_results: Sequence[int] = ()
+    # How many results a caller takes; None for all.
+    output_count: int | None = None
+
+    @abc.abstractmethod
+    def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
+        """The results. Those after the outputs may be left out unless it `keeps` them."""
+
+    def remember(self, tensors: Values, attributes: Any, results: Values) -> Call:
+        return Call(attributes, shapes_of(tensors), None)
+
+    def saved(self, values: Values, wanted: Wanted) -> Values:
+        """Of the tensors and then the results, those that the wanted gradients read."""
+        return values
+
+    @abc.abstractmethod
+    def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
+        """The gradients, through ops that can be differentiated again."""
+
+    def gradients(
+        self, call: Call, saved: Values, grads: Values, wanted: Wanted, is_last: bool = False
+    ) -> Values:
+        """The same, the quickest way. `is_last` promises that nothing differentiates them."""
+        return self.pull_back(call, saved, grads, wanted)
+
+    def seeded(self, results: Values) -> list[int]:
+        """The positions of the results that have a derivative."""
+        return [
+            position
+            for position, result in enumerate(results)
+            if result is not None
+            and position not in self.constant_results
+            and self.fw.is_float(result)
+        ]
+
+
+def shapes_of(tensors: Values) -> tuple[Shape | None, ...]:
+    return tuple([None if tensor is None else tensor.shape for tensor in tensors])
+
+
+def scatter(items: Values, positions: Sequence[int], into: Values) -> list[Any]:
+    filled = list(into)
+    for position, item in zip(positions, items, strict=True):
+        filled[position] = item
+    return filled
+
+
+def present(values: Values) -> list[int]:
+    return [position for position, value in enumerate(values) if value is not None]
+
+
+def zeros(fw: Framework[Any], shape: Any, dtype: DType) -> Any:
+    return fw.own.broadcast_to(fw.converted(0, dtype), shape)
+
+
+def sum_to_shape(grad: Any, shape: Shape) -> Any:
+    added = grad.ndim - len(shape)
+    ones = [added + k for k, n in enumerate(shape) if n == 1 and grad.shape[added + k] != 1]
+    axes = (*range(added), *ones)
+    return grad.sum(axes).reshape(shape) if axes else grad
+
+
+def push_forward(
+    fw: Framework[Any],
+    pull_back: Callable[..., Values],
+    outputs: Sequence[tuple[Shape, DType]],
+    tangents: Values,
+) -> Values:
+    """The tangents of `outputs`: the slope of `pull_back` in its seeds, at zero, transposed."""
+    seeds = [zeros(fw, shape, dtype) for shape, dtype in outputs]
+    pushed: Values = fw.vjp(pull_back, seeds, list(tangents))
+    return pushed

@@ -1,0 +1,101 @@
+"""What a generated `jax.py` imports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+try:
+    import jax
+except ModuleNotFoundError as error:
+    error.add_note("These ops need JAX: pip install 'gradsmith[jax]'")
+    raise
+import jax.numpy as jnp
+from jax import Array as Tensor
+from jax.typing import ArrayLike, DTypeLike
+
+from ...native import DType
+from ..framework import Framework, Launcher, type_name
+from ..rules import Compiled
+from . import autodiff, launching, own
+
+__all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
+
+TensorLike: TypeAlias = ArrayLike | Sequence[Any]
+
+
+class _Jax(Framework[Tensor]):
+    title, module, own = "JAX", "jax", own
+
+    apply = staticmethod(autodiff.apply)
+
+    def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
+        return launching.launcher(rule, name, rules)
+
+    def as_tensor(self, op: str, name: str, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return value
+        if not isinstance(value, (np.ndarray, np.generic, list, tuple, *self.numbers)):
+            raise TypeError(f"{op}: {name} must be a JAX array or a number, not {type_name(value)}")
+        return jnp.asarray(value)
+
+    def dtype_of(self, tensor: Any) -> DType:
+        dtype: DType = tensor.dtype
+        return dtype
+
+    def is_float(self, tensor: Any) -> bool:
+        return bool(jnp.issubdtype(tensor.dtype, jnp.floating))
+
+    def common_dtype(self, values: Sequence[Any]) -> DType:
+        common: DType = jnp.result_type(*values)
+        # NumPy has no kind for bfloat16 and the like.
+        return self.FLOAT32 if common.kind == "V" else common
+
+    def converted(self, value: Any, dtype: DType) -> Any:
+        return jnp.asarray(value, jax.dtypes.canonicalize_dtype(dtype))
+
+    def detach(self, tensor: Any) -> Any:
+        return jax.lax.stop_gradient(tensor)
+
+    def where(self, condition: Any, x: Any, y: Any) -> Any:
+        return jnp.where(condition, x, y)
+
+    def index(self, value: Any, key: Any) -> Any:
+        return value[key]
+
+    def scan(
+        self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
+    ) -> Sequence[Any]:
+        rows: Sequence[Any] = jax.lax.scan(step, carried, sequences, reverse=reverse)[1]
+        return rows
+
+    def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
+        return jax.vjp(function, *primals)[1](seeds)
+
+    def as_scalar(self, op: str, name: str, value: Any) -> float:
+        is_array = isinstance(_static(op, name, value), Tensor)
+        return super().as_scalar(op, name, np.asarray(value) if is_array else value)
+
+    def as_int(self, op: str, name: str, value: Any) -> int:
+        return super().as_int(op, name, _static(op, name, value))
+
+    def as_list(self, op: str, name: str, values: Any, convert: Callable[..., Any]) -> Any:
+        return super().as_list(op, name, _static(op, name, values), convert)
+
+    def as_bool(self, op: str, name: str, value: Any) -> bool:
+        return super().as_bool(op, name, _static(op, name, value))
+
+
+def _static(op: str, name: str, value: Any) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(
+            f"{op}: {name} is an attribute, so it cannot be traced or get a gradient. Make it "
+            "static, as with static_argnames, or declare it as a Tensor."
+        )
+    return value
+
+
+runtime = _Jax()

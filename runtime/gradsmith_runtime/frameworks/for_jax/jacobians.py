@@ -1,0 +1,79 @@
+"""A linear primitive that stands for an op's Jacobian times the tangents.
+
+Reverse mode transposes it, and so finds the op's own gradient. Only forward mode evaluates it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from ..differentiation import Values, present, scatter
+
+
+@dataclass(frozen=True, eq=False)
+class Jacobian:
+    """The primitive takes `saved_count` saved values, and then the tangents."""
+
+    saved_count: int
+    outputs: tuple[Any, ...]  # the abstract values of the outputs' tangents
+    push: Callable[[Values, Values], Values]  # from the saved values and the tangents
+    pull: Callable[[Values, Values], Values]  # from the saved values and the seeds, or None
+
+    def __call__(self, *operands: Any) -> list[Any]:
+        return list(self.push(operands[: self.saved_count], operands[self.saved_count :]))
+
+
+def _evaluate(*operands: Any, of: Jacobian) -> list[Any]:
+    return of(*operands)
+
+
+def _transpose(seeds: Values, *operands: Any, of: Jacobian) -> list[Any]:
+    given = [None if type(seed) is ad.Zero else seed for seed in seeds]
+    if not present(given):
+        return [None] * len(operands)
+    saved, tangents = operands[: of.saved_count], operands[of.saved_count :]
+    pulled = zip(of.pull(saved, given), tangents, strict=True)
+    return [None] * len(saved) + [g if ad.is_undefined_primal(t) else None for g, t in pulled]
+
+
+def _differentiate(operands: Values, tangents: Values, *, of: Jacobian) -> Any:
+    # What does not vary stays out, since its derivative may be missing.
+    varied = [k for k, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+    return jax.jvp(
+        lambda *primals: of(*scatter(primals, varied, operands)),
+        [operands[k] for k in varied],
+        [tangents[k] for k in varied],
+    )
+
+
+def _batch(operands: Values, axes: Sequence[int | None], *, of: Jacobian) -> Any:
+    size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
+    count, saved_axes = of.saved_count, list(axes[: of.saved_count])
+    tangents = [
+        jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in zip(operands[count:], axes[count:], strict=True)
+    ]
+
+    def mapped(function: Callable[..., Values]) -> Callable[[Values, Values], Values]:
+        return lambda saved, items: jax.vmap(function, (saved_axes, 0))(list(saved), list(items))
+
+    outputs = tuple(jax.core.ShapedArray((size, *x.shape), x.dtype) for x in of.outputs)
+    batched = Jacobian(count, outputs, mapped(of.push), mapped(of.pull))
+    return jacobian_p.bind(*operands[:count], *tangents, of=batched), [0] * len(outputs)
+
+
+jacobian_p = Primitive("gradsmith_jacobian")
+jacobian_p.multiple_results = True
+jacobian_p.def_impl(_evaluate)
+jacobian_p.def_abstract_eval(lambda *_, of: list(of.outputs))
+ad.primitive_jvps[jacobian_p] = _differentiate
+ad.primitive_transposes[jacobian_p] = _transpose
+batching.primitive_batchers[jacobian_p] = _batch
+mlir.register_lowering(jacobian_p, mlir.lower_fun(_evaluate, multiple_results=True))

@@ -1,0 +1,98 @@
+"""Runs kernels on the memory of PyTorch's tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...native import Array, DType, get_num_threads, set_num_threads
+from ..differentiation import Values
+from ..rules import Body, Formula, Shapes
+
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_dtype_of = attrgetter("dtype")
+_C = torch._C
+
+
+def plain_arrays(tensors: Values) -> list[Array | None] | None:
+    """The tensors as arrays; None if anything traces or wraps them, and must see the call."""
+    if (
+        _C._len_torch_dispatch_stack()
+        or _C._is_torch_function_mode_enabled()
+        or _C._are_functorch_transforms_active()
+        or _C._is_tracing()
+    ):
+        return None
+    arrays: list[Array | None] = []
+    try:
+        for tensor in tensors:
+            if tensor is None:
+                arrays.append(None)
+            elif type(tensor) in _PLAIN_TYPES:
+                arrays.append(tensor.numpy())
+            else:
+                return None
+    except (RuntimeError, TypeError):  # it has no memory of its own, as under is_grads_batched
+        return None
+    return arrays
+
+
+def arrays_of(tensors: Values) -> list[Array | None]:
+    return [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
+
+
+def _launch(kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
+    ours, theirs = get_num_threads(), torch.get_num_threads()
+    if ours == theirs:
+        made = kernel(*arguments)
+    else:
+        set_num_threads(theirs)
+        try:
+            made = kernel(*arguments)
+        finally:
+            set_num_threads(ours)
+    if type(made) not in (tuple, list):
+        return [None if made is None else torch.from_numpy(made)]
+    return [None if array is None else torch.from_numpy(array) for array in made]
+
+
+def run_body(rule: Body, arrays: Values, attributes: Any) -> list[Any]:
+    dtype = rule.element_type(arrays, _dtype_of)
+    return _launch(rule.kernel, dtype, arrays, *rule.settings(*attributes))
+
+
+def run_formula(
+    rule: Formula, arrays: Values, attributes: Any, keeps: bool, batch: int = 0
+) -> list[Any]:
+    dtype = rule.element_type(arrays, _dtype_of)
+    scalars = rule.forward_scalars(*arrays, *attributes) if rule.scalars else ()
+    if not rule.reduces:
+        return _launch(rule.kernel, dtype, *arrays, *scalars)
+    axis = rule.setting(attributes, "axis", -1)
+    if batch:
+        axis = rule.axes(max(x.ndim for x in arrays if x is not None), attributes, batch)
+    if rule.states:
+        reverse = rule.setting(attributes, "reverse")
+        return _launch(rule.kernel, dtype, axis, reverse, keeps, *arrays, *scalars)
+    keepdims = rule.setting(attributes, "keepdims")
+    return _launch(rule.kernel, dtype, axis, keepdims, *arrays, *scalars)
+
+
+def run_backward(
+    rule: Formula,
+    dtype: DType,
+    axis: Any,
+    reverse: bool,
+    shapes: Shapes,
+    wanted: Sequence[bool],
+    arrays: Values,
+    scalars: Sequence[Any],
+) -> list[Any]:
+    assert rule.derivative and rule.derivative.kernel
+    leading = (axis, reverse) if rule.states else (axis,) if rule.reduces else ()
+    edges = tuple([is_wanted or None for is_wanted in wanted])
+    return _launch(rule.derivative.kernel, dtype, *leading, shapes, edges, *arrays, *scalars)

@@ -1,0 +1,146 @@
+"""Ops as `autograd.Function`s.
+
+`torch.library.register_autograd` would do less at several times the cost: it has no forward mode
+and does not work under `torch.func`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _functorch
+from torch.autograd import forward_ad
+
+from ..differentiation import Op, Values, present, push_forward, scatter
+
+_is_transforming = torch._C._are_functorch_transforms_active
+
+
+@dataclass(slots=True)
+class _Job:
+    """One argument that `torch.func` does not look into, as it would into a tuple."""
+
+    op: Op
+    attributes: Any
+
+
+def apply(op: Op, tensors: Values, attributes: Any) -> Values:
+    results: Values
+    if _is_transforming():
+        results = _Transformed.apply(_Job(op, attributes), *tensors)
+    elif is_recorded(tensors):
+        results = _Recorded.apply(_Job(op, attributes), *tensors)
+    else:
+        results = op.run(tensors, attributes, False)
+    return results
+
+
+def is_recorded(tensors: Values) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return forward_ad._current_level >= 0 and any(map(_has_tangent, tensors))
+
+
+def has_derivative(tensor: Tensor) -> bool:
+    return tensor.requires_grad or _has_tangent(tensor)
+
+
+def _has_tangent(tensor: Tensor | None) -> bool:
+    return tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def _set_up(ctx: Any, job: _Job, tensors: Values, results: Values, wanted: Any) -> None:
+    op = ctx.op = job.op
+    ctx.call = op.remember(tensors, job.attributes, results)
+    ctx.set_materialize_grads(False)
+    if op.constant_results:
+        constants = [results[k] for k in op.constant_results]
+        ctx.mark_non_differentiable(*[x for x in constants if x is not None])
+    if forward_ad._current_level < 0:
+        ctx.save_for_backward(*op.saved((*tensors, *results), wanted))
+        return
+    saved = op.saved((*tensors, *results), [True] * len(tensors))
+    ctx.save_for_backward(*saved)
+    ctx.save_for_forward(*saved)
+    ctx.result_count, ctx.seeded = len(results), op.seeded(results)
+    ctx.metas = [(results[k].shape, op.fw.dtype_of(results[k])) for k in ctx.seeded]
+
+
+def _backward(ctx: Any, *grads: Any) -> Any:
+    for grad in grads:
+        if grad is not None:
+            break
+    else:
+        return (None,) * (1 + len(ctx.call.shapes))
+    wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
+    if _is_transforming():
+        # These always ask for a graph, so it says nothing of whether another derivative follows.
+        return None, *ctx.op.gradients(ctx.call, saved, grads, wanted)
+    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+        return None, *ctx.op.pull_back(ctx.call, saved, grads, wanted)
+    return None, *ctx.op.gradients(ctx.call, saved, grads, wanted, True)
+
+
+def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
+    op, varied = ctx.op, present(tangents)
+    nothing = [None] * ctx.result_count
+    if not ctx.seeded:
+        return tuple(nothing)
+    wanted = [tangent is not None for tangent in tangents]
+
+    def pull_back(*seeds: Tensor) -> list[Tensor]:
+        found = op.pull_back(ctx.call, saved, scatter(seeds, ctx.seeded, nothing), wanted)
+        return [found[k] for k in varied]
+
+    # PyTorch turns forward mode off here, even that of an outer torch.func.jvp, which would then
+    # see zeros. So it goes back on, for values that have shed the tangent of this level.
+    with forward_ad._set_fwd_grad_enabled(True):
+        saved = [None if x is None else _primal(x) for x in ctx.saved_tensors]
+        pushed = push_forward(op.fw, pull_back, ctx.metas, [tangents[k] for k in varied])
+        # An edit of the output in place must not reach the tangent of an input.
+        return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))
+
+
+def _primal(tensor: Tensor) -> Any:
+    if not _functorch.is_batchedtensor(tensor):
+        return forward_ad.unpack_dual(tensor).primal
+    # vmap has no rule for unpacking, so this goes beneath it.
+    primal = _primal(_functorch.get_unwrapped(tensor))
+    axis, level = _functorch.maybe_get_bdim(tensor), _functorch.maybe_get_level(tensor)
+    return _functorch._add_batch_dim(primal, axis, level)
+
+
+class _Recorded(torch.autograd.Function):
+    """Without `setup_context`, which costs more than a small kernel does."""
+
+    @staticmethod
+    def forward(ctx: Any, job: _Job, *tensors: Any) -> Any:
+        results = tuple(job.op.run(tensors, job.attributes, True))
+        _set_up(ctx, job, tensors, results, ctx.needs_input_grad[1:])
+        return results
+
+    backward = staticmethod(_backward)
+    jvp = staticmethod(_jvp)
+
+
+class _Transformed(torch.autograd.Function):
+    """The form that `torch.func` needs."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(job: _Job, *tensors: Any) -> Any:
+        return tuple(job.op.run(tensors, job.attributes, True))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        job, *tensors = inputs
+        _set_up(ctx, job, tensors, output, [True] * len(tensors))
+
+    backward = staticmethod(_backward)
+    jvp = staticmethod(_jvp)
