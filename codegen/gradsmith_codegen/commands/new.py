@@ -32,8 +32,8 @@ _FILES = {
 # What is imported or installed beside an op package, and the project's own folders.
 _TAKEN = re.compile(
     "gradsmith(_ops|_runtime|_codegen)?|cffi|pycparser|jinja2|markupsafe|numpy|(py)?yaml|rich"
-    "|pygments|safetensors|torch|jax(lib)?|pip|setuptools|hatchling|packaging|pluggy|pytest|py"
-    "|build|dist|src|tests?|test_ops"
+    "|psutil|pygments|safetensors|torch|jax(lib)?|pip|setuptools|hatchling|packaging|pluggy"
+    "|pytest|py|build|dist|src|tests?|test_ops"
 )
 
 
