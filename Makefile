@@ -2,15 +2,29 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OTHER_PYTHONS ?= 3.12 3.13
+KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_functors.py \
+    tests/language/test_c_bodies.py tests/language/test_split.py tests/nn/test_layer_ops.py \
+    tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py
 
-.PHONY: fuzz demo test test-peers test-packaging test-pythons lint generate check bench clean
+.PHONY: demo test test-native test-packaging test-peers test-pythons test-sanitized
+.PHONY: lint fuzz generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
 	PYTHONPATH=build/demo $(BIN)/python examples/digits/train.py
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --ignore tests/peers --ignore tests/packaging
+	$(BIN)/pytest -n auto --ignore tests/native --ignore tests/packaging --ignore tests/peers
+
+test-native: $(VENV)/.test
+	$(BIN)/pytest -n auto tests/native
+
+# Python is not built with the sanitizer, so its library is preloaded; but not into the compiler.
+test-sanitized: $(VENV)/.test
+	LD_PRELOAD=$$(gcc -print-file-name=libasan.so) CC="env -u LD_PRELOAD gcc" \
+	GRADSMITH_CFLAGS="-O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \
+	ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+	$(BIN)/pytest -n auto --capture=sys $(KERNEL_TESTS) -k "not (type_checker or nist or threads)"
 
 test-packaging: $(VENV)/.test
 	$(BIN)/pytest tests/packaging

@@ -95,7 +95,8 @@ def _seed(caller: str, output: Tensor, gradient: TensorLike | None) -> Tensor:
         if given.dtype is model.dtype and given.shape == model.shape:
             return gradient
     if gradient is not None:
-        return as_dense(_like(caller, gradient, output))
+        seed: Tensor = as_dense(_like(caller, gradient, output))
+        return seed
     if output._data.size != 1:
         raise GradError(
             f"{caller}: the output has shape {output.shape}, so it needs a gradient of that shape; "

@@ -1,0 +1,63 @@
+/* Runs one float32 kernel on a matrix, with no Python around it.
+ *
+ *   harness KERNEL ROWS COLUMNS THREADS CALLERS AXES... < inputs > outputs
+ *
+ * AXES has a word for each input and output: "rc", "r" or "c", the axes that it spans. Each caller
+ * is a thread that runs the kernel again and again; all must get the same bits. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver.h"
+#include "threads.h"
+
+enum { REPEATS = 20, MOST = 32 };
+
+const void *gs_kernel_table(void);
+
+static const gs_kernel *kernel;
+static int64_t extents[2], strides[MOST][2], bytes[MOST];
+static char *arrays[MOST];
+
+static void run(char *const *data) {
+    gs_operand operands[MOST];
+    for (int k = 0; k < kernel->slot_count; k++)
+        operands[k] = (gs_operand){.data = data[k], .strides = strides[k], .dtype = kernel->dtype};
+    gs_job job = {.kernel = kernel, .wanted = ~0ull, .ndim = 2, .reduced = kernel->reduces ? 2 : 0,
+                  .count = extents[1]};
+    if (!gs_run_steps(&job, extents, operands)) exit(3);
+}
+
+static void *call_repeatedly(void *unused) {
+    char *own[MOST];
+    for (int k = 0; k < kernel->slot_count; k++)
+        own[k] = bytes[k] && kernel->slots[k].role != GS_INPUT ? malloc(bytes[k]) : arrays[k];
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        run(own);
+        for (int k = 0; k < kernel->slot_count; k++)
+            if (bytes[k] && memcmp(own[k], arrays[k], bytes[k])) exit(4);
+    }
+    return unused;
+}
+
+int main(int count, char **words) {
+    for (const gs_kernel *const *entry = gs_kernel_table(); *entry; entry++)
+        if (!strcmp((*entry)->name, words[1]) && (*entry)->dtype == GS_FLOAT32_DATA) kernel = *entry;
+    extents[0] = atoi(words[2]), extents[1] = atoi(words[3]);
+    for (int k = 0; k < count - 6; k++) {
+        bytes[k] = sizeof(float);
+        for (int axis = 1; axis >= 0; axis--)
+            if (strchr(words[6 + k], "rc"[axis])) strides[k][axis] = bytes[k], bytes[k] *= extents[axis];
+        arrays[k] = malloc(bytes[k]);
+        if (kernel->slots[k].role == GS_INPUT && !fread(arrays[k], bytes[k], 1, stdin)) return 2;
+    }
+    run(arrays);
+    gs_set_threads(atoi(words[4]));
+    pthread_t callers[MOST];
+    for (int k = 0; k < atoi(words[5]); k++) pthread_create(&callers[k], NULL, call_repeatedly, NULL);
+    for (int k = 0; k < atoi(words[5]); k++) pthread_join(callers[k], NULL);
+    for (int k = 0; k < count - 6; k++)
+        if (kernel->slots[k].role != GS_INPUT) fwrite(arrays[k], bytes[k], 1, stdout);
+    return 0;
+}

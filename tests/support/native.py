@@ -1,0 +1,34 @@
+"""Compiles generated C and the runtime's C by hand, with other compilers and flags."""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from gradsmith_codegen.cli import main
+
+ROOT = Path(__file__).resolve().parents[2]
+RUNTIME = ROOT / "runtime/gradsmith_runtime/csrc"
+FLAGS = ("-std=gnu11", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off")
+
+
+def sources_of(definitions: str, folder: Path) -> Path:
+    (folder / "ops.yaml").write_text(definitions)
+    assert main(["generate", str(folder / "ops.yaml"), f"--out={folder}/ops", "--no-build"]) == 0
+    return folder / "ops/csrc"
+
+
+def compiled(compiler, *arguments) -> subprocess.CompletedProcess:
+    done = subprocess.run([compiler, *FLAGS, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def objects_of(sources: Path, folder: Path, compiler, *flags) -> list[Path]:
+    """Every unit of a package, in every dtype."""
+    listed = json.loads((sources / "units.json").read_text())["units"]
+    units = [(sources / name, *own) for name, variants in listed.items() for own in variants]
+    objects = [folder / f"{number}.o" for number in range(len(units))]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda u, o: compiled(compiler, *u, *flags, "-c", "-o", o), units, objects))
+    return objects
