@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from ..native import DType, Shape
 
@@ -19,7 +20,8 @@ Values = Sequence[Any]
 Wanted = Sequence[bool]
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """What backward knows of a call besides the saved values. It holds no tensor."""
 
     attributes: Any

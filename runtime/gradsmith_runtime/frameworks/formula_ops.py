@@ -28,7 +28,7 @@ class Derived(Op):
             self.constant_results = range(len(rule.outputs), len(rule.results))
         values, grads = [*rule.tensors, *rule.results], [f"{name}@grad" for name in rule.results]
         self._names = values + grads
-        self._needed_by = [derivative.saved.get(name, ()) for name in values]
+        self._needed_by = [(values.index(name), ks) for name, ks in derivative.saved.items()]
         self._given = [rule.tensors.index(name) for name in derivative.of]
         self._zero = [k for k in range(len(rule.tensors)) if k not in self._given]
         self._reads = [self._names.index(name) for name in derivative.reads]
@@ -50,7 +50,7 @@ class Derived(Op):
 
     def saved(self, values: Values, wanted: Wanted) -> Values:
         saved = [None] * len(values)
-        for position, readers in enumerate(self._needed_by):
+        for position, readers in self._needed_by:
             for k in readers:
                 if wanted[k]:
                     saved[position] = values[position]
@@ -68,7 +68,7 @@ class Derived(Op):
         return scatter(found, _chosen(wanted), [None] * len(wanted))
 
     def fused(self, call: Call, values: Values, wanted: Wanted) -> Values:
-        rule, (attributes, shapes, dtype) = self.rule, call
+        rule, attributes, shapes, dtype = self.rule, call.attributes, call.shapes, call.details
         scalars = []
         if self._derivative.scalars:
             scalars = self._scalars(*shapes, *values[-len(rule.results) :], *attributes)
@@ -84,7 +84,8 @@ class Derived(Op):
         return self._completed(call, found, wanted) if self._zero else found
 
     def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
-        rule, derivative, (attributes, shapes, dtype) = self.rule, self._derivative, call
+        rule, derivative = self.rule, self._derivative
+        attributes, shapes, dtype = call.attributes, call.shapes, call.details
         full = rule.full_shape(shapes)
         axes = rule.axes(len(full), attributes)
         domain = Domain(self.fw, rule.widened.get(dtype, dtype), full, axes)

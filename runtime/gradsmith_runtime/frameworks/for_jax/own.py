@@ -24,7 +24,7 @@ bitwise_and, bitwise_or, bitwise_xor = jnp.bitwise_and, jnp.bitwise_or, jnp.bitw
 bitwise_invert, bitwise_left_shift = jnp.bitwise_invert, jnp.bitwise_left_shift
 bitwise_right_shift, matrix_transpose = jnp.bitwise_right_shift, jnp.matrix_transpose
 broadcast_to, copy, expand_dims, flip = jnp.broadcast_to, jnp.copy, jnp.expand_dims, jnp.flip
-matmul, moveaxis, nextafter, permute_dims = jnp.matmul, jnp.moveaxis, jnp.nextafter, jnp.transpose
+matmul, moveaxis, permute_dims = jnp.matmul, jnp.moveaxis, jnp.transpose
 concat, reshape, roll, solve = jnp.concatenate, jnp.reshape, jnp.roll, jnp.linalg.solve
 squeeze, stack, swapaxes, tile = jnp.squeeze, jnp.stack, jnp.swapaxes, jnp.tile
 tril, triu = jnp.tril, jnp.triu
@@ -44,6 +44,14 @@ full, ones, zeros = map(_maker, (jnp.full, jnp.ones, jnp.zeros))
 
 def linspace(start: float, stop: float, num: int, dtype: DType, endpoint: bool) -> Array:
     return jnp.linspace(start, stop, num, endpoint=endpoint, dtype=_dtype(dtype))
+
+
+@jax.custom_jvp
+def nextafter(x: Array, y: Array) -> Array:
+    return jnp.nextafter(x, y)
+
+
+nextafter.defjvps(lambda tangent, out, x, y: jnp.broadcast_to(tangent, out.shape), None)
 
 
 def asarray(x: Array, dtype: DType | None, copy: bool | None) -> Array:

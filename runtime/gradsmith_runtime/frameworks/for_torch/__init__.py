@@ -17,10 +17,11 @@ from torch import Tensor
 
 from ...errors import GradError
 from ...native import DType
+from ...operands import FLOAT32, FLOAT64
 from ..framework import Framework, Launcher, type_name
 from ..rules import Compiled
 from . import autograd, library, own
-from .dtypes import KERNEL_DTYPES, NUMPY_DTYPES, TORCH_DTYPES
+from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
 
@@ -28,6 +29,7 @@ TensorLike: TypeAlias = Tensor | np.ndarray[Any, Any] | float | Sequence[Any]
 DTypeLike: TypeAlias = torch.dtype | np.dtype[Any] | type | str
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_FLOATS: dict[Any, DType] = {torch.float32: FLOAT32, torch.float64: FLOAT64}
 _HALVES = (torch.float16, torch.bfloat16)
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -50,14 +52,21 @@ class _PyTorch(Framework[Tensor]):
         return library.launcher(rule, name, rules)
 
     def promote(self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Any:
-        shared = None
+        # The usual call: tensors of one float dtype, and perhaps numbers or absent ones.
+        shared, are_tensors = None, True
         for value in values:
-            if not (isinstance(value, Tensor) and value.is_cpu and shared in (None, value.dtype)):
+            if not isinstance(value, Tensor):
+                are_tensors = False
+            elif value.is_cpu and (shared is None or shared is value.dtype):
+                shared = value.dtype
+            else:
                 break
-            shared = value.dtype
         else:
-            if shared in KERNEL_DTYPES and NUMPY_DTYPES[shared] in dtypes:
-                return values
+            if (dtype := _FLOATS.get(shared)) is not None and dtype in dtypes:
+                if are_tensors:
+                    return values
+                if all(map(_is_plain, names, values)):
+                    return [self.cast(op, value, dtype) for value in values]
         return self.promote_with_lists(op, names, dtypes, *values)
 
     def as_tensor(self, op: str, name: str, value: Any) -> Any:
@@ -142,6 +151,10 @@ class _PyTorch(Framework[Tensor]):
         if isinstance(value, torch.dtype) and value is not torch.bfloat16:
             value = NUMPY_DTYPES.get(value, value)
         return super().as_dtype(op, name, value)
+
+
+def _is_plain(name: str, value: Any) -> bool:
+    return name.endswith("?") if value is None else isinstance(value, (Tensor, float, int))
 
 
 def _dtype_of_number(value: Any) -> torch.dtype:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,8 +56,10 @@ def _launch(kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
             made = kernel(*arguments)
         finally:
             set_num_threads(ours)
-    if type(made) not in (tuple, list):
-        return [None if made is None else torch.from_numpy(made)]
+    if type(made) is np.ndarray:
+        return [torch.from_numpy(made)]
+    if made is None:
+        return [None]
     return [None if array is None else torch.from_numpy(array) for array in made]
 
 

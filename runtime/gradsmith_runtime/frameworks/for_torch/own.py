@@ -234,9 +234,12 @@ def index(x: Tensor, indices: Sequence[Tensor], key: Index) -> Tensor:
 
 def index_put(x: Tensor, value: Tensor, indices: Sequence[Tensor], key: Index) -> Tensor:
     flipped, forward = _stepping_forward(x, fill_key(key, indices))
-    edited = x.flip(flipped)
-    edited[forward] = value.to(x.dtype)
-    return edited.flip(flipped) if flipped else edited
+    # PyTorch's own assignment would give a gradient to a value that a later one overwrites.
+    writers = torch.full(x.shape, value.numel())
+    writers[forward] = torch.arange(value.numel()).reshape(value.shape)
+    writers = writers.flip(flipped)
+    values = functional.pad(value.reshape(-1).to(x.dtype), (0, 1))
+    return torch.where(writers < value.numel(), values[writers], x)
 
 
 def solve(a: Tensor, b: Tensor) -> Any:
