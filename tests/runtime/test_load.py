@@ -1,4 +1,4 @@
-"""Very long graphs, very large tensors, no memory left, and Ctrl-C. Each in a process of its own."""
+"""Very long graphs, very large tensors, no memory left, and Ctrl-C, each in its own process."""
 
 import sys
 
