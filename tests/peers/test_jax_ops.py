@@ -1,9 +1,9 @@
 """Generated ops under JAX's transforms, against its own plain ops."""
 
-import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -39,6 +39,11 @@ def compare(ops, case, transform, inputs, tolerance=1e-10):
     # Compiling is most of what these tests cost.
     quickly = partial(jax.jit, compiler_options=_QUICK)
     assert_close(*(quickly(partial(transform, f))(*inputs) for f in (ours, plain)), tolerance)
+
+
+def run_script(script, argument):
+    done = subprocess.run([sys.executable, "-c", script, argument], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def loss(function):
@@ -229,6 +234,37 @@ def test_the_handler_refuses_arrays_that_do_not_fit(ops):
             raw(*operands, call=given).block_until_ready()
 
 
+ON_TWO_DEVICES = """
+import sys
+from functools import partial
+import jax, jax.numpy as jnp, numpy as np
+
+jax.config.update("jax_num_cpu_devices", 2)
+sys.path.insert(0, sys.argv[1])
+from support.framework_cases import CASES, package
+
+mesh, P = jax.sharding.Mesh(jax.devices(), "rows"), jax.sharding.PartitionSpec
+
+def derivatives(function, x, *shared):
+    sharded = jax.shard_map(
+        lambda x, *shared: jax.lax.psum(jnp.sin(function(x[0], *shared)).sum(), "rows"),
+        mesh=mesh, in_specs=(P("rows"), *[P()] * len(shared)), out_specs=P(),
+    )
+    inputs = x, *shared
+    return jax.grad(sharded, range(len(inputs)))(*inputs), jax.hessian(sharded, 1)(*inputs)
+
+for case in CASES["broadcast"], CASES["recurrence"]:
+    inputs = case.arrays(batch=(2,))[0], *case.arrays()[1:]
+    functions = partial(case.ours, package().jax), partial(case.plain, jnp)
+    results = [jax.jit(partial(derivatives, f))(*inputs) for f in functions]
+    jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-5), *results)
+"""
+
+
+def test_shard_map_sums_the_gradients_of_shared_inputs():
+    run_script(ON_TWO_DEVICES, Path(__file__).parents[1])
+
+
 WITHOUT_COMPILER = """
 import os, sys, warnings
 import gradsmith_ops, jax, numpy as np
@@ -244,6 +280,4 @@ np.testing.assert_allclose(*slopes, atol=1e-6)
 
 
 def test_without_a_compiler_kernels_run_through_python(tmp_path):
-    command = [sys.executable, "-c", WITHOUT_COMPILER, os.fspath(tmp_path)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    run_script(WITHOUT_COMPILER, tmp_path)

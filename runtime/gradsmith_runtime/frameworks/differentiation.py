@@ -1,12 +1,13 @@
 """An op as a framework's autodiff sees it: a way to run it, and its reverse-mode rule.
 
-Forward mode is the transpose of that rule, as in gradsmith's own engine.
+Forward mode is the transpose of that rule, as in gradsmith's own engine: the tangents are the
+gradient of `pull_back` by its seeds, at seeds of zero.
 """
 
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -92,15 +93,3 @@ def sum_to_shape(grad: Any, shape: Shape) -> Any:
     ones = [added + k for k, n in enumerate(shape) if n == 1 and grad.shape[added + k] != 1]
     axes = (*range(added), *ones)
     return grad.sum(axes).reshape(shape) if axes else grad
-
-
-def push_forward(
-    fw: Framework[Any],
-    pull_back: Callable[..., Values],
-    outputs: Sequence[tuple[Shape, DType]],
-    tangents: Values,
-) -> Values:
-    """The tangents of `outputs`: the slope of `pull_back` in its seeds, at zero, transposed."""
-    seeds = [zeros(fw, shape, dtype) for shape, dtype in outputs]
-    pushed: Values = fw.vjp(pull_back, seeds, list(tangents))
-    return pushed

@@ -21,6 +21,7 @@ from ...native import DType
 from ..framework import Framework, Launcher, type_name
 from ..rules import Compiled
 from . import autodiff, launching, own
+from .varying import as_varying, varying_axes
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
 
@@ -69,6 +70,7 @@ class _Jax(Framework[Tensor]):
     def scan(
         self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
     ) -> Sequence[Any]:
+        carried = as_varying(carried, varying_axes(sequences))
         rows: Sequence[Any] = jax.lax.scan(step, carried, sequences, reverse=reverse)[1]
         return rows
 

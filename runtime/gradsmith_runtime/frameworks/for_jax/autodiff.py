@@ -6,6 +6,7 @@ differentiated twice.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +16,9 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ..differentiation import Op, Values, present, push_forward, scatter
+from ..differentiation import Op, Values, present, scatter
 from .jacobians import Jacobian, jacobian_p
+from .varying import as_varying, varying_axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,8 @@ def apply(op: Op, tensors: Values, attributes: Any, keeps: bool = False) -> Valu
     given, absent = present(tensors), [None] * len(tensors)
 
     def run(*operands: Any) -> list[Any]:
-        return list(op.run(scatter(operands, given, absent), attributes, keeps)[:count])
+        results = op.run(scatter(operands, given, absent), attributes, keeps)
+        return list(as_varying(results[:count], varying_axes(operands)))
 
     def jvp(operands: Values, tangents: Values) -> tuple[Values, Values]:
         primals = scatter(operands, given, absent)
@@ -48,7 +51,7 @@ def apply(op: Op, tensors: Values, attributes: Any, keeps: bool = False) -> Valu
             pushed = scatter(jacobian_p.bind(*saved, *varied, of=jacobian), seeded, pushed)
         return [results[k] for k in made], [pushed[k] for k in made]
 
-    operands = [tensors[k] for k in given]
+    operands = as_varying([tensors[k] for k in given], varying_axes(tensors))
     traced, types = jax.make_jaxpr(run, return_shape=True)(*operands)
     made = present(types)
     function = _Function(lambda *xs: jax.tree.leaves(run(*xs)), jvp, traced.out_avals)
@@ -67,17 +70,18 @@ def _jacobian_of(
     values = op.saved((*primals, *results), wanted)
     places, unsaved, no_grads = present(values), [None] * len(values), [None] * len(results)
     outputs = tuple(jax.typeof(results[k]).to_tangent_aval() for k in seeded)
+    mesh_axes = varying_axes(primals)
 
-    def through(rule: Callable[..., Values], saved: Values, seeds: Values) -> list[Any]:
+    def through(rule: Callable[..., Values], saved: Values, seeds: Values) -> Any:
         grads = scatter(seeds, seeded, no_grads)
         found = rule(call, scatter(saved, places, unsaved), grads, wanted)
-        return [grad for grad, flag in zip(found, wanted, strict=True) if flag]
+        return as_varying(list(itertools.compress(found, wanted)), mesh_axes)
 
-    def push(saved: Values, tangents: Values) -> Values:
-        metas = [(output.shape, output.dtype) for output in outputs]
-        return push_forward(op.fw, lambda *s: through(op.pull_back, saved, s), metas, tangents)
+    def push(saved: Values, tangents: Values) -> Any:
+        seeds = as_varying([jnp.zeros(x.shape, x.dtype) for x in outputs], mesh_axes)
+        return op.fw.vjp(lambda *given: through(op.pull_back, saved, given), seeds, list(tangents))
 
-    def pull(saved: Values, seeds: Values) -> Values:
+    def pull(saved: Values, seeds: Values) -> Any:
         return through(op.gradients, saved, seeds)
 
     return Jacobian(len(places), outputs, push, pull), [values[k] for k in places]

@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
 from ..differentiation import Values, present, scatter
@@ -64,7 +64,7 @@ def _batch(operands: Values, axes: Sequence[int | None], *, of: Jacobian) -> Any
     def mapped(function: Callable[..., Values]) -> Callable[[Values, Values], Values]:
         return lambda saved, items: jax.vmap(function, (saved_axes, 0))(list(saved), list(items))
 
-    outputs = tuple(jax.core.ShapedArray((size, *x.shape), x.dtype) for x in of.outputs)
+    outputs = tuple(unmapped_aval(size, 0, x) for x in of.outputs)
     batched = Jacobian(count, outputs, mapped(of.push), mapped(of.pull))
     return jacobian_p.bind(*operands[:count], *tangents, of=batched), [0] * len(outputs)
 

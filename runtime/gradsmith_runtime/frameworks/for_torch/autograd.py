@@ -14,7 +14,7 @@ from torch import Tensor
 from torch._C import _functorch
 from torch.autograd import forward_ad
 
-from ..differentiation import Op, Values, present, push_forward, scatter
+from ..differentiation import Op, Values, present, scatter, zeros
 
 _is_transforming = torch._C._are_functorch_transforms_active
 
@@ -103,7 +103,8 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
     # see zeros. So it goes back on, for values that have shed the tangent of this level.
     with forward_ad._set_fwd_grad_enabled(True):
         saved = [None if x is None else _primal(x) for x in ctx.saved_tensors]
-        pushed = push_forward(op.fw, pull_back, ctx.metas, [tangents[k] for k in varied])
+        seeds = [zeros(op.fw, *meta) for meta in ctx.metas]
+        pushed = op.fw.vjp(pull_back, seeds, [tangents[k] for k in varied])
         # An edit of the output in place must not reach the tangent of an input.
         return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))
 
@@ -132,7 +133,7 @@ class _Recorded(torch.autograd.Function):
 
 
 # `Function.apply`, less the checks that `apply` above has made.
-_record = super(torch.autograd.Function, _Recorded).apply  # type: ignore[misc]
+_record = super(torch.autograd.Function, _Recorded).apply
 
 
 class _Transformed(torch.autograd.Function):
