@@ -1,5 +1,6 @@
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -84,3 +85,24 @@ def test_steps_that_cannot_be_repeated_are_an_error(change):
         w = leaf(2.0)
     with pytest.raises(gs.GradError, match="differ from the first run"):
         y.backward()
+
+
+def test_an_edited_leaf_is_an_error_even_if_the_states_repeat():
+    w = leaf(2.0)
+    y = run(lambda x: x * w, leaf(0.0), 2, 1)
+    with gs.no_grad():
+        w *= 5
+    with pytest.raises(gs.GradError, match="differ from the first run"):
+        y.backward()
+
+
+def test_recomputing_does_not_rewind_the_random_numbers_of_other_threads():
+    drawn = []
+    with ThreadPoolExecutor(1) as pool:
+
+        def step(x):
+            drawn.append(pool.submit(gs.rand, ()).result().item())
+            return x * 2
+
+        run(step, leaf(1.0), 4, 2).backward()
+    assert len(set(drawn)) == 8

@@ -91,3 +91,14 @@ def test_no_rows(lod, shape):
 def test_bad_offsets(lod):
     with pytest.raises(ValueError, match=r"LoDTensor: .*offsets"):
         gs.LoDTensor(np.zeros(5), lod)
+
+
+def test_a_number_takes_the_dtype_of_the_array():
+    array = gs.TensorArray([gs.ones((), gs.float32), 0.5, 2])
+    assert array.stack().dtype == gs.float32 and array.stack().tolist() == [1, 0.5, 2]
+
+
+@pytest.mark.parametrize("value", [-0.5, float("nan")])
+def test_integers_refuse_padding_that_they_cannot_hold(value):
+    with pytest.raises(ValueError, match="int64 cannot hold"):
+        gs.LoDTensor([1, 2, 3], [[0, 1, 3]]).to_padded(value)

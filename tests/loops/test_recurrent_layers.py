@@ -245,3 +245,15 @@ def test_the_example_learns_more_than_how_common_each_character_is():
     assert example.evaluate(model, held_out) < -(shares * np.log(shares)).sum() - 0.4
     text = example.continue_text(model, "The ", 60)
     assert len(text) == 64 and text.count(" ") > 4
+
+
+@pytest.mark.parametrize("extra", [0, np.zeros((1, 2, 1))])
+def test_a_state_without_the_batch_first_cannot_be_frozen(extra):
+    class Counting(gs.nn.Module):
+        def forward(self, x, state):
+            return state[0] + x, state[1] + 1
+
+    rnn, x, start = gs.nn.RNN(Counting()), gs.ones((2, 3, 1)), (gs.zeros((2, 1)), extra)
+    assert np.all(np.asarray(rnn(x, start)[1][1]) == 3)
+    with pytest.raises(ValueError, match="batch of 2 as its first axis"):
+        rnn(x, start, [3, 1])

@@ -81,3 +81,16 @@ def test_a_step_may_edit_its_arguments():
 def test_errors(step, xs, error, message):
     with pytest.raises(error, match=message):
         gs.scan(step, START, xs)
+
+
+@pytest.mark.parametrize("init", [1, 1.0])
+def test_a_number_among_the_outputs_takes_their_dtype(init):
+    xs = gs.tensor([2, 3, 4], gs.float32, requires_grad=True)
+    _, before = gs.scan(lambda carry, x: (carry * x, carry), init, xs)
+    assert before.dtype == gs.float32 and before.tolist() == [1, 2, 6]
+    assert gs.grad(before.sum(), xs)[0].tolist() == [4, 2, 0]
+
+
+def test_a_fraction_is_not_cut_to_fit_integer_outputs():
+    with pytest.raises(TypeError, match="changed the dtype of y"):
+        gs.scan(lambda carry, x: (x, carry), 0.5, [1, 2])

@@ -243,3 +243,33 @@ def test_a_changed_variable_is_named(result, error, message):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         gs.while_loop(*arguments)
+
+
+@checkpointing
+@pytest.mark.parametrize("form", [lambda w: w, lambda w: w[:], lambda w: w.detach()])
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_editing_a_variable_spares_the_captured_tensor_that_it_came_from(every, form, is_recorded):
+    w = gs.tensor([1.0], requires_grad=is_recorded) * 1
+    _, total = repeat(3, lambda x, s: (form(w), s + x.add_(10)), gs.zeros(1), 0, every=every)
+    assert (w.item(), total.item()) == (1, 32)
+
+
+@checkpointing
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_a_tensor_returned_twice_becomes_two_variables(every, is_recorded):
+    x = gs.tensor(0.0, requires_grad=is_recorded)
+    y, _ = repeat(3, lambda a, b: (a.add_(1) + b,) * 2, x, x, every=every)
+    assert y.item() == 7
+    assert not is_recorded or gs.grad(y, x)[0].item() == 8
+
+
+@checkpointing
+def test_writing_to_a_variable_spares_the_captured_array_that_it_came_from(every):
+    captured = gs.TensorArray([1.0])
+    repeat(3, lambda a: (a.write(len(a), 2.0), captured)[1:], gs.TensorArray(), every=every)
+    assert len(captured) == 1
+
+
+def test_the_only_variable_may_be_a_sequence_of_one():
+    ((y,),) = gs.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1,), [(leaf(0.0),)])
+    assert y.item() == 3

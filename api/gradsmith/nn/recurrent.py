@@ -75,6 +75,20 @@ class _Batch:
             return self.steps
         return _choose(self._is_real, self.steps, self.steps.detach()[0, self._is_real[0].argmax()])
 
+    def require_freezable(self, state: Any) -> None:
+        """Raises unless `state` can be held still for just the sequences that have ended."""
+
+        def check(leaf: list[Any]) -> None:
+            shape = getattr(leaf[0], "shape", ())
+            if shape[:1] != (self.size,):
+                raise ValueError(
+                    f"{self._caller}: with sequences of different lengths, each part of the state "
+                    f"must have the batch of {self.size} as its first axis, not shape {shape}"
+                )
+
+        if self._shortest < self.length:
+            zipped(check, [state])
+
     def run(self, step: Callable[[int, Any], Any], state: Any, reverse: bool) -> tuple[Tensor, Any]:
         """The first tensor of each state that `step(t, state)` gives, and the last state."""
         length, shortest = self.length, self._shortest
@@ -88,7 +102,7 @@ class _Batch:
             return count + 1, new, outputs
 
         names = ("the count", "the state", "the outputs")
-        loop = Loop(self._caller, lambda count, *_: count < length, body, names)
+        loop = Loop(self._caller, lambda count, *_: count < length, body, names, may_edit=False)
         _, state, outputs = loop.run((0, state, TensorArray()))
         if not length:
             first = tensors_in(state)[0]
@@ -161,7 +175,9 @@ class RNN(Module):
 
         def step(t: int, held: tuple[Any]) -> tuple[Any]:
             # Copies, since a cell may edit its arguments in place.
-            return (self.cell(ops.copy(xs[t]), mapped(held[0], ops.copy)),)
+            new = self.cell(ops.copy(xs[t]), mapped(held[0], ops.copy))
+            batch.require_freezable(new)
+            return (new,)
 
         start = accepted("RNN", "initial_states", state)
         outputs, (state,) = batch.run(step, (start,), self.is_reverse)

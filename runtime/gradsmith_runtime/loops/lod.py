@@ -64,6 +64,8 @@ class LoDTensor:
         """A tensor of shape (sequences, longest, ...), and the lengths as int64."""
         lengths = np.array(self.lengths, np.int64)
         data = self._data
+        if data.dtype.kind != "f" and not float(padding_value).is_integer():
+            raise ValueError(f"LoDTensor.to_padded: {data.dtype} cannot hold {padding_value}")
         sources: Array = np.full((len(lengths), lengths.max(initial=0)), len(data))
         sources[self._places()] = np.arange(len(data))
         padding = np.full((1, *data.shape[1:]), padding_value, data.dtype)

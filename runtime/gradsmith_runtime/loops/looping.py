@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..attributes import as_int
 from ..grad_mode import is_grad_enabled
 from ..native import next_order
@@ -14,7 +16,18 @@ from ..operands import as_tensor
 from ..standard import ops
 from ..tensor import Tensor
 from .nodes import Checkpoint, close_loop
-from .structure import accepted, copied, like, mapped, outline, require_kept, tensors_in, zipped
+from .structure import (
+    accepted,
+    copied,
+    like,
+    mapped,
+    nesting,
+    outline,
+    require_kept,
+    tensors_in,
+    unshared,
+    zipped,
+)
 from .tensor_array import TensorArray
 
 
@@ -27,7 +40,11 @@ class Loop:
         cond: Callable[..., Any],
         body: Callable[..., Any],
         names: Sequence[str] = (),
+        *,
+        may_edit: bool = True,
     ) -> None:
+        """`may_edit` is whether the body might edit its tensors in place."""
+        self._may_edit = may_edit
         self._caller, self._cond, self._body, self._names = caller, cond, body, names
 
     def run(self, variables: Sequence[Any], checkpoint_every: int | None = None) -> list[Any]:
@@ -51,10 +68,13 @@ class Loop:
         cond, body, expected = self._cond, self._body, outline(state)
         trips = 0
         while trips != most and self._is_true(cond(*state)):
-            state = body(*state)
+            given, start = state, next_order()
+            state = body(*given)
             if outline(state) != expected:
                 state = self._checked(state, expected)
                 expected = outline(state)
+            if self._may_edit:
+                state = unshared(state, given, start)
             trips += 1
         return state, trips
 
@@ -68,7 +88,8 @@ class Loop:
 
     def _checked(self, result: Any, expected: list[Any]) -> list[Any]:
         is_sequence = isinstance(result, tuple | list)
-        if len(expected) == 1 and not (is_sequence and len(result) == 1):
+        is_bare = not (is_sequence and len(result) == 1) or [outline(result)] == expected
+        if len(expected) == 1 and is_bare:
             result = [result]
         elif not is_sequence or len(result) != len(expected):
             found = len(result) if is_sequence else f"a {type(result).__name__}"
@@ -150,27 +171,28 @@ def scan(
     rows = [ops.private("unstack")(sequence) for sequence in sequences]
     length = lengths[0]
     models: list[Any] = []  # the first y, whose structure the others must have
+    numbers: dict[int, float] = {}  # by slot, the Python numbers, which take their column's dtype
 
     def advance(carry: Any, x: Any) -> tuple[Any, Any]:
         result = step(carry, x)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ValueError("scan: step must return a pair, (carry, y)")
-        y = result[1]
-        if not isinstance(y, Tensor):
-            y = zipped(lambda leaf: as_tensor("scan", "y", leaf[0]), [y])
-        return result[0], y
+        return result[0], result[1]
+
+    def keep(slots: TensorArray, part: Any) -> None:
+        if type(part) in (bool, int, float):
+            numbers[len(slots)] = part
+        slots._slots.append(ops.copy(as_tensor("scan", "y", part)))
 
     def body(count: int, carry: Any, slots: TensorArray) -> tuple[int, Any, TensorArray]:
         position = length - 1 - count if reverse else count
         parts = (row[position] for row in rows)
         carry, y = advance(carry, mapped(xs, lambda _: ops.copy(next(parts))))
         if not models:
-            models.append(mapped(y, Tensor.detach))
-        if outline(y) != outline(models[0]):
-            require_kept("scan", "y", outline(models[0]), outline(y))
-        if not isinstance(y, Tensor):
-            y = zipped(lambda pair: pair[1], [models[0], y])  # dict keys in the first one's order
-        slots._slots += map(ops.copy, tensors_in(y))
+            models.append(zipped(lambda leaf: as_tensor("scan", "y", leaf[0]).detach(), [y]))
+        if not (isinstance(y, Tensor) and isinstance(models[0], Tensor)):
+            require_kept("scan", "y", nesting(models[0]), nesting(y))
+        zipped(lambda pair: keep(slots, pair[1]), [models[0], y])  # in the first one's order
         return count + 1, carry, slots
 
     loop = Loop("scan", lambda count, *_: count < length, body, ("the count", "carry", "y"))
@@ -179,18 +201,32 @@ def scan(
         # Only a step can tell the shape of y.
         x = mapped(xs, lambda sequence: ops.zeros(sequence.shape[1:], sequence.dtype))
         _, y = advance(copied(carry), x)
+        y = zipped(lambda leaf: as_tensor("scan", "y", leaf[0]), [y])
         return carry, mapped(y, lambda part: ops.zeros((0, *part.shape), part.dtype))
     width, columns = len(slots) // length, itertools.count()
 
     def stacked(_: Tensor) -> Tensor:
-        column = slots._slots[next(columns) :: width]
-        if others := [y.shape for y in column if y.shape != column[0].shape]:
-            raise ValueError(
-                f"scan: a step changed the shape of y, from {column[0].shape} to {others[0]}"
-            )
+        places = range(next(columns), len(slots), width)
+        column = _of_one_kind([numbers.get(place, slots._slots[place]) for place in places])
         return ops.stack(column[::-1] if reverse else column)
 
     return carry, mapped(models[0], stacked)
+
+
+def _of_one_kind(ys: list[Any]) -> list[Tensor]:
+    """Tensors and Python numbers, as tensors of one dtype and shape."""
+    model = next((y._data for y in ys if isinstance(y, Tensor)), None)
+    model = np.array(ys) if model is None else model
+    column = [y if isinstance(y, Tensor) else Tensor(y, np.result_type(model, y)) for y in ys]
+    first = column[0]
+    for y in column:
+        if y.dtype != first.dtype:
+            require_kept("scan", "y", outline(first), outline(y))
+        if y.shape != first.shape:
+            raise ValueError(
+                f"scan: a step changed the shape of y, from {first.shape} to {y.shape}"
+            )
+    return column
 
 
 def _with_steps(leaf: Any) -> Tensor:

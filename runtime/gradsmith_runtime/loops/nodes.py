@@ -6,16 +6,16 @@ once the loop's node lets go of the last scope, each is freed as backward passes
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import GradError
 from ..grad_mode import enable_grad
-from ..native import next_order
+from ..native import Storage, next_order
 from ..node import Edge, Edges, Gradients, GradNode, GradNodeAccumulation
-from ..randomness import get_rng_state, set_rng_state
+from ..randomness import get_rng_state, replaying
 from ..routing import flatten, meta_of
 from ..tensor import Tensor
 from ..wrappers import zero_gradient
@@ -150,10 +150,16 @@ def _is_made_since(start: int) -> Callable[[Tensor], bool]:
     return lambda tensor: tensor._edge is not None and not _is_outside(tensor._edge[0], start)
 
 
+def _leaf_versions(edges: Iterable[tuple[GradNode, int]]) -> list[tuple[Storage, int]]:
+    """An edit can change the gradients and not the states, as when these are all zero."""
+    leaves = [node.variable for node, _ in edges if isinstance(node, GradNodeAccumulation)]
+    return [(leaf._storage, leaf._storage.version) for leaf in leaves if leaf is not None]
+
+
 class Checkpoint(_Steps):
     """Stands for some steps of a loop, of which it keeps only the state before and after."""
 
-    __slots__ = ("_after", "_before", "_random", "_steps", "_trips")
+    __slots__ = ("_after", "_before", "_random", "_steps", "_trips", "_versions")
 
     def __init__(self, steps: Callable[[Any, int], tuple[Any, int]], before: Any) -> None:
         """`steps(state, most)` gives a later state and its trips. Nothing may edit `before`."""
@@ -173,18 +179,15 @@ class Checkpoint(_Steps):
         self.connect(tuple(leaving))
         self.inputs = list(map(_meta_at, leaving, leaving.values()))
         self._after = [tensor._data for tensor in made]
+        self._versions = _leaf_versions(leaving)
         return self._as_outputs(state, is_made), self._trips
 
     def open(self, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
         self._require_steps()
-        start, present = next_order(), get_rng_state()
-        set_rng_state(self._random)
-        try:
-            with enable_grad():
-                state, trips = self._steps(copied(self._before), self._trips)
-                made = list(filter(_is_made_since(start), tensors_in(copied(state))))
-        finally:
-            set_rng_state(present)
+        start = next_order()
+        with replaying(self._random), enable_grad():
+            state, trips = self._steps(copied(self._before), self._trips)
+            made = list(filter(_is_made_since(start), tensors_in(copied(state))))
         if trips != self._trips or not self._is_repeated_by(made, start):
             raise GradError(
                 "while_loop: the steps that checkpoint_every recomputed differ from the first "
@@ -199,6 +202,7 @@ class Checkpoint(_Steps):
         leaving = _edges_leaving([tensor._edge for tensor in made], start)
         return (
             len(made) == len(self._after)
+            and all(storage.version == version for storage, version in self._versions)
             and all(
                 np.array_equal(tensor._data, first, equal_nan=True)
                 for tensor, first in zip(made, self._after, strict=True)

@@ -38,6 +38,15 @@ def outline(value: Any) -> Any:
     return _ARRAY if isinstance(value, TensorArray) else _OTHER
 
 
+def nesting(value: Any) -> Any:
+    """An outline in which all leaves but None are alike."""
+    if isinstance(value, tuple | list):
+        return [nesting(item) for item in value]
+    if isinstance(value, dict):
+        return {key: nesting(item) for key, item in value.items()}
+    return _NONE if value is None else "a tensor"
+
+
 def _describe(shape: Any) -> str:
     if isinstance(shape, list):
         return f"a sequence of {len(shape)}"
@@ -100,6 +109,40 @@ def mapped(value: Any, change: Change, change_slot: Change | None = None) -> Any
 def copied(value: Any) -> Any:
     """A copy with history, which a step may edit in place."""
     return mapped(value, ops.copy)
+
+
+def unshared(value: Any, given: list[Any], start: int) -> Any:
+    """What a step returned, with copies of the parts that something else may refer to.
+
+    The step began at the order `start`. What it passed on from `given`, or recorded itself, is
+    its own, unless it returned that twice.
+    """
+    return _unshared(value, set(map(id, _editable_in(given))), set(), start)
+
+
+def _unshared(value: Any, passed: set[int], seen: set[int], start: int) -> Any:
+    if isinstance(value, tuple | list):
+        return like(value, [_unshared(item, passed, seen, start) for item in value])
+    if isinstance(value, dict):
+        return {key: _unshared(item, passed, seen, start) for key, item in value.items()}
+    if not isinstance(value, Tensor | TensorArray):
+        return value
+    if id(value) in seen or not (id(value) in passed or _is_recorded_since(value, start)):
+        return copied(value)
+    seen.add(id(value))
+    return value
+
+
+def _is_recorded_since(part: Tensor | TensorArray, start: int) -> bool:
+    node = part.grad_fn if isinstance(part, Tensor) and part._base is None else None
+    return node is not None and node.order < start
+
+
+def _editable_in(value: Any) -> list[Tensor | TensorArray]:
+    if isinstance(value, tuple | list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [part for item in items for part in _editable_in(item)]
+    return [value] if isinstance(value, Tensor | TensorArray) else []
 
 
 def tensors_in(value: Any) -> list[Tensor]:

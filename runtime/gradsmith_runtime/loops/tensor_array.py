@@ -6,6 +6,8 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Self, SupportsIndex
 
+import numpy as np
+
 from ..operands import as_tensor
 from ..standard import ops
 from ..tensor import Tensor, TensorLike
@@ -28,6 +30,8 @@ class TensorArray:
         """Replaces slot `i`, or adds one if `i` is the length. Returns this array."""
         slots = self._slots
         position = self._position("write", i, len(slots) + 1)
+        if slots and isinstance(x, int | float):  # a Python number never widens
+            x = np.array(x, np.result_type(slots[0].dtype, x))
         given = as_tensor("TensorArray.write", "x", x)
         if slots and given.dtype != slots[0].dtype:
             raise TypeError(
