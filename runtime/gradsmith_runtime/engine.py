@@ -138,7 +138,7 @@ def _leading_on(edges: Edges, paths: dict[GradNode, Edges], goals: Container[_Ta
 
 
 def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
-    for output, entry in (node.hooks or {}).items():
+    for output, entry in list((node.hooks or {}).items()):  # a hook may add another
         if (grad := grads[output]) is None:
             continue
         if entry.functions and not is_grad_enabled():

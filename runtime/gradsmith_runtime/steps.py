@@ -17,12 +17,13 @@ _Start = TypeVar("_Start", bound=Tensor | None)
 
 
 class Steps:
-    __slots__ = ("_count", "_ndim", "_op", "axis", "reverse")
+    __slots__ = ("_count", "_ndim", "_op", "_shapes", "axis", "reverse")
 
     def __init__(self, op: str, axis: int, reverse: bool, *tensors: Tensor | None) -> None:
         """`tensors` are those that have the step axis, or broadcast along it."""
         shapes = [tensor._data.shape for tensor in tensors if tensor is not None]
         self._op, self._ndim, self.reverse = op, max(map(len, shapes)), reverse
+        self._shapes = shapes
         self.axis = normalize_axis_index(axis, self._ndim, op)
         from_end = self._ndim - self.axis
         lengths = {shape[-from_end] for shape in shapes if len(shape) >= from_end} - {1}
@@ -40,7 +41,16 @@ class Steps:
                 f"{self._ndim - 1} axes; its shape is {start.shape}"
             )
         shape = (1,) * missing + start.shape
-        return cast(_Start, ops.reshape(start, (*shape[: self.axis], 1, *shape[self.axis :])))
+        shape = (*shape[: self.axis], 1, *shape[self.axis :])
+        for other in self._shapes:
+            pairs = zip(reversed(shape), reversed(other), strict=False)
+            if any(ours != theirs and 1 not in (ours, theirs) for ours, theirs in pairs):
+                raise ValueError(
+                    f"{self._op}: {name} of shape {start.shape} does not broadcast "
+                    f"against an argument of shape {other} without its step axis, "
+                    f"{self.axis - self._ndim}"
+                )
+        return cast(_Start, ops.reshape(start, shape))
 
     def is_first(self) -> Array:
         flags = np.zeros(self._count, np.bool_)

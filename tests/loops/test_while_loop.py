@@ -273,3 +273,17 @@ def test_writing_to_a_variable_spares_the_captured_array_that_it_came_from(every
 def test_the_only_variable_may_be_a_sequence_of_one():
     ((y,),) = gs.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1,), [(leaf(0.0),)])
     assert y.item() == 3
+
+
+@checkpointing
+def test_a_tensor_array_keeps_its_dtype(every):
+    narrow = gs.TensorArray([gs.ones(1, gs.float32)])
+    with pytest.raises(TypeError, match=r"dtype of loop_vars\[1\], from a TensorArray of float64"):
+        repeat(1, lambda _: [narrow], gs.TensorArray([1.0]), every=every)
+
+
+def test_a_hook_may_watch_another_output_of_the_loop():
+    a, b = repeat(1, lambda a, b: (a * 2, b * 3), leaf(1.0), x := leaf(1.0))
+    a.register_hook(lambda _: b.retain_grad())
+    (a + b).backward()
+    assert x.grad.item() == 3

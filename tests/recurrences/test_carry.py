@@ -231,3 +231,8 @@ def test_bad_calls_name_the_op(examples):
 def test_bad_definitions(args, carry, formula, words):
     with pytest.raises(gs.DefinitionError, match=words):
         gs.define_ops(f"- op: f\n  args: ({args})\n  carry: {carry}\n  formula: {formula}\n")
+
+
+def test_a_start_that_does_not_fit_is_shown_with_its_own_shape(examples):
+    with pytest.raises(ValueError, match=r"start of shape \(2,\) does not .* shape \(2, 3\)"):
+        examples.state_space_scan(np.ones((2, 3)), 1.0, 1.0, 1.0, 1.0, np.ones(2))

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..native import DType
 from ..operands import as_tensor
 from ..standard import ops
 from ..tensor import Tensor
 from .tensor_array import TensorArray
 
 _NUMBER, _NONE, _ARRAY, _OTHER = "a number", "None", "a TensorArray", "something else"
-_KINDS = {int: _NUMBER, float: _NUMBER, bool: _NUMBER, type(None): _NONE, TensorArray: _ARRAY}
+_KINDS = {int: _NUMBER, float: _NUMBER, bool: _NUMBER, type(None): _NONE}
 
 Change = Callable[[Tensor], Tensor]
 
@@ -35,7 +37,14 @@ def outline(value: Any) -> Any:
         return [outline(item) for item in value]
     if isinstance(value, dict):
         return {key: outline(item) for key, item in value.items()}
-    return _ARRAY if isinstance(value, TensorArray) else _OTHER
+    if isinstance(value, TensorArray):
+        return _array_of(value._slots[0]._data.dtype) if value._slots else _ARRAY
+    return _OTHER
+
+
+@functools.cache
+def _array_of(dtype: DType) -> str:
+    return f"{_ARRAY} of {dtype}"
 
 
 def nesting(value: Any) -> Any:
@@ -83,12 +92,13 @@ def require_kept(caller: str, name: str, before: Any, after: Any) -> None:
         return
     was, now = _describe(before), _describe(after)
     was_tensor, is_tensor = (isinstance(x, str) and len(x) == 1 for x in (before, after))
-    # A Python number has no dtype of its own, so it takes the first that a step gives it.
-    if was != now and not (before == _NUMBER and is_tensor):
-        error, what = (
-            (TypeError, "dtype") if was_tensor and is_tensor else (ValueError, "structure")
-        )
-        raise error(f"{caller}: a step changed the {what} of {name}, from {was} to {now}")
+    are_arrays = was.startswith(_ARRAY) and now.startswith(_ARRAY)
+    # A Python number or an empty array has no dtype, so it takes the first that a step gives it.
+    if was == now or (before == _NUMBER and is_tensor) or (are_arrays and _ARRAY in (was, now)):
+        return
+    is_alike = are_arrays or (was_tensor and is_tensor)
+    error, what = (TypeError, "dtype") if is_alike else (ValueError, "structure")
+    raise error(f"{caller}: a step changed the {what} of {name}, from {was} to {now}")
 
 
 def mapped(value: Any, change: Change, change_slot: Change | None = None) -> Any:
