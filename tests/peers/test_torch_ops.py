@@ -102,6 +102,19 @@ def test_nothing_is_copied(ops):
     assert not {event.name for event in profile.events()} & {"aten::copy_", "aten::clone"}
 
 
+def test_the_node_is_named_after_the_op(ops):
+    assert ops.soft_max(leaf(1, 2)).grad_fn.name() == "SoftMaxBackward"
+
+
+def test_lazily_negated_and_escaped_tensors(ops):
+    x, escaped = leaf(1, 2), []
+    func.grad(lambda x: escaped.append(-x) or x.sum())(x)
+    for negated in (torch._neg_view(x), *escaped):
+        out = ops.shifted(negated, 1)
+        assert out.tolist() == [0, -1]
+        assert torch.autograd.grad(out.sum(), x)[0].tolist() == [-1, -1]
+
+
 def test_an_edit_in_place_is_caught(ops):
     for edited in ("input", "output"):
         x = leaf(1, 2, 3) * 1

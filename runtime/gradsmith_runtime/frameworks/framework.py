@@ -14,7 +14,8 @@ import numpy as np
 from .. import attributes, operands, python_kernels
 from ..native import DType
 from .differentiation import Op
-from .kernel_ops import Composed, bind
+from .formula_ops import Derived
+from .kernel_ops import Composed, Launched, bind
 from .rules import Compiled, Rule, Shapes
 
 _Tensor = TypeVar("_Tensor")
@@ -113,6 +114,10 @@ class Framework(abc.ABC, Generic[_Tensor]):
     def entry_point(self, function: _Function) -> _Function:
         return function
 
+    def caller(self, op: Derived | Launched) -> Callable[..., Any]:
+        """`op.call`, or something quicker that does the same."""
+        return op.call
+
     def unshared(self, result: Any, tensors: Sequence[Any]) -> Any:
         """`result`, in a form that `apply` can give a derivative of its own."""
         return result
@@ -129,7 +134,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
                 launcher = self.launcher(rule, name.removesuffix("_forward"), rules)
                 op = bind(self, rule, launcher, module)
                 launcher.serve(op)
-                setattr(calls, name, op.call)
+                setattr(calls, name, self.caller(op))
             elif isinstance(rule, Rule):
                 setattr(calls, name, Composed.caller(self, rule, module))
         bound: Calls[_Tensor] = calls

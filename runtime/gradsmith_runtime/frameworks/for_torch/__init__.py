@@ -18,9 +18,11 @@ from torch import Tensor
 from ...errors import GradError
 from ...native import DType
 from ...operands import FLOAT32, FLOAT64
+from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
+from ..kernel_ops import Launched
 from ..rules import Compiled
-from . import autograd, library, own
+from . import autograd, eager, library, own
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -47,6 +49,11 @@ class _PyTorch(Framework[Tensor]):
         # Dynamo passes over it, and the tracer behind Dynamo sees the registered ops.
         torch.compiler.allow_in_graph(function)
         return function
+
+    def caller(self, op: Derived | Launched) -> Callable[..., Any]:
+        if isinstance(op, Derived) and op.rule.generic and not op.rule.states:
+            return eager.shortened(op)
+        return op.call
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
         return library.launcher(rule, name, rules)

@@ -14,26 +14,31 @@ from ...native import Array, DType, get_num_threads, set_num_threads
 from ..differentiation import Values
 from ..rules import Body, Formula, Shapes
 
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _dtype_of = attrgetter("dtype")
 _C = torch._C
 
 
-def plain_arrays(tensors: Values) -> list[Array | None] | None:
-    """The tensors as arrays; None if anything traces or wraps them, and must see the call."""
-    if (
+def is_watched() -> bool:
+    """Whether a tracer or a transform must see each call."""
+    return bool(
         _C._len_torch_dispatch_stack()
         or _C._is_torch_function_mode_enabled()
         or _C._are_functorch_transforms_active()
         or _C._is_tracing()
-    ):
+    )
+
+
+def plain_arrays(tensors: Values) -> list[Array | None] | None:
+    """The tensors as arrays; None if the call must go through the dispatcher."""
+    if is_watched():
         return None
     arrays: list[Array | None] = []
     try:
         for tensor in tensors:
             if tensor is None:
                 arrays.append(None)
-            elif type(tensor) in _PLAIN_TYPES:
+            elif type(tensor) in PLAIN_TYPES:
                 arrays.append(tensor.numpy())
             else:
                 return None

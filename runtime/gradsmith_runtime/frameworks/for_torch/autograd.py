@@ -32,8 +32,7 @@ def apply(op: Op, tensors: Values, attributes: Any) -> Values:
     if _is_transforming():
         results = _Transformed.apply(_Job(op, attributes), *tensors)
     elif is_recorded(tensors):
-        alive = [None if x is None else _functorch.unwrap_if_dead(x) for x in tensors]
-        results = _record((op, attributes), *alive)
+        results = _Recorded.apply(_Job(op, attributes), *tensors)
     else:
         results = op.run(tensors, attributes, False)
     return results
@@ -55,10 +54,9 @@ def _has_tangent(tensor: Tensor | None) -> bool:
     return tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def _set_up(
-    ctx: Any, op: Op, attributes: Any, tensors: Values, results: Values, wanted: Any
-) -> None:
-    ctx.op, ctx.call = op, op.remember(tensors, attributes, results)
+def _set_up(ctx: Any, job: _Job, tensors: Values, results: Values, wanted: Any) -> None:
+    op = ctx.op = job.op
+    ctx.call = op.remember(tensors, job.attributes, results)
     ctx.set_materialize_grads(False)
     if op.constant_results:
         constants = [results[k] for k in op.constant_results]
@@ -73,7 +71,7 @@ def _set_up(
     ctx.metas = [(results[k].shape, op.fw.dtype_of(results[k])) for k in ctx.seeded]
 
 
-def _backward(ctx: Any, *grads: Any) -> Any:
+def backward(ctx: Any, *grads: Any) -> Any:
     for grad in grads:
         if grad is not None:
             break
@@ -122,18 +120,13 @@ class _Recorded(torch.autograd.Function):
     """Without `setup_context`, which costs more than a small kernel does."""
 
     @staticmethod
-    def forward(ctx: Any, job: tuple[Op, Any], *tensors: Any) -> Any:
-        op, attributes = job
-        results = tuple(op.run(tensors, attributes, True))
-        _set_up(ctx, op, attributes, tensors, results, ctx.needs_input_grad[1:])
+    def forward(ctx: Any, job: _Job, *tensors: Any) -> Any:
+        results = tuple(job.op.run(tensors, job.attributes, True))
+        _set_up(ctx, job, tensors, results, ctx.needs_input_grad[1:])
         return results
 
-    backward = staticmethod(_backward)
+    backward = staticmethod(backward)
     jvp = staticmethod(_jvp)
-
-
-# `Function.apply`, less the checks that `apply` above has made.
-_record = super(torch.autograd.Function, _Recorded).apply
 
 
 class _Transformed(torch.autograd.Function):
@@ -148,7 +141,7 @@ class _Transformed(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         job, *tensors = inputs
-        _set_up(ctx, job.op, job.attributes, tensors, output, (True,) * len(tensors))
+        _set_up(ctx, job, tensors, output, (True,) * len(tensors))
 
-    backward = staticmethod(_backward)
+    backward = staticmethod(backward)
     jvp = staticmethod(_jvp)

@@ -1,0 +1,63 @@
+"""A short cut for the usual call: a formula on plain tensors, with nothing but autograd watching.
+
+On a small tensor the general route, with its layers of calls, takes longer than PyTorch does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from ..differentiation import Call, Values
+from ..formula_ops import Derived
+from . import autograd
+from .arrays import PLAIN_TYPES, is_watched, run_formula
+
+_has_storage = torch._C._has_storage
+
+
+def shortened(op: Derived) -> Callable[..., Values]:
+    """`op.call`, for an op that is no recurrence and has a tensor of the dtype T."""
+    rule, count, general, typed = op.rule, op.output_count, op.call, op.rule.generic[0]
+
+    def forward(ctx: Any, attributes: Any, *tensors: Any) -> Any:
+        arrays: list[Any] = []
+        shapes = []
+        for tensor in tensors:
+            array = None if tensor is None else tensor.numpy()
+            arrays.append(array)
+            shapes.append(None if array is None else array.shape)
+        results = run_formula(rule, arrays, attributes, True)
+        ctx.op, ctx.call = op, Call(attributes, tuple(shapes), arrays[typed].dtype)
+        ctx.set_materialize_grads(False)
+        if rule.kept:
+            ctx.mark_non_differentiable(*results[count:])
+        ctx.save_for_backward(*op.saved((*tensors, *results), ctx.needs_input_grad[1:]))
+        return tuple(results)
+
+    # The class gives its name to `grad_fn`.
+    name = rule.op.title().replace("_", "")
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(autograd.backward)}
+    function: Any = type(name, (torch.autograd.Function,), methods)
+    # `Function.apply`, less the checks that `call` makes.
+    record = super(torch.autograd.Function, function).apply
+
+    def call(tensors: Values, attributes: Any = ()) -> Values:
+        records = False
+        for tensor in tensors:
+            if tensor is not None:
+                if type(tensor) not in PLAIN_TYPES or not _has_storage(tensor) or tensor.is_neg():
+                    return general(tensors, attributes)
+                records = records or tensor.requires_grad
+        if tensors[typed] is None or forward_ad._current_level >= 0 or is_watched():
+            return general(tensors, attributes)
+        if records and torch.is_grad_enabled():
+            results: Values = record(attributes, *tensors)
+            return results[:count]
+        arrays = [None if tensor is None else tensor.numpy() for tensor in tensors]
+        return run_formula(rule, arrays, attributes, False)[:count]
+
+    return call
