@@ -92,6 +92,8 @@ CASES = {
         [(2,), (2,)], lambda m, x, y: m.cubes([x, y]), lambda xp, x, y: xp.stack([x, y]) ** 3
     ),
     "sparse gradient": Case(
-        [(3, 2)], lambda m, t: m.looked_up(t, IDS) ** 2, lambda xp, t: t[xp.asarray(IDS)] ** 2
+        [(3, 2)],
+        lambda m, t: m.looked_up(t, IDS) * m.doubled_rows(t, IDS),
+        lambda xp, t: 2 * t[xp.asarray(IDS)] ** 2,
     ),
 }

@@ -138,6 +138,18 @@
   selected_rows: (rows -> table_grad)
   invoke: ids, out_grad
 
+- op: doubled_rows
+  args: (Tensor table, Tensor<int64> ids)
+  invoke: 2 * take(table, ids, 0)
+  backward: doubled_rows_grad
+
+- backward_op: doubled_rows_grad
+  forward: doubled_rows (Tensor table, Tensor<int64> ids) -> Tensor(out)
+  args: (Tensor out_grad, Tensor<int64> ids)
+  output: Tensor(table_grad)
+  selected_rows: (ids -> table_grad)
+  invoke: 2 * out_grad
+
 - op: in_numpy
   args: (Tensor x)
   kernel: {func: "numpy:sinc"}

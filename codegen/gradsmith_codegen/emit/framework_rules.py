@@ -165,13 +165,14 @@ class RuleView:
                 optional.append(name)
         owners = {output.name: spec.args[k].name for k, output in link.gradients.items()}
         outputs = [output.name for output in entry.visible_outputs]
+        values = [*(arg.name for arg in entry.args), *outputs]
         fields = _keywords(
             function=python_literal(python_name(entry.name)),
             takes=python_tuple(takes),
             gives=python_literal(tuple(map(owners.get, outputs))),
             shape_only=_names(shape_only),
             optional=_names(optional),
-            rows=_mapping({owners[g]: str(outputs.index(rows)) for rows, g in entry.selected_rows}),
+            rows=_mapping({owners[g]: str(values.index(rows)) for rows, g in entry.selected_rows}),
         )
         return f"_rt.Entry({', '.join(fields)})"
 

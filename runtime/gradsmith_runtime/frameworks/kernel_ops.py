@@ -73,7 +73,8 @@ class _Authored(Op):
         known = dict(zip(rule.attributes, call.attributes, strict=True))
         known |= self._saved_values(entry, call, saved) | self._seeds(entry, call, grads)
         function = getattr(sys.modules[self._module], entry.function)
-        found = function(*(x.value if isinstance(x, Default) else known[x] for x in entry.takes))
+        arguments = [x.value if isinstance(x, Default) else known[x] for x in entry.takes]
+        found = function(*arguments)
         found = [found] if len(entry.gives) == 1 else found
         given = dict(zip(entry.gives, found, strict=True))
         flat: list[Any] = []
@@ -84,7 +85,7 @@ class _Authored(Op):
                 if not isinstance(grad, list | tuple) or len(grad) != count:
                     raise GradError(f"{entry.function} must give {count} gradients for {name}")
                 items = list(grad)
-            rows = found[entry.rows[name]] if name in entry.rows else None
+            rows = (*arguments, *found)[entry.rows[name]] if name in entry.rows else None
             for item in items:
                 meta, is_wanted = call.details[len(flat)], wanted[len(flat)]
                 flat.append(self._fit(entry, name, item, rows, *meta) if is_wanted else None)

@@ -54,7 +54,8 @@ class Entry:
     gives: tuple[str | None, ...]  # for each of its outputs, whose gradient that is
     shape_only: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()  # outputs whose gradient it takes as None if there is none
-    rows: Mapping[str, int] = field(default_factory=dict)  # the output that has a sparse one's
+    # For a sparse gradient, the position of its rows among the entry's arguments and outputs.
+    rows: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
