@@ -224,6 +224,7 @@ def test_bad_calls_name_the_op(examples):
         ("Tensor x", "{h: 0}", "out = h + x", "never sets the state 'h'"),
         ("Tensor x", "{h: nought}", "h = h + x; out = h", "unknown name 'nought'"),
         ("Tensor x, Tensor s", "{h: 2 * s}", "h = h + x; out = h", "a state starts at a number"),
+        ("Tensor x, Tensor y", "{x: 0}", "x = x + y; out = x", "hides the argument"),
         ("Tensor s", "{h: s}", "h = 2 * h; out = h", "needs a tensor that has the step axis"),
         ("Tensor x, int[] axis", "{h: 0}", "h = h + x; out = h", "must be one int"),
     ],

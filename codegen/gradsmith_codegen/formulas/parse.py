@@ -85,6 +85,9 @@ class _Parser:
         after = self._converter.scope[python_name(name)]
         if after is state_leaf(name):
             self._report.error(key.place, f"the formula never sets the state {name!r}")
+        if self._spec.argument(name) and name not in (leaf.value for leaf in ir.walk([start])):
+            message = f"the state {name!r} hides the argument of that name"
+            self._report.error(key.place, message, f"Rename one, or start it there: {name}: {name}")
         return State(name, start, ir.as_number(after))
 
     def _check_recurrence(self, states: tuple[State, ...]) -> None:
