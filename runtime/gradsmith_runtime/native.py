@@ -133,6 +133,13 @@ def load_kernels(module_file: str) -> dict[str, Kernel]:
     return kernels
 
 
+def guest_of(library: str) -> Callable[..., Any]:
+    """`call(kernel, *arguments)`, on the OpenMP threads of a loaded library if it has any."""
+    _core.find_team(os.fsencode(library))
+    call: Callable[..., Any] = _core.call_as_guest
+    return call
+
+
 def require_abi(package: str, abi_version: int) -> None:
     if abi_version != binaries.ABI_VERSION:
         raise ImportError(

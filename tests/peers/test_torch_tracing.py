@@ -145,6 +145,7 @@ import os, sys
 import gradsmith as gs, gradsmith_ops
 
 assert "torch" not in sys.modules and "jax" not in sys.modules
+os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 import torch
 
 def threads_started_by(call):
@@ -162,6 +163,7 @@ for ours, theirs, started in ((4, 1, 0), (1, 3, 2)):
     gs.set_num_threads(ours)
     torch.set_num_threads(theirs)
     assert threads_started_by(lambda: sin(x)) == started
+    assert threads_started_by(x.sin) == 0  # they are PyTorch's own
     assert gs.get_num_threads() == ours
 
 class Waves(torch.utils.data.Dataset):

@@ -138,9 +138,25 @@ static PyObject *run_dense_address(PyObject *Py_UNUSED(module), PyObject *Py_UNU
     return PyLong_FromVoidPtr((void *)gs_run_dense);
 }
 
+static PyObject *find_team(PyObject *Py_UNUSED(module), PyObject *path) {
+    if (!PyBytes_AsString(path)) return NULL;
+    gs_find_team(PyBytes_AS_STRING(path));
+    Py_RETURN_NONE;
+}
+
+static PyObject *call_as_guest(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (!count) return PyErr_Format(PyExc_TypeError, "call_as_guest() takes a kernel first");
+    gs_be_guest(true);
+    PyObject *result = PyObject_Vectorcall(args[0], args + 1, count - 1, NULL);
+    gs_be_guest(false);
+    return result;
+}
+
 static PyMethodDef functions[] = {
     {"adopt", gs_adopt, METH_O, NULL},
+    {"call_as_guest", (PyCFunction)(void (*)(void))call_as_guest, METH_FASTCALL, NULL},
     {"empty", empty, METH_VARARGS, NULL},
+    {"find_team", find_team, METH_O, NULL},
     {"get_threads", get_threads, METH_NOARGS, NULL},
     {"matmul", gs_matmul, METH_VARARGS, NULL},
     {"next_order", gs_next_order, METH_NOARGS, NULL},

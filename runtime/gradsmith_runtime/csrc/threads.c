@@ -1,11 +1,11 @@
 #define _GNU_SOURCE
 #include "threads.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -22,6 +22,7 @@ static struct {
      * workers from the back, so that each core tends to meet the data it had last time. */
     _Atomic uint64_t unclaimed;
     int workers;
+    bool was_forked; /* OpenMP hangs in a forked child */
     gs_task *task;
     void *context;
 } pool = {
@@ -43,14 +44,20 @@ static int64_t nanoseconds(void) {
 
 static bool is_empty(uint64_t range) { return (uint32_t)range == range >> 32; }
 
-static void run_unclaimed(bool from_front) {
-    uint64_t range = atomic_load(&pool.unclaimed);
-    while (!is_empty(range)) {
+/* Takes one task out of a range, or returns -1. */
+static int claim(_Atomic uint64_t *unclaimed, bool from_front) {
+    for (uint64_t range = atomic_load(unclaimed); !is_empty(range);) {
         uint64_t rest = from_front ? range + 1 : range - (UINT64_C(1) << 32);
-        if (!atomic_compare_exchange_weak(&pool.unclaimed, &range, rest)) continue;
-        pool.task(pool.context, (int)(from_front ? (uint32_t)range : rest >> 32));
+        if (atomic_compare_exchange_weak(unclaimed, &range, rest))
+            return (int)(from_front ? (uint32_t)range : rest >> 32);
+    }
+    return -1;
+}
+
+static void run_unclaimed(bool from_front) {
+    for (int index; (index = claim(&pool.unclaimed, from_front)) >= 0;) {
+        pool.task(pool.context, index);
         atomic_fetch_sub(&pool.unfinished, 1);
-        range = atomic_load(&pool.unclaimed);
     }
 }
 
@@ -92,6 +99,7 @@ static void forget_workers(void) {
     pthread_mutex_init(&pool.sleep_lock, NULL);
     pthread_cond_init(&pool.work_posted, NULL);
     pool.workers = 0;
+    pool.was_forked = true;
     atomic_store(&pool.sleepers, 0);
     atomic_store(&pool.unclaimed, 0);
     atomic_store(&pool.busy, false);
@@ -118,8 +126,38 @@ static void start_workers(int wanted) {
     pthread_attr_destroy(&attributes);
 }
 
+/* A framework's OpenMP workers spin for milliseconds after each of its ops, on the cores that ours
+ * would need. So kernels that it calls run on those workers. */
+static void (*start_team)(void (*)(void *), void *, unsigned, unsigned);
+static _Thread_local bool caller_is_guest;
+
+typedef struct {
+    gs_task *task;
+    void *context;
+    _Atomic uint64_t unclaimed;
+    pthread_t caller;
+} team_job;
+
+static void join_team(void *data) {
+    team_job *job = data;
+    bool from_front = pthread_equal(pthread_self(), job->caller);
+    for (int index; (index = claim(&job->unclaimed, from_front)) >= 0;) job->task(job->context, index);
+}
+
+void gs_find_team(const char *library) {
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle) start_team = (__typeof__(start_team))dlsym(handle, "GOMP_parallel");
+}
+
+void gs_be_guest(bool is_guest) { caller_is_guest = is_guest; }
+
 void gs_parallel(gs_task *task, void *context, int count) {
     int limit = atomic_load(&pool.limit);
+    if (count > 1 && limit > 1 && start_team && caller_is_guest && !pool.was_forked) {
+        team_job job = {task, context, (uint64_t)count << 32, pthread_self()};
+        start_team(join_team, &job, limit, 0);
+        return;
+    }
     /* While another Python thread has the pool, this one works alone. */
     if (count < 2 || limit < 2 || atomic_exchange(&pool.busy, true)) {
         for (int index = 0; index < count; index++) task(context, index);

@@ -2,10 +2,17 @@
 #ifndef GS_THREADS_H
 #define GS_THREADS_H
 
+#include <stdbool.h>
+
 typedef void gs_task(void *context, int index);
 
 /* Runs task(context, 0 .. count - 1) in any order and returns when all are done. */
 void gs_parallel(gs_task *task, void *context, int count);
+
+/* Looks for OpenMP among what a loaded library links to. A thread that is a guest then runs its
+ * tasks on OpenMP's workers. */
+void gs_find_team(const char *library);
+void gs_be_guest(bool is_guest);
 
 void gs_set_threads(int count);
 int gs_get_threads(void);

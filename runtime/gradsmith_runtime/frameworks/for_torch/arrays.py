@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...native import Array, DType, get_num_threads, set_num_threads
+from ...native import Array, DType, get_num_threads, guest_of, set_num_threads
 from ..differentiation import Values
 from ..rules import Body, Formula, Shapes
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _dtype_of = attrgetter("dtype")
 _C = torch._C
+_on_torchs_threads = guest_of(_C.__file__)
 
 
 def is_watched() -> bool:
@@ -54,11 +55,11 @@ def arrays_of(tensors: Values) -> list[Array | None]:
 def _launch(kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
     ours, theirs = get_num_threads(), torch.get_num_threads()
     if ours == theirs:
-        made = kernel(*arguments)
+        made = _on_torchs_threads(kernel, *arguments)
     else:
         set_num_threads(theirs)
         try:
-            made = kernel(*arguments)
+            made = _on_torchs_threads(kernel, *arguments)
         finally:
             set_num_threads(ours)
     if type(made) is np.ndarray:
