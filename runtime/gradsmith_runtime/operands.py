@@ -56,7 +56,10 @@ def _holds_history(values: Sequence[Any]) -> bool:
 def as_tensor_list(op: str, name: str, values: Any) -> list[Tensor]:
     if not isinstance(values, list | tuple):
         raise TypeError(f"{op}: {name} must be a list of tensors, not {type(values).__name__}")
-    return [as_tensor(op, f"{name}[{index}]", value) for index, value in enumerate(values)]
+    return [
+        value if isinstance(value, Tensor) else as_tensor(op, f"{name}[{index}]", value)
+        for index, value in enumerate(values)
+    ]
 
 
 def as_fixed(op: str, name: str, value: Any, dtype: DType) -> Tensor:

@@ -129,18 +129,22 @@ def _as_array(op: str, value: Any) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
+def _owns_any(array: Array, values: Sequence[Any]) -> bool:
+    for value in values:
+        data = value._data if isinstance(value, Tensor) else value
+        if isinstance(data, np.ndarray):
+            if data is array or data.base is array:
+                return True
+        elif isinstance(data, list) and _owns_any(array, data):
+            return True
+    return False
+
+
 def result(op: str, value: Any, *others: Any) -> Tensor:
     """A tensor for what a body returned, copied if it is part of any of `others`."""
     array = _as_array(op, value)
     if array.base is None:
-        for other in others:
-            if isinstance(other, Tensor):
-                if other._data is array or other._data.base is array:
-                    return adopt(array.copy("K"))
-            elif other is not None:
-                break
-        else:
-            return adopt(array)
+        return adopt(array.copy("K") if _owns_any(array, others) else array)
     if not array.flags.writeable or any(
         np.may_share_memory(array, x) for x in _arrays_among(others)
     ):

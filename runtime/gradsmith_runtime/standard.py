@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .native import Array, Kernel
     from .tensor import Tensor
 
-_WORTH_THREADS = 1 << 16
+WORTH_THREADS = 1 << 16
 
 
 class _StandardOps:
@@ -30,9 +30,14 @@ class _StandardOps:
         """`total += term`, threaded, with no record. Returns whether it could be done."""
         return self._add_kernel.into((total,), total.dtype, total, term) is not None
 
+    def add_arrays(self, a: Array, b: Array) -> Array:
+        """`a + b` in the dtype of `a`. On short strided rows it is faster than NumPy."""
+        total: Array = self._add_kernel(a.dtype, a, b)
+        return total
+
     def copy_into(self, target: Array, source: Array) -> None:
         """`target[...] = source`, threaded where that pays."""
-        is_large = source.size >= _WORTH_THREADS and source.shape == target.shape
+        is_large = source.size >= WORTH_THREADS and source.shape == target.shape
         is_plain = is_large and source.dtype == target.dtype and source.dtype.char in "fd"
         if not is_plain or self._copy_kernel.into((target,), target.dtype, source) is None:
             target[...] = source

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Level
-from ..formulas.primitives import PRIMITIVES
+from ..formulas.primitives import PRIMITIVES, cost_of
 from ..formulas.schedule import KernelPlan, Role, Slot, Step
 from ..formulas.stages import early_stages
 from ..naming import Namer
 from .c_names import RESERVED, local_name
 from .printer import ATOM, UNARY, Code, Printer, Statement, with_operator
 
+_LIGHT_COST = 8
 _TEMPLATE_NAMES = ("V", "M", "tile", "row", "at", "batch", "along")
 
 
@@ -81,6 +82,7 @@ class Stage:
     reads: list[Read]
     statements: list[str]
     kept: list[tuple[Read, str]]  # what it hands on, and the value
+    is_light: bool = False
 
 
 @dataclass(frozen=True)
@@ -205,4 +207,7 @@ class _StepWriter:
             )
             for number, slot in slots.items()
         ]
-        return Stage(reads, shared, []), writes
+        computed = ir.walk(self._step.writes.values(), stop_at=self._known)
+        cost = cost_of([node for node in computed if node not in self._known])
+        is_light = self._step.level is Level.ELEMENT and cost <= _LIGHT_COST
+        return Stage(reads, shared, [], is_light), writes

@@ -87,8 +87,8 @@ class Unit:
         return direction == "forward" or dtype.startswith("float")
 
     def flags(self) -> list[list[str]]:
-        # Formulas are vector code already; a hand-written loop needs the vectoriser.
-        return [["-O2" if self.is_formula else "-O3", f"-DGS_{d.upper()}"] for d in self.dtypes]
+        # -O3 vectorises a hand-written loop, and moves a formula's tests out of its loops.
+        return [["-O3", f"-DGS_{dtype.upper()}"] for dtype in self.dtypes]
 
 
 def definition_comment(spec: OpSpec) -> list[str]:

@@ -18,7 +18,7 @@ GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
         const T *const scores_in = gs_read_row(tile, 0, row);
         const T *const offsets_in = gs_read_row(tile, 1, row);
         gs_total top_to = gs_open_total(tile, 0, row, GS_MAX, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V scores = gs_read(scores_in, at);
             const V offsets = gs_read(offsets_in, at);
             const V product_1 = scores * gs_const(scale);
@@ -90,7 +90,7 @@ GS_INLINE void forward_5_rows(const gs_tile *tile, const int along) {
         const T *const powers_in = gs_read_row(tile, 0, row);
         const gs_slices choice_2_in = gs_read_slices(tile, 1, row, along);
         const gs_target out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V powers = gs_read(powers_in, at);
             const V choice_2 = gs_read_slice(choice_2_in, at);
             gs_write(out_to, at, powers * choice_2);
@@ -136,7 +136,7 @@ GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
         const T *const out_in = gs_read_row(tile, 1, row);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V out = gs_read(out_in, at);
             gs_merge(&sum_1_to, at, out_grad * out);
@@ -155,7 +155,7 @@ GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
         const gs_slices sum_1_in = gs_read_slices(tile, 2, row, along);
         const gs_target scores_grad_to = gs_write_row(tile, 0, row);
         const gs_target offsets_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V out = gs_read(out_in, at);
             const V sum_1 = gs_read_slice(sum_1_in, at);

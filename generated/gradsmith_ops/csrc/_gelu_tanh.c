@@ -20,7 +20,7 @@ static void forward(const gs_tile *tile) {
                 gs_keep(product_1_kept, at, product_1);
                 gs_keep(decay_1_kept, at, gs_decay(product_1));
             }
-            GS_FOR_VECTORS(at, batch) {
+            GS_FOR_VECTOR_PAIRS(at, batch) {
                 const V x = gs_read(x_in, at);
                 const V product_1 = gs_recall(product_1_kept, at);
                 const V decay_1 = gs_recall(decay_1_kept, at);

@@ -12,7 +12,7 @@ GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         gs_total max_1_to = gs_open_total(tile, 0, row, GS_MAX, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             gs_merge(&max_1_to, at, x);
         }

@@ -9,7 +9,7 @@ static void forward(const gs_tile *tile) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const T *const target_in = gs_read_row(tile, 1, row);
         const gs_target out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V target = gs_read(target_in, at);
             const V difference_1 = x - target;
@@ -48,7 +48,7 @@ static void backward(const gs_tile *tile) {
         const T *const target_in = gs_read_row(tile, 2, row);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
         const gs_target target_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V x = gs_read(x_in, at);
             const V target = gs_read(target_in, at);

@@ -15,7 +15,7 @@ static void forward(const gs_tile *tile) {
         const T *const param_in = gs_read_row(tile, 0, row);
         const T *const grad_in = gs_read_row(tile, 1, row);
         const gs_target param_out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V param = gs_read(param_in, at);
             const V grad = gs_read(grad_in, at);
             const V slope = gs_where(maximize, -grad, grad);

@@ -13,7 +13,7 @@ GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
         const T *const log_probs_in = gs_read_row(tile, 0, row);
         const T *const weights_in = gs_read_row(tile, 1, row);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V log_probs = gs_read(log_probs_in, at);
             const V weights = gs_read(weights_in, at);
             gs_merge(&sum_1_to, at, gs_where(has_weights, log_probs * weights, log_probs));
@@ -47,7 +47,7 @@ GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
         const T *const weights_in = gs_read_row(tile, 1, row);
         const gs_slices product_1_in = gs_read_slices(tile, 2, row, along);
         const gs_target out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V log_probs = gs_read(log_probs_in, at);
             const V weights = gs_read(weights_in, at);
             const V product_1 = gs_read_slice(product_1_in, at);
@@ -96,7 +96,7 @@ GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             gs_merge(&sum_1_to, at, gs_where(test_1, gs_const(0), out_grad));
         }

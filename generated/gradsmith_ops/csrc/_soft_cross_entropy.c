@@ -15,7 +15,7 @@ GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
         const T *const weights_in = gs_read_row(tile, 2, row);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
         gs_total sum_2_to = gs_open_total(tile, 1, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V log_probs = gs_read(log_probs_in, at);
             const V target = gs_read(target_in, at);
             const V weights = gs_read(weights_in, at);

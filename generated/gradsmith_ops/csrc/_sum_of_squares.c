@@ -8,7 +8,7 @@ GS_INLINE void forward_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const grad_in = gs_read_row(tile, 0, row);
         gs_total out_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V grad = gs_read(grad_in, at);
             gs_merge(&out_to, at, grad * grad);
         }

@@ -11,7 +11,7 @@ GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         gs_total max_1_to = gs_open_total(tile, 0, row, GS_MAX, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             gs_merge(&max_1_to, at, x);
         }
@@ -26,7 +26,7 @@ GS_INLINE void forward_2_rows(const gs_tile *tile, const int along) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const gs_slices max_1_in = gs_read_slices(tile, 1, row, along);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V max_1 = gs_read_slice(max_1_in, at);
             const V shifted = x - max_1;
@@ -56,7 +56,7 @@ GS_INLINE void forward_4_rows(const gs_tile *tile, const int along) {
         const gs_slices max_1_in = gs_read_slices(tile, 1, row, along);
         const gs_slices log_1_in = gs_read_slices(tile, 2, row, along);
         const gs_target out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V max_1 = gs_read_slice(max_1_in, at);
             const V log_1 = gs_read_slice(log_1_in, at);
@@ -100,7 +100,7 @@ GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             gs_merge(&sum_1_to, at, out_grad);
         }

@@ -8,7 +8,7 @@ GS_INLINE void forward_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         gs_total out_to = gs_open_total(tile, 0, row, GS_MIN, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             gs_merge(&out_to, at, x);
         }
@@ -47,7 +47,7 @@ GS_INLINE void backward_1_rows(const gs_tile *tile, const int along) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const gs_slices out_in = gs_read_slices(tile, 1, row, along);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V out = gs_read_slice(out_in, at);
             gs_merge(&sum_1_to, at, gs_where(((x == out) | (x != x)), gs_const(1), gs_const(0)));
@@ -78,7 +78,7 @@ GS_INLINE void backward_3_rows(const gs_tile *tile, const int along) {
         const gs_slices out_in = gs_read_slices(tile, 1, row, along);
         const gs_slices ratio_1_in = gs_read_slices(tile, 2, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V out = gs_read_slice(out_in, at);
             const V ratio_1 = gs_read_slice(ratio_1_in, at);

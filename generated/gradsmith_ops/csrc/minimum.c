@@ -9,7 +9,7 @@ static void forward(const gs_tile *tile) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const T *const y_in = gs_read_row(tile, 1, row);
         const gs_target out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V y = gs_read(y_in, at);
             gs_write(out_to, at, gs_minimum(x, y));
@@ -49,7 +49,7 @@ static void backward(const gs_tile *tile) {
         const T *const y_in = gs_read_row(tile, 2, row);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
         const gs_target y_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V x = gs_read(x_in, at);
             const V y = gs_read(y_in, at);

@@ -8,7 +8,7 @@ static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const gs_target out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             gs_write(out_to, at, gs_where(x <= gs_const(0), gs_const(0), x));
         }
@@ -44,7 +44,7 @@ static void backward(const gs_tile *tile) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
         const T *const out_in = gs_read_row(tile, 1, row);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V out = gs_read(out_in, at);
             if (gs_is_wanted(x_grad_to)) {

@@ -10,7 +10,7 @@ GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             gs_merge(&sum_1_to, at, x * x);
         }
@@ -41,7 +41,7 @@ GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
         const T *const weight_in = gs_read_row(tile, 1, row);
         const gs_slices rsqrt_1_in = gs_read_slices(tile, 2, row, along);
         const gs_target out_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V weight = gs_read(weight_in, at);
             const V rsqrt_1 = gs_read_slice(rsqrt_1_in, at);

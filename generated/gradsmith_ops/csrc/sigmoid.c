@@ -14,7 +14,7 @@ static void forward(const gs_tile *tile) {
                 const V x = gs_read(x_in, at);
                 gs_keep(decay_1_kept, at, gs_decay(x));
             }
-            GS_FOR_VECTORS(at, batch) {
+            GS_FOR_VECTOR_PAIRS(at, batch) {
                 const V x = gs_read(x_in, at);
                 const V decay_1 = gs_recall(decay_1_kept, at);
                 gs_write(out_to, at, gs_sigmoid(x, decay_1));

@@ -9,7 +9,7 @@ GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             gs_merge(&sum_1_to, at, x);
         }
@@ -37,7 +37,7 @@ GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const gs_slices mean_1_in = gs_read_slices(tile, 1, row, along);
         gs_total sum_2_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V mean_1 = gs_read_slice(mean_1_in, at);
             const V difference_1 = x - mean_1;
@@ -117,7 +117,7 @@ GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
         const gs_slices ratio_1_in = gs_read_slices(tile, 1, row, along);
         const gs_slices mean_1_in = gs_read_slices(tile, 2, row, along);
         gs_total sum_2_to = gs_open_total(tile, 0, row, GS_SUM, along);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V ratio_1 = gs_read_slice(ratio_1_in, at);
             const V mean_1 = gs_read_slice(mean_1_in, at);
@@ -149,7 +149,7 @@ GS_INLINE void backward_4_rows(const gs_tile *tile, const int along) {
         const gs_slices mean_1_in = gs_read_slices(tile, 2, row, along);
         const gs_slices mean_2_in = gs_read_slices(tile, 3, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
+        GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V ratio_1 = gs_read_slice(ratio_1_in, at);
             const V mean_1 = gs_read_slice(mean_1_in, at);

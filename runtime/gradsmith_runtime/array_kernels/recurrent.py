@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..native import Array, threaded_matmul
+from ..standard import ops
 
 
 def steps_and_slots(offsets: Array, weight: Array) -> tuple[list[Array], list[Array]]:
@@ -12,7 +13,6 @@ def steps_and_slots(offsets: Array, weight: Array) -> tuple[list[Array], list[Ar
 
 def project_state(h: Array, transposed: Array, offsets: Array, gates: int) -> list[Array]:
     sums = threaded_matmul(h, transposed)
-    sums += offsets
     width = sums.shape[1] // gates
-    # Outputs may not share memory, and the caller would find that out more slowly.
-    return [sums[:, start : start + width].copy() for start in range(0, gates * width, width)]
+    parts = [(..., slice(start, start + width)) for start in range(0, gates * width, width)]
+    return [ops.add_arrays(sums[part], offsets[part]) for part in parts]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..native import Array, DType, Shape, empty
-from ..standard import ops
+from ..standard import WORTH_THREADS, ops
 
 
 def copy(x: Array) -> Array:
@@ -59,6 +59,9 @@ def stack(arrays: Sequence[Array], axis: int) -> Array:
         return np.stack(arrays, axis)  # which promotes, or says what is wrong
     shape, axis = arrays[0].shape, normalize_axis_index(axis, arrays[0].ndim + 1)
     result = empty((*shape[:axis], len(arrays), *shape[axis:]), arrays[0].dtype)
+    if axis == 0 and shape and arrays[0].size < WORTH_THREADS:
+        np.concatenate(arrays, out=result.reshape(len(arrays) * shape[0], *shape[1:]))
+        return result
     for part, array in zip(unstack(result, axis), arrays, strict=True):
         ops.copy_into(part, array)
     return result

@@ -1,5 +1,6 @@
 #include "blocks.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,7 +48,51 @@ static gs_block transposed(gs_block block) {
     return (gs_block){block.data, block.column_stride, block.row_stride, block.dtype};
 }
 
+#if defined(__clang__)
+#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a)){__VA_ARGS__})
+#endif
+
+typedef int32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* Copies four columns of 4-byte items, which are contiguous in the source, into rows. */
+static void transpose_four_columns(char *to, int64_t pitch, const char *from, int64_t stride,
+                                   int64_t rows) {
+    for (int64_t row = 0; row < rows; row += 4, to += 4 * pitch, from += sizeof(quad)) {
+        quad a = *(const quad *)from, b = *(const quad *)(from + stride);
+        quad c = *(const quad *)(from + 2 * stride), d = *(const quad *)(from + 3 * stride);
+        quad upper_left = PICK(a, b, 0, 4, 1, 5), upper_right = PICK(c, d, 0, 4, 1, 5);
+        quad lower_left = PICK(a, b, 2, 6, 3, 7), lower_right = PICK(c, d, 2, 6, 3, 7);
+        *(quad *)to = PICK(upper_left, upper_right, 0, 1, 4, 5);
+        *(quad *)(to + pitch) = PICK(upper_left, upper_right, 2, 3, 6, 7);
+        *(quad *)(to + 2 * pitch) = PICK(lower_left, lower_right, 0, 1, 4, 5);
+        *(quad *)(to + 3 * pitch) = PICK(lower_left, lower_right, 2, 3, 6, 7);
+    }
+}
+
+static gs_block moved(gs_block block, int64_t rows, int64_t columns) {
+    block.data += rows * block.row_stride + columns * block.column_stride;
+    return block;
+}
+
+/* Returns false unless `to` has contiguous rows and `from` contiguous columns. */
+static bool transpose(gs_block to, gs_block from, int64_t rows, int64_t columns) {
+    if (to.column_stride != 4 || from.row_stride != 4 || from.column_stride == 0) return false;
+    int64_t whole_rows = rows & -4, whole_columns = columns & -4;
+    for (int64_t column = 0; column < whole_columns; column += 4)
+        transpose_four_columns(moved(to, 0, column).data, to.row_stride, moved(from, 0, column).data,
+                               from.column_stride, whole_rows);
+    gs_copy_block(moved(to, 0, whole_columns), moved(from, 0, whole_columns), whole_rows, columns % 4);
+    gs_copy_block(moved(to, whole_rows, 0), moved(from, whole_rows, 0), rows % 4, columns);
+    return true;
+}
+
 void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns) {
+    if (rows >= 4 && columns >= 4 && to.dtype == from.dtype && gs_item_bytes(to.dtype) == 4 &&
+        (transpose(to, from, rows, columns) ||
+         transpose(transposed(to), transposed(from), columns, rows)))
+        return;
     static copier *const *const copiers[] = {copiers_to_uint8_t, copiers_to_int32_t,
                                              copiers_to_int64_t, copiers_to_float,
                                              copiers_to_double};

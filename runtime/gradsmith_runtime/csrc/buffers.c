@@ -7,7 +7,7 @@
 #include "blocks.h"
 
 #define SMALLEST_KEPT (64 << 10)
-#define MOST_KEPT_BYTES ((size_t)128 << 20)
+#define MOST_KEPT_BYTES ((size_t)512 << 20)
 #define MOST_KEPT 256
 #define HEADER_BYTES 64 /* holds the size, and keeps the data on a cache line */
 #define PAGE_BYTES 4096

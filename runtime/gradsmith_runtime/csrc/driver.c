@@ -15,18 +15,14 @@
 /* Each private copy of a total must serve this many times its own size in elements. */
 #define ELEMENTS_PER_PRIVATE_CELL 32
 /* All steps run on a block this large before the next, so that later steps find it in cache. */
-#ifndef BLOCK_ELEMENTS
-#define BLOCK_ELEMENTS 16384
-#endif
+#define BLOCK_ELEMENTS 32768
 /* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
 #define SHORTEST_RUN 256
 #define ENOUGH_TASKS 8
 #define FEWEST_LANES 16
 #define MOST_LANES 1024
 /* An output this large has left the cache by the time that it is read. */
-#ifndef UNCACHED_BYTES
 #define UNCACHED_BYTES (12 << 20)
-#endif
 
 typedef struct spread spread;
 typedef bool box_runner(const spread *, const int64_t *extents, gs_operand *operands);
@@ -177,7 +173,9 @@ static int64_t lanes_per_task(const gs_job *job, const int64_t *extents, int axi
 
 static int64_t tasks_for_cost(const gs_job *job, const int64_t *extents, int cost) {
     int64_t vectors = gs_volume(job->ndim, extents) / job->kernel->lanes;
-    return gs_min(MAX_TASKS, vectors / (CYCLES_PER_TASK / cost + 1));
+    int64_t small_tasks = vectors / (CYCLES_PER_TASK / cost + 1);
+    /* Each task starts cold, so only work that is long anyway gets more than enough of them. */
+    return gs_min(small_tasks, gs_min(MAX_TASKS, ENOUGH_TASKS + small_tasks / 16));
 }
 
 /* How many of `tasks` an axis can take without too many private copies of the totals. */

@@ -11,7 +11,7 @@
 
 #include "threads.h"
 
-#define MULTIPLICATIONS_PER_TASK (1 << 20)
+#define MULTIPLICATIONS_PER_TASK (1 << 19)
 /* Each tile packs its own copy of the operands, so tiles stay large. */
 #define LARGEST_SIDE 1024
 #define SMALLEST_SIDE 48

@@ -7,9 +7,7 @@
 #include "driver.h"
 
 #define WORKSPACE_BYTES (96 << 10)
-#ifndef TILE_ELEMENTS
 #define TILE_ELEMENTS 4096
-#endif
 /* A step merges in T, so these two bound how many roundings one of its totals gathers. */
 #define BUFFERED_COLUMNS 1024
 #define MERGED_ROWS 32

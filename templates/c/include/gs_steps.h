@@ -30,37 +30,39 @@ typedef struct {
     int64_t begin, end; /* at least a vector apart */
 } gs_span;
 
-/* The last vector of a ragged span overlaps the one before it, so no loop needs a scalar tail. */
+/* A span is walked in two legs, both by the same loop: its whole vectors, and then, if it is
+ * ragged, one more that overlaps the last. So no loop needs a scalar tail. */
 typedef struct {
-    int64_t index, last;
-    int64_t covered; /* by the vectors before this one, overlap included */
-    M fresh; /* the lanes that no earlier vector covered */
-    int is_inside;
+    int64_t index, end;
+    int64_t kept_from; /* the index that has the first place in a gs_kept */
+    M fresh;           /* the lanes that no earlier vector covered */
 } gs_place;
 
-GS_INLINE gs_place gs_start_of(gs_span span) {
-    return (gs_place){span.begin, span.end - GS_LANES, 0, gs_splat_mask(1), 1};
+GS_INLINE gs_place gs_first_leg(gs_span span) {
+    int64_t end = span.begin + ((span.end - span.begin) & -GS_LANES);
+    return (gs_place){span.begin, end, span.begin, gs_splat_mask(1)};
 }
 
-GS_INLINE void gs_advance(gs_place *at) {
+GS_INLINE gs_place gs_next_leg(gs_place at, gs_span span) {
     static const gs_signed ramp[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
-    at->index += GS_LANES;
-    at->covered += GS_LANES;
-    if (__builtin_expect(at->index <= at->last, 1)) return;
-    int64_t overlap = at->index - at->last;
-    at->is_inside = overlap < GS_LANES;
-    at->index = at->last;
-    __builtin_memcpy(&at->fresh, ramp + 8 - overlap, sizeof at->fresh);
+    int64_t rest = span.end - at.end;
+    if (rest == 0) return at;
+    __builtin_memcpy(&at.fresh, ramp + 8 - GS_LANES + rest, sizeof at.fresh);
+    return (gs_place){span.end - GS_LANES, span.end, span.begin + rest - GS_LANES, at.fresh};
 }
 
-#define GS_FOR_VECTORS(at, span) for (gs_place at = gs_start_of(span); at.is_inside; gs_advance(&at))
+#define GS_FOR_LEGS(at, span)                                                                      \
+    for (gs_place at = gs_first_leg(span); at.index < at.end; at = gs_next_leg(at, span))
+#define GS_ALONG_LEG(at) for (; at.index < at.end; at.index += GS_LANES)
+
+#define GS_FOR_VECTORS(at, span) GS_FOR_LEGS(at, span) GS_ALONG_LEG(at)
+/* The same, unrolled: for a body so light that the loop's own jump would count. */
+#define GS_FOR_VECTOR_PAIRS(at, span) GS_FOR_LEGS(at, span) _Pragma("GCC unroll 2") GS_ALONG_LEG(at)
 #define GS_WHOLE_ROW(tile) ((gs_span){0, (tile)->columns})
 
 /* A long chain of functions is cut into several loops over one batch. The CPU overlaps the rounds
  * of a short loop, but cannot see past the start of a long one. */
-#ifndef GS_BATCH
 #define GS_BATCH (32 * GS_LANES)
-#endif
 
 typedef T gs_kept[GS_BATCH + GS_LANES] __attribute__((aligned(GS_VECTOR_BYTES)));
 
@@ -73,9 +75,9 @@ GS_INLINE gs_span gs_batch_from(int64_t begin, const gs_tile *tile) {
     for (gs_span batch = gs_batch_from(0, tile); batch.begin < batch.end;                          \
          batch = gs_batch_from(batch.end, tile))
 
-GS_INLINE void gs_keep(T *kept, gs_place at, V x) { gs_store(kept + at.covered, x); }
+GS_INLINE void gs_keep(T *kept, gs_place at, V x) { gs_store(kept + (at.index - at.kept_from), x); }
 
-GS_INLINE V gs_recall(const T *kept, gs_place at) { return gs_load(kept + at.covered); }
+GS_INLINE V gs_recall(const T *kept, gs_place at) { return gs_load(kept + (at.index - at.kept_from)); }
 
 /* Values for each element */
 
