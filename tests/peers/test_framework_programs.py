@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -21,14 +23,15 @@ def test_two_processes_end_at_the_weights_of_one():
     assert difference < 1e-10
 
 
-def test_samples_run(tmp_path):
+@pytest.mark.parametrize(("name", "count"), [("README.md", 1), ("docs/frameworks.md", 2)])
+def test_samples_run(name, count, tmp_path):
     """Those marked `py`, which tests/test_docs.py leaves because they need a framework."""
-    page = (ROOT / "docs" / "frameworks.md").read_text()
+    page = (ROOT / name).read_text()
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     (tmp_path / "ops.yaml").write_text(next(text for kind, text in blocks if kind == "yaml"))
     output_of("-m", "gradsmith_codegen", "generate", "ops.yaml", "--out", "my_ops", folder=tmp_path)
     samples = [text for kind, text in blocks if kind == "py"]
-    assert len(samples) == 2
+    assert len(samples) == count
     output_of("-c", "\n".join(samples), folder=tmp_path)
 
 
