@@ -75,6 +75,12 @@ def _runtime(name: str) -> ast.expr:
     return ast.Attribute(ast.Name(_RUNTIME), name)
 
 
+def _is_shape(node: ast.expr) -> bool:
+    if isinstance(node, ast.Subscript):
+        return _is_shape(node.value)
+    return isinstance(node, ast.Attribute) and node.attr == "shape"
+
+
 def _portable(node: Any) -> Any:
     """A copy of an expression that means the same in every framework."""
     match node:
@@ -84,7 +90,9 @@ def _portable(node: Any) -> Any:
             return ast.Call(_runtime("detach"), [_portable(operand)], [])
         case ast.Attribute(operand, name) if name in _PROPERTY_FUNCTIONS:
             return ast.Call(_runtime(_PROPERTY_FUNCTIONS[name]), [_portable(operand)], [])
-        case ast.Subscript(operand, key) if any(getattr(x, "step", None) for x in ast.walk(key)):
+        case ast.BinOp(left, ast.FloorDiv(), right):
+            return ast.Call(_runtime("floor_divide"), [_portable(left), _portable(right)], [])
+        case ast.Subscript(operand, key) if not _is_shape(operand):
             literal = ast.Subscript(_runtime("key"), _portable(key))
             return ast.Call(_runtime("index"), [_portable(operand), literal], [])
         case ast.AST():

@@ -12,7 +12,7 @@ from typing import Any, Generic, NoReturn, Protocol, TypeVar
 import numpy as np
 
 from .. import attributes, operands, python_kernels
-from ..native import DType
+from ..native import Array, DType
 from .differentiation import Op
 from .formula_ops import Derived
 from .kernel_ops import Composed, Launched, bind
@@ -85,6 +85,10 @@ class Framework(abc.ABC, Generic[_Tensor]):
         """A tensor or a number, as a tensor of `dtype`."""
 
     @abc.abstractmethod
+    def concrete(self, tensor: Any) -> Array | None:
+        """Its values, unless a transform hides them."""
+
+    @abc.abstractmethod
     def detach(self, tensor: Any) -> Any: ...
 
     @abc.abstractmethod
@@ -113,6 +117,9 @@ class Framework(abc.ABC, Generic[_Tensor]):
 
     def entry_point(self, function: _Function) -> _Function:
         return function
+
+    def stored_as(self, dtype: DType) -> DType:
+        return dtype
 
     def caller(self, op: Derived | Launched) -> Callable[..., Any]:
         """`op.call`, or something quicker that does the same."""
@@ -162,7 +169,10 @@ class Framework(abc.ABC, Generic[_Tensor]):
 
         return refuse
 
-    # What `invoke` means by these properties.
+    # What `invoke` means by this operator and these properties.
+
+    def floor_divide(self, x: Any, y: Any) -> Any:
+        return x // y
 
     def size(self, tensor: Any) -> Any:
         return math.prod(tensor.shape)
@@ -199,9 +209,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
         given = self._tensors_and_numbers(op, names, values)
         tensors = [x for x in given if x is not None and not isinstance(x, self.numbers)]
         return [
-            self.converted(x, self.common_dtype([*tensors, x]))
-            if isinstance(x, self.numbers)
-            else x
+            self.cast(op, x, self.common_dtype([*tensors, x])) if isinstance(x, self.numbers) else x
             for x in given
         ]
 
@@ -229,6 +237,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
         given = self.common_dtype([value])
         if not np.can_cast(given, dtype, "same_kind"):
             raise TypeError(f"{op}: {name} must have dtype {dtype}, not {given}")
+        self.require_fit(op, name, value, dtype)
         return self.converted(value, dtype)
 
     def as_fixed_list(self, op: str, name: str, values: Any, dtype: DType) -> Any:
@@ -236,8 +245,29 @@ class Framework(abc.ABC, Generic[_Tensor]):
 
     def cast(self, op: str, value: Any, dtype: DType) -> Any:
         if isinstance(value, list):
-            return [self.converted(item, dtype) for item in value]
-        return None if value is None else self.converted(value, dtype)
+            return [self.cast(op, item, dtype) for item in value]
+        if value is None:
+            return None
+        self.require_fit(op, "an operand", value, dtype)
+        return self.converted(value, dtype)
+
+    def require_fit(self, op: str, name: str, value: Any, dtype: DType) -> None:
+        """Refuses known integers that a conversion to `dtype` would wrap around."""
+        if dtype.kind not in "iu":
+            return
+        stored = self.stored_as(dtype)
+        if isinstance(value, self.numbers):
+            values = np.asarray(value) if isinstance(value, int) else None
+        else:
+            given = self.dtype_of(value)
+            may_wrap = given.kind in "iu" and not np.can_cast(given, stored)
+            values = self.concrete(value) if may_wrap else None
+        if values is None or not values.size:
+            return
+        limits = np.iinfo(stored)
+        if int(values.min()) < limits.min or int(values.max()) > limits.max:
+            reason = "" if stored == dtype else f", in which {self.title} is set to store {dtype}"
+            raise OverflowError(f"{op}: {name} has values that do not fit {stored}{reason}")
 
     def as_scalar(self, op: str, name: str, value: Any) -> float:
         return attributes.as_scalar(op, name, value)

@@ -20,7 +20,7 @@ from jax.typing import ArrayLike, DTypeLike
 from ...native import DType
 from ..framework import Framework, Launcher, type_name
 from ..rules import Compiled
-from . import autodiff, launching, own
+from . import autodiff, bounds, launching, own
 from .varying import as_varying, varying_axes
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -32,6 +32,7 @@ class _Jax(Framework[Tensor]):
     title, module, own = "JAX", "jax", own
 
     apply = staticmethod(autodiff.apply)
+    concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
         return launching.launcher(rule, name, rules)
@@ -41,7 +42,11 @@ class _Jax(Framework[Tensor]):
             return value
         if not isinstance(value, (np.ndarray, np.generic, list, tuple, *self.numbers)):
             raise TypeError(f"{op}: {name} must be a JAX array or a number, not {type_name(value)}")
-        return jnp.asarray(value)
+        values = self.concrete(value)
+        if values is None or values.dtype.kind not in "iu":
+            return jnp.asarray(value)
+        self.require_fit(op, name, values, values.dtype)
+        return self.converted(values, values.dtype)
 
     def dtype_of(self, tensor: Any) -> DType:
         dtype: DType = tensor.dtype
@@ -55,8 +60,26 @@ class _Jax(Framework[Tensor]):
         # NumPy has no kind for bfloat16 and the like.
         return self.FLOAT32 if common.kind == "V" else common
 
+    def stored_as(self, dtype: DType) -> DType:
+        stored: DType = jax.dtypes.canonicalize_dtype(dtype)
+        return stored
+
     def converted(self, value: Any, dtype: DType) -> Any:
-        return jnp.asarray(value, jax.dtypes.canonicalize_dtype(dtype))
+        if dtype.kind not in "iu" or isinstance(value, jax.core.Tracer):
+            return jnp.asarray(value, self.stored_as(dtype))
+        # Under jit too, known integers stay known, so that they can be checked as indices.
+        with jax.ensure_compile_time_eval():
+            return jnp.asarray(value, self.stored_as(dtype))
+
+    def native(self, op: str) -> Callable[..., Any]:
+        function = super().native(op)
+
+        def convert(x: Any, dtype: DType | None, *others: Any) -> Any:
+            if dtype is not None and dtype.itemsize == 8:  # a narrower one is meant to wrap
+                self.require_fit(op, "x", x, dtype)
+            return function(x, dtype, *others)
+
+        return convert if op in ("asarray", "astype") else function
 
     def detach(self, tensor: Any) -> Any:
         return jax.lax.stop_gradient(tensor)
@@ -65,7 +88,7 @@ class _Jax(Framework[Tensor]):
         return jnp.where(condition, x, y)
 
     def index(self, value: Any, key: Any) -> Any:
-        return value[key]
+        return own.slice(value, key) if isinstance(value, Tensor) else value[key]
 
     def scan(
         self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool

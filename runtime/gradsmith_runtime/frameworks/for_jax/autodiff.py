@@ -37,11 +37,11 @@ def apply(op: Op, tensors: Values, attributes: Any, keeps: bool = False) -> Valu
     given, absent = present(tensors), [None] * len(tensors)
 
     def run(*operands: Any) -> list[Any]:
-        results = op.run(scatter(operands, given, absent), attributes, keeps)
+        results = op.run(scatter(_arrays(operands), given, absent), attributes, keeps)
         return list(as_varying(results[:count], varying_axes(operands)))
 
     def jvp(operands: Values, tangents: Values) -> tuple[Values, Values]:
-        primals = scatter(operands, given, absent)
+        primals = scatter(_arrays(operands), given, absent)
         results = apply(op, primals, attributes, keeps=True)
         seeded, pushed = op.seeded(results[:count]), [None] * len(results)
         wanted = [tangent is not None for tangent in scatter(tangents, given, absent)]
@@ -56,6 +56,11 @@ def apply(op: Op, tensors: Values, attributes: Any, keeps: bool = False) -> Valu
     made = present(types)
     function = _Function(lambda *xs: jax.tree.leaves(run(*xs)), jvp, traced.out_avals)
     return scatter(_op_p.bind(*operands, function=function), made, types)
+
+
+def _arrays(values: Values) -> list[Any]:
+    """JAX hands a primitive's rules Python numbers as the user gave them."""
+    return [x if x is None or isinstance(x, jax.Array) else jnp.asarray(x) for x in values]
 
 
 def _jacobian_of(
@@ -73,13 +78,15 @@ def _jacobian_of(
     mesh_axes = varying_axes(primals)
 
     def through(rule: Callable[..., Values], saved: Values, seeds: Values) -> Any:
-        grads = scatter(seeds, seeded, no_grads)
-        found = rule(call, scatter(saved, places, unsaved), grads, wanted)
+        grads = scatter(_arrays(seeds), seeded, no_grads)
+        found = rule(call, scatter(_arrays(saved), places, unsaved), grads, wanted)
         return as_varying(list(itertools.compress(found, wanted)), mesh_axes)
 
     def push(saved: Values, tangents: Values) -> Any:
         seeds = as_varying([jnp.zeros(x.shape, x.dtype) for x in outputs], mesh_axes)
-        return op.fw.vjp(lambda *given: through(op.pull_back, saved, given), seeds, list(tangents))
+        return op.fw.vjp(
+            lambda *given: through(op.pull_back, saved, given), seeds, _arrays(tangents)
+        )
 
     def pull(saved: Values, seeds: Values) -> Any:
         return through(op.gradients, saved, seeds)
@@ -94,7 +101,7 @@ def _evaluate(*operands: Any, function: _Function) -> list[Any]:
 def _differentiate(operands: Values, tangents: Values, *, function: _Function) -> Any:
     varied = [
         None if type(tangent) is ad.Zero or not jnp.issubdtype(x.dtype, jnp.floating) else tangent
-        for x, tangent in zip(operands, tangents, strict=True)
+        for x, tangent in zip(_arrays(operands), tangents, strict=True)
     ]
     results, pushed = function.jvp(operands, varied)
     return results, [

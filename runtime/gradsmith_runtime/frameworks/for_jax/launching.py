@@ -131,7 +131,8 @@ class _FormulaLauncher:
         settings = [reduced, reverse, len(full), *full, *given]
         words = kernel.words(_element_type(self._rule, dtype), settings, scalars)
         aligned = [None if x is None else with_rank(x.shape, len(full)) for x in tensors]
-        return run(self._rule.op, words, tensors, aligned, results)
+        is_empty = any(full[axis] == 0 for axis in axes)  # and so has no max or min
+        return run(self._rule.op, words, tensors, aligned, results, may_refuse=is_empty)
 
 
 class _BodyLauncher:

@@ -19,6 +19,7 @@ from ...array_kernels.windows import max_pool2d_windows
 from ...indexing import Index
 from ...native import DType, Shape
 from ..standard import borders, cuts, fill_key, reduced_axes
+from .bounds import checked_ids, checked_indices, checked_key
 
 bitwise_and, bitwise_or, bitwise_xor = jnp.bitwise_and, jnp.bitwise_or, jnp.bitwise_xor
 bitwise_invert, bitwise_left_shift = jnp.bitwise_invert, jnp.bitwise_left_shift
@@ -111,16 +112,17 @@ def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
 
 
 def take(x: Array, indices: Any, axis: int | None) -> Array:
-    return jnp.take(x, jnp.asarray(indices), axis)
+    x = x.ravel() if axis is None or not x.ndim else x
+    return jnp.take(x, checked_indices("take", indices, x.shape, axis or 0), axis or 0)
 
 
 def take_along_axis(x: Array, indices: Any, axis: int) -> Array:
-    return jnp.take_along_axis(x, jnp.asarray(indices), axis)
+    return jnp.take_along_axis(x, checked_indices("take_along_axis", indices, x.shape, axis), axis)
 
 
 def scatter_add(x: Array, indices: Any, values: Array, axis: int) -> Array:
     key = list(jnp.indices(x.shape, sparse=True))
-    key[axis] = jnp.asarray(indices)
+    key[axis] = checked_indices("scatter_add", indices, x.shape, axis)
     return x.at[tuple(key)].add(values)
 
 
@@ -137,16 +139,20 @@ def topk(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
     return jnp.take_along_axis(x, indices, axis), indices
 
 
-def slice(x: Array, key: Index) -> Array:
-    return x[key]
+def slice(x: Array, key: Any) -> Array:
+    parts = checked_key("index", x.shape, key)
+    if builtins.any(isinstance(part, jax.core.Tracer) for part in parts):
+        return x.at[parts].get(mode="fill")  # `x[parts]` would read the nearest element
+    return x[parts]
 
 
 def index(x: Array, indices: Sequence[Array], key: Index) -> Array:
-    return x[fill_key(key, indices)]
+    return slice(x, fill_key(key, indices))
 
 
 def index_put(x: Array, value: Array, indices: Sequence[Array], key: Index) -> Array:
-    return x.at[fill_key(key, indices)].set(value.astype(x.dtype))
+    parts = checked_key("index_put", x.shape, fill_key(key, indices))
+    return x.at[parts].set(value.astype(x.dtype))
 
 
 def cholesky(x: Array, upper: bool) -> Array:
@@ -159,9 +165,13 @@ def linear(x: Array, weight: Array, bias: Array | None) -> Array:
 
 
 def embedding(ids: Any, weight: Array, padding_idx: int | None, sparse: bool) -> Array:
-    rows = take(weight, ids, 0)
+    rows = jnp.take(weight, checked_ids("embedding", "id", ids, len(weight)), 0)
     if padding_idx is None:
         return rows
+    if not -len(weight) <= padding_idx < len(weight):
+        raise IndexError(
+            f"embedding: padding_idx {padding_idx} is out of range for height {len(weight)}"
+        )
     is_padding = jnp.asarray(ids)[..., None] == padding_idx % len(weight)
     return jnp.where(is_padding, jax.lax.stop_gradient(rows), rows)
 
@@ -222,7 +232,9 @@ def cross_entropy(*given: Any) -> Array:
         picked = (losses * jnp.moveaxis(target, axis, -1)).sum(-1)
         counted, total = True, jnp.asarray(picked.size)
     else:
-        counted, labels = target != ignored, jnp.where(target == ignored, 0, target)
+        counted = target != ignored
+        labels = checked_ids("cross_entropy", "target", target, classes, ignored)
+        labels = jnp.where(counted, labels, 0)
         picked = jnp.take_along_axis(losses, labels[..., None], -1)[..., 0]
         total = jnp.where(counted, scales[labels], 0).sum()
     smoothed = (1 - smoothing) * picked + smoothing * losses.mean(-1) if smoothing else picked

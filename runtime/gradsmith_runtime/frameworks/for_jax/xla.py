@@ -75,11 +75,27 @@ def run(
     tensors: Values,
     aligned: Sequence[Shape | None],
     results: Sequence[Result | None],
+    may_refuse: bool = False,
 ) -> Values:
     """None stands for an absent tensor, and for a result that is not to be made."""
-    shapes, wanted = (tuple(x for x in items if x is not None) for items in (aligned, results))
-    made = _call(op, words, shapes, wanted, *(tensors[k] for k in present(tensors)))
+    shapes = tuple(shape for shape in aligned if shape is not None)
+    wanted = tuple(result for result in results if result is not None)
+    operands = [tensors[k] for k in present(tensors)]
+    if may_refuse:
+        _rehearse(op, words, shapes, wanted, *operands)
+    made = _call(op, words, shapes, wanted, *operands)
     return scatter(made, present(results), [None] * len(results))
+
+
+def _rehearse(
+    op: str, words: bytes, shapes: Sequence[Shape], results: Sequence[Result], *tensors: Any
+) -> None:
+    """Makes the call on zeros, so that the kernel can refuse their shapes while JAX traces."""
+    zeros = [np.zeros(shape, x.dtype) for x, shape in zip(tensors, shapes, strict=True)]
+    try:
+        _in_python(words, shapes, results, *zeros)
+    except ValueError as error:
+        raise ValueError(f"{op}: {error}") from None
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), inline=True)

@@ -16,13 +16,14 @@ except ModuleNotFoundError as error:
 from torch import Tensor
 
 from ...errors import GradError
-from ...native import DType
+from ...native import Array, DType
 from ...operands import FLOAT32, FLOAT64
 from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
 from ..kernel_ops import Launched
 from ..rules import Compiled
 from . import autograd, eager, library, own
+from .arrays import PLAIN_TYPES, is_watched
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -117,6 +118,15 @@ class _PyTorch(Framework[Tensor]):
         if isinstance(value, Tensor):
             return value if value.dtype is target else value.to(target)
         return torch.scalar_tensor(value, dtype=target, device="cpu")
+
+    def concrete(self, tensor: Any) -> Array | None:
+        is_plain = type(tensor) in PLAIN_TYPES and torch._C._has_storage(tensor)
+        return tensor.numpy(force=True) if is_plain and not is_watched() else None
+
+    def floor_divide(self, x: Any, y: Any) -> Any:
+        if isinstance(x, Tensor) or isinstance(y, Tensor):
+            return torch.div(x, y, rounding_mode="floor")  # PyTorch's `//` has no derivative
+        return x // y
 
     def index(self, value: Any, key: Any) -> Any:
         return own.slice(value, key) if isinstance(value, Tensor) else value[key]
