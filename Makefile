@@ -1,13 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 OTHER_PYTHONS ?= 3.12 3.13
 KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_functors.py \
     tests/language/test_c_bodies.py tests/language/test_split.py tests/nn/test_layer_ops.py \
     tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py
 
+# Many tests start Python anew, and would compile every module each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-native test-packaging test-peers test-pythons test-sanitized
-.PHONY: lint fuzz generate check bench clean
+.PHONY: install lint fuzz generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
@@ -43,6 +47,11 @@ lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# All that CI needs, in one run of pip.
+install: | $(BIN)/python
+	$(PIP_INSTALL) --editable ".[lint,peers,test]"
+	touch $(addprefix $(VENV)/.,examples lint peers test)
 
 fuzz: $(VENV)/.fuzz
 	for parser in args output forward layout formula recurrence invoke file; do \
@@ -80,5 +89,5 @@ build/python%/venv/bin/python:
 
 # One stamp for each extra of pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(PIP_INSTALL) --editable ".[$*]"
 	touch $@
