@@ -53,6 +53,9 @@ _core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
 empty: Callable[[Shape, DType], Array] = _core.empty
 # numpy.matmul, but on the kernels' threads and into reused memory.
 threaded_matmul: Callable[[Array, Array], Array] = _core.matmul
+# The size of `inputs, outputs[, node, wrapper_slots]`; or 0 where every output is a view of the
+# first input, so that nothing was read or written.
+bytes_moved: Callable[..., int] = _core.bytes_moved
 # The `order` that a node made now would have.
 next_order: Callable[[], int] = _core.next_order
 # Each tensor's shape, or None for None. Nodes share equal results, which take more than the node.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -68,7 +69,7 @@ class GradNode(NodeFields):
     site: str | None  # set under detect_anomaly
 
     def __init_subclass__(cls) -> None:
-        cls.wrapper_slots = tuple(f"saved_{name}" for name in cls.tensor_wrapper_names)
+        cls.wrapper_slots = tuple(sys.intern(f"saved_{name}") for name in cls.tensor_wrapper_names)
 
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
         """The gradient for each edge that is not None in `wanted`."""

@@ -10,14 +10,13 @@ from typing import Any
 
 from .anomaly import check_op, is_detecting, run_checked
 from .editing import records
-from .native import Shape
+from .native import Shape, bytes_moved
 from .node import Edges, Gradients, GradNode
 from .profiler import recorder
 from .profiler.recorder import GRAD_NODE, OPERATOR, Recorder, clock
 from .selected_rows import SelectedRows
 from .tensor import Tensor
 from .watching import watchers
-from .wrappers import UNSAVED
 
 _Step = Callable[[Sequence[Any], Edges], Gradients]
 NodeRunner = Callable[[GradNode, _Step, Sequence[Any], Edges], Gradients]
@@ -27,17 +26,11 @@ def observe(op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]
     """Ends an op that has a kernel or a node of its own."""
     if (active := recorder.active) is not None:
         ended = clock()
-        try:
-            (out,) = outputs
-            edge, moved = out._edge, 0
-            if out._storage is not inputs[0]._storage:
-                moved = out._data.nbytes
-                for tensor in inputs:
-                    if tensor is not None:
-                        moved += tensor._data.nbytes
-        except (AttributeError, IndexError, ValueError):  # lists, several outputs or no input
+        moved = bytes_moved(inputs, outputs)
+        if len(outputs) == 1 and type(outputs[0]) is Tensor:
+            edge = outputs[0]._edge
+        else:
             edge = next(filter(None, [tensor._edge for tensor in _tensors(outputs)]), None)
-            moved = _bytes_moved(inputs, outputs)
         shapes = _shapes(inputs) if active.record_shapes else None
         order = edge[0].order if edge else 0
         active.spans.extend((OPERATOR, op, started, ended, active.thread.id, moved, order, shapes))
@@ -46,7 +39,8 @@ def observe(op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]
         active.room -= 1
         if active.room <= 0:
             active.stop_full()
-    if is_detecting():
+    # The recorder is itself one of the watchers.
+    if len(watchers) > (active is not None and not active.ended) and is_detecting():
         check_op(op, inputs, outputs)
 
 
@@ -55,15 +49,13 @@ def observe_composition(
 ) -> None:
     """Ends an op whose nodes and checks are those of the ops that it called."""
     if (active := recorder.active) is not None:
-        _add(active, OPERATOR, op, started, clock(), _bytes_moved(inputs, outputs), 0, inputs)
+        _add(active, OPERATOR, op, started, clock(), bytes_moved(inputs, outputs), 0, inputs)
 
 
 def observe_edit(op: str, started: int, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
     """Ends the in-place form of an op."""
     if (active := recorder.active) is not None:
-        _add(
-            active, OPERATOR, op, started, clock(), _size(_tensors([*inputs, *targets])), 0, inputs
-        )
+        _add(active, OPERATOR, op, started, clock(), bytes_moved((), (inputs, targets)), 0, inputs)
 
 
 def may_overwrite(*tensors: Tensor | None) -> bool:
@@ -85,21 +77,7 @@ def node_runner() -> NodeRunner | None:
         )
         if active.ended:
             return results
-        ended, moved = clock(), 0
-        try:
-            (grad,) = grads
-            for result in results:
-                if result is not None and result._storage is not grad._storage:
-                    moved += result._data.nbytes
-            if moved:
-                moved += grad._data.nbytes
-                for slot in node.wrapper_slots:
-                    if (wrapper := getattr(node, slot)) is not UNSAVED:
-                        moved += wrapper.data.nbytes
-        except (AttributeError, ValueError):  # SelectedRows, several outputs, or another wrapper
-            moved = _bytes_moved(grads, results)
-            for slot in node.wrapper_slots if moved else ():
-                moved += getattr(node, slot).nbytes
+        ended, moved = clock(), bytes_moved(grads, results, node, node.wrapper_slots)
         shapes = _shapes(grads) if has_shapes else None
         add((GRAD_NODE, type(node).__name__, started, ended, thread, moved, node.order, shapes))
         active.room -= 1
@@ -133,20 +111,6 @@ def _add(
     active.room -= 1
     if active.room <= 0:
         active.stop_full()
-
-
-def _bytes_moved(inputs: Sequence[Any], outputs: Sequence[Any]) -> int:
-    """The size of all the tensors; or 0 for a view, which reads and writes nothing."""
-    taken, given = _tensors(inputs), _tensors(outputs)
-    is_view = taken and given and given[0]._storage is taken[0]._storage
-    return 0 if is_view or not given else _size(taken + given)
-
-
-def _size(tensors: list[Tensor]) -> int:
-    size = 0
-    for tensor in tensors:
-        size += tensor._data.nbytes
-    return size
 
 
 def _tensors(values: Sequence[Any]) -> list[Tensor]:

@@ -154,6 +154,7 @@ static PyObject *call_as_guest(PyObject *Py_UNUSED(module), PyObject *const *arg
 
 static PyMethodDef functions[] = {
     {"adopt", gs_adopt, METH_O, NULL},
+    {"bytes_moved", (PyCFunction)(void (*)(void))gs_bytes_moved, METH_FASTCALL, NULL},
     {"call_as_guest", (PyCFunction)(void (*)(void))call_as_guest, METH_FASTCALL, NULL},
     {"empty", empty, METH_VARARGS, NULL},
     {"find_team", find_team, METH_O, NULL},

@@ -49,6 +49,7 @@ PyObject *gs_call_dense(PyObject *module, PyObject *args);
 /* tensors.c */
 extern PyTypeObject gs_storage_type;
 PyObject *gs_adopt(PyObject *module, PyObject *array);
+PyObject *gs_bytes_moved(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_promote(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_shapes_of(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_wrap(PyObject *module, PyObject *const *args, Py_ssize_t count);

@@ -114,6 +114,46 @@ PyObject *gs_shapes_of(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ss
     return shapes;
 }
 
+/* The size of a tensor, SelectedRows or wrapper, or of a list of them; -1 after an error. With
+ * `is_input` the first tensor's storage is noted in `shared`, and without, its sharers count as 0. */
+static Py_ssize_t bytes_of(PyObject *value, PyObject **shared, bool is_input) {
+    if (value == Py_None) return 0;
+    PyArrayObject *array = array_of(value);
+    if (array) {
+        if (is_input && !*shared) *shared = SLOT(value, in_tensor.storage);
+        return is_input || SLOT(value, in_tensor.storage) != *shared ? PyArray_NBYTES(array) : 0;
+    }
+    PyObject *data = Py_IS_TYPE(value, wrapper_type) ? SLOT(value, in_wrapper.data) : NULL;
+    if (data && PyArray_Check(data)) return PyArray_NBYTES((PyArrayObject *)data);
+    Py_ssize_t total = 0;
+    if (PyTuple_Check(value) || PyList_Check(value)) {
+        for (Py_ssize_t k = 0, part; k < PySequence_Fast_GET_SIZE(value); k++, total += part)
+            if ((part = bytes_of(PySequence_Fast_GET_ITEM(value, k), shared, is_input)) < 0) return -1;
+        return total;
+    }
+    bool is_wrapper = PyObject_TypeCheck(value, wrapper_type->tp_base);
+    PyObject *part = PyObject_GetAttrString(value, is_wrapper ? "nbytes" : "value");
+    total = !part ? -1 : is_wrapper ? PyLong_AsSsize_t(part) : bytes_of(part, shared, is_input);
+    Py_XDECREF(part);
+    return total;
+}
+
+PyObject *gs_bytes_moved(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 && !(count == 4 && PyTuple_Check(args[3])))
+        return PyErr_Format(PyExc_TypeError, "wrong arguments for bytes_moved");
+    PyObject *shared = NULL;
+    Py_ssize_t read = bytes_of(args[0], &shared, true);
+    Py_ssize_t written = read < 0 ? -1 : bytes_of(args[1], &shared, false);
+    for (Py_ssize_t k = 0; written > 0 && count == 4 && k < PyTuple_GET_SIZE(args[3]); k++) {
+        PyObject *wrapper = PyObject_GetAttr(args[2], PyTuple_GET_ITEM(args[3], k));
+        Py_ssize_t held = wrapper ? bytes_of(wrapper, &shared, true) : -1;
+        Py_XDECREF(wrapper);
+        if (held < 0) return NULL;
+        read += held;
+    }
+    return written < 0 ? NULL : PyLong_FromSsize_t(written ? read + written : 0);
+}
+
 static bool is_number(PyObject *value) { return PyFloat_CheckExact(value) || PyLong_CheckExact(value); }
 
 static PyObject *number_as_tensor(PyObject *number, gs_dtype dtype) {
