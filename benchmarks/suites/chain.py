@@ -1,6 +1,7 @@
 """A long chain of ops on tiny tensors, where the cost is all dispatch and graph."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,8 @@ from ..timing import Array, Step
 _ELEMENTS = 16
 _LINKS = 100
 OPS = 3 * _LINKS
+# Ops this small use one thread anyway, and this pins every framework to the same CPU.
+THREADS = 1
 
 
 def case() -> Case:
@@ -32,7 +35,7 @@ def case() -> Case:
 
 
 def run(settings: Settings) -> list[Table]:
-    [whole] = measure([case()], settings.frameworks(EAGER), settings)
+    [whole] = measure([case()], settings.frameworks(EAGER), replace(settings, threads=THREADS))
     per_op = Row(whole.label, {name: seconds / OPS for name, seconds in whole.figures.items()})
     caption = (
         f"Time per op, forward plus backward, of `x = tanh(x * weight + bias)` repeated {_LINKS} "

@@ -1,6 +1,7 @@
 """What recording adds to each op of the chain, beside PyTorch's profiler."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from statistics import median
 from time import perf_counter
@@ -14,19 +15,24 @@ from ..timing import Array, Step, to_arrays
 from . import chain
 
 _STEPS = 20  # in each window
-_FEWEST_WINDOWS = 3
+_ROUNDS = 5
 
 
 def run(settings: Settings) -> list[Table]:
     case = chain.case()
-    results, off, recording, added = {}, {}, {}, {}
-    for name in settings.frameworks(EAGER):
-        announce(f"the profiler of {name}")
-        build = partial(case.builders[name], *case.arguments)
-        with Worker(name, settings.threads) as worker:
-            results[name], pairs = worker.call(partial(_sample, name, build, settings.seconds))
-        off[name], recording[name] = map(median, zip(*pairs, strict=True))
-        added[name] = median(on - before for before, on in pairs)
+    names, results = settings.frameworks(EAGER), {}
+    windows: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
+    announce("the profilers")
+    with ExitStack() as stack:
+        workers = {name: stack.enter_context(Worker(name, chain.THREADS)) for name in names}
+        for name in names * _ROUNDS:
+            build = partial(case.builders[name], *case.arguments)
+            sample = partial(_sample, name, build, settings.seconds / _ROUNDS)
+            results[name], pairs = workers[name].call(sample)
+            windows[name] += pairs
+    off = {name: median(before for before, _ in windows[name]) for name in names}
+    recording = {name: median(on for _, on in windows[name]) for name in names}
+    added = {name: median(on - before for before, on in windows[name]) for name in names}
     require_agreement(case.label, case.result_names, results)
     caption = (
         "Time per op of the chain suite, forward plus backward, with each framework's profiler off "
@@ -47,7 +53,7 @@ def _sample(
     _require_events(framework, profiler)
     pairs: list[tuple[float, float]] = []
     deadline = perf_counter() + seconds
-    while len(pairs) < _FEWEST_WINDOWS or perf_counter() < deadline:
+    while not pairs or perf_counter() < deadline:
         before = _time_per_op(step)
         with _profiler(framework):
             pairs.append((before, _time_per_op(step)))
