@@ -34,7 +34,7 @@ test-packaging: $(VENV)/.test
 	$(BIN)/pytest tests/packaging
 
 test-peers: $(VENV)/.test $(VENV)/.peers
-	$(BIN)/pytest -n auto tests/peers
+	$(BIN)/pytest -n auto --dist loadgroup tests/peers
 
 test-pythons:
 	set -e; for version in $(OTHER_PYTHONS); do \

@@ -13,6 +13,9 @@ import gradsmith as gs
 from support.op_db_calls import CALLS
 from support.op_db_differences import DIFFERENCES
 
+# In one worker, so that the totals reuse each outcome.
+pytestmark = pytest.mark.xdist_group("op_db")
+
 ENTRIES = {entry.full_name: entry for entry in op_db}
 DTYPES = (torch.float64, torch.float32, torch.int64, torch.int32, torch.bool)
 TOLERANCES = {torch.float32: 2e-4}
