@@ -39,8 +39,7 @@ def observe(op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]
         active.room -= 1
         if active.room <= 0:
             active.stop_full()
-    # The recorder is itself one of the watchers.
-    if len(watchers) > (active is not None and not active.ended) and is_detecting():
+    if is_detecting():
         check_op(op, inputs, outputs)
 
 
