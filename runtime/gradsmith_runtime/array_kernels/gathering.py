@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..native import Array, Shape
+from .scattering import add_at
 
 
 def _from_start(indices: Array, length: int, axis: int) -> Array:
@@ -34,7 +35,7 @@ def scatter_add(x: Array, indices: Array, values: Array, axis: int) -> Array:
             starts = np.arange(length) * math.prod(later)
             positions = positions + starts.reshape(length, *(1,) * len(later))
     values = np.broadcast_to(values, positions.shape)
-    np.add.at(total.reshape(-1), positions.ravel(), values.ravel())
+    add_at(total.reshape(-1), positions.ravel(), values.ravel())
     return total
 
 
