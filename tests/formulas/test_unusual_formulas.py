@@ -75,7 +75,7 @@ def test_many_tensors_each_broadcast_in_its_own_way(ops, shape):
     arrays = [rng.integers(-9, 9, shapes[k % 4]).astype(float) for k in range(MANY)]
     inputs = [gs.tensor(array, requires_grad=k % 3 > 0) for k, array in enumerate(arrays)]
     out = ops.many(*inputs)
-    assert_array_equal(out, sum(k * array**2 for k, array in enumerate(arrays)))
+    assert_array_equal(out.numpy(), sum(k * array**2 for k, array in enumerate(arrays)))
     out.sum().backward()
     for k, (x, array) in enumerate(zip(inputs, arrays, strict=True)):
         if x.requires_grad:

@@ -134,7 +134,7 @@ def test_gradcheck_passes_a_right_gradient_and_leaves_the_inputs_alone(ops):
     x = leaf()
     assert gs.gradcheck(ops.skewed, [x, 1.0]) is True
     assert x.grad is None
-    assert_array_equal(x, leaf())
+    assert_array_equal(x.numpy(), leaf().numpy())
 
 
 @pytest.mark.parametrize("factor", [1.03, 0.997, 0, -1, np.nan, np.inf])

@@ -61,7 +61,7 @@ def derivatives(f, points, orders=4, dtype="float64"):
         (fused,) = gs.grad(y.sum(), x, retain_graph=True)
         (y,) = gs.grad(y.sum(), x, create_graph=True)
         tolerance = 1000 * np.finfo(dtype).eps
-        assert_allclose(fused, y, tolerance, tolerance, equal_nan=False)
+        assert_allclose(fused.numpy(), y.numpy(), tolerance, tolerance, equal_nan=False)
         rows.append(y.numpy())
     return np.array(rows)
 

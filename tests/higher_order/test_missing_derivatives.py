@@ -81,7 +81,7 @@ def test_first_order_needs_no_second(ops):
     assert_allclose(FIRST_ORDER["jacobian"](ops.once), np.diag(2 * POINT))
     assert_allclose(FIRST_ORDER["tall jacobian"](ops.once), [np.diag(2 * POINT)] * 9)
     x = gs.tensor(POINT, requires_grad=True)
-    assert_allclose(gs.grad(ops.once(x).sum(), x, create_graph=True)[0], 2 * POINT)
+    assert_allclose(gs.grad(ops.once(x).sum(), x, create_graph=True)[0].numpy(), 2 * POINT)
 
 
 def test_it_is_no_error_off_the_path_that_is_asked_for(ops):

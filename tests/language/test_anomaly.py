@@ -98,8 +98,8 @@ def test_an_untaken_branch_raises_no_alarm_at_any_order(ops):
         y = ops.safe_root(x)
         for expected in (1 / 4, -1 / 32, 3 / 256):
             (y,) = gs.grad(y.sum(), x, create_graph=True)
-            assert_allclose(y, [0, 0, expected])
-        assert_allclose(gs.jvp(ops.safe_root, x, np.ones(3))[1], [0, 0, 0.25])
+            assert_allclose(y.numpy(), [0, 0, expected])
+        assert_allclose(gs.jvp(ops.safe_root, x, np.ones(3))[1].numpy(), [0, 0, 0.25])
 
 
 def test_sums_of_gradients_inside_an_untaken_branch_raise_no_alarm(ops):

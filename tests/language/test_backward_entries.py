@@ -132,7 +132,7 @@ def leaves(*shapes):
 def test_any_body_may_have_any_backward(ops, forward, backward):
     op, (x, y) = getattr(ops, f"{forward}_{backward}"), leaves((2, 1), (3,))
     out = op(x, y)
-    assert_allclose(out, x.numpy() ** 2 * np.sin(y.numpy()))
+    assert_allclose(out.numpy(), x.numpy() ** 2 * np.sin(y.numpy()))
     assert out.grad_fn.name() == f"GradNode{forward.title()}{backward.title()}Mid"
     assert out.grad_fn.tensor_wrapper_names == ("x", "y")
     assert gs.gradcheck(op, [x, y])

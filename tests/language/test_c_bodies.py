@@ -246,7 +246,7 @@ def test_mixed_dtypes_are_promoted_and_each_gradient_has_its_inputs(ops):
     out = ops.matvec(a, v)
     out.sum().backward()
     assert (out.dtype, a.grad.dtype, v.grad.dtype) == (gs.float64, gs.float32, gs.float64)
-    assert_allclose(out, a.numpy() @ v.numpy())
+    assert_allclose(out.numpy(), a.numpy() @ v.numpy())
 
 
 def test_fixed_dtypes_in_and_out(ops):

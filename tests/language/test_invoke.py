@@ -120,7 +120,7 @@ def leaves(*shapes):
 def test_without_a_backward_the_result_carries_the_last_ops_node(ops):
     inputs = leaves((2, 3), (3, 2), (2,))
     x, w, b = (tensor.numpy() for tensor in inputs)
-    assert_allclose(ops.layer(*inputs), 2 * (x @ w + b) ** 3)
+    assert_allclose(ops.layer(*inputs).numpy(), 2 * (x @ w + b) ** 3)
     assert ops.affine(*inputs).grad_fn.name() == "GradNodeAddMid"
     assert ops.layer(*inputs).grad_fn.name() == "GradNodeCubeMid"
     assert not hasattr(ops.nodes, "GradNodeAffineMid")
@@ -131,9 +131,9 @@ def test_without_a_backward_the_result_carries_the_last_ops_node(ops):
 def test_assignments_run_in_order(ops):
     (x,) = leaves((2, 4))
     center, spread = ops.moments(x, axis=0)
-    assert_allclose(center, x.numpy().mean(0, keepdims=True))
-    assert_allclose(spread, x.numpy().std(0))
-    assert_allclose(ops.ratio(x), x.numpy().mean(1) / x.numpy().std(1))
+    assert_allclose(center.numpy(), x.numpy().mean(0, keepdims=True))
+    assert_allclose(spread.numpy(), x.numpy().std(0))
+    assert_allclose(ops.ratio(x).numpy(), x.numpy().mean(1) / x.numpy().std(1))
     assert gs.gradgradcheck(ops.ratio, x)
 
 

@@ -27,6 +27,10 @@ def parts(state):
     return state if isinstance(state, tuple) else (state,)
 
 
+def arrays(state):
+    return [part.numpy() for part in parts(state)]
+
+
 def start_for(kind, *leading):
     arrays = np.random.default_rng(1).normal(size=(1 + ("LSTM" in kind), *leading, HIDDEN))
     return tuple(arrays) if "LSTM" in kind else arrays[0]
@@ -67,9 +71,9 @@ def with_nan(xs):
 def test_one_step(kind):
     cell, start = make(kind), start_for(kind)
     expected = numpy_step(cell, "", XS[0, 0], *parts(start))
-    np.testing.assert_allclose(parts(cell(XS[0, 0], start)), expected)
+    np.testing.assert_allclose(arrays(cell(XS[0, 0], start)), expected)
     expected = numpy_step(cell, "", XS[0, 1], *np.zeros((2, HIDDEN)))
-    np.testing.assert_allclose([part[1] for part in parts(cell(XS[0]))], expected)
+    np.testing.assert_allclose([part[1] for part in arrays(cell(XS[0]))], expected)
 
 
 @cells
@@ -87,8 +91,8 @@ def test_ragged_sequences(kind, reverse, form):
         axis = int(layer.time_major)
         outputs, final = layer(with_nan(XS).swapaxes(0, axis), start, LENGTHS)
         expected = expected.swapaxes(0, axis)
-    np.testing.assert_allclose(outputs, expected)
-    np.testing.assert_allclose(parts(final), expected_final)
+    np.testing.assert_allclose(outputs.numpy(), expected)
+    np.testing.assert_allclose(arrays(final), expected_final)
 
 
 @stacks
@@ -100,8 +104,8 @@ def test_layers_and_both_directions(kind):
         back, final_back = numpy_run(model, f"_l{layer}_reverse", xs, next(starts), True)
         xs, finals = np.concatenate([ahead, back], -1), [*finals, final, final_back]
     outputs, final = model(with_nan(XS), start, LENGTHS)
-    np.testing.assert_allclose(outputs, xs)
-    np.testing.assert_allclose(parts(final), np.swapaxes(finals, 0, 1))
+    np.testing.assert_allclose(outputs.numpy(), xs)
+    np.testing.assert_allclose(arrays(final), np.swapaxes(finals, 0, 1))
 
 
 def assert_right_derivatives(loss, inputs):
@@ -148,7 +152,7 @@ def test_derivatives_with_nan_in_the_padding(kind, used):
 def test_nan_in_the_gradient_of_the_padding_reaches_nothing(kind):
     model = make(kind, batch_first=True)
     outputs, _ = model(XS, None, LENGTHS)
-    seed, parameters = np.where(IS_PADDING[..., None], 0, outputs), list(model.parameters())
+    seed, parameters = np.where(IS_PADDING[..., None], 0, outputs.numpy()), list(model.parameters())
     expected = gs.grad(outputs, parameters, seed, retain_graph=True)
     for grad, other in zip(gs.grad(outputs, parameters, with_nan(seed)), expected, strict=True):
         assert other.numpy().any() and grad.tolist() == other.tolist()
@@ -179,8 +183,10 @@ def test_any_module_can_be_a_cell(reverse):
     outputs, final = layer(xs, None, LENGTHS)
     terms = np.where(IS_PADDING[..., None], 0, np.log(abs(XS)) * [0.5, 0.7])
     order = np.s_[:, :: -1 if reverse else 1]
-    np.testing.assert_allclose(outputs, terms[order].cumsum(1)[order] * ~IS_PADDING[..., None])
-    np.testing.assert_allclose(final["total"], terms.sum(1))
+    np.testing.assert_allclose(
+        outputs.numpy(), terms[order].cumsum(1)[order] * ~IS_PADDING[..., None]
+    )
+    np.testing.assert_allclose(final["total"].numpy(), terms.sum(1))
     inputs = [xs, layer.cell.scale]
     assert_right_derivatives(lambda: gs.sin(layer(xs, None, LENGTHS)[0]).sum(), inputs)
 

@@ -19,8 +19,8 @@ def test_values_and_derivatives(reverse):
     inputs = leaf(START), leaf(XS), leaf(MATRIX)
     carry, stacked = run(*inputs)
     assert carry.grad_fn.name() == "GradNodeWhileMid"
-    np.testing.assert_allclose(carry, h)
-    np.testing.assert_allclose(stacked, ys)
+    np.testing.assert_allclose(carry.numpy(), h)
+    np.testing.assert_allclose(stacked.numpy(), ys)
     assert gs.gradcheck(run, inputs)
     assert gs.gradcheck(lambda *xs: gs.grad(run(*xs)[1].sum(), xs, create_graph=True), inputs)
 

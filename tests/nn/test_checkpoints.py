@@ -41,21 +41,22 @@ def test_nesting_keys_and_plain_values_come_back(path):
 )
 def test_a_view_is_saved_by_its_values(view, path):
     value = view(gs.tensor(np.arange(12.0).reshape(3, 4), requires_grad=True))
+    values = value.numpy() if isinstance(value, gs.Tensor) else value
     gs.save(value, path)
     loaded = gs.load(path)
     assert loaded.shape == value.shape
-    assert_array_equal(loaded, value)
+    assert_array_equal(loaded, values)
     loaded[...] = 0
-    assert_array_equal(gs.load(path), value)
+    assert_array_equal(gs.load(path), values)
 
 
 def test_other_programs_read_and_write_the_files(path):
     layer = gs.nn.Linear(3, 2)
     gs.save(layer.state_dict(), path)
     arrays = safetensors.numpy.load_file(path)
-    assert_array_equal(arrays["weight"], layer.weight)
+    assert_array_equal(arrays["weight"], layer.weight.numpy())
     safetensors.numpy.save_file(arrays, path)
-    assert_array_equal(gs.load(path)["bias"], layer.bias)
+    assert_array_equal(gs.load(path)["bias"], layer.bias.numpy())
 
 
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):

@@ -26,7 +26,7 @@ def test_linear_is_one_node_with_contiguous_gradients(batch):
     x, weight, bias = leaf(normal(*batch, 3)), leaf(normal(4, 3)), leaf(normal(4))
     y = gs.linear(x, weight, bias)
     assert y.grad_fn.name() == "GradNodeLinearMid"
-    assert_allclose(y, x.numpy() @ weight.numpy().T + bias.numpy())
+    assert_allclose(y.numpy(), x.numpy() @ weight.numpy().T + bias.numpy())
     y.sum().backward()
     assert weight.grad.numpy().flags.c_contiguous
     assert_allclose(weight.grad, np.tile(x.numpy().reshape(-1, 3).sum(0), (4, 1)))
@@ -42,8 +42,8 @@ def test_gelu_forms():
 
 def test_softmax_survives_large_and_masked_logits():
     x = leaf([[1000, 1000, -np.inf]])
-    assert_array_equal(gs.softmax(x), [[0.5, 0.5, 0]])
-    assert_allclose(gs.log_softmax(x), [[-math.log(2), -math.log(2), -np.inf]])
+    assert_array_equal(gs.softmax(x).numpy(), [[0.5, 0.5, 0]])
+    assert_allclose(gs.log_softmax(x).numpy(), [[-math.log(2), -math.log(2), -np.inf]])
     gs.cross_entropy(x, [0]).backward()
     assert_allclose(x.grad, [[-0.5, 0.5, 0]])
 
@@ -58,11 +58,11 @@ def test_dropout_is_seeded_and_scaled():
     gs.manual_seed(1)
     y = gs.dropout(x, 0.75)
     gs.manual_seed(1)
-    assert_array_equal(y, gs.dropout(x, 0.75))
+    assert_array_equal(y.numpy(), gs.dropout(x, 0.75).numpy())
     assert set(y.tolist()) == {0, 4}
     assert float(y.mean()) == pytest.approx(1, abs=0.05)
-    assert_array_equal(gs.grad(y.sum(), x)[0], y)
-    assert_array_equal(gs.dropout(x, 1), np.zeros(x.shape))
+    assert_array_equal(gs.grad(y.sum(), x)[0], y.numpy())
+    assert_array_equal(gs.dropout(x, 1).numpy(), np.zeros(x.shape))
     assert gs.dropout(x, 0.75, training=False) is x
 
 
@@ -72,7 +72,7 @@ def test_dropout_is_seeded_and_scaled():
 def test_embedding_adds_repeats_and_skips_padding(padding_idx, expected):
     table = leaf([[1], [2], [3], [4]])
     rows = gs.embedding([0, 2, 2], table, padding_idx)
-    assert_array_equal(rows, [[1], [3], [3]])
+    assert_array_equal(rows.numpy(), [[1], [3], [3]])
     rows.sum().backward()
     assert_array_equal(table.grad.numpy().ravel(), expected)
 
@@ -118,7 +118,7 @@ def test_conv2d_keeps_no_patches_and_takes_an_empty_batch():
 def test_max_pool2d_ties_nan_and_minus_infinity():
     x = leaf([[[1, 1, np.nan, 9, -np.inf, -np.inf]]])
     y = gs.max_pool2d(x, (1, 2))
-    assert_array_equal(y, [[[1, np.nan, -np.inf]]])
+    assert_array_equal(y.numpy(), [[[1, np.nan, -np.inf]]])
     y.backward(np.ones(y.shape))
     assert_array_equal(x.grad, [[[1, 0, 1, 0, 1, 0]]])
 
@@ -136,7 +136,7 @@ def test_attention_masks_combine():
 def test_a_query_that_attends_to_nothing_gives_zeros():
     x = leaf(normal(2, 3))
     y = gs.scaled_dot_product_attention(x, x, x, [[False, False], [True, True]])
-    assert_array_equal(y[0], np.zeros(3))
+    assert_array_equal(y[0].numpy(), np.zeros(3))
     (first,) = gs.grad(y.sum(), x, create_graph=True)
     assert np.isfinite(first).all()
     assert np.isfinite(gs.grad(first.square().sum(), x)[0]).all()
@@ -169,7 +169,7 @@ def test_a_batch_that_is_all_ignored_has_no_gradient():
 def test_logistic_loss_far_from_zero_and_at_it():
     x = leaf([-800, 0, 800])
     loss = gs.binary_cross_entropy_with_logits(x, np.ones(3), reduction="none")
-    assert_allclose(loss, [800, math.log(2), 0])
+    assert_allclose(loss.numpy(), [800, math.log(2), 0])
     assert_allclose(gs.grad(loss.sum(), x)[0], [-1, -0.5, 0])
 
 

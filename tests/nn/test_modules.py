@@ -43,7 +43,7 @@ def test_a_module_cannot_hold_its_parent():
 
 def test_eval_reaches_dropout():
     model = Tied().eval()
-    assert_array_equal(model([1, 2]), model([1, 2]))
+    assert_array_equal(model([1, 2]).numpy(), model([1, 2]).numpy())
     assert model.train().body[1].training
 
 

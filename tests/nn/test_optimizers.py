@@ -74,7 +74,7 @@ def test_resuming_gives_the_same_bits(make, tmp_path):
     other = make([resumed], lr=5)
     other.load_state_dict(gs.load(tmp_path / "state"))
     descend(other, resumed, 3)
-    assert_array_equal(resumed, param)
+    assert_array_equal(resumed.numpy(), param.numpy())
 
 
 def test_groups_have_their_own_options_which_may_change():

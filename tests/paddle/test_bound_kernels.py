@@ -255,7 +255,7 @@ def test_a_view_shares_storage_and_version(p):
     assert np.shares_memory(view.numpy(), base.numpy())
     out = p.sin(view)
     p.scale_(base, 2.0)
-    assert_array_equal(view, 2 * x.numpy().ravel())
+    assert_array_equal(view.numpy(), 2 * x.numpy().ravel())
     with pytest.raises(gs.GradError, match="GradNodeSinMid"):
         out.sum().backward()
 

@@ -134,7 +134,7 @@ def test_an_edit_that_does_not_fit_changes_nothing(make, value, error):
     target = make()
     with pytest.raises(error, match="add_"):
         target.add_(value)
-    assert_array_equal(target, make())
+    assert_array_equal(target.numpy(), make().numpy())
 
 
 def test_the_target_keeps_its_dtype():
