@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 # The only global names that the bodies of generated Python use, so no author's name can hide a
 # builtin from them.
-MODULE_ALIASES = ("_rt", "_std", "_ops", "_nodes", "_kernels", "_math")
+MODULE_ALIASES = ("_rt", "_std", "_ops", "_nodes", "_kernels", "_math", "_package")
 
 
 class Namer:

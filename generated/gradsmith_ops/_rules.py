@@ -10,6 +10,8 @@ from gradsmith_runtime.frameworks import rules as _rt
 
 from . import kernels as _kernels
 
+_package = _kernels._package
+
 
 def add_gradients(domain: Any, wanted: Any, out_grad: Any) -> Any:
     # x + y

@@ -2,8 +2,10 @@
 """The kernels behind the ops: compiled C, and Python functions."""
 
 import gradsmith_runtime as _rt
+from gradsmith_runtime.packages import Package
 
 _rt.require_abi(__package__, 1)
+_package = Package(__package__, __file__)
 _compiled = _rt.load_kernels(__file__)
 _python = _rt.KernelRegistry(__package__)
 bind_kernel = _python.bind

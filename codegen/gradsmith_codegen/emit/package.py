@@ -14,6 +14,7 @@ import gradsmith_runtime
 from gradsmith_runtime.binaries import ABI_VERSION, SOURCE_FOLDER
 
 from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody, OpSpec, python_name
+from ..digests import definitions_digest
 from ..formulas.recurrence import start_names
 from ..naming import natural_sort
 from ..plan import OpPlan, PackagePlan
@@ -120,7 +121,11 @@ def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
         files |= _c_files(units)
     described = {op.spec.name: _describe(op) for op in ops if public_names(op.spec)}
     files[MANIFEST] = _json(
-        MANIFEST, format=MANIFEST_FORMAT, files=sorted([*files, MANIFEST]), ops=described
+        MANIFEST,
+        format=MANIFEST_FORMAT,
+        definitions=definitions_digest(plan),
+        files=sorted([*files, MANIFEST]),
+        ops=described,
     )
     return files
 
