@@ -59,7 +59,7 @@ class BodyKernel:
         ]
         for position, source in enumerate(self.updates):
             outputs[position][...] = arrays[source]
-        self._run(dtype, arrays, outputs, sizes, attributes)
+        self._run(dtype, arrays, outputs, sizes, attributes, in_place=False)
         return outputs
 
     def into(
@@ -79,7 +79,7 @@ class BodyKernel:
             fits = target is arrays[source] and target.shape == shape and target.flags.carray
             if not fits or any(np.may_share_memory(target, other) for other in others):
                 return None
-        self._run(dtype, arrays, targets, sizes, attributes)
+        self._run(dtype, arrays, targets, sizes, attributes, in_place=True)
         return targets
 
     def _run(
@@ -89,13 +89,14 @@ class BodyKernel:
         outputs: Sequence[Array],
         sizes: Shape,
         attributes: tuple[Any, ...],
+        in_place: bool,
     ) -> None:
         if self.updates:
             arrays = [None if k in self.updates else array for k, array in enumerate(arrays)]
         operands = (*map(_with_contiguous_slices, arrays, self._ranks), *outputs)
         first_zeroed = len(operands) if self.updates else len(arrays)
         self.kernel.slices(
-            dtype, operands, self._ranks, first_zeroed, sizes, attributes, self.split
+            dtype, operands, self._ranks, first_zeroed, sizes, attributes, self.split, in_place
         )
 
     def _shapes(

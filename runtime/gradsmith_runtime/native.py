@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import binaries
+from .blas import find_thread_controls
+from .cores import default_thread_count
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -43,12 +45,18 @@ class Kernel(Protocol):
         sizes: tuple[int, ...],
         attributes: tuple[Any, ...],
         split: int,
+        in_place: bool,
         /,
     ) -> None:
-        """Runs a C body on each slice. It trusts the caller to have checked the layout."""
+        """Runs a C body on each slice. It trusts the caller to have checked the layout.
+
+        A signal handler that raises stops it between slices, unless it works `in_place`.
+        """
 
 
 _core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
+# The search takes milliseconds, so it waits for the first large product.
+_core.set_blas_finder(find_thread_controls)
 
 empty: Callable[[Shape, DType], Array] = _core.empty
 # numpy.matmul, but on the kernels' threads and into reused memory.
@@ -170,14 +178,4 @@ def empty_cache() -> None:
     _core.release_buffers()
 
 
-def _default_threads() -> int:
-    if chosen := os.environ.get("GRADSMITH_NUM_THREADS"):
-        if not chosen.strip().isdecimal() or int(chosen) < 1:
-            raise ValueError(f"GRADSMITH_NUM_THREADS must be a positive integer, not {chosen!r}")
-        return int(chosen)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-set_num_threads(_default_threads())
+set_num_threads(default_thread_count())

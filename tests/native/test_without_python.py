@@ -22,7 +22,10 @@ DEFINITIONS = """
     x: out * (out_grad - sum(out_grad * out))
 """
 ROWS, COLUMNS = 130, 301
-DRIVER = [RUNTIME / name for name in ("driver.c", "sweep.c", "blocks.c", "threads.c")]
+DRIVER = [
+    RUNTIME / f"{name}.c"
+    for name in ("driver", "sweep", "blocks", "threads", "watch", "buffer_pool")
+]
 # The compiler and its flags, then what runs the program.
 BUILDS = {
     "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),

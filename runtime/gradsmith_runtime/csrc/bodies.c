@@ -34,12 +34,14 @@ static void zero_outputs(const gs_body_call *call, char *const *tensors) {
 static void run_share(void *context, int task) {
     const shares *s = context;
     const gs_body_call *call = s->call;
+    gs_watch *watch = call->job->watch;
     char *tensors[call->operand_count];
     /* The bounds of a part follow the lengths of the layout. */
     int64_t sizes[call->size_count + 2], *bounds = sizes + call->size_count;
     memcpy(sizes, call->sizes, call->size_count * sizeof *sizes);
     int64_t units = s->slices * s->parts, length = call->split < 0 ? 0 : sizes[call->split];
     for (int64_t unit = units * task / s->tasks; unit < units * (task + 1) / s->tasks; unit++) {
+        if (gs_must_stop(watch)) return;
         locate(call, unit / s->parts, tensors);
         if (s->parts == 1) zero_outputs(call, tensors);
         bounds[0] = length * (unit % s->parts) / s->parts;
@@ -64,5 +66,5 @@ void gs_run_body(const gs_body_call *call) {
         zero_outputs(call, tensors);
     }
     s.tasks = (int)gs_max(1, gs_min(tasks, s.slices * s.parts));
-    gs_parallel(run_share, &s, s.tasks);
+    gs_parallel(run_share, &s, s.tasks, call->job->watch);
 }

@@ -1,64 +1,18 @@
-/* Allocates outputs. Freed large ones are kept for reuse, up to a limit: the page faults of fresh
- * memory cost more than most kernels do. The GIL guards everything here. */
+/* Allocates large outputs from the buffer pool, and has the pool give way to any other array. */
 #include "python.h"
 
-#include <sys/mman.h>
-
 #include "blocks.h"
+#include "buffer_pool.h"
 
 #define SMALLEST_KEPT (64 << 10)
-#define MOST_KEPT_BYTES ((size_t)512 << 20)
-#define MOST_KEPT 256
-#define HEADER_BYTES 64 /* holds the size, and keeps the data on a cache line */
-#define PAGE_BYTES 4096
-#define HUGE_FROM (4 << 20)
 
-static char *kept[MOST_KEPT]; /* oldest first */
-static int kept_count;
-static size_t kept_bytes;
 static PyObject *allocator;
+static PyDataMemAllocator numpys;
 
-static size_t size_of(const char *buffer) { return *(const size_t *)buffer; }
-
-static char *take_kept(int index) {
-    char *buffer = kept[index];
-    kept_bytes -= size_of(buffer);
-    memmove(kept + index, kept + index + 1, (--kept_count - index) * sizeof *kept);
-    return buffer;
-}
-
-void gs_release_buffers(void) {
-    while (kept_count) free(take_kept(kept_count - 1));
-}
-
-static void *allocate(void *Py_UNUSED(context), size_t size) {
-    size = (size + HEADER_BYTES + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
-    for (int index = kept_count - 1; index >= 0; index--)
-        if (size_of(kept[index]) == size) return take_kept(index) + HEADER_BYTES;
-    char *buffer = aligned_alloc(HEADER_BYTES, size);
-    if (!buffer) {
-        gs_release_buffers();
-        if (!(buffer = aligned_alloc(HEADER_BYTES, size))) return NULL;
-    }
-#ifdef MADV_HUGEPAGE
-    if (size >= HUGE_FROM)
-        madvise(buffer + -(uintptr_t)buffer % PAGE_BYTES, size - PAGE_BYTES, MADV_HUGEPAGE);
-#endif
-    *(size_t *)buffer = size;
-    return buffer + HEADER_BYTES;
-}
+static void *allocate(void *Py_UNUSED(context), size_t size) { return gs_take_buffer(size); }
 
 static void release(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size)) {
-    if (!data) return;
-    char *buffer = (char *)data - HEADER_BYTES;
-    if (size_of(buffer) > MOST_KEPT_BYTES / 2) {
-        free(buffer);
-        return;
-    }
-    while (kept_count == MOST_KEPT || kept_bytes + size_of(buffer) > MOST_KEPT_BYTES)
-        free(take_kept(0));
-    kept[kept_count++] = buffer;
-    kept_bytes += size_of(buffer);
+    if (data) gs_give_buffer(data);
 }
 
 static void *allocate_zeroed(void *context, size_t count, size_t item) {
@@ -69,17 +23,53 @@ static void *allocate_zeroed(void *context, size_t count, size_t item) {
 static void *reallocate(void *context, void *old, size_t size) {
     void *data = allocate(context, size);
     if (!data || !old) return data;
-    size_t held = size_of((char *)old - HEADER_BYTES) - HEADER_BYTES;
+    size_t held = gs_buffer_capacity(old);
     memcpy(data, old, held < size ? held : size);
     release(context, old, held);
     return data;
+}
+
+static void *malloc_or_retry(void *context, size_t size) {
+    void *data = numpys.malloc(context, size);
+    if (data) return data;
+    gs_release_buffers();
+    return numpys.malloc(context, size);
+}
+
+static void *calloc_or_retry(void *context, size_t count, size_t item) {
+    void *data = numpys.calloc(context, count, item);
+    if (data) return data;
+    gs_release_buffers();
+    return numpys.calloc(context, count, item);
+}
+
+static void *realloc_or_retry(void *context, void *old, size_t size) {
+    void *data = numpys.realloc(context, old, size);
+    if (data || !size) return data;
+    gs_release_buffers();
+    return numpys.realloc(context, old, size);
+}
+
+/* PyDataMem_SetHandler would reach only this thread's context, so the default handler itself is
+ * wrapped. It behaves as before until an allocation fails. */
+static int wrap_default_handler(void) {
+    static PyDataMem_Handler wrapped;
+    if (numpys.malloc) return 0;
+    PyDataMem_Handler *usual = PyCapsule_GetPointer(PyDataMem_DefaultHandler, "mem_handler");
+    if (!usual) return -1;
+    wrapped = *usual;
+    numpys = usual->allocator;
+    wrapped.allocator.malloc = malloc_or_retry;
+    wrapped.allocator.calloc = calloc_or_retry;
+    wrapped.allocator.realloc = realloc_or_retry;
+    return PyCapsule_SetPointer(PyDataMem_DefaultHandler, &wrapped);
 }
 
 int gs_start_buffers(void) {
     static PyDataMem_Handler handler = {
         "gradsmith", 1, {NULL, allocate, allocate_zeroed, reallocate, release}};
     allocator = PyCapsule_New(&handler, "mem_handler", NULL);
-    return allocator ? 0 : -1;
+    return allocator ? wrap_default_handler() : -1;
 }
 
 PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const npy_intp *strides) {

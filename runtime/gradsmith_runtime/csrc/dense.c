@@ -16,6 +16,7 @@
 
 #include "axes.h"
 #include "blocks.h"
+#include "buffer_pool.h"
 
 #define BUCKETS 256
 #define MISMATCH "gradsmith: the arrays do not fit the kernel"
@@ -189,7 +190,7 @@ static const char *run_body_on(call *c, const int64_t *head, const int64_t *size
             return MISMATCH;
         operands[k].data = array->data ? array->data : (char *)&nothing;
         if (array->dtype != p->dtype) {
-            operands[k].data = copies[k] = malloc(items_of(array) * gs_item_bytes(p->dtype) + 1);
+            operands[k].data = copies[k] = gs_malloc(items_of(array) * gs_item_bytes(p->dtype) + 1);
             if (!copies[k]) return NO_MEMORY;
             if (k < inputs) convert(copies[k], p->dtype, array->data, array->dtype, items_of(array));
         }
@@ -238,7 +239,7 @@ const char *gs_run_dense(const int64_t *words, size_t word_count, const gs_dense
     gs_scalar attributes[strlen(kernel->attributes) + 1];
     call c = {words + 2, words + word_count, arrays, array_count,
               {.kernel = kernel, .attributes = attributes}, attributes};
-    /* XLA's threads flush subnormals to zero, and any worker started here would inherit that. */
+    /* XLA's threads flush subnormals to zero. */
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "blocks.h"
+#include "buffer_pool.h"
 #include "threads.h"
 
 #define MAX_TASKS 64
@@ -141,14 +142,15 @@ static bool run_spread(spread *s, const int *slots) {
         t->slot = *slots;
         t->size = pack(job->ndim, s->extents, axes_of(job->ndim, operand), GS_CELL_BYTES, t->strides);
         t->copies = operand->strides[s->axis] ? 1 : s->tasks;
-        t->cells = malloc(gs_max(1, t->copies * t->size) * GS_CELL_BYTES);
+        t->cells = gs_malloc(gs_max(1, t->copies * t->size) * GS_CELL_BYTES);
         if (!t->cells)
             s->failed = true;
         else if (t->copies == 1)
             gs_reset_cells(job->kernel->slots[*slots].combine, gs_cell_dtype(job->kernel->dtype),
                            t->cells, t->size);
     }
-    if (!s->failed) gs_parallel(run_task, s, s->tasks);
+    if (!s->failed) gs_parallel(run_task, s, s->tasks, job->watch);
+    if (gs_is_stopped(job->watch)) s->failed = true;
     for (total *t = totals; t < totals + s->total_count; t++) {
         if (!s->failed) finish_total(s, t);
         free(t->cells);
@@ -238,7 +240,7 @@ static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *op
     int64_t bytes = pack(job->ndim, part, ~job->reduced, item, strides) * item;
     char *locals = NULL;
     if (first_local < kernel->slot_count &&
-        !(locals = malloc((kernel->slot_count - first_local) * bytes)))
+        !(locals = gs_malloc((kernel->slot_count - first_local) * bytes)))
         return false;
     bool succeeded;
     for (int64_t start = 0;; start += block) {

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "gs_kernel.h"
+#include "watch.h"
 
 #define GS_MAX_DIMS 32
 
@@ -25,9 +26,11 @@ typedef struct {
     uint32_t reduced; /* bit k: axis k is reduced */
     bool recurs;      /* the reduced axis is instead that of a recurrence, walked in order */
     int64_t count;    /* elements in one slice */
+    gs_watch *watch;  /* NULL for a kernel that must finish */
 } gs_job;
 
-/* Axes come outermost first, none of length 1, at least one. Returns false when out of memory. */
+/* Axes come outermost first, none of length 1, at least one.
+ * Returns false when out of memory, or stopped by the job's watch. */
 bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operands);
 
 /* Runs one step over a box on this thread. */

@@ -321,9 +321,11 @@ static int run(launch *l, PyObject *targets) {
             return -1;
         }
     }
-    PyThreadState *state = volume >= SMALLEST_WITHOUT_GIL ? PyEval_SaveThread() : NULL;
+    gs_released_gil gil;
+    /* A kernel that writes over its input must finish, or that would be left half changed. */
+    if (volume >= SMALLEST_WITHOUT_GIL) l->job.watch = gs_release_gil(&gil, !targets);
     bool succeeded = gs_run_steps(&l->job, extents, operands);
-    if (state) PyEval_RestoreThread(state);
+    if (volume >= SMALLEST_WITHOUT_GIL && gs_restore_gil(&gil) < 0) return -1;
     if (!succeeded) PyErr_NoMemory();
     return succeeded ? 1 : -1;
 }

@@ -6,49 +6,73 @@
 #include "python.h"
 
 #define NO_IMPORT_UFUNC
-#include <dlfcn.h>
 #include <numpy/ufuncobject.h>
 
 #include "threads.h"
 
+/* No BLAS starts threads for fewer multiplications than this. */
+#define FEWEST_THREADED 8192
 #define MULTIPLICATIONS_PER_TASK (1 << 19)
 /* Each tile packs its own copy of the operands, so tiles stay large. */
 #define LARGEST_SIDE 1024
 #define SMALLEST_SIDE 48
+/* A product can stop only between tiles, so one with this many tasks' work is cut further. */
+#define LONG_TILE (1 << 13)
+#define SMALLEST_LONG_SIDE 256
 #define ENOUGH_TILES 4
 #define MAX_TASKS 64
 
 static PyUFuncObject *matmul;
-static void (*set_blas_threads)(int);
-static int (*get_blas_threads)(void);
-static int running, usual_blas_threads; /* guarded by the GIL */
+static struct {
+    PyObject *finder; /* of blas.py; NULL once it has run */
+    int (*get_threads)(void);
+    void (*set_threads)(int);
+    int is_per_thread;          /* as in a build on OpenMP */
+    int running, usual_threads; /* guarded by the GIL */
+} blas;
 
 int gs_start_matmul(void) {
     PyObject *numpy = PyImport_ImportModule("numpy");
     matmul = numpy ? (PyUFuncObject *)PyObject_GetAttrString(numpy, "matmul") : NULL;
     Py_XDECREF(numpy);
-    if (!matmul) return -1;
-    Dl_info where;
-    void *library = dladdr((void *)matmul->functions[0], &where)
-                        ? dlopen(where.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
-                        : NULL;
-    static const char *const spellings[] = {"scipy_openblas_%s_num_threads64_",
-                                            "scipy_openblas_%s_num_threads",
-                                            "openblas_%s_num_threads64_", "openblas_%s_num_threads"};
-    for (int k = 0; library && k < 4 && !get_blas_threads; k++) {
-        char name[64];
-        snprintf(name, sizeof name, spellings[k], "set");
-        set_blas_threads = (void (*)(int))dlsym(library, name);
-        snprintf(name, sizeof name, spellings[k], "get");
-        if (set_blas_threads) get_blas_threads = (int (*)(void))dlsym(library, name);
-    }
+    return matmul ? 0 : -1;
+}
+
+PyObject *gs_set_blas_finder(PyObject *Py_UNUSED(module), PyObject *function) {
+    Py_XSETREF(blas.finder, Py_NewRef(function));
+    Py_RETURN_NONE;
+}
+
+static int find_blas(void) {
+    PyObject *finder = Py_NewRef(blas.finder), *found = PyObject_CallNoArgs(finder);
+    unsigned long long getter, setter;
+    bool succeeded = found && PyArg_ParseTuple(found, "KKp", &getter, &setter, &blas.is_per_thread);
+    Py_XDECREF(found);
+    Py_DECREF(finder);
+    if (!succeeded) return -1;
+    blas.get_threads = (int (*)(void))(uintptr_t)getter;
+    blas.set_threads = (void (*)(int))(uintptr_t)setter;
+    Py_CLEAR(blas.finder);
     return 0;
+}
+
+/* Returns the count to go back to. */
+static int hold_blas(void) {
+    int usual = blas.get_threads();
+    if (usual > 1) blas.set_threads(1);
+    return usual;
+}
+
+static void release_blas(int usual) {
+    if (usual > 1) blas.set_threads(usual);
 }
 
 typedef struct {
     PyArrayObject *arrays[3]; /* left, right, result */
     int loop, tasks;
     npy_intp rows, inner, columns, matrices, row_parts, column_parts;
+    gs_watch *watch;
+    bool tasks_hold_blas;
 } product;
 
 static npy_intp stride_from_end(PyArrayObject *array, int place) {
@@ -82,8 +106,10 @@ static void multiply_tile(const product *p, npy_intp tile) {
 static void multiply_tiles(void *context, int task) {
     const product *p = context;
     npy_intp tiles = p->matrices * p->row_parts * p->column_parts;
-    for (npy_intp tile = tiles * task / p->tasks; tile < tiles * (task + 1) / p->tasks; tile++)
-        multiply_tile(p, tile);
+    npy_intp tile = tiles * task / p->tasks, end = tiles * (task + 1) / p->tasks;
+    int usual = p->tasks_hold_blas ? hold_blas() : 1;
+    for (; tile < end && !gs_must_stop(p->watch); tile++) multiply_tile(p, tile);
+    release_blas(usual);
 }
 
 /* By the shapes alone, so that every thread count gives the same bits. */
@@ -93,7 +119,8 @@ static void cut_into_tiles(product *p) {
         npy_intp height = p->rows / p->row_parts, width = p->columns / p->column_parts;
         npy_intp side = gs_max(height, width), tiles = p->matrices * p->row_parts * p->column_parts;
         p->tasks = (int)gs_max(1, gs_min(gs_min(tiles, MAX_TASKS), (int64_t)fmin(work, MAX_TASKS)));
-        bool wants_more = tiles < ENOUGH_TILES || (side > LARGEST_SIDE && tiles < MAX_TASKS);
+        bool wants_more = tiles < ENOUGH_TILES || (side > LARGEST_SIDE && tiles < MAX_TASKS) ||
+                          (side >= 2 * SMALLEST_LONG_SIDE && work > (double)LONG_TILE * tiles);
         if (!wants_more || side < 2 * SMALLEST_SIDE || work < 2 * tiles) return;
         *(height >= width ? &p->row_parts : &p->column_parts) *= 2;
     }
@@ -127,11 +154,8 @@ PyObject *gs_matmul(PyObject *Py_UNUSED(module), PyObject *args) {
     npy_intp shape[NPY_MAXDIMS];
     if (!PyArg_ParseTuple(args, "O!O!", &PyArray_Type, &a, &PyArray_Type, &b)) return NULL;
     int ndim = shape_of_product(a, b, shape), loop = find_loop(PyArray_TYPE(a));
-    if (!get_blas_threads || ndim < 0 || loop < 0)
-        return PyObject_CallFunctionObjArgs((PyObject *)matmul, a, b, NULL);
-    PyObject *result = gs_new_array(gs_dtype_of(PyArray_DESCR(a)), ndim, shape, NULL);
-    if (!result) return NULL;
-    product p = {.arrays = {a, b, (PyArrayObject *)result},
+    if (ndim < 0 || loop < 0) return PyObject_CallFunctionObjArgs((PyObject *)matmul, a, b, NULL);
+    product p = {.arrays = {a, b},
                  .loop = loop,
                  .rows = shape[ndim - 2],
                  .inner = PyArray_DIM(a, PyArray_NDIM(a) - 1),
@@ -139,11 +163,21 @@ PyObject *gs_matmul(PyObject *Py_UNUSED(module), PyObject *args) {
                  .matrices = PyArray_MultiplyList(shape, ndim - 2),
                  .row_parts = 1,
                  .column_parts = 1};
+    bool is_large = (double)p.matrices * p.rows * p.inner * p.columns >= FEWEST_THREADED;
+    if (is_large && blas.finder && find_blas() < 0) return NULL;
+    if (is_large && !(blas.get_threads && blas.set_threads))
+        return PyObject_CallFunctionObjArgs((PyObject *)matmul, a, b, NULL);
+    PyObject *result = gs_new_array(gs_dtype_of(PyArray_DESCR(a)), ndim, shape, NULL);
+    if (!result) return NULL;
+    p.arrays[2] = (PyArrayObject *)result;
     cut_into_tiles(&p);
-    if (running++ == 0 && (usual_blas_threads = get_blas_threads()) > 1) set_blas_threads(1);
-    Py_BEGIN_ALLOW_THREADS
-    gs_parallel(multiply_tiles, &p, p.tasks);
-    Py_END_ALLOW_THREADS
-    if (--running == 0 && usual_blas_threads > 1) set_blas_threads(usual_blas_threads);
+    p.tasks_hold_blas = is_large && blas.is_per_thread;
+    bool call_holds_blas = is_large && !blas.is_per_thread;
+    if (call_holds_blas && blas.running++ == 0) blas.usual_threads = hold_blas();
+    gs_released_gil gil;
+    p.watch = gs_release_gil(&gil, is_large);
+    gs_parallel(multiply_tiles, &p, p.tasks, p.watch);
+    if (gs_restore_gil(&gil) < 0) Py_CLEAR(result);
+    if (call_holds_blas && --blas.running == 0) release_blas(blas.usual_threads);
     return result;
 }

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "buffer_pool.h"
 #include "dense.h"
 #include "threads.h"
 
@@ -24,10 +25,10 @@ static PyObject *call_into(PyObject *self, PyObject *const *args, Py_ssize_t cou
  * axes before those broadcast to the outer axes of the last array. */
 static PyObject *call_slices(PyObject *self, PyObject *args) {
     PyObject *dtype, *arrays, *cores, *size_values, *attribute_values;
-    int first_zeroed, split;
-    if (!PyArg_ParseTuple(args, "OO!O!iO!O!i", &dtype, &PyTuple_Type, &arrays, &PyTuple_Type, &cores,
+    int first_zeroed, split, in_place;
+    if (!PyArg_ParseTuple(args, "OO!O!iO!O!ip", &dtype, &PyTuple_Type, &arrays, &PyTuple_Type, &cores,
                           &first_zeroed, &PyTuple_Type, &size_values, &PyTuple_Type,
-                          &attribute_values, &split))
+                          &attribute_values, &split, &in_place))
         return NULL;
     const gs_kernel *kernel = gs_pick_variant((gs_kernel_object *)self, dtype);
     if (!kernel) return NULL;
@@ -63,10 +64,11 @@ static PyObject *call_slices(PyObject *self, PyObject *args) {
                          PyArray_MultiplyList(PyArray_DIMS(array) + outer, PyArray_NDIM(array) - outer);
     }
     if (PyErr_Occurred()) return NULL;
-    Py_BEGIN_ALLOW_THREADS
+    gs_released_gil gil;
+    job.watch = gs_release_gil(&gil, !in_place);
     gs_run_body(&(gs_body_call){&job, extents, operands, slice_bytes, sizes, (int)count,
                                 (int)size_count, first_zeroed, split});
-    Py_END_ALLOW_THREADS
+    if (gs_restore_gil(&gil) < 0) return NULL;
     Py_RETURN_NONE;
 }
 
@@ -166,6 +168,7 @@ static PyMethodDef functions[] = {
     {"run_graph", (PyCFunction)(void (*)(void))gs_run_graph, METH_FASTCALL, NULL},
     {"run_dense", gs_call_dense, METH_VARARGS, NULL},
     {"run_dense_address", run_dense_address, METH_NOARGS, NULL},
+    {"set_blas_finder", gs_set_blas_finder, METH_O, NULL},
     {"set_general_promote", gs_set_general_promote, METH_O, NULL},
     {"set_tensor_type", gs_set_tensor_type, METH_O, NULL},
     {"set_threads", set_threads, METH_VARARGS, NULL},
@@ -180,7 +183,7 @@ PyMODINIT_FUNC PyInit__gradsmith_core(void) {
                                      .m_size = -1, .m_methods = functions};
     import_array();
     if (PyType_Ready(&kernel_type) < 0 || gs_start_buffers() < 0 || gs_start_matmul() < 0 ||
-        gs_start_graph() < 0)
+        gs_start_graph() < 0 || gs_start_signals() < 0)
         return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &gs_storage_type) < 0) Py_CLEAR(module);

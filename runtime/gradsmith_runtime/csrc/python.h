@@ -5,6 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL gs_numpy_api
 #ifndef GS_IMPORTS_NUMPY
@@ -29,7 +30,6 @@ int gs_read_attributes(const gs_kernel *kernel, PyObject *const *values, gs_scal
 /* buffers.c */
 PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const npy_intp *strides);
 int gs_start_buffers(void);
-void gs_release_buffers(void);
 
 /* graph.c */
 extern PyTypeObject gs_node_type;
@@ -39,12 +39,22 @@ PyObject *gs_run_graph(PyObject *module, PyObject *const *args, Py_ssize_t count
 
 /* matmul.c */
 int gs_start_matmul(void);
+PyObject *gs_set_blas_finder(PyObject *module, PyObject *function);
 PyObject *gs_matmul(PyObject *module, PyObject *args);
 
 /* packing.c */
 PyObject *gs_publish_kernel(PyObject *self, PyObject *key);
 PyObject *gs_pack_attributes(PyObject *self, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_call_dense(PyObject *module, PyObject *args);
+
+/* signals.c. The watch is for the kernel's job. Restoring returns -1 if a handler has raised. */
+typedef struct {
+    gs_watch watch;
+    PyThreadState *state;
+} gs_released_gil;
+int gs_start_signals(void);
+gs_watch *gs_release_gil(gs_released_gil *gil, bool may_stop);
+int gs_restore_gil(gs_released_gil *gil);
 
 /* tensors.c */
 extern PyTypeObject gs_storage_type;

@@ -13,6 +13,8 @@
 #define MERGED_ROWS 32
 /* A transposed operand is read in blocks that use whole cache lines in both directions. */
 #define TRANSPOSING_COLUMNS 128
+/* A kernel can stop only between tiles, so even those that need no buffer are bounded. */
+#define MOST_TILE_ELEMENTS (1 << 18)
 #define CACHE_LINE 64
 
 typedef enum {
@@ -189,8 +191,9 @@ static plane choose_tile(const sweeper *s) {
         if (c->route == ONE_PER_ROW) tile.rows = gs_min(tile.rows, capacity / s->lanes);
         holds_whole_tiles |= c->route == BUFFERED;
     }
-    if (holds_whole_tiles)
-        tile.rows = gs_min(tile.rows, gs_max(1, capacity / gs_max(tile.columns, s->lanes)));
+    int64_t most = holds_whole_tiles ? capacity : MOST_TILE_ELEMENTS;
+    int64_t width = gs_max(tile.columns, s->lanes);
+    if (tile.rows * width > most) tile.rows = gs_max(1, most / width);
     return tile;
 }
 
@@ -211,9 +214,11 @@ static void place_buffers(const sweeper *s, plane tile, char *workspace) {
     }
 }
 
-static void run_plane(const sweeper *s, plane tile) {
+/* Returns false if the kernel was stopped. */
+static bool run_plane(const sweeper *s, plane tile) {
     plane p = s->plane;
     for (int64_t row = 0, column = 0; row < p.rows && column < p.columns;) {
+        if (gs_must_stop(s->job->watch)) return false;
         /* The last tile of a row takes in a rest that is less than a vector. */
         bool is_last = p.columns - column < tile.columns + s->lanes;
         int64_t columns = is_last ? p.columns - column : tile.columns;
@@ -225,6 +230,7 @@ static void run_plane(const sweeper *s, plane tile) {
             column = 0, row += tile.rows;
         }
     }
+    return true;
 }
 
 /* Sweeps `rows` by `columns` from the column `first`, at every index of the other axes. */
@@ -243,8 +249,7 @@ static void sweep_part(sweeper *s, int64_t first, int64_t rows, int64_t columns)
     place_buffers(s, tile, workspace);
     int64_t index[job->ndim];
     for (int axis = 0; axis < job->ndim; axis++) index[axis] = 0;
-    for (int axis = 0; axis >= 0;) {
-        run_plane(s, tile);
+    for (int axis = 0; axis >= 0 && run_plane(s, tile);) {
         for (axis = job->ndim - 1; axis >= 0; axis--) {
             if (axis == s->plane.row_axis || axis == s->plane.column_axis) continue;
             bool wraps = ++index[axis] == s->extents[axis];

@@ -2,29 +2,38 @@
 #include "threads.h"
 
 #include <dlfcn.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <time.h>
 
 /* Kernels come in bursts, and waking a sleeper costs more than a mid-sized kernel takes. */
 #define SPIN_NANOSECONDS 200000
 #define WORKER_STACK_BYTES (8 << 20)
 
+/* The tasks of one call. */
+typedef struct {
+    /* Those nobody has taken, as first | end << 32. The caller takes from the front and workers
+     * from the back, so that each core tends to meet the data it had last time. */
+    _Atomic uint64_t unclaimed;
+    atomic_int unfinished;
+    gs_task *task;
+    void *context;
+    gs_watch *watch;
+    pthread_t caller;
+    fenv_t mode; /* rounding and flush-to-zero, which each thread has for itself */
+} batch;
+
 static struct {
     pthread_mutex_t sleep_lock;
     pthread_cond_t work_posted;
-    atomic_int limit, sleepers, unfinished;
+    atomic_int limit, sleepers;
     atomic_bool busy;
-    /* The tasks nobody has taken, as first | end << 32. The caller takes from the front and
-     * workers from the back, so that each core tends to meet the data it had last time. */
-    _Atomic uint64_t unclaimed;
     int workers;
     bool was_forked; /* OpenMP hangs in a forked child */
-    gs_task *task;
-    void *context;
+    batch batch;
 } pool = {
     .sleep_lock = PTHREAD_MUTEX_INITIALIZER, .work_posted = PTHREAD_COND_INITIALIZER, .limit = 1};
 
@@ -34,12 +43,6 @@ static void relax(void) {
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
-}
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 static bool is_empty(uint64_t range) { return (uint32_t)range == range >> 32; }
@@ -54,19 +57,43 @@ static int claim(_Atomic uint64_t *unclaimed, bool from_front) {
     return -1;
 }
 
-static void run_unclaimed(bool from_front) {
-    for (int index; (index = claim(&pool.unclaimed, from_front)) >= 0;) {
-        pool.task(pool.context, index);
-        atomic_fetch_sub(&pool.unfinished, 1);
+static void post(batch *b, gs_task *task, void *context, int count, gs_watch *watch) {
+    b->task = task;
+    b->context = context;
+    b->watch = watch;
+    b->caller = pthread_self();
+    fegetenv(&b->mode);
+    atomic_store(&b->unfinished, count);
+    atomic_store(&b->unclaimed, (uint64_t)count << 32);
+}
+
+static void run_unclaimed(batch *b, bool is_caller) {
+    for (int index; (index = claim(&b->unclaimed, is_caller)) >= 0;) {
+        /* For each task, since a worker's next one may be of the next call. */
+        if (!is_caller) fesetenv(&b->mode);
+        if (!gs_must_stop(b->watch)) b->task(b->context, index);
+        atomic_fetch_sub(&b->unfinished, 1);
+    }
+}
+
+/* The caller goes on watching while it waits, since workers cannot. */
+static void finish(batch *b) {
+    run_unclaimed(b, true);
+    for (unsigned spin = 1; atomic_load(&b->unfinished) > 0; spin++) {
+        if (spin % 256 == 0) {
+            gs_must_stop(b->watch);
+            sched_yield();
+        }
+        relax();
     }
 }
 
 static bool has_work(int worker) {
-    return worker < atomic_load(&pool.limit) && !is_empty(atomic_load(&pool.unclaimed));
+    return worker < atomic_load(&pool.limit) && !is_empty(atomic_load(&pool.batch.unclaimed));
 }
 
 static void wait_for_work(int worker) {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    int64_t deadline = gs_nanoseconds() + SPIN_NANOSECONDS;
     do {
         for (int spin = 0; spin < 64; spin++) {
             if (has_work(worker)) return;
@@ -74,7 +101,7 @@ static void wait_for_work(int worker) {
         }
         /* Gives way to BLAS threads that share this core. */
         sched_yield();
-    } while (nanoseconds() < deadline);
+    } while (gs_nanoseconds() < deadline);
     pthread_mutex_lock(&pool.sleep_lock);
     atomic_fetch_add(&pool.sleepers, 1);
     /* One wait, then spin again: the job that woke us may be over, with the next one near. */
@@ -89,7 +116,7 @@ static void *work(void *number) {
     int worker = (int)(intptr_t)number;
     for (;;) {
         wait_for_work(worker);
-        if (has_work(worker)) run_unclaimed(false);
+        if (has_work(worker)) run_unclaimed(&pool.batch, false);
     }
     return NULL;
 }
@@ -101,7 +128,8 @@ static void forget_workers(void) {
     pool.workers = 0;
     pool.was_forked = true;
     atomic_store(&pool.sleepers, 0);
-    atomic_store(&pool.unclaimed, 0);
+    atomic_store(&pool.batch.unclaimed, 0);
+    atomic_store(&pool.batch.unfinished, 0);
     atomic_store(&pool.busy, false);
 }
 
@@ -131,17 +159,17 @@ static void start_workers(int wanted) {
 static void (*start_team)(void (*)(void *), void *, unsigned, unsigned);
 static _Thread_local bool caller_is_guest;
 
-typedef struct {
-    gs_task *task;
-    void *context;
-    _Atomic uint64_t unclaimed;
-    pthread_t caller;
-} team_job;
-
 static void join_team(void *data) {
-    team_job *job = data;
-    bool from_front = pthread_equal(pthread_self(), job->caller);
-    for (int index; (index = claim(&job->unclaimed, from_front)) >= 0;) job->task(job->context, index);
+    batch *b = data;
+    if (pthread_equal(pthread_self(), b->caller)) {
+        finish(b);
+        return;
+    }
+    /* The worker is borrowed, and goes back as it came. */
+    fenv_t own;
+    fegetenv(&own);
+    run_unclaimed(b, false);
+    fesetenv(&own);
 }
 
 void gs_find_team(const char *library) {
@@ -151,34 +179,28 @@ void gs_find_team(const char *library) {
 
 void gs_be_guest(bool is_guest) { caller_is_guest = is_guest; }
 
-void gs_parallel(gs_task *task, void *context, int count) {
+void gs_parallel(gs_task *task, void *context, int count, gs_watch *watch) {
     int limit = atomic_load(&pool.limit);
     if (count > 1 && limit > 1 && start_team && caller_is_guest && !pool.was_forked) {
-        team_job job = {task, context, (uint64_t)count << 32, pthread_self()};
-        start_team(join_team, &job, limit, 0);
+        batch b;
+        post(&b, task, context, count, watch);
+        start_team(join_team, &b, limit, 0);
         return;
     }
     /* While another Python thread has the pool, this one works alone. */
     if (count < 2 || limit < 2 || atomic_exchange(&pool.busy, true)) {
-        for (int index = 0; index < count; index++) task(context, index);
+        for (int index = 0; index < count && !gs_must_stop(watch); index++) task(context, index);
         return;
     }
     int helpers = (limit < count ? limit : count) - 1;
     if (pool.workers < helpers) start_workers(helpers);
-    pool.task = task;
-    pool.context = context;
-    atomic_store(&pool.unfinished, count);
-    atomic_store(&pool.unclaimed, (uint64_t)count << 32);
+    post(&pool.batch, task, context, count, watch);
     if (atomic_load(&pool.sleepers)) {
         pthread_mutex_lock(&pool.sleep_lock);
         pthread_cond_broadcast(&pool.work_posted);
         pthread_mutex_unlock(&pool.sleep_lock);
     }
-    run_unclaimed(true);
-    for (unsigned spin = 1; atomic_load(&pool.unfinished); spin++) {
-        if (spin % 256 == 0) sched_yield();
-        relax();
-    }
+    finish(&pool.batch);
     atomic_store(&pool.busy, false);
 }
 

@@ -4,10 +4,13 @@
 
 #include <stdbool.h>
 
+#include "watch.h"
+
 typedef void gs_task(void *context, int index);
 
-/* Runs task(context, 0 .. count - 1) in any order and returns when all are done. */
-void gs_parallel(gs_task *task, void *context, int count);
+/* Runs task(context, 0 .. count - 1) in any order, each in the caller's floating-point mode, and
+ * returns when all are done. Once `watch` has stopped, no more of them start. */
+void gs_parallel(gs_task *task, void *context, int count, gs_watch *watch);
 
 /* Looks for OpenMP among what a loaded library links to. A thread that is a guest then runs its
  * tasks on OpenMP's workers. */

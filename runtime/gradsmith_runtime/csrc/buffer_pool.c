@@ -1,0 +1,85 @@
+#include "buffer_pool.h"
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define MOST_KEPT_BYTES ((size_t)512 << 20)
+#define MOST_KEPT 256
+#define HEADER_BYTES 64 /* holds the size, and keeps the data on a cache line */
+#define PAGE_BYTES 4096
+#define HUGE_FROM (4 << 20)
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static char *kept[MOST_KEPT]; /* oldest first */
+static int kept_count;
+static size_t kept_bytes;
+
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+__attribute__((constructor)) static void lock_across_forks(void) {
+    pthread_atfork(lock, unlock, unlock);
+}
+
+static size_t size_of(const char *buffer) { return *(const size_t *)buffer; }
+
+static char *take_kept(int index) {
+    char *buffer = kept[index];
+    kept_bytes -= size_of(buffer);
+    memmove(kept + index, kept + index + 1, (--kept_count - index) * sizeof *kept);
+    return buffer;
+}
+
+void gs_release_buffers(void) {
+    lock();
+    while (kept_count) free(take_kept(kept_count - 1));
+    unlock();
+}
+
+void *gs_malloc(size_t size) {
+    void *data = malloc(size);
+    if (data) return data;
+    gs_release_buffers();
+    return malloc(size);
+}
+
+void *gs_take_buffer(size_t size) {
+    size = (size + HEADER_BYTES + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    char *buffer = NULL;
+    lock();
+    for (int index = kept_count - 1; index >= 0 && !buffer; index--)
+        if (size_of(kept[index]) == size) buffer = take_kept(index);
+    unlock();
+    if (buffer) return buffer + HEADER_BYTES;
+    if (!(buffer = aligned_alloc(HEADER_BYTES, size))) {
+        gs_release_buffers();
+        if (!(buffer = aligned_alloc(HEADER_BYTES, size))) return NULL;
+    }
+#ifdef MADV_HUGEPAGE
+    if (size >= HUGE_FROM)
+        madvise(buffer + -(uintptr_t)buffer % PAGE_BYTES, size - PAGE_BYTES, MADV_HUGEPAGE);
+#endif
+    *(size_t *)buffer = size;
+    return buffer + HEADER_BYTES;
+}
+
+void gs_give_buffer(void *data) {
+    char *buffer = (char *)data - HEADER_BYTES;
+    if (size_of(buffer) > MOST_KEPT_BYTES / 2) {
+        free(buffer);
+        return;
+    }
+    lock();
+    while (kept_count == MOST_KEPT || kept_bytes + size_of(buffer) > MOST_KEPT_BYTES)
+        free(take_kept(0));
+    kept[kept_count++] = buffer;
+    kept_bytes += size_of(buffer);
+    unlock();
+}
+
+size_t gs_buffer_capacity(const void *data) {
+    return size_of((const char *)data - HEADER_BYTES) - HEADER_BYTES;
+}
