@@ -79,6 +79,7 @@ if TYPE_CHECKING:
         """What a tensor shares with its views."""
 
         version: int
+        serial: int  # higher in a newer storage
         # The memory is someone else's, who may change it unseen; wrappers copy it.
         borrowed: bool
         views: list[weakref.ref[Any]] | None

@@ -188,5 +188,6 @@ PyMODINIT_FUNC PyInit__gradsmith_core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &gs_storage_type) < 0) Py_CLEAR(module);
     if (module && PyModule_AddType(module, &gs_node_type) < 0) Py_CLEAR(module);
+    if (module && gs_add_settings(module) < 0) Py_CLEAR(module);
     return module;
 }

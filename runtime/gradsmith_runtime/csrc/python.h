@@ -47,6 +47,9 @@ PyObject *gs_publish_kernel(PyObject *self, PyObject *key);
 PyObject *gs_pack_attributes(PyObject *self, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_call_dense(PyObject *module, PyObject *args);
 
+/* settings.c */
+int gs_add_settings(PyObject *module);
+
 /* signals.c. The watch is for the kernel's job. Restoring returns -1 if a handler has raised. */
 typedef struct {
     gs_watch watch;
