@@ -6,23 +6,19 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from gradsmith_runtime.errors import BuildError
-
-from .commands import BAD_INPUT, FAILED, explain, generate, new, profile, verify
-from .diagnostics import DefinitionError
-from .plan import UsageError
-
-_COMMANDS = (generate, verify, explain, new, profile)
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def _parser() -> argparse.ArgumentParser:
+    from .commands import explain, generate, new, profile, verify
+
     parser = argparse.ArgumentParser(
         prog="gradsmith",
         description="Turns op definitions into a Python package with C kernels.",
         epilog="Exit status: 0 fine, 1 stale or a failed check, 2 bad definitions or usage.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
+    for module in (generate, verify, explain, new, profile):
         name, about = module.__name__.rpartition(".")[2], module.__doc__
         command = commands.add_parser(name, help=about, description=about)
         command.set_defaults(run=module.run)
@@ -31,6 +27,21 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        print("gradsmith: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    # These wait until Ctrl-C is caught, since the first import of the runtime compiles it.
+    from gradsmith_runtime.errors import BuildError
+
+    from .commands import BAD_INPUT, FAILED
+    from .diagnostics import DefinitionError
+    from .plan import UsageError
+
     options = _parser().parse_args(arguments)
     try:
         status: int = options.run(options)

@@ -26,8 +26,9 @@ CORE_MODULE = "_gradsmith_core"
 KERNELS_MODULE = "_gradsmith_kernels"
 
 BASELINE = "baseline"
-# Best first: each level's name for -march, and the features that NumPy must find for it.
-_X86_LEVELS = {"x86-64-v3": ("AVX2", "FMA3", "F16C")}
+# Best first: the features that NumPy must find for each level, and the flag that turns each on.
+# -march=x86-64-v3 would also allow BMI2 and others, which NumPy does not report.
+X86_LEVELS = {"x86-64-v3": {"AVX2": "-mavx2", "FMA3": "-mfma", "F16C": "-mf16c"}}
 
 # Of a 64-bit ELF header: the start of its section table, and the size and number of entries.
 _ELF_HEADER = struct.Struct("=40xQ10xHH2x")
@@ -40,14 +41,14 @@ def is_x86() -> bool:
 
 def all_levels() -> tuple[str, ...]:
     """The instruction sets of this architecture, best first. A wheel has a binary for each."""
-    return (*(_X86_LEVELS if is_x86() else ()), BASELINE)
+    return (*(X86_LEVELS if is_x86() else ()), BASELINE)
 
 
 def cpu_levels() -> tuple[str, ...]:
     """The instruction sets that may run here, best first."""
     features: dict[str, bool] = import_module("numpy._core._multiarray_umath").__cpu_features__
     levels = tuple(
-        level for level in all_levels() if all(map(features.get, _X86_LEVELS.get(level, ())))
+        level for level in all_levels() if all(map(features.get, X86_LEVELS.get(level, ())))
     )
     highest = os.environ.get("GRADSMITH_CPU_LEVEL") or levels[0]
     if highest not in levels:

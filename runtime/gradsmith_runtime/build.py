@@ -13,8 +13,10 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,7 @@ import numpy as np
 
 from . import binaries
 from .cache import in_cache, locked
+from .cores import default_thread_count
 from .drafts import draft_folder
 from .errors import BuildError, UndefinedSymbolError
 
@@ -60,10 +63,12 @@ class _Compiler:
         if found is None:
             raise self._unusable("was not found")
         self.extra_flags = _words("GRADSMITH_CFLAGS")
-        self.flags = (*_FLAGS, *_level_flags(level))
+        self.flags = (*_FLAGS, *level_flags(level))
         status = os.stat(found)
         self.identity = repr((self.command, self.extra_flags, status.st_size, status.st_mtime_ns))
         self.objects, self.drafts = cache / "objects", drafts
+        self._started: list[subprocess.Popen[str]] = []
+        self._starting, self._is_stopped = threading.Lock(), False
 
     def _unusable(self, why: str) -> BuildError:
         return BuildError(
@@ -76,26 +81,47 @@ class _Compiler:
         key = binaries.digest(*contents, self.identity, *flags)
         return _Unit(source, flags, self.objects / f"{key}.o")
 
+    def _start(self, arguments: Sequence[str]) -> subprocess.Popen[str]:
+        with self._starting:
+            if self._is_stopped:
+                raise BuildError("the build was stopped")
+            try:
+                process = subprocess.Popen(
+                    [*self.command, *arguments],
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    encoding="utf-8",
+                    errors="replace",
+                    # Its own scratch files go where they are cleared away if it is killed.
+                    env={**os.environ, "LC_ALL": "C", "TMPDIR": str(self.drafts)},
+                )
+            except OSError as error:
+                raise self._unusable(f"does not start ({error.strerror})") from None
+            self._started.append(process)
+            return process
+
+    def stop(self) -> None:
+        """Kills every run that is under way, and lets no other start."""
+        with self._starting:
+            self._is_stopped = True
+        for process in self._started:
+            if process.poll() is None:
+                _kill(process)
+
     def run(self, arguments: Sequence[str], name: str) -> Path:
         """Returns a draft called `name`."""
         draft = self.drafts / name
-        try:
-            done = subprocess.run(
-                [*self.command, *arguments, *self.extra_flags, "-o", str(draft)],
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                # The compiler's own scratch files go where they are cleared away if it is killed.
-                env={**os.environ, "LC_ALL": "C", "TMPDIR": str(self.drafts)},
-                check=False,
-            )
-        except OSError as error:
-            raise self._unusable(f"does not start ({error.strerror})") from None
-        if done.returncode:
+        with self._start([*arguments, *self.extra_flags, "-o", str(draft)]) as process:
+            try:
+                _, said = process.communicate()
+            except BaseException:
+                self.stop()
+                raise
+        if process.returncode:
             for code in (errno.ENOSPC, errno.EDQUOT):
-                if os.strerror(code) in done.stderr:
+                if os.strerror(code) in said:
                     raise OSError(code, os.strerror(code))
-            said = done.stderr or f"{self.command[0]} ended with status {done.returncode}.\n"
+            said = said or f"{self.command[0]} ended with status {process.returncode}.\n"
             raise BuildError(f"the C compiler failed on {name}:", said)
         if not draft.exists():
             raise self._unusable("wrote nothing")
@@ -121,10 +147,23 @@ def _words(variable: str) -> list[str]:
         raise BuildError(f"{variable} cannot be split into words: {error}") from None
 
 
-def _level_flags(level: str) -> tuple[str, ...]:
-    if level != binaries.BASELINE:
-        return (f"-march={level}",)
-    return ("-march=x86-64",) if binaries.is_x86() else ()  # a compiler's default may be higher
+def level_flags(level: str) -> tuple[str, ...]:
+    base = ("-march=x86-64",) if binaries.is_x86() else ()  # a compiler's default may be higher
+    return (*base, *binaries.X86_LEVELS.get(level, {}).values())
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    """Kills a compiler with the programs that it started, which do the work."""
+    with suppress(ImportError):  # a wheel is built without psutil
+        import psutil
+
+        with suppress(psutil.Error):
+            driver = psutil.Process(process.pid)
+            driver.suspend()  # or it could start another
+            for child in driver.children(recursive=True):
+                with suppress(psutil.Error):
+                    child.kill()
+    process.kill()
 
 
 def build_module(package: Path, module: str, progress: Progress | None = None) -> Path:
@@ -249,7 +288,7 @@ def _write_glue(path: Path) -> None:
 def _compile(compiler: _Compiler, units: Sequence[_Unit], progress: Progress | None) -> None:
     compiler.objects.mkdir(exist_ok=True)
     failures: dict[Path, str] = {}
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(default_thread_count())
     try:
         running = {pool.submit(compiler.compile, unit): unit for unit in units}
         for done, future in enumerate(as_completed(running), start=1):
@@ -261,6 +300,9 @@ def _compile(compiler: _Compiler, units: Sequence[_Unit], progress: Progress | N
                 failures.setdefault(running[future].source, error.compiler_output)
             if progress:
                 progress(done, len(units))
+    except BaseException:
+        compiler.stop()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
     if failures:
