@@ -4,6 +4,7 @@
  *
  * AXES has a word for each input and output: "rc", "r" or "c", the axes that it spans. Each caller
  * is a thread that runs the kernel again and again; all must get the same bits. */
+#include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,6 +53,12 @@ int main(int count, char **words) {
         arrays[k] = malloc(bytes[k]);
         if (kernel->slots[k].role == GS_INPUT && !fread(arrays[k], bytes[k], 1, stdin)) return 2;
     }
+    /* The workers are born in another rounding mode, which they must not keep. */
+    gs_set_threads(atoi(words[4]));
+    fesetround(FE_UPWARD);
+    run(arrays);
+    fesetround(FE_TONEAREST);
+    gs_set_threads(1);
     run(arrays);
     gs_set_threads(atoi(words[4]));
     pthread_t callers[MOST];

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 import gradsmith as gs
+from support.processes import run_python
 
 random = np.random.default_rng(0)
 
@@ -46,3 +47,45 @@ def test_numpys_own_threads_are_left_as_they_were():
     before = threadpool_info()
     gs.matmul(SQUARE, SQUARE)
     assert threadpool_info() == before
+
+
+def test_blas_is_looked_for_at_the_first_large_product():
+    script = """
+        import sys
+        import gradsmith as gs
+
+        for side in 8, 200:
+            gs.ones((side, side)) @ gs.ones((side, side))
+            print("threadpoolctl" in sys.modules)
+    """
+    assert run_python(script).split() == ["False", "True"]
+
+
+def test_it_is_numpys_openblas_that_is_held_to_one_thread():
+    """SciPy loads another. A signal handler looks at both from inside a product."""
+    if not any(library["internal_api"] == "openblas" for library in threadpool_info()):
+        pytest.skip("any other BLAS keeps its own threading")
+    script = """
+        import signal
+        import numpy, threadpoolctl
+
+        (numpys,) = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+        import scipy.linalg
+        import gradsmith as gs
+
+        def look(*_):
+            print(numpys.num_threads)
+            raise TimeoutError
+
+        gs.ones((99, 99)) @ gs.ones((99, 99))
+        gs.set_num_threads(1)
+        numpys.set_num_threads(2)
+        stack = gs.broadcast_to(gs.zeros((8, 2**19)), (300, 1, 8, 2**19))
+        signal.signal(signal.SIGALRM, look)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            stack @ stack[:, 0].mT
+        except TimeoutError:
+            print(numpys.num_threads)
+    """
+    assert run_python(script).split() == ["1", "2"]
