@@ -1,8 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+PIP_INSTALL := -m pip install --quiet --no-compile
 OTHER_PYTHONS ?= 3.12 3.13
+NEWEST_PYTHON ?= 3.14
+NEWEST := build/python$(NEWEST_PYTHON)/venv
+# The lowest versions of the dependencies have no wheels for later Pythons.
+OLDEST := build/python3.11/venv
+LOWEST := build/lowest
+OWN_TESTS := --ignore tests/native --ignore tests/packaging --ignore tests/peers
+JAX_TESTS := tests/peers/test_jax_*.py
+# Between them, these use every dependency in every way that we do.
+DEPENDENCY_TESTS := tests/definitions tests/nn tests/ops tests/profiler tests/runtime tests/tools \
+    tests/generator/test_building.py tests/generator/test_new_project.py \
+    tests/native/test_launcher_source.py tests/peers/test_jax_ops.py
 KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_functors.py \
     tests/language/test_c_bodies.py tests/language/test_split.py tests/nn/test_layer_ops.py \
     tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py
@@ -10,15 +21,15 @@ KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_fun
 # Many tests start Python anew, and would compile every module each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-native test-packaging test-peers test-pythons test-sanitized
-.PHONY: install lint fuzz generate check bench clean
+.PHONY: demo test test-lowest test-native test-newest test-packaging test-peers test-pythons
+.PHONY: test-sanitized install lint fuzz generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
 	PYTHONPATH=build/demo $(BIN)/python examples/digits/train.py
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --ignore tests/native --ignore tests/packaging --ignore tests/peers
+	$(BIN)/pytest -n auto $(OWN_TESTS)
 
 test-native: $(VENV)/.test
 	$(BIN)/pytest -n auto tests/native
@@ -36,6 +47,16 @@ test-packaging: $(VENV)/.test
 test-peers: $(VENV)/.test $(VENV)/.peers
 	$(BIN)/pytest -n auto --dist loadgroup tests/peers
 
+# The newest Python, NumPy and JAX. The JAX tests fail if a kernel falls back to the callback.
+test-newest: $(NEWEST)/.newest
+	$(NEWEST)/bin/pytest -n auto $(OWN_TESTS)
+	$(NEWEST)/bin/pytest -n auto --dist loadgroup $(JAX_TESTS)
+
+# The lowest versions that pyproject.toml allows.
+test-lowest: $(LOWEST)/.lowest
+	$(LOWEST)/bin/pytest -n auto --dist loadgroup $(DEPENDENCY_TESTS) \
+	    --ignore-glob "*/test_load.py"
+
 test-pythons:
 	set -e; for version in $(OTHER_PYTHONS); do \
 	    $(MAKE) build/python$$version/venv/bin/python; \
@@ -50,7 +71,7 @@ lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers
 
 # All that CI needs, in one run of pip.
 install: | $(BIN)/python
-	$(PIP_INSTALL) --editable ".[lint,peers,test]"
+	$(BIN)/python $(PIP_INSTALL) --editable ".[lint,peers,test]"
 	touch $(addprefix $(VENV)/.,examples lint peers test)
 
 fuzz: $(VENV)/.fuzz
@@ -84,10 +105,21 @@ build/python%/venv/bin/python:
 	        --override-channels --channel conda-forge python=$* && \
 	    build/python$*/conda/bin/python -m venv build/python$*/venv; \
 	else \
-	    echo "Put python$* or micromamba on PATH, or leave $* out of OTHER_PYTHONS." >&2; exit 1; \
+	    echo "Put python$* or micromamba on PATH." >&2; exit 1; \
 	fi
+
+$(NEWEST)/.newest: pyproject.toml | $(NEWEST)/bin/python
+	$(NEWEST)/bin/python $(PIP_INSTALL) --upgrade jax --editable ".[jax,test]"
+	touch $@
+
+$(LOWEST)/.lowest: pyproject.toml tools/lowest_versions.py | $(OLDEST)/bin/python
+	$(OLDEST)/bin/python -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python tools/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python $(PIP_INSTALL) --constraint $(LOWEST)/constraints.txt \
+	    --editable ".[jax,test]"
+	touch $@
 
 # One stamp for each extra of pyproject.toml.
 $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(PIP_INSTALL) --editable ".[$*]"
+	$(BIN)/python $(PIP_INSTALL) --editable ".[$*]"
 	touch $@
