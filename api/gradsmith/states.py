@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradsmith_runtime import Array, Tensor
+from gradsmith_runtime.tensor import refuse_masked
 
 
 class StateError(ValueError, RuntimeError):
@@ -16,7 +17,8 @@ class StateError(ValueError, RuntimeError):
 def fitted_copy(name: str, value: Any, model: Tensor) -> Array:
     """A copy of `value` in the dtype of `model`, whose shape it must have."""
     try:
-        array = np.asarray(value)
+        refuse_masked(name, value)
+        array = value.numpy() if isinstance(value, Tensor) else np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise StateError(f"{name} is not an array: {error}") from error
     if not np.can_cast(array.dtype, model.dtype, "same_kind"):

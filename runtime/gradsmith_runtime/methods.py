@@ -37,13 +37,19 @@ def _binary(op: str) -> Callable[[Any, TensorLike], Tensor]:
 
 def _operator(op: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
     def method(self: Tensor, other: TensorLike) -> Any:
-        if not isinstance(other, _OPERAND_TYPES):
+        if not isinstance(other, _OPERAND_TYPES) and not _takes_pandas(op, self, other):
             # Left to Python, `x += rows` would bind a new tensor and leave x as it was.
             edit = getattr(other, "_edit_dense", None) if op.endswith("_") else None
             return edit(op, self) if edit else NotImplemented
         return _functions[op](other, self) if reflected else _functions[op](self, other)
 
     return method
+
+
+def _takes_pandas(op: str, tensor: Tensor, other: Any) -> bool:
+    """Whether `other` is of pandas, whose own operator would lose history or an edit."""
+    is_pandas = hasattr(other, "__pandas_priority__")
+    return is_pandas and (op.endswith("_") or tensor._has_history_to_lose())
 
 
 def _ints(values: tuple[int | Sequence[int], ...]) -> Any:

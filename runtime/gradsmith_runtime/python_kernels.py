@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,9 +13,12 @@ import numpy as np
 from .editing import view_of
 from .errors import UnboundKernelError
 from .native import Array
-from .tensor import Tensor, adopt
+from .sharing import pop_unshared, read_only, writeable_again
+from .tensor import Tensor, adopt, refuse_masked
 
 _PLAIN_ERRORS = (ValueError, TypeError, IndexError)
+# Its kernels neither edit their inputs nor keep their results, so they run without a guard.
+_STANDARD_PACKAGE = "gradsmith_ops"
 
 
 class KernelRegistry:
@@ -34,22 +39,19 @@ class KernelRegistry:
             raise ValueError(f"no op of {self._package} has a kernel called {name!r}{hint}")
         if not callable(function):
             raise TypeError(f"the kernel {name!r} must be callable, not {type(function).__name__}")
-        self._functions[name] = function
+        self._functions[name] = functools.partial(_guarded, function)
 
     def declare(
         self, op: str, name: str, outputs: int = 1, read_only: bool = False
     ) -> Callable[..., Any]:
-        """The function through which `op` calls the kernel `name`.
-
-        A backward kernel gets its arrays `read_only`, since other nodes may share its gradients.
-        """
+        """The function through which `op` calls the kernel `name`."""
         self._names.add(name)
         functions = self._functions
 
         def call(*arguments: Any) -> Any:
             function = functions.get(name) or self._resolve(op, name)
             try:
-                results = function(*(map(_read_only, arguments) if read_only else arguments))
+                results = function(*arguments)
             except _PLAIN_ERRORS as error:
                 _name_the_call(error, op, arguments)
                 raise
@@ -68,19 +70,53 @@ class KernelRegistry:
                 f"Call {self._package}.bind_kernel({name!r}, function) first."
             )
         try:
-            self._functions[name] = pkgutil.resolve_name(name)
+            function = pkgutil.resolve_name(name)
         except (ImportError, AttributeError) as error:
             raise ImportError(f"{op}: cannot import its kernel {name!r}: {error}") from error
+        if self._package == _STANDARD_PACKAGE:
+            self._functions[name] = function
+        else:
+            self.bind(name, function)
         return self._functions[name]
+
+
+def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a kernel so that it can change neither its inputs nor, later, its results."""
+    try:
+        return _pop_result([function(*map(_read_only, arguments))])
+    except ValueError as error:
+        if type(error) is ValueError and re.search("read-only|writeable", str(error), re.I):
+            error.args = (f"{error}; a kernel must not change its inputs, so work on a copy",)
+        raise
 
 
 def _read_only(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_read_only, value))
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value
+    return read_only(value) if isinstance(value, np.ndarray) else value
+
+
+def _pop_result(results: list[Any]) -> Any:
+    """Pops a result, with copies for the arrays that its kernel can still reach.
+
+    References tell which those are, so no variable may hold one here.
+    """
+    if isinstance(results[-1], list | tuple):
+        items = list(reversed(results.pop()))
+        return [_pop_result(items) for _ in range(len(items))]
+    if results[-1] is None or isinstance(results[-1], int | float):
+        return results.pop()
+    results[-1] = _unwrapped(results[-1])
+    # A read-only view may be of an input. It is copied later, unless it is declared a view.
+    is_read_only_view = results[-1].base is not None and not results[-1].flags.writeable
+    return results.pop() if is_read_only_view else pop_unshared(results)
+
+
+def _unwrapped(value: Any) -> Array:
+    if isinstance(value, Tensor):
+        return value._data
+    refuse_masked("the kernel's result", value)
+    return np.asarray(value)
 
 
 def refusal(op: str, message: str, *tensors: Any) -> ValueError:
@@ -120,9 +156,7 @@ def array_of(tensor: Tensor | None) -> Array | None:
 
 
 def _as_array(op: str, value: Any) -> Array:
-    if type(value) is not np.ndarray:
-        value = value._data if isinstance(value, Tensor) else np.asarray(value)
-    array: Array = value
+    array: Array = value if type(value) is np.ndarray else _unwrapped(value)
     if array.dtype.kind not in "biufc":
         found = "None" if array.ndim == 0 and array.item() is None else f"dtype {array.dtype}"
         raise TypeError(f"{op}: its kernel must return an array of numbers, not {found}")
@@ -158,9 +192,11 @@ def view_result(op: str, value: Any, source: Tensor | None) -> Tensor:
     if source is not None:
         data = source._data
         owner = data if data.base is None else data.base
-        if array.base is owner or array is data or np.may_share_memory(array, data):
+        if array.base is owner or array is data:
             return view_of(source, array)
-    return adopt(array)
+        if np.may_share_memory(array, data):
+            return view_of(source, array if array.flags.writeable else writeable_again(array, data))
+    return adopt(array if array.flags.writeable else array.copy("K"))
 
 
 def list_result(op: str, values: Any, *others: Any, view: Tensor | None = None) -> list[Tensor]:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
+import opcode
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from .errors import GradError
-from .grad_mode import is_grad_enabled, is_inside_transform
+from .grad_mode import enable_grad, is_grad_enabled, is_inside_transform
 from .methods import TensorMethods
 from .native import Array, DType, Shape, Storage, adopter
 from .node import Edge, Gradient, GradNode, GradNodeAccumulation, Hook, HookHandle
+from .sharing import note_export, read_only
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 TensorLike: TypeAlias = "Tensor | Array | np.generic | float | Sequence[Any]"
+
+_ITEM_ASSIGNMENT = opcode.opmap["STORE_SUBSCR"]
 
 
 class Tensor(TensorMethods):
@@ -31,7 +37,7 @@ class Tensor(TensorMethods):
     _keeper: GradNodeAccumulation | None  # holds `grad`
     name: str | None
 
-    # Makes `array + tensor` ask the tensor.
+    # Makes masked arrays and the like leave `array + tensor` to the tensor.
     __array_priority__ = 1000
 
     def __init__(
@@ -41,6 +47,9 @@ class Tensor(TensorMethods):
         requires_grad: bool = False,
         name: str | None = None,
     ) -> None:
+        refuse_masked("tensor", data)
+        if dtype is not None and getattr(getattr(data, "dtype", None), "kind", None) == "c":
+            dtype = None  # NumPy would drop the imaginary part, where real_array refuses it
         self._data = real_array("tensor", np.array(data, dtype=dtype))
         self._edge = self._base = self._keeper = None
         self._storage = Storage()
@@ -149,9 +158,7 @@ class Tensor(TensorMethods):
 
     def numpy(self) -> Array:
         """A read-only view of the data."""
-        view = self._data.view()
-        view.flags.writeable = False
-        return view
+        return read_only(self._data)
 
     def item(self) -> Any:
         return self._data.item()
@@ -159,26 +166,45 @@ class Tensor(TensorMethods):
     def tolist(self) -> Any:
         return self._data.tolist()
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if self._edge and is_inside_transform.get() and is_grad_enabled():
+    def _has_history_to_lose(self) -> bool:
+        return self._edge is not None and is_grad_enabled()
+
+    def _refuse_to_drop_history(self, conversion: str, instead: str) -> None:
+        if self._has_history_to_lose():
             raise GradError(
-                "NumPy would drop the history of a tensor that is being differentiated. Use "
-                "gradsmith's function of that name, or detach() the tensor if it is a constant."
+                f"{conversion} would drop the history of a tensor that requires a gradient. Use "
+                f"{instead}, or x.detach() if the tensor is a constant here."
             )
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        self._refuse_to_drop_history(
+            "A conversion to an array or a new tensor", "gradsmith's ops, such as stack and copy"
+        )
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return _numpy_dispatch.call_ufunc(ufunc, method, inputs, options)
+
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        """NumPy's functions see arrays; else `np.sum` would call our `sum` with its own options."""
-        return function(*_as_arrays(args), **{key: _as_arrays(x) for key, x in options.items()})
+        return _numpy_dispatch.call_function(function, args, options)
+
+    @property
+    def __pandas_priority__(self) -> int:
+        """Above a DataFrame's 4000, pandas leaves `series * tensor` to the tensor."""
+        return 5000 if self._has_history_to_lose() else 0
 
     def __dlpack__(self, **options: Any) -> Any:
+        self._refuse_to_drop_history("DLPack", "gradsmith's ops")
         data = self._data
         # PyTorch aborts on negative strides, and older consumers refuse read-only memory.
         if min(data.strides, default=0) < 0 or not data.flags.writeable:
             if options.get("copy") is False:
                 raise BufferError("a reversed or broadcast view cannot be exported without a copy")
             data = data.copy()
-        elif not options.get("copy"):
+        elif not options.get("copy") and not self._storage.borrowed:
+            # Later wrappers copy borrowed data. Earlier ones hold the storage, and need a check.
+            if sys.getrefcount(self._storage) > _LONE_STORAGE:
+                note_export(data)
             self._storage.borrowed = True
         return data.__dlpack__(**options)
 
@@ -201,7 +227,23 @@ class Tensor(TensorMethods):
         return bool(self._data)
 
     def __float__(self) -> float:
+        if self._edge is not None:
+            if is_inside_transform.get():
+                self._refuse_to_drop_history(
+                    "float(), which the math module calls too,", "gradsmith's ops"
+                )
+            # NumPy stores `array[i] = x` through float(), and only the caller's code shows that.
+            caller = sys._getframe().f_back
+            if caller and caller.f_code.co_code[caller.f_lasti] == _ITEM_ASSIGNMENT:
+                self._refuse_to_drop_history("An item of an array", "a tensor as the target")
         return float(self._data.item())
+
+    # Whole numbers have no gradient to lose. Without these, the math module would call float().
+    def __floor__(self) -> int:
+        return math.floor(self.item())  # type: ignore[no-any-return]
+
+    def __ceil__(self) -> int:
+        return math.ceil(self.item())  # type: ignore[no-any-return]
 
     def __int__(self) -> int:
         return int(self._data.item())
@@ -227,17 +269,20 @@ class Tensor(TensorMethods):
         values = np.array2string(self._data, separator=", ", prefix="tensor(")
         return f"tensor({', '.join([values, *notes])})"
 
+    def __copy__(self) -> Tensor:
+        """A leaf gives a new leaf, and any other tensor a copy with its history."""
+        if self.is_leaf:
+            return _restore(type(self), self._data, self.requires_grad, self.name)
+        with enable_grad():
+            made = self.clone()
+        made.name = self.name
+        return made
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies and pickles are new leaves: a graph cannot be copied."""
+        """Deep copies and pickles are new leaves: a graph cannot be copied."""
         if not self.is_leaf:
-            raise GradError("only a leaf can be copied or pickled; use detach() or clone()")
+            raise GradError("only a leaf can be deep-copied or pickled; use detach() or clone()")
         return _restore, (type(self), self._data, self.requires_grad, self.name)
-
-
-def _as_arrays(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_as_arrays, value))
-    return np.asarray(value) if isinstance(value, Tensor) else value
 
 
 def _restore(kind: type[Tensor], data: Array, requires_grad: bool, name: str | None) -> Tensor:
@@ -258,11 +303,19 @@ def tensor(
 
 def from_dlpack(source: Any) -> Tensor:
     """A tensor on the memory of a PyTorch, JAX or NumPy array, without copying."""
+    refuse_masked("from_dlpack", source)
+    if hasattr(source, "is_neg") and source.is_neg():
+        raise BufferError(
+            "from_dlpack: PyTorch keeps this tensor's sign in a flag, which DLPack leaves out; "
+            "pass x.resolve_neg()"
+        )
     return borrow(real_array("from_dlpack", np.from_dlpack(source)))
 
 
 # Makes a tensor of an array that nothing else refers to.
 adopt = adopter(Tensor)
+# What getrefcount says of a storage that only one tensor holds.
+_LONE_STORAGE = (lambda lone: sys.getrefcount(lone._storage))(adopt(np.empty(0)))
 
 
 def borrow(array: Array) -> Tensor:
@@ -270,6 +323,17 @@ def borrow(array: Array) -> Tensor:
     made = adopt(array)
     made._storage.borrowed = True
     return made
+
+
+def refuse_masked(caller: str, value: Any) -> None:
+    """NumPy's conversions drop a mask, and give the values that it hid."""
+    if "numpy.ma" not in sys.modules:
+        return
+    if isinstance(value, list | tuple) and value and not isinstance(value[0], int | float):
+        for item in value:
+            refuse_masked(caller, item)
+    elif isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise TypeError(f"{caller}: a tensor has no mask; pass x.filled(value) or x.compressed()")
 
 
 def real_array(caller: str, array: Array) -> Array:
@@ -282,4 +346,5 @@ def real_array(caller: str, array: Array) -> Array:
 # These need Tensor, and its methods need them.
 from . import engine as _engine  # noqa: E402
 from . import indexing as _indexing  # noqa: E402
+from . import numpy_dispatch as _numpy_dispatch  # noqa: E402
 from . import selected_rows as _selected_rows  # noqa: E402

@@ -11,6 +11,8 @@ import numpy as np
 from .errors import GradError
 from .native import Array, DType, Shape, Storage, quick_constructor
 from .node import GradNode
+from .sharing import has_changed_since_export
+from .sharing import owner_of as owner_of
 from .tensor import Tensor, adopt
 
 
@@ -77,6 +79,11 @@ class TensorWrapper(Wrapper):
             raise GradError(
                 f"{node.name()} needs {self.name!r}, which was changed in place: it was wrapped at "
                 f"version {self.version} and is now at version {self._storage.version}."
+            )
+        if self._storage.borrowed and has_changed_since_export(data):
+            raise GradError(
+                f"{node.name()} needs {self.name!r}, which was changed in place by a library that "
+                "got its memory through DLPack. Export a copy, or edit it after backward."
             )
         return data
 
@@ -149,15 +156,6 @@ class ListWrapper(Wrapper):
 
     def parts(self) -> list[TensorWrapper]:
         return [part for item in self.items for part in item.parts()]
-
-
-def owner_of(array: Array) -> Array:
-    """The array whose whole memory `array` keeps alive."""
-    base: Any = array
-    while (base := getattr(base, "base", None)) is not None:
-        if isinstance(base, np.ndarray):
-            array = base
-    return array
 
 
 @functools.cache

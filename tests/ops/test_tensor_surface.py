@@ -81,7 +81,7 @@ def test_a_long_repr_is_cut_short():
 
 
 def test_numpy_gets_a_read_only_view_or_a_copy_of_its_own():
-    x = gs.tensor([1.0, 2.0], requires_grad=True)
+    x = gs.tensor([1.0, 2.0])
     assert np.shares_memory(np.asarray(x), x.numpy())
     assert not np.asarray(x).flags.writeable
     np.array(x)[0] = 9

@@ -54,11 +54,29 @@ def test_an_edit_by_pytorch_does_not_reach_a_saved_tensor(is_imported):
         x = gs.from_dlpack(theirs).requires_grad_()
     else:
         x = gs.tensor([3.0], requires_grad=True)
-        theirs = torch.from_dlpack(x)
+        theirs = torch.from_dlpack(x.detach())
     y = (x * x).sum()
     theirs[0] = 5
     y.backward()
     assert x.grad.tolist() == [6]
+
+
+def test_an_edit_by_pytorch_after_the_forward_pass_is_refused():
+    x = gs.tensor([1.0, 2.0], requires_grad=True)
+    y = (x * x).sum()
+    with pytest.raises(gs.GradError, match=r"\.detach\(\)"):
+        torch.from_dlpack(x)
+    torch.from_dlpack(x.detach()).mul_(100)
+    with pytest.raises(gs.GradError, match="changed in place"):
+        y.backward()
+
+
+@pytest.mark.parametrize("convert", [gs.from_dlpack, gs.tensor, gs.exp])
+def test_a_sign_that_is_a_flag_is_not_lost(convert):
+    flagged = torch.tensor([1 + 2j]).conj().imag
+    with pytest.raises((BufferError, RuntimeError), match="resolve_neg"):
+        convert(flagged)
+    assert gs.from_dlpack(flagged.resolve_neg()).tolist() == [-2]
 
 
 def test_a_reversed_view_is_not_copied_against_the_callers_will():

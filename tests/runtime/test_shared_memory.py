@@ -1,6 +1,5 @@
 """Memory that reaches the graph twice must never be edited as if it were owned."""
 
-import numpy as np
 import pytest
 
 import gradsmith as gs
@@ -67,11 +66,3 @@ def test_a_hook_that_edits_its_gradient_changes_no_other():
     x.register_hook(lambda grad: grad.mul_(2))
     (x + y).backward(seed)
     assert (x.grad.tolist(), y.grad.tolist(), seed.tolist()) == ([2, 2], [1, 1], [1, 1])
-
-
-def test_numpy_reads_tensors_but_cannot_cut_a_transform_short():
-    assert np.sum(leaf()) == 2
-    assert np.concatenate([leaf(), leaf()]).tolist() == [1] * 4
-    for f in lambda v: np.sum(np.sin(v)) + v.sum(), lambda v: gs.tensor([v[0]]).sum() + v.sum():
-        with pytest.raises(gs.GradError, match="NumPy would drop the history"):
-            gs.value_and_grad(f)(np.ones(2))

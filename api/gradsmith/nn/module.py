@@ -22,12 +22,13 @@ _Member = TypeVar("_Member")
 
 
 class Parameter(Tensor):
-    """A tensor that a module trains. It holds a copy of `data`."""
+    """A tensor that a module trains. It holds a copy of `data`, without its history."""
 
     __slots__ = ()
 
     def __init__(self, data: TensorLike, requires_grad: bool = True) -> None:
-        super().__init__(data, requires_grad=requires_grad)
+        values = data.detach() if isinstance(data, Tensor) else data
+        super().__init__(values, requires_grad=requires_grad)
 
 
 class UnmatchedKeys(NamedTuple):
