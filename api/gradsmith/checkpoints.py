@@ -7,11 +7,13 @@ import math
 import os
 import stat
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gradsmith_runtime import Array, Tensor, adopt
+from gradsmith_runtime.tensor import refuse_masked
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "gradsmith"
@@ -24,32 +26,27 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     """
     import json
 
-    import safetensors.numpy
-
     if isinstance(obj, str | os.PathLike) and not isinstance(path, str | os.PathLike):
         raise TypeError("save takes the object first and the path second")
     arrays: dict[str, Array] = {}
     header = {"version": FORMAT_VERSION, "tree": _encode(obj, (), arrays)}
     metadata = {_METADATA_KEY: json.dumps(header, separators=(",", ":"))}
-    _write_atomically(os.fspath(path), safetensors.numpy.save(arrays, metadata))
+    _write_atomically(os.fspath(path), arrays, metadata)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """What `save` wrote, or any other safetensors file as a dict of tensors. It runs no code."""
     import json
 
-    import safetensors
+    from . import tensor_files
 
     path = os.fspath(path)
-    with open(path, "rb"):  # for Python's own errors, which name the file
-        pass
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            names = file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
+        arrays, metadata = tensor_files.read(path)
         if _METADATA_KEY not in metadata:
-            return {name: _as_tensor(array) for name, array in arrays.items()}
+            return {
+                name: adopt(array) for name, array in (arrays | _twins(arrays, metadata)).items()
+            }
         header = json.loads(metadata[_METADATA_KEY])
         if header["version"] != FORMAT_VERSION:
             raise ValueError(
@@ -59,8 +56,17 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _decode(header["tree"], arrays)
     except KeyError as error:
         raise ValueError(f"cannot load {path}: it lacks {error}") from error
-    except (safetensors.SafetensorError, ValueError, TypeError, RecursionError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: {error}") from error
+
+
+def _twins(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> dict[str, Array]:
+    """Of tied weights, `safetensors.torch.save_model` stores one and notes `twin: stored`."""
+    return {
+        twin: arrays[stored].copy()
+        for twin, stored in metadata.items()
+        if stored in arrays and twin not in arrays and twin != "format"
+    }
 
 
 def _encode(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
@@ -81,14 +87,14 @@ def _encode(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
                 raise TypeError(f"save: {name} has the key {key!r}; use strings or integers")
         return {"dict": [[key, _encode(item, (*keys, key), arrays)] for key, item in value.items()]}
     if not isinstance(value, Tensor | np.ndarray):
-        hint = "; save its state_dict()" * hasattr(value, "state_dict")
+        hint = "; save its state_dict()" if hasattr(value, "state_dict") else ""
         raise TypeError(f"save: cannot store {name}, which is a {type(value).__name__}{hint}")
     if value.dtype.kind not in "biuf" or value.dtype.itemsize > 8:
         raise TypeError(f"save: cannot store {name}, which has dtype {value.dtype}")
     while name in arrays or name == "__metadata__":
         name += "_"
-    # safetensors reads the buffer as it lies in memory, whatever the strides say.
-    arrays[name] = np.asarray(value, value.dtype.newbyteorder("="), order="C")
+    refuse_masked(f"save: {name}", value)
+    arrays[name] = value.numpy() if isinstance(value, Tensor) else np.asarray(value)
     return {"tensor" if isinstance(value, Tensor) else "array": name}
 
 
@@ -101,7 +107,7 @@ def _decode(node: Any, arrays: Mapping[str, Array]) -> Any:
         case {"dict": list(pairs)}:
             return {key: _decode(item, arrays) for key, item in pairs}
         case {"tensor": str(name)}:
-            return _as_tensor(arrays[name])
+            return adopt(arrays[name])
         case {"array": str(name)}:
             return arrays[name]
         case {"float": str(text)}:
@@ -111,25 +117,22 @@ def _decode(node: Any, arrays: Mapping[str, Array]) -> Any:
     return node
 
 
-def _as_tensor(array: Array) -> Tensor:
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"tensors cannot have dtype {array.dtype}")
-    return adopt(np.require(array, requirements=["ALIGNED", "WRITEABLE"]))
+def _write_atomically(path: str, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
+    from gradsmith_runtime.drafts import draft_folder
 
+    from . import tensor_files
 
-def _write_atomically(path: str, data: bytes) -> None:
-    target = os.path.realpath(path)  # writes through a link, as `open` would
-    temporary = os.path.join(os.path.dirname(target), f".gradsmith-{os.urandom(8).hex()}.tmp")
+    target = Path(os.path.realpath(path))  # writes through a link, as `open` would
     try:
-        with open(temporary, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        os.replace(temporary, target)
+        target.parent.stat()  # a missing folder is an error, where draft_folder would make it
+        with draft_folder(target.parent) as folder:
+            draft = folder / "checkpoint"
+            with open(draft, "xb") as file:
+                with contextlib.suppress(FileNotFoundError):
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                tensor_files.write(file, arrays, metadata)
+                file.flush()
+                os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+            draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
