@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from . import anomaly, observing
+from . import anomaly, observing, transposing
 from .errors import GradError
 from .grad_mode import is_grad_enabled, recording
 from .native import next_order, run_graph
@@ -51,6 +51,19 @@ def grad(
 
     An input that the outputs do not depend on is an error, or None with `allow_unused`.
     """
+    return gradients(outputs, inputs, grad_outputs, retain_graph, create_graph, allow_unused)
+
+
+def gradients(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: Any,
+    retain_graph: bool | None,
+    create_graph: bool,
+    allow_unused: bool,
+    to_transpose: bool = False,
+) -> tuple[Any, ...]:
+    """`grad`. With `to_transpose` the seeds are stand-ins, and each rule must be linear."""
     single = isinstance(outputs, Tensor)
     outputs, inputs = _tensors("outputs", outputs), _tensors("inputs", inputs)
     given = _one_for_each(grad_outputs, len(outputs), single)
@@ -58,7 +71,7 @@ def grad(
     seeds = [_seed("grad", output, seed) for output, seed in zip(outputs, given, strict=True)]
     targets = [x._recorded_edge(f"grad, input {index}") for index, x in enumerate(inputs)]
     found: _Found = dict.fromkeys(targets)
-    _run(edges, seeds, retain_graph, create_graph, found)
+    _run(edges, seeds, retain_graph, create_graph, found, to_transpose)
     for index, target in enumerate(targets):
         if found[target] is None and not allow_unused:
             raise GradError(
@@ -137,16 +150,17 @@ def _leading_on(edges: Edges, paths: dict[GradNode, Edges], goals: Container[_Ta
     return tuple([e if e and (e[0] in paths or e in goals) else None for e in edges])
 
 
-def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
+def _run_hooks(node: GradNode, grads: list[Any], keep: bool, to_transpose: bool) -> None:
     for output, entry in list((node.hooks or {}).items()):  # a hook may add another
         if (grad := grads[output]) is None:
             continue
         if entry.functions and not is_grad_enabled():
             grad = grad.copy()  # a hook may edit it, and other edges may share it
         for hook in list(entry.functions.values()):
-            if (changed := hook(grad)) is not None:
+            changed = transposing.checked_hook(hook, grad) if to_transpose else hook(grad)
+            if changed is not None:
                 grad = _like("hook", changed, grad)
-        if entry.viewer:
+        if entry.viewer and not to_transpose:
             entry.viewer(grad)
         grads[output] = grad if node.takes_sparse_gradients else as_dense(grad)
         if keep and entry.keeper:
@@ -156,10 +170,10 @@ def _run_hooks(node: GradNode, grads: list[Any], keep: bool) -> None:
 class _Policy:
     """What the loop in csrc/graph.c leaves to Python in one pass."""
 
-    __slots__ = ("creates_graph", "found", "paths")
+    __slots__ = ("creates_graph", "found", "paths", "to_transpose")
 
-    def __init__(self, creates_graph: bool, found: _Found | None) -> None:
-        self.creates_graph, self.found = creates_graph, found
+    def __init__(self, creates_graph: bool, found: _Found | None, to_transpose: bool) -> None:
+        self.creates_graph, self.found, self.to_transpose = creates_graph, found, to_transpose
         self.paths: dict[GradNode, Edges] = {}
 
     def add_up(
@@ -177,10 +191,12 @@ class _Policy:
         """Runs the node's hooks, notes what `grad` asked for, and gives the edges to follow."""
         found = self.found
         if node.hooks:
-            _run_hooks(node, grads, found is None)
+            _run_hooks(node, grads, found is None, self.to_transpose)
         if found is None:
             return node.edges
         wanted = self.paths.pop(node, None)
+        if wanted and self.to_transpose:
+            transposing.check_node(node, grads, wanted)
         for output, result in enumerate(grads):
             if result is not None and (node, output) in found:
                 needs_no_copy = self.creates_graph or (owns_grads and not wanted)
@@ -211,11 +227,12 @@ def _run(
     retain_graph: bool | None,
     create_graph: bool,
     found: _Found | None,
+    to_transpose: bool = False,
 ) -> None:
     """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
     creates = bool(create_graph)
     keeps = creates if retain_graph is None else bool(retain_graph)
-    policy = _Policy(creates, found)
+    policy = _Policy(creates, found, to_transpose)
     if found:
         _add_paths(policy.paths, found, edges, max(node.order for node, _ in found))
     runner = observing.node_runner() if watchers else None

@@ -9,6 +9,10 @@ class MissingDerivativeError(GradError):
     """A definition does not give a derivative that is needed."""
 
 
+class NonlinearBackwardError(MissingDerivativeError):
+    """A backward rule has no transpose, and so no forward mode."""
+
+
 class BuildError(RuntimeError):
     """Kernels could not be compiled."""
 

@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .engine import grad
+from .engine import gradients
 from .errors import MissingDerivativeError
 from .grad_mode import enable_grad, is_grad_enabled, is_inside_transform, no_grad
+from .linearity import patterned
+from .native import next_order
 from .node import GradNodeAccumulation
 from .operands import as_tensor
 from .selected_rows import as_dense
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
+from .transposing import places_in
 
 Function = Callable[..., Any]
 
@@ -32,11 +35,17 @@ def _evaluate(caller: str, f: Function, /, *args: Any, **kwargs: Any) -> Any:
         is_inside_transform.reset(token)
     for item in result if caller == "jvp" and isinstance(result, tuple | list) else [result]:
         if not isinstance(item, Tensor):
-            raise TypeError(
-                f"{caller}: f must return a Tensor, not {type(item).__name__}; NumPy's "
-                "functions leave no history, so use gradsmith's"
-            )
+            found = type(item).__name__
+            raise TypeError(f"{caller}: f must return a Tensor, not {found}.{_way_out(item)}")
     return result
+
+
+def _way_out(result: Any) -> str:
+    if isinstance(result, tuple | list | dict):
+        return " Return the one to differentiate, or join several with gs.stack or gs.concat."
+    if isinstance(result, np.ndarray | np.generic | float | int):
+        return " It has no history. If it is a constant on purpose, wrap it in gs.tensor()."
+    return ""
 
 
 def _probe(caller: str, value: TensorLike) -> Tensor:
@@ -50,14 +59,17 @@ def _zeros_like(model: Tensor) -> Tensor:
     return adopt(np.zeros(model.shape, model.dtype))
 
 
-def _has_outer_history(values: Sequence[Tensor], probes: Sequence[Tensor]) -> bool:
-    """Whether the caller could differentiate the result by some tensor of their own."""
+def _has_outer_history(values: Sequence[Tensor], probes: Sequence[Tensor], start: int) -> bool:
+    """Whether the caller could differentiate the result by some tensor of their own.
+
+    The call began at the order `start`. Any older node leads to such a tensor.
+    """
     own = {probe._keeper for probe in probes}
     stack = [value._edge[0] for value in values if value._edge]
     seen = set(stack)
     while stack:
         node = stack.pop()
-        if isinstance(node, GradNodeAccumulation) and node not in own:
+        if node.order > start or (isinstance(node, GradNodeAccumulation) and node not in own):
             return True
         following = {edge[0] for edge in node.edges if edge} - seen
         seen |= following
@@ -66,13 +78,17 @@ def _has_outer_history(values: Sequence[Tensor], probes: Sequence[Tensor]) -> bo
 
 
 def pull_back(
-    outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Any], create_graph: bool
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Any],
+    create_graph: bool,
+    to_transpose: bool = False,
 ) -> list[Tensor]:
     """`grad`, dense, and with zeros for an input that the outputs do not depend on."""
     pairs = [pair for pair in zip(outputs, seeds, strict=True) if pair[0].requires_grad]
     live_outputs, live_seeds = [output for output, _ in pairs], [seed for _, seed in pairs]
     with enable_grad() if create_graph else no_grad():
-        found = grad(live_outputs, inputs, live_seeds, True, create_graph, allow_unused=True)
+        found = gradients(live_outputs, inputs, live_seeds, True, create_graph, True, to_transpose)
         found = tuple(map(as_dense, found))
     return [_zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
 
@@ -86,8 +102,9 @@ def _push_forward(
     with a tangent. That holds for an authored gradient as for a derived one.
     """
     live = [output for output in outputs if output.requires_grad]
-    seeds = [_zeros_like(output).requires_grad_() for output in live]
-    pulled = pull_back(live, inputs, seeds, create_graph=True)
+    # Any seeds would do but zeros, which a rule may treat apart so as to mask an infinity.
+    seeds = [Tensor(patterned(places_in(output), 11), requires_grad=True) for output in live]
+    pulled = pull_back(live, inputs, seeds, create_graph=True, to_transpose=True)
 
     def push(tangents: Sequence[Any], create_graph: bool) -> list[Tensor]:
         found = iter(pull_back(pulled, seeds, tangents, create_graph))
@@ -104,6 +121,7 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     primals, tangents = (x if isinstance(x, tuple | list) else (x,) for x in (primals, tangents))
     if len(primals) != len(tangents):
         raise ValueError(f"jvp: got {len(primals)} primals and {len(tangents)} tangents")
+    start = next_order()
     probes = [_probe("jvp", primal) for primal in primals]
     directions = [as_tensor("jvp", "a tangent", tangent) for tangent in tangents]
     for index, (probe, direction) in enumerate(zip(probes, directions, strict=True)):
@@ -112,7 +130,7 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     result = _evaluate("jvp", f, *probes)
     is_single = not isinstance(result, tuple | list)
     values = [result] if is_single else list(result)
-    nested = is_grad_enabled() and _has_outer_history([*values, *directions], probes)
+    nested = is_grad_enabled() and _has_outer_history([*values, *directions], probes, start)
     pushed = _push_forward(values, probes)(directions, nested)
     values = values if nested else [value.detach() for value in values]
     return (values[0], pushed[0]) if is_single else (tuple(values), tuple(pushed))
@@ -123,12 +141,13 @@ def _transform(
 ) -> Function:
     @functools.wraps(f)
     def transformed(x: TensorLike, /, *args: Any, **kwargs: Any) -> Any:
+        start = next_order()
         probe = _probe(caller, x)
         result = _evaluate(caller, f, probe, *args, **kwargs)
         # Inside another transform, even a derivative at a plain number must keep its history.
         may_nest = is_grad_enabled() and (isinstance(x, Tensor) or is_inside_transform.get())
         results: list[Any]
-        if may_nest and _has_outer_history([result], [probe]):
+        if may_nest and _has_outer_history([result], [probe], start):
             results = list(derive(result, probe, True))
         else:
             results = [item.detach() for item in derive(result, probe, False)]
@@ -165,7 +184,7 @@ def _jacobian(value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
             columns = [push([unit], create_graph)[0] for unit in _unit_vectors(probe)]
             return ops.reshape(ops.stack(columns, -1), value.shape + probe.shape)
         except MissingDerivativeError:
-            pass  # An op with only a first derivative has no forward mode. Rows need none.
+            pass  # Some op or hook has no forward mode. Rows need none.
     return jacobian_by_rows(value, probe, create_graph)
 
 

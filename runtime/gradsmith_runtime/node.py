@@ -61,6 +61,8 @@ class GradNode(NodeFields):
     # Whether `backward` takes SelectedRows. Other nodes get them dense.
     takes_sparse_gradients: ClassVar[bool] = False
 
+    # Whether a user wrote its gradient, which then need not be linear.
+    has_authored_gradient: ClassVar[bool] = False
     # A node with a list among its outputs has this as a slot.
     output_count = 1
 

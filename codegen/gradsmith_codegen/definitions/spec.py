@@ -173,6 +173,10 @@ class OpSpec:
         return tuple(output for output in self.outputs if output.name not in self.intermediate)
 
     @property
+    def has_authored_gradient(self) -> bool:
+        return bool(self.backward or (isinstance(self.body, FormulaBody) and self.body.grads))
+
+    @property
     def label(self) -> str:
         """How errors name the op. A private `_softmax` usually works for a public `softmax`."""
         return self.name.lstrip("_") or self.name
