@@ -22,8 +22,9 @@ def float_results(result: Any) -> list[Tensor]:
     return [item for item in items if isinstance(item, Tensor) and item.dtype.kind == "f"]
 
 
-def flat_values(tensors: Sequence[Tensor]) -> Array:
-    return np.concatenate([np.zeros(0), *(tensor._data.ravel() for tensor in tensors)])
+def flat_values(values: Sequence[Tensor | Array]) -> Array:
+    arrays = (x._data if isinstance(x, Tensor) else x for x in values)
+    return np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
 
 
 def reverse_jacobian(

@@ -112,6 +112,13 @@ DEFINITIONS = """
     T total = 0;
     for (int64_t i = n; i-- > 0;) x_grad[i] = total += out_grad[i];
 
+- op: clips_on_purpose
+  args: (Tensor x)
+  formula: x * 1
+  grad:
+    x: clip(out_grad, -0.1, 0.1)
+  surrogate: true
+
 - op: needs_binding
   args: (Tensor x)
   kernel: {func: triple}
@@ -161,6 +168,7 @@ def test_each_op_gets_the_right_verdict(project):
         "single_precision": ("ok", ""),
         "positive": ("no gradient", ""),
         "only_first_order": ("not checked", "the first derivative is right, but"),
+        "clips_on_purpose": ("ok", "surrogate gradient for x"),
         "needs_binding": ("not checked", "'triple', which is not bound"),
     }
     assert {op: verdict[0] for op, verdict in verdicts.items()} == {
@@ -168,7 +176,7 @@ def test_each_op_gets_the_right_verdict(project):
     }
     for op, (_, words) in expected.items():
         assert words in verdicts[op][1]
-    assert summary == "5 ok, 9 failed, 3 not checked, 1 without a gradient."
+    assert summary == "6 ok, 9 failed, 3 not checked, 1 without a gradient."
     assert done.returncode == 1
 
 
@@ -194,6 +202,27 @@ def test_a_setup_module_binds_kernels(project):
         project, "verify", "checked_ops", "--op", "needs_binding", "--setup", "binding"
     )
     assert done.stdout.splitlines()[0].split() == ["ok", "needs_binding"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [
+        ("True", "gradient of x changes under create_graph."),
+        ("not all(wanted)", "gradient of x changes under create_graph, with gradients only for x"),
+    ],
+)
+def test_a_recorded_gradient_is_held_to_the_fused_one(project, condition, words):
+    module = f"spoiling_{len(condition)}"
+    (project / f"{module}.py").write_text(f"""
+import checked_ops
+node = checked_ops.nodes.GradNodeRightMid
+right = node.backward_with_graph
+def wrong(self, grads, wanted):
+    return right(self, [grads[0] * 0] if {condition} else grads, wanted)
+node.backward_with_graph = wrong
+""")
+    done = gradsmith(project, "verify", "checked_ops", "--op", "right", "--setup", module)
+    assert done.returncode == 1 and words in done.stdout
 
 
 def test_a_folder_that_is_no_package_is_refused(tmp_path):

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from gradsmith_runtime import Array, Tensor
+from gradsmith_runtime.errors import NonlinearBackwardError
 from gradsmith_runtime.functional import jvp, pull_back
 from gradsmith_runtime.gradcheck import flat_values, gradient_function
 
 from .trials import Trial
 
 Function = Callable[..., Sequence[Tensor]]
+
+_NEARBY_POINTS = 8
 
 
 class MismatchError(Exception):
@@ -36,9 +39,9 @@ def _probes(points: Sequence[Array]) -> list[Tensor]:
     return [Tensor(point, requires_grad=True) for point in points]
 
 
-def _dot(left: Sequence[Any], right: Sequence[Any]) -> tuple[float, float]:
+def _dot(left: Sequence[Tensor | Array], right: Sequence[Tensor | Array]) -> tuple[float, float]:
     """The inner product, and the sum of its terms' sizes, which bounds its rounding."""
-    terms = flat_values([Tensor(x) for x in left]) * flat_values([Tensor(x) for x in right])
+    terms = flat_values(left) * flat_values(right)
     return float(terms.sum()), float(abs(terms).sum())
 
 
@@ -65,10 +68,10 @@ class Checker:
         ]
 
     def _gradients(
-        self, f: Function, points: Sequence[Array], seeds: Sequence[Array], recorded: bool = False
+        self, f: Function, points: Sequence[Array], seeds: Sequence[Array]
     ) -> list[Array]:
         probes = _probes(points)
-        return [g._data for g in pull_back(f(*probes), probes, seeds, create_graph=recorded)]
+        return [g._data for g in pull_back(f(*probes), probes, seeds, create_graph=False)]
 
     def _compare(
         self,
@@ -113,14 +116,43 @@ class Checker:
                         f"{points[position][index]:.4g}, but finite differences give {measured:.6g}"
                     )
 
+    def recorded_gradients(self) -> None:
+        """No gradient may change under `create_graph`, or with which others are wanted."""
+        inputs, outputs = range(len(self._points)), range(len(self._seeds))
+        for seeded in _subsets(outputs):
+            for varied in _subsets(inputs):
+                self._compare_recorded(self._points, varied, seeded)
+        # Where the two round differently, they part only at some points.
+        for _ in range(_NEARBY_POINTS):
+            shifts = zip(self._points, self._like(self._points), strict=True)
+            nearby = [np.asarray(x * (1 + 1e-4 * shift), x.dtype) for x, shift in shifts]
+            self._compare_recorded(nearby, inputs, outputs)
+
+    def _compare_recorded(
+        self, points: Sequence[Array], varied: Sequence[int], seeded: Sequence[int]
+    ) -> None:
+        def gradients(wanted: Sequence[int], recorded: bool) -> dict[int, Array]:
+            probes = [Tensor(x, requires_grad=k in wanted) for k, x in enumerate(points)]
+            results, seeds = self._trial(*probes), [self._seeds[k] for k in seeded]
+            inputs = [probes[k] for k in wanted]
+            found = pull_back([results[k] for k in seeded], inputs, seeds, recorded)
+            return {k: grad._data for k, grad in zip(wanted, found, strict=True)}
+
+        names, expected = self._trial.names, gradients(range(len(points)), False)
+        is_all = len(varied) == len(points)
+        subset = (
+            "" if is_all else f", with gradients only for {', '.join(names[k] for k in varied)}"
+        )
+        for recorded in (True,) if is_all else (False, True):
+            for k, found in gradients(varied, recorded).items():
+                size = abs(expected[k]).max(initial=1e-6, where=np.isfinite(expected[k]))
+                margin = self._precision.tolerance * float(size)
+                if not np.allclose(found, expected[k], rtol=0, atol=margin, equal_nan=True):
+                    mode = " under create_graph" if recorded else ""
+                    raise MismatchError(f"the gradient of {names[k]} changes{mode}{subset}")
+
     def second_order(self) -> None:
         trial, count = self._trial, len(self._points)
-        fused = self._gradients(trial, self._points, self._seeds)
-        recorded = self._gradients(trial, self._points, self._seeds, recorded=True)
-        for name, one, other in zip(trial.names, fused, recorded, strict=True):
-            margin = self._precision.tolerance * float(abs(one).max(initial=1e-6))
-            if not np.allclose(one, other, rtol=0, atol=margin, equal_nan=True):
-                raise MismatchError(f"the gradient of {name} changes under create_graph")
         gradient, points = gradient_function(trial, count), [*self._points, *self._seeds]
         names = [*trial.names, *["the output's gradient"] * len(self._seeds)]
         seeds = self._like(self._points)
@@ -138,7 +170,12 @@ class Checker:
     def forward_mode(self) -> None:
         """The dot-product test, against a reverse mode that has passed already."""
         directions = self._like(self._points)
-        _, tangents = jvp(self._trial, self._points, directions)
+        try:
+            _, tangents = jvp(self._trial, self._points, directions)
+        except NonlinearBackwardError as error:
+            if self._trial.surrogates:
+                return
+            raise MismatchError(f"{error} If that is meant, mark it `surrogate`") from None
         forward, size = _dot(tangents, self._seeds)
         reverse, other_size = _dot(
             self._gradients(self._trial, self._points, self._seeds), directions
@@ -148,6 +185,13 @@ class Checker:
             raise MismatchError(
                 f"forward mode gives {forward:.6g} where reverse mode gives {reverse:.6g}"
             )
+
+
+def _subsets(items: Sequence[int]) -> list[tuple[int, ...]]:
+    """All the items, each alone, and all but each."""
+    alone = [(item,) for item in items]
+    others = [tuple(other for other in items if other != item) for item in items]
+    return list(filter(None, dict.fromkeys([tuple(items), *alone, *others])))
 
 
 def _unit_directions(point: Array) -> Iterator[tuple[tuple[int, ...], Array]]:

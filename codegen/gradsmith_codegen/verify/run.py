@@ -76,6 +76,7 @@ def _verify_op(op: Callable[..., Any], description: Mapping[str, Any]) -> tuple[
     surrogates = [arg["name"] for arg in description["args"] if arg.get("surrogate")]
     stages = (
         (Checker.first_order, ""),
+        (Checker.recorded_gradients, ""),
         (Checker.second_order, "the first derivative is right, but "),
         (Checker.forward_mode, "reverse mode is right, but "),
     )
