@@ -23,21 +23,25 @@
 - op: zeros_like
   doc: Zeros in the shape of x, and by default in its dtype.
   args: (Tensor x, DataType dtype = None, bool requires_grad = false)
+  no_need_buffer: x
   invoke: zeros(x.shape, x.dtype if dtype is None else dtype)
 
 - op: ones_like
   doc: Ones in the shape of x, and by default in its dtype.
   args: (Tensor x, DataType dtype = None, bool requires_grad = false)
+  no_need_buffer: x
   invoke: ones(x.shape, x.dtype if dtype is None else dtype)
 
 - op: empty_like
   doc: A tensor with unset values in the shape of x, and by default in its dtype.
   args: (Tensor x, DataType dtype = None, bool requires_grad = false)
+  no_need_buffer: x
   invoke: empty(x.shape, x.dtype if dtype is None else dtype)
 
 - op: full_like
   doc: One value in the shape of x, and by default in its dtype.
   args: (Tensor x, Scalar fill_value, DataType dtype = None, bool requires_grad = false)
+  no_need_buffer: x
   invoke: full(x.shape, fill_value, x.dtype if dtype is None else dtype)
   verify:
     values: {fill_value: 2}

@@ -10,6 +10,9 @@ from dataclasses import dataclass
 
 _WIDEST_EXCERPT = 160
 _NEIGHBOURS = 250
+_MOST_SHOWN = 10
+# Past this the file is not what it should be, and reading on only takes time.
+_MOST_GATHERED = 100
 
 
 @dataclass(frozen=True, order=True)
@@ -46,14 +49,18 @@ def _shortened(message: str) -> str:
 
 
 class DefinitionError(Exception):
-    """Definitions are wrong. `problems` lists every fault that was found."""
+    """Definitions are wrong. `problems` lists the faults that were found."""
 
     def __init__(self, *problems: Problem) -> None:
         self.problems = tuple(sorted(set(problems)))
         super().__init__(*self.problems)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.problems))
+        lines = list(map(str, self.problems[:_MOST_SHOWN]))
+        if (hidden := len(self.problems) - _MOST_SHOWN) > 0:
+            at_least = "at least " if len(self.problems) >= _MOST_GATHERED else ""
+            lines.append(f"... and {at_least}{hidden} more.")
+        return "\n".join(lines)
 
 
 def error_at(place: Place, message: str, suggestion: str = "") -> DefinitionError:
@@ -80,6 +87,7 @@ class Report:
 
     def error(self, place: Place, message: str, suggestion: str = "") -> None:
         self.errors.append(Problem(place, message, suggestion))
+        self._stop_if_full()
 
     def warn(self, place: Place, message: str) -> None:
         self.warnings.append(Problem(place, f"warning: {message}"))
@@ -90,6 +98,11 @@ class Report:
             yield
         except DefinitionError as error:
             self.errors += error.problems
+            self._stop_if_full()
+
+    def _stop_if_full(self) -> None:
+        if len(self.errors) >= _MOST_GATHERED:
+            self.raise_errors()
 
     def raise_errors(self) -> None:
         if self.errors:

@@ -41,9 +41,8 @@ def read_definitions(paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str,
         return [(str(file), _read_head(file)) for file in files.values()]
     except OSError as error:
         hint = _path_hint(str(error.filename)) if isinstance(error, FileNotFoundError) else ""
-        raise UsageError(
-            f"cannot read {error.filename}: {error.strerror}. {hint}".strip()
-        ) from None
+        message = f"cannot read {error.filename}: {error.strerror}. {hint}"
+        raise type(error)(message.strip()) from None
 
 
 def _is_definition_file(path: Path) -> bool:

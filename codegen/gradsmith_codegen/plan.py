@@ -18,7 +18,7 @@ from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
 
 
-class UsageError(Exception):
+class UsageError(ValueError):
     """The request is wrong, rather than a definition."""
 
 
@@ -71,7 +71,10 @@ def plan_package(
     if unknown := sorted(set(skip) - left_out):
         raise UsageError(f"cannot skip {', '.join(unknown)}: there is no such op")
     if not ops:
-        raise UsageError("the definitions hold no op")
+        if not sources:
+            raise UsageError("no definition file was given")
+        message = "every op is skipped" if left_out else "the definitions hold no op"
+        raise error_at(sources[0].place(0, 0), message, "An entry starts with '- op: name'.")
     return PackagePlan(ops, tuple(report.warnings))
 
 

@@ -124,7 +124,7 @@ def test_ten_times_the_size_is_ten_times_the_work(kind):
 
 def test_ten_times_the_faults_is_ten_times_the_work():
     small, large = (entry(terms("unknown{}", n)) for n in (20, 200))
-    assert refusal(large).count("unknown name") == 200
+    assert refusal(large).endswith("at least 190 more.")
     assert calls(refusal, large) < 11 * calls(refusal, small)
 
 

@@ -1,10 +1,8 @@
 """What the fuzzers feed our parsers, and what must hold. tests/fuzz.py drives it with atheris."""
 
-import contextlib
 import json
 
 from gradsmith_codegen.diagnostics import DefinitionError
-from gradsmith_codegen.plan import UsageError
 from support.definitions import sources
 
 _ARGS = "(Tensor x, Tensor y = None, Tensor<bool> m = None, float lambda = 1, int[] axis = None)"
@@ -75,9 +73,7 @@ def definition(target: str, text: str) -> str:
 
 def check(target: str, text: str) -> None:
     """Either a package comes out whose Python compiles, or a DefinitionError that can be shown."""
-    # A file that holds no op at all is a mistake of usage.
-    with contextlib.suppress(*[UsageError] * (target == "file")):
-        try:
-            sources(definition(target, text))
-        except DefinitionError as error:
-            assert str(error).encode().startswith(b"ops.yaml:")
+    try:
+        sources(definition(target, text))
+    except DefinitionError as error:
+        assert str(error).encode().startswith(b"ops.yaml:")

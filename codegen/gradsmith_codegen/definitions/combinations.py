@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..diagnostics import Report
 from .source import Text
-from .spec import CBody, FormulaBody, OpSpec
+from .spec import CBody, FormulaBody, KernelBody, OpSpec
 
 
 def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -> None:
@@ -34,7 +34,10 @@ def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -
     if not spec.is_backward:
         refuse("selected_rows", "`selected_rows` belongs to a `backward_op`")
         refuse("forward", "`forward` belongs to a `backward_op`")
-    if not spec.visible_outputs:
+    if not spec.outputs:
+        if spec.is_backward or not isinstance(spec.body, KernelBody):
+            refuse("output", "only an op with a `kernel` may have no output")
+    elif not spec.visible_outputs:
         refuse("intermediate", "every output is intermediate, so the op returns nothing")
     if any(output in spec.intermediate for _, output in spec.inplace):
         refuse("inplace", "an intermediate output cannot be written in place")

@@ -13,6 +13,7 @@ from ..diagnostics import Report, did_you_mean, error_at
 from ..naming import MODULE_ALIASES
 from .invoke import Callee, Composition, callable_names, impl_kernel, parse_composition
 from .load import load_specs
+from .shape_only import check_shape_only
 from .source import Source
 from .spec import NO_DEFAULT, NUMBER_KINDS, InvokeBody, OpSpec, Value, python_name
 
@@ -84,6 +85,7 @@ def link(specs: Sequence[OpSpec], left_out: Collection[str], report: Report) -> 
     kept = {name: by_name[name] for name in by_name.keys() & reached}
     kept = {name: kept[name] for name in by_name if name in kept}
     compositions = _compose(kept, left_out, report)
+    check_shape_only(kept, compositions, report)
     called = {spec.name for composition in compositions.values() for spec, _ in composition.calls}
     links = {name: replace(found, entry=kept[found.entry.name]) for name, found in links.items()}
     return [

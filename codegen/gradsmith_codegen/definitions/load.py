@@ -14,6 +14,7 @@ from . import signature
 from .c_bodies import read_c_body
 from .combinations import check_combinations
 from .hints import read_hints
+from .skipping import skipped_entries
 from .source import Source, Text
 from .spec import (
     DTYPES,
@@ -27,6 +28,7 @@ from .spec import (
     OpSpec,
     Value,
 )
+from .suggestions import suggest_dtype
 from .typography import first_lookalike
 
 _Result = TypeVar("_Result")
@@ -53,15 +55,17 @@ def load_specs(
     sources: Iterable[Source], report: Report, skip: Collection[str] = ()
 ) -> tuple[list[OpSpec], set[str]]:
     """The entries that could be read, and the names of those left out as faulty or skipped."""
-    specs, left_out = [], set()
+    entries: list[tuple[Source, yaml.Node]] = []
     for source in sources:
-        nodes: list[yaml.Node] = []
         with report.catching():
-            nodes = _entry_nodes(source)
-        for node in nodes:
+            entries += [(source, node) for node in _entry_nodes(source)]
+    skipped = skipped_entries([node for _, node in entries], skip)
+    specs, left_out = [], set(skipped.values())
+    for source, node in entries:
+        if node not in skipped:
             with report.catching():
                 entry = _Entry(source, node, report)
-                if entry.name not in skip and (spec := entry.read()):
+                if spec := entry.read():
                     specs.append(spec)
                 else:
                     left_out.add(entry.name)
@@ -192,8 +196,7 @@ class _Entry:
         words = self._words(node, "dtypes")
         for name, text, at in words:
             if name not in DTYPES:
-                hint = did_you_mean(name, DTYPES, f"Choose from {', '.join(DTYPES)}.")
-                raise text.error(at, f"unknown dtype {name!r}", hint)
+                raise text.error(at, f"unknown dtype {name!r}", suggest_dtype(name))
         if not words:
             raise key.error(0, "`dtypes` lists nothing")
         return tuple(dtype for dtype in DTYPES if any(dtype == word[0] for word in words))

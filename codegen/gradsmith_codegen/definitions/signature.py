@@ -11,6 +11,7 @@ from .limits import LONGEST_NAME, MOST_VALUES
 from .literals import STRING, parse_default
 from .source import Text
 from .spec import DTYPES, NO_DEFAULT, Core, Forward, Kind, Value
+from .suggestions import suggest_dtype
 
 _KINDS = {kind.value: kind for kind in Kind} | {
     "int64_t": Kind.INT,
@@ -18,6 +19,8 @@ _KINDS = {kind.value: kind for kind in Kind} | {
     "IntArray": Kind.INT,
 }
 _NAME = r"[^\s,()\[\]{}<>=:]+"
+# Paddle's name of a C++ class, as in Tensor(out@StringTensor).
+_CLASS = re.compile(r"@\w+$")
 _FIXED = r"(?:\s*+<\s*+(?P<dtype>\w*)\s*+>)?"
 _ARGUMENT = re.compile(
     rf"(?P<type>\w+)(?:\(\w+\))?{_FIXED}(?:\s*+(?P<list>\[\s*+\])\s*+|(?<=>)\s*+|\s+)(?P<name>{_NAME})"
@@ -101,8 +104,7 @@ def _unwrapped(text: Text, start: int, end: int) -> Span:
 def _fixed_dtype(text: Text, found: re.Match[str]) -> str | None:
     dtype: str | None = found["dtype"]
     if dtype is not None and dtype not in DTYPES:
-        hint = did_you_mean(dtype, DTYPES, f"Choose from {', '.join(DTYPES)}.")
-        raise text.error(found.start("dtype"), f"unknown dtype {dtype!r}", hint)
+        raise text.error(found.start("dtype"), f"unknown dtype {dtype!r}", suggest_dtype(dtype))
     return dtype
 
 
@@ -152,13 +154,12 @@ def parse_outputs(text: Text, span: Span | None = None) -> tuple[Value, ...]:
                 "Write Tensor(a), Tensor(b), or Tensor[](out) for a list.",
             )
         group = "name" if found["name"] else "bare"
-        name = identifier(text, *found.span(group)) if found[group] else "out"
         offset = found.start(group) if found[group] else start
+        written = _CLASS.sub("", found[group] or "")
+        name = identifier(text, offset, offset + len(written)) if found[group] else "out"
         outputs.append(
             Value(name, Kind.TENSOR, text, offset, bool(found["list"]), _fixed_dtype(text, found))
         )
-    if not outputs:
-        raise text.error(0, "an op needs at least one output")
     return _distinct(outputs)
 
 
@@ -197,7 +198,7 @@ def parse_names(text: Text) -> list[tuple[str, int]]:
 
 def parse_pairs(text: Text) -> list[tuple[tuple[str, int], tuple[str, int]]]:
     pairs = []
-    for start, end in _items(text, 0, len(text.value)):
+    for start, end in _items(text, *_unwrapped(text, 0, len(text.value))):
         found = _PAIR.fullmatch(text.value, start, end)
         if not found:
             raise text.unreadable(start, end, "expected a pair such as (x -> out)")

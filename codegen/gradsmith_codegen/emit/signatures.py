@@ -56,6 +56,8 @@ def parameters(spec: OpSpec, names: Mapping[str, str], edited: Sequence[str] = (
 
 def return_annotation(outputs: Sequence[Value]) -> str:
     types = [annotation(output, converted=True) for output in outputs]
+    if not types:
+        return "None"
     return types[0] if len(types) == 1 else f"tuple[{', '.join(types)}]"
 
 

@@ -1,0 +1,67 @@
+"""The values of a `no_need_buffer` tensor are not kept, so reading them is an error."""
+
+import json
+
+import pytest
+
+import gradsmith as gs
+from support.definitions import sources
+
+AROUND = """
+- {op: slope, args: "(Tensor v, Tensor g)", invoke: "where(v > 0, g, 0.0)"}
+- {op: spread, args: "(Tensor v, Tensor g)", invoke: "broadcast_to(g, v.shape)"}
+- {op: opaque, args: (Tensor v), kernel: {func: opaque}}
+- {op: f, args: (Tensor x), optional: x, kernel: {func: f}, backward: f_grad}
+- backward_op: f_grad
+  forward: f (Tensor x) -> Tensor(out)
+  args: (Tensor x, Tensor out_grad)
+  output: Tensor(x_grad)
+  no_need_buffer: x
+"""
+
+
+def entry(key, body):
+    layout = "  layout: (n), (n) -> (n)\n" if key == "c" else ""
+    return f"{AROUND}{layout}  {key}: {json.dumps(body)}\n"
+
+
+@pytest.mark.parametrize(
+    ("key", "body"),
+    [
+        ("invoke", "where(x > 0, out_grad, 0.0)"),
+        ("invoke", "positive = greater(x.T, 0)\nx_grad = out_grad * positive.T"),
+        ("invoke", "slope(g=out_grad, v=x)"),
+        ("invoke", "out_grad * sign(detach(x))"),
+        ("invoke", "out_grad * out_grad[x > 0].size"),
+        ("invoke", "out_grad * opaque(x).size"),
+        ("invoke", "out_grad if x[0] else -out_grad"),
+        ("c", "for (int i = 0; i < n; i++) x_grad[i] = x[i] > 0 ? out_grad[i] : 0;"),
+        ("c", "*x_grad = *x ? *out_grad : 0;"),
+        ("c", "if (!x[0]) return;"),
+        ("c", "memcpy(x_grad, x, n * sizeof(T));"),
+    ],
+)
+def test_a_body_that_reads_one_is_refused(key, body):
+    with pytest.raises(gs.DefinitionError, match="x is no_need_buffer, but this reads"):
+        sources(entry(key, body))
+
+
+@pytest.mark.parametrize(
+    ("key", "body"),
+    [
+        ("invoke", "reshape(astype(out_grad, x.dtype), x.shape)"),
+        ("invoke", "out_grad + zeros_like(x * 2)"),
+        ("invoke", "flat = reshape(x, -1)\nx_grad = out_grad / flat[1:].size"),
+        ("invoke", "spread(x, out_grad)"),
+        ("invoke", "out_grad if x is None else -out_grad"),
+        ("c", "/* x[0] */ if (x) *x_grad = *out_grad;"),
+        ("c", "if (!x || x == NULL) return;"),
+    ],
+)
+def test_its_shape_and_presence_may_be_read(key, body):
+    assert any("ShapeWrapper" in text for text in sources(entry(key, body)).values())
+
+
+def test_an_op_cannot_read_one_either_since_it_would_get_no_gradient():
+    with pytest.raises(gs.DefinitionError, match="y is no_need_buffer"):
+        sources('- {op: f, args: "(Tensor x, Tensor y)", no_need_buffer: y, invoke: x * y}')
