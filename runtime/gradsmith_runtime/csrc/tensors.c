@@ -8,9 +8,17 @@
 typedef struct {
     PyObject_HEAD
     Py_ssize_t version, prune_at;
+    long long serial;
     char borrowed;
     PyObject *views; /* only weak references, so it closes no cycle */
 } storage;
+
+static PyObject *new_storage(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
+    static long long count;
+    storage *made = (storage *)PyType_GenericAlloc(type, 0);
+    if (made) made->serial = ++count;
+    return (PyObject *)made;
+}
 
 static void free_storage(PyObject *self) {
     Py_XDECREF(((storage *)self)->views);
@@ -20,6 +28,7 @@ static void free_storage(PyObject *self) {
 static PyMemberDef storage_members[] = {
     {"version", T_PYSSIZET, offsetof(storage, version), 0, NULL},
     {"prune_at", T_PYSSIZET, offsetof(storage, prune_at), 0, NULL},
+    {"serial", T_LONGLONG, offsetof(storage, serial), READONLY, NULL},
     {"borrowed", T_BOOL, offsetof(storage, borrowed), 0, NULL},
     {"views", T_OBJECT, offsetof(storage, views), 0, NULL},
     {0}};
@@ -28,7 +37,7 @@ PyTypeObject gs_storage_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "gradsmith_runtime.Storage",
     .tp_basicsize = sizeof(storage),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = PyType_GenericNew,
+    .tp_new = new_storage,
     .tp_dealloc = free_storage,
     .tp_members = storage_members};
 
@@ -41,7 +50,7 @@ static struct { Py_ssize_t name, data, storage, version, edge, output; } in_wrap
 #define SLOT(object, offset) (*(PyObject **)((char *)(object) + (offset)))
 
 static PyObject *new_tensor(PyObject *array) {
-    PyObject *shared = PyType_GenericAlloc(&gs_storage_type, 0);
+    PyObject *shared = new_storage(&gs_storage_type, NULL, NULL);
     PyObject *tensor = shared ? tensor_type->tp_alloc(tensor_type, 0) : NULL;
     if (!tensor) {
         Py_XDECREF(shared);
