@@ -1,7 +1,8 @@
 """An op as a framework's autodiff sees it: a way to run it, and its reverse-mode rule.
 
 Forward mode is the transpose of that rule, as in gradsmith's own engine: the tangents are the
-gradient of `pull_back` by its seeds, at seeds of zero.
+gradient of `pull_back` by its seeds, at seeds of one. A seed of zero would mask the slope of an
+exponential that overflowed.
 """
 
 from __future__ import annotations

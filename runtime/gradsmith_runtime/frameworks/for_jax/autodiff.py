@@ -83,7 +83,7 @@ def _jacobian_of(
         return as_varying(list(itertools.compress(found, wanted)), mesh_axes)
 
     def push(saved: Values, tangents: Values) -> Any:
-        seeds = as_varying([jnp.zeros(x.shape, x.dtype) for x in outputs], mesh_axes)
+        seeds = as_varying([jnp.ones(x.shape, x.dtype) for x in outputs], mesh_axes)
         return op.fw.vjp(
             lambda *given: through(op.pull_back, saved, given), seeds, _arrays(tangents)
         )

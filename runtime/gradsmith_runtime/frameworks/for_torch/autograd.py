@@ -101,7 +101,7 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
     # see zeros. So it goes back on, for values that have shed the tangent of this level.
     with forward_ad._set_fwd_grad_enabled(True):
         saved = [None if x is None else _primal(x) for x in ctx.saved_tensors]
-        seeds = [zeros(op.fw, *meta) for meta in ctx.metas]
+        seeds = [zeros(op.fw, *meta) + 1 for meta in ctx.metas]
         pushed = op.fw.vjp(pull_back, seeds, [tangents[k] for k in varied])
         # An edit of the output in place must not reach the tangent of an input.
         return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))
