@@ -5,31 +5,32 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from .settings import Scope, Setting
+
+if TYPE_CHECKING:
+    from .loops.side_effects import Journal
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-recording: ContextVar[bool] = ContextVar("gradsmith_recording", default=True)
-# The modes to go back to. They are not on the manager, so that threads can share one.
-_outer_modes: ContextVar[tuple[bool, ...]] = ContextVar("gradsmith_outer_modes", default=())
+recording: Setting[bool] = Setting("gradsmith_recording", True)
 # True while jvp, jacobian and the like call the function that they differentiate.
-is_inside_transform: ContextVar[bool] = ContextVar("gradsmith_inside_transform", default=False)
+is_inside_transform: Setting[bool] = Setting("gradsmith_inside_transform", False)
+# While a checkpoint replays its steps: what must hear of each side effect before it happens.
+replay_journal: Setting[Journal | None] = Setting("gradsmith_replay_journal", None)
 
 is_grad_enabled: Callable[[], bool] = recording.get
 
 
-class _GradMode:
+class _GradMode(Scope):
     enabled: bool
 
-    def __enter__(self) -> None:
-        _outer_modes.set((*_outer_modes.get(), recording.get()))
-        recording.set(self.enabled)
+    def __init__(self) -> None:
+        super().__init__(recording, self.enabled)
 
-    def __exit__(self, *exception: object) -> None:
-        *rest, previous = _outer_modes.get()
-        _outer_modes.set(tuple(rest))
-        recording.set(previous)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
 
     def __call__(self, function: _Function) -> _Function:
         def call(*args: Any, **kwargs: Any) -> Any:
