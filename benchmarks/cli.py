@@ -40,6 +40,7 @@ SUITES = {
     "loops": loops.run,
     "startup": startup.run,
 }
+_BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -73,16 +74,23 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
     add("--shapes", type=_shapes, help="for the ops suite, as in 32x128,256x1024")
     add("--seconds", type=float, default=0.5, help="for each case and framework (default: 0.5)")
     add("--chart", type=Path, metavar="FILE", help="draw the ops suite, as SVG or PNG")
+    add("--baseline", type=Path, metavar="DIR", help="another checkout, as the only peer")
     options = parser.parse_intermixed_args(arguments)
 
     settings = Settings(
         threads=options.threads,
-        peers=options.peers or tuple(PEER_PACKAGES),
+        peers=() if options.baseline else options.peers or tuple(PEER_PACKAGES),
         ops=options.ops or op_names,
         shapes=options.shapes or ops.SHAPES,
         seconds=options.seconds,
         chart=options.chart,
+        baseline=options.baseline and options.baseline.resolve(),
     )
+    suites = options.suites or (_BASELINE_SUITES if settings.baseline else tuple(SUITES))
+    if settings.baseline and not (settings.baseline / "api" / "gradsmith").is_dir():
+        parser.error(f"{settings.baseline} is not a checkout of gradsmith")
+    if settings.baseline and not set(suites) <= set(_BASELINE_SUITES):
+        parser.error(f"--baseline goes with the suites {', '.join(_BASELINE_SUITES)}")
     if not 1 <= settings.threads <= cpus:
         parser.error(f"--threads must be from 1 to {cpus}, the number of usable CPUs")
     if not 0 < settings.seconds < math.inf:
@@ -93,7 +101,7 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
                 f"{TITLES[peer]} needs {PEER_PACKAGES[peer]}: run `pip install '.[bench]'`, "
                 "or choose other --peers"
             )
-    return options.suites or tuple(SUITES), settings
+    return suites, settings
 
 
 def _listed(names: Collection[str], commas: bool = False) -> str:

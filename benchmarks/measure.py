@@ -1,21 +1,18 @@
 """Takes cases through every framework: first the check, then the clock."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
 from . import timing
 from .agreement import require_agreement
-from .processes import Worker
+from .processes import Worker, framework_of, workers_for
 from .report import Row, announce
 from .settings import Settings
 
 Builder = Callable[..., timing.Step]
 
-# The frameworks take turns, so that a slow spell of the machine does not fall on one alone.
-_ROUNDS = 3
 # Later calls show a gradient that was not reset, or an optimizer that steps differently.
 _CHECKED_CALLS = 2
 
@@ -34,28 +31,29 @@ class Case:
 
 
 def measure(cases: Iterable[Case], frameworks: Sequence[str], settings: Settings) -> list[Row]:
-    with ExitStack() as stack:
-        workers = {name: stack.enter_context(Worker(name, settings.threads)) for name in frameworks}
+    with workers_for(frameworks, settings) as workers:
         rows = []
         for case in cases:
             announce(case.label)
             _load_and_check(case, workers)
-            rows.append(Row(case.label, _median_times(workers, settings.seconds)))
+            rows.append(Row(case.label, _median_times(workers, settings)))
         return rows
 
 
 def _load_and_check(case: Case, workers: Mapping[str, Worker]) -> None:
     for name, worker in workers.items():
-        worker.call(partial(timing.load, partial(case.builders[name], *case.arguments)))
+        build = partial(case.builders[framework_of(name)], *case.arguments)
+        worker.call(partial(timing.load, build))
     for _ in range(case.checked_calls):
         checked = (name for name in workers if name not in case.yardsticks)
         results = {name: workers[name].call(timing.results) for name in checked}
         require_agreement(case.label, case.result_names, results)
 
 
-def _median_times(workers: Mapping[str, Worker], seconds: float) -> dict[str, float]:
+def _median_times(workers: Mapping[str, Worker], settings: Settings) -> dict[str, float]:
+    """The frameworks take turns, so that a slow spell of the machine does not fall on one alone."""
     samples: dict[str, list[float]] = {name: [] for name in workers}
-    for _ in range(_ROUNDS):
+    for _ in range(settings.rounds):
         for name, worker in workers.items():
-            samples[name] += worker.call(partial(timing.sample, seconds / _ROUNDS))
+            samples[name] += worker.call(partial(timing.sample, settings.seconds / settings.rounds))
     return {name: median(times) for name, times in samples.items()}

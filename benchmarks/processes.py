@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from multiprocessing import Pipe
+from pathlib import Path
 from typing import Self, TypeVar
 
-from .settings import ROOT, TITLES, BenchmarkError
+from .settings import BASELINE, GRADSMITH, ROOT, TITLES, BenchmarkError, Settings
 
 T = TypeVar("T")
 
@@ -27,14 +29,18 @@ def environment(threads: int) -> dict[str, str]:
 class Worker:
     """A framework's own process. Calls block, so no two frameworks ever run at once."""
 
-    def __init__(self, framework: str, threads: int) -> None:
-        self._title = TITLES[framework]
+    def __init__(self, framework: str, threads: int, checkout: Path | None = None) -> None:
+        """With `checkout`, it imports gradsmith from there."""
+        self._title, variables = TITLES[framework], environment(threads)
+        if checkout:
+            folders = {str(path.parent.parent) for path in checkout.glob("*/gradsmith*/py.typed")}
+            variables["PYTHONPATH"] = os.pathsep.join(folders)
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "benchmarks.worker", str(theirs.fileno()), str(threads)],
                 cwd=ROOT,
-                env=environment(threads),
+                env=variables,
                 pass_fds=[theirs.fileno()],
                 stdout=sys.__stderr__,  # keeps a framework's chatter out of the tables
             )
@@ -60,3 +66,17 @@ class Worker:
             self._process.kill()
         self._connection.close()
         self._process.wait()
+
+
+@contextmanager
+def workers_for(frameworks: Sequence[str], settings: Settings) -> Iterator[dict[str, Worker]]:
+    checkouts = {GRADSMITH: None, BASELINE: settings.baseline} if settings.baseline else {}
+    with ExitStack() as stack:
+        yield {
+            name: stack.enter_context(Worker(name, settings.threads, checkouts.get(name)))
+            for name in checkouts or frameworks
+        }
+
+
+def framework_of(worker: str) -> str:
+    return GRADSMITH if worker == BASELINE else worker

@@ -19,6 +19,8 @@ COPY = "copy"
 TITLES[COPY] = "a plain copy"
 CUSTOM_OP = "custom_op"
 TITLES[CUSTOM_OP] = "torch.library.custom_op"
+BASELINE = "baseline"
+TITLES[BASELINE] = "another checkout of gradsmith"
 PEER_PACKAGES = {EAGER: "torch", COMPILE: "torch", JAX: "jax"}
 
 Shape = tuple[int, int]
@@ -32,6 +34,12 @@ class Settings:
     shapes: tuple[Shape, ...]
     seconds: float
     chart: Path | None = None
+    baseline: Path | None = None  # a checkout that stands in for all the peers
+
+    @property
+    def rounds(self) -> int:
+        """How often each framework takes its turn. Two builds differ little, so they need more."""
+        return 15 if self.baseline else 3
 
     def frameworks(self, *peers: str) -> tuple[str, ...]:
         """gradsmith, then those of a suite's peers that were asked for."""

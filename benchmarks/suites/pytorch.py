@@ -1,7 +1,6 @@
 """The ops of ops.yaml called from PyTorch: alone, inside a model, and the cost of one call."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import cache, partial
 from statistics import median
 from time import perf_counter
@@ -12,14 +11,13 @@ import numpy as np
 from .. import steps, timing
 from ..agreement import require_agreement
 from ..measure import Case, measure
-from ..processes import Worker
+from ..processes import framework_of, workers_for
 from ..report import Row, Table, announce
 from ..settings import CUSTOM_OP, EAGER, GRADSMITH, Settings, Shape
 from ..timing import Array, Step
 from . import ops
 
 _FEATURES = 64
-_ROUNDS = 3
 _CALL_SHAPE = (2, 8)
 
 # Inside a worker: the time of the op, and of the whole step, for each step of the model.
@@ -81,19 +79,18 @@ def _alone(framework: str, op: str, inputs: Sequence[Array], cotangent: Array) -
 
 def _in_models(chosen: Sequence[tuple[str, Shape]], settings: Settings) -> list[list[Row]]:
     tables: list[list[Row]] = [[], []]
-    with ExitStack() as stack:
-        workers = {f: stack.enter_context(Worker(f, settings.threads)) for f in (GRADSMITH, EAGER)}
+    with workers_for((GRADSMITH, EAGER), settings) as workers:
         for op, shape in chosen:
             label = _label(op, shape)
             announce(f"{label} in a model")
             for name, worker in workers.items():
-                worker.call(partial(timing.load, partial(_model, name, op, shape)))
+                worker.call(partial(timing.load, partial(_model, framework_of(name), op, shape)))
             results = {name: worker.call(timing.results) for name, worker in workers.items()}
             require_agreement(label, ["the loss", "the first layer's gradient"], results)
             times: dict[str, list[tuple[float, float]]] = {name: [] for name in workers}
-            for _ in range(_ROUNDS):
+            for _ in range(settings.rounds):
                 for name, worker in workers.items():
-                    times[name] += worker.call(partial(_sample, settings.seconds / _ROUNDS))
+                    times[name] += worker.call(partial(_sample, settings.seconds / settings.rounds))
             for k, rows in enumerate(tables):
                 rows.append(Row(label, {f: median(t[k] for t in times[f]) for f in times}))
     return tables

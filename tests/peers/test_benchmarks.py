@@ -91,3 +91,13 @@ def test_bad_usage_is_explained(arguments):
     done = run_python("-m", "benchmarks", *arguments.split())
     assert done.returncode == 2
     assert re.search(r"error: .*(is not|must be)", done.stderr)
+
+
+def test_a_baseline_is_timed_from_its_own_checkout(tmp_path):
+    done = run_python("-m", "benchmarks", "chain", "--baseline", str(ROOT), *QUICK)
+    assert "vs baseline" in table_rows(done.stdout)["300 ops on 16 elements"]
+    (package := tmp_path / "api" / "gradsmith").mkdir(parents=True)
+    (package / "py.typed").touch()
+    (package / "__init__.py").write_text("raise ImportError('the other checkout')")
+    done = run_python("-m", "benchmarks", "chain", "--baseline", str(tmp_path), *QUICK)
+    assert done.returncode == 1 and "ImportError: the other checkout" in done.stderr
