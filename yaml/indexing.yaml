@@ -1,4 +1,6 @@
 # What `x[key]` and `x[key] = value` call. In a key, a placeholder stands for each index array.
+# A gradient written as `["index", values, indices, key]` is zero outside the picked elements. The
+# engine adds it to its total in place, so a pick costs what it picks: see `RegionGradient`.
 
 - op: slice
   doc: A view of x by integers, slices, None and `...`.
@@ -11,10 +13,9 @@
 
 - backward_op: slice_grad
   forward: slice (Tensor x, Index key) -> Tensor(out)
-  args: (Tensor x, Tensor out_grad, Index key)
+  args: (Tensor out_grad, Index key)
   output: Tensor(x_grad)
-  no_need_buffer: x
-  invoke: _add_into_zeros(out_grad, [], key, x.shape)
+  invoke: x_grad = ["index", out_grad, [], key]
 
 - op: index
   doc: The elements of x that integer arrays or masks pick. Write it as `x[indices]`.
@@ -26,21 +27,9 @@
 
 - backward_op: index_grad
   forward: index (Tensor x, Tensor[] indices, Index key) -> Tensor(out)
-  args: (Tensor x, Tensor[] indices, Tensor out_grad, Index key)
-  output: Tensor(x_grad)
-  no_need_buffer: x
-  invoke: _add_into_zeros(out_grad, indices, key, x.shape)
-
-- op: _add_into_zeros
-  args: (Tensor values, Tensor[] indices, Index key, IntArray shape)
-  kernel: {func: "gradsmith_runtime.array_kernels.indexing:add_into_zeros"}
-  backward: add_into_zeros_grad
-
-- backward_op: add_into_zeros_grad
-  forward: _add_into_zeros (Tensor values, Tensor[] indices, Index key, IntArray shape) -> Tensor(out)
   args: (Tensor[] indices, Tensor out_grad, Index key)
-  output: Tensor(values_grad)
-  invoke: index(out_grad, indices, key)
+  output: Tensor(x_grad)
+  invoke: x_grad = ["index", out_grad, indices, key]
 
 - op: index_put
   doc: A copy of x with the picked elements set. Of repeated writes, the last one counts.

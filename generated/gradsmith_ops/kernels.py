@@ -92,9 +92,6 @@ sort_forward = _python.declare("sort", "gradsmith_runtime.array_kernels.gatherin
 topk_forward = _python.declare("topk", "gradsmith_runtime.array_kernels.gathering:topk", outputs=2)
 slice_forward = _python.declare("slice", "gradsmith_runtime.array_kernels.indexing:slice_of")
 index_forward = _python.declare("index", "gradsmith_runtime.array_kernels.indexing:index")
-_add_into_zeros_forward = _python.declare(
-    "add_into_zeros", "gradsmith_runtime.array_kernels.indexing:add_into_zeros"
-)
 index_put_forward = _python.declare(
     "index_put", "gradsmith_runtime.array_kernels.indexing:index_put"
 )

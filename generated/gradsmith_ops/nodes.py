@@ -1139,72 +1139,39 @@ class GradNodeTopkMid(_rt.GradNode):
 class GradNodeSliceMid(_rt.GradNode):
     """The backward of `slice`."""
 
-    __slots__ = ("attr_key", "inputs", "saved_x")
-    tensor_wrapper_names = ("x",)
-    makes_fresh_gradients = True
+    __slots__ = ("attr_key", "inputs")
+    tensor_wrapper_names = ()
 
     def __init__(self, x: Tensor, key: Any) -> None:
         self.connect((x._edge,))
         self.inputs = (_rt.meta_of(x),)
         self.attr_key = key
-        self.saved_x = _rt.ShapeWrapper("x", x)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        x = self.saved_x.recover(self)
         out_grad = grads[0]
         key = self.attr_key
-        x_grad = _ops._add_into_zeros(out_grad, [], key, x.shape)
+        x_grad = ["index", out_grad, [], key]
         return _rt.fit_gradients("slice_grad", ("x",), self.inputs, wanted, x_grad)
 
 
 class GradNodeIndexMid(_rt.GradNode):
     """The backward of `index`."""
 
-    __slots__ = ("attr_key", "inputs", "saved_indices", "saved_x")
-    tensor_wrapper_names = ("x", "indices")
-    makes_fresh_gradients = True
+    __slots__ = ("attr_key", "inputs", "saved_indices")
+    tensor_wrapper_names = ("indices",)
 
     def __init__(self, x: Tensor, indices: list[Tensor], key: Any) -> None:
         self.connect(_rt.edges_of(x, indices))
         self.inputs = (_rt.meta_of(x), _rt.meta_of(indices))
         self.attr_key = key
-        self.saved_x = _rt.ShapeWrapper("x", x)
         self.saved_indices = _rt.ListWrapper("indices", indices)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        x = self.saved_x.recover(self)
         indices = self.saved_indices.recover(self)
         out_grad = grads[0]
         key = self.attr_key
-        x_grad = _ops._add_into_zeros(out_grad, indices, key, x.shape)
+        x_grad = ["index", out_grad, indices, key]
         return _rt.fit_gradients("index_grad", ("x", "indices"), self.inputs, wanted, x_grad, None)
-
-    def clear_tensor_wrappers(self) -> None:
-        self.saved_indices.clear()
-        self.is_tensor_wrappers_cleared = True
-
-
-class GradNodeAddIntoZerosMid(_rt.GradNode):
-    """The backward of `_add_into_zeros`."""
-
-    __slots__ = ("attr_key", "inputs", "saved_indices")
-    tensor_wrapper_names = ("indices",)
-    makes_fresh_gradients = True
-
-    def __init__(self, values: Tensor, indices: list[Tensor], key: Any) -> None:
-        self.connect(_rt.edges_of(values, indices))
-        self.inputs = (_rt.meta_of(values), _rt.meta_of(indices))
-        self.attr_key = key
-        self.saved_indices = _rt.ListWrapper("indices", indices)
-
-    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        indices = self.saved_indices.recover(self)
-        out_grad = grads[0]
-        key = self.attr_key
-        values_grad = _ops.index(out_grad, indices, key)
-        return _rt.fit_gradients(
-            "add_into_zeros_grad", ("values", "indices"), self.inputs, wanted, values_grad, None
-        )
 
     def clear_tensor_wrappers(self) -> None:
         self.saved_indices.clear()

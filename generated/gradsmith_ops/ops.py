@@ -1227,24 +1227,6 @@ def index(x: TensorLike, indices: Sequence[TensorLike], key: Any) -> Tensor:
     return out
 
 
-def _add_into_zeros(
-    values: TensorLike, indices: Sequence[TensorLike], key: Any, shape: int | Sequence[int]
-) -> Tensor:
-    """The op `_add_into_zeros`."""
-    started = _rt.clock() if _rt.watchers else 0
-    (values,) = _rt.as_tensors("add_into_zeros", ("values",), values)
-    indices = _rt.as_tensor_list("add_into_zeros", "indices", indices)
-    key = _rt.as_index("add_into_zeros", "key", key)
-    shape = _rt.as_ints("add_into_zeros", "shape", shape)
-    results = _kernels._add_into_zeros_forward(values._data, _rt.arrays_of(indices), key, shape)
-    out = _rt.result("add_into_zeros", results, values, indices)
-    if _rt.needs_node(values, indices) and _rt.is_grad_enabled():
-        _rt.attach(_nodes.GradNodeAddIntoZerosMid(values, indices, key), out)
-    if started:
-        _rt.observe("add_into_zeros", started, (values, indices), (out,))
-    return out
-
-
 def index_put(x: TensorLike, value: TensorLike, indices: Sequence[TensorLike], key: Any) -> Tensor:
     """A copy of x with the picked elements set. Of repeated writes, the last one counts."""
     started = _rt.clock() if _rt.watchers else 0

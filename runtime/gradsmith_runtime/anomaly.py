@@ -15,7 +15,7 @@ import numpy as np
 
 from .errors import GradError
 from .node import Edges, Gradients, GradNode
-from .selected_rows import SelectedRows
+from .tensor import Tensor
 from .watching import watchers
 
 _OWN_PACKAGES = ("gradsmith", "gradsmith_runtime")
@@ -72,7 +72,7 @@ def _tensors(values: Sequence[Any]) -> list[Any]:
 
 def _severity(tensors: Sequence[Any]) -> int:
     """0 for finite values, 1 with an infinity, 2 with a NaN."""
-    arrays = [(x.value if isinstance(x, SelectedRows) else x)._data for x in tensors]
+    arrays = [(x if isinstance(x, Tensor) else x.value)._data for x in tensors]
     unusual = [data for data in arrays if not np.isfinite(data).all()]
     return 2 if any(np.isnan(data).any() for data in unusual) else int(bool(unusual))
 
@@ -107,7 +107,8 @@ def _site_of(node: GradNode) -> str:
 def on_behalf_of(node: GradNode, work: Callable[..., Any], *arguments: Any) -> Any:
     """Runs `work`, whose ops count as inner steps of the node's backward."""
     detection = _detection.get()
-    assert detection is not None
+    if detection is None:
+        return work(*arguments)
     outer, detection.running = detection.running, node
     try:
         return work(*arguments)

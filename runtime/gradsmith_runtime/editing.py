@@ -1,7 +1,8 @@
 """Views and in-place edits.
 
-A recorded edit runs the op out of place and then moves its values and its history to the target.
-The target's base and that base's other views get new histories too, so all stay right.
+A recorded edit runs the op out of place and then moves its values to the target. The history of the
+target's base gets a node that stands for the edited region. The base's views get theirs anew, each
+when it is next used, so an edit costs what it changes, however many views there are.
 """
 
 from __future__ import annotations
@@ -13,28 +14,74 @@ from typing import Any
 import numpy as np
 
 from .errors import GradError
-from .grad_mode import enable_grad, is_grad_enabled
-from .native import Array
+from .grad_mode import is_grad_enabled
+from .native import Array, next_order
 from .node import Edge
+from .region_nodes import GradNodeRead, write_edge
+from .regions import Index, Region, join
 from .routing import needs_node
 from .standard import ops
+from .strides import Window, has_overlap, is_same_memory
 from .tensor import Tensor, adopt, borrow
+
+
+class _OutdatedView(Tensor):
+    """A view whose base was edited since its history was last read. A read makes it a Tensor again.
+
+    It is a class, and not a flag, so that no other tensor pays for a test.
+    """
+
+    __slots__ = ()
+
+    @property
+    def _edge(self) -> Edge:
+        base = self._base
+        assert base is not None
+        if base._storage is not self._storage:
+            raise GradError(
+                "this view has lost its history: its base was edited, and then moved to other "
+                "memory by an in-place reshape. Copy the view before that."
+            )
+        edge = None
+        if base._edge is not None:
+            node = GradNodeRead(Region(window=Window.of(self._data, base._data)), base)
+            # As if made at the edit, and so outside any loop that has begun since.
+            node.order = base._edge[0].order - 1
+            edge = (node, 0)
+        self._edge = edge
+        if edge and self._keeper is not None:
+            self.retain_grad()
+        return edge
+
+    @_edge.setter
+    def _edge(self, edge: Edge) -> None:
+        _EDGE_SLOT.__set__(self, edge)
+        self.__class__ = Tensor  # type: ignore[assignment]
+        _list_view(self)
+
+
+_EDGE_SLOT = vars(Tensor)["_edge"]
 
 
 def view_of(source: Tensor, array: Array) -> Tensor:
     """A tensor for `array`, which lies in the memory of `source`."""
     view = adopt(array)
-    view._storage = storage = source._storage
+    view._storage = source._storage
     # Under no_grad a view leaves its source's history behind, as detach does.
     if (source._edge is None or is_grad_enabled()) and array.dtype == source._data.dtype:
         view._base = source if source._base is None else source._base
-        if storage.views is None:
-            storage.views = []
-        elif len(storage.views) >= storage.prune_at:
-            storage.views = [alive for alive in storage.views if alive() is not None]
-            storage.prune_at = 2 * len(storage.views) + 16
-        storage.views.append(weakref.ref(view))
+        _list_view(view)
     return view
+
+
+def _list_view(view: Tensor) -> None:
+    storage = view._storage
+    if storage.views is None:
+        storage.views = []
+    elif len(storage.views) >= storage.prune_at:
+        storage.views = [alive for alive in storage.views if alive() is not None]
+        storage.prune_at = 2 * len(storage.views) + 16
+    storage.views.append(weakref.ref(view))
 
 
 def edit_targets(op: str, *values: Any) -> list[Tensor]:
@@ -52,9 +99,17 @@ def edit_targets(op: str, *values: Any) -> list[Tensor]:
 
 
 def _check_editable(op: str, target: Tensor) -> None:
-    if not target._data.flags.writeable:
+    flags = target._data.flags
+    if not flags.writeable:
         raise ValueError(f"{op}: the tensor is read-only, as a broadcast view is; edit a copy")
     base = target if target._base is None else target._base
+    if (base is not target and has_overlap(base._data)) or (
+        not flags.forc and has_overlap(target._data)
+    ):
+        raise ValueError(
+            f"{op}: several elements of the tensor share memory, as after expand or as_strided, so "
+            "an edit of one would change the others; edit a copy"
+        )
     if base._edge is not None and is_grad_enabled() and base.is_leaf:
         what = "a leaf" if base is target else "a view of a leaf"
         raise GradError(f"{op} would edit {what} that requires a gradient; do it under no_grad()")
@@ -97,10 +152,35 @@ def assign(op: str, target: Any, result: Any) -> None:
         if not np.can_cast(result.dtype, target.dtype, "same_kind"):
             raise TypeError(f"{op}: a {result.dtype} result does not fit a {target.dtype} target")
         result = ops.astype(result, target.dtype)
+    if target._base is not None:
+        overwrite(target, (), (), result)
+        return
     np.copyto(target._data, result._data)
     target._storage.version += 1
-    if records(target, result, target._base):
-        _rewrite_history(target, result)
+    if records(target, result):
+        _move_history(target, result._edge)
+
+
+def overwrite(target: Tensor, key: Index, indices: Sequence[Array], value: Tensor) -> None:
+    """`target[key] = value`, for a target that may be edited."""
+    base = target if target._base is None else target._base
+    where = join(key, indices)
+    # `x[key] += y` ends by assigning the edited view to itself.
+    is_own = type(value) is _OutdatedView and value._base is base and not indices
+    if is_own and is_same_memory(target._data[where], value._data):
+        return
+    if target.dtype.kind != "f" or not records(base, value):
+        target._data[where] = value._data
+        target._storage.version += 1
+        return
+    region = Region(key, indices, None if base is target else Window.of(target._data, base._data))
+    if value.dtype != target.dtype:
+        value = ops.astype(value, target.dtype)
+    edge = write_edge(base, region, value)
+    is_shared = indices and np.may_share_memory(target._data, value._data)
+    target._data[region.key] = value._data.copy() if is_shared else value._data
+    target._storage.version += 1
+    _move_history(base, edge)
 
 
 def reassign_view(target: Tensor, result: Tensor) -> None:
@@ -117,52 +197,35 @@ def reassign_view(target: Tensor, result: Tensor) -> None:
         _set_edge(target, result._edge)
 
 
+def _stop_retaining(tensor: Tensor) -> bool:
+    """Undoes `retain_grad`, and returns whether it was on."""
+    edge = tensor._edge
+    hooks = edge[0].hooks.get(edge[1]) if edge and edge[0].hooks else None
+    if hooks is None or hooks.keeper is None or hooks.keeper is not tensor._keeper:
+        return False
+    hooks.keeper = None
+    return True
+
+
 def _set_edge(tensor: Tensor, edge: Edge) -> None:
     """Moves `retain_grad` along with the history."""
-    old, tensor._edge = tensor._edge, edge
-    hooks = old[0].hooks.get(old[1]) if old and old[0].hooks else None
-    if edge and hooks and hooks.keeper is not None and hooks.keeper is tensor._keeper:
-        hooks.keeper = None
+    retains = edge and _stop_retaining(tensor)
+    tensor._edge = edge
+    if retains:
         tensor.retain_grad()
 
 
-def _rewrite_history(target: Tensor, result: Tensor) -> None:
-    base = target if target._base is None else target._base
-    alive = [reference() for reference in base._storage.views or ()]
-    views = [view for view in alive if view is not None and view._base is base]
-    if base is target and not views:
-        _set_edge(target, result._edge)
-        return
-    with enable_grad():
-        if base is target:
-            flat = ops.reshape(result, -1)
+def _move_history(base: Tensor, edge: Edge) -> None:
+    _set_edge(base, edge)
+    next_order()  # kept free for the nodes of its views
+    others = []
+    for reference in base._storage.views or ():
+        if (view := reference()) is None or view._base is None or type(view) is _OutdatedView:
+            continue
+        if view._base is base:
+            _stop_retaining(view)
+            view.__class__ = _OutdatedView
+            _EDGE_SLOT.__delete__(view)
         else:
-            old = ops.reshape(before_edit(base, [base]), -1)
-            flat = ops.index_put(old, result, *_locate(target, base))
-        _set_edge(base, result._edge if base is target else ops.reshape(flat, base.shape)._edge)
-        # Later gradients pass through the base's edge, where its hooks are.
-        flat = ops.reshape(before_edit(base, [base]), -1)
-        for view in views:
-            _set_edge(view, ops.index(flat, *_locate(view, base))._edge)
-
-
-def _addresses(array: Array) -> Array:
-    addresses: Array = np.full(array.shape, array.ctypes.data, np.int64)
-    indices: Sequence[Array] = np.indices(array.shape, sparse=True)
-    for index, stride in zip(indices, array.strides, strict=True):
-        addresses += index * stride
-    return addresses
-
-
-def _locate(view: Tensor, base: Tensor) -> tuple[list[Tensor], tuple[Any, ...]]:
-    """The index that picks the view's elements out of the flattened base."""
-    from .indexing import Placeholder
-
-    wanted = _addresses(view._data)
-    if base._data.flags.c_contiguous:
-        positions = (wanted - base._data.ctypes.data) // base._data.itemsize
-    else:
-        present = _addresses(base._data).ravel()
-        ranking = np.argsort(present)
-        positions = ranking[np.searchsorted(present, wanted, sorter=ranking)]
-    return [adopt(np.asarray(positions))], (Placeholder.ARRAY,)
+            others.append(reference)
+    base._storage.views = others

@@ -7,8 +7,7 @@ the time it runs, every gradient for it has arrived, and no dependency needs cou
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from contextvars import ContextVar
-from operator import add
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,8 @@ from .native import next_order, run_graph
 from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
 from .operands import as_tensor
 from .profiler.recorder import BACKWARD, Range
+from .region_nodes import add_gradients, as_tensor_gradient
+from .regions import RegionGradient, Total
 from .selected_rows import SelectedRows, as_dense
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
@@ -172,6 +173,8 @@ class _Policy:
 
     __slots__ = ("creates_graph", "found", "paths", "to_transpose")
 
+    dense_type = Tensor
+
     def __init__(self, creates_graph: bool, found: _Found | None, to_transpose: bool) -> None:
         self.creates_graph, self.found, self.to_transpose = creates_graph, found, to_transpose
         self.paths: dict[GradNode, Edges] = {}
@@ -181,15 +184,20 @@ class _Policy:
     ) -> Any:
         """The sum of two gradients for one output. One that nothing else refers to may hold it."""
         if self.creates_graph or type(total) is not Tensor or type(term) is not Tensor:
-            checked = anomaly.is_detecting()
-            return anomaly.on_behalf_of(node, add, total, term) if checked else total + term
+            return anomaly.on_behalf_of(node, add_gradients, total, term)
         if owns_total and ops.add_into(total._data, term._data):
             return total
         return term if owns_term and ops.add_into(term._data, total._data) else total + term
 
     def prepare(self, node: GradNode, grads: list[Any], owns_grads: bool) -> Edges | None:
-        """Runs the node's hooks, notes what `grad` asked for, and gives the edges to follow."""
+        """Makes gradients dense, runs hooks, notes what `grad` asked for, and gives the edges."""
         found = self.found
+        for output, grad in enumerate(grads):
+            if type(grad) is RegionGradient or type(grad) is Total:
+                is_seen = node.hooks or (found and (node, output) in found)
+                if is_seen or not node.takes_totals:
+                    grads[output] = anomaly.on_behalf_of(node, as_tensor_gradient, grad)
+                    owns_grads = len(grads) == 1 and not node.hooks
         if node.hooks:
             _run_hooks(node, grads, found is None, self.to_transpose)
         if found is None:
@@ -237,11 +245,13 @@ def _run(
         _add_paths(policy.paths, found, edges, max(node.order for node, _ in found))
     runner = observing.node_runner() if watchers else None
     span = Range(BACKWARD, "backward").begin() if runner else None
-    token = recording.set(creates)
+    # The pass gets a context of its own, so no interrupt can leave the caller's grad mode changed.
+    context = copy_context()
+    context.run(recording.set, creates)
     try:
         selects = found is not None
-        run_graph(edges, seeds, policy, runner, GradNodeAccumulation, creates, keeps, selects)
+        leaf = GradNodeAccumulation
+        context.run(run_graph, edges, seeds, policy, runner, leaf, creates, keeps, selects)
     finally:
-        recording.reset(token)
         if span:
             span.end()

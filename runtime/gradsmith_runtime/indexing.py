@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import enum
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .editing import assign, before_edit, edit_targets, mark_edited, records
-from .native import Array
+from .editing import edit_targets, overwrite
 from .operands import as_tensor
+from .regions import Index, Placeholder
 from .standard import ops
 from .tensor import Tensor, TensorLike
 
-
-class Placeholder(enum.Enum):
-    # Index arrays travel beside the key, as tensors, so that nodes wrap and clear them.
-    ARRAY = "array"
-
-
-Index = tuple[Any, ...]
+__all__ = ["Index", "Placeholder", "as_index", "get_item", "set_item"]
 
 
 def as_index(op: str, name: str, key: Any) -> Index:
@@ -62,28 +54,13 @@ def _index_array(part: Any) -> Tensor:
     )
 
 
-def join(key: Index, arrays: Sequence[Array]) -> Index:
-    """The key for NumPy. It ends in `...`, so that the result is an array and never a scalar."""
-    remaining = iter(arrays)
-    parts = tuple([next(remaining) if part is Placeholder.ARRAY else part for part in key])
-    return parts if ... in key else (*parts, ...)
-
-
 def get_item(tensor: Tensor, key: Any) -> Tensor:
     parts, arrays = _split(key)
     return ops.index(tensor, arrays, parts) if arrays else ops.slice(tensor, parts)
 
 
 def set_item(tensor: Tensor, key: Any, value: TensorLike) -> None:
-    targets = edit_targets("item assignment", tensor)
+    edit_targets("item assignment", tensor)
     parts, arrays = _split(key)
     value = as_tensor("item assignment", "the value", value)
-    if records(tensor, value):
-        indices = [before_edit(array, targets) for array in arrays]
-        edited = ops.index_put(
-            before_edit(tensor, targets), before_edit(value, targets), indices, parts
-        )
-        assign("item assignment", tensor, edited)
-    else:
-        tensor._data[join(parts, [array._data for array in arrays])] = value._data
-        mark_edited(targets)
+    overwrite(tensor, parts, [array._data for array in arrays], value)

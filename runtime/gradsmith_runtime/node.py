@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import weakref
@@ -60,6 +61,8 @@ class GradNode(NodeFields):
     has_steps: ClassVar[bool] = False
     # Whether `backward` takes SelectedRows. Other nodes get them dense.
     takes_sparse_gradients: ClassVar[bool] = False
+    # Whether `backward` takes a Total or a RegionGradient, too.
+    takes_totals: ClassVar[bool] = False
 
     # Whether a user wrote its gradient, which then need not be linear.
     has_authored_gradient: ClassVar[bool] = False
@@ -121,10 +124,22 @@ class GradNode(NodeFields):
         return f"<{self.name()}>"
 
 
+# Leaves share these, so that a forked child, which lacks their holders, can replace them all.
+_leaf_locks: list[threading.RLock] = []
+
+
+def _renew_locks() -> None:
+    _leaf_locks[:] = [threading.RLock() for _ in range(31)]
+
+
+_renew_locks()
+os.register_at_fork(after_in_child=_renew_locks)
+
+
 class GradNodeAccumulation(GradNode):
     """Holds a leaf's `grad`. It refers to the leaf weakly, so the two form no cycle."""
 
-    __slots__ = ("_leaf", "_lock", "grad")
+    __slots__ = ("_leaf", "grad")
 
     takes_sparse_gradients = True
 
@@ -132,7 +147,6 @@ class GradNodeAccumulation(GradNode):
         self.connect(())
         self._leaf = None if leaf is None else weakref.ref(leaf)
         self.grad: Any = None
-        self._lock = threading.Lock()
 
     @property
     def variable(self) -> Tensor | None:
@@ -140,7 +154,7 @@ class GradNodeAccumulation(GradNode):
         return self._leaf() if self._leaf else None
 
     def accumulate(self, grad: Gradient) -> None:
-        with self._lock:
+        with _leaf_locks[self.order % len(_leaf_locks)]:
             self.grad = grad if self.grad is None else self.grad + grad
 
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:

@@ -9,11 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .anomaly import check_op, is_detecting, run_checked
-from .editing import records
+from .grad_mode import is_grad_enabled
 from .native import Shape, bytes_moved
 from .node import Edges, Gradients, GradNode
 from .profiler import recorder
 from .profiler.recorder import GRAD_NODE, OPERATOR, Recorder, clock
+from .regions import RegionGradient, Total
+from .routing import needs_node
 from .selected_rows import SelectedRows
 from .tensor import Tensor
 from .watching import watchers
@@ -59,7 +61,7 @@ def observe_edit(op: str, started: int, inputs: Sequence[Any], targets: Sequence
 
 def may_overwrite(*tensors: Tensor | None) -> bool:
     """Whether an edit can skip the out-of-place op, which a node or an anomaly check needs."""
-    return not (records(*tensors) or (watchers and is_detecting()))
+    return not ((is_grad_enabled() and needs_node(*tensors)) or (watchers and is_detecting()))
 
 
 def node_runner() -> NodeRunner | None:
@@ -117,7 +119,7 @@ def _tensors(values: Sequence[Any]) -> list[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             tensors.append(value)
-        elif isinstance(value, SelectedRows):
+        elif isinstance(value, SelectedRows | RegionGradient | Total):
             tensors.append(value.value)
         elif isinstance(value, list | tuple):
             tensors += _tensors(value)

@@ -20,6 +20,7 @@ from .node import (
     GradNode,
     MissingDerivative,
 )
+from .regions import RegionGradient
 from .selected_rows import RowGradient, SelectedRows
 from .standard import ops
 from .tensor import Tensor
@@ -127,14 +128,16 @@ def fit_gradients(
     return fitted
 
 
-def _fit(entry: str, name: str, meta: Any, grad: Any, edge: Edge) -> Gradient | None:
+def _fit(entry: str, name: str, meta: Any, grad: Any, edge: Edge) -> Any:
     if edge is None:
         return None
     if not isinstance(grad, Tensor):
+        if type(grad) is list and grad and isinstance(grad[0], str):
+            return RegionGradient.of_pick(meta[0], *grad)
         if isinstance(grad, RowGradient):
             rows = grad.fit(entry, *meta)
             stays_sparse = grad.may_stay_sparse and edge[0].takes_sparse_gradients
-            return rows if stays_sparse else rows.to_dense()
+            return rows if stays_sparse else RegionGradient.of_rows(rows)
         if isinstance(grad, SelectedRows):
             if edge[0].takes_sparse_gradients and (grad.shape, grad.dtype) == meta:
                 return grad

@@ -6,14 +6,31 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from .grad_mode import enable_grad, is_grad_enabled
 from .native import Array, DType, Shape
 from .operands import as_tensor
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
+
+
+class _Part(NamedTuple):
+    rows: Tensor
+    value: Tensor
+
+    @property
+    def has_history(self) -> bool:
+        return self.value.requires_grad
+
+
+class _Sum(NamedTuple):
+    """Terms that are joined only when they are read, so that a running sum takes linear time."""
+
+    terms: list[_Part | _Sum]
+    has_history: bool
 
 
 class SelectedRows:
@@ -22,33 +39,43 @@ class SelectedRows:
     Rows come in any order, and repeats add up. Arrays are copied; a tensor `value` is shared.
     """
 
-    __slots__ = ("_height", "_rows", "_value")
+    __slots__ = ("_dtype", "_height", "_parts", "_row_shape")
 
     # Makes `array + rows` ask this class.
     __array_ufunc__ = None
 
     def __init__(self, rows: TensorLike, value: TensorLike, height: int) -> None:
         try:
-            self._height = operator.index(height)
+            height = operator.index(height)
         except TypeError:
             raise TypeError(f"SelectedRows: height must be an integer, not {height!r}") from None
-        self._rows = _checked_rows("SelectedRows", as_tensor("SelectedRows", "rows", rows), height)
+        listed = _checked_rows("SelectedRows", as_tensor("SelectedRows", "rows", rows), height)
         given = as_tensor("SelectedRows", "value", value)
-        self._value = given if isinstance(value, Tensor) else ops.copy(given)
-        if self._value.shape[:1] != self._rows.shape:
+        if given.shape[:1] != listed.shape:
             raise ValueError(
-                f"SelectedRows: value must have a row for each of the {len(self._rows)} rows, "
-                f"but its shape is {self._value.shape}"
+                f"SelectedRows: value must have a row for each of the {len(listed)} rows, "
+                f"but its shape is {given.shape}"
             )
+        self._fill(listed, given if isinstance(value, Tensor) else ops.copy(given), height)
+
+    def _fill(self, rows: Tensor, value: Tensor, height: int) -> None:
+        self._parts: _Part | _Sum = _Part(rows, value)
+        self._height, self._row_shape, self._dtype = height, value.shape[1:], value.dtype
+
+    def _joined(self) -> _Part:
+        parts = self._parts
+        if not isinstance(parts, _Part):
+            parts = self._parts = _join(parts)
+        return parts
 
     @property
     def rows(self) -> Tensor:
         """The row numbers: int64, and read-only, so that they stay in range."""
-        return self._rows
+        return self._joined().rows
 
     @property
     def value(self) -> Tensor:
-        return self._value
+        return self._joined().value
 
     @property
     def height(self) -> int:
@@ -57,36 +84,36 @@ class SelectedRows:
     @property
     def shape(self) -> Shape:
         """That of the dense tensor."""
-        return (self._height, *self._value.shape[1:])
+        return (self._height, *self._row_shape)
 
     @property
     def dtype(self) -> DType:
-        return self._value.dtype
+        return self._dtype
 
     def with_value(self, value: Tensor) -> SelectedRows:
         """The same rows, not copied, with other values."""
-        if value.shape[:1] != self._rows.shape:
-            raise ValueError(f"expected values for {len(self._rows)} rows, got {value.shape}")
-        return _trusted(self._rows, value, self._height)
+        if value.shape[:1] != self.rows.shape:
+            raise ValueError(f"expected values for {len(self.rows)} rows, got {value.shape}")
+        return _trusted(self.rows, value, self._height)
 
     def copy(self) -> SelectedRows:
-        return self.with_value(ops.copy(self._value))
+        return self.with_value(ops.copy(self.value))
 
     def detach(self) -> SelectedRows:
-        return self.with_value(self._value.detach())
+        return self.with_value(self.value.detach())
 
     def astype(self, dtype: Any) -> SelectedRows:
-        return self.with_value(ops.astype(self._value, dtype))
+        return self.with_value(ops.astype(self.value, dtype))
 
     def to_dense(self) -> Tensor:
-        *_, order = ops.private("_rank_rows")(self._rows)
-        return _summed_into(self._rows, order, self._value, self._height)
+        *_, order = ops.private("_rank_rows")(self.rows)
+        return _summed_into(self.rows, order, self.value, self._height)
 
     def merge(self) -> SelectedRows:
         """The same tensor with sorted, unique rows."""
-        ranks, distinct, count, order = ops.private("_rank_rows")(self._rows)
+        ranks, distinct, count, order = ops.private("_rank_rows")(self.rows)
         rows = _frozen(distinct._data[: count.item()].copy())
-        return _trusted(rows, _summed_into(ranks, order, self._value, len(rows)), self._height)
+        return _trusted(rows, _summed_into(ranks, order, self.value, len(rows)), self._height)
 
     def __add__(self, other: SelectedRows | TensorLike) -> Any:
         """Sparse with another SelectedRows, and dense with a tensor."""
@@ -119,28 +146,28 @@ class SelectedRows:
     def __mul__(self, factor: float | np.generic | Tensor) -> SelectedRows:
         if not _is_one_number(factor):
             return NotImplemented
-        return self.with_value(ops.multiply(self._value, factor))
+        return self.with_value(ops.multiply(self.value, factor))
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float | np.generic | Tensor) -> SelectedRows:
         if not _is_one_number(divisor):
             return NotImplemented
-        return self.with_value(ops.divide(self._value, divisor))
+        return self.with_value(ops.divide(self.value, divisor))
 
     def __neg__(self) -> SelectedRows:
-        return self.with_value(ops.negative(self._value))
+        return self.with_value(ops.negative(self.value))
 
     def __repr__(self) -> str:
-        rows = np.array2string(self._rows._data, separator=", ", prefix="    rows=")
-        value = np.array2string(self._value._data, separator=", ", prefix="    value=")
+        rows = np.array2string(self.rows._data, separator=", ", prefix="    rows=")
+        value = np.array2string(self.value._data, separator=", ", prefix="    value=")
         return (
             f"SelectedRows(\n    rows={rows},\n    value={value},\n"
             f"    height={self._height}, dtype={self.dtype})"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SelectedRows, (self._rows._data, self._value, self._height)
+        return SelectedRows, (self.rows._data, self.value, self._height)
 
 
 def as_dense(value: Any) -> Any:
@@ -155,7 +182,7 @@ def _is_one_number(value: object) -> bool:
 
 def _trusted(rows: Tensor, value: Tensor, height: int) -> SelectedRows:
     made = object.__new__(SelectedRows)
-    made._rows, made._value, made._height = rows, value, height
+    made._fill(rows, value, height)
     return made
 
 
@@ -200,12 +227,38 @@ def concatenate(caller: str, parts: Sequence[SelectedRows]) -> SelectedRows:
     """The sum of `parts`, which needs no arithmetic: repeated rows add up."""
     for part in parts[1:]:
         require_same_shape(caller, parts[0].shape, part.shape)
+    made = object.__new__(SelectedRows)
+    made._height, made._row_shape = parts[0].height, parts[0]._row_shape
+    made._dtype = np.result_type(*{part.dtype for part in parts})
+    terms = [_term(part, made._dtype) for part in parts]
+    made._parts = _Sum(terms, any(term.has_history for term in terms))
+    return made
+
+
+def _term(part: SelectedRows, dtype: DType) -> _Part | _Sum:
+    """`part` as it is now: safe from later edits, and with its history only while recording."""
+    held = part._parts
+    is_in_mode = is_grad_enabled() or not held.has_history
+    if isinstance(held, _Sum) and part.dtype == dtype and is_in_mode:
+        return held
+    return _Part(part.rows, ops.astype(part.value, dtype))
+
+
+def _join(total: _Sum) -> _Part:
+    parts, stack = [], total.terms[::-1]
+    while stack:
+        term = stack.pop()
+        if isinstance(term, _Part):
+            parts.append(term)
+        else:
+            stack += term.terms[::-1]
     rows = _frozen(np.concatenate([part.rows._data for part in parts]))
-    return _trusted(rows, ops.concat([part.value for part in parts]), parts[0].height)
+    with enable_grad():
+        return _Part(rows, ops.concat([part.value for part in parts]))
 
 
 def replace_contents(target: SelectedRows, source: SelectedRows) -> None:
-    target._rows, target._value = source._rows, source._value
+    target._parts = source._parts
 
 
 @dataclass(frozen=True)

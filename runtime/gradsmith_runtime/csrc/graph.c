@@ -46,7 +46,7 @@ static void free_node(PyObject *self) {
 static PyMemberDef node_members[] = {
     {"edges", T_OBJECT_EX, offsetof(node, edges), READONLY, NULL},
     {"hooks", T_OBJECT, offsetof(node, hooks), 0, NULL},
-    {"order", T_LONGLONG, offsetof(node, order), READONLY, NULL},
+    {"order", T_LONGLONG, offsetof(node, order), 0, NULL},
     {"is_tensor_wrappers_cleared", T_BOOL, offsetof(node, is_cleared), 0, NULL},
     {0}};
 
@@ -64,8 +64,8 @@ PyTypeObject gs_node_type = {
     .tp_methods = node_methods};
 
 #define NAMES(X)                                                                                   \
-    X(add_up) X(backward) X(backward_with_graph) X(clear_tensor_wrappers) X(copy) X(grad)          \
-    X(has_steps) X(makes_fresh_gradients) X(open) X(output_count) X(prepare)
+    X(add_up) X(backward) X(backward_with_graph) X(clear_tensor_wrappers) X(copy) X(dense_type)    \
+    X(grad) X(has_steps) X(makes_fresh_gradients) X(open) X(output_count) X(prepare)
 #define DECLARE(name) PyObject *name;
 static struct { NAMES(DECLARE) } names;
 
@@ -76,7 +76,7 @@ int gs_start_graph(void) {
 }
 
 typedef struct {
-    PyObject *policy, *runner, *leaf_type;
+    PyObject *policy, *runner, *leaf_type, *dense_type;
     bool creates_graph, keeps_wrappers, is_selective;
     /* For each node: its gradients so far, and last, whether nothing else refers to those. */
     PyObject *pending;
@@ -204,6 +204,14 @@ static int run_node(pass *p, PyObject *n, PyObject *grads, PyObject *wanted) {
     return status;
 }
 
+static bool are_dense(const pass *p, PyObject *grads) {
+    for (Py_ssize_t k = 0; k < PyList_GET_SIZE(grads); k++) {
+        PyObject *grad = PyList_GET_ITEM(grads, k);
+        if (grad != Py_None && !PyObject_TypeCheck(grad, (PyTypeObject *)p->dense_type)) return false;
+    }
+    return true;
+}
+
 static int run_next(pass *p) {
     node *next = pop(p);
     PyObject *n = Py_NewRef(next), *grads = Py_NewRef(PyDict_GetItem(p->pending, n));
@@ -213,9 +221,12 @@ static int run_next(pass *p) {
     bool fresh = PyList_GET_ITEM(grads, count) == Py_True && !has_hooks;
     PyList_SetSlice(grads, count, count + 1, NULL);
     PyObject *wanted = Py_NewRef(next->edges ? next->edges : Py_None);
-    if (has_hooks || p->is_selective)
+    bool were_dense = are_dense(p, grads);
+    if (has_hooks || p->is_selective || !were_dense)
         Py_SETREF(wanted, PyObject_CallMethodObjArgs(p->policy, names.prepare, n, grads,
                                                      fresh ? Py_True : Py_False, NULL));
+    /* What `prepare` has made dense is new. */
+    if (!were_dense && !has_hooks && !p->is_selective && are_dense(p, grads)) fresh = true;
     int status = !wanted ? -1 : wanted == Py_None;
     if (!status && Py_IS_TYPE(n, (PyTypeObject *)p->leaf_type)) status = offer_to_leaf(p, n, grads, fresh);
     if (!status) status = run_node(p, n, grads, wanted);
@@ -231,8 +242,10 @@ PyObject *gs_run_graph(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ss
     pass p = {.policy = args[2], .runner = args[3], .leaf_type = args[4],
               .creates_graph = args[5] == Py_True, .keeps_wrappers = args[6] == Py_True,
               .is_selective = args[7] == Py_True, .pending = PyDict_New()};
-    int status = p.pending ? deliver(&p, args[0], args[1], false) : -1;
+    p.dense_type = p.pending ? PyObject_GetAttr(p.policy, names.dense_type) : NULL;
+    int status = p.dense_type ? deliver(&p, args[0], args[1], false) : -1;
     while (!status && PyDict_GET_SIZE(p.pending)) status = run_next(&p);
+    Py_XDECREF(p.dense_type);
     Py_XDECREF(p.pending);
     PyMem_Free(p.heap);
     return status ? NULL : Py_NewRef(Py_None);

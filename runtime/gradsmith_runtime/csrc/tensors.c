@@ -65,7 +65,9 @@ static PyObject *new_tensor(PyObject *array) {
 
 /* TensorWrapper(name, tensor[, output]), which itself takes over where the data must be copied. */
 PyObject *gs_wrap(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    bool is_regular = (count == 2 || count == 3) && PyObject_TypeCheck(args[1], tensor_type);
+    /* The slot of the edge is empty in a view whose history must be renewed. */
+    bool is_regular = (count == 2 || count == 3) && PyObject_TypeCheck(args[1], tensor_type) &&
+                      SLOT(args[1], in_tensor.edge);
     PyObject *shared = is_regular ? SLOT(args[1], in_tensor.storage) : NULL;
     if (!shared || !Py_IS_TYPE(shared, &gs_storage_type) || ((storage *)shared)->borrowed)
         return PyObject_Vectorcall((PyObject *)wrapper_type, args, count, NULL);
