@@ -13,8 +13,10 @@ import numpy as np
 from .editing import view_of
 from .errors import UnboundKernelError
 from .native import Array
+from .shape_only import ShapeOnly
 from .sharing import pop_unshared, read_only, writeable_again
 from .tensor import Tensor, adopt, refuse_masked
+from .wrappers import is_stand_in
 
 _PLAIN_ERRORS = (ValueError, TypeError, IndexError)
 # Its kernels neither edit their inputs nor keep their results, so they run without a guard.
@@ -93,7 +95,9 @@ def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
 def _read_only(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_read_only, value))
-    return read_only(value) if isinstance(value, np.ndarray) else value
+    if not isinstance(value, np.ndarray):
+        return value
+    return ShapeOnly(value) if is_stand_in(value) else read_only(value)
 
 
 def _pop_result(results: list[Any]) -> Any:

@@ -111,7 +111,7 @@ wrap = quick_constructor(TensorWrapper)
 
 
 class ShapeWrapper(Wrapper):
-    """A `no_need_buffer` tensor. It comes back as one repeated NaN, so that reading it shows."""
+    """A `no_need_buffer` tensor. It comes back as one repeated NaN, which nothing may read."""
 
     __slots__ = ("dtype", "name", "shape")
 
@@ -165,6 +165,11 @@ def _one_item(dtype: DType, is_poison: bool) -> bytes:
 
 def _repeated(shape: Shape, dtype: DType, *, is_poison: bool) -> Array:
     return np.ndarray(shape, dtype, _one_item(dtype, is_poison), 0, (0,) * len(shape))
+
+
+def is_stand_in(array: Array) -> bool:
+    """Whether a ShapeWrapper gave it."""
+    return type(array.base) is bytes and array.base is _one_item(array.dtype, True)
 
 
 def zero_gradient(shape: Shape, dtype: DType) -> Tensor:

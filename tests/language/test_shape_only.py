@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import gradsmith as gs
 from support.definitions import sources
+from support.tensors import leaf
 
 AROUND = """
 - {op: slope, args: "(Tensor v, Tensor g)", invoke: "where(v > 0, g, 0.0)"}
@@ -65,3 +67,34 @@ def test_its_shape_and_presence_may_be_read(key, body):
 def test_an_op_cannot_read_one_either_since_it_would_get_no_gradient():
     with pytest.raises(gs.DefinitionError, match="y is no_need_buffer"):
         sources('- {op: f, args: "(Tensor x, Tensor y)", no_need_buffer: y, invoke: x * y}')
+
+
+def gradient_by(kernel):
+    ops = gs.define_ops(AROUND + "  kernel: {func: f_grad}")
+    ops.bind_kernel("f", np.copy)
+    ops.bind_kernel("f_grad", kernel)
+    x = leaf([1, -1])
+    return gs.grad(ops.f(x).sum(), x)[0].tolist()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        lambda x, grad: np.where(x > 0, grad, 0),
+        lambda x, grad: grad * (np.asarray(x) > 0),
+        lambda x, grad: np.nan_to_num(x),
+        lambda x, grad: grad * x.argmax(),
+        lambda x, grad: grad if x[0] > 0 else -grad,
+        lambda x, grad: x,
+    ],
+)
+def test_a_python_kernel_cannot_read_one(kernel):
+    with pytest.raises(gs.GradError, match="no_need_buffer"):
+        gradient_by(kernel)
+
+
+def test_a_python_kernel_has_its_shape_and_dtype():
+    def kernel(x, grad):
+        return np.full_like(x, len(x) + x.size) + np.zeros(np.shape(x), x.dtype) + grad
+
+    assert gradient_by(kernel) == [5, 5]
