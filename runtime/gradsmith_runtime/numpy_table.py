@@ -106,7 +106,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
             raise ValueError(f"average: weights of shape {weights.shape} do not fit {a.shape}")
         padded = weights[(..., *[None] * (a.ndim - len(axes)))]
         weights = padded.moveaxis(tuple(range(len(axes))), axes)
-    return (a * weights).sum(axis, keepdims) / weights.sum(axis, keepdims)
+    return ops.sum(a * weights, axis, keepdims) / ops.sum(weights, axis, keepdims)
 
 
 def _clip(
@@ -201,7 +201,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     a, b = a.moveaxis(of_a, tuple(range(-count, 0))), b.moveaxis(of_b, tuple(range(count)))
     rows, columns = a.shape[: a.ndim - count], b.shape[count:]
     product = a.reshape(math.prod(rows), length) @ b.reshape(length, math.prod(columns))
-    return product.reshape(rows + columns)
+    return ops.reshape(product, rows + columns)
 
 
 def _dot(a: Any, b: Any, out: None = None) -> Tensor:

@@ -21,6 +21,10 @@ from .wrappers import is_stand_in
 _PLAIN_ERRORS = (ValueError, TypeError, IndexError)
 # Its kernels neither edit their inputs nor keep their results, so they run without a guard.
 _STANDARD_PACKAGE = "gradsmith_ops"
+# `np.add.at` and SciPy's `overwrite_a` write through a read-only flag, so inputs are also compared.
+# Larger ones are not, or a kernel that reads one row of a table would pay for all of it.
+_MOST_BYTES_COMPARED = 1 << 18
+_MUST_NOT_EDIT = "a kernel must not change its inputs, so work on a copy"
 
 
 class KernelRegistry:
@@ -84,12 +88,22 @@ class KernelRegistry:
 
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a kernel so that it can change neither its inputs nor, later, its results."""
+    small = [x for x in _arrays_among(arguments) if x.nbytes <= _MOST_BYTES_COMPARED]
+    contents = [(x, x.tobytes()) for x in small]
     try:
-        return _pop_result([function(*map(_read_only, arguments))])
+        results = _pop_result([function(*map(_read_only, arguments))])
     except ValueError as error:
         if type(error) is ValueError and re.search("read-only|writeable", str(error), re.I):
-            error.args = (f"{error}; a kernel must not change its inputs, so work on a copy",)
+            error.args = (f"{error}; {_MUST_NOT_EDIT}",)
         raise
+    finally:
+        edited = [(x, content) for x, content in contents if x.tobytes() != content]
+        for x, content in edited:
+            if x.flags.writeable:
+                x[...] = np.frombuffer(content, x.dtype).reshape(x.shape)
+    if edited:
+        raise ValueError(_MUST_NOT_EDIT)
+    return results
 
 
 def _read_only(value: Any) -> Any:

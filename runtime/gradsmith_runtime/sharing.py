@@ -35,7 +35,10 @@ def read_only(array: Array) -> Array:
 def writeable_again(view: Array, source: Array) -> Array:
     """If `view` was taken of `read_only(source)`, the same view of `source`. Otherwise `view`."""
     buffer: Any = owner_of(view).base
-    if not (isinstance(buffer, memoryview) and buffer.obj is source and source.flags.writeable):
+    if getattr(buffer, "obj", None) is not source or not source.flags.writeable:
+        return view
+    low, high = byte_bounds(view)
+    if view.nbytes > high - low:  # it repeats elements, as a broadcast does
         return view
     interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, base=source))

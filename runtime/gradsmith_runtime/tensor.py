@@ -37,9 +37,6 @@ class Tensor(TensorMethods):
     _keeper: GradNodeAccumulation | None  # holds `grad`
     name: str | None
 
-    # Makes masked arrays and the like leave `array + tensor` to the tensor.
-    __array_priority__ = 1000
-
     def __init__(
         self,
         data: TensorLike,
@@ -192,6 +189,12 @@ class Tensor(TensorMethods):
     def __pandas_priority__(self) -> int:
         """Above a DataFrame's 4000, pandas leaves `series * tensor` to the tensor."""
         return 5000 if self._has_history_to_lose() else 0
+
+    @property
+    def _mask(self) -> Any:
+        """`np.ma` converts nothing: it reads `_data` and `_mask` of whatever it is given."""
+        self._refuse_to_drop_history("A masked array", "gradsmith's where")
+        return np.ma.nomask
 
     def __dlpack__(self, **options: Any) -> Any:
         self._refuse_to_drop_history("DLPack", "gradsmith's ops")

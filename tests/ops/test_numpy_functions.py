@@ -2,10 +2,12 @@
 
 import copy
 import math
+import operator
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gradsmith as gs
@@ -82,7 +84,8 @@ REFUSED = """
     np.linalg.norm(x, 2); np.linalg.norm(x, "nuc"); np.reshape(x, -1, order="F"); np.ravel(x, "K")
     np.take(x, [99], mode="wrap"); np.pad(x, 1, "mean"); np.pad(x, 1, "reflect", reflect_type="odd")
     np.full_like(POINT, x[0, 0]); np.full_like(x, x[0, 0]); np.diff(x, prepend=0)
-    np.ma.masked_array(x); np.vectorize(abs)(x)
+    np.ma.masked_array(x); np.ma.masked_array(POINT) * x; np.ma.exp(x); np.ma.dot(x, x.T)
+    np.vectorize(abs)(x)
 """
 
 
@@ -91,7 +94,7 @@ def cases(text):
 
 
 def function_of(case):
-    return eval(f"lambda x: {case}")
+    return eval(f"lambda x: {case}", {**globals(), "operator": operator, "scipy": scipy})
 
 
 def parts(result):

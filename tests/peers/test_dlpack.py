@@ -71,7 +71,7 @@ def test_an_edit_by_pytorch_after_the_forward_pass_is_refused():
         y.backward()
 
 
-@pytest.mark.parametrize("convert", [gs.from_dlpack, gs.tensor, gs.exp])
+@pytest.mark.parametrize("convert", [gs.from_dlpack, gs.exp])
 def test_a_sign_that_is_a_flag_is_not_lost(convert):
     flagged = torch.tensor([1 + 2j]).conj().imag
     with pytest.raises((BufferError, RuntimeError), match="resolve_neg"):

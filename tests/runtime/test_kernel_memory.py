@@ -24,6 +24,11 @@ def ops():
     """)
 
 
+def add_at(a):
+    np.add.at(a, [0], 1)
+    return a
+
+
 def unlock_and_edit(a):
     a.setflags(write=True)
     a += 1
@@ -31,7 +36,7 @@ def unlock_and_edit(a):
 
 
 @pytest.mark.parametrize(
-    "edit", [lambda a: np.exp(a, out=a), lambda a: a[::-1].sort(), unlock_and_edit]
+    "edit", [lambda a: np.exp(a, out=a), lambda a: a[::-1].sort(), unlock_and_edit, add_at]
 )
 @pytest.mark.parametrize("op", ["plain", "plain_", "viewing", "of_list"])
 def test_a_kernel_that_edits_an_input_is_refused(ops, op, edit):
@@ -95,6 +100,12 @@ def test_a_view_is_one_only_of_its_declared_source(ops):
     ops.bind_kernel("f", lambda a, b: b[:])
     ops.second(x, y).zero_()
     assert (x.tolist(), y.tolist()) == ([1, 2, 7], [1, 1, 1])
+
+
+def test_a_view_that_repeats_elements_stays_read_only(ops):
+    ops.bind_kernel("f", lambda a: np.lib.stride_tricks.sliding_window_view(a, 2))
+    with pytest.raises(ValueError, match="read-only"):
+        ops.viewing(gs.ones(3)).add_(1)
 
 
 def test_the_array_of_a_tensor_cannot_be_made_writeable():
