@@ -183,6 +183,8 @@ static PyTypeObject exit_type = {
 int gs_add_settings(PyObject *module) {
     if (PyType_Ready(&exit_type) < 0) return -1;
     scope_type.tp_dict = Py_BuildValue("{sN}", "__exit__", PyType_GenericAlloc(&exit_type, 0));
-    if (!scope_type.tp_dict || PyModule_AddType(module, &scope_type) < 0) return -1;
+    /* From Python 3.12, PyModule_AddType takes a type that has a dict to be ready. */
+    if (!scope_type.tp_dict || PyType_Ready(&scope_type) < 0) return -1;
+    if (PyModule_AddType(module, &scope_type) < 0) return -1;
     return PyModule_AddType(module, &setting_type);
 }
