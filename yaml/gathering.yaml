@@ -11,10 +11,9 @@
 
 - backward_op: take_grad
   forward: take (Tensor x, Tensor<int64> indices, int axis) -> Tensor(out)
-  args: (Tensor x, Tensor<int64> indices, Tensor out_grad, int axis)
+  args: (Tensor<int64> indices, Tensor out_grad, int axis)
   output: Tensor(x_grad)
-  no_need_buffer: x
-  invoke: _add_taken(out_grad, indices, x.shape, axis)
+  invoke: x_grad = ["take", out_grad, indices, axis]
 
 - op: _add_taken
   args: (Tensor values, Tensor<int64> indices, IntArray shape, int axis = None)
@@ -38,10 +37,9 @@
 
 - backward_op: take_along_axis_grad
   forward: take_along_axis (Tensor x, Tensor<int64> indices, int axis) -> Tensor(out)
-  args: (Tensor x, Tensor<int64> indices, Tensor out_grad, int axis)
+  args: (Tensor<int64> indices, Tensor out_grad, int axis)
   output: Tensor(x_grad)
-  no_need_buffer: x
-  invoke: scatter_add(broadcast_to(zeros((), x.dtype), x.shape), indices, out_grad, axis)
+  invoke: x_grad = ["take_along_axis", out_grad, indices, axis]
 
 - op: scatter_add
   doc: A copy of x with values added where take_along_axis would read. Repeated indices add up.

@@ -955,23 +955,20 @@ class GradNodeFromRowsMid(_rt.GradNode):
 class GradNodeTakeMid(_rt.GradNode):
     """The backward of `take`."""
 
-    __slots__ = ("attr_axis", "inputs", "saved_indices", "saved_x")
-    tensor_wrapper_names = ("x", "indices")
-    makes_fresh_gradients = True
+    __slots__ = ("attr_axis", "inputs", "saved_indices")
+    tensor_wrapper_names = ("indices",)
 
     def __init__(self, x: Tensor, indices: Tensor, axis: int | None) -> None:
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.attr_axis = axis
-        self.saved_x = _rt.ShapeWrapper("x", x)
         self.saved_indices = _rt.wrap("indices", indices)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        x = self.saved_x.recover(self)
         indices = self.saved_indices.recover(self)
         out_grad = grads[0]
         axis = self.attr_axis
-        x_grad = _ops._add_taken(out_grad, indices, x.shape, axis)
+        x_grad = ["take", out_grad, indices, axis]
         return _rt.fit_gradients("take_grad", ("x", "indices"), self.inputs, wanted, x_grad, None)
 
     def clear_tensor_wrappers(self) -> None:
@@ -1009,25 +1006,20 @@ class GradNodeAddTakenMid(_rt.GradNode):
 class GradNodeTakeAlongAxisMid(_rt.GradNode):
     """The backward of `take_along_axis`."""
 
-    __slots__ = ("attr_axis", "inputs", "saved_indices", "saved_x")
-    tensor_wrapper_names = ("x", "indices")
-    makes_fresh_gradients = True
+    __slots__ = ("attr_axis", "inputs", "saved_indices")
+    tensor_wrapper_names = ("indices",)
 
     def __init__(self, x: Tensor, indices: Tensor, axis: int) -> None:
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.attr_axis = axis
-        self.saved_x = _rt.ShapeWrapper("x", x)
         self.saved_indices = _rt.wrap("indices", indices)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        x = self.saved_x.recover(self)
         indices = self.saved_indices.recover(self)
         out_grad = grads[0]
         axis = self.attr_axis
-        x_grad = _ops.scatter_add(
-            _ops.broadcast_to(_ops.zeros((), x.dtype), x.shape), indices, out_grad, axis
-        )
+        x_grad = ["take_along_axis", out_grad, indices, axis]
         return _rt.fit_gradients(
             "take_along_axis_grad", ("x", "indices"), self.inputs, wanted, x_grad, None
         )
