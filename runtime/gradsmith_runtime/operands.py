@@ -9,7 +9,7 @@ import numpy as np
 
 from .native import DType, with_shortcut
 from .standard import ops
-from .tensor import Tensor, adopt, borrow, real_array
+from .tensor import Tensor, adopt, borrow, real_array, refuse_masked
 
 BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(
     np.dtype, ("bool", "int32", "int64", "float32", "float64")
@@ -31,8 +31,10 @@ def as_tensor(op: str, name: str, value: Any) -> Tensor:
         return borrow(value)
     if isinstance(value, list | tuple) and _holds_history(value):
         raise TypeError(
-            f"{op}: {name} is a list of tensors, whose gradients would be lost; stack them first"
+            f"{op}: {name} is a list of tensors, whose gradients would be lost; stack them first, "
+            "or pass x.detach() for each that is a constant here"
         )
+    refuse_masked(op, value)
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -249,7 +249,7 @@ def test_a_parameter_may_start_from_a_tensor_with_history():
 
 def test_a_mask_or_an_imaginary_part_is_not_dropped():
     masked = np.ma.masked_array([1.0, 99.0], [False, True])
-    for make in gs.tensor, gs.from_dlpack, lambda x: gs.tensor([x, x]):
+    for make in gs.tensor, gs.from_dlpack, gs.exp, lambda x: gs.tensor([x, x]):
         with pytest.raises(TypeError, match="filled"):
             make(masked)
     assert gs.tensor(masked[:1]).tolist() == [1]
