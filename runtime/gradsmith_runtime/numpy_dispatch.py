@@ -16,6 +16,7 @@ from .grad_mode import is_grad_enabled
 from .standard import ops
 from .tensor import Tensor
 
+_ARRAY_TYPES = (np.ndarray, np.generic)
 # NumPy turns `array + tensor` into a call of the ufunc, and that must give a tensor.
 _OPERATORS = {
     np.add: "add",
@@ -45,7 +46,7 @@ class UnsupportedError(Exception):
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if not options and method == "__call__" and isinstance(inputs[0], np.ndarray | np.generic):
+    if not options and method == "__call__" and isinstance(inputs[0], _ARRAY_TYPES):
         op = _OPERATORS.get(ufunc)
         if op:
             return getattr(ops, op)(*inputs)

@@ -148,6 +148,13 @@ def _column_stack(tup: Any) -> Tensor:
     return ops.concat([a if a.ndim > 1 else a.reshape(-1, 1) for a in map(_tensor, tup)], 1)
 
 
+def _array_split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    if np.ndim(indices_or_sections):
+        return ary.split(indices_or_sections, axis)
+    pieces = np.array_split(np.arange(ary.shape[axis]), indices_or_sections)
+    return ary.split(np.cumsum([len(piece) for piece in pieces])[:-1].tolist(), axis)
+
+
 def _take(a: Any, indices: Any, axis: Any = None, out: None = None, mode: str = "raise") -> Tensor:
     _only("mode", mode, "raise")
     return ops.take(a, indices, axis)
@@ -285,6 +292,7 @@ FUNCTIONS: dict[Any, Rule] = {
     np.vstack: lambda tup, *, dtype=None: _concatenate([_at_least(2, a) for a in tup], dtype=dtype),
     np.column_stack: _column_stack,
     np.split: lambda ary, indices_or_sections, axis=0: ary.split(indices_or_sections, axis),
+    np.array_split: _array_split,
     np.unstack: lambda x, *, axis=0: tuple(ops.unstack(x, axis)),
     np.flip: lambda m, axis=None: ops.flip(m, axis),
     np.flipud: lambda m: ops.flip(m, 0),
@@ -329,6 +337,7 @@ UFUNCS: dict[Any, Rule] = {
     np.divide: ops.divide,
     np.floor_divide: ops.floor_divide,
     np.remainder: ops.remainder,
+    np.divmod: lambda x, y: (ops.floor_divide(x, y), ops.remainder(x, y)),
     np.power: ops.pow,
     np.float_power: lambda x, y: ops.pow(_tensor(x, np.float64), y),
     np.maximum: ops.maximum,

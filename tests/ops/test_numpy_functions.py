@@ -47,6 +47,7 @@ CALLS = """
     np.concatenate([x, x], axis=-1); np.append(x, 1); np.append(x, x, 1); np.stack([x, POINT], -1)
     np.hstack([x[0, 0], 1.0, x[1]]); np.hstack([x, x]); np.vstack([x[0], x])
     np.column_stack([x[:, 0], x]); np.split(x, 2, 1); np.split(x, [1]); np.unstack(x, axis=1)
+    np.array_split(x, 3, 1); np.array_split(x, 1); np.array_split(x, [1]); np.divmod(x, 0.3)
     np.flip(x); np.flip(x, 1); np.flipud(x); np.fliplr(x); np.roll(x, 1); np.roll(x, (1, 2), (0, 1))
     np.tile(x, 2); np.tile(x, (2, 1, 2)); np.repeat(x, 2); np.repeat(x, [1, 0, 2], 0)
     np.pad(x, 1); np.pad(x, (1, 2), "reflect"); np.pad(x, ((0, 1), (2, 0)), constant_values=3)
@@ -123,7 +124,7 @@ def test_a_function_has_numpys_value_and_its_gradient(case):
 
 
 @pytest.mark.parametrize(
-    "ufunc", [f for f in numpy_table.UFUNCS if f not in (np.arccosh, np.matmul)], ids=str
+    "ufunc", [f for f in numpy_table.UFUNCS if f not in (np.arccosh, np.matmul, np.divmod)], ids=str
 )
 def test_a_ufunc_has_numpys_value_and_its_gradient(ufunc):
     check_against_numpy(lambda x: x + (ufunc(x) if ufunc.nin == 1 else ufunc(x, x[::-1] * -0.7)))
