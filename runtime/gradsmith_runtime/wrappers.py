@@ -12,7 +12,6 @@ from .errors import GradError
 from .native import Array, DType, Shape, Storage, quick_constructor
 from .node import GradNode
 from .sharing import has_changed_since_export
-from .sharing import owner_of as owner_of
 from .tensor import Tensor, adopt
 
 

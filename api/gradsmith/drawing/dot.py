@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gradsmith_runtime import GradNode, GradNodeAccumulation, Tensor
+from gradsmith_runtime.sharing import owner_of
 from gradsmith_runtime.text import byte_size, counted, on_one_line
-from gradsmith_runtime.wrappers import owner_of
 
 from .folding import Box
 from .walking import Graph

@@ -9,8 +9,8 @@ import time
 import weakref
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ..sharing import owner_of
 from ..watching import watchers
-from ..wrappers import owner_of
 
 if TYPE_CHECKING:
     from ..node import GradNode
