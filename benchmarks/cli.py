@@ -21,6 +21,7 @@ from .suites import (
     profiler,
     pytorch,
     recurrence,
+    scaling,
     sparse,
     startup,
     training,
@@ -38,6 +39,7 @@ SUITES = {
     "sparse": sparse.run,
     "recurrence": recurrence.run,
     "loops": loops.run,
+    "scaling": scaling.run,
     "startup": startup.run,
 }
 _BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten")
