@@ -22,6 +22,7 @@ from .profiler.recorder import BACKWARD, Range
 from .region_nodes import add_gradients, as_tensor_gradient
 from .regions import RegionGradient, Total
 from .selected_rows import SelectedRows, as_dense
+from .shortcuts import skip_node
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
 from .watching import watchers
@@ -189,15 +190,21 @@ class _Policy:
             return total
         return term if owns_term and ops.add_into(term._data, total._data) else total + term
 
-    def prepare(self, node: GradNode, grads: list[Any], owns_grads: bool) -> Edges | None:
-        """Makes gradients dense, runs hooks, notes what `grad` asked for, and gives the edges."""
+    def prepare(self, node: GradNode, grads: list[Any], owns_grads: bool) -> Any:
+        """Makes gradients dense, runs hooks, and notes what `grad` asked for.
+
+        Gives the edges to follow; or None; or a list of edges and gradients that skip the node.
+        """
         found = self.found
         for output, grad in enumerate(grads):
             if type(grad) is RegionGradient or type(grad) is Total:
-                is_seen = node.hooks or (found and (node, output) in found)
-                if is_seen or not node.takes_totals:
-                    grads[output] = anomaly.on_behalf_of(node, as_tensor_gradient, grad)
-                    owns_grads = len(grads) == 1 and not node.hooks
+                if not (node.hooks or (found and (node, output) in found)):
+                    if node.takes_totals:
+                        continue
+                    if not watchers and (skipped := skip_node(node, grad, found)) is not None:
+                        return skipped
+                grads[output] = anomaly.on_behalf_of(node, as_tensor_gradient, grad)
+                owns_grads = len(grads) == 1 and not node.hooks
         if node.hooks:
             _run_hooks(node, grads, found is None, self.to_transpose)
         if found is None:

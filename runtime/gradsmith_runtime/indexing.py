@@ -10,6 +10,7 @@ import numpy as np
 from .editing import edit_targets, overwrite
 from .operands import as_tensor
 from .regions import Index, Placeholder
+from .shortcuts import note_placement
 from .standard import ops
 from .tensor import Tensor, TensorLike
 
@@ -56,6 +57,8 @@ def _index_array(part: Any) -> Tensor:
 
 def get_item(tensor: Tensor, key: Any) -> Tensor:
     parts, arrays = _split(key)
+    if tensor._base is not None:
+        note_placement(tensor, tensor._base)
     return ops.index(tensor, arrays, parts) if arrays else ops.slice(tensor, parts)
 
 

@@ -14,6 +14,7 @@ from .native import NodeFields
 
 if TYPE_CHECKING:
     from .selected_rows import SelectedRows
+    from .shortcuts import Placement
     from .tensor import Tensor
     from .wrappers import TensorWrapper, Wrapper
 
@@ -51,7 +52,7 @@ class HookHandle:
 class GradNode(NodeFields):
     """One recorded call of an op."""
 
-    __slots__ = ("__weakref__", "site")
+    __slots__ = ("__weakref__", "placement", "site")
 
     tensor_wrapper_names: ClassVar[tuple[str, ...]] = ()
     wrapper_slots: ClassVar[tuple[str, ...]] = ()  # the attribute for each of those names
@@ -71,6 +72,7 @@ class GradNode(NodeFields):
 
     edges: Edges
     hooks: dict[int, OutputHooks] | None
+    placement: Placement  # set if its output is a large view that was picked from
     site: str | None  # set under detect_anomaly
 
     def __init_subclass__(cls) -> None:
@@ -153,8 +155,11 @@ class GradNodeAccumulation(GradNode):
         """The leaf, while it lives."""
         return self._leaf() if self._leaf else None
 
+    def _lock(self) -> threading.RLock:
+        return _leaf_locks[self.order % len(_leaf_locks)]
+
     def accumulate(self, grad: Gradient) -> None:
-        with _leaf_locks[self.order % len(_leaf_locks)]:
+        with self._lock():
             self.grad = grad if self.grad is None else self.grad + grad
 
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:

@@ -11,7 +11,7 @@ from .errors import GradError
 from .native import Array, DType, Shape, empty
 
 
-def _is_nested(array: Array) -> bool:
+def is_nested(array: Array) -> bool:
     """Whether each stride steps over all that the smaller ones reach, as after any slicing."""
     reach = array.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
@@ -23,7 +23,7 @@ def _is_nested(array: Array) -> bool:
 
 def has_overlap(array: Array) -> bool:
     """Whether two of its elements share memory."""
-    if array.flags.forc or _is_nested(array):
+    if array.flags.forc or is_nested(array):
         return False
     axes = [axis for axis in zip(array.strides, array.shape, strict=True) if axis[1] > 1]
     if sum(abs(stride) * (length - 1) for stride, length in axes) < array.nbytes - array.itemsize:
@@ -73,7 +73,7 @@ class Window(NamedTuple):
         if not view.size:
             return Window(layout, 0, view.shape, (0,) * view.ndim)
         memory = layout.in_memory_order(base)
-        if not (memory.flags.c_contiguous or _is_nested(memory)):
+        if not (memory.flags.c_contiguous or is_nested(memory)):
             raise GradError(
                 "a view cannot follow the edits of a tensor whose axes interleave in memory, as "
                 "as_strided can make them; edit a copy"

@@ -86,6 +86,8 @@ JOBS = {
     "take": each(lambda xs, i: xs.take([i], 0)),
     "take from all": each(lambda xs, i: xs.take(np.arange(WIDTH) + i * WIDTH)),
     "take_along_axis": each(lambda xs, i: xs.take_along_axis(np.full((1, WIDTH), i), 0)),
+    "a new view each time": each(lambda xs, i: xs.T[::-1][:, i]),
+    "a new flat view each time": each(lambda xs, i: xs.reshape(-1)[i * WIDTH :][:WIDTH]),
     "dense embedding": each(lambda xs, i: gs.embedding([i], xs)),
     "sparse embedding": each(lambda xs, i: gs.embedding([i], xs, sparse=True)),
     "sweep": sweep,
@@ -120,6 +122,17 @@ def test_sparse_lookups_in_many_graphs_are_linear():
             gs.embedding([1, 5, 1], table, sparse=True).sum().backward()
             assert table.grad.shape == (8, WIDTH)
         assert table.grad.rows.tolist() == [1, 5, 1] * lookups
+
+    assert_linear(job)
+
+
+@pytest.mark.parametrize("pick", [lambda xs, i: xs[i], lambda xs, i: gs.embedding([i], xs)])
+def test_a_backward_pass_for_each_row_is_linear(pick):
+    def job(rows):
+        xs = gs.ones((rows, WIDTH), requires_grad=True)
+        for i in range(rows):
+            pick(xs, i).sum().backward()
+        assert (xs.grad.numpy() == 1).all()
 
     assert_linear(job)
 

@@ -165,6 +165,31 @@ def test_detect_anomaly_finds_a_nan_in_a_pick():
         leaf([1, 2])[:1].backward([np.nan])
 
 
+@pytest.mark.parametrize("seen_by", [None, "hook", "grad"])
+def test_a_pick_from_a_large_view_passes_each_view_that_is_watched(seen_by):
+    x = leaf(np.ones((64, 64)))
+    middle = x.T
+    total = (middle[::-1][[1, 1]] * np.arange(64)).sum()
+    expected = np.zeros((64, 64))
+    expected[:, -2] = 2 * np.arange(64)
+    if seen_by == "hook":
+        middle.register_hook(lambda grad: grad * 3)
+        expected *= 3
+    found = gs.grad(total, [x, middle] if seen_by == "grad" else [x])
+    assert found[0].tolist() == expected.tolist()
+    assert seen_by != "grad" or found[1].tolist() == expected.T.tolist()
+
+
+@pytest.mark.parametrize("hold", [lambda g: g, gs.Tensor.detach, gs.Tensor.numpy, lambda g: g[:]])
+def test_a_later_pass_leaves_a_gradient_that_was_read_as_it_is(hold):
+    x = leaf([1, 2])
+    x[0].backward()
+    held = hold(x.grad)
+    x[1].backward()
+    x[1].backward()
+    assert (held.tolist(), x.grad.tolist()) == ([1, 0], [1, 2])
+
+
 def test_a_seed_is_never_edited():
     out, seed = leaf([1, 2]) * 1, gs.tensor([3.0, 4.0])
     out[0] = 0

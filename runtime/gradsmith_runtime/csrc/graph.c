@@ -228,6 +228,8 @@ static int run_next(pass *p) {
     /* What `prepare` has made dense is new. */
     if (!were_dense && !has_hooks && !p->is_selective && are_dense(p, grads)) fresh = true;
     int status = !wanted ? -1 : wanted == Py_None;
+    if (!status && PyList_Check(wanted) && PyList_GET_SIZE(wanted) == 2)
+        status = deliver(p, PyList_GET_ITEM(wanted, 0), PyList_GET_ITEM(wanted, 1), false) ? -1 : 1;
     if (!status && Py_IS_TYPE(n, (PyTypeObject *)p->leaf_type)) status = offer_to_leaf(p, n, grads, fresh);
     if (!status) status = run_node(p, n, grads, wanted);
     Py_XDECREF(wanted);
