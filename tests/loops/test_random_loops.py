@@ -44,6 +44,24 @@ def test_second_derivatives(program):
 
 @settings(max_examples=40)
 @given(programs)
+def test_tensors_that_escape(program):
+    def results(while_loop):
+        leaves, kept, seen = program.leaves(), [], []
+        loss = program.loss(while_loop, *leaves, kept)
+        picks = np.random.default_rng(program.seed).permutation(len(kept))[:3]
+        for pick in picks[:1]:
+            kept[pick].register_hook(lambda grad: grad * 3)
+        inputs = [*leaves, *(kept[pick] for pick in picks[1:])]
+        kept.clear()
+        seen += gs.grad(loss, inputs, create_graph=True, allow_unused=True)
+        total = loss + inputs[-1].sum() + sum((g * g).sum() for g in seen if g is not None)
+        return [*seen, *gs.grad(total, inputs, allow_unused=True)]
+
+    assert_same_as_unrolled(results)
+
+
+@settings(max_examples=40)
+@given(programs)
 def test_forward_mode(program):
     leaves = [x.detach() for x in program.leaves()]
     assert_same_as_unrolled(lambda loop: gs.jvp(partial(program.loss, loop), leaves, leaves[::-1]))

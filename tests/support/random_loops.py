@@ -35,7 +35,9 @@ class RandomLoop:
     stops_on_data: bool
     checkpoint_every: int | None
 
-    def run(self, in_sight, while_loop):
+    def run(self, in_sight, while_loop, kept=None):
+        """With `kept`, each statement lets a tensor escape into that list."""
+
         def cond(count, spent, variables, history):
             return spent < self.trips if self.stops_on_data else count < self.trips
 
@@ -43,10 +45,13 @@ class RandomLoop:
             values = [*in_sight, *variables]
             for statement in self.statements:
                 if isinstance(statement, RandomLoop):
-                    values += statement.run(tuple(values), while_loop)
+                    values += statement.run(tuple(values), while_loop, kept)
                 else:
                     step, *operands = statement
                     values.append(STEPS[step](*pick(values, operands)))
+                if kept is not None:
+                    values[-1] = gs.sin(values[-1] + in_sight[1])
+                    kept.append(values[-1])
             spent = spent + 0.7 + values[-1][0] ** 2
             return count + 1, spent, pick(values, self.results), history.write(count, values[-1])
 
@@ -95,10 +100,10 @@ class Program:
         rows = np.random.default_rng(self.seed).uniform(-1, 1, (LEAVES, WIDTH))
         return [gs.tensor(row, requires_grad=True) for row in rows]
 
-    def loss(self, while_loop, a, b, c):
+    def loss(self, while_loop, a, b, c, kept=None):
         gs.manual_seed(self.seed)
         derived = gs.sin(a * b)
-        outputs = self.loop.run([gs.full(WIDTH, 0.5), a, b, derived, c], while_loop)
+        outputs = self.loop.run([gs.full(WIDTH, 0.5), a, b, derived, c], while_loop, kept)
         weights = np.random.default_rng(self.seed).normal(size=(len(self.used), WIDTH))
         terms = [
             gs.sin(y + w).sum() for y, w in zip(pick(outputs, self.used), weights, strict=True)

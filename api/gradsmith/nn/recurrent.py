@@ -96,7 +96,7 @@ class _Batch:
         def body(count: int, state: Any, outputs: TensorArray) -> tuple[int, Any, TensorArray]:
             t = length - 1 - count if reverse else count
             new = step(t, state)
-            outputs._slots.append(new[0] if type(new[0]) is Tensor else tensors_in(new)[0])
+            outputs._append(new[0] if type(new[0]) is Tensor else tensors_in(new)[0])
             if t >= shortest:
                 new = zipped(lambda pair: _choose(self._is_real[t], *pair), [new, state])
             return count + 1, new, outputs
@@ -107,7 +107,7 @@ class _Batch:
         if not length:
             first = tensors_in(state)[0]
             return ops.zeros((0, *first.shape), first.dtype), state
-        return self._masked(ops.stack(outputs._slots[:: -1 if reverse else 1])), state
+        return self._masked(ops.stack(tensors_in(outputs)[:: -1 if reverse else 1])), state
 
     def run_gates(
         self, gates: Gates, weights: Weights, xs: Tensor, state: State, reverse: bool

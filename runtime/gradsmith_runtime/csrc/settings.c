@@ -75,7 +75,9 @@ static void free_setting(PyObject *self) {
     PyObject_Free(self);
 }
 
-static PyObject *get_setting(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+/* Every op calls this, and Python's quickest calls are those of METH_FASTCALL. */
+static PyObject *get_setting(PyObject *self, PyObject *const *Py_UNUSED(args), Py_ssize_t count) {
+    if (count) return PyErr_Format(PyExc_TypeError, "get() takes no arguments");
     PyObject *entry = current((setting *)self);
     if (!entry) return NULL;
     return Py_NewRef(entry == Py_None ? ((setting *)self)->fallback : PyTuple_GET_ITEM(entry, VALUE));
@@ -90,10 +92,11 @@ static PyObject *reset_setting(PyObject *self, PyObject *token) {
     return PyContextVar_Reset(((setting *)self)->variable, token) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyMethodDef setting_methods[] = {{"get", get_setting, METH_NOARGS, NULL},
-                                        {"reset", reset_setting, METH_O, NULL},
-                                        {"set", set_setting, METH_O, NULL},
-                                        {0}};
+static PyMethodDef setting_methods[] = {
+    {"get", (PyCFunction)(void (*)(void))get_setting, METH_FASTCALL, NULL},
+    {"reset", reset_setting, METH_O, NULL},
+    {"set", set_setting, METH_O, NULL},
+    {0}};
 
 static PyTypeObject setting_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "gradsmith_runtime.Setting",

@@ -15,7 +15,8 @@ from ..native import next_order
 from ..operands import as_tensor
 from ..standard import ops
 from ..tensor import Tensor
-from .nodes import Checkpoint, close_loop
+from .checkpoint import Checkpoint
+from .nodes import close_loop
 from .structure import (
     accepted,
     copied,
@@ -58,10 +59,13 @@ class Loop:
         if checkpoint_every is None:
             state, trips = self._steps(state)
         else:
-            trips, taken = 0, checkpoint_every
+            trips, taken, previous = 0, checkpoint_every, None
             while taken == checkpoint_every:
-                state, taken = Checkpoint(self._steps, state).run(checkpoint_every)
-                trips += taken
+                checkpoint = Checkpoint(self._steps, state)
+                state, taken = checkpoint.run(checkpoint_every)
+                if previous is not None:
+                    previous.prune()  # a body that keeps only its latest tensor has let go by now
+                trips, previous = trips + taken, checkpoint
         return list(close_loop(starts, state, start, trips))
 
     def _steps(self, state: Any, most: int | None = None) -> tuple[Any, int]:
@@ -182,7 +186,7 @@ def scan(
     def keep(slots: TensorArray, part: Any) -> None:
         if type(part) in (bool, int, float):
             numbers[len(slots)] = part
-        slots._slots.append(ops.copy(as_tensor("scan", "y", part)))
+        slots._append(ops.copy(as_tensor("scan", "y", part)))
 
     def body(count: int, carry: Any, slots: TensorArray) -> tuple[int, Any, TensorArray]:
         position = length - 1 - count if reverse else count
@@ -203,11 +207,11 @@ def scan(
         _, y = advance(copied(carry), x)
         y = zipped(lambda leaf: as_tensor("scan", "y", leaf[0]), [y])
         return carry, mapped(y, lambda part: ops.zeros((0, *part.shape), part.dtype))
-    width, columns = len(slots) // length, itertools.count()
+    ys, width, columns = tensors_in(slots), len(slots) // length, itertools.count()
 
     def stacked(_: Tensor) -> Tensor:
         places = range(next(columns), len(slots), width)
-        column = _of_one_kind([numbers.get(place, slots._slots[place]) for place in places])
+        column = _of_one_kind([numbers.get(place, ys[place]) for place in places])
         return ops.stack(column[::-1] if reverse else column)
 
     return carry, mapped(models[0], stacked)

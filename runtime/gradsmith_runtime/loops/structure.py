@@ -38,7 +38,7 @@ def outline(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: outline(item) for key, item in value.items()}
     if isinstance(value, TensorArray):
-        return _array_of(value._slots[0]._data.dtype) if value._slots else _ARRAY
+        return _ARRAY if value._dtype is None else _array_of(value._dtype)
     return _OTHER
 
 
@@ -101,17 +101,20 @@ def require_kept(caller: str, name: str, before: Any, after: Any) -> None:
     raise error(f"{caller}: a step changed the {what} of {name}, from {was} to {now}")
 
 
-def mapped(value: Any, change: Change, change_slot: Change | None = None) -> Any:
-    """New containers, with `change` applied to each tensor and `change_slot` to each slot."""
+def mapped(value: Any, change: Change, change_slot: Change | None = None, since: int = 0) -> Any:
+    """New containers, with `change` applied to each tensor and `change_slot` to each slot.
+
+    Slots that were written before the order `since` may be skipped.
+    """
     if isinstance(value, Tensor):
         return change(value)
     if isinstance(value, tuple | list):
-        return like(value, [mapped(item, change, change_slot) for item in value])
+        return like(value, [mapped(item, change, change_slot, since) for item in value])
     if isinstance(value, dict):
-        return {key: mapped(item, change, change_slot) for key, item in value.items()}
+        return {key: mapped(item, change, change_slot, since) for key, item in value.items()}
     if isinstance(value, TensorArray):
         array = TensorArray()
-        array._slots = list(map(change_slot, value._slots) if change_slot else value._slots)
+        array._slots = value._slots.mapped(change_slot, since) if change_slot else value._slots
         return array
     return value
 
@@ -155,15 +158,15 @@ def _editable_in(value: Any) -> list[Tensor | TensorArray]:
     return [value] if isinstance(value, Tensor | TensorArray) else []
 
 
-def tensors_in(value: Any) -> list[Tensor]:
+def tensors_in(value: Any, since: int = 0) -> list[Tensor]:
     """In the order in which `mapped` meets them."""
     if isinstance(value, Tensor):
         return [value]
     if isinstance(value, TensorArray):
-        return list(value._slots)
+        return list(value._slots.tensors(since))
     if isinstance(value, tuple | list | dict):
         items = value.values() if isinstance(value, dict) else value
-        return [tensor for item in items for tensor in tensors_in(item)]
+        return [tensor for item in items for tensor in tensors_in(item, since)]
     return []
 
 

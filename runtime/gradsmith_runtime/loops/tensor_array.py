@@ -8,9 +8,12 @@ from typing import Self, SupportsIndex
 
 import numpy as np
 
+from ..grad_mode import replay_journal
+from ..native import DType, next_order
 from ..operands import as_tensor
 from ..standard import ops
 from ..tensor import Tensor, TensorLike
+from .slots import Slots
 
 
 class TensorArray:
@@ -19,29 +22,36 @@ class TensorArray:
     Tensors are copied in and out, so a slot never changes and loops can share it.
     """
 
-    __slots__ = ("_slots",)
+    __slots__ = ("_order", "_slots")
 
     def __init__(self, tensors: Iterable[TensorLike] = ()) -> None:
-        self._slots: list[Tensor] = []
+        self._slots, self._order = Slots(), next_order()
         for tensor in tensors:
             self.write(len(self), tensor)
 
     def write(self, i: SupportsIndex, x: TensorLike) -> Self:
         """Replaces slot `i`, or adds one if `i` is the length. Returns this array."""
-        slots = self._slots
-        position = self._position("write", i, len(slots) + 1)
-        if slots and isinstance(x, int | float):  # a Python number never widens
-            x = np.array(x, np.result_type(slots[0].dtype, x))
+        position, dtype = self._position("write", i, len(self) + 1), self._dtype
+        if dtype is not None and isinstance(x, int | float):  # a Python number never widens
+            x = np.array(x, np.result_type(dtype, x))
         given = as_tensor("TensorArray.write", "x", x)
-        if slots and given.dtype != slots[0].dtype:
-            raise TypeError(
-                f"TensorArray.write: the array holds {slots[0].dtype}, not {given.dtype}"
-            )
-        slots[position : position + 1] = [ops.copy(given)]
+        if dtype is not None and given.dtype != dtype:
+            raise TypeError(f"TensorArray.write: the array holds {dtype}, not {given.dtype}")
+        if (journal := replay_journal.get()) is not None:
+            journal.before_write(self)
+        self._slots = self._slots.put(position, ops.copy(given))
         return self
 
+    def _append(self, tensor: Tensor) -> None:
+        """Adds a slot with no check and no copy."""
+        self._slots = self._slots.put(self._slots.length, tensor)
+
+    @property
+    def _dtype(self) -> DType | None:
+        return self._slots.get(0)._data.dtype if self._slots.length else None
+
     def read(self, i: SupportsIndex) -> Tensor:
-        return ops.copy(self._slots[self._position("read", i, len(self._slots))])
+        return ops.copy(self._slots.get(self._position("read", i, len(self))))
 
     def stack(self, axis: int = 0) -> Tensor:
         """The slots, joined along a new axis."""
@@ -56,23 +66,23 @@ class TensorArray:
             position = operator.index(i)
         except TypeError:
             raise TypeError(f"TensorArray.{method}: i must be an integer, not {i!r}") from None
-        if not -len(self._slots) <= position < limit:
+        if not -len(self) <= position < limit:
             raise IndexError(
                 f"TensorArray.{method}: slot {position} is out of range for length {len(self)}"
             )
-        return position + len(self._slots) if position < 0 else position
+        return position + len(self) if position < 0 else position
 
     def _filled(self, method: str) -> list[Tensor]:
-        if not self._slots:
+        if not len(self):
             raise ValueError(f"TensorArray.{method}: the array is empty")
-        return self._slots
+        return list(self._slots.tensors())
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return self._slots.length
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.read, range(len(self)))
 
     def __repr__(self) -> str:
-        dtype = f", dtype={self._slots[0].dtype}" if self._slots else ""
+        dtype = f", dtype={self._dtype}" if len(self) else ""
         return f"TensorArray(length={len(self)}{dtype})"
