@@ -1,32 +1,16 @@
 """A checkpoint's replay acts as the first run did, or backward says that it cannot."""
 
-import gc
-import sys
 import threading
-import tracemalloc
 import weakref
 
 import numpy as np
 import pytest
 
 import gradsmith as gs
+from support.looping import nested, run, unrolled
 from support.tensors import leaf
 
 checkpointing = pytest.mark.parametrize("every", [1, 2, 5])
-
-
-def run(step, x, trips, every):
-    return gs.while_loop(lambda i, x: i < trips, lambda i, x: (i + 1, step(x)), (0, x), every)[1]
-
-
-def unrolled(step, x, trips, every):
-    for _ in range(trips):
-        x = step(x)
-    return x
-
-
-def nested(step, x, trips, every):
-    return run(lambda x: run(step, x, trips, every), x, 1, 1)
 
 
 def doubled_and_kept(loop, every):
@@ -178,60 +162,6 @@ def test_any_other_change_is_an_error(change, is_in_a_plain_loop, loop):
         y.backward()
 
 
-EDITS = {
-    "a method": lambda counter: counter.add_(1),
-    "an item": lambda counter: counter.__setitem__(0, counter[0] + 1),
-    "a view": lambda counter: counter[:1].add_(1),
-    "an alias": lambda counter: counter.detach().add_(1),
-    "shared memory": lambda counter: gs.from_dlpack(counter).add_(1),
-}
-
-
-@checkpointing
-@pytest.mark.parametrize("loop", [run, nested])
-@pytest.mark.parametrize("edit", EDITS)
-def test_a_captured_tensor_is_edited_once(edit, loop, every):
-    x, counter = leaf(1.0), gs.zeros(1)
-    y = loop(lambda x: (EDITS[edit](counter), x * 2)[1], x, 4, every)
-    later = x * counter
-    y.backward()
-    later.backward()
-    assert (counter.item(), x.grad.item()) == (4, 16 + 4)
-
-
-@checkpointing
-def test_a_captured_tensor_keeps_the_history_of_its_edits(every):
-    x, rows, slots = leaf(1.0), gs.zeros(3), gs.TensorArray()
-    tail = rows[1:]
-
-    def body(i, x):
-        rows[i] = h = x * 2
-        slots.write(len(slots), h)
-        return i + 1, h
-
-    y = gs.while_loop(lambda i, x: i < 3, body, (0, x), every)[1]
-    assert gs.grad(y + rows.sum(), x, retain_graph=True)[0].item() == 8 + 14
-    assert rows.tolist() == slots.stack().tolist() == [2, 4, 8]
-    found = [gs.grad(z.sum(), x, retain_graph=True)[0].item() for z in (rows, tail, slots.stack())]
-    assert found == [14, 12, 14]
-
-
-def test_a_failed_replay_leaves_a_captured_tensor_as_it_was():
-    counter = gs.zeros(())
-    y = run(lambda x: x * counter.add_(1).item(), leaf(1.0), 4, 2)
-    with pytest.raises(gs.GradError, match="differ from the first run"):
-        y.backward()
-    assert counter.item() == 4
-
-
-def test_backward_in_the_body_is_not_repeated():
-    w = leaf(1.0)
-    y = run(lambda x: (w * 3).backward() or x * 2, leaf(1.0), 4, 2)
-    with pytest.raises(gs.GradError, match="body calls backward"):
-        y.backward()
-    assert w.grad.item() == 12
-
-
 @checkpointing
 def test_the_body_may_differentiate_and_run_layers(every):
     gs.manual_seed(0)
@@ -304,62 +234,3 @@ def test_the_body_may_seed_and_restore_the_generator(every):
         return x.grad.tolist(), between.item(), gs.rand(1).item()
 
     assert results(run) == results(unrolled)
-
-
-def count_calls(function, *args):
-    events = []
-    sys.setprofile(lambda *_: events.append(None))
-    try:
-        function(*args)
-    finally:
-        sys.setprofile(None)
-    return len(events)
-
-
-def fill(steps, every, preset=0):
-    """The gradient of an array that each step adds a slot to, or replaces a slot of."""
-    w = leaf(np.ones(8))
-
-    def body(i, x, slots):
-        x = gs.sin(x + w)
-        return i + 1, x, slots.write(i, x)
-
-    start = (0, gs.zeros(8), gs.TensorArray([gs.zeros(8)] * preset))
-    gs.while_loop(lambda i, *_: i < steps, body, start, every)[2].stack().sum().backward()
-    return w.grad.tolist()
-
-
-@pytest.mark.parametrize("every", [None, 20])
-@pytest.mark.parametrize("is_preset", [False, True])
-def test_a_tensor_array_takes_linear_work(is_preset, every):
-    short, long = (count_calls(fill, n, every, n if is_preset else 0) for n in (200, 2000))
-    assert long < 11.5 * short
-
-
-@pytest.mark.parametrize("preset", [0, 2000])
-def test_a_tensor_array_takes_less_memory_with_checkpoints(preset):
-    def peak_and_gradient(every):
-        gc.collect()
-        tracemalloc.start()
-        try:
-            gradient = fill(2000, every, preset)
-            return tracemalloc.get_traced_memory()[1], gradient
-        finally:
-            tracemalloc.stop()
-
-    (small, gradient), (whole, expected) = peak_and_gradient(20), peak_and_gradient(None)
-    assert small < whole and gradient == pytest.approx(expected, rel=1e-12)
-
-
-def test_scan_takes_linear_work():
-    def scan(steps):
-        gs.scan(lambda c, x: (c + x, c * x), 0.0, leaf(np.ones(steps)))[1].sum().backward()
-
-    assert count_calls(scan, 1000) < 11.5 * count_calls(scan, 100)
-
-
-def test_a_long_tensor_array_keeps_each_slot_and_each_copy():
-    array = gs.TensorArray(range(1100))
-    (later,) = gs.while_loop(lambda a: a.read(1056) > 0, lambda a: a.write(1056, -1), [array])
-    assert [slot.item() for slot in array] == list(range(1100))
-    assert later.stack().tolist() == [*range(1056), -1, *range(1057, 1100)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..attributes import as_int
 from ..grad_mode import is_grad_enabled
 from ..native import next_order
 from ..operands import as_tensor
+from ..settings import Scope, Setting
 from ..standard import ops
 from ..tensor import Tensor
 from .checkpoint import Checkpoint
@@ -30,6 +32,15 @@ from .structure import (
     zipped,
 )
 from .tensor_array import TensorArray
+
+
+@dataclass(slots=True)
+class _Step:
+    is_recorded: bool
+    start: int
+
+
+_running_step: Setting[_Step | None] = Setting("gradsmith_running_step", None)
 
 
 class Loop:
@@ -50,12 +61,15 @@ class Loop:
 
     def run(self, variables: Sequence[Any], checkpoint_every: int | None = None) -> list[Any]:
         given = self._accepted(variables)
+        # An enclosing loop answers for its older slots, or each of its steps would visit them all.
+        outer = _running_step.get()
+        since = outer.start if outer and outer.is_recorded == is_grad_enabled() else 0
         # As they are now, since the body may edit one that it also captures.
-        starts = mapped(tensors_in(given), _alias)
+        starts = mapped(tensors_in(given, since), _alias)
         start = next_order()
         state: list[Any] = copied(given)
         if not is_grad_enabled():
-            return list(mapped(self._steps(state)[0], ops.copy, Tensor.detach))
+            return list(mapped(self._steps(state)[0], ops.copy, Tensor.detach, since))
         if checkpoint_every is None:
             state, trips = self._steps(state)
         else:
@@ -66,20 +80,21 @@ class Loop:
                 if previous is not None:
                     previous.prune()  # a body that keeps only its latest tensor has let go by now
                 trips, previous = trips + taken, checkpoint
-        return list(close_loop(starts, state, start, trips))
+        return list(close_loop(starts, state, start, trips, since))
 
     def _steps(self, state: Any, most: int | None = None) -> tuple[Any, int]:
         cond, body, expected = self._cond, self._body, outline(state)
-        trips = 0
-        while trips != most and self._is_true(cond(*state)):
-            given, start = state, next_order()
-            state = body(*given)
-            if outline(state) != expected:
-                state = self._checked(state, expected)
-                expected = outline(state)
-            if self._may_edit:
-                state = unshared(state, given, start)
-            trips += 1
+        trips, step = 0, _Step(is_grad_enabled(), next_order())
+        with Scope(_running_step, step):
+            while trips != most and self._is_true(cond(*state)):
+                given, step.start = state, next_order()
+                state = body(*given)
+                if outline(state) != expected:
+                    state = self._checked(state, expected)
+                    expected = outline(state)
+                if self._may_edit:
+                    state = unshared(state, given, step.start)
+                trips += 1
         return state, trips
 
     def _is_true(self, answer: Any) -> bool:

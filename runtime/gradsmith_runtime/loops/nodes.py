@@ -50,7 +50,7 @@ class StepsNode(GradNode):
         pairs = zip(self.edges, self.inputs, strict=True)
         return {e: zero_gradient(*meta) for e, meta in pairs if e and meta and e not in reached}
 
-    def _as_outputs(self, state: Any, is_output: Callable[[Tensor], bool], since: int = 0) -> Any:
+    def _as_outputs(self, state: Any, is_output: Callable[[Tensor], bool], since: int) -> Any:
         """`state`, with this node as the history of the chosen ones of `tensors_in`."""
         self.output_count = 0
 
@@ -107,10 +107,13 @@ class GradNodeWhileMid(StepsNode):
         self.is_tensor_wrappers_cleared = True
 
 
-def close_loop(starts: list[Tensor], state: Any, start: int, trips: int) -> Any:
-    """The final variables of a loop that began at the order `start`, under its node."""
+def close_loop(starts: list[Tensor], state: Any, start: int, trips: int, since: int) -> Any:
+    """The final variables of a loop that began at the order `start`, under its node.
+
+    Slots that were written before the order `since` may keep the history that they have.
+    """
     state = copied(state)
-    exits = tuple([tensor._edge for tensor in tensors_in(state) if _is_float(tensor)])
+    exits = tuple([tensor._edge for tensor in tensors_in(state, since) if _is_float(tensor)])
     if not (any(exits) or any(tensor._edge for tensor in starts)):
         return state
-    return GradNodeWhileMid(starts, exits, start, trips)._as_outputs(state, _is_float)
+    return GradNodeWhileMid(starts, exits, start, trips)._as_outputs(state, _is_float, since)
