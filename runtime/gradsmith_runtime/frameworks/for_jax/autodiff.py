@@ -110,7 +110,10 @@ def _differentiate(operands: Values, tangents: Values, *, function: _Function) -
     ]
 
 
-def _batch(operands: Values, axes: Sequence[int | None], *, function: _Function) -> Any:
+def _batch(_: Any, operands: Values, axes: Sequence[int | None], *, function: _Function) -> Any:
+    if not present(axes):
+        return _op_p.bind(*operands, function=function), [None] * len(function.results)
+
     def jvp(primals: Values, tangents: Values) -> Any:
         return jax.vmap(function.jvp, (list(axes), list(axes)))(list(primals), list(tangents))
 
@@ -124,5 +127,5 @@ _op_p.multiple_results = True
 _op_p.def_impl(_evaluate)
 _op_p.def_abstract_eval(lambda *_, function: list(function.results))
 ad.primitive_jvps[_op_p] = _differentiate
-batching.primitive_batchers[_op_p] = _batch
+batching.fancy_primitive_batchers[_op_p] = _batch
 mlir.register_lowering(_op_p, mlir.lower_fun(_evaluate, multiple_results=True))

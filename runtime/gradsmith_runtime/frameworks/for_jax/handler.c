@@ -33,7 +33,7 @@ static int dtype_of(XLA_FFI_DataType dtype) {
 }
 
 static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame) {
-    XLA_FFI_Extension_Base *extension = frame->extension_start;
+    __auto_type extension = frame->extension_start; /* jaxlibs name its type differently */
     if (extension && extension->type == XLA_FFI_Extension_Metadata) {
         XLA_FFI_Metadata *metadata = ((XLA_FFI_Metadata_Extension *)extension)->metadata;
         metadata->api_version = (XLA_FFI_Api_Version){XLA_FFI_Api_Version_STRUCT_SIZE, NULL,

@@ -53,9 +53,10 @@ def _differentiate(operands: Values, tangents: Values, *, of: Jacobian) -> Any:
     )
 
 
-def _batch(operands: Values, axes: Sequence[int | None], *, of: Jacobian) -> Any:
-    size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
-    count, saved_axes = of.saved_count, list(axes[: of.saved_count])
+def _batch(batch: Any, operands: Values, axes: Sequence[int | None], *, of: Jacobian) -> Any:
+    if not present(axes):
+        return jacobian_p.bind(*operands, of=of), [None] * len(of.outputs)
+    size, count, saved_axes = batch.size, of.saved_count, list(axes[: of.saved_count])
     tangents = [
         jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
         for x, axis in zip(operands[count:], axes[count:], strict=True)
@@ -75,5 +76,5 @@ jacobian_p.def_impl(_evaluate)
 jacobian_p.def_abstract_eval(lambda *_, of: list(of.outputs))
 ad.primitive_jvps[jacobian_p] = _differentiate
 ad.primitive_transposes[jacobian_p] = _transpose
-batching.primitive_batchers[jacobian_p] = _batch
+batching.fancy_primitive_batchers[jacobian_p] = _batch
 mlir.register_lowering(jacobian_p, mlir.lower_fun(_evaluate, multiple_results=True))
