@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..definitions.invoke import OpName
-from ..definitions.spec import REQUIRES_GRAD, KernelBody, python_name
+from ..definitions.spec import REQUIRES_GRAD, KernelBody, Kind, python_name
 from ..naming import MODULE_ALIASES, Namer
 from ..plan import OpPlan
 from . import signatures
@@ -16,6 +16,30 @@ from .text import python_literal, python_tuple, targets
 
 # Properties that mean something else, or nothing, on another framework's tensors.
 _PROPERTY_FUNCTIONS = {"size": "size", "dtype": "dtype_of", "T": "transposed"}
+# The standard op that each operator stands for.
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+    ast.Invert: "bitwise_invert",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+}
 _RUNTIME = "@runtime"  # no author's name
 
 
@@ -31,7 +55,10 @@ class FrameworkFunction:
         self.conversions = signatures.conversions(spec.label, converted, op.dtypes, view.names)
         namer = Namer((*MODULE_ALIASES, *view.names.values()))
         self._locals = {v.python_name: view.names[v.name] for v in (*spec.args, *spec.outputs)}
+        self._tensors = {tensor.python_name for tensor in spec.tensors}  # and what may hold one
         for step in op.composition.steps if op.composition else ():
+            if _may_be_tensor(step.value, self._tensors):
+                self._tensors.update(step.targets)
             fresh = [target for target in step.targets if target not in self._locals]
             self._locals |= {target: namer.claim(target) for target in fresh}
         self.body = namer.claim("body")
@@ -45,6 +72,17 @@ class FrameworkFunction:
         spec, variables = self.view.spec, self.view.variables
         attributes = [python_tuple(variables(spec.attributes))] if spec.attributes else []
         return [python_tuple(variables(spec.tensors)), *attributes]
+
+    @property
+    def invoking(self) -> str:
+        """The context of the steps, which is told of every dtype that they are given."""
+        spec, composition = self.view.spec, self.view.op.composition
+        assert composition
+        given = self.view.variables(a for a in spec.args if a.is_tensor or a.kind is Kind.DTYPE)
+        nodes = (node for step in composition.steps for node in ast.walk(step.value))
+        if any(isinstance(node, ast.Constant) and node.value == "float64" for node in nodes):
+            given.append("_rt.FLOAT64")
+        return f"_rt.invoking({', '.join(given)})"
 
     @property
     def requirements(self) -> dict[str, str]:
@@ -65,7 +103,7 @@ class FrameworkFunction:
         variables = self._locals | {_RUNTIME: "_rt"}
         hidden = {*variables.values(), self.body}
         return signatures.invoke_text(
-            _portable(value),
+            _portable(value, self._tensors),
             variables.__getitem__,
             lambda name: f"_ops.{name}" if name in hidden else name,
         )
@@ -81,23 +119,42 @@ def _is_shape(node: ast.expr) -> bool:
     return isinstance(node, ast.Attribute) and node.attr == "shape"
 
 
-def _portable(node: Any) -> Any:
+def _may_be_tensor(node: ast.AST, tensors: Collection[str]) -> bool:
+    match node:
+        case ast.Call():
+            return True
+        case ast.Name(name):
+            return name in tensors
+        case ast.Attribute(attr="shape" | "dtype" | "ndim" | "size"):
+            return False
+    return any(_may_be_tensor(child, tensors) for child in ast.iter_child_nodes(node))
+
+
+def _portable(node: Any, tensors: Collection[str]) -> Any:
     """A copy of an expression that means the same in every framework."""
+
+    def call(function: str, *operands: ast.expr) -> ast.expr:
+        return ast.Call(_runtime(function), [_portable(x, tensors) for x in operands], [])
+
     match node:
         case OpName():
             return node
         case ast.Call(ast.Attribute(operand, "detach")):
-            return ast.Call(_runtime("detach"), [_portable(operand)], [])
+            return call("detach", operand)
         case ast.Attribute(operand, name) if name in _PROPERTY_FUNCTIONS:
-            return ast.Call(_runtime(_PROPERTY_FUNCTIONS[name]), [_portable(operand)], [])
-        case ast.BinOp(left, ast.FloorDiv(), right):
-            return ast.Call(_runtime("floor_divide"), [_portable(left), _portable(right)], [])
+            return call(_PROPERTY_FUNCTIONS[name], operand)
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(
+            op
+        ) in _OPERATORS and _may_be_tensor(node, tensors):
+            return call(f"operators.{_OPERATORS[type(op)]}", left, right)
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS and _may_be_tensor(node, tensors):
+            return call(f"operators.{_OPERATORS[type(op)]}", operand)
         case ast.Subscript(operand, key) if not _is_shape(operand):
-            literal = ast.Subscript(_runtime("key"), _portable(key))
-            return ast.Call(_runtime("index"), [_portable(operand), literal], [])
+            literal = ast.Subscript(_runtime("key"), _portable(key, tensors))
+            return ast.Call(_runtime("index"), [_portable(operand, tensors), literal], [])
         case ast.AST():
-            return type(node)(**{field: _portable(x) for field, x in ast.iter_fields(node)})
-    return list(map(_portable, node)) if isinstance(node, list) else node
+            return type(node)(**{name: _portable(x, tensors) for name, x in ast.iter_fields(node)})
+    return [_portable(x, tensors) for x in node] if isinstance(node, list) else node
 
 
 def _callees(op: OpPlan) -> list[str]:

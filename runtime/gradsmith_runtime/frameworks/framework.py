@@ -16,6 +16,7 @@ from ..native import Array, DType
 from .differentiation import Op
 from .formula_ops import Derived
 from .kernel_ops import Composed, Launched, bind
+from .operators import Operators, invoke_float, with_invoke_float
 from .rules import Compiled, Rule, Shapes
 
 _Tensor = TypeVar("_Tensor")
@@ -58,6 +59,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
     title: str
     module: str  # its name inside a generated package
     own: ModuleType  # its functions for the standard ops that run on NumPy
+    tensor_type: type
     numbers: tuple[type, ...] = (bool, int, float)
 
     BOOL, INT32, INT64 = operands.BOOL, operands.INT32, operands.INT64
@@ -65,6 +67,9 @@ class Framework(abc.ABC, Generic[_Tensor]):
     FLOATS, NUMBERS, ALL_DTYPES = operands.FLOATS, operands.NUMBERS, operands.ALL_DTYPES
     REQUIRED = attributes.REQUIRED
     key = _Key()
+
+    def __init__(self) -> None:
+        self.operators = Operators(self)
 
     @abc.abstractmethod
     def as_tensor(self, op: str, name: str, value: Any) -> Any:
@@ -79,6 +84,14 @@ class Framework(abc.ABC, Generic[_Tensor]):
     @abc.abstractmethod
     def common_dtype(self, values: Sequence[Any]) -> DType:
         """Its own promotion of tensors and numbers."""
+
+    @abc.abstractmethod
+    def promotes_as(self, value: Any) -> Any:
+        """What stands for a tensor or a number in NumPy's promotion: a dtype or a number."""
+
+    @abc.abstractmethod
+    def narrowed(self, value: Any, dtype: DType, message: str) -> Any:
+        """Converts a traced value. When it runs, one that does not fit raises the message."""
 
     @abc.abstractmethod
     def converted(self, value: Any, dtype: DType) -> Any:
@@ -151,7 +164,15 @@ class Framework(abc.ABC, Generic[_Tensor]):
         """The framework's own form of a standard op."""
         reason = "it has no counterpart there"
         function: Callable[..., Any] = getattr(self.own, op, None) or self._absent(op, reason)
-        return function
+        if op not in ("arange", "full") or invoke_float.get() is None:
+            return function
+
+        def make(*given: Any) -> Any:
+            *values, dtype = given
+            numbers = [value for value in values if isinstance(value, self.numbers)]
+            return function(*values, self.promoted_dtype(numbers) if dtype is None else dtype)
+
+        return make
 
     def python_kernel(self, op: str, kernel: str) -> Callable[..., Any]:
         reason = (
@@ -169,10 +190,29 @@ class Framework(abc.ABC, Generic[_Tensor]):
 
         return refuse
 
-    # What `invoke` means by this operator and these properties.
+    # What `invoke` means by its promotion and its properties.
 
-    def floor_divide(self, x: Any, y: Any) -> Any:
-        return x // y
+    def invoking(self, *arguments: Any) -> Any:
+        """The context of an `invoke`, or a decorator for it, from its tensors and dtypes.
+
+        NumPy makes float64 of integers. Here that is float32 if every float argument is.
+        """
+        values = [item for argument in arguments for item in _items(argument)]
+        kinds = [x if isinstance(x, np.dtype) else self.promotes_as(x) for x in values]
+        floats = [kind for kind in (*kinds, invoke_float.get()) if _is_float_dtype(kind)]
+        is_single = floats and self.FLOAT64 not in floats
+        return with_invoke_float(self.FLOAT32 if is_single else self.FLOAT64)
+
+    def promoted_dtype(self, values: Sequence[Any]) -> DType:
+        """By the framework's rules, but inside an `invoke` by NumPy's."""
+        if (made_of_integers := invoke_float.get()) is None:
+            return self.common_dtype(values)
+        kinds = [self.promotes_as(value) for value in values]
+        common: DType = np.result_type(*kinds)
+        if common.kind == "f" and made_of_integers == self.FLOAT32:
+            floats = [kind for kind in kinds if _is_float_dtype(kind)]
+            return np.result_type(*floats) if floats else made_of_integers
+        return common
 
     def size(self, tensor: Any) -> Any:
         return math.prod(tensor.shape)
@@ -198,9 +238,9 @@ class Framework(abc.ABC, Generic[_Tensor]):
         return [self.cast(op, value, dtype) for value in given]
 
     def _allowed(self, op: str, values: Sequence[Any], dtypes: Sequence[DType]) -> DType:
-        common = self.common_dtype(values)
+        common = self.promoted_dtype(values)
         is_open = common.kind in "biu" or all(isinstance(value, self.numbers) for value in values)
-        for dtype in (common, self.INT64, self.INT32, self.common_dtype([0.0]), *self.FLOATS):
+        for dtype in (common, self.INT64, self.INT32, self.promoted_dtype([0.0]), *self.FLOATS):
             if dtype in dtypes and (np.can_cast(common, dtype) or (is_open and dtype.kind == "f")):
                 return dtype
         raise TypeError(f"{op} is defined for {', '.join(map(str, dtypes))}, not for {common}")
@@ -209,7 +249,9 @@ class Framework(abc.ABC, Generic[_Tensor]):
         given = self._tensors_and_numbers(op, names, values)
         tensors = [x for x in given if x is not None and not isinstance(x, self.numbers)]
         return [
-            self.cast(op, x, self.common_dtype([*tensors, x])) if isinstance(x, self.numbers) else x
+            self.cast(op, x, self.promoted_dtype([*tensors, x]))
+            if isinstance(x, self.numbers)
+            else x
             for x in given
         ]
 
@@ -237,8 +279,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
         given = self.common_dtype([value])
         if not np.can_cast(given, dtype, "same_kind"):
             raise TypeError(f"{op}: {name} must have dtype {dtype}, not {given}")
-        self.require_fit(op, name, value, dtype)
-        return self.converted(value, dtype)
+        return self.fitted(op, name, value, dtype)
 
     def as_fixed_list(self, op: str, name: str, values: Any, dtype: DType) -> Any:
         return [self.as_fixed(op, name, x, dtype) for x in self.as_tensor_list(op, name, values)]
@@ -246,28 +287,30 @@ class Framework(abc.ABC, Generic[_Tensor]):
     def cast(self, op: str, value: Any, dtype: DType) -> Any:
         if isinstance(value, list):
             return [self.cast(op, item, dtype) for item in value]
-        if value is None:
-            return None
-        self.require_fit(op, "an operand", value, dtype)
-        return self.converted(value, dtype)
+        return None if value is None else self.fitted(op, "an operand", value, dtype)
 
-    def require_fit(self, op: str, name: str, value: Any, dtype: DType) -> None:
-        """Refuses known integers that a conversion to `dtype` would wrap around."""
+    def fitted(self, op: str, name: str, value: Any, dtype: DType) -> Any:
+        """`converted`, but integers that would wrap around raise OverflowError."""
         if dtype.kind not in "iu":
-            return
+            return self.converted(value, dtype)
         stored = self.stored_as(dtype)
-        if isinstance(value, self.numbers):
-            values = np.asarray(value) if isinstance(value, int) else None
+        is_number = isinstance(value, self.numbers)
+        given = self.common_dtype([value]) if is_number else self.dtype_of(value)
+        if given.kind in "iu":
+            may_wrap = is_number or not np.can_cast(given, stored)
         else:
-            given = self.dtype_of(value)
-            may_wrap = given.kind in "iu" and not np.can_cast(given, stored)
-            values = self.concrete(value) if may_wrap else None
-        if values is None or not values.size:
-            return
+            may_wrap = given.kind == "f" and stored != dtype
+        if not may_wrap:
+            return self.converted(value, dtype)
+        reason = "" if stored == dtype else f", in which {self.title} is set to store {dtype}"
+        message = f"{op}: {name} has values that do not fit {stored}{reason}"
+        values = np.asarray(value) if isinstance(value, int | float) else self.concrete(value)
+        if values is None:
+            return self.narrowed(value, stored, message)
         limits = np.iinfo(stored)
-        if int(values.min()) < limits.min or int(values.max()) > limits.max:
-            reason = "" if stored == dtype else f", in which {self.title} is set to store {dtype}"
-            raise OverflowError(f"{op}: {name} has values that do not fit {stored}{reason}")
+        if np.any((values < limits.min) | (values >= limits.max + 1)):
+            raise OverflowError(message)
+        return self.converted(value, dtype)
 
     def as_scalar(self, op: str, name: str, value: Any) -> float:
         return attributes.as_scalar(op, name, value)
@@ -304,4 +347,8 @@ def type_name(value: Any) -> str:
 
 
 def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _is_float_dtype(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind == "f"

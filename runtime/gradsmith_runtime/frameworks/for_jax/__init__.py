@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -20,7 +21,7 @@ from jax.typing import ArrayLike, DTypeLike
 from ...native import DType
 from ..framework import Framework, Launcher, type_name
 from ..rules import Compiled
-from . import autodiff, bounds, launching, own
+from . import autodiff, bounds, launching, overflow, own, xla
 from .varying import as_varying, varying_axes
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -30,6 +31,7 @@ TensorLike: TypeAlias = ArrayLike | Sequence[Any]
 
 class _Jax(Framework[Tensor]):
     title, module, own = "JAX", "jax", own
+    tensor_type = Tensor
 
     apply = staticmethod(autodiff.apply)
     concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
@@ -45,8 +47,7 @@ class _Jax(Framework[Tensor]):
         values = self.concrete(value)
         if values is None or values.dtype.kind not in "iu":
             return jnp.asarray(value)
-        self.require_fit(op, name, values, values.dtype)
-        return self.converted(values, values.dtype)
+        return self.fitted(op, name, values, values.dtype)
 
     def dtype_of(self, tensor: Any) -> DType:
         dtype: DType = tensor.dtype
@@ -59,6 +60,20 @@ class _Jax(Framework[Tensor]):
         common: DType = jnp.result_type(*values)
         # NumPy has no kind for bfloat16 and the like.
         return self.FLOAT32 if common.kind == "V" else common
+
+    def promotes_as(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        dtype = self.common_dtype([value.dtype])
+        return dtype.type(0).item() if jax.typeof(value).weak_type else dtype
+
+    def narrowed(self, value: Any, dtype: DType, message: str) -> Any:
+        narrow = value.astype(dtype)
+        if self.is_float(value):
+            is_outside = (value < np.iinfo(dtype).min) | (value >= np.iinfo(dtype).max + 1.0)
+        else:
+            is_outside = (narrow.astype(value.dtype) != value) | ((narrow < 0) != (value < 0))
+        return xla.checked(narrow, is_outside, OverflowError(message))
 
     def stored_as(self, dtype: DType) -> DType:
         stored: DType = jax.dtypes.canonicalize_dtype(dtype)
@@ -73,10 +88,12 @@ class _Jax(Framework[Tensor]):
 
     def native(self, op: str) -> Callable[..., Any]:
         function = super().native(op)
+        if op in overflow.GROWING:
+            return functools.partial(overflow.without_overflow, op, function)
 
         def convert(x: Any, dtype: DType | None, *others: Any) -> Any:
-            if dtype is not None and dtype.itemsize == 8:  # a narrower one is meant to wrap
-                self.require_fit(op, "x", x, dtype)
+            if dtype is not None and self.stored_as(dtype) != dtype:  # else it is meant to wrap
+                x = self.fitted(op, "x", x, dtype)
             return function(x, dtype, *others)
 
         return convert if op in ("asarray", "astype") else function

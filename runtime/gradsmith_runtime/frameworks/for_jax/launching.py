@@ -56,11 +56,14 @@ class _Published:
 
 def _element_type(rule: Compiled, dtype: DType) -> DType:
     """Without jax_enable_x64, a 32-bit array stands for the 64-bit one that was asked for."""
+    if dtype == INT32 and INT64 in rule.dtypes and not jax.config.jax_enable_x64:
+        return INT64
     return dtype if dtype in rule.dtypes else _WIDER.get(dtype, dtype)
 
 
 def _result(shape: Shape, aligned: Shape, dtype: DType) -> Result:
-    return Result(tuple(shape), aligned, jax.dtypes.canonicalize_dtype(dtype))
+    stored = jax.dtypes.canonicalize_dtype(dtype)
+    return Result(tuple(shape), aligned, stored, is_narrowed=dtype == INT64 and stored == INT32)
 
 
 class _FormulaLauncher:
@@ -74,11 +77,8 @@ class _FormulaLauncher:
 
     def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         rule, full = self._rule, self._rule.full_shape(shapes_of(tensors))
-        dtype, axes = (
-            rule.element_type(tensors, attrgetter("dtype")),
-            rule.axes(len(full), attributes),
-        )
-        keepdims = rule.setting(attributes, "keepdims")
+        dtype = _element_type(rule, rule.element_type(tensors, attrgetter("dtype")))
+        axes, keepdims = rule.axes(len(full), attributes), rule.setting(attributes, "keepdims")
         results = [
             _result(
                 rule.result_shape(name, full, axes, keepdims),

@@ -8,11 +8,12 @@ import json
 import shutil
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ... import binaries, native
@@ -21,16 +22,18 @@ from ...native import Array, DType, Shape
 from ..differentiation import Values, present, scatter
 
 _TARGET = f"gradsmith_{binaries.ABI_VERSION}"
+_CHECK_TARGET = "gradsmith_check"
 
 
 class Result(NamedTuple):
     shape: Shape
     aligned: Shape  # as the kernel writes it
     dtype: DType
+    is_narrowed: bool  # from int64, for want of jax_enable_x64
 
 
 class _Handler(ctypes.Structure):
-    _fields_ = (("handle", ctypes.c_void_p), ("run_dense", ctypes.c_void_p))
+    _fields_ = tuple((name, ctypes.c_void_p) for name in ("handle", "check", "run_dense"))
 
 
 def _register_handler() -> None:
@@ -48,8 +51,9 @@ def _register_handler() -> None:
         (sources / "units.json").write_text(json.dumps({"units": {"handler.c": [["-O2"]]}}))
         handler = _Handler.from_address(native.load_table(sources.parent))
     handler.run_dense = native.RUN_DENSE_ADDRESS
-    capsule = jax.ffi.pycapsule(ctypes.c_void_p(handler.handle))
-    jax.ffi.register_ffi_target(_TARGET, capsule, platform="cpu")
+    for target, address in ((_TARGET, handler.handle), (_CHECK_TARGET, handler.check)):
+        capsule = jax.ffi.pycapsule(ctypes.c_void_p(address))
+        jax.ffi.register_ffi_target(target, capsule, platform="cpu")
 
 
 def _has_handler() -> bool:
@@ -83,8 +87,47 @@ def run(
     operands = [tensors[k] for k in present(tensors)]
     if may_refuse:
         _rehearse(op, words, shapes, wanted, *operands)
-    made = _call(op, words, shapes, wanted, *operands)
+    call = functools.partial(_call, op, words, shapes, wanted, *operands)
+    made = _awaited(op, call) if any(result.is_narrowed for result in wanted) else call()
     return scatter(made, present(results), [None] * len(results))
+
+
+def overflow_message(op: str) -> str:
+    return f"{op}: a result does not fit int32, in which JAX stores int64. Set jax_enable_x64."
+
+
+def _awaited(op: str, call: Callable[[], Any]) -> Any:
+    """Outside jit, an overflow is raised here, and as itself."""
+    try:
+        return jax.block_until_ready(call())
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if overflow_message(op) in str(error):
+            raise OverflowError(overflow_message(op)) from None
+        raise
+
+
+def checked(value: Any, is_wrong: Any, error: Exception) -> Any:
+    """`value`, unless any of `is_wrong` holds. A traced one fails with this text when it runs."""
+    is_wrong = jnp.any(is_wrong)
+    if not isinstance(is_wrong, jax.core.Tracer):
+        if is_wrong:
+            raise error
+        return value
+    flag = jax.ShapeDtypeStruct((), bool)
+    if _HAS_HANDLER:
+        call = jax.ffi.ffi_call(_CHECK_TARGET, flag, vmap_method="expand_dims")
+        failed = call(is_wrong, message=str(error))
+    else:
+        callback = functools.partial(_check_in_python, error)
+        failed = jax.pure_callback(callback, flag, is_wrong, vmap_method="expand_dims")
+    # The value must depend on the check, or XLA would drop it.
+    return jnp.where(failed, jnp.zeros_like(value), value)
+
+
+def _check_in_python(error: Exception, is_wrong: Any) -> Any:
+    if np.asarray(is_wrong).any():
+        raise error
+    return is_wrong
 
 
 def _rehearse(
@@ -93,7 +136,7 @@ def _rehearse(
     """Makes the call on zeros, so that the kernel can refuse their shapes while JAX traces."""
     zeros = [np.zeros(shape, x.dtype) for x, shape in zip(tensors, shapes, strict=True)]
     try:
-        _in_python(words, shapes, results, *zeros)
+        _in_python(op, words, shapes, results, *zeros)
     except ValueError as error:
         raise ValueError(f"{op}: {error}") from None
 
@@ -107,19 +150,24 @@ def _call(
     with jax.named_scope(op):
         if _HAS_HANDLER:
             call = jax.ffi.ffi_call(_TARGET, types, vmap_method="expand_dims")
-            made = call(*operands, call=np.frombuffer(words, np.int64))
+            narrows = any(result.is_narrowed for result in results)
+            overflow = {"overflow": overflow_message(op)} if narrows else {}
+            made = call(*operands, call=np.frombuffer(words, np.int64), **overflow)
         else:
-            callback = functools.partial(_in_python, words, shapes, results)
+            callback = functools.partial(_in_python, op, words, shapes, results)
             made = jax.pure_callback(callback, types, *operands, vmap_method="expand_dims")
     return [array.reshape(result.shape) for array, result in zip(made, results, strict=True)]
 
 
 def _in_python(
-    words: bytes, shapes: Sequence[Shape], results: Sequence[Result], *operands: Any
+    op: str, words: bytes, shapes: Sequence[Shape], results: Sequence[Result], *operands: Any
 ) -> list[Array]:
     arrays = [np.asarray(operand, order="C") for operand in operands]
     added = (x.shape[: x.ndim - len(shape)] for x, shape in zip(arrays, shapes, strict=True))
     batch = np.broadcast_shapes(*added)
-    made = [np.empty(batch + result.aligned, result.dtype) for result in results]
+    made = [np.empty(batch + x.aligned, np.int64 if x.is_narrowed else x.dtype) for x in results]
     native.run_dense(words, (*arrays, *made))
-    return made
+    stored = [array.astype(x.dtype, copy=False) for array, x in zip(made, results, strict=True)]
+    if any(x is not y and (x != y).any() for x, y in zip(made, stored, strict=True)):
+        raise OverflowError(overflow_message(op))
+    return stored

@@ -22,8 +22,8 @@ from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
 from ..kernel_ops import Launched
 from ..rules import Compiled
-from . import autograd, eager, library, own
-from .arrays import PLAIN_TYPES, is_watched
+from . import autograd, eager, internals, library, narrowing, own
+from .arrays import PLAIN_TYPES
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -39,6 +39,7 @@ _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 class _PyTorch(Framework[Tensor]):
     title, module, own = "PyTorch", "torch", own
+    tensor_type = Tensor
     numbers = (bool, int, float, *_SYMBOLS)
 
     apply = staticmethod(autograd.apply)
@@ -113,6 +114,15 @@ class _PyTorch(Framework[Tensor]):
                 common = dtype
         return NUMPY_DTYPES[common]
 
+    def promotes_as(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return NUMPY_DTYPES[value.dtype]
+        return {torch.bool: False, torch.int64: 0}.get(_dtype_of_number(value), 0.0)
+
+    def narrowed(self, value: Any, dtype: DType, message: str) -> Any:
+        tensor = value if isinstance(value, Tensor) else self.converted(value, self.INT64)
+        return narrowing.narrowed(tensor, TORCH_DTYPES[dtype], message)
+
     def converted(self, value: Any, dtype: DType) -> Any:
         target = TORCH_DTYPES[dtype]
         if isinstance(value, Tensor):
@@ -120,13 +130,8 @@ class _PyTorch(Framework[Tensor]):
         return torch.scalar_tensor(value, dtype=target, device="cpu")
 
     def concrete(self, tensor: Any) -> Array | None:
-        is_plain = type(tensor) in PLAIN_TYPES and torch._C._has_storage(tensor)
-        return tensor.numpy(force=True) if is_plain and not is_watched() else None
-
-    def floor_divide(self, x: Any, y: Any) -> Any:
-        if isinstance(x, Tensor) or isinstance(y, Tensor):
-            return torch.div(x, y, rounding_mode="floor")  # PyTorch's `//` has no derivative
-        return x // y
+        is_plain = type(tensor) in PLAIN_TYPES and internals.has_storage(tensor)
+        return tensor.numpy(force=True) if is_plain and not internals.is_watched() else None
 
     def index(self, value: Any, key: Any) -> Any:
         return own.slice(value, key) if isinstance(value, Tensor) else value[key]
@@ -144,7 +149,7 @@ class _PyTorch(Framework[Tensor]):
         return torch.func.vjp(function, *primals)[1](seeds)
 
     def unshared(self, result: Any, tensors: Sequence[Any]) -> Any:
-        is_shared = result._is_view() or any(result is tensor for tensor in tensors)
+        is_shared = internals.is_view(result) or any(result is tensor for tensor in tensors)
         return result.clone() if is_shared else result
 
     def require_grad(self, *tensors: Any) -> None:

@@ -13,21 +13,11 @@ from torch import Tensor
 from ...native import Array, DType, get_num_threads, guest_of, set_num_threads
 from ..differentiation import Values
 from ..rules import Body, Formula, Shapes
+from .internals import LIBRARY_PATH, is_watched
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _dtype_of = attrgetter("dtype")
-_C = torch._C
-_on_torchs_threads = guest_of(_C.__file__)
-
-
-def is_watched() -> bool:
-    """Whether a tracer or a transform must see each call."""
-    return bool(
-        _C._len_torch_dispatch_stack()
-        or _C._is_torch_function_mode_enabled()
-        or _C._are_functorch_transforms_active()
-        or _C._is_tracing()
-    )
+_on_torchs_threads = guest_of(LIBRARY_PATH)
 
 
 def plain_arrays(tensors: Values) -> list[Array | None] | None:

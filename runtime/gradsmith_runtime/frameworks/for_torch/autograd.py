@@ -11,12 +11,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
-from torch.autograd import forward_ad
 
 from ..differentiation import Op, Values, present, scatter, zeros
-
-_is_transforming = torch._C._are_functorch_transforms_active
+from . import internals
+from .internals import has_tangent, is_in_dual_level, is_transforming, may_have_tangents
 
 
 @dataclass(slots=True)
@@ -25,33 +23,37 @@ class _Job:
 
     op: Op
     attributes: Any
+    has_tangents: bool
 
 
-def apply(op: Op, tensors: Values, attributes: Any) -> Values:
+def apply(op: Op, tensors: Values, attributes: Any, has_tangents: bool = False) -> Values:
     results: Values
-    if _is_transforming():
-        results = _Transformed.apply(_Job(op, attributes), *tensors)
-    elif is_recorded(tensors):
-        results = _Recorded.apply(_Job(op, attributes), *tensors)
-    else:
-        results = op.run(tensors, attributes, False)
-    return results
+    if is_transforming():
+        results = _Transformed.apply(_Job(op, attributes, True), *tensors)
+        return results
+    has_tangents = has_tangents or (may_have_tangents() and any(map(has_tangent, tensors)))
+    if has_tangents or requires_grad(tensors):
+        results = _Recorded.apply(_Job(op, attributes, has_tangents), *tensors)
+        return results
+    return op.run(tensors, attributes, False)
 
 
-def is_recorded(tensors: Values) -> bool:
+def requires_grad(tensors: Values) -> bool:
     if torch.is_grad_enabled():
         for tensor in tensors:
             if tensor is not None and tensor.requires_grad:
                 return True
-    return forward_ad._current_level >= 0 and any(map(_has_tangent, tensors))
+    return False
+
+
+def dispatched_tangents(tensors: Values) -> bool:
+    """Whether any has a tangent, in an op that an exported program may have called."""
+    can_have = may_have_tangents() or not internals.is_watched()
+    return can_have and any(map(has_tangent, tensors))
 
 
 def has_derivative(tensor: Tensor) -> bool:
-    return tensor.requires_grad or _has_tangent(tensor)
-
-
-def _has_tangent(tensor: Tensor | None) -> bool:
-    return tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None
+    return tensor.requires_grad or (may_have_tangents() and has_tangent(tensor))
 
 
 def _set_up(ctx: Any, job: _Job, tensors: Values, results: Values, wanted: Any) -> None:
@@ -61,7 +63,7 @@ def _set_up(ctx: Any, job: _Job, tensors: Values, results: Values, wanted: Any) 
     if op.constant_results:
         constants = [results[k] for k in op.constant_results]
         ctx.mark_non_differentiable(*[x for x in constants if x is not None])
-    if forward_ad._current_level < 0:
+    if not job.has_tangents:
         ctx.save_for_backward(*op.saved((*tensors, *results), wanted))
         return
     saved = op.saved((*tensors, *results), (True,) * len(tensors))
@@ -78,10 +80,10 @@ def backward(ctx: Any, *grads: Any) -> Any:
     else:
         return (None,) * (1 + len(ctx.call.shapes))
     wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
-    if _is_transforming():
+    if is_transforming():
         # These always ask for a graph, so it says nothing of whether another derivative follows.
         return None, *ctx.op.gradients(ctx.call, saved, grads, wanted)
-    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+    if torch.is_grad_enabled() or is_in_dual_level():
         return None, *ctx.op.pull_back(ctx.call, saved, grads, wanted)
     return None, *ctx.op.gradients(ctx.call, saved, grads, wanted, True)
 
@@ -99,21 +101,12 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
 
     # PyTorch turns forward mode off here, even that of an outer torch.func.jvp, which would then
     # see zeros. So it goes back on, for values that have shed the tangent of this level.
-    with forward_ad._set_fwd_grad_enabled(True):
-        saved = [None if x is None else _primal(x) for x in ctx.saved_tensors]
+    with internals.set_forward_mode(True):
+        saved = [None if x is None else internals.without_tangent(x) for x in ctx.saved_tensors]
         seeds = [zeros(op.fw, *meta) + 1 for meta in ctx.metas]
         pushed = op.fw.vjp(pull_back, seeds, [tangents[k] for k in varied])
         # An edit of the output in place must not reach the tangent of an input.
         return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))
-
-
-def _primal(tensor: Tensor) -> Any:
-    if not _functorch.is_batchedtensor(tensor):
-        return forward_ad.unpack_dual(tensor).primal
-    # vmap has no rule for unpacking, so this goes beneath it.
-    primal = _primal(_functorch.get_unwrapped(tensor))
-    axis, level = _functorch.maybe_get_bdim(tensor), _functorch.maybe_get_level(tensor)
-    return _functorch._add_batch_dim(primal, axis, level)
 
 
 class _Recorded(torch.autograd.Function):

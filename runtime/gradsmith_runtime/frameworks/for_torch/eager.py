@@ -9,14 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from ..differentiation import Call, Values
 from ..formula_ops import Derived
 from . import autograd
-from .arrays import PLAIN_TYPES, is_watched, run_formula
-
-_has_storage = torch._C._has_storage
+from .arrays import PLAIN_TYPES, run_formula
+from .internals import has_storage, is_watched, may_have_tangents, unchecked_apply
 
 
 def shortened(op: Derived) -> Callable[..., Values]:
@@ -42,17 +40,16 @@ def shortened(op: Derived) -> Callable[..., Values]:
     name = rule.op.title().replace("_", "")
     methods = {"forward": staticmethod(forward), "backward": staticmethod(autograd.backward)}
     function: Any = type(name, (torch.autograd.Function,), methods)
-    # `Function.apply`, less the checks that `call` makes.
-    record = super(torch.autograd.Function, function).apply
+    record = unchecked_apply(function)  # `call` makes the checks
 
     def call(tensors: Values, attributes: Any = ()) -> Values:
         records = False
         for tensor in tensors:
             if tensor is not None:
-                if type(tensor) not in PLAIN_TYPES or not _has_storage(tensor) or tensor.is_neg():
+                if type(tensor) not in PLAIN_TYPES or not has_storage(tensor) or tensor.is_neg():
                     return general(tensors, attributes)
                 records = records or tensor.requires_grad
-        if tensors[typed] is None or forward_ad._current_level >= 0 or is_watched():
+        if tensors[typed] is None or may_have_tangents() or is_watched():
             return general(tensors, attributes)
         if records and torch.is_grad_enabled():
             results: Values = record(attributes, *tensors)

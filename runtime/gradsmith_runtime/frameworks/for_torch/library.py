@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,13 +22,11 @@ from ...native import DType, Shape
 from ..differentiation import Op, Values, shapes_of
 from ..framework import Launcher
 from ..rules import Body, Compiled, Formula, Shapes
-from . import arrays, autograd, layouts
+from . import arrays, autograd, internals, layouts
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
+from .registration import Attributes, define, returned
 
-_SCHEMA_TYPES = ("bool", "int", "float", "Scalar", "str")
 _namespaces: set[str] = set()
-# Attributes of a type that no schema has travel as their repr.
-_by_repr: dict[str, Any] = {}
 
 
 def launcher(rule: Compiled, name: str, rules: ModuleType) -> Launcher:
@@ -53,46 +51,16 @@ def _library(rules: ModuleType) -> Any:
     return torch.library.Library(namespace, "DEF")
 
 
-def _define(
-    library: Any,
-    name: str,
-    types: Sequence[str],
-    result_count: int,
-    run: Callable[..., Any],
-    fake: Callable[..., Any],
-    batched: Callable[..., Any],
-) -> Callable[..., Sequence[Tensor]]:
-    """The three functions return a list, and so does the registered op as it is returned here."""
-    parameters = ", ".join(f"{kind} a{position}" for position, kind in enumerate(types))
-    schema = f"{name}({parameters}) -> ({', '.join(['Tensor'] * result_count)})"
-    library.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
-    overload = getattr(getattr(torch.ops, library.ns), name).default
-
-    def vmap_rule(info: Any, in_dims: Any, *arguments: Any) -> Any:
-        return _returned(batched(info.batch_size, in_dims, *arguments)), 0
-
-    library.impl(name, lambda *arguments: _returned(run(*arguments)), "CPU")
-    torch.library.register_fake(overload, lambda *given: _returned(fake(*given)), lib=library)
-    torch.library.register_vmap(overload, vmap_rule, lib=library)
-    return overload if result_count > 1 else lambda *arguments: (overload(*arguments),)
-
-
-def _returned(results: Values) -> Any:
-    return results[0] if len(results) == 1 else tuple(results)
-
-
 class _Registered:
     """Its op takes the tensors, the attributes, and how many leading axes vmap has added."""
 
     def __init__(self, rule: Compiled, name: str, library: Any) -> None:
         self._name, self._library, self._count = name, library, len(rule.tensors)
-        kinds = list(rule.attributes.values())
-        self._is_opaque = [kind.rstrip("[]?") not in _SCHEMA_TYPES for kind in kinds]
-        types = ["str" if flag else k for k, flag in zip(kinds, self._is_opaque, strict=True)]
-        self._forward = _define(
+        self._attributes = Attributes(rule.attributes)
+        self._forward = define(
             library,
             f"{name}_forward",
-            [*["Tensor?"] * self._count, *types, "int"],
+            [*["Tensor?"] * self._count, *self._attributes.types, "int"],
             len(rule.results),
             lambda *given: self._run(*self._decoded(given, arrays.arrays_of)),
             lambda *given: self._fake(*self._decoded(given)),
@@ -104,32 +72,27 @@ class _Registered:
 
         def differentiable(*given: Any) -> Any:
             tensors, attributes, batch = self._decoded(given)
-            if not autograd.is_recorded(tensors):
-                return _returned(self._dispatch(tensors, attributes, batch, below_autograd=True))
+            has_tangents = autograd.dispatched_tangents(tensors)
+            if not (has_tangents or autograd.requires_grad(tensors)):
+                return returned(self._dispatch(tensors, attributes, batch, below_autograd=True))
             if batch:
                 raise GradError(f"vmap cannot differentiate {self._name} in an exported program")
-            return _returned(autograd.apply(op, tensors, attributes))
+            return returned(autograd.apply(op, tensors, attributes, has_tangents))
 
         self._library.impl(f"{self._name}_forward", differentiable, "Autograd")
 
     def _dispatch(
         self, tensors: Values, attributes: Any, batch: int = 0, below_autograd: bool = False
     ) -> Values:
-        given = list(attributes)
-        for position in itertools.compress(itertools.count(), self._is_opaque):
-            given[position] = repr(attributes[position])
-            _by_repr[given[position]] = attributes[position]
+        given = self._attributes.encoded(attributes)
         if not below_autograd:
             return self._forward(*tensors, *given, batch)
-        with torch._C._AutoDispatchBelowAutograd():
+        with internals.below_autograd():
             return self._forward(*tensors, *given, batch)
 
     def _decoded(self, given: Values, convert: Any = tuple) -> tuple[Values, Any, int]:
-        attributes = [
-            _by_repr[value] if is_opaque else tuple(value) if isinstance(value, list) else value
-            for value, is_opaque in zip(given[self._count : -1], self._is_opaque, strict=True)
-        ]
-        return convert(given[: self._count]), tuple(attributes), given[-1]
+        attributes = self._attributes.decoded(given[self._count : -1])
+        return convert(given[: self._count]), attributes, given[-1]
 
     def _forward_batched(self, size: int, in_dims: Any, *given: Any) -> Values:
         tensors, attributes, batch = self._decoded(given)
@@ -235,7 +198,7 @@ class _BackwardKernel:
             *("ScalarType", "int[]", "bool", "bool[]"),
             *["Scalar?"] * len(rule.derivative.scalars),
         ]
-        self._op = _define(
+        self._op = define(
             library,
             f"{name}_backward",
             types,

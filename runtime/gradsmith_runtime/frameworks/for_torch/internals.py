@@ -1,0 +1,82 @@
+"""Every private name of PyTorch that the bridge uses. tests/peers/test_torch_internals.py says what
+each must do.
+
+Most are aliases and not wrappers, because the eager path calls them for every op.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _functorch
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.jit import is_tracing
+from torch.overrides import has_torch_function_unary
+
+# The binary whose OpenMP runtime has PyTorch's threads.
+LIBRARY_PATH = torch._C.__file__
+
+below_autograd = torch._C._AutoDispatchBelowAutograd
+has_storage = torch._C._has_storage
+is_transforming = torch._C._are_functorch_transforms_active
+is_view = Tensor._is_view
+set_forward_mode = forward_ad._set_fwd_grad_enabled
+_dispatch_mode_count = torch._C._len_torch_dispatch_stack
+
+_graphs_open_dual_levels = False
+
+
+def is_watched() -> bool:
+    """Whether a tracer or a transform must see each call."""
+    return bool(
+        _dispatch_mode_count()
+        or has_torch_function_unary(None)  # None has none, but a mode covers everything
+        or is_transforming()
+        or is_tracing()
+    )
+
+
+def is_capturing() -> bool:
+    """Whether calls are going into a graph that may be differentiated later."""
+    if torch.compiler.is_exporting() or is_tracing():
+        return True
+    # torch.compile traces the backward pass along with the forward one.
+    return bool(_dispatch_mode_count() and get_proxy_mode() and not torch.compiler.is_compiling())
+
+
+def is_in_dual_level() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def may_have_tangents() -> bool:
+    """Spares most calls the cost of `has_tangent`.
+
+    A graph from torch.compile opens its dual level without telling Python. So once one has been
+    traced with a level open, any later call may be inside it.
+    """
+    global _graphs_open_dual_levels
+    if forward_ad._current_level < 0:
+        return _graphs_open_dual_levels
+    _graphs_open_dual_levels = _graphs_open_dual_levels or torch.compiler.is_compiling()
+    return True
+
+
+def has_tangent(tensor: Tensor | None) -> bool:
+    return tensor is not None and forward_ad.unpack_dual(tensor, level=0).tangent is not None
+
+
+def without_tangent(tensor: Tensor) -> Any:
+    if not _functorch.is_batchedtensor(tensor):
+        return forward_ad.unpack_dual(tensor, level=0).primal
+    # vmap has no rule for unpacking, so this goes beneath it.
+    primal = without_tangent(torch.func.debug_unwrap(tensor, recurse=False))
+    axis, level = _functorch.maybe_get_bdim(tensor), _functorch.maybe_get_level(tensor)
+    return _functorch._add_batch_dim(primal, axis, level)
+
+
+def unchecked_apply(function: Any) -> Any:
+    """The `apply` of an `autograd.Function`, less its checks for transforms."""
+    return super(torch.autograd.Function, function).apply
