@@ -1,5 +1,6 @@
 """Generated ops under JAX's transforms, against its own plain ops."""
 
+import re
 import subprocess
 import sys
 from functools import partial
@@ -13,7 +14,7 @@ import pytest
 import gradsmith as gs
 from support.framework_cases import CASES, package
 
-_QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+_QUICK = {"xla_backend_optimization_level": 0}
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -218,10 +219,12 @@ def test_bad_calls_say_why(ops, call, error, message):
 
 def test_the_handler_refuses_arrays_that_do_not_fit(ops):
     x = jnp.ones((2, 3))
-    (op,) = jax.make_jaxpr(ops.snake)(x, x).eqns
-    params = jax.make_jaxpr(op.params["function"].run)(x, x).eqns[-1].params
-    words = np.array(dict(params["attributes"])["call"].val)
-    raw = jax.ffi.ffi_call(params["target_name"], jax.ShapeDtypeStruct(x.shape, x.dtype))
+    text = jax.jit(ops.snake).lower(x, x).as_text()
+    target, listed = re.search(
+        r"custom_call @(\w+).*call = \w+<(?:i64:|\[)([^>\]]*)", text
+    ).groups()
+    words = np.array(listed.split(","), np.int64)
+    raw = jax.ffi.ffi_call(target, jax.ShapeDtypeStruct(x.shape, x.dtype))
     assert_close(raw(x, x, call=words), ops.snake(x, x))
     for operands, given, message in (
         ((x, x.astype("float16")), words, "arrays must be"),

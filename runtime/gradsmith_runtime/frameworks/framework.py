@@ -138,6 +138,12 @@ class Framework(abc.ABC, Generic[_Tensor]):
         """`op.call`, or something quicker that does the same."""
         return op.call
 
+    def composition(
+        self, rule: Rule, name: str, rules: ModuleType, call: Callable[..., Any]
+    ) -> Callable[..., Any]:
+        """`call`, in a form whose `backward` the framework's tracers keep."""
+        return call
+
     def unshared(self, result: Any, tensors: Sequence[Any]) -> Any:
         """`result`, in a form that `apply` can give a derivative of its own."""
         return result
@@ -156,7 +162,8 @@ class Framework(abc.ABC, Generic[_Tensor]):
                 launcher.serve(op)
                 setattr(calls, name, self.caller(op))
             elif isinstance(rule, Rule):
-                setattr(calls, name, Composed.caller(self, rule, module))
+                call = Composed.caller(self, rule, module)
+                setattr(calls, name, self.composition(rule, name, rules, call))
         bound: Calls[_Tensor] = calls
         return bound
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..errors import GradError, MissingDerivativeError
@@ -23,13 +24,13 @@ Counts = Sequence[int | None]
 def bind(fw: Framework[Any], rule: Compiled, launcher: Launcher, module: str) -> Derived | Launched:
     if isinstance(rule, Formula) and rule.derivative:
         return Derived(fw, rule, rule.derivative, launcher)
-    return Launched(fw, rule, launcher, module)
+    return Launched(fw, rule, launcher, sys.modules[module])
 
 
 class _Authored(Op):
     """Its values are flat: a list takes one place for each of its tensors."""
 
-    def __init__(self, fw: Framework[Any], rule: Rule, module: str) -> None:
+    def __init__(self, fw: Framework[Any], rule: Rule, module: ModuleType) -> None:
         self.fw, self.rule, self._module = fw, rule, module
         self._takes = rule.entry.takes if rule.entry else ()
         # Hidden outputs whose gradient the entry does not take.
@@ -72,7 +73,7 @@ class _Authored(Op):
             )
         known = dict(zip(rule.attributes, call.attributes, strict=True))
         known |= self._saved_values(entry, call, saved) | self._seeds(entry, call, grads)
-        function = getattr(sys.modules[self._module], entry.function)
+        function = getattr(self._module, entry.function)
         arguments = [x.value if isinstance(x, Default) else known[x] for x in entry.takes]
         found = function(*arguments)
         found = [found] if len(entry.gives) == 1 else found
@@ -104,7 +105,7 @@ class _Authored(Op):
             values.append(value)
         names = (*self.rule.tensors, *self.rule.outputs)
         counts = (*self._input_counts, *self._output_counts)
-        return dict(zip(names, _grouped(values, counts), strict=True))
+        return dict(zip(names, grouped(values, counts), strict=True))
 
     def _seeds(self, entry: Entry, call: Call, grads: Values) -> dict[str, Any]:
         seeds, first = [], len(call.shapes)
@@ -116,7 +117,7 @@ class _Authored(Op):
                 grad = zeros(self.fw, *meta)
             seeds.append(grad)
         names = [f"{name}@grad" for name in self.rule.outputs]
-        return dict(zip(names, _grouped(seeds, self._output_counts), strict=True))
+        return dict(zip(names, grouped(seeds, self._output_counts), strict=True))
 
     def _fit(self, entry: Entry, name: str, grad: Any, rows: Any, shape: Any, dtype: Any) -> Any:
         if grad is None:
@@ -139,7 +140,9 @@ class _Authored(Op):
 class Launched(_Authored):
     """A C body, or a formula that derives no gradient."""
 
-    def __init__(self, fw: Framework[Any], rule: Compiled, launcher: Launcher, module: str) -> None:
+    def __init__(
+        self, fw: Framework[Any], rule: Compiled, launcher: Launcher, module: ModuleType
+    ) -> None:
         super().__init__(fw, rule, module)
         self.launcher = launcher
 
@@ -161,18 +164,20 @@ class Composed(_Authored):
 
     @classmethod
     def caller(cls, fw: Framework[Any], rule: Rule, module: str) -> Callable[..., Values]:
+        functions = sys.modules[module]  # its name may later be another's
+
         def call(body: Callable[..., Any], tensors: Values, attributes: Any = ()) -> Values:
-            op = cls(fw, rule, module)
+            op = cls(fw, rule, functions)
             op._body = body
-            flat, op._input_counts = _flattened(tensors)
+            flat, op._input_counts = flattened(tensors)
             op._set_outputs(op._output_counts)
             results = fw.apply(op, op._without_constants(flat), attributes)
-            return _grouped(results, op._output_counts)
+            return grouped(results, op._output_counts)
 
         return call
 
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        results, counts = _flattened(self._body(*_grouped(tensors, self._input_counts)))
+        results, counts = flattened(self._body(*grouped(tensors, self._input_counts)))
         self._set_outputs(counts)
         return [None if x is None else self.fw.unshared(x, tensors) for x in results]
 
@@ -197,13 +202,13 @@ def _no_gradient_for(entry: Entry, output: str) -> Exception:
     )
 
 
-def _flattened(values: Values) -> tuple[list[Any], Counts]:
+def flattened(values: Values) -> tuple[list[Any], Counts]:
     groups = [value if isinstance(value, list | tuple) else None for value in values]
     flat = [x for v, g in zip(values, groups, strict=True) for x in ([v] if g is None else g)]
     return flat, [None if group is None else len(group) for group in groups]
 
 
-def _grouped(flat: Values, counts: Counts) -> list[Any]:
+def grouped(flat: Values, counts: Counts) -> list[Any]:
     items = iter(flat)
     return [next(items) if n is None else [next(items) for _ in range(n)] for n in counts]
 

@@ -21,7 +21,7 @@ from ...operands import FLOAT32, FLOAT64
 from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
 from ..kernel_ops import Launched
-from ..rules import Compiled
+from ..rules import Compiled, Rule
 from . import autograd, eager, internals, library, narrowing, own
 from .arrays import PLAIN_TYPES
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
@@ -59,6 +59,11 @@ class _PyTorch(Framework[Tensor]):
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
         return library.launcher(rule, name, rules)
+
+    def composition(
+        self, rule: Rule, name: str, rules: ModuleType, call: Callable[..., Any]
+    ) -> Callable[..., Any]:
+        return library.composition(rule, name.removesuffix("_forward"), rules, call)
 
     def promote(self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Any:
         # The usual call: tensors of one float dtype, and perhaps numbers or absent ones.

@@ -26,19 +26,19 @@ class _Job:
     has_tangents: bool
 
 
-def apply(op: Op, tensors: Values, attributes: Any, has_tangents: bool = False) -> Values:
+def apply(op: Op, tensors: Values, attributes: Any) -> Values:
     results: Values
     if is_transforming():
         results = _Transformed.apply(_Job(op, attributes, True), *tensors)
         return results
-    has_tangents = has_tangents or (may_have_tangents() and any(map(has_tangent, tensors)))
-    if has_tangents or requires_grad(tensors):
+    has_tangents = may_have_tangents() and any(map(has_tangent, tensors))
+    if has_tangents or _requires_grad(tensors):
         results = _Recorded.apply(_Job(op, attributes, has_tangents), *tensors)
         return results
     return op.run(tensors, attributes, False)
 
 
-def requires_grad(tensors: Values) -> bool:
+def _requires_grad(tensors: Values) -> bool:
     if torch.is_grad_enabled():
         for tensor in tensors:
             if tensor is not None and tensor.requires_grad:
@@ -46,10 +46,13 @@ def requires_grad(tensors: Values) -> bool:
     return False
 
 
-def dispatched_tangents(tensors: Values) -> bool:
-    """Whether any has a tangent, in an op that an exported program may have called."""
-    can_have = may_have_tangents() or not internals.is_watched()
-    return can_have and any(map(has_tangent, tensors))
+def is_differentiated(tensors: Values) -> bool:
+    """For a registered op, which a loaded program may call inside a dual level of its own."""
+    if (may_have_tangents() or not internals.is_watched()) and any(map(has_tangent, tensors)):
+        if not is_in_dual_level():
+            internals.notice_dual_level()
+        return True
+    return _requires_grad(tensors)
 
 
 def has_derivative(tensor: Tensor) -> bool:

@@ -57,11 +57,16 @@ def may_have_tangents() -> bool:
     A graph from torch.compile opens its dual level without telling Python. So once one has been
     traced with a level open, any later call may be inside it.
     """
-    global _graphs_open_dual_levels
     if forward_ad._current_level < 0:
         return _graphs_open_dual_levels
-    _graphs_open_dual_levels = _graphs_open_dual_levels or torch.compiler.is_compiling()
+    if torch.compiler.is_compiling():
+        notice_dual_level()
     return True
+
+
+def notice_dual_level() -> None:
+    global _graphs_open_dual_levels
+    _graphs_open_dual_levels = True
 
 
 def has_tangent(tensor: Tensor | None) -> bool:

@@ -6,49 +6,54 @@ A call on plain tensors goes round the dispatcher, which costs more than a small
 from __future__ import annotations
 
 import functools
-import itertools
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ...binaries import digest
 from ...errors import GradError
 from ...native import DType, Shape
+from ...packages import package_of
 from ..differentiation import Op, Values, shapes_of
 from ..framework import Launcher
-from ..rules import Body, Compiled, Formula, Shapes
+from ..rules import Body, Compiled, Formula, Rule, Shapes
 from . import arrays, autograd, internals, layouts
+from .compositions import Composition
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .registration import Attributes, define, returned
 
-_namespaces: set[str] = set()
+# By namespace and name. An op stays for good, since a loaded program knows it only by those.
+_registered: dict[tuple[str, str], Any] = {}
 
 
 def launcher(rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-    name = re.sub(r"\W", lambda found: f"_u{ord(found[0]):04x}", name, flags=re.ASCII)
-    if isinstance(rule, Body):
-        return _BodyLauncher(rule, name, _library(rules))
-    assert isinstance(rule, Formula)
-    return _FormulaLauncher(rule, name, _library(rules))
+    kind = _BodyLauncher if isinstance(rule, Body) else _FormulaLauncher
+    made: Launcher = _once(kind, rule, name, rules)
+    return made
 
 
-@functools.cache
-def _library(rules: ModuleType) -> Any:
-    """The namespace is the same in every process, so that an exported program loads.
+def composition(
+    rule: Rule, name: str, rules: ModuleType, call: Callable[..., Values]
+) -> Composition:
+    made: Composition = _once(functools.partial(Composition, call=call), rule, name, rules)
+    return made
 
-    It changes with the definitions, because PyTorch caches compiled graphs by the names of ops.
+
+def _once(register: Callable[..., Any], rule: Rule, name: str, rules: ModuleType) -> Any:
+    """The namespace comes from the definitions alone, so that a program loads in any process.
+
+    A package that is imported again has the same definitions, and so shares the registered ops.
     """
-    package = re.sub(r"\W", "_", rules.__name__.rpartition(".")[0], flags=re.ASCII)
-    stem = f"{package}_{digest(Path(rules.__file__ or '').read_bytes())[:8]}"
-    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-    namespace = next(name for name in names if name not in _namespaces)
-    _namespaces.add(namespace)
-    return torch.library.Library(namespace, "DEF")
+    package = package_of(rules)
+    namespace = re.sub(r"\W", "_", f"{package.name}_{package.digest}", flags=re.ASCII)
+    name = re.sub(r"\W", lambda found: f"_u{ord(found[0]):04x}", name, flags=re.ASCII)
+    if (namespace, name) not in _registered:
+        library = torch.library.Library(namespace, "FRAGMENT")
+        _registered[namespace, name] = register(rule, name, library)
+    return _registered[namespace, name]
 
 
 class _Registered:
@@ -56,7 +61,7 @@ class _Registered:
 
     def __init__(self, rule: Compiled, name: str, library: Any) -> None:
         self._name, self._library, self._count = name, library, len(rule.tensors)
-        self._attributes = Attributes(rule.attributes)
+        self._attributes, self._is_served = Attributes(rule.attributes), False
         self._forward = define(
             library,
             f"{name}_forward",
@@ -72,14 +77,15 @@ class _Registered:
 
         def differentiable(*given: Any) -> Any:
             tensors, attributes, batch = self._decoded(given)
-            has_tangents = autograd.dispatched_tangents(tensors)
-            if not (has_tangents or autograd.requires_grad(tensors)):
+            if not autograd.is_differentiated(tensors):
                 return returned(self._dispatch(tensors, attributes, batch, below_autograd=True))
             if batch:
                 raise GradError(f"vmap cannot differentiate {self._name} in an exported program")
-            return returned(autograd.apply(op, tensors, attributes, has_tangents))
+            return returned(autograd.apply(op, tensors, attributes))
 
-        self._library.impl(f"{self._name}_forward", differentiable, "Autograd")
+        if not self._is_served:
+            self._library.impl(f"{self._name}_forward", differentiable, "Autograd")
+            self._is_served = True
 
     def _dispatch(
         self, tensors: Values, attributes: Any, batch: int = 0, below_autograd: bool = False

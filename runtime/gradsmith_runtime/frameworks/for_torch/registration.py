@@ -14,7 +14,7 @@ from torch import Tensor
 from ...indexing import Placeholder
 from ..differentiation import Values
 
-_SCHEMA_TYPES = ("bool", "int", "float", "Scalar", "str")
+_SCHEMA_TYPES = ("bool", "int", "float", "Scalar", "str", "int[]")
 _NAMED_PARTS = {"...": ..., "array": Placeholder.ARRAY}
 
 
@@ -52,10 +52,10 @@ def returned(results: Values) -> Any:
 
 
 class Attributes:
-    """An op's attributes as arguments. Those of a type that no schema has travel as JSON."""
+    """An op's attributes as arguments. Those that a tracer or a file cannot hold go as JSON."""
 
     def __init__(self, kinds: Mapping[str, str]) -> None:
-        self._is_text = [kind.rstrip("[]?") not in _SCHEMA_TYPES for kind in kinds.values()]
+        self._is_text = [kind.rstrip("?") not in _SCHEMA_TYPES for kind in kinds.values()]
         pairs = zip(kinds.values(), self._is_text, strict=True)
         self.types = ["str" if is_text else kind for kind, is_text in pairs]
 
@@ -74,13 +74,15 @@ class Attributes:
 
 
 def _as_json(value: Any) -> Any:
-    """For a dtype, or a part of an index."""
+    """For a dtype, a part of an index, or a traced number."""
     if isinstance(value, np.dtype):
         return {"dtype": value.name}
     if isinstance(value, slice):
         return {"slice": [value.start, value.stop, value.step]}
     if isinstance(value, Tensor | np.ndarray) and value.ndim:
         return value.tolist()
+    if isinstance(value, torch.SymFloat):
+        return float(value)
     named = [name for name, part in _NAMED_PARTS.items() if part is value]
     return {"part": named[0]} if named else operator.index(value)
 
