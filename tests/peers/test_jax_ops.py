@@ -279,6 +279,11 @@ assert "through Python" in str(caught[0].message)
 x = np.arange(6.0).reshape(2, 3) ** 0.5
 slopes = [jax.jit(jax.vmap(jax.jacrev(f)))(x) for f in (softmax, jax.nn.softmax)]
 np.testing.assert_allclose(*slopes, atol=1e-6)
+for name in ("multiply", "matmul"):
+    square = jax.jit(lambda i: getattr(gradsmith_ops.jax, name)(i, i))
+    assert square(np.array([3])).sum() == 9
+    with np.testing.assert_raises_regex(Exception, "does not fit int32"):
+        square(np.array([2**16])).block_until_ready()
 """
 
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+import pickle
 import subprocess
 import sys
 
@@ -89,20 +90,19 @@ CAPTURES = {
     "decomposed": lambda f, x: exported(f, x).run_decompositions().module(),
     "make_fx": lambda f, x: make_fx(lambda x: f(x))(x),
     "trace": lambda f, x: reloaded(torch.jit.save, torch.jit.load, torch.jit.trace(Calling(f), x)),
-    "compile": lambda f, x: compiled(lambda x: f(x)),
+    "compile": lambda f, x: compiled(f),
 }
 every_capture = pytest.mark.parametrize("capture", CAPTURES.values(), ids=CAPTURES)
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
 
 
 @every_capture
-@pytest.mark.parametrize("requires_grad", [False, True])
-def test_a_straight_through_gradient_is_kept(ops, capture, requires_grad):
-    function = capture(ops.through, torch.zeros(2, requires_grad=requires_grad))
+def test_a_straight_through_gradient_is_kept(ops, capture):
     x = torch.tensor([0.3, 1.6], requires_grad=True)
-    out = function(x)
-    assert out.tolist() == [0, 2]
-    assert torch.autograd.grad(out.sum(), x)[0].tolist() == [1, 1]
+    for example in (torch.zeros(2), torch.zeros(2, requires_grad=True)):
+        out = capture(ops.through, example)(x)
+        assert out.tolist() == [0, 2]
+        assert torch.autograd.grad(out.sum(), x)[0].tolist() == [1, 1]
 
 
 @every_capture
@@ -130,7 +130,6 @@ def test_an_exported_backward_holds_at_any_length_order_and_mode(ops):
     assert slope.tolist() == [6, 12, 18]
     assert torch.autograd.grad(slope.sum(), x)[0].tolist() == [6, 6, 6]
     assert dual_tangent(program, x.detach()).tolist() == [6, 24, 54]
-    assert func.vmap(program)(torch.ones(2, 3)).tolist() == [[2] * 3] * 2
 
 
 @pytest.mark.parametrize("name", ["through", "square"])
@@ -152,7 +151,7 @@ LOAD = """
 import sys, torch, gradsmith as gs
 
 definitions, program = sys.argv[1:]
-gs.define_ops(definitions.replace("round(x)", "floor(x)")).torch
+gs.define_ops(definitions.replace("2 * *x", "3 * *x")).torch
 gs.define_ops(definitions).torch
 x = torch.tensor([0.3, 1.6], requires_grad=True)
 out = torch.export.load(program).module()(x)
@@ -172,6 +171,12 @@ def test_a_saved_program_runs_in_a_new_process(ops, tmp_path):
         [sys.executable, "-c", LOAD, DEFINITIONS, path], capture_output=True, text=True
     )
     assert done.stdout.strip() == "[0.0, 6.0] [3.0, 3.0]", done.stderr
+
+
+def test_a_function_pickles_as_its_own_op(ops):
+    other = gs.define_ops(DEFINITIONS.replace("2 * *x", "3 * *x")).torch
+    copies = pickle.loads(pickle.dumps([ops.doubled, other.doubled]))
+    assert [copy(torch.ones(())).item() for copy in copies] == [2, 3]
 
 
 def test_the_recorded_name_follows_the_definitions(ops):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
@@ -48,9 +49,16 @@ class _PyTorch(Framework[Tensor]):
     where = staticmethod(torch.where)  # type: ignore[assignment]
 
     def entry_point(self, function: _Function) -> _Function:
-        # Dynamo passes over it, and the tracer behind Dynamo sees the registered ops.
-        torch.compiler.allow_in_graph(function)
-        return function
+        # Dynamo passes over it, and the tracer behind Dynamo sees the registered ops. But Dynamo
+        # does enter the very function that torch.compile is given, so that must be another one.
+        @functools.wraps(torch.compiler.allow_in_graph(function))
+        def entry(*arguments: Any, **keywords: Any) -> Any:
+            return function(*arguments, **keywords)
+
+        # Dynamo limits the graphs of each code object.
+        entry.__code__ = entry.__code__.replace(co_name=function.__name__)
+        marked: _Function = torch.compiler.allow_in_graph(entry)
+        return marked
 
     def caller(self, op: Derived | Launched) -> Callable[..., Any]:
         if isinstance(op, Derived) and op.rule.generic and not op.rule.states:

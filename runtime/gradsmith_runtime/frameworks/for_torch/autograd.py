@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...errors import GradError
 from ..differentiation import Op, Values, present, scatter, zeros
 from . import internals
 from .internals import has_tangent, is_in_dual_level, is_transforming, may_have_tangents
@@ -46,13 +47,20 @@ def _requires_grad(tensors: Values) -> bool:
     return False
 
 
-def is_differentiated(tensors: Values) -> bool:
+def is_differentiated(name: str, tensors: Values, batch: int) -> bool:
     """For a registered op, which a loaded program may call inside a dual level of its own."""
-    if (may_have_tangents() or not internals.is_watched()) and any(map(has_tangent, tensors)):
-        if not is_in_dual_level():
-            internals.notice_dual_level()
-        return True
-    return _requires_grad(tensors)
+    may_be_dual = may_have_tangents() or not internals.is_watched()
+    has_tangents = may_be_dual and any(map(has_tangent, tensors))
+    if not (has_tangents or _requires_grad(tensors)):
+        return False
+    if batch or is_transforming():
+        raise GradError(
+            f"torch.func and vmap cannot differentiate {name} in an exported program. Use "
+            "torch.autograd without them, or transform the model that was exported."
+        )
+    if has_tangents and not is_in_dual_level():
+        internals.notice_dual_level()
+    return True
 
 
 def has_derivative(tensor: Tensor) -> bool:

@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 
-from ...errors import GradError
 from ..differentiation import Values, present, scatter
 from ..kernel_ops import flattened, grouped
 from ..rules import Rule
@@ -55,10 +54,8 @@ class Composition:
                 return self._op(inputs, results, *settings)
 
         nestings, *attributes, batch = settings
-        if not autograd.is_differentiated(inputs):
+        if not autograd.is_differentiated(self._name, inputs, batch):
             return copies()
-        if batch:
-            raise GradError(f"vmap cannot differentiate {self._name} in an exported program")
         input_nesting, nesting = json.loads(nestings)
         outputs = self._call(
             lambda *_: _unpacked(copies(), nesting),

@@ -14,7 +14,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...errors import GradError
 from ...native import DType, Shape
 from ...packages import package_of
 from ..differentiation import Op, Values, shapes_of
@@ -77,10 +76,8 @@ class _Registered:
 
         def differentiable(*given: Any) -> Any:
             tensors, attributes, batch = self._decoded(given)
-            if not autograd.is_differentiated(tensors):
+            if not autograd.is_differentiated(self._name, tensors, batch):
                 return returned(self._dispatch(tensors, attributes, batch, below_autograd=True))
-            if batch:
-                raise GradError(f"vmap cannot differentiate {self._name} in an exported program")
             return returned(autograd.apply(op, tensors, attributes))
 
         if not self._is_served:
