@@ -419,7 +419,8 @@ def zeros_like(
     if dtype is not None:
         dtype = _rt.as_dtype("zeros_like", "dtype", dtype)
     requires_grad = _rt.as_bool("zeros_like", "requires_grad", requires_grad)
-    out = zeros(x.shape, _rt.dtype_of(x) if dtype is None else dtype)
+    with _rt.invoking(x, dtype):
+        out = zeros(x.shape, _rt.dtype_of(x) if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
     return out
@@ -432,7 +433,8 @@ def ones_like(x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool
     if dtype is not None:
         dtype = _rt.as_dtype("ones_like", "dtype", dtype)
     requires_grad = _rt.as_bool("ones_like", "requires_grad", requires_grad)
-    out = ones(x.shape, _rt.dtype_of(x) if dtype is None else dtype)
+    with _rt.invoking(x, dtype):
+        out = ones(x.shape, _rt.dtype_of(x) if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
     return out
@@ -447,7 +449,8 @@ def empty_like(
     if dtype is not None:
         dtype = _rt.as_dtype("empty_like", "dtype", dtype)
     requires_grad = _rt.as_bool("empty_like", "requires_grad", requires_grad)
-    out = empty(x.shape, _rt.dtype_of(x) if dtype is None else dtype)
+    with _rt.invoking(x, dtype):
+        out = empty(x.shape, _rt.dtype_of(x) if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
     return out
@@ -463,7 +466,8 @@ def full_like(
     if dtype is not None:
         dtype = _rt.as_dtype("full_like", "dtype", dtype)
     requires_grad = _rt.as_bool("full_like", "requires_grad", requires_grad)
-    out = full(x.shape, fill_value, _rt.dtype_of(x) if dtype is None else dtype)
+    with _rt.invoking(x, dtype):
+        out = full(x.shape, fill_value, _rt.dtype_of(x) if dtype is None else dtype)
     if requires_grad:
         _rt.require_grad(out)
     return out
@@ -1171,7 +1175,8 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     approximate = _rt.as_str("gelu", "approximate", approximate)
     if not approximate in ("none", "tanh"):
         raise _rt.refusal("gelu", "approximate must be none or tanh", x)
-    out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
+    with _rt.invoking(x):
+        out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
     return out
 
 
@@ -1397,7 +1402,8 @@ def _reduce_losses(losses: TensorLike, reduction: str) -> Tensor:
     """The op `_reduce_losses`."""
     (losses,) = _rt.as_tensors("reduce_losses", ("losses",), losses)
     reduction = _rt.as_str("reduce_losses", "reduction", reduction)
-    out = mean(losses) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
+    with _rt.invoking(losses):
+        out = mean(losses) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
     return out
 
 
@@ -1421,7 +1427,8 @@ def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tens
         )
     if not reduction in ("mean", "sum", "none"):
         raise _rt.refusal("mse_loss", "reduction must be mean, sum or none", x, target)
-    out = _reduce_losses(_mse_loss(x, target), reduction)
+    with _rt.invoking(x, target):
+        out = _reduce_losses(_mse_loss(x, target), reduction)
     return out
 
 
@@ -1469,9 +1476,10 @@ def binary_cross_entropy_with_logits(
             weight,
             pos_weight,
         )
-    weights = None if weight is None else broadcast_to(weight, x.shape)
-    pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
-    out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
+    with _rt.invoking(x, target, weight, pos_weight):
+        weights = None if weight is None else broadcast_to(weight, x.shape)
+        pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
+        out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
     return out
 
 
@@ -1714,7 +1722,8 @@ def logsumexp(
     if axis is not None:
         axis = _rt.as_ints("logsumexp", "axis", axis)
     keepdims = _rt.as_bool("logsumexp", "keepdims", keepdims)
-    out = _logsumexp(x, axis, keepdims) if _rt.size(x) else log(sum(x, axis, keepdims))
+    with _rt.invoking(x):
+        out = _logsumexp(x, axis, keepdims) if _rt.size(x) else log(sum(x, axis, keepdims))
     return out
 
 
@@ -1741,15 +1750,16 @@ def norm(
     if axis is not None:
         axis = _rt.as_ints("norm", "axis", axis)
     keepdims = _rt.as_bool("norm", "keepdims", keepdims)
-    out = _euclidean_norm(x, axis, keepdims) if ord == 2 else astype(
-        sum(x != 0, axis, keepdims), _rt.dtype_of(x)
-    ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
-        ord == _math.inf and _rt.size(x) == 0
-    ) else max(
-        abs(x), axis, keepdims
-    ) if ord == _math.inf else min(
-        abs(x), axis, keepdims
-    ) if ord == -_math.inf else _power_norm(x, ord, axis, keepdims)
+    with _rt.invoking(x):
+        out = _euclidean_norm(x, axis, keepdims) if ord == 2 else astype(
+            sum(_rt.operators.not_equal(x, 0), axis, keepdims), _rt.dtype_of(x)
+        ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
+            ord == _math.inf and _rt.size(x) == 0
+        ) else max(
+            abs(x), axis, keepdims
+        ) if ord == _math.inf else min(
+            abs(x), axis, keepdims
+        ) if ord == -_math.inf else _power_norm(x, ord, axis, keepdims)
     return out
 
 
