@@ -9,17 +9,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .errors import GradError
 from .grad_mode import is_grad_enabled
+from .native import Array
 from .node import Edge, Edges, Gradients, GradNode
 from .observing import observe
 from .profiler.recorder import clock
 from .regions import Region, RegionGradient, Total, last_writes
 from .routing import meta_of, sum_to_shape
-from .selected_rows import SelectedRows
+from .selected_rows import RowGradient, SelectedRows, update_rows
 from .standard import ops
 from .tensor import Tensor, adopt
 from .watching import watchers
+
+_WORTH_ROW_KERNELS = 2048
 
 
 class _RegionNode(GradNode):
@@ -121,14 +126,7 @@ def _total(grad: Tensor | RegionGradient | Total, region: Region) -> Total:
     It has a history only in a pass that records.
     """
     if isinstance(grad, RegionGradient):
-        if grad.rows is None:
-            zeros = grad.region.empty(grad.shape, grad.value.dtype)
-            zeros.fill(0)
-            grad = _add_to(Total(adopt(zeros)), grad)
-        else:
-            dense = grad.rows.to_dense()
-            dense._base = None  # it may be a reshaped view, whose base would miss the edits
-            grad = Total(dense)
+        grad = _add_to(None, grad)
     if isinstance(grad, Total):
         if region.fits(grad.value._data):
             return grad
@@ -139,18 +137,47 @@ def _total(grad: Tensor | RegionGradient | Total, region: Region) -> Total:
     return Total(copy)
 
 
-def _add_to(grad: Tensor | RegionGradient | Total, term: RegionGradient) -> Total:
-    total = _total(grad, term.region)
-    whole, value = total.value, term.value
-    term.region.add(whole._data, value._data)
+def _add_to(grad: Tensor | RegionGradient | Total | None, term: RegionGradient) -> Total:
+    region, value = term.region, term.value
+    if grad is not None:
+        whole = _total(grad, region).value
+        add_values(whole._data, term)
+    elif (rows := _as_rows(term)) is not None:
+        whole = adopt(rows.to_dense()._data)
+    else:
+        whole = adopt(region.empty(term.shape, value.dtype))
+        whole._data.fill(0)
+        region.add(whole._data, value._data, is_zero=True)
     if is_grad_enabled() and value._edge:
-        whole._edge = _observed("index_add", GradNodeAddTo(term.region, whole, value), value)
-    return total
+        whole._edge = _observed("index_add", GradNodeAddTo(region, whole, value), value)
+    return Total(whole)
+
+
+def add_values(whole: Array, term: RegionGradient) -> None:
+    """Adds to an array that the term's region fits, with no history."""
+    if whole.flags.c_contiguous and (rows := _as_rows(term)) is not None:
+        merged = rows.merge()
+        update_rows("add", merged.rows, merged.value, adopt(whole))
+    else:
+        term.region.add(whole, term.value._data)
+
+
+def _as_rows(term: RegionGradient) -> SelectedRows | None:
+    """The term without its history, if it lists whole rows, whose kernels are much faster."""
+    region, values = term.region, term.value._data
+    if values.size < _WORTH_ROW_KERNELS or region.window or not region.may_repeat:
+        return None
+    picks, *rest = region.key
+    if len(rest) > 1 or picks is ... or values.dtype.char not in "fd":
+        return None
+    rows = picks.astype(np.int64)
+    rows[rows < 0] += term.shape[0]
+    return RowGradient(adopt(rows), adopt(values)).fit("index", term.shape, values.dtype)
 
 
 def as_tensor_gradient(grad: RegionGradient | Total) -> Tensor:
     """A dense gradient that nothing else refers to."""
-    return grad.value if isinstance(grad, Total) else _total(grad, grad.region).value
+    return grad.value if isinstance(grad, Total) else _add_to(None, grad).value
 
 
 def add_gradients(one: Any, other: Any) -> Any:

@@ -75,7 +75,8 @@ class Region:
         ops.copy_into(copy, picked)
         return copy
 
-    def add(self, whole: Array, values: Array) -> None:
+    def add(self, whole: Array, values: Array, is_zero: bool = False) -> None:
+        """Adds `values` in place. `is_zero` says that `whole` holds only zeros."""
         frame = self.frame(whole)
         if self.window and has_overlap(frame):
             memory = self.window.layout.in_memory_order(whole).reshape(-1)
@@ -88,6 +89,8 @@ class Region:
             add_at(frame.reshape(-1), positions.ravel(), values.ravel())
         elif self.may_repeat:
             add_at(frame, self.key, values)
+        elif is_zero:
+            frame[self.key] = values
         elif self.has_arrays or not ops.add_into(frame[self.key], values):
             with np.errstate(all="ignore"):
                 frame[self.key] += values
@@ -100,13 +103,11 @@ class RegionGradient:
     value: Tensor
     region: Region
     shape: Shape
-    # The same gradient as rows, if it came as such. Their kernel makes it dense faster.
-    rows: SelectedRows | None = None
 
     @staticmethod
     def of_rows(rows: SelectedRows) -> RegionGradient:
         region = Region((Placeholder.ARRAY,), [rows.rows._data])
-        return RegionGradient(rows.value, region, rows.shape, rows)
+        return RegionGradient(rows.value, region, rows.shape)
 
     @staticmethod
     def of_pick(shape: Shape, pick: str, value: Tensor, indices: Any, where: Any) -> RegionGradient:

@@ -16,6 +16,9 @@ from .operands import as_tensor
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
 
+# In the order in which the kernel numbers them.
+UPDATES = ("assign", "add", "sub", "mul", "div")
+
 
 class _Part(NamedTuple):
     rows: Tensor
@@ -215,6 +218,11 @@ def as_matrix(value: Tensor) -> Tensor:
 def _summed_into(rows: Tensor, order: Tensor, value: Tensor, height: int) -> Tensor:
     total: Tensor = ops.private("_add_rows")(rows, order, as_matrix(value), height)
     return total if value.ndim == 2 else ops.reshape(total, (height, *value.shape[1:]))
+
+
+def update_rows(op: str, rows: Tensor, value: Tensor, target: Tensor) -> None:
+    """Edits distinct rows of a contiguous target, with no history."""
+    ops.private("_update_rows_")(as_matrix(target), rows, as_matrix(value), UPDATES.index(op))
 
 
 def require_same_shape(caller: str, one: Shape, other: Shape) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from .grad_mode import is_grad_enabled
 from .native import Shape
 from .node import GradNode, GradNodeAccumulation
+from .region_nodes import add_values
 from .regions import RegionGradient, Total
 from .strides import Window, is_nested
 from .tensor import Tensor, adopt
@@ -91,5 +92,5 @@ def _add_to_leaf(leaf: GradNodeAccumulation, grad: RegionGradient) -> bool:
         is_own = flags.owndata and flags.writeable and not total._storage.borrowed
         if not is_own or total._edge or not grad.region.fits(total._data):
             return False
-        grad.region.add(total._data, grad.value._data)
+        add_values(total._data, grad)
         return True

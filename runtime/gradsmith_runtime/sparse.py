@@ -10,19 +10,18 @@ import numpy as np
 from .editing import edit_targets, records
 from .operands import as_tensor
 from .selected_rows import (
+    UPDATES,
     SelectedRows,
-    as_matrix,
     concatenate,
     replace_contents,
     require_same_shape,
+    update_rows,
 )
 from .standard import ops
 from .tensor import Tensor, TensorLike
 
 Update = Literal["assign", "add", "sub", "mul", "div"]
 
-# In the order in which the kernel numbers them.
-_UPDATES = ("assign", "add", "sub", "mul", "div")
 _AS_OPS = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
 
 
@@ -98,8 +97,8 @@ def update_to_tensor(op: Update, source: SelectedRows, target: Tensor) -> Tensor
 
     Repeats add up first, so each listed row is changed once.
     """
-    if op not in _UPDATES:
-        raise ValueError(f"update_to_tensor: op must be one of {', '.join(_UPDATES)}, not {op!r}")
+    if op not in UPDATES:
+        raise ValueError(f"update_to_tensor: op must be one of {', '.join(UPDATES)}, not {op!r}")
     return _update("update_to_tensor", op, source, target)
 
 
@@ -119,7 +118,7 @@ def _update(caller: str, op: Update, source: SelectedRows, target: Tensor) -> Te
 def update_distinct_rows(op: Update, rows: Tensor, value: Tensor, target: Tensor) -> None:
     """`update_to_tensor` for rows that are known to be in range and not repeated."""
     if target._data.flags.c_contiguous and not records(target, value):
-        ops.private("_update_rows_")(as_matrix(target), rows, as_matrix(value), _UPDATES.index(op))
+        update_rows(op, rows, value, target)
     else:  # indexing takes any strides, and keeps the history
         target[rows] = value if op == "assign" else getattr(ops, _AS_OPS[op])(target[rows], value)
 

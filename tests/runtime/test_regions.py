@@ -197,6 +197,18 @@ def test_a_seed_is_never_edited():
     assert seed.tolist() == [3, 4]
 
 
+@pytest.mark.parametrize("uses", [1, 2])
+@pytest.mark.parametrize("key", [s_[:], s_[..., :], s_[None, :]], ids=["first", "last", "new"])
+@pytest.mark.parametrize("shape", [(200,), (120, 1, 120)])
+def test_many_picks_by_a_narrow_array_with_negative_items(shape, key, uses):
+    picks = np.random.default_rng(0).integers(-120, 120, (2, 1100), np.int8)
+    key = (*key[:-1], picks) if isinstance(key, tuple) else picks
+    x, expected = leaf(np.zeros(shape)), np.zeros(shape)
+    sum(x[key].sum() for _ in range(uses)).backward()
+    np.add.at(expected, key, uses)
+    assert_allclose(x.grad.numpy(), expected)
+
+
 TERMS = 2_000_000
 PICKS = {
     "index": lambda w, ids: w[ids],
