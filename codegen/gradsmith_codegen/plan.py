@@ -63,7 +63,7 @@ def plan_package(
     ops = {}
     for linked in link(specs, left_out, report):
         with report.catching():
-            ops[linked.spec.name] = _plan_op(linked)
+            ops[linked.spec.name] = _plan_op(linked, report)
     _check_node_names(ops.values(), report)
     if not report.errors:
         _check_file_names(ops.values(), report)
@@ -78,17 +78,17 @@ def plan_package(
     return PackagePlan(ops, tuple(report.warnings))
 
 
-def _plan_op(linked: LinkedOp) -> OpPlan:
+def _plan_op(linked: LinkedOp, report: Report) -> OpPlan:
     spec = linked.spec
-    formula = _plan_formula(spec, spec.body) if isinstance(spec.body, FormulaBody) else None
+    formula = _plan_formula(spec, spec.body, report) if isinstance(spec.body, FormulaBody) else None
     requirements = {message: parse_condition(spec, text) for message, text in spec.requirements}
     needs_function = not spec.is_backward or spec.backward or linked.is_called or requirements
     is_inlined = linked.composition is not None and not needs_function
     return OpPlan(spec, linked.backward, linked.composition, formula, requirements, is_inlined)
 
 
-def _plan_formula(spec: OpSpec, body: FormulaBody) -> FormulaPlan:
-    formula = parse_formula(spec, body)
+def _plan_formula(spec: OpSpec, body: FormulaBody, report: Report) -> FormulaPlan:
+    formula = parse_formula(spec, body, report)
     plan = (plan_recurrence if formula.states else plan_formula)(spec, formula)
     for kernel in plan.forward, plan.backward.kernel if plan.backward else None:
         if kernel and len(kernel.slots) > MOST_SLOTS:

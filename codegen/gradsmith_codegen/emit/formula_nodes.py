@@ -78,7 +78,8 @@ class FormulaNodeView(NodeView):
         return [output.cotangent for output in self._plan.formula.outputs]
 
     def _keep_axis(self) -> list[str]:
-        return [self._keep("axis") if self.spec.argument("axis") else "-1"]
+        axis = self._plan.formula.axis
+        return [self._keep(axis) if axis else "-1"]
 
     def _local(self, leaf: Expr) -> str:
         return self._names.get(leaf.value) or self._namer.claim(signatures.plain(leaf))

@@ -98,7 +98,10 @@ class RuleView:
             for dtype in formula.dtypes
             if (wide := formula.computes_in(dtype)) != dtype
         ]
+        settings = {"axis": formula.axis, "keepdims": formula.keepdims}
+        aliases = {key: name for key, name in settings.items() if name not in (None, key)}
         return {
+            "aliases": _mapping({key: python_literal(name) for key, name in aliases.items()}),
             "scalars": _names(map(_scalar_name, plan.forward.attributes)),
             "reduces": "True" * formula.reduces,
             "states": str(len(formula.states) or ""),

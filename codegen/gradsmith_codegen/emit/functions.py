@@ -88,11 +88,17 @@ class FunctionView:
                 self.recorded if self.histories else "False",
             ]
         elif self.op.formula.formula.reduces:
-            leading += [self.names["axis"] if self.spec.argument("axis") else "-1"]
-            leading += [self.names["keepdims"] if self.spec.argument("keepdims") else "False"]
+            keepdims = self.op.formula.formula.keepdims
+            leading += [self._axis, self.names[keepdims] if keepdims else "False"]
         attributes = map(self._formula_attribute, self.op.formula.forward.attributes)
         firsts = [f"{self.steps}.is_first()"] * (IS_FIRST in self.op.formula.forward.inputs)
         return [*leading, *map(self._array, self.spec.tensors), *firsts, *attributes]
+
+    @property
+    def _axis(self) -> str:
+        assert self.op.formula
+        axis = self.op.formula.formula.axis
+        return self.names[axis] if axis else "-1"
 
     @property
     def starts(self) -> dict[str, str]:
@@ -102,10 +108,9 @@ class FunctionView:
 
     @property
     def steps_arguments(self) -> list[str]:
-        axis = self.names["axis"] if self.spec.argument("axis") else "-1"
         reverse = self.names["reverse"] if self.spec.argument("reverse") else "False"
         stepped = [tensor for tensor in self.spec.tensors if tensor.name not in self.starts]
-        return [self.label, axis, reverse, *self.variables(stepped)]
+        return [self.label, self._axis, reverse, *self.variables(stepped)]
 
     @property
     def histories(self) -> list[str]:

@@ -9,6 +9,7 @@ from . import ir
 from .gates import differentiable_operands, insert_gates, remove_gates
 from .ir import Expr, Level
 from .model import Formula
+from .overflow import OverflowMasks
 from .primitives import PRIMITIVES
 
 
@@ -25,6 +26,7 @@ def derive(formula: Formula) -> dict[str, Expr]:
     roots += [state.after for state in formula.states]
     seeds = [*(output.cotangent for output in outputs), *(s.cotangent for s in formula.states)]
     gated = insert_gates(roots)
+    overflows = OverflowMasks(ir.rewrite(gated.values(), remove_gates))
     shares: defaultdict[Expr, list[Expr]] = defaultdict(list)
     # Shares that the elements of a slice send to a value of the whole slice.
     spread_shares: defaultdict[Expr, list[Expr]] = defaultdict(list)
@@ -43,6 +45,7 @@ def derive(formula: Formula) -> dict[str, Expr]:
             rule = PRIMITIVES[node.op].rules[position]
             share = rule(gradient, node, *node.operands) if rule else None
             if share is not None:
+                share = overflows.masked(node, position, gradient, share)
                 is_spread = operand.level is Level.SLICE and node.level is Level.ELEMENT
                 (spread_shares if is_spread else shares)[operand].append(share)
     # The gates have left their masks in the gradients; as values they change nothing.

@@ -11,8 +11,9 @@ from ..definitions.spec import NUMBER_KINDS, Kind, OpSpec, Value
 from ..definitions.syntax import Program
 from ..diagnostics import DefinitionError, Report, did_you_mean
 from . import ir
-from .ir import Expr
+from .ir import Expr, Level
 from .primitives import PRIMITIVES
+from .spelling import intended
 
 FUNCTIONS = ("mean", *(name for name, primitive in PRIMITIVES.items() if primitive.in_formulas))
 
@@ -42,8 +43,6 @@ _COMPARISONS: dict[type, tuple[str, bool]] = {
     ast.NotEq: ("not_equal", False),
 }
 FAULT = ir.tensor("?")
-_OTHER_NAMES = {"ln": "log", "clamp": "clip", "fabs": "abs", "power": "pow", "expit": "sigmoid"}
-_OTHER_NAMES |= {"\u03c0": "pi"}
 
 
 class Converter:
@@ -55,6 +54,7 @@ class Converter:
         self._tested: set[str] = set()
         self._used: dict[str, DefinitionError] = {}
         self.scope: dict[str, Expr] = {}
+        self.read: set[str] = set()  # the arguments whose values or presence it reads
         self.reduces = self.recurs = False
         self.needs_floats: list[DefinitionError] = []
         self.program: Program  # the one that is being read
@@ -105,6 +105,7 @@ class Converter:
                 if name not in self._args or not self._args[name].optional:
                     raise self.program.error(node, f"{name} is not an optional argument")
                 self._tested.add(name)
+                self.read.add(self._args[name].name)
                 present = ir.given(self._args[name].name)
                 return ~present if isinstance(op, ast.Is) else present
             case ast.Compare(left, ops, rights) if all(type(op) in _COMPARISONS for op in ops):
@@ -154,14 +155,16 @@ class Converter:
                 hint = f"Write, for example, `y if {name} is None else y + {name}`."
                 message = f"{name} may be None, but the formula never tests for that"
                 self._used[name] = self.program.error(node, message, hint)
+            self.read.add(arg.name)
             return leaf_of(arg)
         if name in _CONSTANTS:
             return self._constant(node, _CONSTANTS[name])
-        known = [*self.scope, *self._args, *_CONSTANTS]
-        hint = did_you_mean(_OTHER_NAMES.get(name, name), known, "Declare it in `args`.")
+        hint = did_you_mean(name, [*self.scope, *self._args], "Declare it in `args`.")
         if name in FUNCTIONS:
             hint = f"It is a function: write {name}(...)."
-        elif not name.isascii() and name not in _OTHER_NAMES:
+        elif constant := intended(name, _CONSTANTS):
+            hint = f"Did you mean {constant!r}?"
+        elif not name.isascii():
             letter = next(letter for letter in name if not letter.isascii())
             hint += f" It is spelt with a {unicodedata.name(letter, 'foreign letter').lower()}."
         raise self.program.error(node, f"unknown name {name!r}", hint)
@@ -198,8 +201,9 @@ class Converter:
         if name not in FUNCTIONS:
             for argument in node.args:
                 self.convert(argument)
-            usual = _OTHER_NAMES.get(name, name.replace("arc", "a"))
-            hint = did_you_mean(usual, FUNCTIONS, "Other ops can be called from an `invoke` body.")
+            hint = "Other ops can be called from an `invoke` body."
+            if usual := intended(name, FUNCTIONS):
+                hint = f"Did you mean {usual!r}?"
             raise self.program.error(node, f"unknown function {name!r}", hint)
         reduces = name == "mean" or name in ir.REDUCTIONS
         arity = 1 if reduces else PRIMITIVES[name].arity
@@ -208,7 +212,7 @@ class Converter:
             if name in ("max", "min") and len(node.args) == 2:
                 hint = f"{name} reduces along an axis; {name}imum(a, b) compares two values."
             elif reduces:
-                hint = "The axis comes from the op's attribute named `axis`."
+                hint = "The axis comes from the op's attribute named `axis` or `dim`."
             plain = f"{arity} argument{'s' * (arity > 1)}{', without names' * bool(node.keywords)}"
             raise self.program.error(node, f"{name} takes {plain}", hint)
         if name == "where":
@@ -218,10 +222,25 @@ class Converter:
             raise self.program.error(node, "a recurrence cannot hold a reduction", hint)
         self.reduces |= reduces
         operands = [self.number(argument) for argument in node.args]
+        if reduces:
+            self._warn_if_already_reduced(name, node, operands[0])
         if name == "mean":
             self._require_floats(node, name)
             return ir.call("sum", *operands) / ir.SLICE_SIZE
         return self._apply(node, name, *operands)
+
+    def _warn_if_already_reduced(self, name: str, node: ast.Call, operand: Expr) -> None:
+        # sum(1) is the way to count the elements.
+        if operand.level is Level.ELEMENT or (name == "sum" and operand.level is Level.UNIFORM):
+            return
+        effect = (
+            "multiplies it by the length of the axis" if name == "sum" else "returns it as it is"
+        )
+        message = (
+            f"{name} has nothing left to reduce: its operand is one value along the op's axis, "
+            f"so it {effect}. To reduce along another axis, call {name} in an `invoke` body."
+        )
+        self._report.warn(self.program.error(node, message).problems[0].place, message)
 
 
 def leaf_of(arg: Value) -> Expr:

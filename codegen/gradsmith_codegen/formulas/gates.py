@@ -1,9 +1,12 @@
-"""Keeps the branch that `where` does not take out of every derivative.
+"""Keeps a branch that is not taken out of every derivative.
 
 Masking the gradient that enters a branch is not enough: zero times the branch's NaN slope is NaN.
 So each value that a branch reads passes through `mask_gradient`, which drops what comes back
 wherever the branch was not taken. A value is live where some reader needs it; a gate goes
 wherever a value is live in more places than its reader is.
+
+The operands of `where` are branches. So is an operand of a clamp, which is not taken where it is
+strictly beyond the bound, and that of a flat function such as `floor`, which is never taken.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from . import ir
 from .ir import Expr, Level
@@ -19,6 +22,26 @@ from .primitives import PRIMITIVES
 
 # Conditions that all hold. Empty means everywhere.
 Region = tuple[Expr, ...]
+# For a node and the position of an operand, where that operand is taken.
+Branches = Mapping[tuple[Expr, int], Expr]
+
+_NEVER = ir.constant(False)
+_NOWHERE: Region = (_NEVER,)
+
+# From a clamp's result and operands, where each operand is beyond the bound. Ties and NaN are not.
+_BEYOND: dict[str, Callable[..., tuple[Expr, ...]]] = {
+    "relu": lambda y, x: (x < 0,),
+    "maximum": lambda y, a, b: (a < b, b < a),
+    "minimum": lambda y, a, b: (b < a, a < b),
+    "clip": lambda y, x, low, high: (
+        (x < low) | (high < x),
+        (low < x) | (high < low),
+        (x < high) & (low < high),
+    ),
+    "max": lambda y, x: (x < y,),
+    "min": lambda y, x: (y < x,),
+}
+_PIECEWISE_LINEAR = {"add", "subtract", "negative", "abs", "where", "sum", *_BEYOND}
 
 
 class _Conjunctions:
@@ -44,11 +67,11 @@ def differentiable_operands(node: Expr) -> Iterator[tuple[int, Expr]]:
             yield position, operand
 
 
-def insert_gates(roots: Sequence[Expr]) -> dict[Expr, Expr]:
+def insert_gates(roots: Sequence[Expr], more: Branches | None = None) -> dict[Expr, Expr]:
     """Maps each node to the same value with gates in place."""
     order = ir.walk(roots)
     all_of = _Conjunctions()
-    live = _live_regions(roots, order, all_of)
+    live = _live_regions(roots, order, {**_branches(order), **(more or {})}, all_of)
     gated: dict[Expr, Expr] = {}
     for node in order:
         operands = [gated[operand] for operand in node.operands]
@@ -57,12 +80,41 @@ def insert_gates(roots: Sequence[Expr]) -> dict[Expr, Expr]:
                 if region is not live[operand] and not set(region) <= set(live[operand]):
                     mask = all_of(region)
                     operands[position] = ir.call("mask_gradient", operands[position], mask)
-        gated[node] = ir.call(node.op, *operands) if operands else node
+        # A choice and its masks share one condition, so they cannot round differently.
+        gated[node] = ir.call(node.op, *operands) if operands and not node.is_condition else node
     return gated
 
 
+def _branches(order: Sequence[Expr]) -> Branches:
+    branches = {}
+    # Values that may turn a zero adjoint into NaN. No other needs a mask behind a clamp.
+    curved: set[Expr] = set()
+    for node in order:
+        if not node.operands or node.is_condition or node.op == "detach":
+            continue
+        if node.level is Level.UNIFORM:
+            continue
+        if not _is_piecewise_linear(node) or not curved.isdisjoint(node.operands):
+            curved.add(node)
+        for position, operand in enumerate(node.operands):
+            if node.op == "where" and position:
+                branches[node, position] = node.operands[0] if position == 1 else ~node.operands[0]
+            elif operand in curved and node.op in _BEYOND:
+                branches[node, position] = ~_BEYOND[node.op](node, *node.operands)[position]
+            elif operand in curved and PRIMITIVES[node.op].rules[position] is None:
+                branches[node, position] = _NEVER
+    return branches
+
+
+def _is_piecewise_linear(node: Expr) -> bool:
+    if node.op in ("multiply", "divide"):
+        factors = node.operands if node.op == "multiply" else node.operands[1:]
+        return any(factor.op in (ir.CONSTANT, ir.COUNT) for factor in factors)
+    return node.op in _PIECEWISE_LINEAR or not any(PRIMITIVES[node.op].rules)
+
+
 def _live_regions(
-    roots: Sequence[Expr], order: Sequence[Expr], all_of: _Conjunctions
+    roots: Sequence[Expr], order: Sequence[Expr], branches: Branches, all_of: _Conjunctions
 ) -> dict[Expr, Region]:
     needs: defaultdict[Expr, list[Region]] = defaultdict(list, {root: [()] for root in roots})
     live = {}
@@ -71,17 +123,20 @@ def _live_regions(
             continue
         region = _union(needs[node], all_of) if node.operands else ()
         region = live[node] = _at_level(region, node.level, all_of)
+        for position, operand in enumerate(node.operands):
+            if branches.get((node, position)) is _NEVER:
+                needs[operand].append(_NOWHERE)
         for position, operand in differentiable_operands(node):
-            if node.op == "where":
-                taken = node.operands[0] if position == 1 else ~node.operands[0]
-                needs[operand].append(region if taken in region else (*region, taken))
-            else:
+            taken = branches.get((node, position))
+            if taken is None or taken in region or region == _NOWHERE:
                 needs[operand].append(region)
+            else:
+                needs[operand].append((*region, taken))
     return live
 
 
 def _union(regions: Sequence[Region], all_of: _Conjunctions) -> Region:
-    distinct = list(dict.fromkeys(regions))
+    distinct = [region for region in dict.fromkeys(regions) if region != _NOWHERE] or [_NOWHERE]
     if len(distinct) == 1:
         return distinct[0]
     shared = set(distinct[0]).intersection(*distinct[1:])
@@ -100,7 +155,7 @@ def _at_level(region: Region, level: Level, all_of: _Conjunctions) -> Region:
     if not finer:
         return region
     coarse = tuple(condition for condition in region if condition.level <= level)
-    return (*coarse, ir.call("sum", ir.as_number(all_of(finer))) > 0)
+    return (*coarse, ir.anywhere(all_of(finer)))
 
 
 def remove_gates(node: Expr) -> Expr:

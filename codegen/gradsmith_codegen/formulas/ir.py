@@ -192,6 +192,11 @@ def as_condition(node: Expr) -> Expr:
     return node if node.is_condition else call("not_equal", node, 0)
 
 
+def anywhere(condition: Expr) -> Expr:
+    """Whether a condition holds at any element of the slice."""
+    return call("sum", as_number(condition)) > 0
+
+
 def walk(roots: Iterable[Expr], stop_at: Container[Expr] = ()) -> list[Expr]:
     """Every node once, operands first, in an order that depends only on the structure."""
     order: list[Expr] = []

@@ -62,6 +62,9 @@ class Formula:
     reduces: bool  # or recurs: whether it runs along an axis
     fixed_dtypes: frozenset[str]
     states: tuple[State, ...]
+    # The attributes that say so, if the op has them. The defaults are the last axis, and false.
+    axis: str | None
+    keepdims: str | None
 
     def computes_in(self, dtype: str) -> str:
         """The dtype of the arithmetic when T is `dtype`: wide enough for the fixed dtypes too."""

@@ -23,11 +23,18 @@ from .expressions import FAULT, Converter, leaf_of
 from .ir import Expr, Level
 from .model import Formula, Output, State, state_leaf
 
+# What other libraries call `axis` and `keepdims`. Ignoring one would give a wrong result.
+_OTHER_NAMES = {"axis": ("dim", "dims", "axes"), "keepdims": ("keepdim", "keep_dim", "keep_dims")}
 
-def parse_formula(spec: OpSpec, body: FormulaBody) -> Formula:
+
+def parse_formula(spec: OpSpec, body: FormulaBody, report: Report) -> Formula:
+    """Raises its errors, and leaves its warnings in `report`."""
     if len(spec.tensors) + len(spec.outputs) > MOST_TENSORS:
         raise error_at(spec.place, f"a formula takes and gives at most {MOST_TENSORS} tensors")
-    return _Parser(spec).run(body)
+    parser = _Parser(spec)
+    formula = parser.run(body)
+    report.warnings += parser.warnings
+    return formula
 
 
 class _Parser:
@@ -37,6 +44,7 @@ class _Parser:
         self._names: dict[Expr, str] = {}
         self._report = Report()
         self._converter = Converter(spec, self._report)
+        self.warnings = self._report.warnings
 
     def run(self, body: FormulaBody) -> Formula:
         spec = self._spec
@@ -50,20 +58,46 @@ class _Parser:
         dtypes = self._dtypes()
         authored = self._authored(body, outputs, states)
         self._converter.report_untested_optionals()
+        has_axis = self._converter.reduces or self._converter.recurs
+        axis = self._setting("axis") if has_axis else None
+        keepdims = self._setting("keepdims") if self._converter.reduces else None
         if self._converter.reduces:
-            self._check_reduction_attributes()
+            self._check_reduction_attributes(axis, keepdims)
             self._count_reductions(
                 body.text, [*(o.expression for o in outputs), *authored.values()]
             )
         if states:
-            self._check_recurrence(states)
+            self._check_recurrence(states, axis)
         self._report.raise_errors()
         inputs = tuple(map(leaf_of, spec.tensors))
         fixed = frozenset(value.dtype for value in (*spec.tensors, *spec.outputs) if value.dtype)
-        has_axis = self._converter.reduces or self._converter.recurs
         return Formula(
-            inputs, tuple(outputs), authored, self._names, dtypes, has_axis, fixed, states
+            inputs,
+            tuple(outputs),
+            authored,
+            self._names,
+            dtypes,
+            has_axis,
+            fixed,
+            states,
+            axis=axis.name if axis else None,
+            keepdims=keepdims.name if keepdims else None,
         )
+
+    def _setting(self, name: str) -> Value | None:
+        """The argument of that name, or else an attribute that means it and is not read."""
+        others = [
+            arg
+            for arg in self._spec.attributes
+            if arg.name in _OTHER_NAMES[name] and arg.name not in self._converter.read
+        ]
+        chosen = self._spec.argument(name) or next(iter(others), None)
+        for arg in others:
+            if chosen and arg is not chosen:
+                self._report.warn(
+                    arg.place, f"the formula follows `{chosen.name}`, not `{arg.name}`"
+                )
+        return chosen
 
     def _parse(self, text: Text) -> list[ast.stmt]:
         self._converter.program = parse_program(text, self._declared, flat_chains=True)
@@ -90,10 +124,11 @@ class _Parser:
             self._report.error(key.place, message, f"Rename one, or start it there: {name}: {name}")
         return State(name, start, ir.as_number(after))
 
-    def _check_recurrence(self, states: tuple[State, ...]) -> None:
-        axis, reverse = self._spec.argument("axis"), self._spec.argument("reverse")
+    def _check_recurrence(self, states: tuple[State, ...], axis: Value | None) -> None:
+        reverse = self._spec.argument("reverse")
         if axis and (axis.kind is not Kind.INT or axis.is_list or axis.optional):
-            self._report.error(axis.place, "a recurrence runs along `axis`, which must be one int")
+            message = f"a recurrence runs along `{axis.name}`, which must be one int"
+            self._report.error(axis.place, message)
         if reverse and (reverse.kind is not Kind.BOOL or reverse.is_list or reverse.optional):
             self._report.error(reverse.place, "`reverse` must be a bool")
         starts = {leaf.value for leaf in ir.tensors_in(state.start for state in states)}
@@ -206,11 +241,10 @@ class _Parser:
             message = f"this has {count} reductions, and the limit is {MOST_REDUCTIONS}"
             self._report.error(text.place, message, "Split it into several ops.")
 
-    def _check_reduction_attributes(self) -> None:
-        axis, keepdims = self._spec.argument("axis"), self._spec.argument("keepdims")
+    def _check_reduction_attributes(self, axis: Value | None, keepdims: Value | None) -> None:
         if axis and axis.kind is not Kind.INT:
             self._report.error(
-                axis.place, "reductions run along `axis`, which must be int or int[]"
+                axis.place, f"reductions run along `{axis.name}`, which must be int or int[]"
             )
         if keepdims and (keepdims.kind is not Kind.BOOL or keepdims.is_list):
-            self._report.error(keepdims.place, "`keepdims` must be a bool")
+            self._report.error(keepdims.place, f"`{keepdims.name}` must be a bool")

@@ -12,6 +12,7 @@ from .derive import derive
 from .gates import insert_gates
 from .ir import Expr, Level
 from .model import Formula
+from .overflow import finite_branches
 from .primitives import lower
 from .saved import express_by_saved, reusable_reductions
 from .schedule import KernelPlan, Role, Slot, schedule
@@ -80,11 +81,14 @@ def as_recorded(
 ) -> tuple[dict[int, Expr], dict[Expr, str]]:
     """The gradients as standard ops compute them, and the author's names for their parts."""
     products = ir.rewrite(gradients.values(), lambda n: lower(n) if n.op == "pow" else n)
-    gated = insert_gates([products[gradient] for gradient in gradients.values()])
-    recorded = {k: gated[products[gradient]] for k, gradient in gradients.items()}
-    return recorded, {
-        gated[products[n]]: name for n, name in names.items() if products.get(n) in gated
-    }
+    recorded, new_names = {}, {}
+    # Each has its own gates: another gradient's conditions may read tensors that were not saved.
+    for k, gradient in gradients.items():
+        root = products[gradient]
+        gated = insert_gates([root], finite_branches(ir.walk([root])))
+        recorded[k] = gated[root]
+        new_names |= {gated[products[n]]: s for n, s in names.items() if products.get(n) in gated}
+    return recorded, new_names
 
 
 def plan_formula(spec: OpSpec, formula: Formula) -> FormulaPlan:

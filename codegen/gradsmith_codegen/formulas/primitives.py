@@ -56,14 +56,19 @@ def _decay(x: Expr) -> Expr:
     return call("decay", x)
 
 
-def _known_sign(x: Expr) -> int:
+def known_sign(x: Expr) -> int:
     """1 if x is never negative, -1 if it is never positive, else 0."""
     sign = 1
     while x.operands:
         first, last = x.operands[0], x.operands[-1]
         if x.op == "abs" or (x.op == "multiply" and first is last):
             return sign
-        if x.op == "subtract" and last.op == "max" and last.operands[0] is first:
+        if x.op == "pow" and last.op == CONSTANT and last.value % 2 == 0:
+            return sign
+        if x.op == "multiply" and first is -last:
+            return -sign
+        top = last.operands[0] if last.op == "detach" else last
+        if x.op == "subtract" and top.op == "max" and top.operands[0] is first:
             return -sign
         if x.op == "negative":
             sign, x = -sign, first
@@ -76,7 +81,7 @@ def _known_sign(x: Expr) -> int:
 
 
 def _as_decay(x: Expr) -> Expr | None:
-    return _decay(x) if _known_sign(x) < 0 else None
+    return _decay(x) if known_sign(x) < 0 else None
 
 
 def _as_sigmoid_slope(a: Expr, b: Expr) -> Expr | None:
@@ -90,12 +95,12 @@ def _sigmoid_slope(x: Expr) -> Expr:
     return call("sigmoid", x) * call("sigmoid", -x)
 
 
-def _is_infinite(x: Expr) -> Expr:
+def is_infinite(x: Expr) -> Expr:
     return call("abs", x).equals(math.inf)
 
 
 def _share_of_logaddexp(g: Expr, own: Expr, other: Expr) -> Expr:
-    return g * call("sigmoid", where(own.equals(other) & _is_infinite(own), 0, own - other))
+    return g * call("sigmoid", where(own.equals(other) & is_infinite(own), 0, own - other))
 
 
 def _share_of_extreme(g: Expr, loses: Expr, ties: Expr) -> Expr:
@@ -119,16 +124,20 @@ def _by_base(g: Expr, y: Expr, base: Expr, power: Expr) -> Expr | None:
     if power.op == CONSTANT:
         return g * (power * lower)
     # Guarded only where it is singular, or the mixed derivative at a power of 0 would be lost.
-    return where(power.equals(0) & _is_infinite(lower), 0, g * (power * lower))
+    return where(power.equals(0) & is_infinite(lower), 0, g * (power * lower))
 
 
 def _by_power(g: Expr, y: Expr, base: Expr, power: Expr) -> Expr:
     return where(base.equals(0) & (power >= 0), 0, g * (y * call("log", base)))
 
 
+def is_small_whole(power: Expr) -> bool:
+    """Whether a power is taken by products. Beyond these, the roundings would pass 4 ULP."""
+    return power.op == CONSTANT and isinstance(power.value, int) and -2 <= power.value <= 4
+
+
 def _as_products(base: Expr, power: Expr) -> Expr | None:
-    """Small whole powers. Beyond these, the roundings would add up to more than 4 ULP."""
-    if power.op != CONSTANT or not isinstance(power.value, int) or not -2 <= power.value <= 4:
+    if not is_small_whole(power):
         return None
     square = base * base
     powers = {-2: 1 / base / base, -1: 1 / base, 0: ONE, 1: base, 2: square, 3: square * base}

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 
 from . import ir
 from .ir import Expr, Level
 from .model import Formula
-from .primitives import cost_of
+from .primitives import PRIMITIVES, cost_of
 
 
 def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[str, Expr]:
     """Rewrites each gradient to read outputs where that needs fewer tensors, or less work."""
     if formula.authored:
         # An output then carries the authored derivative, which is not that of its expression.
-        return dict(gradients)
+        return _deciding_by_inputs(formula, gradients)
     if not formula.outputs_are_exact:
         return dict(gradients)
     outputs = [o for o in formula.outputs if o.dtype is None and o.expression.operands]
     outputs = [output for output in outputs if output.expression.level is not Level.UNIFORM]
+    outputs = [
+        output
+        for output in outputs
+        if not _mixed_decisions(
+            formula,
+            ir.rewrite(gradients.values(), replacing={output.expression: output.leaf}).values(),
+        )
+    ]
     small = {o.expression: o.leaf for o in outputs if o.level is Level.SLICE}
     large = {o.expression: o.leaf for o in outputs if o.level is Level.ELEMENT}
     choices = [small, *({**small, node: leaf} for node, leaf in large.items()), small | large]
@@ -40,6 +49,45 @@ def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[st
     best = {name: min(expressions, key=price) for name, expressions in options.items()}
     by_inputs = {name: expressions[0] for name, expressions in options.items()}
     return by_inputs if len(kept(by_inputs.values())) < len(kept(best.values())) else best
+
+
+def _mixed_decisions(formula: Formula, expressions: Iterable[Expr]) -> list[Expr]:
+    """The comparisons and steps that set a saved output against a value that is computed again.
+
+    Standard ops need not round as the kernel did, so no `x * y` might equal the saved `max(x * y)`.
+    """
+    outputs = {output.leaf for output in formula.outputs if output.has_gradient}
+    cotangents = {output.cotangent for output in formula.outputs}
+    reads: dict[Expr, frozenset[Expr]] = {}
+    mixed = []
+    for node in ir.walk(expressions):
+        own = frozenset([node] if node.op == ir.TENSOR else [])
+        tensors = reads[node] = own.union(*(reads[operand] for operand in node.operands))
+        if (
+            len(tensors) > 1
+            and not outputs.isdisjoint(tensors)
+            and cotangents.isdisjoint(tensors)
+            and _depends_on_rounding(node)
+        ):
+            mixed.append(node)
+    return mixed
+
+
+def _depends_on_rounding(node: Expr) -> bool:
+    is_step = not node.is_condition and node.op != "detach" and not any(PRIMITIVES[node.op].rules)
+    return (
+        (is_step or node.op in ir.COMPARISONS)
+        and any(operand.operands for operand in node.operands)
+        and ir.constant(math.inf) not in node.operands
+    )
+
+
+def _deciding_by_inputs(formula: Formula, gradients: Mapping[str, Expr]) -> dict[str, Expr]:
+    values = {o.leaf: o.expression for o in formula.outputs if o.has_gradient}
+    decisions = _mixed_decisions(formula, gradients.values())
+    recomputed = ir.rewrite(decisions, replacing=values)
+    new = ir.rewrite(gradients.values(), replacing={node: recomputed[node] for node in decisions})
+    return {name: new[gradient] for name, gradient in gradients.items()}
 
 
 def reusable_reductions(formula: Formula, gradients: Iterable[Expr]) -> list[Expr]:

@@ -82,7 +82,10 @@ class Domain:
     def _extreme(self, name: str, value: Any) -> Any:
         if self.count == 0:
             return self.sum(value)
-        return self.__getattr__(name)(self._spread(value), self._axes, True)
+        # Not of a broadcast copy, which a compiler may compute again and round differently.
+        value, rank = self.number(value), len(self._shape)
+        axes = tuple(axis - rank for axis in self._axes if rank - axis <= value.ndim)
+        return self.__getattr__(name)(value, axes, True) if axes else value
 
     def gradient(self, share: Any, shape: Any, dtype: DType) -> Any:
         """The gradient of a tensor, given its share at each element."""

@@ -117,6 +117,8 @@ class Formula(Compiled):
     kernel: Kernel
     scalars: tuple[str, ...] = ()
     reduces: bool = False
+    # The attributes that act as `axis` and `keepdims`, where they have other names.
+    aliases: Mapping[str, str] = field(default_factory=dict)
     states: int = 0  # of a recurrence
     starts: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()  # results for backward alone: statistics, or histories
@@ -130,7 +132,8 @@ class Formula(Compiled):
 
     @cached_property
     def _attribute_positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.attributes)}
+        positions = {name: position for position, name in enumerate(self.attributes)}
+        return positions | {setting: positions[name] for setting, name in self.aliases.items()}
 
     def setting(self, attributes: Sequence[Any], name: str, default: Any = False) -> Any:
         position = self._attribute_positions.get(name)

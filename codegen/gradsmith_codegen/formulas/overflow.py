@@ -1,0 +1,115 @@
+"""Keeps an exponential that overflowed from turning a zero adjoint into NaN.
+
+In 1 / (1 + exp(x)) the adjoint of exp(x) falls faster than exp(x) grows, so 0 times infinity is 0.
+At a pole it need not be: cos(sqrt(x)) has slope -1/2 at 0. So only the slopes of exponentials, and
+of products with one, are masked. A pole's own rule still gives NaN.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from . import ir
+from .ir import Expr, Level
+from .primitives import PRIMITIVES, is_infinite, is_small_whole, known_sign
+
+# An infinite operand leaves these finite, or NaN.
+_LEVELS_OFF = frozenset({"tanh", "sigmoid", "erf", "atan", "rsqrt"})
+_BOUNDED = _LEVELS_OFF | {"sin", "cos", "tan", "asin", "acos", "atanh", "atan2", "sign", "clip"}
+# These grow without bound, though their slope at infinity is 0.
+_LOGARITHMS = frozenset({"log", "log1p", "log2", "log10", "asinh", "acosh"})
+
+
+def _is_exponential(node: Expr) -> bool:
+    if node.op == "pow":
+        power = node.operands[1]
+        return not is_small_whole(power) and not (power.op == ir.CONSTANT and 0 < power.value < 2)
+    if node.op in ("exp", "expm1"):
+        return known_sign(node.operands[0]) >= 0
+    return node.op in ("sinh", "cosh")
+
+
+def _unbounded(order: Sequence[Expr]) -> set[Expr]:
+    """The values that are infinite where an exponential overflows."""
+    found: set[Expr] = set()
+    for node in order:
+        if node.is_condition or node.op in _BOUNDED or node.level is Level.UNIFORM:
+            continue
+        operands = node.operands[:1] if node.op == "divide" else node.operands
+        if _is_exponential(node) or not found.isdisjoint(operands):
+            found.add(node)
+    return found
+
+
+class OverflowMasks:
+    """Sees each node's adjoint in reverse order, and masks the shares that it sends on."""
+
+    def __init__(self, plain: Mapping[Expr, Expr]) -> None:
+        """`plain` maps each node to the same value without gates."""
+        unbounded = _unbounded(ir.walk(plain.values()))
+        self._unbounded = {node for node, value in plain.items() if value in unbounded}
+        self._exponentials = {node for node in self._unbounded if _is_exponential(plain[node])}
+        # Where an adjoint is 0 only as a logarithm overflowed too: log(1 + exp(x)) has slope 1.
+        self._false_zeros: dict[Expr, Expr] = {}
+
+    def masked(self, node: Expr, position: int, adjoint: Expr, share: Expr) -> Expr:
+        self._pass_on_false_zeros(node, node.operands[position], adjoint)
+        overflowed = self._overflowed(node, position)
+        if overflowed is None:
+            return share
+        is_zero = adjoint.equals(0)
+        if node in self._false_zeros:
+            is_zero &= ~self._false_zeros[node]
+        return ir.where(is_zero & overflowed, 0, share)
+
+    def _overflowed(self, node: Expr, position: int) -> Expr | None:
+        """Where the slope by an operand is infinite, though not at a pole."""
+        first, last = node.operands[0], node.operands[-1]
+        if node.op == "multiply":
+            factor = node.operands[1 - position]
+            return is_infinite(factor) if factor in self._unbounded else None
+        if node.op == "divide" and position == 1 and first in self._unbounded:
+            return is_infinite(first)
+        if node in self._exponentials or (node.op == "pow" and first in self._unbounded):
+            rule = PRIMITIVES[node.op].rules[position]
+            slope = rule(ir.ONE, node, *node.operands) if rule else None
+            assert slope is not None
+            if node.op != "pow":
+                return slope.equals(math.inf) if slope.op == "exp" else is_infinite(slope)
+            has_pole = last.op != ir.CONSTANT or last.value < 1
+            return is_infinite(slope) & ir.as_condition(first) if has_pole else is_infinite(slope)
+        return None
+
+    def _pass_on_false_zeros(self, node: Expr, operand: Expr, adjoint: Expr) -> None:
+        if operand not in self._unbounded:
+            return
+        conditions = [self._false_zeros[node]] if node in self._false_zeros else []
+        if node.op in _LOGARITHMS or node.op in ("sqrt", "pow"):
+            value = operand if node.op in _LOGARITHMS else node
+            conditions.append(is_infinite(value) & (ir.call("abs", adjoint) > 0))
+        for condition in conditions:
+            coarse = ir.anywhere(condition) if condition.level > operand.level else condition
+            known = self._false_zeros.setdefault(operand, coarse)
+            self._false_zeros[operand] = coarse if known is coarse else known | coarse
+
+
+def finite_branches(order: Sequence[Expr]) -> dict[tuple[Expr, int], Expr]:
+    """For an operand at whose overflow a function levels off, where it has not overflowed.
+
+    Recorded gradients need these as gates, since the standard `multiply` has no mask of its own.
+    """
+    unbounded, branches = _unbounded(order), {}
+    products: set[Expr] = set()
+    for node in order:
+        varying = all(operand.level is not Level.UNIFORM for operand in node.operands)
+        is_product = node.op in ("multiply", "divide") and varying
+        if node in unbounded and (is_product or not products.isdisjoint(node.operands)):
+            products.add(node)
+        if not node.operands or (last := node.operands[-1]) not in products:
+            continue
+        if node.op in _LEVELS_OFF or node.op == "divide":
+            branches[node, len(node.operands) - 1] = ~is_infinite(last)
+        elif node.op in ("exp", "expm1", "softplus"):
+            branches[node, 0] = ~last.equals(-math.inf)
+    return branches
