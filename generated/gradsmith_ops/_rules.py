@@ -152,25 +152,31 @@ remainder_forward = _rt.Formula(
 )
 
 
-def pow_gradients(domain: Any, wanted: Any, y: Any, x: Any, out_grad: Any) -> Any:
+def pow_gradients(domain: Any, wanted: Any, out_grad: Any, y: Any, x: Any) -> Any:
     # x ** y
     x_grad = y_grad = None
+    test_1 = domain.equal(out_grad, 0)
+    test_4 = domain.not_equal(x, 0)
     if wanted[0]:
-        test_1 = domain.equal(y, 0)
-        test_2 = domain.equal(domain.abs(domain.pow(x, y - 1)), _math.inf)
-        test_3 = domain.logical_not(domain.logical_and(test_1, test_2))
-        gated_1 = domain.mask_gradient(y, test_3)
-        pow_1 = domain.pow(domain.mask_gradient(x, test_3), gated_1 - 1)
-        test_4 = domain.logical_and(test_1, domain.equal(domain.abs(pow_1), _math.inf))
-        product_1 = domain.mask_gradient(out_grad, test_3) * (gated_1 * pow_1)
-        x_grad = domain.where(test_4, 0, product_1)
+        pow_1 = domain.pow(x, y - 1)
+        test_2 = domain.logical_and(domain.equal(y, 0), domain.equal(domain.abs(pow_1), _math.inf))
+        test_3 = domain.equal(domain.abs(domain.where(test_2, 0, y * pow_1)), _math.inf)
+        test_5 = domain.logical_and(test_1, domain.logical_and(test_3, test_4))
+        test_6 = domain.logical_and(domain.logical_not(test_5), domain.logical_not(test_2))
+        gated_1 = domain.mask_gradient(y, test_6)
+        product_1 = gated_1 * domain.pow(domain.mask_gradient(x, test_6), gated_1 - 1)
+        choice_1 = domain.where(test_2, 0, domain.mask_gradient(out_grad, test_6) * product_1)
+        x_grad = domain.where(test_5, out_grad, choice_1)
     if wanted[1]:
-        test_5 = domain.logical_and(domain.equal(x, 0), domain.less_equal(0, y))
-        test_6 = domain.logical_not(test_5)
-        gated_2 = domain.mask_gradient(x, test_6)
-        out = domain.pow(gated_2, domain.mask_gradient(y, test_6))
-        product_2 = domain.mask_gradient(out_grad, test_6) * (out * domain.log(gated_2))
-        y_grad = domain.where(test_5, 0, product_2)
+        test_7 = domain.logical_and(domain.equal(x, 0), domain.less_equal(0, y))
+        choice_2 = domain.where(test_7, 0, domain.pow(x, y) * domain.log(x))
+        test_8 = domain.logical_and(domain.equal(domain.abs(choice_2), _math.inf), test_4)
+        test_9 = domain.logical_and(test_1, test_8)
+        test_10 = domain.logical_and(domain.logical_not(test_9), domain.logical_not(test_7))
+        gated_2 = domain.mask_gradient(x, test_10)
+        out = domain.pow(gated_2, domain.mask_gradient(y, test_10))
+        product_2 = domain.mask_gradient(out_grad, test_10) * (out * domain.log(gated_2))
+        y_grad = domain.where(test_9, out_grad, domain.where(test_7, 0, product_2))
     return (x_grad, y_grad)
 
 
@@ -182,7 +188,7 @@ pow_forward = _rt.Formula(
     derivative=_rt.Derivative(
         of=("x", "y"),
         spelled=pow_gradients,
-        takes=("y", "x", "out@grad"),
+        takes=("out@grad", "y", "x"),
         saved={"x": (0, 1), "y": (0, 1)},
         kernel=_kernels.pow_backward,
         reads=("out@grad", "x", "y"),
@@ -363,16 +369,19 @@ trunc_forward = _rt.Formula(
 def minimum_gradients(domain: Any, wanted: Any, y: Any, x: Any, out_grad: Any) -> Any:
     # minimum(x, y)
     x_grad = y_grad = None
-    test_1 = domain.less(y, x)
     test_2 = domain.equal(x, y)
-    test_3 = domain.less(x, y)
-    test_4 = domain.logical_or(domain.logical_not(test_3), domain.logical_not(test_1))
-    gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_4, test_2))
-    choice_1 = domain.where(test_2, 0.5 * gated_1, domain.mask_gradient(out_grad, test_4))
     if wanted[0]:
+        test_1 = domain.less(y, x)
+        test_3 = domain.logical_not(test_1)
+        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_3, test_2))
+        choice_1 = domain.where(test_2, 0.5 * gated_1, domain.mask_gradient(out_grad, test_3))
         x_grad = domain.where(test_1, 0, choice_1)
     if wanted[1]:
-        y_grad = domain.where(test_3, 0, choice_1)
+        test_4 = domain.less(x, y)
+        test_5 = domain.logical_not(test_4)
+        gated_2 = domain.mask_gradient(out_grad, domain.logical_and(test_5, test_2))
+        choice_2 = domain.where(test_2, 0.5 * gated_2, domain.mask_gradient(out_grad, test_5))
+        y_grad = domain.where(test_4, 0, choice_2)
     return (x_grad, y_grad)
 
 
@@ -396,16 +405,19 @@ minimum_forward = _rt.Formula(
 def maximum_gradients(domain: Any, wanted: Any, x: Any, y: Any, out_grad: Any) -> Any:
     # maximum(x, y)
     x_grad = y_grad = None
-    test_1 = domain.less(x, y)
     test_2 = domain.equal(x, y)
-    test_3 = domain.less(y, x)
-    test_4 = domain.logical_or(domain.logical_not(test_3), domain.logical_not(test_1))
-    gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_4, test_2))
-    choice_1 = domain.where(test_2, 0.5 * gated_1, domain.mask_gradient(out_grad, test_4))
     if wanted[0]:
+        test_1 = domain.less(x, y)
+        test_3 = domain.logical_not(test_1)
+        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_3, test_2))
+        choice_1 = domain.where(test_2, 0.5 * gated_1, domain.mask_gradient(out_grad, test_3))
         x_grad = domain.where(test_1, 0, choice_1)
     if wanted[1]:
-        y_grad = domain.where(test_3, 0, choice_1)
+        test_4 = domain.less(y, x)
+        test_5 = domain.logical_not(test_4)
+        gated_2 = domain.mask_gradient(out_grad, domain.logical_and(test_5, test_2))
+        choice_2 = domain.where(test_2, 0.5 * gated_2, domain.mask_gradient(out_grad, test_5))
+        y_grad = domain.where(test_4, 0, choice_2)
     return (x_grad, y_grad)
 
 
@@ -438,12 +450,17 @@ def clip_gradients(
     test_3 = domain.logical_or(domain.less(max, raised), domain.not_equal(max, max))
     test_4 = domain.logical_and(has_max, test_3)
     if wanted[0] or wanted[1]:
-        gated_1 = domain.mask_gradient(out_grad, domain.logical_not(test_4))
-        choice_1 = domain.where(test_4, 0, gated_1)
+        test_5 = domain.logical_not(test_4)
     if wanted[0]:
-        x_grad = domain.where(test_4, 0, domain.where(test_2, 0, choice_1))
+        gated_1 = domain.mask_gradient(
+            out_grad, domain.logical_and(test_5, domain.logical_not(test_2))
+        )
+        choice_1 = domain.where(test_2, 0, domain.where(test_4, 0, gated_1))
+        x_grad = domain.where(test_4, 0, choice_1)
     if wanted[1]:
-        min_grad = domain.where(test_4, 0, domain.where(test_2, choice_1, 0))
+        gated_2 = domain.mask_gradient(out_grad, domain.logical_and(test_5, test_2))
+        choice_2 = domain.where(test_2, domain.where(test_4, 0, gated_2), 0)
+        min_grad = domain.where(test_4, 0, choice_2)
     if wanted[2]:
         max_grad = domain.where(test_4, out_grad, 0)
     return (x_grad, min_grad, max_grad)
@@ -711,7 +728,10 @@ rsqrt_forward = _rt.Formula(
 
 def exp_gradients(domain: Any, wanted: Any, out_grad: Any, out: Any) -> Any:
     # exp(x)
-    return (out_grad * out,)
+    test_1 = domain.logical_and(domain.equal(out_grad, 0), domain.equal(out, _math.inf))
+    test_2 = domain.logical_not(test_1)
+    product_1 = domain.mask_gradient(out_grad, test_2) * domain.mask_gradient(out, test_2)
+    return (domain.where(test_1, out_grad, product_1),)
 
 
 exp_forward = _rt.Formula(
@@ -731,7 +751,10 @@ exp_forward = _rt.Formula(
 
 def expm1_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
     # expm1(x)
-    return (out_grad * domain.exp(x),)
+    test_1 = domain.logical_and(domain.equal(out_grad, 0), domain.equal(domain.exp(x), _math.inf))
+    test_2 = domain.logical_not(test_1)
+    product_1 = domain.mask_gradient(out_grad, test_2) * domain.exp(domain.mask_gradient(x, test_2))
+    return (domain.where(test_1, out_grad, product_1),)
 
 
 expm1_forward = _rt.Formula(
@@ -951,7 +974,14 @@ atan_forward = _rt.Formula(
 
 def sinh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
     # sinh(x)
-    return (out_grad * domain.cosh(x),)
+    test_1 = domain.logical_and(
+        domain.equal(out_grad, 0), domain.equal(domain.abs(domain.cosh(x)), _math.inf)
+    )
+    test_2 = domain.logical_not(test_1)
+    product_1 = domain.mask_gradient(out_grad, test_2) * domain.cosh(
+        domain.mask_gradient(x, test_2)
+    )
+    return (domain.where(test_1, out_grad, product_1),)
 
 
 sinh_forward = _rt.Formula(
@@ -971,7 +1001,14 @@ sinh_forward = _rt.Formula(
 
 def cosh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
     # cosh(x)
-    return (out_grad * domain.sinh(x),)
+    test_1 = domain.logical_and(
+        domain.equal(out_grad, 0), domain.equal(domain.abs(domain.sinh(x)), _math.inf)
+    )
+    test_2 = domain.logical_not(test_1)
+    product_1 = domain.mask_gradient(out_grad, test_2) * domain.sinh(
+        domain.mask_gradient(x, test_2)
+    )
+    return (domain.where(test_1, out_grad, product_1),)
 
 
 cosh_forward = _rt.Formula(
@@ -1135,16 +1172,16 @@ softplus_forward = _rt.Formula(
 def atan2_gradients(domain: Any, wanted: Any, y: Any, x: Any, out_grad: Any) -> Any:
     # atan2(y, x)
     y_grad = x_grad = None
-    test_1 = domain.logical_not(domain.equal(domain.hypot(y, x), 0))
-    gated_1 = domain.mask_gradient(y, test_1)
-    gated_2 = domain.mask_gradient(x, test_1)
-    hypot_1 = domain.hypot(gated_1, gated_2)
-    test_2 = domain.equal(hypot_1, 0)
-    gated_3 = domain.mask_gradient(out_grad, test_1)
+    test_1 = domain.equal(domain.hypot(y, x), 0)
+    test_2 = domain.logical_not(test_1)
+    gated_1 = domain.mask_gradient(out_grad, test_2)
+    gated_2 = domain.mask_gradient(x, test_2)
+    gated_3 = domain.mask_gradient(y, test_2)
+    hypot_1 = domain.hypot(gated_3, gated_2)
     if wanted[0]:
-        y_grad = domain.where(test_2, 0, gated_3 * (gated_2 / hypot_1 / hypot_1))
+        y_grad = domain.where(test_1, 0, gated_1 * (gated_2 / hypot_1 / hypot_1))
     if wanted[1]:
-        x_grad = domain.where(test_2, 0, gated_3 * (-gated_1 / hypot_1 / hypot_1))
+        x_grad = domain.where(test_1, 0, gated_1 * (-gated_3 / hypot_1 / hypot_1))
     return (y_grad, x_grad)
 
 
@@ -1166,16 +1203,16 @@ atan2_forward = _rt.Formula(
 def hypot_gradients(domain: Any, wanted: Any, x: Any, y: Any, out_grad: Any) -> Any:
     # hypot(x, y)
     x_grad = y_grad = None
-    test_1 = domain.logical_not(domain.equal(domain.hypot(x, y), 0))
-    gated_1 = domain.mask_gradient(x, test_1)
-    gated_2 = domain.mask_gradient(y, test_1)
-    out = domain.hypot(gated_1, gated_2)
-    test_2 = domain.equal(out, 0)
-    gated_3 = domain.mask_gradient(out_grad, test_1)
+    test_1 = domain.equal(domain.hypot(x, y), 0)
+    test_2 = domain.logical_not(test_1)
+    gated_1 = domain.mask_gradient(out_grad, test_2)
+    gated_2 = domain.mask_gradient(x, test_2)
+    gated_3 = domain.mask_gradient(y, test_2)
+    out = domain.hypot(gated_2, gated_3)
     if wanted[0]:
-        x_grad = domain.where(test_2, 0, gated_3 * (gated_1 / out))
+        x_grad = domain.where(test_1, 0, gated_1 * (gated_2 / out))
     if wanted[1]:
-        y_grad = domain.where(test_2, 0, gated_3 * (gated_2 / out))
+        y_grad = domain.where(test_1, 0, gated_1 * (gated_3 / out))
     return (x_grad, y_grad)
 
 
@@ -1413,25 +1450,30 @@ def layer_norm_gradients(
     # scaled = normal if weight is None else normal * weight
     # out = scaled if bias is None else scaled + bias
     x_grad = weight_grad = bias_grad = None
-    choice_1 = domain.where(has_bias, domain.mask_gradient(out_grad, has_bias), 0)
-    choice_2 = domain.where(has_bias, choice_1, 0)
-    if wanted[0] or wanted[1]:
+    if wanted[0] or wanted[2]:
+        choice_1 = domain.where(has_bias, domain.mask_gradient(out_grad, has_bias), 0)
+        choice_2 = domain.where(has_bias, choice_1, 0)
+    if wanted[0]:
         total_1 = domain.where(has_bias, 0, out_grad) + choice_2
         choice_3 = domain.where(has_weight, domain.mask_gradient(total_1, has_weight), 0)
-        centered = x - domain.sum(x) / domain.count
-        rsqrt_1 = domain.rsqrt(domain.sum(centered * centered) / domain.count + eps)
-    if wanted[0]:
         choice_4 = domain.where(has_weight, choice_3 * domain.mask_gradient(weight, has_weight), 0)
         total_2 = domain.where(has_weight, 0, total_1) + choice_4
+        centered = x - domain.sum(x) / domain.count
+        rsqrt_1 = domain.rsqrt(domain.sum(centered * centered) / domain.count + eps)
         product_1 = -0.5 * domain.sum(total_2 * centered) * rsqrt_1 * rsqrt_1
         product_2 = product_1 * rsqrt_1 / domain.count * centered
         total_3 = total_2 * rsqrt_1 + product_2 + product_2
         x_grad = total_3 + domain.sum(-total_3) / domain.count
     if wanted[1]:
-        normal = domain.mask_gradient(
-            centered, has_weight
-        ) * domain.mask_gradient(rsqrt_1, has_weight)
-        weight_grad = domain.where(has_weight, choice_3 * normal, 0)
+        choice_5 = domain.where(has_bias, 0, domain.mask_gradient(out_grad, has_weight))
+        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(has_weight, has_bias))
+        choice_6 = domain.where(has_bias, domain.where(has_bias, gated_1, 0), 0)
+        gated_2 = domain.mask_gradient(x, has_weight)
+        centered_ = gated_2 - domain.sum(gated_2) / domain.count
+        rsqrt_2 = domain.rsqrt(domain.sum(centered_ * centered_) / domain.count + eps)
+        normal = centered_ * rsqrt_2
+        product_3 = domain.where(has_weight, choice_5 + choice_6, 0) * normal
+        weight_grad = domain.where(has_weight, product_3, 0)
     if wanted[2]:
         bias_grad = choice_2
     return (x_grad, weight_grad, bias_grad)
@@ -1465,15 +1507,17 @@ def rms_norm_gradients(
     # out = normal if weight is None else normal * weight
     x_grad = weight_grad = None
     choice_1 = domain.where(has_weight, domain.mask_gradient(out_grad, has_weight), 0)
-    rsqrt_1 = domain.rsqrt(domain.sum(x * x) / domain.count + eps)
     if wanted[0]:
         choice_2 = domain.where(has_weight, choice_1 * domain.mask_gradient(weight, has_weight), 0)
         total_1 = domain.where(has_weight, 0, out_grad) + choice_2
+        rsqrt_1 = domain.rsqrt(domain.sum(x * x) / domain.count + eps)
         product_1 = -0.5 * domain.sum(total_1 * x) * rsqrt_1 * rsqrt_1 * rsqrt_1
         product_2 = product_1 / domain.count * x
         x_grad = total_1 * rsqrt_1 + product_2 + product_2
     if wanted[1]:
-        normal = domain.mask_gradient(x, has_weight) * domain.mask_gradient(rsqrt_1, has_weight)
+        gated_1 = domain.mask_gradient(x, has_weight)
+        rsqrt_2 = domain.rsqrt(domain.sum(gated_1 * gated_1) / domain.count + eps)
+        normal = gated_1 * rsqrt_2
         weight_grad = domain.where(has_weight, choice_1 * normal, 0)
     return (x_grad, weight_grad)
 
@@ -1540,43 +1584,41 @@ def _logistic_loss_gradients(
     # loss = positive * softplus(-x) + (1 - target) * softplus(x)
     # out = loss if weight is None else loss * weight
     x_grad = target_grad = weight_grad = pos_weight_grad = None
-    choice_1 = domain.where(has_weight, domain.mask_gradient(out_grad, has_weight), 0)
-    negative_1 = -x
     if wanted[0] or wanted[1] or wanted[2]:
-        gated_2 = domain.mask_gradient(pos_weight, has_pos_weight)
-    if wanted[0] or wanted[1] or wanted[3]:
+        choice_1 = domain.where(has_weight, domain.mask_gradient(out_grad, has_weight), 0)
+    if wanted[0] or wanted[1]:
         choice_2 = domain.where(has_weight, choice_1 * domain.mask_gradient(weight, has_weight), 0)
         total_1 = domain.where(has_weight, 0, out_grad) + choice_2
-    if wanted[0] or wanted[2] or wanted[3]:
+        gated_2 = domain.mask_gradient(pos_weight, has_pos_weight)
+        negative_1 = -x
+    if wanted[0] or wanted[3]:
         gated_1 = domain.mask_gradient(target, has_pos_weight)
-    if wanted[1] or wanted[2] or wanted[3]:
-        softplus_2 = domain.softplus(negative_1)
-    if wanted[0] or wanted[2]:
-        difference_1 = 1 - target
-        positive = domain.where(has_pos_weight, gated_1 * gated_2, target)
-    if wanted[1] or wanted[2]:
-        softplus_1 = domain.softplus(x)
-    if wanted[1] or wanted[3]:
-        product_1 = total_1 * softplus_2
-        choice_3 = domain.where(has_pos_weight, domain.mask_gradient(product_1, has_pos_weight), 0)
     if wanted[0]:
-        x_grad = total_1 * difference_1 * domain.sigmoid(x) - total_1 * positive * domain.sigmoid(
-            negative_1
-        )
+        positive = domain.where(has_pos_weight, gated_1 * gated_2, target)
+        x_grad = total_1 * (
+            1 - target
+        ) * domain.sigmoid(x) - total_1 * positive * domain.sigmoid(negative_1)
     if wanted[1]:
-        total_2 = -(total_1 * softplus_1) + domain.where(has_pos_weight, 0, product_1)
+        product_1 = total_1 * domain.softplus(negative_1)
+        total_2 = -(total_1 * domain.softplus(x)) + domain.where(has_pos_weight, 0, product_1)
+        choice_3 = domain.where(has_pos_weight, domain.mask_gradient(product_1, has_pos_weight), 0)
         target_grad = total_2 + domain.where(has_pos_weight, choice_3 * gated_2, 0)
     if wanted[2]:
-        product_2 = domain.mask_gradient(positive, has_weight) * domain.mask_gradient(
-            softplus_2, has_weight
-        )
-        product_3 = domain.mask_gradient(
-            difference_1, has_weight
-        ) * domain.mask_gradient(softplus_1, has_weight)
-        loss = product_2 + product_3
+        test_1 = domain.logical_and(has_weight, has_pos_weight)
+        product_2 = domain.mask_gradient(target, test_1) * domain.mask_gradient(pos_weight, test_1)
+        gated_3 = domain.mask_gradient(target, has_weight)
+        positive_ = domain.where(has_pos_weight, product_2, gated_3)
+        gated_4 = domain.mask_gradient(x, has_weight)
+        loss = positive_ * domain.softplus(-gated_4) + (1 - gated_3) * domain.softplus(gated_4)
         weight_grad = domain.where(has_weight, choice_1 * loss, 0)
     if wanted[3]:
-        pos_weight_grad = domain.where(has_pos_weight, choice_3 * gated_1, 0)
+        choice_4 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, has_pos_weight))
+        test_2 = domain.logical_and(has_pos_weight, has_weight)
+        choice_5 = domain.where(has_weight, domain.mask_gradient(out_grad, test_2), 0)
+        choice_6 = domain.where(has_weight, choice_5 * domain.mask_gradient(weight, test_2), 0)
+        softplus_1 = domain.softplus(-domain.mask_gradient(x, has_pos_weight))
+        choice_7 = domain.where(has_pos_weight, (choice_4 + choice_6) * softplus_1, 0)
+        pos_weight_grad = domain.where(has_pos_weight, choice_7 * gated_1, 0)
     return (x_grad, target_grad, weight_grad, pos_weight_grad)
 
 
@@ -1728,13 +1770,12 @@ def std_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, correction: A
     difference_1 = x - domain.sum(x) / domain.count
     maximum_1 = domain.maximum(domain.number(domain.count - correction), 0)
     test_1 = domain.not_equal(domain.sum(difference_1 * difference_1) / maximum_1, 0)
+    choice_1 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
     gated_1 = domain.mask_gradient(x, test_1)
     difference_2 = gated_1 - domain.sum(gated_1) / domain.count
     variance = domain.sum(difference_2 * difference_2) / maximum_1
-    test_2 = domain.not_equal(variance, 0)
-    choice_1 = domain.where(test_2, domain.mask_gradient(out_grad, test_1), 0)
     product_1 = 0.5 * choice_1 / domain.sqrt(variance) / maximum_1 * (2 * difference_2)
-    return (domain.where(test_2, product_1 + domain.sum(-product_1) / domain.count, 0),)
+    return (domain.where(test_1, product_1 + domain.sum(-product_1) / domain.count, 0),)
 
 
 std_forward = _rt.Formula(
@@ -1765,12 +1806,22 @@ def _logsumexp_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any) -> Any
     # out = log(total) + shift if total != 0 else -inf
     top = domain.detach(domain.number(domain.max(x)))
     shift = domain.where(domain.less(domain.abs(top), _math.inf), top, 0)
-    test_1 = domain.not_equal(domain.sum(domain.exp(x - shift)), 0)
-    exp_1 = domain.exp(domain.mask_gradient(x, test_1) - shift)
-    total = domain.sum(exp_1)
-    test_2 = domain.not_equal(total, 0)
-    choice_1 = domain.where(test_2, domain.mask_gradient(out_grad, test_1), 0)
-    return (domain.where(test_2, choice_1 / total * exp_1, 0),)
+    exp_1 = domain.exp(x - shift)
+    sum_1 = domain.sum(exp_1)
+    test_1 = domain.not_equal(sum_1, 0)
+    choice_1 = domain.where(test_1, out_grad, 0)
+    test_2 = domain.logical_and(
+        domain.equal(domain.abs(sum_1), _math.inf), domain.less(0, domain.abs(choice_1))
+    )
+    test_3 = domain.logical_and(domain.equal(choice_1 / sum_1, 0), domain.logical_not(test_2))
+    test_4 = domain.logical_and(test_3, domain.equal(exp_1, _math.inf))
+    choice_2 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
+    exp_2 = domain.exp(domain.mask_gradient(x, test_1) - shift)
+    total = domain.sum(exp_2)
+    ratio_1 = choice_2 / total
+    test_5 = domain.logical_and(test_1, domain.logical_not(test_4))
+    product_1 = domain.mask_gradient(ratio_1, test_5) * domain.mask_gradient(exp_2, test_5)
+    return (domain.where(test_1, domain.where(test_4, ratio_1, product_1), 0),)
 
 
 _logsumexp_forward = _rt.Formula(
@@ -1796,11 +1847,10 @@ def _euclidean_norm_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any) -
     # total = sum(x**2)
     # out = sqrt(total) if total != 0 else 0
     test_1 = domain.not_equal(domain.sum(x * x), 0)
+    choice_1 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
     gated_1 = domain.mask_gradient(x, test_1)
     total = domain.sum(gated_1 * gated_1)
-    test_2 = domain.not_equal(total, 0)
-    choice_1 = domain.where(test_2, domain.mask_gradient(out_grad, test_1), 0)
-    return (domain.where(test_2, 0.5 * choice_1 / domain.sqrt(total) * (2 * gated_1), 0),)
+    return (domain.where(test_1, 0.5 * choice_1 / domain.sqrt(total) * (2 * gated_1), 0),)
 
 
 _euclidean_norm_forward = _rt.Formula(
@@ -1829,42 +1879,60 @@ def _power_norm_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, ord: 
     abs_1 = domain.abs(x)
     choice_1 = domain.where(domain.less(domain.number(0), ord), domain.number(0), _math.inf)
     sum_1 = domain.sum(domain.where(test_1, domain.pow(abs_1, ord), choice_1))
-    test_2 = domain.equal(x, 0)
-    test_3 = domain.logical_and(
-        domain.logical_and(domain.not_equal(sum_1, 0), test_1), domain.logical_not(test_2)
-    )
-    test_4 = domain.equal(domain.number(ord), 0)
-    difference_1 = ord - 1
-    test_5 = domain.equal(domain.abs(domain.pow(abs_1, difference_1)), _math.inf)
-    test_6 = domain.logical_and(test_3, domain.logical_not(domain.logical_and(test_4, test_5)))
-    choice_2 = domain.where(domain.logical_and(test_6, test_1), domain.number(1), 0)
+    test_2 = domain.not_equal(sum_1, 0)
+    test_3 = domain.logical_and(test_2, test_1)
+    test_4 = domain.equal(x, 0)
+    choice_2 = domain.where(test_2, out_grad, 0)
     ratio_1 = domain.number(1) / ord
-    test_7 = domain.equal(ratio_1, 0)
-    difference_2 = ratio_1 - 1
-    test_8 = domain.equal(domain.abs(domain.pow(sum_1, difference_2)), _math.inf)
-    test_9 = domain.logical_and(
-        domain.less(0, domain.sum(choice_2)), domain.logical_not(domain.logical_and(test_7, test_8))
+    difference_1 = ratio_1 - 1
+    pow_1 = domain.pow(sum_1, difference_1)
+    test_5 = domain.logical_and(
+        domain.equal(ratio_1, 0), domain.equal(domain.abs(pow_1), _math.inf)
     )
-    test_10 = domain.logical_and(test_9, test_1)
-    gated_1 = domain.mask_gradient(x, domain.logical_or(test_6, test_10))
-    abs_2 = domain.abs(gated_1)
-    choice_3 = domain.where(test_1, domain.pow(domain.mask_gradient(abs_2, test_10), ord), choice_1)
-    total = domain.sum(choice_3)
-    test_11 = domain.not_equal(total, 0)
-    pow_1 = domain.pow(domain.mask_gradient(abs_2, test_6), difference_1)
-    test_12 = domain.logical_and(test_4, domain.equal(domain.abs(pow_1), _math.inf))
-    pow_2 = domain.pow(total, difference_2)
-    test_13 = domain.logical_and(test_7, domain.equal(domain.abs(pow_2), _math.inf))
-    choice_4 = domain.where(test_11, domain.mask_gradient(out_grad, test_9), 0)
-    gated_2 = domain.mask_gradient(domain.where(test_13, 0, choice_4 * (ratio_1 * pow_2)), test_6)
-    choice_5 = domain.where(test_12, 0, domain.where(test_1, gated_2, 0) * (ord * pow_1))
-    return (
-        domain.where(
-            domain.logical_and(test_11, test_1),
-            domain.where(test_2, 0, choice_5 * domain.sign(x)),
-            0,
-        ),
+    product_1 = ratio_1 * pow_1
+    test_6 = domain.equal(domain.abs(domain.where(test_5, 0, product_1)), _math.inf)
+    test_7 = domain.logical_and(domain.equal(choice_2, 0), domain.logical_and(test_6, test_2))
+    choice_3 = domain.where(test_7, choice_2, domain.where(test_5, 0, choice_2 * product_1))
+    test_8 = domain.equal(domain.abs(domain.pow(sum_1, ratio_1)), _math.inf)
+    test_9 = domain.logical_and(test_8, domain.less(0, domain.abs(choice_2)))
+    test_10 = domain.logical_and(
+        domain.equal(domain.where(test_1, choice_3, 0), 0), domain.logical_not(test_9)
     )
+    difference_2 = ord - 1
+    pow_2 = domain.pow(abs_1, difference_2)
+    test_11 = domain.logical_and(
+        domain.equal(domain.number(ord), 0), domain.equal(domain.abs(pow_2), _math.inf)
+    )
+    test_12 = domain.equal(domain.abs(domain.where(test_11, 0, ord * pow_2)), _math.inf)
+    test_13 = domain.logical_and(test_10, domain.logical_and(test_12, domain.not_equal(abs_1, 0)))
+    test_14 = domain.logical_and(test_3, domain.logical_not(test_4))
+    test_15 = domain.logical_not(test_13)
+    test_16 = domain.logical_not(test_11)
+    test_17 = domain.logical_or(test_13, domain.logical_and(test_15, test_16))
+    test_18 = domain.logical_and(test_14, test_17)
+    choice_4 = domain.where(domain.logical_and(test_18, test_1), domain.number(1), 0)
+    test_19 = domain.less(0, domain.sum(choice_4))
+    test_20 = domain.logical_not(test_7)
+    test_21 = domain.logical_not(test_5)
+    test_22 = domain.logical_or(test_7, domain.logical_and(test_20, test_21))
+    gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_19, test_22))
+    choice_5 = domain.where(test_2, gated_1, 0)
+    test_23 = domain.logical_and(domain.logical_and(test_19, test_20), test_21)
+    test_24 = domain.logical_and(domain.logical_and(test_14, test_15), test_16)
+    test_25 = domain.logical_and(test_23, test_1)
+    gated_2 = domain.mask_gradient(x, domain.logical_or(test_24, test_25))
+    abs_2 = domain.abs(gated_2)
+    choice_6 = domain.where(test_1, domain.pow(domain.mask_gradient(abs_2, test_25), ord), choice_1)
+    total = domain.sum(choice_6)
+    product_2 = domain.mask_gradient(choice_5, test_23) * (
+        ratio_1 * domain.pow(total, difference_1)
+    )
+    choice_7 = domain.where(test_7, choice_5, domain.where(test_5, 0, product_2))
+    choice_8 = domain.where(test_1, domain.mask_gradient(choice_7, test_18), 0)
+    pow_3 = domain.pow(domain.mask_gradient(abs_2, test_24), difference_2)
+    choice_9 = domain.where(test_11, 0, domain.mask_gradient(choice_8, test_24) * (ord * pow_3))
+    product_3 = domain.where(test_13, choice_8, choice_9) * domain.sign(x)
+    return (domain.where(test_3, domain.where(test_4, 0, product_3), 0),)
 
 
 _power_norm_forward = _rt.Formula(

@@ -258,28 +258,36 @@ class GradNodePowMid(_rt.GradNode):
 
     def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
         y = self.saved_y.recover(self)
         x = self.saved_x.recover(self)
-        out_grad = grads[0]
         x_grad: Any = None
         y_grad: Any = None
+        test_1 = _std.equal(out_grad, 0)
+        test_4 = _std.not_equal(x, 0)
         if wanted[0]:
-            test_1 = _std.equal(y, 0)
-            test_2 = _std.logical_and(test_1, _std.equal(_std.abs(_std.pow(x, y - 1)), _math.inf))
-            test_3 = _std.logical_not(test_2)
-            gated_1 = _std.mask_gradient(y, test_3)
-            pow_1 = _std.pow(_std.mask_gradient(x, test_3), gated_1 - 1)
-            test_4 = _std.logical_and(test_1, _std.equal(_std.abs(pow_1), _math.inf))
-            x_grad = domain.gradient(
-                0, _std.where(test_4, 0, _std.mask_gradient(out_grad, test_3) * (gated_1 * pow_1))
-            )
+            pow_1 = _std.pow(x, y - 1)
+            test_2 = _std.logical_and(_std.equal(y, 0), _std.equal(_std.abs(pow_1), _math.inf))
+            test_3 = _std.equal(_std.abs(_std.where(test_2, 0, y * pow_1)), _math.inf)
+            test_5 = _std.logical_and(test_1, _std.logical_and(test_3, test_4))
+            test_6 = _std.logical_and(_std.logical_not(test_5), _std.logical_not(test_2))
+            gated_1 = _std.mask_gradient(y, test_6)
+            product_1 = gated_1 * _std.pow(_std.mask_gradient(x, test_6), gated_1 - 1)
+            choice_1 = _std.where(test_2, 0, _std.mask_gradient(out_grad, test_6) * product_1)
+            x_grad = domain.gradient(0, _std.where(test_5, out_grad, choice_1))
         if wanted[1]:
-            test_5 = _std.logical_and(_std.equal(x, 0), _std.less_equal(0, y))
-            test_6 = _std.logical_not(test_5)
-            gated_2 = _std.mask_gradient(x, test_6)
-            out_ = _std.pow(gated_2, _std.mask_gradient(y, test_6))
-            product_1 = _std.mask_gradient(out_grad, test_6) * (out_ * _std.log(gated_2))
-            y_grad = domain.gradient(1, _std.where(test_5, 0, product_1))
+            test_7 = _std.logical_and(_std.equal(x, 0), _std.less_equal(0, y))
+            abs_1 = _std.abs(_std.where(test_7, 0, _std.pow(x, y) * _std.log(x)))
+            test_8 = _std.logical_and(
+                test_1, _std.logical_and(_std.equal(abs_1, _math.inf), test_4)
+            )
+            test_9 = _std.logical_and(_std.logical_not(test_8), _std.logical_not(test_7))
+            gated_2 = _std.mask_gradient(x, test_9)
+            out_ = _std.pow(gated_2, _std.mask_gradient(y, test_9))
+            product_2 = _std.mask_gradient(out_grad, test_9) * (out_ * _std.log(gated_2))
+            y_grad = domain.gradient(
+                1, _std.where(test_8, out_grad, _std.where(test_7, 0, product_2))
+            )
         return (x_grad, y_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -532,16 +540,19 @@ class GradNodeMinimumMid(_rt.GradNode):
         out_grad = grads[0]
         x_grad: Any = None
         y_grad: Any = None
-        test_1 = _std.less(y, x)
         test_2 = _std.equal(x, y)
-        test_3 = _std.less(x, y)
-        test_4 = _std.logical_or(_std.logical_not(test_3), _std.logical_not(test_1))
-        gated_1 = _std.mask_gradient(out_grad, _std.logical_and(test_4, test_2))
-        choice_1 = _std.where(test_2, 0.5 * gated_1, _std.mask_gradient(out_grad, test_4))
         if wanted[0]:
+            test_1 = _std.less(y, x)
+            test_3 = _std.logical_not(test_1)
+            gated_1 = _std.mask_gradient(out_grad, _std.logical_and(test_3, test_2))
+            choice_1 = _std.where(test_2, 0.5 * gated_1, _std.mask_gradient(out_grad, test_3))
             x_grad = domain.gradient(0, _std.where(test_1, 0, choice_1))
         if wanted[1]:
-            y_grad = domain.gradient(1, _std.where(test_3, 0, choice_1))
+            test_4 = _std.less(x, y)
+            test_5 = _std.logical_not(test_4)
+            gated_2 = _std.mask_gradient(out_grad, _std.logical_and(test_5, test_2))
+            choice_2 = _std.where(test_2, 0.5 * gated_2, _std.mask_gradient(out_grad, test_5))
+            y_grad = domain.gradient(1, _std.where(test_4, 0, choice_2))
         return (x_grad, y_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -585,16 +596,19 @@ class GradNodeMaximumMid(_rt.GradNode):
         out_grad = grads[0]
         x_grad: Any = None
         y_grad: Any = None
-        test_1 = _std.less(x, y)
         test_2 = _std.equal(x, y)
-        test_3 = _std.less(y, x)
-        test_4 = _std.logical_or(_std.logical_not(test_3), _std.logical_not(test_1))
-        gated_1 = _std.mask_gradient(out_grad, _std.logical_and(test_4, test_2))
-        choice_1 = _std.where(test_2, 0.5 * gated_1, _std.mask_gradient(out_grad, test_4))
         if wanted[0]:
+            test_1 = _std.less(x, y)
+            test_3 = _std.logical_not(test_1)
+            gated_1 = _std.mask_gradient(out_grad, _std.logical_and(test_3, test_2))
+            choice_1 = _std.where(test_2, 0.5 * gated_1, _std.mask_gradient(out_grad, test_3))
             x_grad = domain.gradient(0, _std.where(test_1, 0, choice_1))
         if wanted[1]:
-            y_grad = domain.gradient(1, _std.where(test_3, 0, choice_1))
+            test_4 = _std.less(y, x)
+            test_5 = _std.logical_not(test_4)
+            gated_2 = _std.mask_gradient(out_grad, _std.logical_and(test_5, test_2))
+            choice_2 = _std.where(test_2, 0.5 * gated_2, _std.mask_gradient(out_grad, test_5))
+            y_grad = domain.gradient(1, _std.where(test_4, 0, choice_2))
         return (x_grad, y_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -651,11 +665,19 @@ class GradNodeClipMid(_rt.GradNode):
         test_3 = _std.logical_or(_std.less(max, raised), _std.not_equal(max, max))
         test_4 = _std.logical_and(self.shapes[2] is not None, test_3)
         if wanted[0] or wanted[1]:
-            choice_1 = _std.where(test_4, 0, _std.mask_gradient(out_grad, _std.logical_not(test_4)))
+            test_5 = _std.logical_not(test_4)
         if wanted[0]:
-            x_grad = domain.gradient(0, _std.where(test_4, 0, _std.where(test_2, 0, choice_1)))
+            gated_1 = _std.mask_gradient(
+                out_grad, _std.logical_and(test_5, _std.logical_not(test_2))
+            )
+            x_grad = domain.gradient(
+                0, _std.where(test_4, 0, _std.where(test_2, 0, _std.where(test_4, 0, gated_1)))
+            )
         if wanted[1]:
-            min_grad = domain.gradient(1, _std.where(test_4, 0, _std.where(test_2, choice_1, 0)))
+            gated_2 = _std.mask_gradient(out_grad, _std.logical_and(test_5, test_2))
+            min_grad = domain.gradient(
+                1, _std.where(test_4, 0, _std.where(test_2, _std.where(test_4, 0, gated_2), 0))
+            )
         if wanted[2]:
             max_grad = domain.gradient(2, _std.where(test_4, out_grad, 0))
         return (x_grad, min_grad, max_grad)
@@ -1528,7 +1550,10 @@ class GradNodeExpMid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes)
         out_grad = grads[0]
         out = self.saved_out.recover(self)
-        x_grad = domain.gradient(0, out_grad * out)
+        test_1 = _std.logical_and(_std.equal(out_grad, 0), _std.equal(out, _math.inf))
+        test_2 = _std.logical_not(test_1)
+        product_1 = _std.mask_gradient(out_grad, test_2) * _std.mask_gradient(out, test_2)
+        x_grad = domain.gradient(0, _std.where(test_1, out_grad, product_1))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
@@ -1559,7 +1584,10 @@ class GradNodeExpm1Mid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes)
         out_grad = grads[0]
         x = self.saved_x.recover(self)
-        x_grad = domain.gradient(0, out_grad * _std.exp(x))
+        test_1 = _std.logical_and(_std.equal(out_grad, 0), _std.equal(_std.exp(x), _math.inf))
+        test_2 = _std.logical_not(test_1)
+        product_1 = _std.mask_gradient(out_grad, test_2) * _std.exp(_std.mask_gradient(x, test_2))
+        x_grad = domain.gradient(0, _std.where(test_1, out_grad, product_1))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
@@ -1900,7 +1928,12 @@ class GradNodeSinhMid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes)
         out_grad = grads[0]
         x = self.saved_x.recover(self)
-        x_grad = domain.gradient(0, out_grad * _std.cosh(x))
+        test_1 = _std.logical_and(
+            _std.equal(out_grad, 0), _std.equal(_std.abs(_std.cosh(x)), _math.inf)
+        )
+        test_2 = _std.logical_not(test_1)
+        product_1 = _std.mask_gradient(out_grad, test_2) * _std.cosh(_std.mask_gradient(x, test_2))
+        x_grad = domain.gradient(0, _std.where(test_1, out_grad, product_1))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
@@ -1931,7 +1964,12 @@ class GradNodeCoshMid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes)
         out_grad = grads[0]
         x = self.saved_x.recover(self)
-        x_grad = domain.gradient(0, out_grad * _std.sinh(x))
+        test_1 = _std.logical_and(
+            _std.equal(out_grad, 0), _std.equal(_std.abs(_std.sinh(x)), _math.inf)
+        )
+        test_2 = _std.logical_not(test_1)
+        product_1 = _std.mask_gradient(out_grad, test_2) * _std.sinh(_std.mask_gradient(x, test_2))
+        x_grad = domain.gradient(0, _std.where(test_1, out_grad, product_1))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
@@ -2195,19 +2233,19 @@ class GradNodeAtan2Mid(_rt.GradNode):
         out_grad = grads[0]
         y_grad: Any = None
         x_grad: Any = None
-        test_1 = _std.logical_not(_std.equal(_std.hypot(y, x), 0))
-        gated_1 = _std.mask_gradient(y, test_1)
-        gated_2 = _std.mask_gradient(x, test_1)
-        hypot_1 = _std.hypot(gated_1, gated_2)
-        test_2 = _std.equal(hypot_1, 0)
-        gated_3 = _std.mask_gradient(out_grad, test_1)
+        test_1 = _std.equal(_std.hypot(y, x), 0)
+        test_2 = _std.logical_not(test_1)
+        gated_1 = _std.mask_gradient(out_grad, test_2)
+        gated_2 = _std.mask_gradient(x, test_2)
+        gated_3 = _std.mask_gradient(y, test_2)
+        hypot_1 = _std.hypot(gated_3, gated_2)
         if wanted[0]:
             y_grad = domain.gradient(
-                0, _std.where(test_2, 0, gated_3 * (gated_2 / hypot_1 / hypot_1))
+                0, _std.where(test_1, 0, gated_1 * (gated_2 / hypot_1 / hypot_1))
             )
         if wanted[1]:
             x_grad = domain.gradient(
-                1, _std.where(test_2, 0, gated_3 * (-gated_1 / hypot_1 / hypot_1))
+                1, _std.where(test_1, 0, gated_1 * (-gated_3 / hypot_1 / hypot_1))
             )
         return (y_grad, x_grad)
 
@@ -2252,16 +2290,16 @@ class GradNodeHypotMid(_rt.GradNode):
         out_grad = grads[0]
         x_grad: Any = None
         y_grad: Any = None
-        test_1 = _std.logical_not(_std.equal(_std.hypot(x, y), 0))
-        gated_1 = _std.mask_gradient(x, test_1)
-        gated_2 = _std.mask_gradient(y, test_1)
-        out_ = _std.hypot(gated_1, gated_2)
-        test_2 = _std.equal(out_, 0)
-        gated_3 = _std.mask_gradient(out_grad, test_1)
+        test_1 = _std.equal(_std.hypot(x, y), 0)
+        test_2 = _std.logical_not(test_1)
+        gated_1 = _std.mask_gradient(out_grad, test_2)
+        gated_2 = _std.mask_gradient(x, test_2)
+        gated_3 = _std.mask_gradient(y, test_2)
+        out_ = _std.hypot(gated_2, gated_3)
         if wanted[0]:
-            x_grad = domain.gradient(0, _std.where(test_2, 0, gated_3 * (gated_1 / out_)))
+            x_grad = domain.gradient(0, _std.where(test_1, 0, gated_1 * (gated_2 / out_)))
         if wanted[1]:
-            y_grad = domain.gradient(1, _std.where(test_2, 0, gated_3 * (gated_2 / out_)))
+            y_grad = domain.gradient(1, _std.where(test_1, 0, gated_1 * (gated_3 / out_)))
         return (x_grad, y_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -2651,36 +2689,48 @@ class GradNodeLayerNormMid(_rt.GradNode):
         x_grad: Any = None
         weight_grad: Any = None
         bias_grad: Any = None
-        choice_1 = _std.where(
-            self.shapes[2] is not None, _std.mask_gradient(out_grad, self.shapes[2] is not None), 0
-        )
-        choice_2 = _std.where(self.shapes[2] is not None, choice_1, 0)
-        if wanted[0] or wanted[1]:
+        if wanted[0] or wanted[2]:
+            choice_1 = _std.where(
+                self.shapes[2] is not None,
+                _std.mask_gradient(out_grad, self.shapes[2] is not None),
+                0,
+            )
+            choice_2 = _std.where(self.shapes[2] is not None, choice_1, 0)
+        if wanted[0]:
             total_1 = _std.where(self.shapes[2] is not None, 0, out_grad) + choice_2
             choice_3 = _std.where(
                 self.shapes[1] is not None,
                 _std.mask_gradient(total_1, self.shapes[1] is not None),
                 0,
             )
-            centered = x - domain.sum(x) / domain.count
-            total_3 = domain.sum(centered * centered) / domain.count + self.attr_eps
-            rsqrt_1 = _std.rsqrt(total_3)
-        if wanted[0]:
             product_1 = choice_3 * _std.mask_gradient(weight, self.shapes[1] is not None)
             total_2 = _std.where(self.shapes[1] is not None, 0, total_1) + _std.where(
                 self.shapes[1] is not None, product_1, 0
             )
+            centered = x - domain.sum(x) / domain.count
+            total_3 = domain.sum(centered * centered) / domain.count + self.attr_eps
+            rsqrt_1 = _std.rsqrt(total_3)
             product_2 = -0.5 * domain.sum(total_2 * centered) * rsqrt_1 * rsqrt_1
             product_3 = product_2 * rsqrt_1 / domain.count * centered
             total_4 = total_2 * rsqrt_1 + product_3 + product_3
             x_grad = domain.gradient(0, total_4 + domain.sum(-total_4) / domain.count)
         if wanted[1]:
-            normal = _std.mask_gradient(
-                centered, self.shapes[1] is not None
-            ) * _std.mask_gradient(rsqrt_1, self.shapes[1] is not None)
-            weight_grad = domain.gradient(
-                1, _std.where(self.shapes[1] is not None, choice_3 * normal, 0)
+            choice_4 = _std.where(
+                self.shapes[2] is not None,
+                0,
+                _std.mask_gradient(out_grad, self.shapes[1] is not None),
             )
+            test_1 = _std.logical_and(self.shapes[1] is not None, self.shapes[2] is not None)
+            choice_5 = _std.where(
+                self.shapes[2] is not None, _std.mask_gradient(out_grad, test_1), 0
+            )
+            total_5 = choice_4 + _std.where(self.shapes[2] is not None, choice_5, 0)
+            gated_1 = _std.mask_gradient(x, self.shapes[1] is not None)
+            centered_ = gated_1 - domain.sum(gated_1) / domain.count
+            total_6 = domain.sum(centered_ * centered_) / domain.count + self.attr_eps
+            normal = centered_ * _std.rsqrt(total_6)
+            product_4 = _std.where(self.shapes[1] is not None, total_5, 0) * normal
+            weight_grad = domain.gradient(1, _std.where(self.shapes[1] is not None, product_4, 0))
         if wanted[2]:
             bias_grad = domain.gradient(2, choice_2)
         return (x_grad, weight_grad, bias_grad)
@@ -2744,19 +2794,19 @@ class GradNodeRmsNormMid(_rt.GradNode):
         choice_1 = _std.where(
             self.shapes[1] is not None, _std.mask_gradient(out_grad, self.shapes[1] is not None), 0
         )
-        rsqrt_1 = _std.rsqrt(domain.sum(x * x) / domain.count + self.attr_eps)
         if wanted[0]:
             product_1 = choice_1 * _std.mask_gradient(weight, self.shapes[1] is not None)
             total_1 = _std.where(self.shapes[1] is not None, 0, out_grad) + _std.where(
                 self.shapes[1] is not None, product_1, 0
             )
+            rsqrt_1 = _std.rsqrt(domain.sum(x * x) / domain.count + self.attr_eps)
             product_2 = -0.5 * domain.sum(total_1 * x) * rsqrt_1 * rsqrt_1 * rsqrt_1
             product_3 = product_2 / domain.count * x
             x_grad = domain.gradient(0, total_1 * rsqrt_1 + product_3 + product_3)
         if wanted[1]:
-            normal = _std.mask_gradient(x, self.shapes[1] is not None) * _std.mask_gradient(
-                rsqrt_1, self.shapes[1] is not None
-            )
+            gated_1 = _std.mask_gradient(x, self.shapes[1] is not None)
+            total_2 = domain.sum(gated_1 * gated_1) / domain.count + self.attr_eps
+            normal = gated_1 * _std.rsqrt(total_2)
             weight_grad = domain.gradient(
                 1, _std.where(self.shapes[1] is not None, choice_1 * normal, 0)
             )
@@ -3239,53 +3289,66 @@ class GradNodeLogisticLossMid(_rt.GradNode):
         target_grad: Any = None
         weight_grad: Any = None
         pos_weight_grad: Any = None
-        choice_1 = _std.where(
-            self.shapes[2] is not None, _std.mask_gradient(out_grad, self.shapes[2] is not None), 0
-        )
-        negative_1 = -x
         if wanted[0] or wanted[1] or wanted[2]:
-            gated_2 = _std.mask_gradient(pos_weight, self.shapes[3] is not None)
-        if wanted[0] or wanted[1] or wanted[3]:
+            choice_1 = _std.where(
+                self.shapes[2] is not None,
+                _std.mask_gradient(out_grad, self.shapes[2] is not None),
+                0,
+            )
+        if wanted[0] or wanted[1]:
             product_1 = choice_1 * _std.mask_gradient(weight, self.shapes[2] is not None)
             total_1 = _std.where(self.shapes[2] is not None, 0, out_grad) + _std.where(
                 self.shapes[2] is not None, product_1, 0
             )
-        if wanted[0] or wanted[2] or wanted[3]:
+            gated_2 = _std.mask_gradient(pos_weight, self.shapes[3] is not None)
+            negative_1 = -x
+        if wanted[0] or wanted[3]:
             gated_1 = _std.mask_gradient(target, self.shapes[3] is not None)
-        if wanted[1] or wanted[2] or wanted[3]:
-            softplus_2 = _std.softplus(negative_1)
-        if wanted[0] or wanted[2]:
-            difference_1 = 1 - target
-            positive = _std.where(self.shapes[3] is not None, gated_1 * gated_2, target)
-        if wanted[1] or wanted[2]:
-            softplus_1 = _std.softplus(x)
-        if wanted[1] or wanted[3]:
-            product_2 = total_1 * softplus_2
-            gated_3 = _std.mask_gradient(product_2, self.shapes[3] is not None)
-            choice_2 = _std.where(self.shapes[3] is not None, gated_3, 0)
         if wanted[0]:
+            positive = _std.where(self.shapes[3] is not None, gated_1 * gated_2, target)
             x_grad = domain.gradient(
                 0,
-                total_1 * difference_1 * _std.sigmoid(x) - total_1 * positive * _std.sigmoid(
-                    negative_1
-                ),
+                total_1 * (
+                    1 - target
+                ) * _std.sigmoid(x) - total_1 * positive * _std.sigmoid(negative_1),
             )
         if wanted[1]:
-            total_2 = -(total_1 * softplus_1) + _std.where(self.shapes[3] is not None, 0, product_2)
-            choice_3 = _std.where(self.shapes[3] is not None, choice_2 * gated_2, 0)
-            target_grad = domain.gradient(1, total_2 + choice_3)
+            product_2 = total_1 * _std.softplus(negative_1)
+            total_2 = -(total_1 * _std.softplus(x)) + _std.where(
+                self.shapes[3] is not None, 0, product_2
+            )
+            gated_3 = _std.mask_gradient(product_2, self.shapes[3] is not None)
+            product_3 = _std.where(self.shapes[3] is not None, gated_3, 0) * gated_2
+            target_grad = domain.gradient(
+                1, total_2 + _std.where(self.shapes[3] is not None, product_3, 0)
+            )
         if wanted[2]:
-            gated_4 = _std.mask_gradient(softplus_2, self.shapes[2] is not None)
-            product_3 = _std.mask_gradient(positive, self.shapes[2] is not None) * gated_4
-            gated_5 = _std.mask_gradient(difference_1, self.shapes[2] is not None)
-            gated_6 = _std.mask_gradient(softplus_1, self.shapes[2] is not None)
-            loss = product_3 + gated_5 * gated_6
+            test_1 = _std.logical_and(self.shapes[2] is not None, self.shapes[3] is not None)
+            product_4 = _std.mask_gradient(target, test_1) * _std.mask_gradient(pos_weight, test_1)
+            gated_4 = _std.mask_gradient(target, self.shapes[2] is not None)
+            positive_ = _std.where(self.shapes[3] is not None, product_4, gated_4)
+            gated_5 = _std.mask_gradient(x, self.shapes[2] is not None)
+            loss = positive_ * _std.softplus(-gated_5) + (1 - gated_4) * _std.softplus(gated_5)
             weight_grad = domain.gradient(
                 2, _std.where(self.shapes[2] is not None, choice_1 * loss, 0)
             )
         if wanted[3]:
+            choice_2 = _std.where(
+                self.shapes[2] is not None,
+                0,
+                _std.mask_gradient(out_grad, self.shapes[3] is not None),
+            )
+            test_2 = _std.logical_and(self.shapes[3] is not None, self.shapes[2] is not None)
+            choice_3 = _std.where(
+                self.shapes[2] is not None, _std.mask_gradient(out_grad, test_2), 0
+            )
+            choice_4 = _std.where(
+                self.shapes[2] is not None, choice_3 * _std.mask_gradient(weight, test_2), 0
+            )
+            softplus_1 = _std.softplus(-_std.mask_gradient(x, self.shapes[3] is not None))
+            choice_5 = _std.where(self.shapes[3] is not None, (choice_2 + choice_4) * softplus_1, 0)
             pos_weight_grad = domain.gradient(
-                3, _std.where(self.shapes[3] is not None, choice_2 * gated_1, 0)
+                3, _std.where(self.shapes[3] is not None, choice_5 * gated_1, 0)
             )
         return (x_grad, target_grad, weight_grad, pos_weight_grad)
 
@@ -3425,32 +3488,46 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
         target_grad: Any = None
         weights_grad: Any = None
         test_1 = _std.equal(domain.number(self.attr_smoothing), 0)
-        choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, _std.logical_not(test_1)))
-        choice_3 = _std.where(test_1, 0, choice_1 * (1 - self.attr_smoothing))
-        negative_1 = -(_std.where(test_1, out_grad, 0) + choice_3)
+        test_2 = _std.logical_not(test_1)
+        difference_1 = 1 - self.attr_smoothing
         if wanted[0] or wanted[1]:
-            gated_1 = _std.mask_gradient(weights, self.shapes[2] is not None)
-        if wanted[0] or wanted[2]:
-            choice_2 = _std.where(test_1, 0, -choice_1 * self.attr_smoothing / domain.count)
-            total_1 = choice_2 + negative_1 * target
-            choice_4 = _std.where(
-                self.shapes[2] is not None,
-                _std.mask_gradient(total_1, self.shapes[2] is not None),
-                0,
+            choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, test_2))
+            total_1 = _std.where(test_1, out_grad, 0) + _std.where(
+                test_1, 0, choice_1 * difference_1
             )
+            negative_1 = -total_1
+            gated_1 = _std.mask_gradient(weights, self.shapes[2] is not None)
         if wanted[1] or wanted[2]:
             gated_2 = _std.mask_gradient(log_probs, self.shapes[2] is not None)
         if wanted[0]:
-            choice_5 = _std.where(self.shapes[2] is not None, choice_4 * gated_1, 0)
+            choice_2 = _std.where(test_1, 0, -choice_1 * self.attr_smoothing / domain.count)
+            total_2 = choice_2 + negative_1 * target
+            choice_3 = _std.where(
+                self.shapes[2] is not None,
+                _std.mask_gradient(total_2, self.shapes[2] is not None),
+                0,
+            )
+            choice_4 = _std.where(self.shapes[2] is not None, choice_3 * gated_1, 0)
             log_probs_grad = domain.gradient(
-                0, _std.where(self.shapes[2] is not None, 0, total_1) + choice_5
+                0, _std.where(self.shapes[2] is not None, 0, total_2) + choice_4
             )
         if wanted[1]:
             weighted = _std.where(self.shapes[2] is not None, gated_2 * gated_1, log_probs)
             target_grad = domain.gradient(1, negative_1 * weighted)
         if wanted[2]:
+            gated_3 = _std.mask_gradient(
+                out_grad, _std.logical_and(self.shapes[2] is not None, test_2)
+            )
+            choice_5 = _std.where(test_1, 0, gated_3)
+            choice_6 = _std.where(test_1, 0, -choice_5 * self.attr_smoothing / domain.count)
+            choice_7 = _std.where(
+                test_1, _std.mask_gradient(out_grad, self.shapes[2] is not None), 0
+            )
+            total_3 = choice_7 + _std.where(test_1, 0, choice_5 * difference_1)
+            product_1 = -total_3 * _std.mask_gradient(target, self.shapes[2] is not None)
+            choice_8 = _std.where(self.shapes[2] is not None, choice_6 + product_1, 0)
             weights_grad = domain.gradient(
-                2, _std.where(self.shapes[2] is not None, choice_4 * gated_2, 0)
+                2, _std.where(self.shapes[2] is not None, choice_8 * gated_2, 0)
             )
         return (log_probs_grad, target_grad, weights_grad)
 
@@ -3508,15 +3585,20 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
         log_probs_grad: Any = None
         weights_grad: Any = None
         test_1 = _std.equal(domain.number(self.attr_smoothing), 0)
-        choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, _std.logical_not(test_1)))
-        mean_1 = domain.sum(choice_1) * self.attr_smoothing / domain.count
-        choice_2 = _std.where(test_1, 0, mean_1 + choice_1 * (1 - self.attr_smoothing))
-        total_1 = _std.where(test_1, out_grad, 0) + choice_2
-        choice_3 = _std.where(
-            self.shapes[1] is not None, _std.mask_gradient(total_1, self.shapes[1] is not None), 0
-        )
+        test_2 = _std.logical_not(test_1)
+        difference_1 = 1 - self.attr_smoothing
         if wanted[0]:
-            product_1 = choice_3 * _std.mask_gradient(weights, self.shapes[1] is not None)
+            choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, test_2))
+            mean_1 = domain.sum(choice_1) * self.attr_smoothing / domain.count
+            total_1 = _std.where(test_1, out_grad, 0) + _std.where(
+                test_1, 0, mean_1 + choice_1 * difference_1
+            )
+            choice_2 = _std.where(
+                self.shapes[1] is not None,
+                _std.mask_gradient(total_1, self.shapes[1] is not None),
+                0,
+            )
+            product_1 = choice_2 * _std.mask_gradient(weights, self.shapes[1] is not None)
             log_probs_grad = domain.gradient(
                 0,
                 _std.where(self.shapes[1] is not None, 0, total_1) + _std.where(
@@ -3524,10 +3606,18 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
                 ),
             )
         if wanted[1]:
-            gated_1 = _std.mask_gradient(log_probs, self.shapes[1] is not None)
-            weights_grad = domain.gradient(
-                1, _std.where(self.shapes[1] is not None, choice_3 * gated_1, 0)
+            choice_3 = _std.where(
+                test_1, _std.mask_gradient(out_grad, self.shapes[1] is not None), 0
             )
+            gated_1 = _std.mask_gradient(
+                out_grad, _std.logical_and(self.shapes[1] is not None, test_2)
+            )
+            choice_4 = _std.where(test_1, 0, gated_1)
+            mean_2 = domain.sum(choice_4) * self.attr_smoothing / domain.count
+            total_2 = choice_3 + _std.where(test_1, 0, mean_2 + choice_4 * difference_1)
+            gated_2 = _std.mask_gradient(log_probs, self.shapes[1] is not None)
+            product_2 = _std.where(self.shapes[1] is not None, total_2, 0) * gated_2
+            weights_grad = domain.gradient(1, _std.where(self.shapes[1] is not None, product_2, 0))
         return (log_probs_grad, weights_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -3731,55 +3821,67 @@ class GradNodeLstmGatesMid(_rt.GradNode):
         g_grad: Any = None
         o_grad: Any = None
         c_grad: Any = None
-        test_1 = _std.logical_or(grads[1] is not None, grads[0] is not None)
-        choice_2 = _std.where(
-            grads[0] is not None, _std.mask_gradient(h_next_grad, grads[0] is not None), 0
-        )
-        gated_1 = _std.mask_gradient(o, grads[0] is not None)
-        sigmoid_1 = _std.sigmoid(gated_1)
-        test_3 = _std.logical_or(test_1, grads[0] is not None)
-        sigmoid_2 = _std.sigmoid(_std.mask_gradient(f, test_3))
-        product_2 = _std.mask_gradient(
-            sigmoid_2, grads[0] is not None
-        ) * _std.mask_gradient(c, grads[0] is not None)
-        sigmoid_3 = _std.sigmoid(_std.mask_gradient(i, test_3))
-        tanh_1 = _std.tanh(_std.mask_gradient(g, test_3))
-        product_3 = _std.mask_gradient(
-            sigmoid_3, grads[0] is not None
-        ) * _std.mask_gradient(tanh_1, grads[0] is not None)
-        c_next_ = product_2 + product_3
         if wanted[0] or wanted[1] or wanted[2] or wanted[4]:
+            test_1 = _std.logical_or(grads[1] is not None, grads[0] is not None)
             choice_1 = _std.where(grads[1] is not None, _std.mask_gradient(c_next_grad, test_1), 0)
             test_2 = _std.logical_and(test_1, grads[0] is not None)
-            product_1 = _std.mask_gradient(choice_2, test_2) * _std.mask_gradient(sigmoid_1, test_2)
-            product_4 = 2 * _std.mask_gradient(c_next_, test_2)
-            product_5 = product_1 * (4 * (_std.sigmoid(product_4) * _std.sigmoid(-product_4)))
-            total_1 = choice_1 + _std.where(grads[0] is not None, product_5, 0)
+            choice_2 = _std.where(grads[0] is not None, _std.mask_gradient(h_next_grad, test_2), 0)
+            product_1 = choice_2 * _std.sigmoid(_std.mask_gradient(o, test_2))
+            gated_1 = _std.mask_gradient(c, test_2)
+        if wanted[1] or wanted[2] or wanted[4]:
+            tanh_2 = _std.tanh(_std.mask_gradient(g, test_2))
         if wanted[0] or wanted[2]:
-            gated_2 = _std.mask_gradient(sigmoid_3, test_1)
+            product_2 = _std.sigmoid(_std.mask_gradient(f, test_2)) * gated_1
+            gated_2 = _std.mask_gradient(i, test_1)
+            sigmoid_1 = _std.sigmoid(gated_2)
+            gated_3 = _std.mask_gradient(sigmoid_1, test_2)
+            gated_4 = _std.mask_gradient(g, test_1)
         if wanted[1] or wanted[4]:
-            gated_3 = _std.mask_gradient(sigmoid_2, test_1)
+            gated_5 = _std.mask_gradient(f, test_1)
+            sigmoid_2 = _std.sigmoid(gated_5)
+            c_next_1 = _std.mask_gradient(sigmoid_2, test_2) * gated_1 + _std.sigmoid(
+                _std.mask_gradient(i, test_2)
+            ) * tanh_2
+            product_5 = 2 * c_next_1
+            product_6 = product_1 * (4 * (_std.sigmoid(product_5) * _std.sigmoid(-product_5)))
+            total_2 = choice_1 + _std.where(grads[0] is not None, product_6, 0)
         if wanted[0]:
-            product_6 = total_1 * _std.mask_gradient(tanh_1, test_1) * (
-                gated_2 * _std.sigmoid(-_std.mask_gradient(i, test_1))
+            tanh_1 = _std.tanh(gated_4)
+            c_next_ = product_2 + gated_3 * _std.mask_gradient(tanh_1, test_2)
+            product_3 = 2 * c_next_
+            product_4 = product_1 * (4 * (_std.sigmoid(product_3) * _std.sigmoid(-product_3)))
+            total_1 = choice_1 + _std.where(grads[0] is not None, product_4, 0)
+            i_grad = domain.gradient(
+                0, _std.where(test_1, total_1 * tanh_1 * (sigmoid_1 * _std.sigmoid(-gated_2)), 0)
             )
-            i_grad = domain.gradient(0, _std.where(test_1, product_6, 0))
         if wanted[1]:
-            product_7 = total_1 * _std.mask_gradient(c, test_1) * (
-                gated_3 * _std.sigmoid(-_std.mask_gradient(f, test_1))
+            product_7 = total_2 * _std.mask_gradient(c, test_1) * (
+                sigmoid_2 * _std.sigmoid(-gated_5)
             )
             f_grad = domain.gradient(1, _std.where(test_1, product_7, 0))
         if wanted[2]:
-            product_8 = 2 * _std.mask_gradient(g, test_1)
-            product_9 = total_1 * gated_2 * (
-                4 * (_std.sigmoid(product_8) * _std.sigmoid(-product_8))
-            )
-            g_grad = domain.gradient(2, _std.where(test_1, product_9, 0))
+            c_next_2 = product_2 + gated_3 * tanh_2
+            product_8 = 2 * c_next_2
+            product_9 = product_1 * (4 * (_std.sigmoid(product_8) * _std.sigmoid(-product_8)))
+            total_3 = choice_1 + _std.where(grads[0] is not None, product_9, 0)
+            product_10 = 2 * gated_4
+            product_11 = 4 * (_std.sigmoid(product_10) * _std.sigmoid(-product_10))
+            g_grad = domain.gradient(2, _std.where(test_1, total_3 * sigmoid_1 * product_11, 0))
         if wanted[3]:
-            product_10 = choice_2 * _std.tanh(c_next_) * (sigmoid_1 * _std.sigmoid(-gated_1))
-            o_grad = domain.gradient(3, _std.where(grads[0] is not None, product_10, 0))
+            choice_3 = _std.where(
+                grads[0] is not None, _std.mask_gradient(h_next_grad, grads[0] is not None), 0
+            )
+            sigmoid_3 = _std.sigmoid(_std.mask_gradient(f, grads[0] is not None))
+            sigmoid_4 = _std.sigmoid(_std.mask_gradient(i, grads[0] is not None))
+            product_12 = sigmoid_4 * _std.tanh(_std.mask_gradient(g, grads[0] is not None))
+            c_next_3 = sigmoid_3 * _std.mask_gradient(c, grads[0] is not None) + product_12
+            gated_6 = _std.mask_gradient(o, grads[0] is not None)
+            product_13 = choice_3 * _std.tanh(c_next_3) * (
+                _std.sigmoid(gated_6) * _std.sigmoid(-gated_6)
+            )
+            o_grad = domain.gradient(3, _std.where(grads[0] is not None, product_13, 0))
         if wanted[4]:
-            c_grad = domain.gradient(4, _std.where(test_1, total_1 * gated_3, 0))
+            c_grad = domain.gradient(4, _std.where(test_1, total_2 * sigmoid_2, 0))
         return (i_grad, f_grad, g_grad, o_grad, c_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -4509,14 +4611,13 @@ class GradNodeStdMid(_rt.GradNode):
         difference_1 = x - domain.sum(x) / domain.count
         maximum_1 = _std.maximum(domain.number(domain.count - self.attr_correction), 0)
         test_1 = _std.not_equal(domain.sum(difference_1 * difference_1) / maximum_1, 0)
+        choice_1 = _std.where(test_1, _std.mask_gradient(out_grad, test_1), 0)
         gated_1 = _std.mask_gradient(x, test_1)
         difference_2 = gated_1 - domain.sum(gated_1) / domain.count
         variance = domain.sum(difference_2 * difference_2) / maximum_1
-        test_2 = _std.not_equal(variance, 0)
-        choice_1 = _std.where(test_2, _std.mask_gradient(out_grad, test_1), 0)
         product_1 = 0.5 * choice_1 / _std.sqrt(variance) / maximum_1 * (2 * difference_2)
         x_grad = domain.gradient(
-            0, _std.where(test_2, product_1 + domain.sum(-product_1) / domain.count, 0)
+            0, _std.where(test_1, product_1 + domain.sum(-product_1) / domain.count, 0)
         )
         return (x_grad,)
 
@@ -4564,12 +4665,22 @@ class GradNodeLogsumexpMid(_rt.GradNode):
         out_grad = domain.per_slice(grads[0])
         top = domain.max(x).detach()
         shift = _std.where(_std.less(_std.abs(top), _math.inf), top, 0)
-        test_1 = _std.not_equal(domain.sum(_std.exp(x - shift)), 0)
-        exp_1 = _std.exp(_std.mask_gradient(x, test_1) - shift)
-        total_ = domain.sum(exp_1)
-        test_2 = _std.not_equal(total_, 0)
-        choice_1 = _std.where(test_2, _std.mask_gradient(out_grad, test_1), 0)
-        x_grad = domain.gradient(0, _std.where(test_2, choice_1 / total_ * exp_1, 0))
+        exp_1 = _std.exp(x - shift)
+        sum_1 = domain.sum(exp_1)
+        test_1 = _std.not_equal(sum_1, 0)
+        choice_1 = _std.where(test_1, out_grad, 0)
+        test_2 = _std.logical_and(
+            _std.equal(_std.abs(sum_1), _math.inf), _std.less(0, _std.abs(choice_1))
+        )
+        test_3 = _std.logical_and(_std.equal(choice_1 / sum_1, 0), _std.logical_not(test_2))
+        test_4 = _std.logical_and(test_3, _std.equal(exp_1, _math.inf))
+        choice_2 = _std.where(test_1, _std.mask_gradient(out_grad, test_1), 0)
+        exp_2 = _std.exp(_std.mask_gradient(x, test_1) - shift)
+        total_ = domain.sum(exp_2)
+        ratio_1 = choice_2 / total_
+        test_5 = _std.logical_and(test_1, _std.logical_not(test_4))
+        product_1 = _std.mask_gradient(ratio_1, test_5) * _std.mask_gradient(exp_2, test_5)
+        x_grad = domain.gradient(0, _std.where(test_1, _std.where(test_4, ratio_1, product_1), 0))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
@@ -4611,12 +4722,11 @@ class GradNodeEuclideanNormMid(_rt.GradNode):
         x = self.saved_x.recover(self)
         out_grad = domain.per_slice(grads[0])
         test_1 = _std.not_equal(domain.sum(x * x), 0)
+        choice_1 = _std.where(test_1, _std.mask_gradient(out_grad, test_1), 0)
         gated_1 = _std.mask_gradient(x, test_1)
         total_ = domain.sum(gated_1 * gated_1)
-        test_2 = _std.not_equal(total_, 0)
-        choice_1 = _std.where(test_2, _std.mask_gradient(out_grad, test_1), 0)
         x_grad = domain.gradient(
-            0, _std.where(test_2, 0.5 * choice_1 / _std.sqrt(total_) * (2 * gated_1), 0)
+            0, _std.where(test_1, 0.5 * choice_1 / _std.sqrt(total_) * (2 * gated_1), 0)
         )
         return (x_grad,)
 
@@ -4668,39 +4778,58 @@ class GradNodePowerNormMid(_rt.GradNode):
         )
         choice_2 = _std.where(test_1, _std.pow(abs_1, self.attr_ord), choice_1)
         sum_1 = domain.sum(choice_2)
-        test_2 = _std.equal(x, 0)
-        test_3 = _std.logical_and(
-            _std.logical_and(_std.not_equal(sum_1, 0), test_1), _std.logical_not(test_2)
-        )
-        test_4 = _std.equal(domain.number(self.attr_ord), 0)
-        difference_1 = self.attr_ord - 1
-        test_5 = _std.equal(_std.abs(_std.pow(abs_1, difference_1)), _math.inf)
-        test_6 = _std.logical_and(test_3, _std.logical_not(_std.logical_and(test_4, test_5)))
-        choice_3 = _std.where(_std.logical_and(test_6, test_1), domain.number(1), 0)
+        test_2 = _std.not_equal(sum_1, 0)
+        test_3 = _std.logical_and(test_2, test_1)
+        test_4 = _std.equal(x, 0)
+        choice_3 = _std.where(test_2, out_grad, 0)
         ratio_1 = domain.number(1) / self.attr_ord
-        test_7 = _std.equal(ratio_1, 0)
-        difference_2 = ratio_1 - 1
-        test_8 = _std.equal(_std.abs(_std.pow(sum_1, difference_2)), _math.inf)
-        test_9 = _std.logical_and(
-            _std.less(0, domain.sum(choice_3)), _std.logical_not(_std.logical_and(test_7, test_8))
+        difference_1 = ratio_1 - 1
+        pow_1 = _std.pow(sum_1, difference_1)
+        test_5 = _std.logical_and(_std.equal(ratio_1, 0), _std.equal(_std.abs(pow_1), _math.inf))
+        product_1 = ratio_1 * pow_1
+        test_6 = _std.equal(_std.abs(_std.where(test_5, 0, product_1)), _math.inf)
+        test_7 = _std.logical_and(_std.equal(choice_3, 0), _std.logical_and(test_6, test_2))
+        choice_4 = _std.where(test_7, choice_3, _std.where(test_5, 0, choice_3 * product_1))
+        test_8 = _std.equal(_std.abs(_std.pow(sum_1, ratio_1)), _math.inf)
+        test_9 = _std.logical_and(test_8, _std.less(0, _std.abs(choice_3)))
+        test_10 = _std.logical_and(
+            _std.equal(_std.where(test_1, choice_4, 0), 0), _std.logical_not(test_9)
         )
-        test_10 = _std.logical_and(test_9, test_1)
-        abs_2 = _std.abs(_std.mask_gradient(x, _std.logical_or(test_6, test_10)))
-        pow_1 = _std.pow(_std.mask_gradient(abs_2, test_10), self.attr_ord)
-        total_ = domain.sum(_std.where(test_1, pow_1, choice_1))
-        test_11 = _std.not_equal(total_, 0)
-        pow_2 = _std.pow(_std.mask_gradient(abs_2, test_6), difference_1)
-        test_12 = _std.logical_and(test_4, _std.equal(_std.abs(pow_2), _math.inf))
-        pow_3 = _std.pow(total_, difference_2)
-        test_13 = _std.logical_and(test_7, _std.equal(_std.abs(pow_3), _math.inf))
-        choice_4 = _std.where(test_11, _std.mask_gradient(out_grad, test_9), 0)
-        gated_1 = _std.mask_gradient(_std.where(test_13, 0, choice_4 * (ratio_1 * pow_3)), test_6)
-        choice_5 = _std.where(test_12, 0, _std.where(test_1, gated_1, 0) * (self.attr_ord * pow_2))
+        difference_2 = self.attr_ord - 1
+        pow_2 = _std.pow(abs_1, difference_2)
+        test_11 = _std.logical_and(
+            _std.equal(domain.number(self.attr_ord), 0), _std.equal(_std.abs(pow_2), _math.inf)
+        )
+        test_12 = _std.equal(_std.abs(_std.where(test_11, 0, self.attr_ord * pow_2)), _math.inf)
+        test_13 = _std.logical_and(test_10, _std.logical_and(test_12, _std.not_equal(abs_1, 0)))
+        test_14 = _std.logical_and(test_3, _std.logical_not(test_4))
+        test_15 = _std.logical_not(test_13)
+        test_16 = _std.logical_not(test_11)
+        test_17 = _std.logical_or(test_13, _std.logical_and(test_15, test_16))
+        test_18 = _std.logical_and(test_14, test_17)
+        choice_5 = _std.where(_std.logical_and(test_18, test_1), domain.number(1), 0)
+        test_19 = _std.less(0, domain.sum(choice_5))
+        test_20 = _std.logical_not(test_7)
+        test_21 = _std.logical_not(test_5)
+        test_22 = _std.logical_or(test_7, _std.logical_and(test_20, test_21))
+        gated_1 = _std.mask_gradient(out_grad, _std.logical_and(test_19, test_22))
+        choice_6 = _std.where(test_2, gated_1, 0)
+        test_23 = _std.logical_and(_std.logical_and(test_19, test_20), test_21)
+        test_24 = _std.logical_and(_std.logical_and(test_14, test_15), test_16)
+        test_25 = _std.logical_and(test_23, test_1)
+        abs_2 = _std.abs(_std.mask_gradient(x, _std.logical_or(test_24, test_25)))
+        pow_3 = _std.pow(_std.mask_gradient(abs_2, test_25), self.attr_ord)
+        total_ = domain.sum(_std.where(test_1, pow_3, choice_1))
+        product_2 = _std.mask_gradient(choice_6, test_23) * (
+            ratio_1 * _std.pow(total_, difference_1)
+        )
+        choice_7 = _std.where(test_7, choice_6, _std.where(test_5, 0, product_2))
+        choice_8 = _std.where(test_1, _std.mask_gradient(choice_7, test_18), 0)
+        pow_4 = _std.pow(_std.mask_gradient(abs_2, test_24), difference_2)
+        product_3 = _std.mask_gradient(choice_8, test_24) * (self.attr_ord * pow_4)
+        choice_9 = _std.where(test_13, choice_8, _std.where(test_11, 0, product_3))
         x_grad = domain.gradient(
-            0,
-            _std.where(
-                _std.logical_and(test_11, test_1), _std.where(test_2, 0, choice_5 * _std.sign(x)), 0
-            ),
+            0, _std.where(test_3, _std.where(test_4, 0, choice_9 * _std.sign(x)), 0)
         )
         return (x_grad,)
 

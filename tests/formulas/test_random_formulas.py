@@ -12,7 +12,9 @@ from support import random_formulas
 from support.calls import random_call
 from support.reference import Bounded, Reference
 
-FORMULAS = random_formulas.random_formulas(seed=22, count=16)
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing left to reduce")
+
+FORMULAS = random_formulas.random_formulas(*random_formulas.seed_and_count(22, 16))
 each_formula = pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula.name)
 
 dtypes = st.sampled_from(["float32", "float64"])

@@ -4,26 +4,26 @@ import functools
 import itertools
 import math
 import operator
-import random
 
 import mpmath
 import numpy as np
 import pytest
 
 import gradsmith as gs
+from support.branching_formulas import branching_formulas
 from support.random_formulas import (
     REDUCTIONS,
-    Formula,
-    Term,
-    call,
     definitions,
     in_order,
     random_formulas,
+    seed_and_count,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing left to reduce")
+
 TOLERANCE = 1e-11  # of the summed sizes of a gradient's terms
-SHAPES = {"x": (2, 3), "y": (3,), "z": (2, 1)}
-FULL = SHAPES["x"]
+NARROW_TOLERANCE = 1e-6  # where a gradient passes through float32
+LONG = 131  # past the terms that a step adds up by itself
 
 mp = mpmath.mp.clone()
 mp.dps = 90
@@ -50,6 +50,8 @@ EXACT = {name: getattr(mp, name) for name in [*SAME_NAME.split(), "ceil"]} | {
     "negative": operator.neg,
     "abs": abs,
     "round": mp.nint,
+    "floor_divide": lambda a, b: mp.floor(a / b),
+    "copysign": lambda a, b: abs(a) if b >= 0 else -abs(a),
     "log2": lambda x: mp.log(x, 2),
     "rsqrt": lambda x: 1 / mp.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
@@ -75,17 +77,17 @@ def real_or_nan(op, *operands):
 
 def evaluate(formula, points, axis, held=None):
     """Each term's value. What is detached keeps its value in `held`."""
-    values = {}
+    values, full = {}, np.broadcast_shapes(*(point.shape for point in points))
     for term in in_order(formula.outputs):
         operands = [values[operand] for operand in term.operands]
         if term.op == "tensor":
-            value = np.broadcast_to(points[formula.tensors.index(term.text)], FULL)
+            value = np.broadcast_to(points[formula.tensors.index(term.text)], full)
         elif not operands:
             value = mp.mpf(float(NAMED.get(term.text, term.text)))
         elif term.op == "detach":
             value = held[term] if held else operands[0]
         elif term.op in REDUCTIONS:
-            value = getattr(np, term.op)(np.broadcast_to(operands[0], FULL), axis, keepdims=True)
+            value = getattr(np, term.op)(np.broadcast_to(operands[0], full), axis, keepdims=True)
         else:
             value = np.frompyfunc(functools.partial(real_or_nan, term.op), len(operands), 1)(
                 *operands
@@ -96,7 +98,8 @@ def evaluate(formula, points, axis, held=None):
 
 def exact_derivative(formula, points, axis, weights, directions):
     """The mixed derivative of the weighted outputs along the directions, by central differences."""
-    points = [np.frompyfunc(mp.mpf, 1, 1)(point) for point in points]
+    full = np.broadcast_shapes(*(point.shape for point in points))
+    points = [np.frompyfunc(mp.mpf, 1, 1)(point.astype(float)) for point in points]
     held, total = evaluate(formula, points, axis), mp.zero
     for signs in itertools.product([1, -1], repeat=len(directions)):
         moved = points
@@ -107,49 +110,13 @@ def exact_derivative(formula, points, axis, weights, directions):
         values = evaluate(formula, moved, axis, held)
         for output, weight in zip(formula.outputs, weights, strict=True):
             if weight is not None:
-                shape = FULL if output.per_element else np.shape(values[output])
+                shape = full if output.per_element else np.shape(values[output])
                 total += math.prod(signs) * np.sum(values[output] * weight.reshape(shape))
     return float(total / (2 * STEP) ** len(directions))
 
 
-def branching_formula(seed):
-    """A formula that is NaN in branches that it does not take: nested, shared and reduced ones."""
-    rng = random.Random(seed)
-    tensors = [Term("tensor", text=name) for name in SHAPES]
-    # Each term, with the conditions under which it is a number.
-    terms = [(tensor, ()) for tensor in tensors]
-
-    def recent():
-        return rng.choice(terms[-2:] if rng.random() < 0.6 else terms)
-
-    def guarded(term, conditions):
-        if rng.random() < 0.4 and conditions:
-            conditions = [functools.reduce(lambda a, b: call("and", a, b), conditions)]
-        for condition in reversed(conditions):
-            other = rng.choice([0.5, *(t for t, needs in terms if not needs)])
-            plain, negated = (condition, term, other), (call("not", condition), other, term)
-            term = call(rng.choice(["where", "if"]), *rng.choice([plain, negated]))
-        return term
-
-    for _ in range(9):
-        (term, needs), (other, more), kind = recent(), recent(), rng.random()
-        if kind < 0.35:
-            term = call("-", term, rng.choice([0.1, -0.3]))
-            partial = call(rng.choice(["log", "sqrt", "rsqrt"]), term)
-            terms.append((call("tanh", partial), (*needs, call(">", term, 0))))
-        elif kind < 0.65:
-            terms.append((call(rng.choice("+*"), term, other), tuple(dict.fromkeys(needs + more))))
-        elif kind < 0.8:
-            terms.append((guarded(term, needs), ()))
-        else:
-            terms.append((call(rng.choice(["sum", "mean", "max"]), guarded(term, needs)), ()))
-    outputs = tuple(guarded(*pair) for pair in terms[-rng.randint(1, 3) :])
-    reduces = any(term.op in REDUCTIONS for term in in_order(outputs))
-    return Formula(f"branching_{seed}", tuple(SHAPES), outputs, "int" if reduces else None, False)
-
-
-BRANCHING = [branching_formula(seed) for seed in range(12)]
-FORMULAS = [*random_formulas(seed=11, count=24), *BRANCHING]
+BRANCHING = branching_formulas(*seed_and_count(3, 20))
+FORMULAS = [*random_formulas(*seed_and_count(11, 24)), *BRANCHING]
 
 
 @pytest.fixture(scope="module")
@@ -160,23 +127,43 @@ def ops():
 
 
 class Trial:
-    """A formula at a random point, with random weights on most of its outputs."""
+    """A formula at a random point. Most outputs have a weight, and most inputs vary."""
 
     def __init__(self, ops, formula):
-        self.rng = rng = np.random.default_rng(list(formula.name.encode()))
-        self.formula, self.axis = formula, int(rng.integers(2)) if formula.axis_type else -1
+        self.rng = rng = np.random.default_rng(list(repr(formula).encode()))
+        axes = {"int": [0, 1], "int[]": [0, 1, None, None], None: [-1]}[formula.axis_type]
+        self.formula, self.axis = formula, axes[rng.integers(len(axes))]
         attributes = {"axis": self.axis} if formula.axis_type else {}
         self.op = functools.partial(getattr(ops, formula.name), **attributes)
-        self.points = self.direction()
+        self.is_long = formula.reduces and rng.random() < 0.15
+        length = LONG if self.is_long else 3
+        self.shapes = {"x": (2, length), "y": (length,), "z": (2, 1)}
+        self.tolerance = NARROW_TOLERANCE if formula.narrow else TOLERANCE
+        self.varies = rng.random(len(formula.tensors)) < 0.6
+        self.varies[rng.integers(len(formula.tensors))] = True
+        self.arrays = self._arrays()
+        self.points = list(itertools.compress(self.arrays, self.varies))
         self.weights = [rng.normal(size=out.shape) for out in self.outputs(*self.points)]
         if len(self.weights) > 1 and rng.random() < 0.5:
             self.weights[rng.integers(len(self.weights))] = None
 
+    def _arrays(self):
+        return [
+            self.rng.uniform(-2, 2, self.shapes[name]).astype(
+                np.float32 if name in self.formula.narrow else np.float64
+            )
+            for name in self.formula.tensors
+        ]
+
     def direction(self):
-        return [self.rng.uniform(-2, 2, SHAPES[name]) for name in self.formula.tensors]
+        return list(itertools.compress(self._arrays(), self.varies))
+
+    def _among(self, varying, others):
+        varying = iter(varying)
+        return [next(varying) if v else x for v, x in zip(self.varies, others, strict=True)]
 
     def outputs(self, *inputs):
-        outputs = self.op(*inputs)
+        outputs = self.op(*self._among(inputs, self.arrays))
         return outputs if isinstance(outputs, tuple) else (outputs,)
 
     def loss(self, *inputs):
@@ -184,7 +171,9 @@ class Trial:
         return sum((out * weight).sum() for out, weight in pairs if weight is not None)
 
     def exact(self, directions):
-        return exact_derivative(self.formula, self.points, self.axis, self.weights, directions)
+        zeros = [np.zeros(array.shape) for array in self.arrays]
+        directions = [self._among(direction, zeros) for direction in directions]
+        return exact_derivative(self.formula, self.arrays, self.axis, self.weights, directions)
 
 
 def along(value, inputs, direction, create_graph):
@@ -192,7 +181,7 @@ def along(value, inputs, direction, create_graph):
     grads = [None] * len(inputs)
     if value.requires_grad:
         grads = gs.grad(value, inputs, None, True, create_graph, allow_unused=True)
-    terms = [g * d for g, d in zip(grads, direction, strict=True) if g is not None]
+    terms = [g * d.astype(float) for g, d in zip(grads, direction, strict=True) if g is not None]
     size = sum(abs(term.numpy()).sum() for term in terms)
     return sum((term.sum() for term in terms), gs.tensor(0.0)), 1 + size
 
@@ -205,12 +194,14 @@ def test_reverse_mode_to_third_order(ops, formula):
     trial = Trial(ops, formula)
     inputs = [gs.tensor(point, requires_grad=True) for point in trial.points]
     value, directions = trial.loss(*inputs), []
-    for order in (1, 2, 3):
+    for order in (1, 2) if trial.is_long else (1, 2, 3):
         directions.append(trial.direction())
         expected = trial.exact(directions)
         # Without a graph the last step runs the fused kernels; with one, standard ops.
         for found, size in [along(value, inputs, directions[-1], graph) for graph in (False, True)]:
-            assert abs(found.item() - expected) <= TOLERANCE * size, f"order {order}\n{formula}"
+            assert abs(found.item() - expected) <= trial.tolerance * size, (
+                f"order {order}\n{formula}"
+            )
         value = found
 
 
@@ -221,7 +212,7 @@ def test_forward_and_reverse_mode_pass_the_dot_product_test(ops, formula):
     reverse, size = along(trial.loss(*inputs), inputs, tangents, create_graph=False)
     pairs = zip(gs.jvp(trial.outputs, trial.points, tangents)[1], trial.weights, strict=True)
     forward = sum(np.vdot(pushed, weight) for pushed, weight in pairs if weight is not None)
-    assert abs(forward - reverse.item()) <= TOLERANCE * size, formula
+    assert abs(forward - reverse.item()) <= trial.tolerance * size, formula
 
 
 @each_formula
@@ -229,7 +220,10 @@ def test_forward_over_forward_mode(ops, formula):
     trial = Trial(ops, formula)
     first, second = trial.direction(), trial.direction()
     _, found = gs.jvp(lambda *xs: gs.jvp(trial.loss, xs, first)[1], trial.points, second)
-    assert found.item() == pytest.approx(trial.exact([first, second]), rel=1e-9, abs=1e-10), formula
+    expected = pytest.approx(
+        trial.exact([first, second]), 100 * trial.tolerance, 10 * trial.tolerance
+    )
+    assert found.item() == expected, formula
 
 
 @pytest.mark.parametrize("formula", BRANCHING, ids=lambda formula: formula.name)

@@ -26,7 +26,9 @@ class Call:
         operands = [(x.shape, x.strides, x.dtype.name) for x in self.arrays]
         return f"{self.formula}{operands} wanted={self.wanted} {self.attributes} seed={self.seed}"
 
-    def run(self, op: Callable[..., Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    def run(
+        self, op: Callable[..., Any], create_graph: bool = False
+    ) -> tuple[list[Any], list[Any], list[Any]]:
         """The outputs, the cotangents that they were given, and the gradients."""
         rng = np.random.default_rng(self.seed)
         inputs = list(map(strided_tensor, self.arrays, self.wanted))
@@ -48,7 +50,8 @@ class Call:
         if roots:
             leaves = [x for x in inputs if x.requires_grad]
             ends, seeds = zip(*roots, strict=True)
-            found = dict(zip(leaves, gs.grad(ends, leaves, seeds, allow_unused=True), strict=True))
+            slopes = gs.grad(ends, leaves, seeds, create_graph=create_graph, allow_unused=True)
+            found = dict(zip(leaves, slopes, strict=True))
         gradients = [
             np.zeros(x.shape, x.dtype) if found.get(x) is None else found[x].numpy() for x in inputs
         ]
@@ -68,9 +71,11 @@ class Call:
         assert {array.dtype for array in (*outputs, *gradients)} == {self.arrays[0].dtype}
         for index, (expected, output) in enumerate(zip(reference.outputs, outputs, strict=True)):
             expected.check(output, f"out{index}")
+        recorded = self.run(op, create_graph=True)[2]
         for index, expected in enumerate(reference.gradients(cotangents)):
             if self.wanted[index]:
                 expected.check(gradients[index], f"{self.formula.tensors[index]}_grad")
+                expected.check(recorded[index], f"recorded {self.formula.tensors[index]}_grad")
 
 
 def random_call(formula: Formula, shape: tuple[int, ...], dtype: str, seed: int) -> Call:

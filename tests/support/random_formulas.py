@@ -4,10 +4,12 @@
     ops = gs.define_ops(definitions(formulas))
 
 Every function is kept inside its domain, so all values and slopes are finite for inputs in [-2, 2].
+`RANDOM_FORMULAS=7:100` makes the tests take 100 formulas of each family from the seed 7.
 """
 
 from __future__ import annotations
 
+import os
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -65,6 +67,7 @@ class Formula:
     outputs: tuple[Term, ...]
     axis_type: str | None  # "int", "int[]", or None for an op with no such attribute
     has_keepdims: bool
+    narrow: tuple[str, ...] = ()  # the tensors that are float32 whatever T is
 
     @cached_property
     def ops(self) -> frozenset[str]:
@@ -88,7 +91,10 @@ class Formula:
             yield f"out{index} = {texts[output]}"
 
     def __repr__(self) -> str:
-        args = [f"Tensor {name}" for name in self.tensors]
+        args = [
+            f"Tensor<float32> {name}" if name in self.narrow else f"Tensor {name}"
+            for name in self.tensors
+        ]
         args += ["float gain = 0.75", "int shift = 1", "bool flag = true"]
         if self.axis_type:
             args.append("int axis = -1" if self.axis_type == "int" else "int[] axis = None")
@@ -113,6 +119,12 @@ def _spell(term: Term, operands: list[str]) -> str:
 
 def definitions(formulas: Iterable[Formula]) -> str:
     return "\n".join(map(repr, formulas))
+
+
+def seed_and_count(seed: int, count: int) -> tuple[int, int]:
+    """Those of the environment, or else the given ones."""
+    seed_text, _, count_text = os.environ.get("RANDOM_FORMULAS", "").partition(":")
+    return int(seed_text or seed), int(count_text or count)
 
 
 def _positive(x: Term) -> Term:

@@ -68,10 +68,13 @@ def differentiable_operands(node: Expr) -> Iterator[tuple[int, Expr]]:
 
 
 def insert_gates(roots: Sequence[Expr], more: Branches | None = None) -> dict[Expr, Expr]:
-    """Maps each node to the same value with gates in place."""
-    order = ir.walk(roots)
+    """Maps each node to the same value with gates in place.
+
+    `more` are branches of functions that do not choose by themselves.
+    """
+    order, more = ir.walk(roots), more or {}
     all_of = _Conjunctions()
-    live = _live_regions(roots, order, {**_branches(order), **(more or {})}, all_of)
+    live = _live_regions(roots, order, {**_branches(order), **more}, all_of)
     gated: dict[Expr, Expr] = {}
     for node in order:
         operands = [gated[operand] for operand in node.operands]
@@ -80,6 +83,10 @@ def insert_gates(roots: Sequence[Expr], more: Branches | None = None) -> dict[Ex
                 if region is not live[operand] and not set(region) <= set(live[operand]):
                     mask = all_of(region)
                     operands[position] = ir.call("mask_gradient", operands[position], mask)
+        for position, operand in enumerate(operands):
+            if taken := more.get((node, position)):
+                # Forward mode needs a mask where the branch ends, too.
+                operands[position] = ir.call("mask_gradient", operand, taken)
         # A choice and its masks share one condition, so they cannot round differently.
         gated[node] = ir.call(node.op, *operands) if operands and not node.is_condition else node
     return gated

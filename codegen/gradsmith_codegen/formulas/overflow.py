@@ -61,7 +61,8 @@ class OverflowMasks:
         is_zero = adjoint.equals(0)
         if node in self._false_zeros:
             is_zero &= ~self._false_zeros[node]
-        return ir.where(is_zero & overflowed, 0, share)
+        # The zero is the adjoint itself, so that in forward mode a pole's tangent still meets it.
+        return ir.where(is_zero & overflowed, adjoint, share)
 
     def _overflowed(self, node: Expr, position: int) -> Expr | None:
         """Where the slope by an operand is infinite, though not at a pole."""

@@ -100,16 +100,27 @@ static void backward_1(const gs_tile *tile) {
         const T *const top_in = gs_read_row(tile, 1, row);
         const T *const total_in = gs_read_row(tile, 2, row);
         const gs_target test_1_to = gs_write_row(tile, 0, row);
-        const gs_target ratio_1_to = gs_write_row(tile, 1, row);
+        const gs_target test_2_to = gs_write_row(tile, 1, row);
         const gs_target shift_to = gs_write_row(tile, 2, row);
+        const gs_target ratio_1_to = gs_write_row(tile, 3, row);
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V top = gs_read(top_in, at);
             const V total = gs_read(total_in, at);
             const M test_1 = total != gs_const(0);
+            const V choice_1 = gs_where(test_1, out_grad, gs_const(0));
+            const V ratio_1 = choice_1 / total;
+            const M test_2 = (
+                (gs_abs(total) == gs_const(GS_INF)) & (gs_const(0) < gs_abs(choice_1))
+            );
             gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
-            gs_write(ratio_1_to, at, gs_where(test_1, out_grad, gs_const(0)) / total);
+            gs_write(
+                test_2_to,
+                at,
+                gs_where(((ratio_1 == gs_const(0)) & ~test_2), gs_const(1), gs_const(0))
+            );
             gs_write(shift_to, at, gs_where(gs_abs(top) < gs_const(GS_INF), top, gs_const(0)));
+            gs_write(ratio_1_to, at, ratio_1);
         }
     }
 }
@@ -119,18 +130,22 @@ GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const gs_slices test_1_in = gs_read_slices(tile, 1, row, along);
-        const gs_slices ratio_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_slices test_2_in = gs_read_slices(tile, 2, row, along);
         const gs_slices shift_in = gs_read_slices(tile, 3, row, along);
+        const gs_slices ratio_1_in = gs_read_slices(tile, 4, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const M test_1 = gs_read_slice(test_1_in, at) != 0;
-            const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            const M test_2 = gs_read_slice(test_2_in, at) != 0;
             const V shift = gs_read_slice(shift_in, at);
+            const V ratio_1 = gs_read_slice(ratio_1_in, at);
             if (gs_is_wanted(x_grad_to)) {
-                gs_write_gradient(
-                    x_grad_to, at, gs_where(test_1, ratio_1 * gs_exp(x - shift), gs_const(0))
+                const V exp_1 = gs_exp(x - shift);
+                const V choice_1 = gs_where(
+                    (test_2 & (exp_1 == gs_const(GS_INF))), ratio_1, ratio_1 * exp_1
                 );
+                gs_write_gradient(x_grad_to, at, gs_where(test_1, choice_1, gs_const(0)));
             }
         }
     }
@@ -144,13 +159,14 @@ static const gs_slot backward_slots[] = {
     {"total", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"x_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 0},
     {"test_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
-    {"ratio_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
+    {"test_2", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"shift", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
+    {"ratio_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
 static const gs_step backward_steps[] = {
-    {backward_1, GS_PER_SLICE, 14, 0x1, GS_SLOTS(0, 2, 3, -1), GS_SLOTS(5, 6, 7, -1)},
-    {backward_2, GS_PER_ELEMENT, 12, 0x1, GS_SLOTS(1, 5, 6, 7, -1), GS_SLOTS(4, -1)},
+    {backward_1, GS_PER_SLICE, 20, 0x1, GS_SLOTS(0, 2, 3, -1), GS_SLOTS(5, 6, 7, 8, -1)},
+    {backward_2, GS_PER_ELEMENT, 14, 0x1, GS_SLOTS(1, 5, 6, 7, 8, -1), GS_SLOTS(4, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__logsumexp_backward) = {
@@ -160,7 +176,7 @@ const gs_kernel GS_VARIANT(gs__logsumexp_backward) = {
     .lanes = GS_LANES,
     .reduces = 1,
     .attributes = "",
-    .slot_count = 8,
+    .slot_count = 9,
     .step_count = 2,
     .slots = backward_slots,
     .steps = backward_steps,

@@ -77,18 +77,32 @@ static void backward_1(const gs_tile *tile) {
         const T *const total_in = gs_read_row(tile, 1, row);
         const gs_target test_1_to = gs_write_row(tile, 0, row);
         const gs_target choice_1_to = gs_write_row(tile, 1, row);
+        const gs_target test_2_to = gs_write_row(tile, 2, row);
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V total = gs_read(total_in, at);
             const M test_1 = total != gs_const(0);
+            const V choice_1 = gs_where(test_1, out_grad, gs_const(0));
             const V pow_1 = gs_pow(total, difference_1);
-            const V product_1 = gs_where(test_1, out_grad, gs_const(0)) * (ratio_1 * pow_1);
+            const M test_3 = (test_2 & (gs_abs(pow_1) == gs_const(GS_INF)));
+            const V product_1 = ratio_1 * pow_1;
+            const M test_4 = gs_abs(gs_where(test_3, gs_const(0), product_1)) == gs_const(GS_INF);
+            const M test_5 = (
+                (
+                    gs_abs(gs_pow(total, ratio_1)) == gs_const(GS_INF)
+                ) & (gs_const(0) < gs_abs(choice_1))
+            );
             gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
             gs_write(
                 choice_1_to,
                 at,
-                gs_where((test_2 & (gs_abs(pow_1) == gs_const(GS_INF))), gs_const(0), product_1)
+                gs_where(
+                    ((choice_1 == gs_const(0)) & (test_4 & test_1)),
+                    choice_1,
+                    gs_where(test_3, gs_const(0), choice_1 * product_1)
+                )
             );
+            gs_write(test_2_to, at, gs_where(test_5, gs_const(0), gs_const(1)));
         }
     }
 }
@@ -96,28 +110,37 @@ static void backward_1(const gs_tile *tile) {
 /* Once for each element. */
 GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     const gs_number ord = gs_attribute(tile, 0);
-    const M test_3 = gs_const(ord) == gs_const(0);
+    const M test_4 = gs_const(ord) == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const gs_slices test_1_in = gs_read_slices(tile, 1, row, along);
         const gs_slices choice_1_in = gs_read_slices(tile, 2, row, along);
+        const gs_slices test_2_in = gs_read_slices(tile, 3, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const M test_1 = gs_read_slice(test_1_in, at) != 0;
             const V choice_1 = gs_read_slice(choice_1_in, at);
+            const M test_2 = gs_read_slice(test_2_in, at) != 0;
             if (gs_is_wanted(x_grad_to)) {
-                const M test_2 = x != gs_const(0);
-                const V pow_1 = gs_pow(gs_abs(x), gs_const(ord - 1));
-                const V product_1 = gs_where(
-                    test_2, choice_1, gs_const(0)
-                ) * (gs_const(ord) * pow_1);
-                const V choice_2 = gs_where(
-                    (test_3 & (gs_abs(pow_1) == gs_const(GS_INF))), gs_const(0), product_1
+                const M test_3 = x != gs_const(0);
+                const V choice_2 = gs_where(test_3, choice_1, gs_const(0));
+                const V abs_1 = gs_abs(x);
+                const V pow_1 = gs_pow(abs_1, gs_const(ord - 1));
+                const M test_5 = (test_4 & (gs_abs(pow_1) == gs_const(GS_INF)));
+                const V product_1 = gs_const(ord) * pow_1;
+                const M test_6 = gs_abs(
+                    gs_where(test_5, gs_const(0), product_1)
+                ) == gs_const(GS_INF);
+                const M test_7 = (
+                    ((choice_2 == gs_const(0)) & test_2) & (test_6 & (abs_1 != gs_const(0)))
                 );
-                const V choice_3 = gs_where(x == gs_const(0), gs_const(0), choice_2 * gs_sign(x));
+                const V choice_3 = gs_where(
+                    test_7, choice_2, gs_where(test_5, gs_const(0), choice_2 * product_1)
+                );
+                const V choice_4 = gs_where(x == gs_const(0), gs_const(0), choice_3 * gs_sign(x));
                 gs_write_gradient(
-                    x_grad_to, at, gs_where((test_1 & test_2), choice_3, gs_const(0))
+                    x_grad_to, at, gs_where((test_1 & test_3), choice_4, gs_const(0))
                 );
             }
         }
@@ -132,11 +155,12 @@ static const gs_slot backward_slots[] = {
     {"x_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 0},
     {"test_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"choice_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
+    {"test_2", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
 static const gs_step backward_steps[] = {
-    {backward_1, GS_PER_SLICE, 55, 0x1, GS_SLOTS(0, 2, -1), GS_SLOTS(4, 5, -1)},
-    {backward_2, GS_PER_ELEMENT, 58, 0x1, GS_SLOTS(1, 4, 5, -1), GS_SLOTS(3, -1)},
+    {backward_1, GS_PER_SLICE, 109, 0x1, GS_SLOTS(0, 2, -1), GS_SLOTS(4, 5, 6, -1)},
+    {backward_2, GS_PER_ELEMENT, 63, 0x1, GS_SLOTS(1, 4, 5, 6, -1), GS_SLOTS(3, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__power_norm_backward) = {
@@ -146,7 +170,7 @@ const gs_kernel GS_VARIANT(gs__power_norm_backward) = {
     .lanes = GS_LANES,
     .reduces = 1,
     .attributes = "e",
-    .slot_count = 6,
+    .slot_count = 7,
     .step_count = 2,
     .slots = backward_slots,
     .steps = backward_steps,

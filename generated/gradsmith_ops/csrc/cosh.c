@@ -46,7 +46,9 @@ static void backward(const gs_tile *tile) {
             const V out_grad = gs_read(out_grad_in, at);
             const V x = gs_read(x_in, at);
             if (gs_is_wanted(x_grad_to)) {
-                gs_write_gradient(x_grad_to, at, out_grad * gs_sinh(x));
+                const V sinh_1 = gs_sinh(x);
+                const M test_1 = ((out_grad == gs_const(0)) & (gs_abs(sinh_1) == gs_const(GS_INF)));
+                gs_write_gradient(x_grad_to, at, gs_where(test_1, out_grad, out_grad * sinh_1));
             }
         }
     }
@@ -59,7 +61,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 13, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
+    {backward, GS_PER_ELEMENT, 16, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs_cosh_backward) = {

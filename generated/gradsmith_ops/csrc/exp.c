@@ -46,7 +46,15 @@ static void backward(const gs_tile *tile) {
             const V out_grad = gs_read(out_grad_in, at);
             const V out = gs_read(out_in, at);
             if (gs_is_wanted(x_grad_to)) {
-                gs_write_gradient(x_grad_to, at, out_grad * out);
+                gs_write_gradient(
+                    x_grad_to,
+                    at,
+                    gs_where(
+                        ((out_grad == gs_const(0)) & (out == gs_const(GS_INF))),
+                        out_grad,
+                        out_grad * out
+                    )
+                );
             }
         }
     }
@@ -59,7 +67,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 4, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
+    {backward, GS_PER_ELEMENT, 6, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs_exp_backward) = {

@@ -53,22 +53,39 @@ static void backward(const gs_tile *tile) {
             const V out_grad = gs_read(out_grad_in, at);
             const V x = gs_read(x_in, at);
             const V y = gs_read(y_in, at);
+            const M test_1 = out_grad == gs_const(0);
+            const M test_4 = x != gs_const(0);
             if (gs_is_wanted(x_grad_to)) {
                 const V pow_1 = gs_pow(x, y - gs_const(1));
-                const M test_1 = ((y == gs_const(0)) & (gs_abs(pow_1) == gs_const(GS_INF)));
+                const M test_2 = ((y == gs_const(0)) & (gs_abs(pow_1) == gs_const(GS_INF)));
+                const V product_1 = y * pow_1;
+                const M test_3 = gs_abs(
+                    gs_where(test_2, gs_const(0), product_1)
+                ) == gs_const(GS_INF);
                 gs_write_gradient(
-                    x_grad_to, at, gs_where(test_1, gs_const(0), out_grad * (y * pow_1))
+                    x_grad_to,
+                    at,
+                    gs_where(
+                        (test_1 & (test_3 & test_4)),
+                        out_grad,
+                        gs_where(test_2, gs_const(0), out_grad * product_1)
+                    )
                 );
             }
             if (gs_is_wanted(y_grad_to)) {
+                const M test_5 = ((x == gs_const(0)) & (gs_const(0) <= y));
                 const V out = gs_pow(x, y);
+                const V product_2 = out * gs_log(x);
+                const M test_6 = gs_abs(
+                    gs_where(test_5, gs_const(0), product_2)
+                ) == gs_const(GS_INF);
                 gs_write_gradient(
                     y_grad_to,
                     at,
                     gs_where(
-                        ((x == gs_const(0)) & (gs_const(0) <= y)),
-                        gs_const(0),
-                        out_grad * (out * gs_log(x))
+                        (test_1 & (test_6 & test_4)),
+                        out_grad,
+                        gs_where(test_5, gs_const(0), out_grad * product_2)
                     )
                 );
             }
@@ -85,7 +102,7 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward, GS_PER_ELEMENT, 111, 0x3, GS_SLOTS(0, 1, 2, -1), GS_SLOTS(3, 4, -1)},
+    {backward, GS_PER_ELEMENT, 118, 0x3, GS_SLOTS(0, 1, 2, -1), GS_SLOTS(3, 4, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs_pow_backward) = {
