@@ -234,3 +234,21 @@ def test_the_body_may_seed_and_restore_the_generator(every):
         return x.grad.tolist(), between.item(), gs.rand(1).item()
 
     assert results(run) == results(unrolled)
+
+
+@checkpointing
+def test_a_pick_from_an_escaped_view_reaches_that_view(every):
+    x, kept = leaf(np.ones((40, 40))), []
+
+    def step(x):
+        kept.append((x * x).T)
+        return x + kept[-1][0]
+
+    y = run(step, x, 1, every)
+    assert gs.grad(y.sum(), kept[0])[0].tolist() == [[40] * 40] + [[0] * 40] * 39
+
+
+def test_a_long_chain_of_large_views_is_replayed():
+    x = leaf(np.ones((40, 40)))
+    run(lambda x: (x * x).T, x, 400, 400).sum().backward()
+    assert x.grad[0, 0].item() == 2.0**400

@@ -212,6 +212,9 @@ class _Link(dict[int, OutputHooks]):
 
     target: GradNode
 
+    def __bool__(self) -> bool:
+        return True  # the engine skips no node that has hooks
+
 
 class _Forwarding:
     """Makes a node pass its gradients, as they are, to another of its kind."""
@@ -219,7 +222,7 @@ class _Forwarding:
     __slots__ = ()
 
     has_steps = True
-    has_authored_gradient = makes_fresh_gradients = takes_totals = False
+    has_authored_gradient = makes_fresh_gradients = False
     hooks: _Link
 
     def routes(self) -> Edges:

@@ -15,7 +15,8 @@ from ..native import Array
 from ..node import GradNode
 from ..tensor import Tensor
 
-_NOT_RECORDED = {"__weakref__", "site"}
+# What the engine keeps on every node changes no gradient.
+_NOT_RECORDED = set(GradNode.__slots__)
 
 
 class Fingerprint:
