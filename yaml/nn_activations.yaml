@@ -40,23 +40,59 @@
   doc: The logarithm of softmax, without overflow.
   args: (Tensor x, int axis = -1)
   formula: |
-    shifted = x - max(x)
-    out = shifted - log(sum(exp(shifted)))
+    top = max(x)
+    ties = sum(x == top)
+    # The sum without the 1 of the largest term, which would round the small ones away.
+    rest = sum(0 if x == top else exp(x - top)) + (ties - 1)
+    # One logit of inf takes all. Several, or nothing but -inf, have no limit and give NaN.
+    total = log1p(rest) + (0 if top == inf and ties == 1 else top - top)
+    out = (0 if x == top else x - top) - total
+  # At most one element is above -0.5, and 1 - exp(out) would cancel there. A slice of NaN whose
+  # gradient is 0, as an ignored row has, passes 0 on.
   grad:
-    x: out_grad - exp(out) * sum(out_grad)
+    x: >-
+      out_grad - exp(out) * sum(out_grad) if out <= -0.5
+      else out_grad - sum(out_grad) - (
+      expm1(sum(0 if out <= -0.5 else out)) * sum(out_grad)
+      if sum(out_grad) != 0 or sum(0 if out <= -0.5 else out) <= 0 else 0)
 
+# See `var` for `unit`.
 - op: layer_norm
   doc: x brought to mean 0 and variance 1 along the axes, then times weight, plus bias.
   args: (Tensor x, Tensor weight = None, Tensor bias = None, float eps = 1e-5, int[] axis = -1)
   formula: |
-    centered = x - mean(x)
-    normal = centered * rsqrt(mean(centered * centered) + eps)
-    scaled = normal if weight is None else normal * weight
-    out = scaled if bias is None else scaled + bias
+    share = x * (0.5 / sum(1))
+    size = sum(abs(share)) + sqrt(abs(eps))
+    unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    centered = rough - mean(rough)
+    squares = sum(rough * rough) - mean(rough) * sum(rough)
+    variance = squares / sum(1)
+    # Without a spread only eps counts, which may underflow when it is scaled.
+    inverse = (
+        rsqrt(variance + eps * unit * unit) if variance > 0
+        else rsqrt((0 if variance < 0 else variance) / unit / unit + eps) / unit
+    )
+    normal = centered * inverse
+    gain = 1 if weight is None else weight
+    out = normal * gain if bias is None else normal * gain + bias
+  grad:
+    x: >-
+      (out_grad * gain - mean(out_grad * gain) - normal * mean(out_grad * gain * normal))
+      * (inverse * unit)
+    weight: out_grad * normal
+    bias: out_grad
 
 - op: rms_norm
   doc: x divided by its root mean square along the axes, then times weight.
   args: (Tensor x, Tensor weight = None, float eps = 1e-6, int[] axis = -1)
   formula: |
-    normal = x * rsqrt(mean(x * x) + eps)
-    out = normal if weight is None else normal * weight
+    size = maximum(max(abs(x)), sqrt(abs(eps)))
+    unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    inverse = rsqrt(mean((x * unit)**2) + eps * unit * unit)
+    normal = x * unit * inverse
+    gain = 1 if weight is None else weight
+    out = normal * gain
+  grad:
+    x: (out_grad * gain - normal * mean(out_grad * gain * normal)) * (inverse * unit)
+    weight: out_grad * normal

@@ -35,7 +35,7 @@
     product = reshape(planes, (groups, weight.shape[0] // groups, out_grad.size // weight.shape[0]))
     grouped = permute_dims(matmul(product.mT, _group_filters(weight, groups)), (1, 0, 2))
     patches = reshape(grouped, (*x.shape[:-3], *windows.shape[:2], x.shape[-3], windows.shape[2]))
-    x_grad = _fold(patches, windows, x.shape[-2], x.shape[-1])
+    x_grad = _sum_windows(patches, windows, x.shape, windows.shape[2])
     weight_grad = reshape(matmul(product, _group_patches(x, windows, groups)), weight.shape)
     bias_grad = sum(out_grad, (0, 2, 3) if x.ndim == 4 else (1, 2))
 
@@ -74,7 +74,14 @@
   args: (Tensor x, Tensor windows, Tensor out_grad)
   output: Tensor(x_grad)
   no_need_buffer: x
-  invoke: _fold(out_grad, windows, x.shape[-2], x.shape[-1])
+  invoke: _sum_windows(out_grad, windows, x.shape, windows.shape[2])
+
+# Up to `overlap` terms land on one place. As in `sum`, more than 128 are added in float64.
+- op: _sum_windows
+  args: (Tensor patches, Tensor<int64> windows, IntArray shape, int overlap)
+  invoke: |
+    _fold(patches, windows, shape[-2], shape[-1]) if overlap <= 128 or patches.dtype == float64
+    else astype(_fold(astype(patches, float64), windows, shape[-2], shape[-1]), patches.dtype)
 
 - op: _fold
   args: (Tensor patches, Tensor<int64> windows, int height, int width)
@@ -134,10 +141,10 @@
 
 - backward_op: max_pool2d_grad
   forward: _max_pool2d (Tensor x, Tensor<int64> windows) -> Tensor(out), Tensor<int64>(winners)
-  args: (Tensor x, Tensor winners, Tensor out_grad)
+  args: (Tensor x, Tensor windows, Tensor winners, Tensor out_grad)
   output: Tensor(x_grad)
-  no_need_buffer: x
+  no_need_buffer: x, windows
   invoke: |
     # Each plane is an image of one channel, whose windows hold only their winners.
     patches = reshape(out_grad, (*out_grad.shape, 1, 1))
-    x_grad = reshape(_fold(patches, winners, x.shape[-2], x.shape[-1]), x.shape)
+    x_grad = reshape(_sum_windows(patches, winners, x.shape, windows.shape[2]), x.shape)

@@ -1,4 +1,5 @@
-# Losses. `reduction` is "mean", "sum" or "none".
+# Losses. `reduction` is "mean", "sum" or "none". A term whose weight is 0 is dropped, even if it
+# is infinite.
 
 - op: _reduce_losses
   args: (Tensor losses, str reduction)
@@ -37,8 +38,9 @@
   args: (Tensor x, Tensor target, Tensor weight = None, Tensor pos_weight = None)
   formula: |
     positive = target if pos_weight is None else target * pos_weight
-    loss = positive * softplus(-x) + (1 - target) * softplus(x)
-    out = loss if weight is None else loss * weight
+    missed = 0 if positive == 0 and x == -inf else positive * softplus(-x)
+    loss = missed + (0 if target == 1 and x == inf else (1 - target) * softplus(x))
+    out = loss if weight is None else 0 if weight == 0 and not abs(loss) < inf else loss * weight
 
 - op: cross_entropy
   doc: The loss of logits x, classes on axis 1, against class indices or class probabilities.
@@ -49,7 +51,7 @@
     x needs an axis of classes: x.ndim > 0
     weight needs one value for each class: weight is None or weight.shape == x.shape[:2][-1:]
     a target of the shape of x must hold floats: >-
-      target.shape != x.shape or target.dtype in (float32, float64)
+      target.shape != x.shape or target.dtype in ("float16", float32, float64)
     label_smoothing must be between 0 and 1: 0 <= label_smoothing <= 1
     reduction must be mean, sum or none: reduction in ("mean", "sum", "none")
   invoke: |
@@ -110,17 +112,26 @@
   args: (Tensor log_probs, Tensor target, Tensor weights, float smoothing, int axis)
   optional: weights
   formula: |
-    weighted = log_probs if weights is None else log_probs * weights
-    plain = -sum(target * weighted)
-    out = plain if smoothing == 0 else (1 - smoothing) * plain - smoothing * mean(weighted)
+    smoothed = target if smoothing == 0 else (1 - smoothing) * target + smoothing / sum(1)
+    shares = smoothed if weights is None else smoothed * weights
+    out = 0 - sum(0 if shares == 0 and not log_probs > -inf else shares * log_probs)
 
 # For each class, minus what a target of that class would cost.
 - op: _smooth_log_probs
   args: (Tensor log_probs, Tensor weights, float smoothing, int axis)
   optional: weights
   formula: |
-    weighted = log_probs if weights is None else log_probs * weights
-    out = weighted if smoothing == 0 else (1 - smoothing) * weighted + smoothing * mean(weighted)
+    weighted = (
+        log_probs if weights is None
+        else 0 if weights == 0 and not log_probs > -inf else log_probs * weights
+    )
+    own = 0 if smoothing == 1 else (1 - smoothing) * weighted
+    out = own if smoothing == 0 else own + smoothing * mean(weighted)
+  # A class that no target picked adds nothing to the gradient of its weight.
+  grad:
+    weights: >-
+      0 if (1 - smoothing) * out_grad + smoothing * mean(out_grad) == 0 and not log_probs > -inf
+      else ((1 - smoothing) * out_grad + smoothing * mean(out_grad)) * log_probs
 
 # A weighted mean divides by the total weight of the targets, not by their number.
 - op: _weighted_cross_entropy

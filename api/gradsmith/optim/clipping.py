@@ -25,9 +25,9 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 
 def _norm(grad: Tensor, order: float) -> float:
-    if order == 2 and math.isfinite(squares := ops._sum_of_squares(grad).item()):
+    if order == 2 and 1e-20 < (squares := ops._sum_of_squares(grad).item()) < math.inf:
         return math.sqrt(squares)
-    # An exploding gradient is the one to clip, and its powers may overflow; so scale it first.
+    # The powers of an exploding or a vanishing gradient leave the range; so scale it first.
     sizes = ops.abs(grad)
     largest = float(ops.max(sizes))
     if order == math.inf or not 0 < largest < math.inf:

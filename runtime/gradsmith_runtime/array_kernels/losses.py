@@ -39,7 +39,7 @@ def pick_losses(log_probs: Array, target: Array, ignore_index: int, reduction: s
         losses = np.zeros(target.shape, log_probs.dtype)
         losses.reshape(-1)[counted] = -picked
         return losses
-    total = 0.0 - float(np.add.reduce(picked))
+    total = 0.0 - float(np.add.reduce(picked, dtype=np.float64))
     if reduction == "mean":
         total = total / picked.size if picked.size else math.nan
     return np.array(total, log_probs.dtype)

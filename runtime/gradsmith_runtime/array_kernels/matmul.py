@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..native import Array, Shape, threaded_matmul
-from .shapes import copy
+from .shapes import copy, summed
 
 
 def _product(a: Array, b: Array) -> Array:
@@ -29,7 +29,7 @@ def _summed_to(x: Array, shape: Shape) -> Array:
         return x
     if x.size != math.prod(shape) or not x.size:
         padded = (1,) * (x.ndim - len(shape)) + shape
-        x = x.sum(tuple(axis for axis, length in enumerate(padded) if length == 1))
+        x = summed(x, tuple(axis for axis, length in enumerate(padded) if length == 1))
     return x.reshape(shape)
 
 
