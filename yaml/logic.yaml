@@ -94,38 +94,45 @@
     x: out_grad if condition else 0
   surrogate: true
 
+# These keep a narrow dtype, such as uint8, and wrap in it.
 - op: bitwise_and
   doc: The bits set in both x and y.
   args: (Tensor x, Tensor y)
-  kernel: {func: "numpy:bitwise_and"}
-  dtypes: [int32, int64, bool]
+  kernel: {func: "gradsmith_runtime.array_kernels.bits:bitwise_and"}
+  verify:
+    values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_or
   doc: The bits set in x or y.
   args: (Tensor x, Tensor y)
-  kernel: {func: "numpy:bitwise_or"}
-  dtypes: [int32, int64, bool]
+  kernel: {func: "gradsmith_runtime.array_kernels.bits:bitwise_or"}
+  verify:
+    values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_xor
   doc: The bits set in exactly one of x and y.
   args: (Tensor x, Tensor y)
-  kernel: {func: "numpy:bitwise_xor"}
-  dtypes: [int32, int64, bool]
+  kernel: {func: "gradsmith_runtime.array_kernels.bits:bitwise_xor"}
+  verify:
+    values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_invert
   doc: x with every bit flipped.
   args: (Tensor x)
-  kernel: {func: "numpy:bitwise_invert"}
-  dtypes: [int32, int64, bool]
+  kernel: {func: "gradsmith_runtime.array_kernels.bits:invert"}
+  verify:
+    values: {x: [5, -6, 12]}
 
 - op: bitwise_left_shift
   doc: The bits of x moved y places to the left.
   args: (Tensor x, Tensor y)
-  kernel: {func: "numpy:left_shift"}
-  dtypes: [int32, int64]
+  kernel: {func: "gradsmith_runtime.array_kernels.bits:left_shift"}
+  verify:
+    values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_right_shift
   doc: The bits of x moved y places to the right. The sign stays.
   args: (Tensor x, Tensor y)
-  kernel: {func: "numpy:right_shift"}
-  dtypes: [int32, int64]
+  kernel: {func: "gradsmith_runtime.array_kernels.bits:right_shift"}
+  verify:
+    values: {x: [5, -6, 12], y: [3, 1, 2]}

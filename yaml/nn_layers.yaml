@@ -73,7 +73,7 @@
     query and key must have one width: query.shape[-1] == key.shape[-1]
     key and value must have one length: key.shape[-2] == value.shape[-2]
     attn_mask must hold bools or floats: >-
-      attn_mask is None or attn_mask.dtype in (bool, "float16", float32, float64)
+      attn_mask is None or attn_mask.dtype in (bool, float32, float64, "float16", "bfloat16")
     dropout_p must be between 0 and 1: 0 <= dropout_p <= 1
   invoke: |
     scores = _attention_scores(query, key)

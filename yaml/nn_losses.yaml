@@ -51,7 +51,7 @@
     x needs an axis of classes: x.ndim > 0
     weight needs one value for each class: weight is None or weight.shape == x.shape[:2][-1:]
     a target of the shape of x must hold floats: >-
-      target.shape != x.shape or target.dtype in ("float16", float32, float64)
+      target.shape != x.shape or target.dtype in (float32, float64, "float16", "bfloat16")
     label_smoothing must be between 0 and 1: 0 <= label_smoothing <= 1
     reduction must be mean, sum or none: reduction in ("mean", "sum", "none")
   invoke: |

@@ -1411,11 +1411,34 @@ softmax_forward = _rt.Formula(
 )
 
 
-def log_softmax_gradients(domain: Any, wanted: Any, out_grad: Any, out: Any) -> Any:
-    # shifted = x - max(x)
-    # out = shifted - log(sum(exp(shifted)))
-    # x_grad = out_grad - exp(out) * sum(out_grad)
-    return (out_grad - domain.exp(out) * domain.sum(out_grad),)
+def log_softmax_gradients(domain: Any, wanted: Any, out: Any, out_grad: Any) -> Any:
+    # top = max(x)
+    # ties = sum(x == top)
+    # # The sum without the 1 of the largest term, which would round the small ones away.
+    # rest = sum(0 if x == top else exp(x - top)) + (ties - 1)
+    # # One logit of inf takes all. Several, or nothing but -inf, have no limit and give NaN.
+    # total = log1p(rest) + (0 if top == inf and ties == 1 else top - top)
+    # out = (0 if x == top else x - top) - total
+    # x_grad = out_grad - exp(out) * sum(out_grad) if out <= -0.5 else out_grad - sum(out_grad) -
+    # ( expm1(sum(0 if out <= -0.5 else out)) * sum(out_grad) if sum(out_grad) != 0 or sum(0 if
+    # out <= -0.5 else out) <= 0 else 0)
+    test_1 = domain.less_equal(out, -0.5)
+    sum_1 = domain.sum(out_grad)
+    product_1 = domain.exp(domain.mask_gradient(out, test_1)) * domain.mask_gradient(sum_1, test_1)
+    test_2 = domain.logical_not(test_1)
+    difference_1 = domain.mask_gradient(out_grad, test_2) - domain.mask_gradient(sum_1, test_2)
+    test_3 = domain.less_equal(domain.sum(domain.where(test_1, 0, out)), 0)
+    test_4 = domain.logical_or(domain.not_equal(sum_1, 0), test_3)
+    test_5 = domain.less(0, domain.sum(domain.where(test_1, domain.number(0), 1)))
+    test_6 = domain.logical_and(test_5, test_4)
+    choice_1 = domain.where(test_1, 0, domain.mask_gradient(out, test_6))
+    product_2 = domain.expm1(domain.sum(choice_1)) * domain.mask_gradient(sum_1, test_6)
+    gated_1 = domain.mask_gradient(domain.where(test_4, product_2, 0), test_2)
+    return (
+        domain.where(
+            test_1, domain.mask_gradient(out_grad, test_1) - product_1, difference_1 - gated_1
+        ),
+    )
 
 
 log_softmax_forward = _rt.Formula(
@@ -1427,7 +1450,7 @@ log_softmax_forward = _rt.Formula(
     derivative=_rt.Derivative(
         of=("x",),
         spelled=log_softmax_gradients,
-        takes=("out@grad", "out"),
+        takes=("out", "out@grad"),
         saved={"out": (0,)},
         kernel=_kernels.log_softmax_backward,
         reads=("out@grad", "out"),
@@ -1436,46 +1459,76 @@ log_softmax_forward = _rt.Formula(
 
 
 def layer_norm_gradients(
-    domain: Any,
-    wanted: Any,
-    out_grad: Any,
-    weight: Any,
-    x: Any,
-    has_weight: Any,
-    has_bias: Any,
-    eps: Any,
+    domain: Any, wanted: Any, out_grad: Any, weight: Any, x: Any, has_weight: Any, eps: Any
 ) -> Any:
-    # centered = x - mean(x)
-    # normal = centered * rsqrt(mean(centered * centered) + eps)
-    # scaled = normal if weight is None else normal * weight
-    # out = scaled if bias is None else scaled + bias
+    # share = x * (0.5 / sum(1))
+    # size = sum(abs(share)) + sqrt(abs(eps))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # centered = rough - mean(rough)
+    # squares = sum(rough * rough) - mean(rough) * sum(rough)
+    # variance = squares / sum(1)
+    # # Without a spread only eps counts, which may underflow when it is scaled.
+    # inverse = (
+    #     rsqrt(variance + eps * unit * unit) if variance > 0
+    #     else rsqrt((0 if variance < 0 else variance) / unit / unit + eps) / unit
+    # )
+    # normal = centered * inverse
+    # gain = 1 if weight is None else weight
+    # out = normal * gain if bias is None else normal * gain + bias
+    # x_grad = (out_grad * gain - mean(out_grad * gain) - normal * mean(out_grad * gain * normal))
+    # * (inverse * unit)
+    # weight_grad = out_grad * normal
+    # bias_grad = out_grad
     x_grad = weight_grad = bias_grad = None
-    if wanted[0] or wanted[2]:
-        choice_1 = domain.where(has_bias, domain.mask_gradient(out_grad, has_bias), 0)
-        choice_2 = domain.where(has_bias, choice_1, 0)
+    if wanted[0] or wanted[1]:
+        share = x * (domain.number(0.5) / domain.count)
+        size = domain.sum(domain.abs(share)) + domain.sqrt(domain.abs(domain.number(eps)))
+        test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
+        choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
+        unit = domain.detach(domain.number(choice_1))
+        mean_1 = domain.sum(x) / domain.count
+        choice_2 = domain.where(
+            domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+        )
+        rough = x * unit - domain.detach(domain.number(choice_2))
+        sum_1 = domain.sum(rough)
+        mean_2 = sum_1 / domain.count
+        centered = rough - mean_2
+        mean_3 = (domain.sum(rough * rough) - mean_2 * sum_1) / domain.count
+        test_2 = domain.less(0, mean_3)
+        test_3 = domain.logical_not(test_2)
+        test_4 = domain.less(mean_3, 0)
+        abs_1 = domain.abs(domain.where(test_4, 0, mean_3) / unit / unit + eps)
+        test_5 = domain.logical_not(domain.equal(abs_1, _math.inf))
+        test_6 = domain.logical_and(test_3, test_5)
+        test_7 = domain.equal(domain.abs(mean_3 + eps * unit * unit), _math.inf)
+        test_8 = domain.logical_not(test_7)
+        test_9 = domain.logical_and(test_2, test_8)
+        test_10 = domain.logical_or(domain.logical_and(test_6, domain.logical_not(test_4)), test_9)
+        gated_1 = domain.mask_gradient(rough, test_10)
+        product_2 = domain.mask_gradient(mean_2, test_10) * domain.mask_gradient(sum_1, test_10)
+        squares = domain.sum(gated_1 * gated_1) - product_2
+        variance = squares / domain.count
+        gated_2 = domain.mask_gradient(unit, test_9)
+        total_1 = domain.mask_gradient(variance, test_9) + eps * gated_2 * gated_2
+        choice_3 = domain.where(test_4, 0, domain.mask_gradient(variance, test_6))
+        gated_3 = domain.mask_gradient(unit, test_6)
+        gated_4 = domain.mask_gradient(choice_3 / gated_3 / gated_3 + eps, test_5)
+        ratio_1 = domain.rsqrt(gated_4) / domain.mask_gradient(unit, test_3)
+        inverse = domain.where(test_2, domain.rsqrt(domain.mask_gradient(total_1, test_8)), ratio_1)
+        normal = centered * inverse
     if wanted[0]:
-        total_1 = domain.where(has_bias, 0, out_grad) + choice_2
-        choice_3 = domain.where(has_weight, domain.mask_gradient(total_1, has_weight), 0)
-        choice_4 = domain.where(has_weight, choice_3 * domain.mask_gradient(weight, has_weight), 0)
-        total_2 = domain.where(has_weight, 0, total_1) + choice_4
-        centered = x - domain.sum(x) / domain.count
-        rsqrt_1 = domain.rsqrt(domain.sum(centered * centered) / domain.count + eps)
-        product_1 = -0.5 * domain.sum(total_2 * centered) * rsqrt_1 * rsqrt_1
-        product_2 = product_1 * rsqrt_1 / domain.count * centered
-        total_3 = total_2 * rsqrt_1 + product_2 + product_2
-        x_grad = total_3 + domain.sum(-total_3) / domain.count
+        gain = domain.where(has_weight, weight, 1)
+        product_1 = out_grad * gain
+        difference_1 = product_1 - domain.sum(product_1) / domain.count - normal * (
+            domain.sum(product_1 * normal) / domain.count
+        )
+        x_grad = difference_1 * (inverse * unit)
     if wanted[1]:
-        choice_5 = domain.where(has_bias, 0, domain.mask_gradient(out_grad, has_weight))
-        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(has_weight, has_bias))
-        choice_6 = domain.where(has_bias, domain.where(has_bias, gated_1, 0), 0)
-        gated_2 = domain.mask_gradient(x, has_weight)
-        centered_ = gated_2 - domain.sum(gated_2) / domain.count
-        rsqrt_2 = domain.rsqrt(domain.sum(centered_ * centered_) / domain.count + eps)
-        normal = centered_ * rsqrt_2
-        product_3 = domain.where(has_weight, choice_5 + choice_6, 0) * normal
-        weight_grad = domain.where(has_weight, product_3, 0)
+        weight_grad = out_grad * normal
     if wanted[2]:
-        bias_grad = choice_2
+        bias_grad = out_grad
     return (x_grad, weight_grad, bias_grad)
 
 
@@ -1484,18 +1537,26 @@ layer_norm_forward = _rt.Formula(
     tensors=("x", "weight", "bias"),
     attributes={"eps": "float", "axis": "int[]"},
     kernel=_kernels.layer_norm_forward,
-    scalars=("bias?", "weight?", "eps"),
+    scalars=("bias?", "eps", "weight?"),
     reduces=True,
-    kept=("sum_1", "sum_2"),
-    per_slice=("sum_1", "sum_2"),
+    kept=("sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
+    per_slice=("sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
     derivative=_rt.Derivative(
         of=("x", "weight", "bias"),
         spelled=layer_norm_gradients,
-        takes=("out@grad", "weight", "x", "weight?", "bias?", "eps"),
-        saved={"x": (0, 1), "weight": (0,), "sum_1": (0, 1), "sum_2": (0, 1)},
+        takes=("out@grad", "weight", "x", "weight?", "eps"),
+        saved={
+            "x": (0, 1),
+            "weight": (0,),
+            "sum_1": (0, 1),
+            "sum_2": (0, 1),
+            "sum_3": (0, 1),
+            "sum_4": (0, 1),
+            "sum_5": (0, 1),
+        },
         kernel=_kernels.layer_norm_backward,
-        reads=("out@grad", "x", "weight", "sum_1", "sum_2"),
-        scalars=("weight?", "bias?", "eps"),
+        reads=("out@grad", "x", "weight", "sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
+        scalars=("weight?", "eps"),
     ),
 )
 
@@ -1503,22 +1564,34 @@ layer_norm_forward = _rt.Formula(
 def rms_norm_gradients(
     domain: Any, wanted: Any, out_grad: Any, weight: Any, x: Any, has_weight: Any, eps: Any
 ) -> Any:
-    # normal = x * rsqrt(mean(x * x) + eps)
-    # out = normal if weight is None else normal * weight
+    # size = maximum(max(abs(x)), sqrt(abs(eps)))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # inverse = rsqrt(mean((x * unit)**2) + eps * unit * unit)
+    # normal = x * unit * inverse
+    # gain = 1 if weight is None else weight
+    # out = normal * gain
+    # x_grad = (out_grad * gain - normal * mean(out_grad * gain * normal)) * (inverse * unit)
+    # weight_grad = out_grad * normal
     x_grad = weight_grad = None
-    choice_1 = domain.where(has_weight, domain.mask_gradient(out_grad, has_weight), 0)
+    size = domain.maximum(domain.max(domain.abs(x)), domain.sqrt(domain.abs(domain.number(eps))))
+    test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
+    choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
+    unit = domain.detach(domain.number(choice_1))
+    product_2 = x * unit
+    total_1 = domain.sum(product_2 * product_2) / domain.count + eps * unit * unit
+    test_2 = domain.logical_not(domain.equal(domain.abs(total_1), _math.inf))
+    gated_1 = domain.mask_gradient(product_2, test_2)
+    gated_2 = domain.mask_gradient(unit, test_2)
+    total_2 = domain.sum(gated_1 * gated_1) / domain.count + eps * gated_2 * gated_2
+    inverse = domain.rsqrt(domain.mask_gradient(total_2, test_2))
+    normal = product_2 * inverse
     if wanted[0]:
-        choice_2 = domain.where(has_weight, choice_1 * domain.mask_gradient(weight, has_weight), 0)
-        total_1 = domain.where(has_weight, 0, out_grad) + choice_2
-        rsqrt_1 = domain.rsqrt(domain.sum(x * x) / domain.count + eps)
-        product_1 = -0.5 * domain.sum(total_1 * x) * rsqrt_1 * rsqrt_1 * rsqrt_1
-        product_2 = product_1 / domain.count * x
-        x_grad = total_1 * rsqrt_1 + product_2 + product_2
+        gain = domain.where(has_weight, weight, 1)
+        product_1 = out_grad * gain
+        difference_1 = product_1 - normal * (domain.sum(product_1 * normal) / domain.count)
+        x_grad = difference_1 * (inverse * unit)
     if wanted[1]:
-        gated_1 = domain.mask_gradient(x, has_weight)
-        rsqrt_2 = domain.rsqrt(domain.sum(gated_1 * gated_1) / domain.count + eps)
-        normal = gated_1 * rsqrt_2
-        weight_grad = domain.where(has_weight, choice_1 * normal, 0)
+        weight_grad = out_grad * normal
     return (x_grad, weight_grad)
 
 
@@ -1527,17 +1600,17 @@ rms_norm_forward = _rt.Formula(
     tensors=("x", "weight"),
     attributes={"eps": "float", "axis": "int[]"},
     kernel=_kernels.rms_norm_forward,
-    scalars=("weight?", "eps"),
+    scalars=("eps", "weight?"),
     reduces=True,
-    kept=("sum_1",),
-    per_slice=("sum_1",),
+    kept=("max_1", "sum_1"),
+    per_slice=("max_1", "sum_1"),
     derivative=_rt.Derivative(
         of=("x", "weight"),
         spelled=rms_norm_gradients,
         takes=("out@grad", "weight", "x", "weight?", "eps"),
-        saved={"x": (0, 1), "weight": (0,), "sum_1": (0, 1)},
+        saved={"x": (0, 1), "weight": (0,), "max_1": (0, 1), "sum_1": (0, 1)},
         kernel=_kernels.rms_norm_backward,
-        reads=("out@grad", "x", "weight", "sum_1"),
+        reads=("out@grad", "x", "weight", "max_1", "sum_1"),
         scalars=("weight?", "eps"),
     ),
 )
@@ -1572,53 +1645,110 @@ _mse_loss_forward = _rt.Formula(
 def _logistic_loss_gradients(
     domain: Any,
     wanted: Any,
-    out_grad: Any,
     weight: Any,
     target: Any,
-    x: Any,
     pos_weight: Any,
+    x: Any,
+    out_grad: Any,
     has_weight: Any,
     has_pos_weight: Any,
 ) -> Any:
     # positive = target if pos_weight is None else target * pos_weight
-    # loss = positive * softplus(-x) + (1 - target) * softplus(x)
-    # out = loss if weight is None else loss * weight
+    # missed = 0 if positive == 0 and x == -inf else positive * softplus(-x)
+    # loss = missed + (0 if target == 1 and x == inf else (1 - target) * softplus(x))
+    # out = loss if weight is None else 0 if weight == 0 and not abs(loss) < inf else loss *
+    # weight
     x_grad = target_grad = weight_grad = pos_weight_grad = None
+    positive = domain.where(has_pos_weight, target * pos_weight, target)
+    test_1 = domain.logical_and(domain.equal(positive, 0), domain.equal(x, -_math.inf))
+    test_2 = domain.logical_and(domain.equal(target, 1), domain.equal(x, _math.inf))
+    choice_1 = domain.where(test_2, 0, (1 - target) * domain.softplus(x))
+    total_1 = domain.where(test_1, 0, positive * domain.softplus(-x)) + choice_1
+    test_3 = domain.logical_not(domain.less(domain.abs(total_1), _math.inf))
+    test_4 = domain.logical_and(domain.equal(weight, 0), test_3)
+    test_5 = domain.logical_not(test_4)
+    test_6 = domain.logical_and(has_weight, test_5)
+    test_10 = domain.logical_not(test_1)
     if wanted[0] or wanted[1] or wanted[2]:
-        choice_1 = domain.where(has_weight, domain.mask_gradient(out_grad, has_weight), 0)
+        test_8 = domain.logical_not(test_2)
+    if wanted[0] or wanted[1] or wanted[3]:
+        test_7 = domain.logical_or(domain.logical_not(has_weight), test_6)
+        test_11 = domain.logical_and(test_7, test_10)
+        test_15 = domain.logical_and(test_11, has_pos_weight)
     if wanted[0] or wanted[1]:
-        choice_2 = domain.where(has_weight, choice_1 * domain.mask_gradient(weight, has_weight), 0)
-        total_1 = domain.where(has_weight, 0, out_grad) + choice_2
-        gated_2 = domain.mask_gradient(pos_weight, has_pos_weight)
-        negative_1 = -x
+        test_9 = domain.logical_and(test_7, test_8)
+        test_12 = domain.logical_and(test_9, test_8)
+        gated_2 = domain.mask_gradient(x, test_9)
+        gated_4 = domain.mask_gradient(pos_weight, test_15)
     if wanted[0] or wanted[3]:
-        gated_1 = domain.mask_gradient(target, has_pos_weight)
+        gated_3 = domain.mask_gradient(target, test_15)
+    if wanted[1] or wanted[3]:
+        test_16 = domain.logical_and(test_15, has_pos_weight)
     if wanted[0]:
-        positive = domain.where(has_pos_weight, gated_1 * gated_2, target)
-        x_grad = total_1 * (
-            1 - target
-        ) * domain.sigmoid(x) - total_1 * positive * domain.sigmoid(negative_1)
+        test_13 = domain.logical_or(domain.logical_and(test_11, test_10), test_12)
+        choice_2 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, test_13))
+        test_14 = domain.logical_and(test_13, test_6)
+        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_14, test_5))
+        choice_3 = domain.where(test_4, 0, domain.where(has_weight, gated_1, 0))
+        choice_4 = domain.where(test_6, choice_3 * domain.mask_gradient(weight, test_14), 0)
+        total_2 = choice_2 + choice_4
+        choice_5 = domain.where(test_2, 0, domain.mask_gradient(total_2, test_9))
+        product_1 = choice_5 * (1 - domain.mask_gradient(target, test_9)) * domain.sigmoid(gated_2)
+        choice_6 = domain.where(test_1, 0, domain.mask_gradient(total_2, test_11))
+        positive_ = domain.where(
+            has_pos_weight, gated_3 * gated_4, domain.mask_gradient(target, test_11)
+        )
+        product_2 = choice_6 * positive_ * domain.sigmoid(-domain.mask_gradient(x, test_11))
+        x_grad = domain.where(test_9, product_1, 0) + domain.where(test_11, -product_2, 0)
     if wanted[1]:
-        product_1 = total_1 * domain.softplus(negative_1)
-        total_2 = -(total_1 * domain.softplus(x)) + domain.where(has_pos_weight, 0, product_1)
-        choice_3 = domain.where(has_pos_weight, domain.mask_gradient(product_1, has_pos_weight), 0)
-        target_grad = total_2 + domain.where(has_pos_weight, choice_3 * gated_2, 0)
+        test_17 = domain.logical_and(test_11, domain.logical_not(has_pos_weight))
+        test_18 = domain.logical_or(test_16, test_17)
+        test_19 = domain.logical_or(domain.logical_and(test_18, test_10), test_12)
+        choice_7 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, test_19))
+        test_20 = domain.logical_and(test_19, test_6)
+        gated_5 = domain.mask_gradient(out_grad, domain.logical_and(test_20, test_5))
+        choice_8 = domain.where(test_4, 0, domain.where(has_weight, gated_5, 0))
+        choice_9 = domain.where(test_6, choice_8 * domain.mask_gradient(weight, test_20), 0)
+        total_3 = choice_7 + choice_9
+        choice_10 = domain.where(test_2, 0, domain.mask_gradient(total_3, test_9))
+        choice_11 = domain.where(test_9, -(choice_10 * domain.softplus(gated_2)), 0)
+        choice_12 = domain.where(test_1, 0, domain.mask_gradient(total_3, test_18))
+        product_3 = choice_12 * domain.softplus(-domain.mask_gradient(x, test_18))
+        choice_13 = domain.where(has_pos_weight, 0, domain.mask_gradient(product_3, test_11))
+        choice_14 = domain.where(has_pos_weight, domain.mask_gradient(product_3, test_15), 0)
+        target_grad = choice_11 + domain.where(test_11, choice_13, 0) + domain.where(
+            test_15, choice_14 * gated_4, 0
+        )
     if wanted[2]:
-        test_1 = domain.logical_and(has_weight, has_pos_weight)
-        product_2 = domain.mask_gradient(target, test_1) * domain.mask_gradient(pos_weight, test_1)
-        gated_3 = domain.mask_gradient(target, has_weight)
-        positive_ = domain.where(has_pos_weight, product_2, gated_3)
-        gated_4 = domain.mask_gradient(x, has_weight)
-        loss = positive_ * domain.softplus(-gated_4) + (1 - gated_3) * domain.softplus(gated_4)
-        weight_grad = domain.where(has_weight, choice_1 * loss, 0)
+        gated_6 = domain.mask_gradient(out_grad, domain.logical_and(test_6, test_5))
+        choice_15 = domain.where(test_4, 0, domain.where(has_weight, gated_6, 0))
+        test_21 = domain.logical_and(test_6, test_10)
+        test_22 = domain.logical_and(test_21, has_pos_weight)
+        product_4 = domain.mask_gradient(target, test_22) * domain.mask_gradient(
+            pos_weight, test_22
+        )
+        positive_1 = domain.where(has_pos_weight, product_4, domain.mask_gradient(target, test_21))
+        product_5 = positive_1 * domain.softplus(-domain.mask_gradient(x, test_21))
+        missed = domain.where(test_1, 0, product_5)
+        test_23 = domain.logical_and(test_6, test_8)
+        product_6 = (
+            1 - domain.mask_gradient(target, test_23)
+        ) * domain.softplus(domain.mask_gradient(x, test_23))
+        loss = missed + domain.where(test_2, 0, product_6)
+        weight_grad = domain.where(test_6, choice_15 * loss, 0)
     if wanted[3]:
-        choice_4 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, has_pos_weight))
-        test_2 = domain.logical_and(has_pos_weight, has_weight)
-        choice_5 = domain.where(has_weight, domain.mask_gradient(out_grad, test_2), 0)
-        choice_6 = domain.where(has_weight, choice_5 * domain.mask_gradient(weight, test_2), 0)
-        softplus_1 = domain.softplus(-domain.mask_gradient(x, has_pos_weight))
-        choice_7 = domain.where(has_pos_weight, (choice_4 + choice_6) * softplus_1, 0)
-        pos_weight_grad = domain.where(has_pos_weight, choice_7 * gated_1, 0)
+        test_24 = domain.logical_and(test_16, test_10)
+        choice_16 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, test_24))
+        test_25 = domain.logical_and(test_24, test_6)
+        gated_7 = domain.mask_gradient(out_grad, domain.logical_and(test_25, test_5))
+        choice_17 = domain.where(test_4, 0, domain.where(has_weight, gated_7, 0))
+        choice_18 = domain.where(test_6, choice_17 * domain.mask_gradient(weight, test_25), 0)
+        product_7 = domain.where(test_1, 0, choice_16 + choice_18) * domain.softplus(
+            -domain.mask_gradient(x, test_16)
+        )
+        pos_weight_grad = domain.where(
+            test_15, domain.where(has_pos_weight, product_7, 0) * gated_3, 0
+        )
     return (x_grad, target_grad, weight_grad, pos_weight_grad)
 
 
@@ -1630,9 +1760,12 @@ _logistic_loss_forward = _rt.Formula(
     derivative=_rt.Derivative(
         of=("x", "target", "weight", "pos_weight"),
         spelled=_logistic_loss_gradients,
-        takes=("out@grad", "weight", "target", "x", "pos_weight", "weight?", "pos_weight?"),
+        takes=("weight", "target", "pos_weight", "x", "out@grad", "weight?", "pos_weight?"),
         saved={
-            "x": (0, 1, 2, 3), "target": (0, 2, 3), "weight": (0, 1, 3), "pos_weight": (0, 1, 2)
+            "x": (0, 1, 2, 3),
+            "target": (0, 1, 2, 3),
+            "weight": (0, 1, 2, 3),
+            "pos_weight": (0, 1, 2, 3),
         },
         kernel=_kernels._logistic_loss_backward,
         reads=("out@grad", "x", "target", "weight", "pos_weight"),
@@ -1736,11 +1869,29 @@ min_forward = _rt.Formula(
 )
 
 
-def var_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any, correction: Any) -> Any:
-    # sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
-    maximum_1 = domain.maximum(domain.number(domain.count - correction), 0)
-    product_1 = out_grad / maximum_1 * (2 * (x - domain.sum(x) / domain.count))
-    return (product_1 + domain.sum(-product_1) / domain.count,)
+def var_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, correction: Any) -> Any:
+    # share = x * (0.5 / sum(1))
+    # size = sum(abs(share))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # centered = rough - mean(rough)
+    # squares = sum(rough * rough) - mean(rough) * sum(rough)
+    # divisor = maximum(sum(1) - correction, 0)
+    # out = abs(squares) / divisor / unit / unit
+    # x_grad = centered * (2 * out_grad / divisor / unit)
+    share = x * (domain.number(0.5) / domain.count)
+    size = domain.sum(domain.abs(share))
+    test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
+    choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
+    unit = domain.detach(domain.number(choice_1))
+    mean_1 = domain.sum(x) / domain.count
+    choice_2 = domain.where(
+        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+    )
+    rough = x * unit - domain.detach(domain.number(choice_2))
+    centered = rough - domain.sum(rough) / domain.count
+    divisor = domain.maximum(domain.number(domain.count - correction), 0)
+    return (centered * (2 * out_grad / divisor / unit),)
 
 
 var_forward = _rt.Formula(
@@ -1750,32 +1901,59 @@ var_forward = _rt.Formula(
     kernel=_kernels.var_forward,
     scalars=("correction",),
     reduces=True,
-    kept=("sum_1",),
-    per_slice=("out", "sum_1"),
+    kept=("size", "sum_1", "sum_2", "sum_3"),
+    per_slice=("out", "size", "sum_1", "sum_2", "sum_3"),
     derivative=_rt.Derivative(
         of=("x",),
         spelled=var_gradients,
-        takes=("out@grad", "x", "correction"),
-        saved={"x": (0,), "sum_1": (0,)},
+        takes=("x", "out@grad", "correction"),
+        saved={"x": (0,), "size": (0,), "sum_1": (0,), "sum_2": (0,), "sum_3": (0,)},
         kernel=_kernels.var_backward,
-        reads=("out@grad", "x", "sum_1"),
+        reads=("out@grad", "x", "size", "sum_1", "sum_2", "sum_3"),
         scalars=("correction",),
     ),
 )
 
 
 def std_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, correction: Any) -> Any:
-    # variance = sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
-    # out = sqrt(variance) if variance != 0 else 0
-    difference_1 = x - domain.sum(x) / domain.count
-    maximum_1 = domain.maximum(domain.number(domain.count - correction), 0)
-    test_1 = domain.not_equal(domain.sum(difference_1 * difference_1) / maximum_1, 0)
-    choice_1 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
-    gated_1 = domain.mask_gradient(x, test_1)
-    difference_2 = gated_1 - domain.sum(gated_1) / domain.count
-    variance = domain.sum(difference_2 * difference_2) / maximum_1
-    product_1 = 0.5 * choice_1 / domain.sqrt(variance) / maximum_1 * (2 * difference_2)
-    return (domain.where(test_1, product_1 + domain.sum(-product_1) / domain.count, 0),)
+    # share = x * (0.5 / sum(1))
+    # size = sum(abs(share))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # centered = rough - mean(rough)
+    # squares = sum(rough * rough) - mean(rough) * sum(rough)
+    # divisor = maximum(sum(1) - correction, 0)
+    # root = sqrt(abs(squares) / divisor)
+    # out = root / unit
+    # x_grad = centered * (out_grad / (divisor * root)) if root != 0 else 0
+    share = x * (domain.number(0.5) / domain.count)
+    size = domain.sum(domain.abs(share))
+    test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
+    choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
+    unit = domain.detach(domain.number(choice_1))
+    mean_1 = domain.sum(x) / domain.count
+    choice_2 = domain.where(
+        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+    )
+    detach_1 = domain.detach(domain.number(choice_2))
+    difference_1 = x * unit - detach_1
+    sum_1 = domain.sum(difference_1)
+    difference_2 = domain.sum(difference_1 * difference_1) - sum_1 / domain.count * sum_1
+    divisor = domain.maximum(domain.number(domain.count - correction), 0)
+    sqrt_1 = domain.sqrt(domain.abs(difference_2) / divisor)
+    test_2 = domain.not_equal(sqrt_1, 0)
+    rough = domain.mask_gradient(x, test_2) * unit - detach_1
+    sum_2 = domain.sum(rough)
+    mean_2 = sum_2 / domain.count
+    centered = rough - mean_2
+    test_3 = domain.logical_not(domain.equal(domain.abs(divisor * sqrt_1), _math.inf))
+    test_4 = domain.logical_and(test_2, test_3)
+    gated_1 = domain.mask_gradient(rough, test_4)
+    product_1 = domain.mask_gradient(mean_2, test_4) * domain.mask_gradient(sum_2, test_4)
+    squares = domain.sum(gated_1 * gated_1) - product_1
+    root = domain.sqrt(domain.abs(squares) / divisor)
+    ratio_1 = domain.mask_gradient(out_grad, test_2) / domain.mask_gradient(divisor * root, test_3)
+    return (domain.where(test_2, centered * ratio_1, 0),)
 
 
 std_forward = _rt.Formula(
@@ -1785,15 +1963,15 @@ std_forward = _rt.Formula(
     kernel=_kernels.std_forward,
     scalars=("correction",),
     reduces=True,
-    kept=("sum_1", "sum_2"),
-    per_slice=("out", "sum_1", "sum_2"),
+    kept=("size", "sum_1", "sum_2", "sum_3", "sum_4"),
+    per_slice=("out", "size", "sum_1", "sum_2", "sum_3", "sum_4"),
     derivative=_rt.Derivative(
         of=("x",),
         spelled=std_gradients,
         takes=("x", "out@grad", "correction"),
-        saved={"x": (0,), "sum_1": (0,), "sum_2": (0,)},
+        saved={"x": (0,), "size": (0,), "sum_1": (0,), "sum_2": (0,), "sum_3": (0,), "sum_4": (0,)},
         kernel=_kernels.std_backward,
-        reads=("out@grad", "x", "sum_1", "sum_2"),
+        reads=("out@grad", "x", "size", "sum_1", "sum_2", "sum_3", "sum_4"),
         scalars=("correction",),
     ),
 )
@@ -1802,23 +1980,28 @@ std_forward = _rt.Formula(
 def _logsumexp_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any) -> Any:
     # top = detach(max(x))
     # shift = top if abs(top) < inf else 0
-    # total = sum(exp(x - shift))
-    # out = log(total) + shift if total != 0 else -inf
+    # # The sum without the 1 of the largest term, which would round the small ones away.
+    # rest = sum(exp(x - shift) - (x == top)) + (sum(x == top) - 1)
+    # out = log1p(rest) + shift if top != -inf else -inf
     top = domain.detach(domain.number(domain.max(x)))
+    test_1 = domain.not_equal(top, -_math.inf)
+    choice_1 = domain.where(test_1, out_grad, 0)
     shift = domain.where(domain.less(domain.abs(top), _math.inf), top, 0)
     exp_1 = domain.exp(x - shift)
-    sum_1 = domain.sum(exp_1)
-    test_1 = domain.not_equal(sum_1, 0)
-    choice_1 = domain.where(test_1, out_grad, 0)
+    choice_2 = domain.where(domain.equal(x, top), domain.number(1), 0)
+    difference_1 = domain.sum(choice_2) - 1
+    total_1 = domain.sum(exp_1 - choice_2) + difference_1
     test_2 = domain.logical_and(
-        domain.equal(domain.abs(sum_1), _math.inf), domain.less(0, domain.abs(choice_1))
+        domain.equal(domain.abs(total_1), _math.inf), domain.less(0, domain.abs(choice_1))
     )
-    test_3 = domain.logical_and(domain.equal(choice_1 / sum_1, 0), domain.logical_not(test_2))
+    test_3 = domain.logical_and(
+        domain.equal(choice_1 / (1 + total_1), 0), domain.logical_not(test_2)
+    )
     test_4 = domain.logical_and(test_3, domain.equal(exp_1, _math.inf))
-    choice_2 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
+    choice_3 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
     exp_2 = domain.exp(domain.mask_gradient(x, test_1) - shift)
-    total = domain.sum(exp_2)
-    ratio_1 = choice_2 / total
+    rest = domain.sum(exp_2 - choice_2) + difference_1
+    ratio_1 = choice_3 / (1 + rest)
     test_5 = domain.logical_and(test_1, domain.logical_not(test_4))
     product_1 = domain.mask_gradient(ratio_1, test_5) * domain.mask_gradient(exp_2, test_5)
     return (domain.where(test_1, domain.where(test_4, ratio_1, product_1), 0),)
@@ -1830,109 +2013,155 @@ _logsumexp_forward = _rt.Formula(
     attributes={"axis": "int[]?", "keepdims": "bool"},
     kernel=_kernels._logsumexp_forward,
     reduces=True,
-    kept=("max_1", "total"),
-    per_slice=("out", "max_1", "total"),
+    kept=("max_1", "sum_1", "sum_2"),
+    per_slice=("out", "max_1", "sum_1", "sum_2"),
     derivative=_rt.Derivative(
         of=("x",),
         spelled=_logsumexp_gradients,
         takes=("x", "out@grad"),
-        saved={"x": (0,), "max_1": (0,), "total": (0,)},
+        saved={"x": (0,), "max_1": (0,), "sum_1": (0,), "sum_2": (0,)},
         kernel=_kernels._logsumexp_backward,
-        reads=("out@grad", "x", "max_1", "total"),
+        reads=("out@grad", "x", "max_1", "sum_1", "sum_2"),
     ),
 )
 
 
-def _euclidean_norm_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any) -> Any:
-    # total = sum(x**2)
-    # out = sqrt(total) if total != 0 else 0
-    test_1 = domain.not_equal(domain.sum(x * x), 0)
-    choice_1 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
-    gated_1 = domain.mask_gradient(x, test_1)
-    total = domain.sum(gated_1 * gated_1)
-    return (domain.where(test_1, 0.5 * choice_1 / domain.sqrt(total) * (2 * gated_1), 0),)
+def _euclidean_norm_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, step: Any) -> Any:
+    # raised = sum((x * step)**2)
+    # plain = sum(x**2)
+    # # Small terms do not count in this one, and their squares would be slow subnormal numbers.
+    # lowered = sum((x * (1 / step) if abs(x) > step**0.3 else 0)**2)
+    # unit = step if raised < inf else 1 / step if plain == inf else 1
+    # root = sqrt(raised if raised < inf else lowered if plain == inf else plain)
+    # out = root / unit
+    # x_grad = x * unit * (out_grad / root) if root != 0 else 0
+    product_1 = x * step
+    sum_1 = domain.sum(product_1 * product_1)
+    test_1 = domain.less(sum_1, _math.inf)
+    sum_2 = domain.sum(x * x)
+    test_2 = domain.equal(sum_2, _math.inf)
+    test_3 = domain.less(domain.pow(domain.number(step), 0.3), domain.abs(x))
+    ratio_1 = domain.number(1) / step
+    choice_1 = domain.where(test_3, x * ratio_1, 0)
+    choice_2 = domain.where(test_2, domain.sum(choice_1 * choice_1), sum_2)
+    test_4 = domain.not_equal(domain.sqrt(domain.where(test_1, sum_1, choice_2)), 0)
+    unit = domain.where(test_1, step, domain.where(test_2, ratio_1, 1))
+    gated_1 = domain.mask_gradient(x, domain.logical_and(test_4, test_1))
+    product_2 = gated_1 * step
+    raised = domain.sum(product_2 * product_2)
+    test_5 = domain.logical_and(test_4, domain.logical_not(test_1))
+    test_6 = domain.logical_and(domain.logical_and(test_5, test_2), test_3)
+    choice_3 = domain.where(test_3, domain.mask_gradient(x, test_6) * ratio_1, 0)
+    lowered = domain.sum(choice_3 * choice_3)
+    gated_2 = domain.mask_gradient(x, domain.logical_and(test_5, domain.logical_not(test_2)))
+    plain = domain.sum(gated_2 * gated_2)
+    choice_4 = domain.where(test_1, raised, domain.where(test_2, lowered, plain))
+    root = domain.sqrt(choice_4)
+    product_3 = domain.mask_gradient(x, test_4) * unit * (
+        domain.mask_gradient(out_grad, test_4) / root
+    )
+    return (domain.where(test_4, product_3, 0),)
 
 
 _euclidean_norm_forward = _rt.Formula(
     op="euclidean_norm",
     tensors=("x",),
-    attributes={"axis": "int[]?", "keepdims": "bool"},
+    attributes={"axis": "int[]?", "keepdims": "bool", "step": "float"},
     kernel=_kernels._euclidean_norm_forward,
+    scalars=("step",),
     reduces=True,
-    kept=("total",),
-    per_slice=("out", "total"),
+    kept=("raised", "plain", "lowered"),
+    per_slice=("out", "raised", "plain", "lowered"),
     derivative=_rt.Derivative(
         of=("x",),
         spelled=_euclidean_norm_gradients,
-        takes=("x", "out@grad"),
-        saved={"x": (0,), "total": (0,)},
+        takes=("x", "out@grad", "step"),
+        saved={"x": (0,), "raised": (0,), "plain": (0,), "lowered": (0,)},
         kernel=_kernels._euclidean_norm_backward,
-        reads=("out@grad", "x", "total"),
+        reads=("out@grad", "x", "raised", "plain", "lowered"),
+        scalars=("step",),
     ),
 )
 
 
 def _power_norm_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, ord: Any) -> Any:
-    # total = sum(abs(x)**ord if x != 0 else 0 if ord > 0 else inf)
-    # out = total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
+    # # Divided by the element that counts most, no power overflows.
+    # leading = detach(max(abs(x)) if ord > 0 else min(abs(x)))
+    # size = leading if 0 < leading < inf else 1
+    # total = sum((abs(x) / size)**ord if x != 0 else 0 if ord > 0 else inf)
+    # out = size * total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
     test_1 = domain.not_equal(x, 0)
     abs_1 = domain.abs(x)
-    choice_1 = domain.where(domain.less(domain.number(0), ord), domain.number(0), _math.inf)
-    sum_1 = domain.sum(domain.where(test_1, domain.pow(abs_1, ord), choice_1))
-    test_2 = domain.not_equal(sum_1, 0)
-    test_3 = domain.logical_and(test_2, test_1)
-    test_4 = domain.equal(x, 0)
-    choice_2 = domain.where(test_2, out_grad, 0)
-    ratio_1 = domain.number(1) / ord
-    difference_1 = ratio_1 - 1
+    test_2 = domain.less(domain.number(0), ord)
+    choice_1 = domain.where(test_2, domain.max(abs_1), domain.min(abs_1))
+    detach_1 = domain.detach(domain.number(choice_1))
+    test_3 = domain.logical_and(domain.less(0, detach_1), domain.less(detach_1, _math.inf))
+    choice_2 = domain.where(test_3, detach_1, 1)
+    ratio_1 = abs_1 / choice_2
+    choice_3 = domain.where(test_2, domain.number(0), _math.inf)
+    sum_1 = domain.sum(domain.where(test_1, domain.pow(ratio_1, ord), choice_3))
+    test_4 = domain.not_equal(sum_1, 0)
+    test_5 = domain.logical_and(test_4, test_1)
+    test_6 = domain.equal(x, 0)
+    product_1 = domain.where(test_4, out_grad, 0) * choice_2
+    ratio_2 = domain.number(1) / ord
+    difference_1 = ratio_2 - 1
     pow_1 = domain.pow(sum_1, difference_1)
-    test_5 = domain.logical_and(
-        domain.equal(ratio_1, 0), domain.equal(domain.abs(pow_1), _math.inf)
+    test_7 = domain.logical_and(
+        domain.equal(ratio_2, 0), domain.equal(domain.abs(pow_1), _math.inf)
     )
-    product_1 = ratio_1 * pow_1
-    test_6 = domain.equal(domain.abs(domain.where(test_5, 0, product_1)), _math.inf)
-    test_7 = domain.logical_and(domain.equal(choice_2, 0), domain.logical_and(test_6, test_2))
-    choice_3 = domain.where(test_7, choice_2, domain.where(test_5, 0, choice_2 * product_1))
-    test_8 = domain.equal(domain.abs(domain.pow(sum_1, ratio_1)), _math.inf)
-    test_9 = domain.logical_and(test_8, domain.less(0, domain.abs(choice_2)))
-    test_10 = domain.logical_and(
-        domain.equal(domain.where(test_1, choice_3, 0), 0), domain.logical_not(test_9)
+    product_2 = ratio_2 * pow_1
+    test_8 = domain.equal(domain.abs(domain.where(test_7, 0, product_2)), _math.inf)
+    test_9 = domain.logical_and(domain.equal(product_1, 0), domain.logical_and(test_8, test_4))
+    choice_4 = domain.where(test_9, product_1, domain.where(test_7, 0, product_1 * product_2))
+    test_10 = domain.equal(domain.abs(domain.pow(sum_1, ratio_2)), _math.inf)
+    test_11 = domain.logical_and(test_10, domain.less(0, domain.abs(product_1)))
+    test_12 = domain.logical_and(
+        domain.equal(domain.where(test_1, choice_4, 0), 0), domain.logical_not(test_11)
     )
     difference_2 = ord - 1
-    pow_2 = domain.pow(abs_1, difference_2)
-    test_11 = domain.logical_and(
+    pow_2 = domain.pow(ratio_1, difference_2)
+    test_13 = domain.logical_and(
         domain.equal(domain.number(ord), 0), domain.equal(domain.abs(pow_2), _math.inf)
     )
-    test_12 = domain.equal(domain.abs(domain.where(test_11, 0, ord * pow_2)), _math.inf)
-    test_13 = domain.logical_and(test_10, domain.logical_and(test_12, domain.not_equal(abs_1, 0)))
-    test_14 = domain.logical_and(test_3, domain.logical_not(test_4))
-    test_15 = domain.logical_not(test_13)
-    test_16 = domain.logical_not(test_11)
-    test_17 = domain.logical_or(test_13, domain.logical_and(test_15, test_16))
-    test_18 = domain.logical_and(test_14, test_17)
-    choice_4 = domain.where(domain.logical_and(test_18, test_1), domain.number(1), 0)
-    test_19 = domain.less(0, domain.sum(choice_4))
-    test_20 = domain.logical_not(test_7)
-    test_21 = domain.logical_not(test_5)
-    test_22 = domain.logical_or(test_7, domain.logical_and(test_20, test_21))
-    gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_19, test_22))
-    choice_5 = domain.where(test_2, gated_1, 0)
-    test_23 = domain.logical_and(domain.logical_and(test_19, test_20), test_21)
-    test_24 = domain.logical_and(domain.logical_and(test_14, test_15), test_16)
-    test_25 = domain.logical_and(test_23, test_1)
-    gated_2 = domain.mask_gradient(x, domain.logical_or(test_24, test_25))
-    abs_2 = domain.abs(gated_2)
-    choice_6 = domain.where(test_1, domain.pow(domain.mask_gradient(abs_2, test_25), ord), choice_1)
-    total = domain.sum(choice_6)
-    product_2 = domain.mask_gradient(choice_5, test_23) * (
-        ratio_1 * domain.pow(total, difference_1)
+    test_14 = domain.equal(domain.abs(domain.where(test_13, 0, ord * pow_2)), _math.inf)
+    test_15 = domain.logical_and(test_14, domain.not_equal(ratio_1, 0))
+    test_16 = domain.logical_and(test_12, test_15)
+    test_17 = domain.logical_and(test_5, domain.logical_not(test_6))
+    test_18 = domain.logical_not(test_16)
+    test_19 = domain.logical_not(test_13)
+    test_20 = domain.logical_or(test_16, domain.logical_and(test_18, test_19))
+    test_21 = domain.logical_and(test_17, test_20)
+    choice_5 = domain.where(domain.logical_and(test_21, test_1), domain.number(1), 0)
+    test_22 = domain.less(0, domain.sum(choice_5))
+    test_23 = domain.logical_not(test_9)
+    test_24 = domain.logical_not(test_7)
+    test_25 = domain.logical_or(test_9, domain.logical_and(test_23, test_24))
+    test_26 = domain.logical_and(test_22, test_25)
+    choice_6 = domain.where(test_4, domain.mask_gradient(out_grad, test_26), 0)
+    test_27 = domain.logical_and(domain.logical_and(test_17, test_18), test_19)
+    test_28 = domain.logical_and(domain.logical_and(test_22, test_23), test_24)
+    test_29 = domain.logical_and(test_28, test_1)
+    test_30 = domain.logical_or(test_27, test_29)
+    abs_2 = domain.abs(domain.mask_gradient(x, test_30))
+    choice_7 = domain.where(test_2, domain.max(abs_2), domain.min(abs_2))
+    leading = domain.detach(domain.number(choice_7))
+    size = domain.where(test_3, leading, 1)
+    product_3 = choice_6 * domain.mask_gradient(size, test_26)
+    ratio_3 = abs_2 / domain.mask_gradient(size, test_30)
+    choice_8 = domain.where(
+        test_1, domain.pow(domain.mask_gradient(ratio_3, test_29), ord), choice_3
     )
-    choice_7 = domain.where(test_7, choice_5, domain.where(test_5, 0, product_2))
-    choice_8 = domain.where(test_1, domain.mask_gradient(choice_7, test_18), 0)
-    pow_3 = domain.pow(domain.mask_gradient(abs_2, test_24), difference_2)
-    choice_9 = domain.where(test_11, 0, domain.mask_gradient(choice_8, test_24) * (ord * pow_3))
-    product_3 = domain.where(test_13, choice_8, choice_9) * domain.sign(x)
-    return (domain.where(test_3, domain.where(test_4, 0, product_3), 0),)
+    total = domain.sum(choice_8)
+    product_4 = domain.mask_gradient(product_3, test_28) * (
+        ratio_2 * domain.pow(total, difference_1)
+    )
+    choice_9 = domain.where(test_9, product_3, domain.where(test_7, 0, product_4))
+    choice_10 = domain.where(test_1, domain.mask_gradient(choice_9, test_21), 0)
+    pow_3 = domain.pow(domain.mask_gradient(ratio_3, test_27), difference_2)
+    choice_11 = domain.where(test_13, 0, domain.mask_gradient(choice_10, test_27) * (ord * pow_3))
+    ratio_4 = domain.where(test_16, choice_10, choice_11) / domain.mask_gradient(size, test_17)
+    return (domain.where(test_5, domain.where(test_6, 0, ratio_4 * domain.sign(x)), 0),)
 
 
 _power_norm_forward = _rt.Formula(
@@ -1942,15 +2171,15 @@ _power_norm_forward = _rt.Formula(
     kernel=_kernels._power_norm_forward,
     scalars=("ord",),
     reduces=True,
-    kept=("total",),
-    per_slice=("out", "total"),
+    kept=("max_1", "min_1", "total"),
+    per_slice=("out", "max_1", "min_1", "total"),
     derivative=_rt.Derivative(
         of=("x",),
         spelled=_power_norm_gradients,
         takes=("x", "out@grad", "ord"),
-        saved={"x": (0,), "total": (0,)},
+        saved={"x": (0,), "max_1": (0,), "min_1": (0,), "total": (0,)},
         kernel=_kernels._power_norm_backward,
-        reads=("out@grad", "x", "total"),
+        reads=("out@grad", "x", "max_1", "min_1", "total"),
         scalars=("ord",),
     ),
 )

@@ -125,12 +125,24 @@ where_forward = _compiled["where_forward"]
 where_backward = _compiled["where_backward"]
 mask_gradient_forward = _compiled["mask_gradient_forward"]
 mask_gradient_backward = _compiled["mask_gradient_backward"]
-bitwise_and_forward = _python.declare("bitwise_and", "numpy:bitwise_and")
-bitwise_or_forward = _python.declare("bitwise_or", "numpy:bitwise_or")
-bitwise_xor_forward = _python.declare("bitwise_xor", "numpy:bitwise_xor")
-bitwise_invert_forward = _python.declare("bitwise_invert", "numpy:bitwise_invert")
-bitwise_left_shift_forward = _python.declare("bitwise_left_shift", "numpy:left_shift")
-bitwise_right_shift_forward = _python.declare("bitwise_right_shift", "numpy:right_shift")
+bitwise_and_forward = _python.declare(
+    "bitwise_and", "gradsmith_runtime.array_kernels.bits:bitwise_and"
+)
+bitwise_or_forward = _python.declare(
+    "bitwise_or", "gradsmith_runtime.array_kernels.bits:bitwise_or"
+)
+bitwise_xor_forward = _python.declare(
+    "bitwise_xor", "gradsmith_runtime.array_kernels.bits:bitwise_xor"
+)
+bitwise_invert_forward = _python.declare(
+    "bitwise_invert", "gradsmith_runtime.array_kernels.bits:invert"
+)
+bitwise_left_shift_forward = _python.declare(
+    "bitwise_left_shift", "gradsmith_runtime.array_kernels.bits:left_shift"
+)
+bitwise_right_shift_forward = _python.declare(
+    "bitwise_right_shift", "gradsmith_runtime.array_kernels.bits:right_shift"
+)
 sqrt_forward = _compiled["sqrt_forward"]
 sqrt_backward = _compiled["sqrt_backward"]
 rsqrt_forward = _compiled["rsqrt_forward"]

@@ -2608,9 +2608,27 @@ class GradNodeLogSoftmaxMid(_rt.GradNode):
 
     def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
-        out_grad = grads[0]
         out = self.saved_out.recover(self)
-        x_grad = domain.gradient(0, out_grad - _std.exp(out) * domain.sum(out_grad))
+        out_grad = grads[0]
+        test_1 = _std.less_equal(out, -0.5)
+        sum_1 = domain.sum(out_grad)
+        product_1 = _std.exp(_std.mask_gradient(out, test_1)) * _std.mask_gradient(sum_1, test_1)
+        test_2 = _std.logical_not(test_1)
+        difference_1 = _std.mask_gradient(out_grad, test_2) - _std.mask_gradient(sum_1, test_2)
+        test_3 = _std.less_equal(domain.sum(_std.where(test_1, 0, out)), 0)
+        test_4 = _std.logical_or(_std.not_equal(sum_1, 0), test_3)
+        test_5 = _std.less(0, domain.sum(_std.where(test_1, domain.number(0), 1)))
+        test_6 = _std.logical_and(test_5, test_4)
+        sum_2 = domain.sum(_std.where(test_1, 0, _std.mask_gradient(out, test_6)))
+        choice_1 = _std.where(test_4, _std.expm1(sum_2) * _std.mask_gradient(sum_1, test_6), 0)
+        x_grad = domain.gradient(
+            0,
+            _std.where(
+                test_1,
+                _std.mask_gradient(out_grad, test_1) - product_1,
+                difference_1 - _std.mask_gradient(choice_1, test_2),
+            ),
+        )
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
@@ -2627,11 +2645,14 @@ class GradNodeLayerNormMid(_rt.GradNode):
         "dtype",
         "saved_sum_1",
         "saved_sum_2",
+        "saved_sum_3",
+        "saved_sum_4",
+        "saved_sum_5",
         "saved_weight",
         "saved_x",
         "shapes",
     )
-    tensor_wrapper_names = ("x", "weight", "sum_1", "sum_2")
+    tensor_wrapper_names = ("x", "weight", "sum_1", "sum_2", "sum_3", "sum_4", "sum_5")
     makes_fresh_gradients = True
 
     def __init__(
@@ -2643,6 +2664,9 @@ class GradNodeLayerNormMid(_rt.GradNode):
         axis: int | Sequence[int],
         sum_1: Tensor,
         sum_2: Tensor,
+        sum_3: Tensor,
+        sum_4: Tensor,
+        sum_5: Tensor,
     ) -> None:
         self.connect(_rt.edges_of(x, weight, bias))
         self.shapes = _rt.shapes_of(x, weight, bias)
@@ -2659,6 +2683,15 @@ class GradNodeLayerNormMid(_rt.GradNode):
         self.saved_sum_2 = (
             _rt.wrap("sum_2", sum_2) if self.edges[0] or self.edges[1] else _rt.UNSAVED
         )
+        self.saved_sum_3 = (
+            _rt.wrap("sum_3", sum_3) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+        )
+        self.saved_sum_4 = (
+            _rt.wrap("sum_4", sum_4) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+        )
+        self.saved_sum_5 = (
+            _rt.wrap("sum_5", sum_5) if self.edges[0] or self.edges[1] else _rt.UNSAVED
+        )
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, weight_grad, bias_grad = _kernels.layer_norm_backward(
@@ -2671,8 +2704,10 @@ class GradNodeLayerNormMid(_rt.GradNode):
             self.saved_weight.array(self),
             self.saved_sum_1.array(self),
             self.saved_sum_2.array(self),
+            self.saved_sum_3.array(self),
+            self.saved_sum_4.array(self),
+            self.saved_sum_5.array(self),
             self.shapes[1] is not None,
-            self.shapes[2] is not None,
             self.attr_eps,
         )
         return (
@@ -2689,50 +2724,57 @@ class GradNodeLayerNormMid(_rt.GradNode):
         x_grad: Any = None
         weight_grad: Any = None
         bias_grad: Any = None
-        if wanted[0] or wanted[2]:
-            choice_1 = _std.where(
-                self.shapes[2] is not None,
-                _std.mask_gradient(out_grad, self.shapes[2] is not None),
-                0,
+        if wanted[0] or wanted[1]:
+            share = x * (domain.number(0.5) / domain.count)
+            size = domain.sum(_std.abs(share)) + _std.sqrt(_std.abs(domain.number(self.attr_eps)))
+            test_1 = _std.logical_and(_std.less(0, size), _std.less(size, _math.inf))
+            choice_1 = _std.where(test_1, _std.pow(2, _std.round(-0.8 * _std.log2(size))), 1)
+            unit = choice_1.detach()
+            mean_1 = domain.sum(x) / domain.count
+            choice_2 = _std.where(
+                _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
             )
-            choice_2 = _std.where(self.shapes[2] is not None, choice_1, 0)
+            rough = x * unit - choice_2.detach()
+            sum_6 = domain.sum(rough)
+            mean_2 = sum_6 / domain.count
+            centered = rough - mean_2
+            mean_3 = (domain.sum(rough * rough) - mean_2 * sum_6) / domain.count
+            test_2 = _std.less(0, mean_3)
+            test_3 = _std.logical_not(test_2)
+            test_4 = _std.less(mean_3, 0)
+            total_1 = _std.where(test_4, 0, mean_3) / unit / unit + self.attr_eps
+            test_5 = _std.logical_not(_std.equal(_std.abs(total_1), _math.inf))
+            test_6 = _std.logical_and(test_3, test_5)
+            test_7 = _std.equal(_std.abs(mean_3 + self.attr_eps * unit * unit), _math.inf)
+            test_8 = _std.logical_not(test_7)
+            test_9 = _std.logical_and(test_2, test_8)
+            test_10 = _std.logical_or(_std.logical_and(test_6, _std.logical_not(test_4)), test_9)
+            gated_1 = _std.mask_gradient(rough, test_10)
+            product_2 = _std.mask_gradient(mean_2, test_10) * _std.mask_gradient(sum_6, test_10)
+            squares = domain.sum(gated_1 * gated_1) - product_2
+            variance = squares / domain.count
+            gated_2 = _std.mask_gradient(unit, test_9)
+            total_2 = _std.mask_gradient(variance, test_9) + self.attr_eps * gated_2 * gated_2
+            choice_3 = _std.where(test_4, 0, _std.mask_gradient(variance, test_6))
+            gated_3 = _std.mask_gradient(unit, test_6)
+            gated_4 = _std.mask_gradient(choice_3 / gated_3 / gated_3 + self.attr_eps, test_5)
+            inverse = _std.where(
+                test_2,
+                _std.rsqrt(_std.mask_gradient(total_2, test_8)),
+                _std.rsqrt(gated_4) / _std.mask_gradient(unit, test_3),
+            )
+            normal = centered * inverse
         if wanted[0]:
-            total_1 = _std.where(self.shapes[2] is not None, 0, out_grad) + choice_2
-            choice_3 = _std.where(
-                self.shapes[1] is not None,
-                _std.mask_gradient(total_1, self.shapes[1] is not None),
-                0,
+            gain = _std.where(self.shapes[1] is not None, weight, 1)
+            product_1 = out_grad * gain
+            difference_1 = product_1 - domain.sum(product_1) / domain.count - normal * (
+                domain.sum(product_1 * normal) / domain.count
             )
-            product_1 = choice_3 * _std.mask_gradient(weight, self.shapes[1] is not None)
-            total_2 = _std.where(self.shapes[1] is not None, 0, total_1) + _std.where(
-                self.shapes[1] is not None, product_1, 0
-            )
-            centered = x - domain.sum(x) / domain.count
-            total_3 = domain.sum(centered * centered) / domain.count + self.attr_eps
-            rsqrt_1 = _std.rsqrt(total_3)
-            product_2 = -0.5 * domain.sum(total_2 * centered) * rsqrt_1 * rsqrt_1
-            product_3 = product_2 * rsqrt_1 / domain.count * centered
-            total_4 = total_2 * rsqrt_1 + product_3 + product_3
-            x_grad = domain.gradient(0, total_4 + domain.sum(-total_4) / domain.count)
+            x_grad = domain.gradient(0, difference_1 * (inverse * unit))
         if wanted[1]:
-            choice_4 = _std.where(
-                self.shapes[2] is not None,
-                0,
-                _std.mask_gradient(out_grad, self.shapes[1] is not None),
-            )
-            test_1 = _std.logical_and(self.shapes[1] is not None, self.shapes[2] is not None)
-            choice_5 = _std.where(
-                self.shapes[2] is not None, _std.mask_gradient(out_grad, test_1), 0
-            )
-            total_5 = choice_4 + _std.where(self.shapes[2] is not None, choice_5, 0)
-            gated_1 = _std.mask_gradient(x, self.shapes[1] is not None)
-            centered_ = gated_1 - domain.sum(gated_1) / domain.count
-            total_6 = domain.sum(centered_ * centered_) / domain.count + self.attr_eps
-            normal = centered_ * _std.rsqrt(total_6)
-            product_4 = _std.where(self.shapes[1] is not None, total_5, 0) * normal
-            weight_grad = domain.gradient(1, _std.where(self.shapes[1] is not None, product_4, 0))
+            weight_grad = domain.gradient(1, out_grad * normal)
         if wanted[2]:
-            bias_grad = domain.gradient(2, choice_2)
+            bias_grad = domain.gradient(2, out_grad)
         return (x_grad, weight_grad, bias_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -2740,6 +2782,9 @@ class GradNodeLayerNormMid(_rt.GradNode):
         self.saved_weight.clear()
         self.saved_sum_1.clear()
         self.saved_sum_2.clear()
+        self.saved_sum_3.clear()
+        self.saved_sum_4.clear()
+        self.saved_sum_5.clear()
         self.is_tensor_wrappers_cleared = True
 
 
@@ -2747,13 +2792,26 @@ class GradNodeRmsNormMid(_rt.GradNode):
     """The backward of `rms_norm`."""
 
     __slots__ = (
-        "attr_axis", "attr_eps", "dtype", "saved_sum_1", "saved_weight", "saved_x", "shapes"
+        "attr_axis",
+        "attr_eps",
+        "dtype",
+        "saved_max_1",
+        "saved_sum_1",
+        "saved_weight",
+        "saved_x",
+        "shapes",
     )
-    tensor_wrapper_names = ("x", "weight", "sum_1")
+    tensor_wrapper_names = ("x", "weight", "max_1", "sum_1")
     makes_fresh_gradients = True
 
     def __init__(
-        self, x: Tensor, weight: Tensor | None, eps: float, axis: int | Sequence[int], sum_1: Tensor
+        self,
+        x: Tensor,
+        weight: Tensor | None,
+        eps: float,
+        axis: int | Sequence[int],
+        max_1: Tensor,
+        sum_1: Tensor,
     ) -> None:
         self.connect(_rt.edges_of(x, weight))
         self.shapes = _rt.shapes_of(x, weight)
@@ -2764,6 +2822,7 @@ class GradNodeRmsNormMid(_rt.GradNode):
         self.saved_weight = (
             _rt.wrap("weight", weight) if weight is not None and self.edges[0] else _rt.UNSAVED
         )
+        self.saved_max_1 = _rt.wrap("max_1", max_1)
         self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -2775,6 +2834,7 @@ class GradNodeRmsNormMid(_rt.GradNode):
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_weight.array(self),
+            self.saved_max_1.array(self),
             self.saved_sum_1.array(self),
             self.shapes[1] is not None,
             self.attr_eps,
@@ -2791,30 +2851,33 @@ class GradNodeRmsNormMid(_rt.GradNode):
         x = self.saved_x.recover(self)
         x_grad: Any = None
         weight_grad: Any = None
-        choice_1 = _std.where(
-            self.shapes[1] is not None, _std.mask_gradient(out_grad, self.shapes[1] is not None), 0
+        size = _std.maximum(
+            domain.max(_std.abs(x)), _std.sqrt(_std.abs(domain.number(self.attr_eps)))
         )
+        test_1 = _std.logical_and(_std.less(0, size), _std.less(size, _math.inf))
+        choice_1 = _std.where(test_1, _std.pow(2, _std.round(-0.8 * _std.log2(size))), 1)
+        unit = choice_1.detach()
+        product_2 = x * unit
+        total_1 = domain.sum(product_2 * product_2) / domain.count + self.attr_eps * unit * unit
+        test_2 = _std.logical_not(_std.equal(_std.abs(total_1), _math.inf))
+        gated_1 = _std.mask_gradient(product_2, test_2)
+        gated_2 = _std.mask_gradient(unit, test_2)
+        total_2 = domain.sum(gated_1 * gated_1) / domain.count + self.attr_eps * gated_2 * gated_2
+        inverse = _std.rsqrt(_std.mask_gradient(total_2, test_2))
+        normal = product_2 * inverse
         if wanted[0]:
-            product_1 = choice_1 * _std.mask_gradient(weight, self.shapes[1] is not None)
-            total_1 = _std.where(self.shapes[1] is not None, 0, out_grad) + _std.where(
-                self.shapes[1] is not None, product_1, 0
-            )
-            rsqrt_1 = _std.rsqrt(domain.sum(x * x) / domain.count + self.attr_eps)
-            product_2 = -0.5 * domain.sum(total_1 * x) * rsqrt_1 * rsqrt_1 * rsqrt_1
-            product_3 = product_2 / domain.count * x
-            x_grad = domain.gradient(0, total_1 * rsqrt_1 + product_3 + product_3)
+            gain = _std.where(self.shapes[1] is not None, weight, 1)
+            product_1 = out_grad * gain
+            difference_1 = product_1 - normal * (domain.sum(product_1 * normal) / domain.count)
+            x_grad = domain.gradient(0, difference_1 * (inverse * unit))
         if wanted[1]:
-            gated_1 = _std.mask_gradient(x, self.shapes[1] is not None)
-            total_2 = domain.sum(gated_1 * gated_1) / domain.count + self.attr_eps
-            normal = gated_1 * _std.rsqrt(total_2)
-            weight_grad = domain.gradient(
-                1, _std.where(self.shapes[1] is not None, choice_1 * normal, 0)
-            )
+            weight_grad = domain.gradient(1, out_grad * normal)
         return (x_grad, weight_grad)
 
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
         self.saved_weight.clear()
+        self.saved_max_1.clear()
         self.saved_sum_1.clear()
         self.is_tensor_wrappers_cleared = True
 
@@ -2876,7 +2939,7 @@ class GradNodeConv2dMid(_rt.GradNode):
             patches = _ops.reshape(
                 grouped, (*x.shape[:-3], *windows.shape[:2], x.shape[-3], windows.shape[2])
             )
-            x_grad = _ops._fold(patches, windows, x.shape[-2], x.shape[-1])
+            x_grad = _ops._sum_windows(patches, windows, x.shape, windows.shape[2])
         if wanted[1]:
             weight_grad = _ops.reshape(
                 _ops.matmul(product, _ops._group_patches(x, windows, groups)), weight.shape
@@ -2904,7 +2967,6 @@ class GradNodeUnfoldMid(_rt.GradNode):
 
     __slots__ = ("inputs", "saved_windows", "saved_x")
     tensor_wrapper_names = ("x", "windows")
-    makes_fresh_gradients = True
 
     def __init__(self, x: Tensor, windows: Tensor) -> None:
         self.connect((x._edge, None))
@@ -2916,7 +2978,7 @@ class GradNodeUnfoldMid(_rt.GradNode):
         x = self.saved_x.recover(self)
         windows = self.saved_windows.recover(self)
         out_grad = grads[0]
-        x_grad = _ops._fold(out_grad, windows, x.shape[-2], x.shape[-1])
+        x_grad = _ops._sum_windows(out_grad, windows, x.shape, windows.shape[2])
         return _rt.fit_gradients("unfold_grad", ("x", "windows"), self.inputs, wanted, x_grad, None)
 
     def clear_tensor_wrappers(self) -> None:
@@ -2952,25 +3014,29 @@ class GradNodeFoldMid(_rt.GradNode):
 class GradNodeMaxPool2dMid(_rt.GradNode):
     """The backward of `_max_pool2d`."""
 
-    __slots__ = ("inputs", "outputs", "saved_winners", "saved_x")
-    tensor_wrapper_names = ("x", "winners")
+    __slots__ = ("inputs", "outputs", "saved_windows", "saved_winners", "saved_x")
+    tensor_wrapper_names = ("x", "windows", "winners")
     output_count = 2
 
-    def __init__(self, x: Tensor, out: Any, winners: Any) -> None:
+    def __init__(self, x: Tensor, windows: Tensor, out: Any, winners: Any) -> None:
         self.connect((x._edge, None))
         self.inputs = (_rt.meta_of(x), None)
         self.outputs = (_rt.meta_of(out), _rt.meta_of(winners))
         self.saved_x = _rt.ShapeWrapper("x", x)
+        self.saved_windows = _rt.ShapeWrapper("windows", windows)
         self.saved_winners = _rt.wrap("winners", winners, 1)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
         _rt.refuse_gradient(self, "max_pool2d_grad", "winners", grads[1])
         x = self.saved_x.recover(self)
+        windows = self.saved_windows.recover(self)
         winners = self.saved_winners.recover(self)
         out_grad = _rt.or_zeros(grads[0], self.outputs[0])
         patches = _ops.reshape(out_grad, (*out_grad.shape, 1, 1))
-        x_grad = _ops.reshape(_ops._fold(patches, winners, x.shape[-2], x.shape[-1]), x.shape)
+        x_grad = _ops.reshape(
+            _ops._sum_windows(patches, winners, x.shape, windows.shape[2]), x.shape
+        )
         return _rt.fit_gradients(
             "max_pool2d_grad", ("x", "windows"), self.inputs, wanted, x_grad, None
         )
@@ -3242,20 +3308,10 @@ class GradNodeLogisticLossMid(_rt.GradNode):
         self.shapes = _rt.shapes_of(x, target, weight, pos_weight)
         self.dtype = x._data.dtype
         self.saved_x = _rt.wrap("x", x)
-        self.saved_target = (
-            _rt.wrap(
-                "target", target
-            ) if self.edges[0] or self.edges[2] or self.edges[3] else _rt.UNSAVED
-        )
-        self.saved_weight = (
-            _rt.wrap("weight", weight) if weight is not None and (
-                self.edges[0] or self.edges[1] or self.edges[3]
-            ) else _rt.UNSAVED
-        )
+        self.saved_target = _rt.wrap("target", target)
+        self.saved_weight = _rt.wrap("weight", weight) if weight is not None else _rt.UNSAVED
         self.saved_pos_weight = (
-            _rt.wrap("pos_weight", pos_weight) if pos_weight is not None and (
-                self.edges[0] or self.edges[1] or self.edges[2]
-            ) else _rt.UNSAVED
+            _rt.wrap("pos_weight", pos_weight) if pos_weight is not None else _rt.UNSAVED
         )
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -3280,76 +3336,122 @@ class GradNodeLogisticLossMid(_rt.GradNode):
 
     def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         domain = _rt.Domain(self.dtype, self.shapes)
-        out_grad = grads[0]
         weight = domain.number(self.saved_weight.recover(self))
         target = self.saved_target.recover(self)
-        x = self.saved_x.recover(self)
         pos_weight = domain.number(self.saved_pos_weight.recover(self))
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
         x_grad: Any = None
         target_grad: Any = None
         weight_grad: Any = None
         pos_weight_grad: Any = None
+        positive = _std.where(self.shapes[3] is not None, target * pos_weight, target)
+        test_1 = _std.logical_and(_std.equal(positive, 0), _std.equal(x, -_math.inf))
+        test_2 = _std.logical_and(_std.equal(target, 1), _std.equal(x, _math.inf))
+        total_1 = _std.where(test_1, 0, positive * _std.softplus(-x)) + _std.where(
+            test_2, 0, (1 - target) * _std.softplus(x)
+        )
+        test_3 = _std.logical_not(_std.less(_std.abs(total_1), _math.inf))
+        test_4 = _std.logical_and(_std.equal(weight, 0), test_3)
+        test_5 = _std.logical_not(test_4)
+        test_6 = _std.logical_and(self.shapes[2] is not None, test_5)
+        test_10 = _std.logical_not(test_1)
         if wanted[0] or wanted[1] or wanted[2]:
-            choice_1 = _std.where(
-                self.shapes[2] is not None,
-                _std.mask_gradient(out_grad, self.shapes[2] is not None),
-                0,
-            )
+            test_8 = _std.logical_not(test_2)
+        if wanted[0] or wanted[1] or wanted[3]:
+            test_7 = _std.logical_or(_std.logical_not(self.shapes[2] is not None), test_6)
+            test_11 = _std.logical_and(test_7, test_10)
+            test_15 = _std.logical_and(test_11, self.shapes[3] is not None)
         if wanted[0] or wanted[1]:
-            product_1 = choice_1 * _std.mask_gradient(weight, self.shapes[2] is not None)
-            total_1 = _std.where(self.shapes[2] is not None, 0, out_grad) + _std.where(
-                self.shapes[2] is not None, product_1, 0
-            )
-            gated_2 = _std.mask_gradient(pos_weight, self.shapes[3] is not None)
-            negative_1 = -x
+            test_9 = _std.logical_and(test_7, test_8)
+            test_12 = _std.logical_and(test_9, test_8)
+            gated_2 = _std.mask_gradient(x, test_9)
+            gated_4 = _std.mask_gradient(pos_weight, test_15)
         if wanted[0] or wanted[3]:
-            gated_1 = _std.mask_gradient(target, self.shapes[3] is not None)
+            gated_3 = _std.mask_gradient(target, test_15)
+        if wanted[1] or wanted[3]:
+            test_16 = _std.logical_and(test_15, self.shapes[3] is not None)
         if wanted[0]:
-            positive = _std.where(self.shapes[3] is not None, gated_1 * gated_2, target)
+            test_13 = _std.logical_or(_std.logical_and(test_11, test_10), test_12)
+            choice_1 = _std.where(
+                self.shapes[2] is not None, 0, _std.mask_gradient(out_grad, test_13)
+            )
+            test_14 = _std.logical_and(test_13, test_6)
+            gated_1 = _std.mask_gradient(out_grad, _std.logical_and(test_14, test_5))
+            choice_2 = _std.where(test_4, 0, _std.where(self.shapes[2] is not None, gated_1, 0))
+            choice_3 = _std.where(test_6, choice_2 * _std.mask_gradient(weight, test_14), 0)
+            total_2 = choice_1 + choice_3
+            choice_4 = _std.where(test_2, 0, _std.mask_gradient(total_2, test_9))
+            product_1 = choice_4 * (1 - _std.mask_gradient(target, test_9)) * _std.sigmoid(gated_2)
+            choice_5 = _std.where(test_1, 0, _std.mask_gradient(total_2, test_11))
+            positive_ = _std.where(
+                self.shapes[3] is not None, gated_3 * gated_4, _std.mask_gradient(target, test_11)
+            )
+            product_2 = choice_5 * positive_ * _std.sigmoid(-_std.mask_gradient(x, test_11))
             x_grad = domain.gradient(
-                0,
-                total_1 * (
-                    1 - target
-                ) * _std.sigmoid(x) - total_1 * positive * _std.sigmoid(negative_1),
+                0, _std.where(test_9, product_1, 0) + _std.where(test_11, -product_2, 0)
             )
         if wanted[1]:
-            product_2 = total_1 * _std.softplus(negative_1)
-            total_2 = -(total_1 * _std.softplus(x)) + _std.where(
-                self.shapes[3] is not None, 0, product_2
+            test_17 = _std.logical_and(test_11, _std.logical_not(self.shapes[3] is not None))
+            test_18 = _std.logical_or(test_16, test_17)
+            test_19 = _std.logical_or(_std.logical_and(test_18, test_10), test_12)
+            choice_6 = _std.where(
+                self.shapes[2] is not None, 0, _std.mask_gradient(out_grad, test_19)
             )
-            gated_3 = _std.mask_gradient(product_2, self.shapes[3] is not None)
-            product_3 = _std.where(self.shapes[3] is not None, gated_3, 0) * gated_2
+            test_20 = _std.logical_and(test_19, test_6)
+            gated_5 = _std.mask_gradient(out_grad, _std.logical_and(test_20, test_5))
+            choice_7 = _std.where(test_4, 0, _std.where(self.shapes[2] is not None, gated_5, 0))
+            choice_8 = _std.where(test_6, choice_7 * _std.mask_gradient(weight, test_20), 0)
+            total_3 = choice_6 + choice_8
+            choice_9 = _std.where(test_2, 0, _std.mask_gradient(total_3, test_9))
+            choice_10 = _std.where(test_9, -(choice_9 * _std.softplus(gated_2)), 0)
+            choice_11 = _std.where(test_1, 0, _std.mask_gradient(total_3, test_18))
+            product_3 = choice_11 * _std.softplus(-_std.mask_gradient(x, test_18))
+            choice_12 = _std.where(
+                self.shapes[3] is not None, 0, _std.mask_gradient(product_3, test_11)
+            )
+            choice_13 = _std.where(
+                self.shapes[3] is not None, _std.mask_gradient(product_3, test_15), 0
+            )
             target_grad = domain.gradient(
-                1, total_2 + _std.where(self.shapes[3] is not None, product_3, 0)
+                1,
+                choice_10 + _std.where(test_11, choice_12, 0) + _std.where(
+                    test_15, choice_13 * gated_4, 0
+                ),
             )
         if wanted[2]:
-            test_1 = _std.logical_and(self.shapes[2] is not None, self.shapes[3] is not None)
-            product_4 = _std.mask_gradient(target, test_1) * _std.mask_gradient(pos_weight, test_1)
-            gated_4 = _std.mask_gradient(target, self.shapes[2] is not None)
-            positive_ = _std.where(self.shapes[3] is not None, product_4, gated_4)
-            gated_5 = _std.mask_gradient(x, self.shapes[2] is not None)
-            loss = positive_ * _std.softplus(-gated_5) + (1 - gated_4) * _std.softplus(gated_5)
-            weight_grad = domain.gradient(
-                2, _std.where(self.shapes[2] is not None, choice_1 * loss, 0)
+            gated_6 = _std.mask_gradient(out_grad, _std.logical_and(test_6, test_5))
+            choice_14 = _std.where(test_4, 0, _std.where(self.shapes[2] is not None, gated_6, 0))
+            test_21 = _std.logical_and(test_6, test_10)
+            test_22 = _std.logical_and(test_21, self.shapes[3] is not None)
+            product_4 = _std.mask_gradient(target, test_22) * _std.mask_gradient(
+                pos_weight, test_22
             )
+            positive_1 = _std.where(
+                self.shapes[3] is not None, product_4, _std.mask_gradient(target, test_21)
+            )
+            product_5 = positive_1 * _std.softplus(-_std.mask_gradient(x, test_21))
+            missed = _std.where(test_1, 0, product_5)
+            test_23 = _std.logical_and(test_6, test_8)
+            product_6 = (
+                1 - _std.mask_gradient(target, test_23)
+            ) * _std.softplus(_std.mask_gradient(x, test_23))
+            loss = missed + _std.where(test_2, 0, product_6)
+            weight_grad = domain.gradient(2, _std.where(test_6, choice_14 * loss, 0))
         if wanted[3]:
-            choice_2 = _std.where(
-                self.shapes[2] is not None,
-                0,
-                _std.mask_gradient(out_grad, self.shapes[3] is not None),
+            test_24 = _std.logical_and(test_16, test_10)
+            choice_15 = _std.where(
+                self.shapes[2] is not None, 0, _std.mask_gradient(out_grad, test_24)
             )
-            test_2 = _std.logical_and(self.shapes[3] is not None, self.shapes[2] is not None)
-            choice_3 = _std.where(
-                self.shapes[2] is not None, _std.mask_gradient(out_grad, test_2), 0
-            )
-            choice_4 = _std.where(
-                self.shapes[2] is not None, choice_3 * _std.mask_gradient(weight, test_2), 0
-            )
-            softplus_1 = _std.softplus(-_std.mask_gradient(x, self.shapes[3] is not None))
-            choice_5 = _std.where(self.shapes[3] is not None, (choice_2 + choice_4) * softplus_1, 0)
-            pos_weight_grad = domain.gradient(
-                3, _std.where(self.shapes[3] is not None, choice_5 * gated_1, 0)
-            )
+            test_25 = _std.logical_and(test_24, test_6)
+            gated_7 = _std.mask_gradient(out_grad, _std.logical_and(test_25, test_5))
+            choice_16 = _std.where(test_4, 0, _std.where(self.shapes[2] is not None, gated_7, 0))
+            choice_17 = _std.where(test_6, choice_16 * _std.mask_gradient(weight, test_25), 0)
+            product_7 = _std.where(
+                test_1, 0, choice_15 + choice_17
+            ) * _std.softplus(-_std.mask_gradient(x, test_16))
+            product_8 = _std.where(self.shapes[3] is not None, product_7, 0) * gated_3
+            pos_weight_grad = domain.gradient(3, _std.where(test_15, product_8, 0))
         return (x_grad, target_grad, weight_grad, pos_weight_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -3447,17 +3549,9 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
         self.dtype = log_probs._data.dtype
         self.attr_axis = axis
         self.attr_smoothing = smoothing
-        self.saved_log_probs = (
-            _rt.wrap("log_probs", log_probs) if self.edges[1] or self.edges[2] else _rt.UNSAVED
-        )
-        self.saved_target = (
-            _rt.wrap("target", target) if self.edges[0] or self.edges[2] else _rt.UNSAVED
-        )
-        self.saved_weights = (
-            _rt.wrap("weights", weights) if weights is not None and (
-                self.edges[0] or self.edges[1]
-            ) else _rt.UNSAVED
-        )
+        self.saved_log_probs = _rt.wrap("log_probs", log_probs)
+        self.saved_target = _rt.wrap("target", target)
+        self.saved_weights = _rt.wrap("weights", weights) if weights is not None else _rt.UNSAVED
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         log_probs_grad, target_grad, weights_grad = _kernels._soft_cross_entropy_backward(
@@ -3480,55 +3574,72 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
 
     def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
-        out_grad = domain.per_slice(grads[0])
         target = self.saved_target.recover(self)
         weights = domain.number(self.saved_weights.recover(self))
         log_probs = self.saved_log_probs.recover(self)
+        out_grad = domain.per_slice(grads[0])
         log_probs_grad: Any = None
         target_grad: Any = None
         weights_grad: Any = None
         test_1 = _std.equal(domain.number(self.attr_smoothing), 0)
-        test_2 = _std.logical_not(test_1)
         difference_1 = 1 - self.attr_smoothing
+        mean_1 = domain.number(self.attr_smoothing) / domain.count
+        smoothed = _std.where(test_1, target, difference_1 * target + mean_1)
+        shares = _std.where(self.shapes[2] is not None, smoothed * weights, smoothed)
+        test_2 = _std.logical_and(
+            _std.equal(shares, 0), _std.logical_not(_std.less(-_math.inf, log_probs))
+        )
+        test_4 = _std.logical_not(test_2)
+        test_5 = _std.logical_not(test_1)
+        test_7 = _std.logical_and(test_4, self.shapes[2] is not None)
         if wanted[0] or wanted[1]:
-            choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, test_2))
-            total_1 = _std.where(test_1, out_grad, 0) + _std.where(
-                test_1, 0, choice_1 * difference_1
-            )
-            negative_1 = -total_1
-            gated_1 = _std.mask_gradient(weights, self.shapes[2] is not None)
+            test_6 = _std.logical_and(test_4, test_5)
         if wanted[1] or wanted[2]:
-            gated_2 = _std.mask_gradient(log_probs, self.shapes[2] is not None)
+            test_9 = _std.logical_and(test_7, self.shapes[2] is not None)
         if wanted[0]:
-            choice_2 = _std.where(test_1, 0, -choice_1 * self.attr_smoothing / domain.count)
-            total_2 = choice_2 + negative_1 * target
-            choice_3 = _std.where(
-                self.shapes[2] is not None,
-                _std.mask_gradient(total_2, self.shapes[2] is not None),
-                0,
-            )
-            choice_4 = _std.where(self.shapes[2] is not None, choice_3 * gated_1, 0)
+            test_3 = _std.less(0, domain.sum(_std.where(test_2, domain.number(0), 1)))
+            gated_1 = _std.mask_gradient(-_std.mask_gradient(out_grad, test_3), test_4)
+            total_1 = difference_1 * _std.mask_gradient(target, test_6) + mean_1
+            smoothed_ = _std.where(test_1, _std.mask_gradient(target, test_4), total_1)
+            product_1 = _std.mask_gradient(smoothed_, test_7) * _std.mask_gradient(weights, test_7)
+            shares_ = _std.where(self.shapes[2] is not None, product_1, smoothed_)
             log_probs_grad = domain.gradient(
-                0, _std.where(self.shapes[2] is not None, 0, total_2) + choice_4
+                0, _std.where(test_2, 0, _std.where(test_2, 0, gated_1) * shares_)
             )
         if wanted[1]:
-            weighted = _std.where(self.shapes[2] is not None, gated_2 * gated_1, log_probs)
-            target_grad = domain.gradient(1, negative_1 * weighted)
+            test_8 = _std.logical_or(
+                _std.logical_and(test_4, test_1), _std.logical_and(test_6, test_5)
+            )
+            test_10 = _std.logical_or(test_9, _std.logical_not(self.shapes[2] is not None))
+            test_11 = _std.logical_and(test_8, test_10)
+            choice_1 = _std.where(_std.logical_and(test_11, test_4), domain.number(1), 0)
+            gated_2 = _std.mask_gradient(out_grad, _std.less(0, domain.sum(choice_1)))
+            choice_2 = _std.where(test_2, 0, _std.mask_gradient(-gated_2, test_11))
+            product_2 = choice_2 * _std.mask_gradient(log_probs, test_11)
+            test_12 = _std.logical_and(test_8, test_7)
+            choice_3 = _std.where(
+                self.shapes[2] is not None, _std.mask_gradient(product_2, test_12), 0
+            )
+            choice_4 = _std.where(test_7, choice_3 * _std.mask_gradient(weights, test_12), 0)
+            total_2 = _std.where(self.shapes[2] is not None, 0, product_2) + choice_4
+            choice_5 = _std.where(test_1, 0, _std.mask_gradient(total_2, test_6))
+            choice_6 = _std.where(test_1, _std.mask_gradient(total_2, test_4), 0)
+            target_grad = domain.gradient(
+                1, _std.where(test_6, choice_5 * difference_1, 0) + _std.where(test_2, 0, choice_6)
+            )
         if wanted[2]:
-            gated_3 = _std.mask_gradient(
-                out_grad, _std.logical_and(self.shapes[2] is not None, test_2)
+            choice_7 = _std.where(_std.logical_and(test_7, test_4), domain.number(1), 0)
+            test_13 = _std.logical_and(
+                self.shapes[2] is not None, _std.less(0, domain.sum(choice_7))
             )
-            choice_5 = _std.where(test_1, 0, gated_3)
-            choice_6 = _std.where(test_1, 0, -choice_5 * self.attr_smoothing / domain.count)
-            choice_7 = _std.where(
-                test_1, _std.mask_gradient(out_grad, self.shapes[2] is not None), 0
+            gated_3 = _std.mask_gradient(-_std.mask_gradient(out_grad, test_13), test_9)
+            product_3 = _std.where(test_2, 0, gated_3) * _std.mask_gradient(log_probs, test_9)
+            gated_4 = _std.mask_gradient(target, _std.logical_and(test_7, test_5))
+            smoothed_1 = _std.where(
+                test_1, _std.mask_gradient(target, test_7), difference_1 * gated_4 + mean_1
             )
-            total_3 = choice_7 + _std.where(test_1, 0, choice_5 * difference_1)
-            product_1 = -total_3 * _std.mask_gradient(target, self.shapes[2] is not None)
-            choice_8 = _std.where(self.shapes[2] is not None, choice_6 + product_1, 0)
-            weights_grad = domain.gradient(
-                2, _std.where(self.shapes[2] is not None, choice_8 * gated_2, 0)
-            )
+            product_4 = _std.where(self.shapes[2] is not None, product_3, 0) * smoothed_1
+            weights_grad = domain.gradient(2, _std.where(test_7, product_4, 0))
         return (log_probs_grad, target_grad, weights_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -3555,7 +3666,7 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
         self.dtype = log_probs._data.dtype
         self.attr_axis = axis
         self.attr_smoothing = smoothing
-        self.saved_log_probs = _rt.wrap("log_probs", log_probs) if self.edges[1] else _rt.UNSAVED
+        self.saved_log_probs = _rt.wrap("log_probs", log_probs)
         self.saved_weights = (
             _rt.wrap("weights", weights) if weights is not None and self.edges[0] else _rt.UNSAVED
         )
@@ -3569,8 +3680,8 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
             grads[0]._data,
             self.saved_log_probs.array(self),
             self.saved_weights.array(self),
-            self.shapes[1] is not None,
             self.attr_smoothing,
+            self.shapes[1] is not None,
         )
         return (
             None if log_probs_grad is None else _rt.adopt(log_probs_grad),
@@ -3584,40 +3695,55 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
         log_probs = self.saved_log_probs.recover(self)
         log_probs_grad: Any = None
         weights_grad: Any = None
-        test_1 = _std.equal(domain.number(self.attr_smoothing), 0)
-        test_2 = _std.logical_not(test_1)
+        test_6 = _std.logical_not(_std.less(-_math.inf, log_probs))
         difference_1 = 1 - self.attr_smoothing
         if wanted[0]:
-            choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, test_2))
-            mean_1 = domain.sum(choice_1) * self.attr_smoothing / domain.count
-            total_1 = _std.where(test_1, out_grad, 0) + _std.where(
-                test_1, 0, mean_1 + choice_1 * difference_1
+            test_1 = _std.equal(domain.number(self.attr_smoothing), 0)
+            test_2 = _std.logical_not(test_1)
+            test_3 = _std.equal(domain.number(self.attr_smoothing), 1)
+            test_4 = _std.logical_not(test_3)
+            test_5 = _std.logical_or(test_2, test_4)
+            test_7 = _std.logical_and(_std.equal(weights, 0), test_6)
+            test_8 = _std.logical_not(test_7)
+            test_9 = _std.logical_and(_std.logical_and(test_5, self.shapes[1] is not None), test_8)
+            test_10 = _std.logical_and(test_9, test_8)
+            test_11 = _std.logical_and(test_5, _std.logical_not(self.shapes[1] is not None))
+            test_12 = _std.logical_or(
+                _std.logical_and(test_10, self.shapes[1] is not None), test_11
             )
+            test_13 = _std.logical_and(test_12, test_4)
+            test_14 = _std.less(0, domain.sum(_std.where(test_12, domain.number(1), 0)))
+            test_15 = _std.logical_and(test_2, _std.logical_or(test_13, test_14))
+            choice_1 = _std.where(test_1, 0, _std.mask_gradient(out_grad, test_15))
+            gated_1 = _std.mask_gradient(choice_1, _std.logical_and(test_14, test_2))
             choice_2 = _std.where(
-                self.shapes[1] is not None,
-                _std.mask_gradient(total_1, self.shapes[1] is not None),
-                0,
+                test_1, 0, domain.sum(gated_1) * self.attr_smoothing / domain.count
             )
-            product_1 = choice_2 * _std.mask_gradient(weights, self.shapes[1] is not None)
+            choice_3 = _std.where(test_1, _std.mask_gradient(out_grad, test_13), 0)
+            choice_4 = _std.where(test_1, 0, _std.mask_gradient(choice_1, test_13))
+            product_1 = _std.where(test_3, 0, choice_3 + choice_4) * difference_1
+            total_1 = _std.mask_gradient(choice_2, test_12) + _std.where(test_3, 0, product_1)
+            choice_5 = _std.where(
+                self.shapes[1] is not None, 0, _std.mask_gradient(total_1, test_5)
+            )
+            choice_6 = _std.where(
+                self.shapes[1] is not None, _std.mask_gradient(total_1, test_10), 0
+            )
+            product_2 = _std.where(test_7, 0, choice_6) * _std.mask_gradient(weights, test_9)
             log_probs_grad = domain.gradient(
-                0,
-                _std.where(self.shapes[1] is not None, 0, total_1) + _std.where(
-                    self.shapes[1] is not None, product_1, 0
-                ),
+                0, _std.where(test_5, choice_5, 0) + _std.where(test_9, product_2, 0)
             )
         if wanted[1]:
-            choice_3 = _std.where(
-                test_1, _std.mask_gradient(out_grad, self.shapes[1] is not None), 0
+            product_3 = self.attr_smoothing * (domain.sum(out_grad) / domain.count)
+            test_16 = _std.logical_and(_std.equal(difference_1 * out_grad + product_3, 0), test_6)
+            test_17 = _std.logical_not(test_16)
+            test_18 = _std.less(0, domain.sum(_std.where(test_16, domain.number(0), 1)))
+            mean_1 = domain.sum(_std.mask_gradient(out_grad, test_18)) / domain.count
+            gated_2 = _std.mask_gradient(self.attr_smoothing * mean_1, test_17)
+            total_2 = difference_1 * _std.mask_gradient(out_grad, test_17) + gated_2
+            weights_grad = domain.gradient(
+                1, _std.where(test_16, 0, total_2 * _std.mask_gradient(log_probs, test_17))
             )
-            gated_1 = _std.mask_gradient(
-                out_grad, _std.logical_and(self.shapes[1] is not None, test_2)
-            )
-            choice_4 = _std.where(test_1, 0, gated_1)
-            mean_2 = domain.sum(choice_4) * self.attr_smoothing / domain.count
-            total_2 = choice_3 + _std.where(test_1, 0, mean_2 + choice_4 * difference_1)
-            gated_2 = _std.mask_gradient(log_probs, self.shapes[1] is not None)
-            product_2 = _std.where(self.shapes[1] is not None, total_2, 0) * gated_2
-            weights_grad = domain.gradient(1, _std.where(self.shapes[1] is not None, product_2, 0))
         return (log_probs_grad, weights_grad)
 
     def clear_tensor_wrappers(self) -> None:
@@ -4521,12 +4647,29 @@ class GradNodeMinMid(_rt.GradNode):
 class GradNodeVarMid(_rt.GradNode):
     """The backward of `var`."""
 
-    __slots__ = ("attr_axis", "attr_correction", "dtype", "saved_sum_1", "saved_x", "shapes")
-    tensor_wrapper_names = ("x", "sum_1")
+    __slots__ = (
+        "attr_axis",
+        "attr_correction",
+        "dtype",
+        "saved_size",
+        "saved_sum_1",
+        "saved_sum_2",
+        "saved_sum_3",
+        "saved_x",
+        "shapes",
+    )
+    tensor_wrapper_names = ("x", "size", "sum_1", "sum_2", "sum_3")
     makes_fresh_gradients = True
 
     def __init__(
-        self, x: Tensor, axis: int | Sequence[int] | None, correction: float, sum_1: Tensor
+        self,
+        x: Tensor,
+        axis: int | Sequence[int] | None,
+        correction: float,
+        size: Tensor,
+        sum_1: Tensor,
+        sum_2: Tensor,
+        sum_3: Tensor,
     ) -> None:
         self.connect((x._edge,))
         self.shapes = _rt.shapes_of(x)
@@ -4534,7 +4677,10 @@ class GradNodeVarMid(_rt.GradNode):
         self.attr_axis = axis
         self.attr_correction = correction
         self.saved_x = _rt.wrap("x", x)
+        self.saved_size = _rt.wrap("size", size)
         self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
+        self.saved_sum_2 = _rt.wrap("sum_2", sum_2)
+        self.saved_sum_3 = _rt.wrap("sum_3", sum_3)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.var_backward(
@@ -4544,23 +4690,39 @@ class GradNodeVarMid(_rt.GradNode):
             wanted,
             grads[0]._data,
             self.saved_x.array(self),
+            self.saved_size.array(self),
             self.saved_sum_1.array(self),
+            self.saved_sum_2.array(self),
+            self.saved_sum_3.array(self),
             self.attr_correction,
         )
         return (_rt.adopt(x_grad),)
 
     def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
-        out_grad = domain.per_slice(grads[0])
         x = self.saved_x.recover(self)
-        maximum_1 = _std.maximum(domain.number(domain.count - self.attr_correction), 0)
-        product_1 = out_grad / maximum_1 * (2 * (x - domain.sum(x) / domain.count))
-        x_grad = domain.gradient(0, product_1 + domain.sum(-product_1) / domain.count)
+        out_grad = domain.per_slice(grads[0])
+        share = x * (domain.number(0.5) / domain.count)
+        size_ = domain.sum(_std.abs(share))
+        test_1 = _std.logical_and(_std.less(0, size_), _std.less(size_, _math.inf))
+        choice_1 = _std.where(test_1, _std.pow(2, _std.round(-0.8 * _std.log2(size_))), 1)
+        unit = choice_1.detach()
+        mean_1 = domain.sum(x) / domain.count
+        choice_2 = _std.where(
+            _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+        )
+        rough = x * unit - choice_2.detach()
+        centered = rough - domain.sum(rough) / domain.count
+        divisor = _std.maximum(domain.number(domain.count - self.attr_correction), 0)
+        x_grad = domain.gradient(0, centered * (2 * out_grad / divisor / unit))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
+        self.saved_size.clear()
         self.saved_sum_1.clear()
+        self.saved_sum_2.clear()
+        self.saved_sum_3.clear()
         self.is_tensor_wrappers_cleared = True
 
 
@@ -4568,9 +4730,18 @@ class GradNodeStdMid(_rt.GradNode):
     """The backward of `std`."""
 
     __slots__ = (
-        "attr_axis", "attr_correction", "dtype", "saved_sum_1", "saved_sum_2", "saved_x", "shapes"
+        "attr_axis",
+        "attr_correction",
+        "dtype",
+        "saved_size",
+        "saved_sum_1",
+        "saved_sum_2",
+        "saved_sum_3",
+        "saved_sum_4",
+        "saved_x",
+        "shapes",
     )
-    tensor_wrapper_names = ("x", "sum_1", "sum_2")
+    tensor_wrapper_names = ("x", "size", "sum_1", "sum_2", "sum_3", "sum_4")
     makes_fresh_gradients = True
 
     def __init__(
@@ -4578,8 +4749,11 @@ class GradNodeStdMid(_rt.GradNode):
         x: Tensor,
         axis: int | Sequence[int] | None,
         correction: float,
+        size: Tensor,
         sum_1: Tensor,
         sum_2: Tensor,
+        sum_3: Tensor,
+        sum_4: Tensor,
     ) -> None:
         self.connect((x._edge,))
         self.shapes = _rt.shapes_of(x)
@@ -4587,8 +4761,11 @@ class GradNodeStdMid(_rt.GradNode):
         self.attr_axis = axis
         self.attr_correction = correction
         self.saved_x = _rt.wrap("x", x)
+        self.saved_size = _rt.wrap("size", size)
         self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
         self.saved_sum_2 = _rt.wrap("sum_2", sum_2)
+        self.saved_sum_3 = _rt.wrap("sum_3", sum_3)
+        self.saved_sum_4 = _rt.wrap("sum_4", sum_4)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.std_backward(
@@ -4598,8 +4775,11 @@ class GradNodeStdMid(_rt.GradNode):
             wanted,
             grads[0]._data,
             self.saved_x.array(self),
+            self.saved_size.array(self),
             self.saved_sum_1.array(self),
             self.saved_sum_2.array(self),
+            self.saved_sum_3.array(self),
+            self.saved_sum_4.array(self),
             self.attr_correction,
         )
         return (_rt.adopt(x_grad),)
@@ -4608,35 +4788,62 @@ class GradNodeStdMid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
         x = self.saved_x.recover(self)
         out_grad = domain.per_slice(grads[0])
-        difference_1 = x - domain.sum(x) / domain.count
-        maximum_1 = _std.maximum(domain.number(domain.count - self.attr_correction), 0)
-        test_1 = _std.not_equal(domain.sum(difference_1 * difference_1) / maximum_1, 0)
-        choice_1 = _std.where(test_1, _std.mask_gradient(out_grad, test_1), 0)
-        gated_1 = _std.mask_gradient(x, test_1)
-        difference_2 = gated_1 - domain.sum(gated_1) / domain.count
-        variance = domain.sum(difference_2 * difference_2) / maximum_1
-        product_1 = 0.5 * choice_1 / _std.sqrt(variance) / maximum_1 * (2 * difference_2)
-        x_grad = domain.gradient(
-            0, _std.where(test_1, product_1 + domain.sum(-product_1) / domain.count, 0)
+        share = x * (domain.number(0.5) / domain.count)
+        size_ = domain.sum(_std.abs(share))
+        test_1 = _std.logical_and(_std.less(0, size_), _std.less(size_, _math.inf))
+        choice_1 = _std.where(test_1, _std.pow(2, _std.round(-0.8 * _std.log2(size_))), 1)
+        unit = choice_1.detach()
+        mean_1 = domain.sum(x) / domain.count
+        choice_2 = _std.where(
+            _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
         )
+        detach_1 = choice_2.detach()
+        difference_1 = x * unit - detach_1
+        sum_5 = domain.sum(difference_1)
+        difference_2 = domain.sum(difference_1 * difference_1) - sum_5 / domain.count * sum_5
+        divisor = _std.maximum(domain.number(domain.count - self.attr_correction), 0)
+        sqrt_1 = _std.sqrt(_std.abs(difference_2) / divisor)
+        test_2 = _std.not_equal(sqrt_1, 0)
+        rough = _std.mask_gradient(x, test_2) * unit - detach_1
+        sum_6 = domain.sum(rough)
+        mean_2 = sum_6 / domain.count
+        centered = rough - mean_2
+        test_3 = _std.logical_not(_std.equal(_std.abs(divisor * sqrt_1), _math.inf))
+        test_4 = _std.logical_and(test_2, test_3)
+        gated_1 = _std.mask_gradient(rough, test_4)
+        product_1 = _std.mask_gradient(mean_2, test_4) * _std.mask_gradient(sum_6, test_4)
+        squares = domain.sum(gated_1 * gated_1) - product_1
+        root = _std.sqrt(_std.abs(squares) / divisor)
+        ratio_1 = _std.mask_gradient(out_grad, test_2) / _std.mask_gradient(divisor * root, test_3)
+        x_grad = domain.gradient(0, _std.where(test_2, centered * ratio_1, 0))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
+        self.saved_size.clear()
         self.saved_sum_1.clear()
         self.saved_sum_2.clear()
+        self.saved_sum_3.clear()
+        self.saved_sum_4.clear()
         self.is_tensor_wrappers_cleared = True
 
 
 class GradNodeLogsumexpMid(_rt.GradNode):
     """The backward of `_logsumexp`."""
 
-    __slots__ = ("attr_axis", "dtype", "saved_max_1", "saved_total", "saved_x", "shapes")
-    tensor_wrapper_names = ("x", "max_1", "total")
+    __slots__ = (
+        "attr_axis", "dtype", "saved_max_1", "saved_sum_1", "saved_sum_2", "saved_x", "shapes"
+    )
+    tensor_wrapper_names = ("x", "max_1", "sum_1", "sum_2")
     makes_fresh_gradients = True
 
     def __init__(
-        self, x: Tensor, axis: int | Sequence[int] | None, max_1: Tensor, total: Tensor
+        self,
+        x: Tensor,
+        axis: int | Sequence[int] | None,
+        max_1: Tensor,
+        sum_1: Tensor,
+        sum_2: Tensor,
     ) -> None:
         self.connect((x._edge,))
         self.shapes = _rt.shapes_of(x)
@@ -4644,7 +4851,8 @@ class GradNodeLogsumexpMid(_rt.GradNode):
         self.attr_axis = axis
         self.saved_x = _rt.wrap("x", x)
         self.saved_max_1 = _rt.wrap("max_1", max_1)
-        self.saved_total = _rt.wrap("total", total)
+        self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
+        self.saved_sum_2 = _rt.wrap("sum_2", sum_2)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._logsumexp_backward(
@@ -4655,7 +4863,8 @@ class GradNodeLogsumexpMid(_rt.GradNode):
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_max_1.array(self),
-            self.saved_total.array(self),
+            self.saved_sum_1.array(self),
+            self.saved_sum_2.array(self),
         )
         return (_rt.adopt(x_grad),)
 
@@ -4664,20 +4873,22 @@ class GradNodeLogsumexpMid(_rt.GradNode):
         x = self.saved_x.recover(self)
         out_grad = domain.per_slice(grads[0])
         top = domain.max(x).detach()
+        test_1 = _std.not_equal(top, -_math.inf)
+        choice_1 = _std.where(test_1, out_grad, 0)
         shift = _std.where(_std.less(_std.abs(top), _math.inf), top, 0)
         exp_1 = _std.exp(x - shift)
-        sum_1 = domain.sum(exp_1)
-        test_1 = _std.not_equal(sum_1, 0)
-        choice_1 = _std.where(test_1, out_grad, 0)
+        choice_2 = _std.where(_std.equal(x, top), domain.number(1), 0)
+        difference_1 = domain.sum(choice_2) - 1
+        total_1 = domain.sum(exp_1 - choice_2) + difference_1
         test_2 = _std.logical_and(
-            _std.equal(_std.abs(sum_1), _math.inf), _std.less(0, _std.abs(choice_1))
+            _std.equal(_std.abs(total_1), _math.inf), _std.less(0, _std.abs(choice_1))
         )
-        test_3 = _std.logical_and(_std.equal(choice_1 / sum_1, 0), _std.logical_not(test_2))
+        test_3 = _std.logical_and(_std.equal(choice_1 / (1 + total_1), 0), _std.logical_not(test_2))
         test_4 = _std.logical_and(test_3, _std.equal(exp_1, _math.inf))
-        choice_2 = _std.where(test_1, _std.mask_gradient(out_grad, test_1), 0)
+        choice_3 = _std.where(test_1, _std.mask_gradient(out_grad, test_1), 0)
         exp_2 = _std.exp(_std.mask_gradient(x, test_1) - shift)
-        total_ = domain.sum(exp_2)
-        ratio_1 = choice_2 / total_
+        rest = domain.sum(exp_2 - choice_2) + difference_1
+        ratio_1 = choice_3 / (1 + rest)
         test_5 = _std.logical_and(test_1, _std.logical_not(test_4))
         product_1 = _std.mask_gradient(ratio_1, test_5) * _std.mask_gradient(exp_2, test_5)
         x_grad = domain.gradient(0, _std.where(test_1, _std.where(test_4, ratio_1, product_1), 0))
@@ -4686,24 +4897,45 @@ class GradNodeLogsumexpMid(_rt.GradNode):
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
         self.saved_max_1.clear()
-        self.saved_total.clear()
+        self.saved_sum_1.clear()
+        self.saved_sum_2.clear()
         self.is_tensor_wrappers_cleared = True
 
 
 class GradNodeEuclideanNormMid(_rt.GradNode):
     """The backward of `_euclidean_norm`."""
 
-    __slots__ = ("attr_axis", "dtype", "saved_total", "saved_x", "shapes")
-    tensor_wrapper_names = ("x", "total")
+    __slots__ = (
+        "attr_axis",
+        "attr_step",
+        "dtype",
+        "saved_lowered",
+        "saved_plain",
+        "saved_raised",
+        "saved_x",
+        "shapes",
+    )
+    tensor_wrapper_names = ("x", "raised", "plain", "lowered")
     makes_fresh_gradients = True
 
-    def __init__(self, x: Tensor, axis: int | Sequence[int] | None, total: Tensor) -> None:
+    def __init__(
+        self,
+        x: Tensor,
+        axis: int | Sequence[int] | None,
+        step: float,
+        raised: Tensor,
+        plain: Tensor,
+        lowered: Tensor,
+    ) -> None:
         self.connect((x._edge,))
         self.shapes = _rt.shapes_of(x)
         self.dtype = x._data.dtype
         self.attr_axis = axis
+        self.attr_step = step
         self.saved_x = _rt.wrap("x", x)
-        self.saved_total = _rt.wrap("total", total)
+        self.saved_raised = _rt.wrap("raised", raised)
+        self.saved_plain = _rt.wrap("plain", plain)
+        self.saved_lowered = _rt.wrap("lowered", lowered)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._euclidean_norm_backward(
@@ -4713,7 +4945,10 @@ class GradNodeEuclideanNormMid(_rt.GradNode):
             wanted,
             grads[0]._data,
             self.saved_x.array(self),
-            self.saved_total.array(self),
+            self.saved_raised.array(self),
+            self.saved_plain.array(self),
+            self.saved_lowered.array(self),
+            self.attr_step,
         )
         return (_rt.adopt(x_grad),)
 
@@ -4721,30 +4956,65 @@ class GradNodeEuclideanNormMid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
         x = self.saved_x.recover(self)
         out_grad = domain.per_slice(grads[0])
-        test_1 = _std.not_equal(domain.sum(x * x), 0)
-        choice_1 = _std.where(test_1, _std.mask_gradient(out_grad, test_1), 0)
-        gated_1 = _std.mask_gradient(x, test_1)
-        total_ = domain.sum(gated_1 * gated_1)
-        x_grad = domain.gradient(
-            0, _std.where(test_1, 0.5 * choice_1 / _std.sqrt(total_) * (2 * gated_1), 0)
+        product_1 = x * self.attr_step
+        sum_1 = domain.sum(product_1 * product_1)
+        test_1 = _std.less(sum_1, _math.inf)
+        sum_2 = domain.sum(x * x)
+        test_2 = _std.equal(sum_2, _math.inf)
+        test_3 = _std.less(_std.pow(domain.number(self.attr_step), 0.3), _std.abs(x))
+        ratio_1 = domain.number(1) / self.attr_step
+        choice_1 = _std.where(test_3, x * ratio_1, 0)
+        choice_2 = _std.where(test_2, domain.sum(choice_1 * choice_1), sum_2)
+        test_4 = _std.not_equal(_std.sqrt(_std.where(test_1, sum_1, choice_2)), 0)
+        unit = _std.where(test_1, self.attr_step, _std.where(test_2, ratio_1, 1))
+        product_2 = _std.mask_gradient(x, _std.logical_and(test_4, test_1)) * self.attr_step
+        raised_ = domain.sum(product_2 * product_2)
+        test_5 = _std.logical_and(test_4, _std.logical_not(test_1))
+        test_6 = _std.logical_and(_std.logical_and(test_5, test_2), test_3)
+        choice_3 = _std.where(test_3, _std.mask_gradient(x, test_6) * ratio_1, 0)
+        lowered_ = domain.sum(choice_3 * choice_3)
+        gated_1 = _std.mask_gradient(x, _std.logical_and(test_5, _std.logical_not(test_2)))
+        plain_ = domain.sum(gated_1 * gated_1)
+        choice_4 = _std.where(test_1, raised_, _std.where(test_2, lowered_, plain_))
+        root = _std.sqrt(choice_4)
+        product_3 = _std.mask_gradient(x, test_4) * unit * (
+            _std.mask_gradient(out_grad, test_4) / root
         )
+        x_grad = domain.gradient(0, _std.where(test_4, product_3, 0))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
-        self.saved_total.clear()
+        self.saved_raised.clear()
+        self.saved_plain.clear()
+        self.saved_lowered.clear()
         self.is_tensor_wrappers_cleared = True
 
 
 class GradNodePowerNormMid(_rt.GradNode):
     """The backward of `_power_norm`."""
 
-    __slots__ = ("attr_axis", "attr_ord", "dtype", "saved_total", "saved_x", "shapes")
-    tensor_wrapper_names = ("x", "total")
+    __slots__ = (
+        "attr_axis",
+        "attr_ord",
+        "dtype",
+        "saved_max_1",
+        "saved_min_1",
+        "saved_total",
+        "saved_x",
+        "shapes",
+    )
+    tensor_wrapper_names = ("x", "max_1", "min_1", "total")
     makes_fresh_gradients = True
 
     def __init__(
-        self, x: Tensor, ord: float, axis: int | Sequence[int] | None, total: Tensor
+        self,
+        x: Tensor,
+        ord: float,
+        axis: int | Sequence[int] | None,
+        max_1: Tensor,
+        min_1: Tensor,
+        total: Tensor,
     ) -> None:
         self.connect((x._edge,))
         self.shapes = _rt.shapes_of(x)
@@ -4752,6 +5022,8 @@ class GradNodePowerNormMid(_rt.GradNode):
         self.attr_axis = axis
         self.attr_ord = ord
         self.saved_x = _rt.wrap("x", x)
+        self.saved_max_1 = _rt.wrap("max_1", max_1)
+        self.saved_min_1 = _rt.wrap("min_1", min_1)
         self.saved_total = _rt.wrap("total", total)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -4762,6 +5034,8 @@ class GradNodePowerNormMid(_rt.GradNode):
             wanted,
             grads[0]._data,
             self.saved_x.array(self),
+            self.saved_max_1.array(self),
+            self.saved_min_1.array(self),
             self.saved_total.array(self),
             self.attr_ord,
         )
@@ -4773,68 +5047,77 @@ class GradNodePowerNormMid(_rt.GradNode):
         out_grad = domain.per_slice(grads[0])
         test_1 = _std.not_equal(x, 0)
         abs_1 = _std.abs(x)
-        choice_1 = _std.where(
-            _std.less(domain.number(0), self.attr_ord), domain.number(0), _math.inf
-        )
-        choice_2 = _std.where(test_1, _std.pow(abs_1, self.attr_ord), choice_1)
-        sum_1 = domain.sum(choice_2)
-        test_2 = _std.not_equal(sum_1, 0)
-        test_3 = _std.logical_and(test_2, test_1)
-        test_4 = _std.equal(x, 0)
-        choice_3 = _std.where(test_2, out_grad, 0)
-        ratio_1 = domain.number(1) / self.attr_ord
-        difference_1 = ratio_1 - 1
+        test_2 = _std.less(domain.number(0), self.attr_ord)
+        detach_1 = _std.where(test_2, domain.max(abs_1), domain.min(abs_1)).detach()
+        test_3 = _std.logical_and(_std.less(0, detach_1), _std.less(detach_1, _math.inf))
+        choice_1 = _std.where(test_3, detach_1, 1)
+        ratio_1 = abs_1 / choice_1
+        choice_2 = _std.where(test_2, domain.number(0), _math.inf)
+        choice_3 = _std.where(test_1, _std.pow(ratio_1, self.attr_ord), choice_2)
+        sum_1 = domain.sum(choice_3)
+        test_4 = _std.not_equal(sum_1, 0)
+        test_5 = _std.logical_and(test_4, test_1)
+        test_6 = _std.equal(x, 0)
+        product_1 = _std.where(test_4, out_grad, 0) * choice_1
+        ratio_2 = domain.number(1) / self.attr_ord
+        difference_1 = ratio_2 - 1
         pow_1 = _std.pow(sum_1, difference_1)
-        test_5 = _std.logical_and(_std.equal(ratio_1, 0), _std.equal(_std.abs(pow_1), _math.inf))
-        product_1 = ratio_1 * pow_1
-        test_6 = _std.equal(_std.abs(_std.where(test_5, 0, product_1)), _math.inf)
-        test_7 = _std.logical_and(_std.equal(choice_3, 0), _std.logical_and(test_6, test_2))
-        choice_4 = _std.where(test_7, choice_3, _std.where(test_5, 0, choice_3 * product_1))
-        test_8 = _std.equal(_std.abs(_std.pow(sum_1, ratio_1)), _math.inf)
-        test_9 = _std.logical_and(test_8, _std.less(0, _std.abs(choice_3)))
-        test_10 = _std.logical_and(
-            _std.equal(_std.where(test_1, choice_4, 0), 0), _std.logical_not(test_9)
+        test_7 = _std.logical_and(_std.equal(ratio_2, 0), _std.equal(_std.abs(pow_1), _math.inf))
+        product_2 = ratio_2 * pow_1
+        test_8 = _std.equal(_std.abs(_std.where(test_7, 0, product_2)), _math.inf)
+        test_9 = _std.logical_and(_std.equal(product_1, 0), _std.logical_and(test_8, test_4))
+        choice_4 = _std.where(test_9, product_1, _std.where(test_7, 0, product_1 * product_2))
+        test_10 = _std.equal(_std.abs(_std.pow(sum_1, ratio_2)), _math.inf)
+        test_11 = _std.logical_and(test_10, _std.less(0, _std.abs(product_1)))
+        test_12 = _std.logical_and(
+            _std.equal(_std.where(test_1, choice_4, 0), 0), _std.logical_not(test_11)
         )
         difference_2 = self.attr_ord - 1
-        pow_2 = _std.pow(abs_1, difference_2)
-        test_11 = _std.logical_and(
+        pow_2 = _std.pow(ratio_1, difference_2)
+        test_13 = _std.logical_and(
             _std.equal(domain.number(self.attr_ord), 0), _std.equal(_std.abs(pow_2), _math.inf)
         )
-        test_12 = _std.equal(_std.abs(_std.where(test_11, 0, self.attr_ord * pow_2)), _math.inf)
-        test_13 = _std.logical_and(test_10, _std.logical_and(test_12, _std.not_equal(abs_1, 0)))
-        test_14 = _std.logical_and(test_3, _std.logical_not(test_4))
-        test_15 = _std.logical_not(test_13)
-        test_16 = _std.logical_not(test_11)
-        test_17 = _std.logical_or(test_13, _std.logical_and(test_15, test_16))
-        test_18 = _std.logical_and(test_14, test_17)
-        choice_5 = _std.where(_std.logical_and(test_18, test_1), domain.number(1), 0)
-        test_19 = _std.less(0, domain.sum(choice_5))
-        test_20 = _std.logical_not(test_7)
-        test_21 = _std.logical_not(test_5)
-        test_22 = _std.logical_or(test_7, _std.logical_and(test_20, test_21))
-        gated_1 = _std.mask_gradient(out_grad, _std.logical_and(test_19, test_22))
-        choice_6 = _std.where(test_2, gated_1, 0)
-        test_23 = _std.logical_and(_std.logical_and(test_19, test_20), test_21)
-        test_24 = _std.logical_and(_std.logical_and(test_14, test_15), test_16)
-        test_25 = _std.logical_and(test_23, test_1)
-        abs_2 = _std.abs(_std.mask_gradient(x, _std.logical_or(test_24, test_25)))
-        pow_3 = _std.pow(_std.mask_gradient(abs_2, test_25), self.attr_ord)
-        total_ = domain.sum(_std.where(test_1, pow_3, choice_1))
-        product_2 = _std.mask_gradient(choice_6, test_23) * (
-            ratio_1 * _std.pow(total_, difference_1)
+        test_14 = _std.equal(_std.abs(_std.where(test_13, 0, self.attr_ord * pow_2)), _math.inf)
+        test_15 = _std.logical_and(test_12, _std.logical_and(test_14, _std.not_equal(ratio_1, 0)))
+        test_16 = _std.logical_and(test_5, _std.logical_not(test_6))
+        test_17 = _std.logical_not(test_15)
+        test_18 = _std.logical_not(test_13)
+        test_19 = _std.logical_or(test_15, _std.logical_and(test_17, test_18))
+        test_20 = _std.logical_and(test_16, test_19)
+        choice_5 = _std.where(_std.logical_and(test_20, test_1), domain.number(1), 0)
+        test_21 = _std.less(0, domain.sum(choice_5))
+        test_22 = _std.logical_not(test_9)
+        test_23 = _std.logical_not(test_7)
+        test_24 = _std.logical_or(test_9, _std.logical_and(test_22, test_23))
+        test_25 = _std.logical_and(test_21, test_24)
+        choice_6 = _std.where(test_4, _std.mask_gradient(out_grad, test_25), 0)
+        test_26 = _std.logical_and(_std.logical_and(test_16, test_17), test_18)
+        test_27 = _std.logical_and(_std.logical_and(test_21, test_22), test_23)
+        test_28 = _std.logical_and(test_27, test_1)
+        test_29 = _std.logical_or(test_26, test_28)
+        abs_2 = _std.abs(_std.mask_gradient(x, test_29))
+        leading = _std.where(test_2, domain.max(abs_2), domain.min(abs_2)).detach()
+        size = _std.where(test_3, leading, 1)
+        product_3 = choice_6 * _std.mask_gradient(size, test_25)
+        ratio_3 = abs_2 / _std.mask_gradient(size, test_29)
+        pow_3 = _std.pow(_std.mask_gradient(ratio_3, test_28), self.attr_ord)
+        total_ = domain.sum(_std.where(test_1, pow_3, choice_2))
+        product_4 = _std.mask_gradient(product_3, test_27) * (
+            ratio_2 * _std.pow(total_, difference_1)
         )
-        choice_7 = _std.where(test_7, choice_6, _std.where(test_5, 0, product_2))
-        choice_8 = _std.where(test_1, _std.mask_gradient(choice_7, test_18), 0)
-        pow_4 = _std.pow(_std.mask_gradient(abs_2, test_24), difference_2)
-        product_3 = _std.mask_gradient(choice_8, test_24) * (self.attr_ord * pow_4)
-        choice_9 = _std.where(test_13, choice_8, _std.where(test_11, 0, product_3))
-        x_grad = domain.gradient(
-            0, _std.where(test_3, _std.where(test_4, 0, choice_9 * _std.sign(x)), 0)
-        )
+        choice_7 = _std.where(test_9, product_3, _std.where(test_7, 0, product_4))
+        choice_8 = _std.where(test_1, _std.mask_gradient(choice_7, test_20), 0)
+        pow_4 = _std.pow(_std.mask_gradient(ratio_3, test_26), difference_2)
+        product_5 = _std.mask_gradient(choice_8, test_26) * (self.attr_ord * pow_4)
+        choice_9 = _std.where(test_15, choice_8, _std.where(test_13, 0, product_5))
+        product_6 = choice_9 / _std.mask_gradient(size, test_16) * _std.sign(x)
+        x_grad = domain.gradient(0, _std.where(test_5, _std.where(test_6, 0, product_6), 0))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
+        self.saved_max_1.clear()
+        self.saved_min_1.clear()
         self.saved_total.clear()
         self.is_tensor_wrappers_cleared = True
 

@@ -1510,7 +1510,7 @@ def mask_gradient(x: TensorLike, condition: TensorLike) -> Tensor:
 def bitwise_and(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in both x and y."""
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("bitwise_and", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
+    x, y = _rt.as_tensors("bitwise_and", ("x", "y"), x, y)
     results = _kernels.bitwise_and_forward(x._data, y._data)
     out = _rt.result("bitwise_and", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
@@ -1523,7 +1523,7 @@ def bitwise_and(x: TensorLike, y: TensorLike) -> Tensor:
 def bitwise_or(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in x or y."""
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("bitwise_or", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
+    x, y = _rt.as_tensors("bitwise_or", ("x", "y"), x, y)
     results = _kernels.bitwise_or_forward(x._data, y._data)
     out = _rt.result("bitwise_or", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
@@ -1536,7 +1536,7 @@ def bitwise_or(x: TensorLike, y: TensorLike) -> Tensor:
 def bitwise_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in exactly one of x and y."""
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("bitwise_xor", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
+    x, y = _rt.as_tensors("bitwise_xor", ("x", "y"), x, y)
     results = _kernels.bitwise_xor_forward(x._data, y._data)
     out = _rt.result("bitwise_xor", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
@@ -1549,7 +1549,7 @@ def bitwise_xor(x: TensorLike, y: TensorLike) -> Tensor:
 def bitwise_invert(x: TensorLike) -> Tensor:
     """x with every bit flipped."""
     started = _rt.clock() if _rt.watchers else 0
-    (x,) = _rt.promote("bitwise_invert", ("x",), (_rt.INT32, _rt.INT64, _rt.BOOL), x)
+    (x,) = _rt.as_tensors("bitwise_invert", ("x",), x)
     results = _kernels.bitwise_invert_forward(x._data)
     out = _rt.result("bitwise_invert", results, x)
     if x._edge and _rt.is_grad_enabled():
@@ -1562,7 +1562,7 @@ def bitwise_invert(x: TensorLike) -> Tensor:
 def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits of x moved y places to the left."""
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("bitwise_left_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
+    x, y = _rt.as_tensors("bitwise_left_shift", ("x", "y"), x, y)
     results = _kernels.bitwise_left_shift_forward(x._data, y._data)
     out = _rt.result("bitwise_left_shift", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
@@ -1575,7 +1575,7 @@ def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
 def bitwise_right_shift(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits of x moved y places to the right. The sign stays."""
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("bitwise_right_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
+    x, y = _rt.as_tensors("bitwise_right_shift", ("x", "y"), x, y)
     results = _kernels.bitwise_right_shift_forward(x._data, y._data)
     out = _rt.result("bitwise_right_shift", results, x, y)
     if (x._edge or y._edge) and _rt.is_grad_enabled():
@@ -2021,9 +2021,16 @@ def softmax(x: TensorLike, axis: int = -1) -> Tensor:
 
 def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """The logarithm of softmax, without overflow."""
-    # shifted = x - max(x)
-    # out = shifted - log(sum(exp(shifted)))
-    # x_grad = out_grad - exp(out) * sum(out_grad)
+    # top = max(x)
+    # ties = sum(x == top)
+    # # The sum without the 1 of the largest term, which would round the small ones away.
+    # rest = sum(0 if x == top else exp(x - top)) + (ties - 1)
+    # # One logit of inf takes all. Several, or nothing but -inf, have no limit and give NaN.
+    # total = log1p(rest) + (0 if top == inf and ties == 1 else top - top)
+    # out = (0 if x == top else x - top) - total
+    # x_grad = out_grad - exp(out) * sum(out_grad) if out <= -0.5 else out_grad - sum(out_grad) -
+    # ( expm1(sum(0 if out <= -0.5 else out)) * sum(out_grad) if sum(out_grad) != 0 or sum(0 if
+    # out <= -0.5 else out) <= 0 else 0)
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("log_softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("log_softmax", "axis", axis)
@@ -2043,10 +2050,25 @@ def layer_norm(
     axis: int | Sequence[int] = (-1,),
 ) -> Tensor:
     """x brought to mean 0 and variance 1 along the axes, then times weight, plus bias."""
-    # centered = x - mean(x)
-    # normal = centered * rsqrt(mean(centered * centered) + eps)
-    # scaled = normal if weight is None else normal * weight
-    # out = scaled if bias is None else scaled + bias
+    # share = x * (0.5 / sum(1))
+    # size = sum(abs(share)) + sqrt(abs(eps))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # centered = rough - mean(rough)
+    # squares = sum(rough * rough) - mean(rough) * sum(rough)
+    # variance = squares / sum(1)
+    # # Without a spread only eps counts, which may underflow when it is scaled.
+    # inverse = (
+    #     rsqrt(variance + eps * unit * unit) if variance > 0
+    #     else rsqrt((0 if variance < 0 else variance) / unit / unit + eps) / unit
+    # )
+    # normal = centered * inverse
+    # gain = 1 if weight is None else weight
+    # out = normal * gain if bias is None else normal * gain + bias
+    # x_grad = (out_grad * gain - mean(out_grad * gain) - normal * mean(out_grad * gain * normal))
+    # * (inverse * unit)
+    # weight_grad = out_grad * normal
+    # bias_grad = out_grad
     started = _rt.clock() if _rt.watchers else 0
     x, weight, bias = _rt.promote(
         "layer_norm", ("x", "weight?", "bias?"), _rt.FLOATS, x, weight, bias
@@ -2061,14 +2083,22 @@ def layer_norm(
         _rt.array_of(weight),
         _rt.array_of(bias),
         bias is not None,
-        weight is not None,
         eps,
+        weight is not None,
     )
     out = _rt.adopt(results[0])
     sum_1 = _rt.adopt(results[1])
     sum_2 = _rt.adopt(results[2])
+    sum_3 = _rt.adopt(results[3])
+    sum_4 = _rt.adopt(results[4])
+    sum_5 = _rt.adopt(results[5])
     if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeLayerNormMid(x, weight, bias, eps, axis, sum_1, sum_2), 0)
+        out._edge = (
+            _nodes.GradNodeLayerNormMid(
+                x, weight, bias, eps, axis, sum_1, sum_2, sum_3, sum_4, sum_5
+            ),
+            0,
+        )
     if started:
         _rt.observe("layer_norm", started, (x, weight, bias), (out,))
     return out
@@ -2081,19 +2111,26 @@ def rms_norm(
     axis: int | Sequence[int] = (-1,),
 ) -> Tensor:
     """x divided by its root mean square along the axes, then times weight."""
-    # normal = x * rsqrt(mean(x * x) + eps)
-    # out = normal if weight is None else normal * weight
+    # size = maximum(max(abs(x)), sqrt(abs(eps)))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # inverse = rsqrt(mean((x * unit)**2) + eps * unit * unit)
+    # normal = x * unit * inverse
+    # gain = 1 if weight is None else weight
+    # out = normal * gain
+    # x_grad = (out_grad * gain - normal * mean(out_grad * gain * normal)) * (inverse * unit)
+    # weight_grad = out_grad * normal
     started = _rt.clock() if _rt.watchers else 0
     x, weight = _rt.promote("rms_norm", ("x", "weight?"), _rt.FLOATS, x, weight)
     eps = _rt.as_float("rms_norm", "eps", eps)
     axis = _rt.as_ints("rms_norm", "axis", axis)
     results = _kernels.rms_norm_forward(
-        x._data.dtype, axis, False, x._data, _rt.array_of(weight), weight is not None, eps
+        x._data.dtype, axis, False, x._data, _rt.array_of(weight), eps, weight is not None
     )
     out = _rt.adopt(results[0])
-    sum_1 = _rt.adopt(results[1])
+    max_1 = _rt.adopt(results[1])
+    sum_1 = _rt.adopt(results[2])
     if _rt.needs_node(x, weight) and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeRmsNormMid(x, weight, eps, axis, sum_1), 0)
+        out._edge = (_nodes.GradNodeRmsNormMid(x, weight, eps, axis, max_1, sum_1), 0)
     if started:
         _rt.observe("rms_norm", started, (x, weight), (out,))
     return out
@@ -2195,6 +2232,25 @@ def _unfold(x: TensorLike, windows: TensorLike) -> Tensor:
     return out
 
 
+def _sum_windows(
+    patches: TensorLike, windows: TensorLike, shape: int | Sequence[int], overlap: int
+) -> Tensor:
+    """The op `_sum_windows`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (patches,) = _rt.as_tensors("sum_windows", ("patches",), patches)
+    windows = _rt.as_fixed("sum_windows", "windows", windows, _rt.INT64)
+    shape = _rt.as_ints("sum_windows", "shape", shape)
+    overlap = _rt.as_int("sum_windows", "overlap", overlap)
+    out = _fold(
+        patches, windows, shape[-2], shape[-1]
+    ) if overlap <= 128 or patches.dtype == "float64" else astype(
+        _fold(astype(patches, "float64"), windows, shape[-2], shape[-1]), patches.dtype
+    )
+    if started:
+        _rt.observe_composition("sum_windows", started, (patches, windows), (out,))
+    return out
+
+
 def _fold(patches: TensorLike, windows: TensorLike, height: int, width: int) -> Tensor:
     """The op `_fold`."""
     started = _rt.clock() if _rt.watchers else 0
@@ -2273,7 +2329,7 @@ def _max_pool2d(x: TensorLike, windows: TensorLike) -> Tensor:
     out = _rt.adopt(results[0])
     winners = _rt.adopt(results[1])
     if x._edge and _rt.is_grad_enabled():
-        _rt.attach(_nodes.GradNodeMaxPool2dMid(x, out, winners), out, winners)
+        _rt.attach(_nodes.GradNodeMaxPool2dMid(x, windows, out, winners), out, winners)
     if started:
         _rt.observe("max_pool2d", started, (x, windows), (out, winners))
     return out
@@ -2407,7 +2463,13 @@ def scaled_dot_product_attention(
             value,
             attn_mask,
         )
-    if not (attn_mask is None or attn_mask.dtype in ("bool", "float32", "float64")):
+    if (
+        not (
+            attn_mask is None or attn_mask.dtype in (
+                "bool", "float32", "float64", "float16", "bfloat16"
+            )
+        )
+    ):
         raise _rt.refusal(
             "scaled_dot_product_attention",
             "attn_mask must hold bools or floats",
@@ -2617,8 +2679,10 @@ def _logistic_loss(
 ) -> Tensor:
     """The op `_logistic_loss`."""
     # positive = target if pos_weight is None else target * pos_weight
-    # loss = positive * softplus(-x) + (1 - target) * softplus(x)
-    # out = loss if weight is None else loss * weight
+    # missed = 0 if positive == 0 and x == -inf else positive * softplus(-x)
+    # loss = missed + (0 if target == 1 and x == inf else (1 - target) * softplus(x))
+    # out = loss if weight is None else 0 if weight == 0 and not abs(loss) < inf else loss *
+    # weight
     started = _rt.clock() if _rt.watchers else 0
     x, target, weight, pos_weight = _rt.promote(
         "logistic_loss",
@@ -2669,7 +2733,11 @@ def cross_entropy(
         raise _rt.refusal(
             "cross_entropy", "weight needs one value for each class", x, target, weight
         )
-    if not (target.shape != x.shape or target.dtype in ("float32", "float64")):
+    if (
+        not (
+            target.shape != x.shape or target.dtype in ("float32", "float64", "float16", "bfloat16")
+        )
+    ):
         raise _rt.refusal(
             "cross_entropy", "a target of the shape of x must hold floats", x, target, weight
         )
@@ -2777,9 +2845,9 @@ def _soft_cross_entropy(
     axis: int,
 ) -> Tensor:
     """The op `_soft_cross_entropy`."""
-    # weighted = log_probs if weights is None else log_probs * weights
-    # plain = -sum(target * weighted)
-    # out = plain if smoothing == 0 else (1 - smoothing) * plain - smoothing * mean(weighted)
+    # smoothed = target if smoothing == 0 else (1 - smoothing) * target + smoothing / sum(1)
+    # shares = smoothed if weights is None else smoothed * weights
+    # out = 0 - sum(0 if shares == 0 and not log_probs > -inf else shares * log_probs)
     started = _rt.clock() if _rt.watchers else 0
     log_probs, target, weights = _rt.promote(
         "soft_cross_entropy",
@@ -2799,8 +2867,8 @@ def _soft_cross_entropy(
             log_probs._data,
             target._data,
             _rt.array_of(weights),
-            smoothing,
             weights is not None,
+            smoothing,
         )
     )
     if _rt.needs_node(log_probs, target, weights) and _rt.is_grad_enabled():
@@ -2816,9 +2884,14 @@ def _smooth_log_probs(
     log_probs: TensorLike, weights: TensorLike | None, smoothing: float, axis: int
 ) -> Tensor:
     """The op `_smooth_log_probs`."""
-    # weighted = log_probs if weights is None else log_probs * weights
-    # out = weighted if smoothing == 0 else (1 - smoothing) * weighted + smoothing *
-    # mean(weighted)
+    # weighted = (
+    #     log_probs if weights is None
+    #     else 0 if weights == 0 and not log_probs > -inf else log_probs * weights
+    # )
+    # own = 0 if smoothing == 1 else (1 - smoothing) * weighted
+    # out = own if smoothing == 0 else own + smoothing * mean(weighted)
+    # weights_grad = 0 if (1 - smoothing) * out_grad + smoothing * mean(out_grad) == 0 and not
+    # log_probs > -inf else ((1 - smoothing) * out_grad + smoothing * mean(out_grad)) * log_probs
     started = _rt.clock() if _rt.watchers else 0
     log_probs, weights = _rt.promote(
         "smooth_log_probs", ("log_probs", "weights?"), _rt.FLOATS, log_probs, weights
@@ -3813,7 +3886,15 @@ def var(
     keepdims: bool = False,
 ) -> Tensor:
     """The variance along the axes. The divisor is the number of elements minus correction."""
-    # sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
+    # share = x * (0.5 / sum(1))
+    # size = sum(abs(share))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # centered = rough - mean(rough)
+    # squares = sum(rough * rough) - mean(rough) * sum(rough)
+    # divisor = maximum(sum(1) - correction, 0)
+    # out = abs(squares) / divisor / unit / unit
+    # x_grad = centered * (2 * out_grad / divisor / unit)
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("var", ("x",), _rt.FLOATS, x)
     if axis is not None:
@@ -3822,9 +3903,12 @@ def var(
     keepdims = _rt.as_bool("var", "keepdims", keepdims)
     results = _kernels.var_forward(x._data.dtype, axis, keepdims, x._data, correction)
     out = _rt.adopt(results[0])
-    sum_1 = _rt.adopt(results[1])
+    size = _rt.adopt(results[1])
+    sum_1 = _rt.adopt(results[2])
+    sum_2 = _rt.adopt(results[3])
+    sum_3 = _rt.adopt(results[4])
     if x._edge and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeVarMid(x, axis, correction, sum_1), 0)
+        out._edge = (_nodes.GradNodeVarMid(x, axis, correction, size, sum_1, sum_2, sum_3), 0)
     if started:
         _rt.observe("var", started, (x,), (out,))
     return out
@@ -3837,8 +3921,16 @@ def std(
     keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`. Where that is 0, so is the gradient."""
-    # variance = sum((x - mean(x))**2) / maximum(sum(1) - correction, 0)
-    # out = sqrt(variance) if variance != 0 else 0
+    # share = x * (0.5 / sum(1))
+    # size = sum(abs(share))
+    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # centered = rough - mean(rough)
+    # squares = sum(rough * rough) - mean(rough) * sum(rough)
+    # divisor = maximum(sum(1) - correction, 0)
+    # root = sqrt(abs(squares) / divisor)
+    # out = root / unit
+    # x_grad = centered * (out_grad / (divisor * root)) if root != 0 else 0
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("std", ("x",), _rt.FLOATS, x)
     if axis is not None:
@@ -3847,10 +3939,15 @@ def std(
     keepdims = _rt.as_bool("std", "keepdims", keepdims)
     results = _kernels.std_forward(x._data.dtype, axis, keepdims, x._data, correction)
     out = _rt.adopt(results[0])
-    sum_1 = _rt.adopt(results[1])
-    sum_2 = _rt.adopt(results[2])
+    size = _rt.adopt(results[1])
+    sum_1 = _rt.adopt(results[2])
+    sum_2 = _rt.adopt(results[3])
+    sum_3 = _rt.adopt(results[4])
+    sum_4 = _rt.adopt(results[5])
     if x._edge and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeStdMid(x, axis, correction, sum_1, sum_2), 0)
+        out._edge = (
+            _nodes.GradNodeStdMid(x, axis, correction, size, sum_1, sum_2, sum_3, sum_4), 0
+        )
     if started:
         _rt.observe("std", started, (x,), (out,))
     return out
@@ -3877,8 +3974,9 @@ def _logsumexp(
     """The op `_logsumexp`."""
     # top = detach(max(x))
     # shift = top if abs(top) < inf else 0
-    # total = sum(exp(x - shift))
-    # out = log(total) + shift if total != 0 else -inf
+    # # The sum without the 1 of the largest term, which would round the small ones away.
+    # rest = sum(exp(x - shift) - (x == top)) + (sum(x == top) - 1)
+    # out = log1p(rest) + shift if top != -inf else -inf
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("logsumexp", ("x",), _rt.FLOATS, x)
     if axis is not None:
@@ -3887,9 +3985,10 @@ def _logsumexp(
     results = _kernels._logsumexp_forward(x._data.dtype, axis, keepdims, x._data)
     out = _rt.adopt(results[0])
     max_1 = _rt.adopt(results[1])
-    total = _rt.adopt(results[2])
+    sum_1 = _rt.adopt(results[2])
+    sum_2 = _rt.adopt(results[3])
     if x._edge and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeLogsumexpMid(x, axis, max_1, total), 0)
+        out._edge = (_nodes.GradNodeLogsumexpMid(x, axis, max_1, sum_1, sum_2), 0)
     if started:
         _rt.observe("logsumexp", started, (x,), (out,))
     return out
@@ -3905,36 +4004,52 @@ def norm(
     if axis is not None:
         axis = _rt.as_ints("norm", "axis", axis)
     keepdims = _rt.as_bool("norm", "keepdims", keepdims)
-    out = _euclidean_norm(x, axis, keepdims) if ord == 2 else astype(
+    out = _euclidean_norm(
+        x, axis, keepdims, 2.0 ** 90 if x.dtype == "float32" else 2.0 ** 600
+    ) if ord == 2 else astype(
         sum(x != 0, axis, keepdims), x.dtype
     ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
-        ord == _math.inf and x.size == 0
+        ord > 0 and x.size == 0
     ) else max(
         abs(x), axis, keepdims
     ) if ord == _math.inf else min(
         abs(x), axis, keepdims
-    ) if ord == -_math.inf else _power_norm(x, ord, axis, keepdims)
+    ) if ord == -_math.inf else sum(x, axis, keepdims) + _math.inf if x.size == 0 else _power_norm(
+        x, ord, axis, keepdims
+    )
     if started:
         _rt.observe_composition("norm", started, (x,), (out,))
     return out
 
 
 def _euclidean_norm(
-    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    step: float = 1e+27,
 ) -> Tensor:
     """The op `_euclidean_norm`."""
-    # total = sum(x**2)
-    # out = sqrt(total) if total != 0 else 0
+    # raised = sum((x * step)**2)
+    # plain = sum(x**2)
+    # # Small terms do not count in this one, and their squares would be slow subnormal numbers.
+    # lowered = sum((x * (1 / step) if abs(x) > step**0.3 else 0)**2)
+    # unit = step if raised < inf else 1 / step if plain == inf else 1
+    # root = sqrt(raised if raised < inf else lowered if plain == inf else plain)
+    # out = root / unit
+    # x_grad = x * unit * (out_grad / root) if root != 0 else 0
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("euclidean_norm", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("euclidean_norm", "axis", axis)
     keepdims = _rt.as_bool("euclidean_norm", "keepdims", keepdims)
-    results = _kernels._euclidean_norm_forward(x._data.dtype, axis, keepdims, x._data)
+    step = _rt.as_float("euclidean_norm", "step", step)
+    results = _kernels._euclidean_norm_forward(x._data.dtype, axis, keepdims, x._data, step)
     out = _rt.adopt(results[0])
-    total = _rt.adopt(results[1])
+    raised = _rt.adopt(results[1])
+    plain = _rt.adopt(results[2])
+    lowered = _rt.adopt(results[3])
     if x._edge and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeEuclideanNormMid(x, axis, total), 0)
+        out._edge = (_nodes.GradNodeEuclideanNormMid(x, axis, step, raised, plain, lowered), 0)
     if started:
         _rt.observe("euclidean_norm", started, (x,), (out,))
     return out
@@ -3944,8 +4059,11 @@ def _power_norm(
     x: TensorLike, ord: float = 3.0, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """The op `_power_norm`."""
-    # total = sum(abs(x)**ord if x != 0 else 0 if ord > 0 else inf)
-    # out = total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
+    # # Divided by the element that counts most, no power overflows.
+    # leading = detach(max(abs(x)) if ord > 0 else min(abs(x)))
+    # size = leading if 0 < leading < inf else 1
+    # total = sum((abs(x) / size)**ord if x != 0 else 0 if ord > 0 else inf)
+    # out = size * total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("power_norm", ("x",), _rt.FLOATS, x)
     ord = _rt.as_float("power_norm", "ord", ord)
@@ -3954,9 +4072,11 @@ def _power_norm(
     keepdims = _rt.as_bool("power_norm", "keepdims", keepdims)
     results = _kernels._power_norm_forward(x._data.dtype, axis, keepdims, x._data, ord)
     out = _rt.adopt(results[0])
-    total = _rt.adopt(results[1])
+    max_1 = _rt.adopt(results[1])
+    min_1 = _rt.adopt(results[2])
+    total = _rt.adopt(results[3])
     if x._edge and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodePowerNormMid(x, ord, axis, total), 0)
+        out._edge = (_nodes.GradNodePowerNormMid(x, ord, axis, max_1, min_1, total), 0)
     if started:
         _rt.observe("power_norm", started, (x,), (out,))
     return out

@@ -890,7 +890,7 @@ def mask_gradient(x: TensorLike, condition: TensorLike) -> Tensor:
 @_rt.entry_point
 def bitwise_and(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in both x and y."""
-    x, y = _rt.promote("bitwise_and", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
+    x, y = _rt.as_tensors("bitwise_and", ("x", "y"), x, y)
     out = _rt.native("bitwise_and")(x, y)
     return out
 
@@ -898,7 +898,7 @@ def bitwise_and(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def bitwise_or(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in x or y."""
-    x, y = _rt.promote("bitwise_or", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
+    x, y = _rt.as_tensors("bitwise_or", ("x", "y"), x, y)
     out = _rt.native("bitwise_or")(x, y)
     return out
 
@@ -906,7 +906,7 @@ def bitwise_or(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def bitwise_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits set in exactly one of x and y."""
-    x, y = _rt.promote("bitwise_xor", ("x", "y"), (_rt.INT32, _rt.INT64, _rt.BOOL), x, y)
+    x, y = _rt.as_tensors("bitwise_xor", ("x", "y"), x, y)
     out = _rt.native("bitwise_xor")(x, y)
     return out
 
@@ -914,7 +914,7 @@ def bitwise_xor(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def bitwise_invert(x: TensorLike) -> Tensor:
     """x with every bit flipped."""
-    (x,) = _rt.promote("bitwise_invert", ("x",), (_rt.INT32, _rt.INT64, _rt.BOOL), x)
+    (x,) = _rt.as_tensors("bitwise_invert", ("x",), x)
     out = _rt.native("bitwise_invert")(x)
     return out
 
@@ -922,7 +922,7 @@ def bitwise_invert(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits of x moved y places to the left."""
-    x, y = _rt.promote("bitwise_left_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
+    x, y = _rt.as_tensors("bitwise_left_shift", ("x", "y"), x, y)
     out = _rt.native("bitwise_left_shift")(x, y)
     return out
 
@@ -930,7 +930,7 @@ def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def bitwise_right_shift(x: TensorLike, y: TensorLike) -> Tensor:
     """The bits of x moved y places to the right. The sign stays."""
-    x, y = _rt.promote("bitwise_right_shift", ("x", "y"), (_rt.INT32, _rt.INT64), x, y)
+    x, y = _rt.as_tensors("bitwise_right_shift", ("x", "y"), x, y)
     out = _rt.native("bitwise_right_shift")(x, y)
     return out
 
@@ -1373,7 +1373,13 @@ def scaled_dot_product_attention(
             value,
             attn_mask,
         )
-    if not (attn_mask is None or _rt.dtype_of(attn_mask) in ("bool", "float32", "float64")):
+    if (
+        not (
+            attn_mask is None or _rt.dtype_of(attn_mask) in (
+                "bool", "float32", "float64", "float16", "bfloat16"
+            )
+        )
+    ):
         raise _rt.refusal(
             "scaled_dot_product_attention",
             "attn_mask must hold bools or floats",
@@ -1526,7 +1532,13 @@ def cross_entropy(
         raise _rt.refusal(
             "cross_entropy", "weight needs one value for each class", x, target, weight
         )
-    if not (target.shape != x.shape or _rt.dtype_of(target) in ("float32", "float64")):
+    if (
+        not (
+            target.shape != x.shape or _rt.dtype_of(target) in (
+                "float32", "float64", "float16", "bfloat16"
+            )
+        )
+    ):
         raise _rt.refusal(
             "cross_entropy", "a target of the shape of x must hold floats", x, target, weight
         )
@@ -1751,28 +1763,36 @@ def norm(
         axis = _rt.as_ints("norm", "axis", axis)
     keepdims = _rt.as_bool("norm", "keepdims", keepdims)
     with _rt.invoking(x):
-        out = _euclidean_norm(x, axis, keepdims) if ord == 2 else astype(
+        out = _euclidean_norm(
+            x, axis, keepdims, 2.0 ** 90 if _rt.dtype_of(x) == "float32" else 2.0 ** 600
+        ) if ord == 2 else astype(
             sum(_rt.operators.not_equal(x, 0), axis, keepdims), _rt.dtype_of(x)
         ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
-            ord == _math.inf and _rt.size(x) == 0
+            ord > 0 and _rt.size(x) == 0
         ) else max(
             abs(x), axis, keepdims
         ) if ord == _math.inf else min(
             abs(x), axis, keepdims
-        ) if ord == -_math.inf else _power_norm(x, ord, axis, keepdims)
+        ) if ord == -_math.inf else _rt.operators.add(
+            sum(x, axis, keepdims), _math.inf
+        ) if _rt.size(x) == 0 else _power_norm(x, ord, axis, keepdims)
     return out
 
 
 @_rt.entry_point
 def _euclidean_norm(
-    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
+    x: TensorLike,
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    step: float = 1e+27,
 ) -> Tensor:
     """The op `_euclidean_norm`."""
     (x,) = _rt.promote("euclidean_norm", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("euclidean_norm", "axis", axis)
     keepdims = _rt.as_bool("euclidean_norm", "keepdims", keepdims)
-    (out,) = _kernels._euclidean_norm_forward((x,), (axis, keepdims))
+    step = _rt.as_float("euclidean_norm", "step", step)
+    (out,) = _kernels._euclidean_norm_forward((x,), (axis, keepdims, step))
     return out
 
 

@@ -73,6 +73,11 @@ def as_str(op: str, name: str, value: Any) -> str:
 
 
 def as_dtype(op: str, name: str, value: Any) -> DType:
+    if isinstance(value, numbers.Real):  # NumPy would take the dtype of one of its own scalars
+        raise TypeError(
+            f"{op}: {name} must be a dtype, not {value!r}. A shape is one argument: write (2, 3), "
+            "not 2, 3"
+        )
     try:
         dtype: DType = np.dtype(value)
     except TypeError:

@@ -22,6 +22,7 @@ _Value = TypeVar("_Value")
 
 # Exact types: a NumPy scalar is a float too, but it carries a dtype.
 _PYTHON_SCALARS = frozenset({bool, int, float})
+_FOREIGN = {"torch": "is a PyTorch tensor", "jax": "is traced by JAX"}
 
 
 def as_tensor(op: str, name: str, value: Any) -> Tensor:
@@ -39,11 +40,25 @@ def as_tensor(op: str, name: str, value: Any) -> Tensor:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{op}: {name}: {error}") from None
+    except (TypeError, RuntimeError) as error:
+        if (module := _framework_of(value)) is None:
+            raise
+        raise TypeError(
+            f"{op}: {name} {_FOREIGN[module]}, and this function takes only values that NumPy can "
+            f"read. Use the op in the package's `.{module}` module, such as gradsmith_ops.{module}"
+        ) from error
     if array.dtype.kind not in "biuf":
         found = f"dtype {array.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
         raise TypeError(f"{op}: {name} must be a tensor, an array or a real number, not {found}")
     is_new = isinstance(value, int | float | list | tuple | np.generic)
     return (adopt if is_new else borrow)(real_array(op, array))
+
+
+def _framework_of(value: Any) -> str | None:
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(_framework_of, value)), None)
+    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((package for package in packages if package in _FOREIGN), None)
 
 
 def _holds_history(values: Sequence[Any]) -> bool:
@@ -93,7 +108,7 @@ def as_tensors(op: str, names: Sequence[str], *values: Any) -> Sequence[Any]:
     dtypes = [tensor._data.dtype for tensor in operands if isinstance(tensor, Tensor)]
     dtypes = [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes
     return [
-        adopt(np.array(value, np.result_type(*dtypes, value)))
+        _converted(op, value, np.result_type(*dtypes, value))
         if type(value) in _PYTHON_SCALARS
         else value
         for value in operands
@@ -110,6 +125,51 @@ def promote_with_lists(
 
 
 promote = with_shortcut(promote_with_lists)
+
+
+def comparable(op: str, names: Sequence[str], x: Any, y: Any) -> Sequence[Any]:
+    """Operands that are ordered as x and y are, even if no dtype holds both without rounding."""
+    is_float = type(x) is Tensor and x._data.dtype.kind == "f"
+    if is_float and (
+        y._data.dtype.kind == "f" if type(y) is Tensor else type(y) in _PYTHON_SCALARS
+    ):
+        return x, y
+    operands = _convert_all_but_scalars(op, names, (x, y))
+    a, b = (value._data if isinstance(value, Tensor) else value for value in operands)
+    if _promotes_exactly(a, b):
+        return operands
+    (a_rounded, a_rest), (b_rounded, b_rest) = _in_two_floats(a), _in_two_floats(b)
+    try:
+        is_tie = a_rounded == b_rounded
+    except ValueError:
+        return operands  # the op says what is wrong with their shapes
+    return adopt(np.where(is_tie, a_rest, a_rounded)), adopt(np.where(is_tie, b_rest, b_rounded))
+
+
+def _promotes_exactly(a: Any, b: Any) -> bool:
+    common = np.result_type(a, b)
+    if common in (FLOAT64, np.uint64):
+        return _fits_float64(a) and _fits_float64(b)
+    limit = 2**63 if common == INT64 else 2**31
+    return common.kind in "fc" or all(abs(n) < limit for n in (a, b) if type(n) is int)
+
+
+def _fits_float64(value: Any) -> bool:
+    if not isinstance(value, np.ndarray):
+        return type(value) is not int or abs(value) <= 2**53
+    is_wide = value.dtype.kind in "iu" and value.itemsize == 8 and value.size
+    return not is_wide or max(-int(value.min()), int(value.max())) <= 2**53
+
+
+def _in_two_floats(value: Any) -> tuple[Any, Any]:
+    """The nearest float64, and what it lacks of an integer."""
+    if type(value) is int:
+        return np.float64(value), float(value - int(float(value)))
+    rounded = np.asarray(value, FLOAT64)
+    if _fits_float64(value):
+        return rounded, 0.0
+    low = value & 0xFFFFFFFF
+    return rounded, (value - low).astype(FLOAT64) - rounded + low
 
 
 def _convert_all_but_scalars(op: str, names: Sequence[str], values: Sequence[Any]) -> list[Any]:
@@ -146,7 +206,7 @@ def _common_dtype(
         widening = [INT64, FLOAT64, FLOAT32] if common == BOOL else [INT32, INT64, FLOAT64, FLOAT32]
     only_numbers = not any(isinstance(kind, np.dtype) for kind in kinds)
     for dtype in [*widening, INT32]:
-        into_float = dtype.kind == "f" and (common.kind != "f" or only_numbers)
+        into_float = dtype.kind == "f" and (common.kind in "biu" or only_numbers)
         if dtype in dtypes and (into_float or np.can_cast(common, dtype)):
             return dtype
     given = ", ".join(
@@ -154,7 +214,8 @@ def _common_dtype(
         for name, value in zip(names, operands, strict=True)
         for item in _flatten([value])
     )
-    raise TypeError(f"{op} is defined for {', '.join(map(str, dtypes))}, but {given}")
+    hint = "; complex values have no arithmetic here" if common.kind == "c" else ""
+    raise TypeError(f"{op} is defined for {', '.join(map(str, dtypes))}, but {given}{hint}")
 
 
 def cast(op: str, value: _Value, dtype: DType) -> _Value:

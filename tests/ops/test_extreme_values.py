@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from support.extreme_values import CASES, LINEAR_IN_REPEATS, TERMS
 
 import gradsmith as gs
+from support.extreme_values import CASES, LINEAR_IN_REPEATS, TERMS
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

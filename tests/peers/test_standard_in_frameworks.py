@@ -70,8 +70,7 @@ def in_jax(name, trial):
         live = [x for x in results if x.dtype.kind == "f" and OPS[name]["differentiable"]]
         return sum((weighted(x, np.asarray) for x in live), 0.0), results
 
-    # XLA's simplifier aborts on the gradient of a small convolution with strides and dilation.
-    options = {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": "algsimp"}
+    options = {"xla_backend_optimization_level": 0}
     with jax.enable_x64(True):
         function = jax.jit(jax.grad(total, has_aux=True), compiler_options=options)
         return function(trial.points)[::-1]

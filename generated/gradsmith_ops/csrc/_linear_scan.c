@@ -7,10 +7,10 @@ static inline void gs_slice(
     /* From the definition: */
     if (n == 0) return;
     if (reverse) {
-        T total = out[n - 1] = terms[n - 1];
+        double total = out[n - 1] = terms[n - 1];
         for (int64_t i = n - 1; i > 0; i--) out[i - 1] = total = links[i] * total + terms[i - 1];
     } else {
-        T total = out[0] = terms[0];
+        double total = out[0] = terms[0];
         for (int64_t i = 1; i < n; i++) out[i] = total = links[i] * total + terms[i];
     }
 }

@@ -2,8 +2,9 @@
  *
  * top = detach(max(x))
  * shift = top if abs(top) < inf else 0
- * total = sum(exp(x - shift))
- * out = log(total) + shift if total != 0 else -inf
+ * # The sum without the 1 of the largest term, which would round the small ones away.
+ * rest = sum(exp(x - shift) - (x == top)) + (sum(x == top) - 1)
+ * out = log1p(rest) + shift if top != -inf else -inf
  */
 #include "gs_steps.h"
 
@@ -37,14 +38,20 @@ static void forward_2(const gs_tile *tile) {
 GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
-        const gs_slices shift_in = gs_read_slices(tile, 1, row, along);
-        gs_total total_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        const gs_slices top_in = gs_read_slices(tile, 1, row, along);
+        const gs_slices shift_in = gs_read_slices(tile, 2, row, along);
+        gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
+        gs_total sum_2_to = gs_open_total(tile, 1, row, GS_SUM, along);
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
+            const V top = gs_read_slice(top_in, at);
             const V shift = gs_read_slice(shift_in, at);
-            gs_merge(&total_to, at, gs_exp(x - shift));
+            const V choice_1 = gs_where(x == top, gs_const(1), gs_const(0));
+            gs_merge(&sum_1_to, at, gs_exp(x - shift) - choice_1);
+            gs_merge(&sum_2_to, at, choice_1);
         }
-        gs_close_total(total_to);
+        gs_close_total(sum_1_to);
+        gs_close_total(sum_2_to);
     }
 }
 GS_BOTH_WAYS(forward_3)
@@ -52,14 +59,21 @@ GS_BOTH_WAYS(forward_3)
 /* Once for each slice. */
 static void forward_4(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
-        const T *const total_in = gs_read_row(tile, 0, row);
-        const T *const shift_in = gs_read_row(tile, 1, row);
+        const T *const top_in = gs_read_row(tile, 0, row);
+        const T *const sum_1_in = gs_read_row(tile, 1, row);
+        const T *const sum_2_in = gs_read_row(tile, 2, row);
+        const T *const shift_in = gs_read_row(tile, 3, row);
         const gs_target out_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
-            const V total = gs_read(total_in, at);
+            const V top = gs_read(top_in, at);
+            const V sum_1 = gs_read(sum_1_in, at);
+            const V sum_2 = gs_read(sum_2_in, at);
             const V shift = gs_read(shift_in, at);
+            const V rest = sum_1 + (sum_2 - gs_const(1));
             gs_write(
-                out_to, at, gs_where(total != gs_const(0), gs_log(total) + shift, gs_const(-GS_INF))
+                out_to,
+                at,
+                gs_where(top != gs_const(-GS_INF), gs_log1p(rest) + shift, gs_const(-GS_INF))
             );
         }
     }
@@ -69,15 +83,16 @@ static const gs_slot forward_slots[] = {
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
     {"out", GS_OUTPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"max_1", GS_STATISTIC, GS_PER_SLICE, GS_T_DATA, GS_MAX, 0},
-    {"total", GS_STATISTIC, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
+    {"sum_1", GS_STATISTIC, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
+    {"sum_2", GS_STATISTIC, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
     {"shift", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
 static const gs_step forward_steps[] = {
     {forward_1, GS_PER_ELEMENT, 3, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, -1)},
-    {forward_2, GS_PER_SLICE, 4, 0x0, GS_SLOTS(2, -1), GS_SLOTS(4, -1)},
-    {forward_3, GS_PER_ELEMENT, 9, 0x0, GS_SLOTS(0, 4, -1), GS_SLOTS(3, -1)},
-    {forward_4, GS_PER_SLICE, 12, 0x0, GS_SLOTS(3, 4, -1), GS_SLOTS(1, -1)},
+    {forward_2, GS_PER_SLICE, 4, 0x0, GS_SLOTS(2, -1), GS_SLOTS(5, -1)},
+    {forward_3, GS_PER_ELEMENT, 13, 0x0, GS_SLOTS(0, 2, 5, -1), GS_SLOTS(3, 4, -1)},
+    {forward_4, GS_PER_SLICE, 16, 0x0, GS_SLOTS(2, 3, 4, 5, -1), GS_SLOTS(1, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__logsumexp_forward) = {
@@ -87,7 +102,7 @@ const gs_kernel GS_VARIANT(gs__logsumexp_forward) = {
     .lanes = GS_LANES,
     .reduces = 1,
     .attributes = "",
-    .slot_count = 5,
+    .slot_count = 6,
     .step_count = 4,
     .slots = forward_slots,
     .steps = forward_steps,
@@ -98,7 +113,8 @@ static void backward_1(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
         const T *const top_in = gs_read_row(tile, 1, row);
-        const T *const total_in = gs_read_row(tile, 2, row);
+        const T *const sum_1_in = gs_read_row(tile, 2, row);
+        const T *const sum_2_in = gs_read_row(tile, 3, row);
         const gs_target test_1_to = gs_write_row(tile, 0, row);
         const gs_target test_2_to = gs_write_row(tile, 1, row);
         const gs_target shift_to = gs_write_row(tile, 2, row);
@@ -106,12 +122,14 @@ static void backward_1(const gs_tile *tile) {
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V top = gs_read(top_in, at);
-            const V total = gs_read(total_in, at);
-            const M test_1 = total != gs_const(0);
+            const V sum_1 = gs_read(sum_1_in, at);
+            const V sum_2 = gs_read(sum_2_in, at);
+            const M test_1 = top != gs_const(-GS_INF);
             const V choice_1 = gs_where(test_1, out_grad, gs_const(0));
-            const V ratio_1 = choice_1 / total;
+            const V rest = sum_1 + (sum_2 - gs_const(1));
+            const V ratio_1 = choice_1 / (gs_const(1) + rest);
             const M test_2 = (
-                (gs_abs(total) == gs_const(GS_INF)) & (gs_const(0) < gs_abs(choice_1))
+                (gs_abs(rest) == gs_const(GS_INF)) & (gs_const(0) < gs_abs(choice_1))
             );
             gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
             gs_write(
@@ -156,7 +174,8 @@ static const gs_slot backward_slots[] = {
     {"out_grad", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
     {"max_1", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
-    {"total", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
+    {"sum_1", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
+    {"sum_2", GS_INPUT, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"x_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 0},
     {"test_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
     {"test_2", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
@@ -165,8 +184,8 @@ static const gs_slot backward_slots[] = {
 };
 
 static const gs_step backward_steps[] = {
-    {backward_1, GS_PER_SLICE, 20, 0x1, GS_SLOTS(0, 2, 3, -1), GS_SLOTS(5, 6, 7, 8, -1)},
-    {backward_2, GS_PER_ELEMENT, 14, 0x1, GS_SLOTS(1, 5, 6, 7, 8, -1), GS_SLOTS(4, -1)},
+    {backward_1, GS_PER_SLICE, 23, 0x1, GS_SLOTS(0, 2, 3, 4, -1), GS_SLOTS(6, 7, 8, 9, -1)},
+    {backward_2, GS_PER_ELEMENT, 14, 0x1, GS_SLOTS(1, 6, 7, 8, 9, -1), GS_SLOTS(5, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__logsumexp_backward) = {
@@ -176,7 +195,7 @@ const gs_kernel GS_VARIANT(gs__logsumexp_backward) = {
     .lanes = GS_LANES,
     .reduces = 1,
     .attributes = "",
-    .slot_count = 9,
+    .slot_count = 10,
     .step_count = 2,
     .slots = backward_slots,
     .steps = backward_steps,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..native import Array, DType, Shape
 from ..randomness import generator
-from .shapes import summed
+from .shapes import require_real, summed
 
 
 def arange(start: float, stop: float | None, step: float, dtype: DType | None) -> Array:
@@ -24,6 +24,7 @@ def linspace(start: float, stop: float, num: int, dtype: DType, endpoint: bool) 
 
 
 def asarray(x: Array, dtype: DType | None, copy: bool | None) -> Array:
+    require_real(x, x.dtype if dtype is None else dtype)
     return np.asarray(x, dtype, copy=copy)
 
 

@@ -15,7 +15,17 @@ def copy(x: Array) -> Array:
     return astype(x, x.dtype)
 
 
+def require_real(x: Array, dtype: DType) -> None:
+    """Refuses a conversion to `dtype` that would drop an imaginary part."""
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        raise TypeError(
+            f"complex values cannot become {dtype}; return their real and imaginary parts from "
+            "the kernel that made them"
+        )
+
+
 def astype(x: Array, dtype: DType) -> Array:
+    require_real(x, dtype)
     if not x.flags.c_contiguous and 0 not in x.strides:
         return x.astype(dtype)  # keeps the order of a transposed array
     result = empty(x.shape, dtype)

@@ -1,7 +1,9 @@
-"""Checks of indices, which JAX would let pass. A traced index has no value to check."""
+"""Checks of indices, which JAX would let pass. A traced index is checked when it runs."""
 
 from __future__ import annotations
 
+import math
+from functools import partial
 from typing import Any
 
 import jax
@@ -19,19 +21,52 @@ def concrete(value: Any) -> Array | None:
     return None if is_traced else np.asarray(value)
 
 
+def widened(op: str, name: str, indices: Any) -> Any:
+    """In the widest signed dtype, in which adding a length or comparing with one cannot wrap.
+
+    Known values stay in NumPy, where they can be checked.
+    """
+    values = concrete(indices)
+    xp, places = (jnp, jnp.asarray(indices)) if values is None else (np, values)
+    if places.size and places.dtype.kind not in "biu":
+        raise TypeError(f"{op}: {name} must hold integers, not {places.dtype}")
+    dtype = jax.dtypes.canonicalize_dtype(np.int64) if values is None else np.dtype(np.int64)
+    if places.dtype.kind == "u" and places.dtype.itemsize == dtype.itemsize:
+        places = xp.minimum(places, places.dtype.type(np.iinfo(dtype).max))
+    return xp.asarray(places, dtype)
+
+
+def comparable(x: Any, y: Any) -> tuple[Any, Any]:
+    """Operands that are ordered as x and y are, even if no signed dtype holds them."""
+    signed = jax.dtypes.canonicalize_dtype(np.int64)
+    unsigned, count = np.dtype(f"u{signed.itemsize}"), 256**signed.itemsize
+    dtypes = [np.dtype(getattr(value, "dtype", type(value))) for value in (x, y)]
+    if unsigned not in dtypes or any(dtype.kind not in "biu" for dtype in dtypes):
+        return x, y
+
+    def wrapped(value: Any) -> tuple[Any, Any]:
+        if isinstance(value, int):
+            return (value - count, True) if 2 * value >= count else (value, False)
+        return value.astype(signed), (value.astype(signed) < 0) & (value.dtype == unsigned)
+
+    (x, x_wraps), (y, y_wraps) = wrapped(x), wrapped(y)
+    return jnp.where(x_wraps == y_wraps, x, x_wraps), jnp.where(x_wraps == y_wraps, y, y_wraps)
+
+
 def checked_key(op: str, shape: Shape, key: Any) -> Index:
     """The key as a tuple, with arrays for its lists."""
     parts, known = [], []
     for part in key if isinstance(key, tuple) else (key,):
-        values = part
-        if isinstance(part, list | tuple | jax.Array):
-            if (values := concrete(part)) is None:
-                part = jnp.asarray(part)
-                values = np.zeros(part.shape, part.dtype)
-            else:
-                part = values = np.zeros(0, int) if isinstance(part, list) and not part else values
+        if isinstance(part, list | tuple | jax.Array | np.ndarray):
+            values = concrete(part)
+            part = jnp.asarray(part) if values is None else values
+            if part.dtype.kind in "iu" or (part.dtype != bool and not part.size):
+                part = widened(op, "an index", part)
+        elif isinstance(part, np.integer):
+            part = int(part)
         parts.append(part)
-        known.append(values)
+        is_traced = isinstance(part, jax.core.Tracer)
+        known.append(np.zeros(part.shape, part.dtype) if is_traced else part)
     try:
         np.broadcast_to(False, shape)[tuple(known)]
     except IndexError as error:
@@ -39,22 +74,53 @@ def checked_key(op: str, shape: Shape, key: Any) -> Index:
     return tuple(parts)
 
 
-def checked_indices(op: str, indices: Any, shape: Shape, axis: int) -> jax.Array:
+def checked_indices(op: str, indices: Any, shape: Shape, axis: int) -> Any:
     """Places along one axis, of which the negative ones count from its end."""
-    if (values := concrete(indices)) is not None:
-        length = shape[normalize_axis_index(axis, len(shape), op)]
-        if (wrong := values[(values < -length) | (values >= length)]).size:
-            raise IndexError(
-                f"{op}: index {wrong[0]} is out of bounds for axis {axis} with size {length}"
-            )
-    return jnp.asarray(indices)
+    places = widened(op, "indices", indices)
+    length = shape[normalize_axis_index(axis, len(shape), op)]
+    if (
+        isinstance(places, np.ndarray)
+        and (wrong := places[(places < -length) | (places >= length)]).size
+    ):
+        raise IndexError(
+            f"{op}: index {wrong[0]} is out of bounds for axis {axis} with size {length}"
+        )
+    return places
 
 
-def checked_ids(op: str, name: str, ids: Any, count: int, ignored: int | None = None) -> jax.Array:
+def checked_ids(op: str, name: str, ids: Any, count: int, ignored: int | None = None) -> Any:
     """Members of range(count). A traced one that is negative moves past the end."""
-    if (values := concrete(ids)) is not None:
-        wrong = values[((values < 0) | (values >= count)) & (values != ignored)]
-        if wrong.size:
-            raise IndexError(f"{op}: {name} {wrong[0]} is out of range for a length of {count}")
-    places = jnp.asarray(ids)
-    return jnp.where(places < 0, np.int32(count), places)
+    places = widened(op, name, ids)
+    if not isinstance(places, np.ndarray):
+        return jnp.where(places < 0, count, places)
+    if (wrong := places[((places < 0) | (places >= count)) & (places != ignored)]).size:
+        raise IndexError(f"{op}: {name} {wrong[0]} is out of range for a length of {count}")
+    return places
+
+
+def guarded(op: str, result: jax.Array, shape: Shape, key: Index, writes: bool) -> jax.Array:
+    """The result of indexing, made loud if a traced part of the key is out of range.
+
+    A float that is read there is NaN already. A lost write makes all floats and their gradients
+    NaN. Integers and bools have no NaN, so they raise when the program runs.
+    """
+    is_float = jnp.issubdtype(result.dtype, jnp.inexact)
+    if (is_float and not writes) or not any(isinstance(part, jax.core.Tracer) for part in key):
+        return result
+    is_inside = jnp.ones(shape, bool).at[key].get(mode="fill", fill_value=False).all()
+    if is_float:
+        return result * jnp.where(is_inside, 1, math.nan).astype(result.dtype)
+
+    def refuse(flag: jax.Array) -> Any:
+        check = partial(_require_inside, op, shape)
+        return jax.pure_callback(check, flag, flag, vmap_method="expand_dims")
+
+    # The result depends on the callback, so XLA cannot leave it out.
+    is_inside = jax.lax.cond(is_inside, lambda flag: flag, refuse, is_inside)
+    return jnp.where(is_inside, result, jnp.zeros_like(result))
+
+
+def _require_inside(op: str, shape: Shape, is_inside: Any) -> Any:
+    if not np.asarray(is_inside).all():
+        raise IndexError(f"{op}: an index is out of bounds for the shape {shape}")
+    return is_inside

@@ -14,12 +14,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.lib.array_utils import normalize_axis_index
 
 from ...array_kernels.windows import max_pool2d_windows
 from ...indexing import Index
 from ...native import DType, Shape
+from .. import losses
 from ..standard import borders, cuts, fill_key, reduced_axes
-from .bounds import checked_ids, checked_indices, checked_key
+from .bounds import checked_ids, checked_indices, checked_key, guarded, widened
+from .gathering import add_at, gather
 
 bitwise_and, bitwise_or, bitwise_xor = jnp.bitwise_and, jnp.bitwise_or, jnp.bitwise_xor
 bitwise_invert, bitwise_left_shift = jnp.bitwise_invert, jnp.bitwise_left_shift
@@ -78,7 +81,10 @@ def split(x: Array, indices_or_sections: Any, axis: int) -> list[Array]:
 
 
 def repeat(x: Array, repeats: Any, axis: int | None) -> Array:
-    return jnp.repeat(x, np.asarray(repeats), axis)
+    counts = np.asarray(widened("repeat", "repeats", repeats))
+    if counts.size == 1:
+        return jnp.repeat(x, counts.item(), axis)
+    return take(x, np.repeat(np.arange(x.size if axis is None else x.shape[axis]), counts), axis)
 
 
 def pad(x: Array, pad_width: Any, mode: str, constant_values: float) -> Array:
@@ -111,19 +117,33 @@ def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
     return jnp.cumulative_prod(jnp.atleast_1d(x), axis=axis, include_initial=include_initial)
 
 
+def _read(op: str, x: Array, key: Index) -> Array:
+    return guarded(op, gather(x, key), x.shape, key, writes=False)
+
+
 def take(x: Array, indices: Any, axis: int | None) -> Array:
     x = x.ravel() if axis is None or not x.ndim else x
-    return jnp.take(x, checked_indices("take", indices, x.shape, axis or 0), axis or 0)
+    places = checked_indices("take", indices, x.shape, axis or 0)
+    return _read("take", x, (*(builtins.slice(None),) * ((axis or 0) % x.ndim), places))
+
+
+def _along(op: str, x: Array, indices: Any, axis: int) -> Index:
+    """The key that picks from each line of x along the axis."""
+    places = checked_indices(op, indices, x.shape, axis)
+    if places.ndim != x.ndim:
+        raise ValueError(f"{op}: indices must have as many axes as x")
+    key = list(jnp.indices(x.shape, sparse=True))
+    key[normalize_axis_index(axis, x.ndim, op)] = places
+    return tuple(key)
 
 
 def take_along_axis(x: Array, indices: Any, axis: int) -> Array:
-    return jnp.take_along_axis(x, checked_indices("take_along_axis", indices, x.shape, axis), axis)
+    return _read("take_along_axis", x, _along("take_along_axis", x, indices, axis))
 
 
 def scatter_add(x: Array, indices: Any, values: Array, axis: int) -> Array:
-    key = list(jnp.indices(x.shape, sparse=True))
-    key[axis] = checked_indices("scatter_add", indices, x.shape, axis)
-    return x.at[tuple(key)].add(values)
+    key = _along("scatter_add", x, indices, axis)
+    return guarded("scatter_add", add_at(x, key, values), x.shape, key, writes=True)
 
 
 def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
@@ -141,8 +161,8 @@ def topk(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
 
 def slice(x: Array, key: Any) -> Array:
     parts = checked_key("index", x.shape, key)
-    if builtins.any(isinstance(part, jax.core.Tracer) for part in parts):
-        return x.at[parts].get(mode="fill")  # `x[parts]` would read the nearest element
+    if builtins.any(isinstance(part, Array | np.ndarray) for part in parts):
+        return _read("index", x, parts)
     return x[parts]
 
 
@@ -152,7 +172,7 @@ def index(x: Array, indices: Sequence[Array], key: Index) -> Array:
 
 def index_put(x: Array, value: Array, indices: Sequence[Array], key: Index) -> Array:
     parts = checked_key("index_put", x.shape, fill_key(key, indices))
-    return x.at[parts].set(value.astype(x.dtype))
+    return guarded("index_put", x.at[parts].set(value.astype(x.dtype)), x.shape, parts, writes=True)
 
 
 def cholesky(x: Array, upper: bool) -> Array:
@@ -165,14 +185,15 @@ def linear(x: Array, weight: Array, bias: Array | None) -> Array:
 
 
 def embedding(ids: Any, weight: Array, padding_idx: int | None, sparse: bool) -> Array:
-    rows = jnp.take(weight, checked_ids("embedding", "id", ids, len(weight)), 0)
+    ids = checked_ids("embedding", "id", ids, len(weight))
+    rows = _read("embedding", weight, (ids,))
     if padding_idx is None:
         return rows
     if not -len(weight) <= padding_idx < len(weight):
         raise IndexError(
             f"embedding: padding_idx {padding_idx} is out of range for height {len(weight)}"
         )
-    is_padding = jnp.asarray(ids)[..., None] == padding_idx % len(weight)
+    is_padding = ids[..., None] == padding_idx % len(weight)
     return jnp.where(is_padding, jax.lax.stop_gradient(rows), rows)
 
 
@@ -190,11 +211,12 @@ def conv2d(
     x: Array, weight: Array, bias: Any, stride: Shape, padding: Any, dilation: Shape, groups: int
 ) -> Array:
     edges = [padding[:2], padding[2:]] if len(padding) == 4 else [(n, n) for n in _pair(padding)]
+    # XLA aborts the process on the gradient of some convolutions that do their own padding.
     images = jax.lax.conv_general_dilated(
-        x.reshape((-1, *x.shape[-3:])),
+        jnp.pad(x.reshape((-1, *x.shape[-3:])), [(0, 0), (0, 0), *edges]),
         weight,
         _pair(stride),
-        edges,
+        "VALID",
         rhs_dilation=_pair(dilation),
         feature_group_count=groups,
     )
@@ -222,21 +244,23 @@ def scaled_dot_product_attention(*given: Any) -> Array:
     return dropout(weights, dropout_p, True) @ jnp.asarray(value)
 
 
-def cross_entropy(*given: Any) -> Array:
-    x, target, weight, ignored, reduction, smoothing = given
-    axis = int(x.ndim > 1)
-    classes = x.shape[axis]
-    scales = jnp.ones(classes, x.dtype) if weight is None else weight
-    losses = -jnp.moveaxis(jax.nn.log_softmax(x, axis), axis, -1) * scales
-    if target.shape == x.shape:
-        picked = (losses * jnp.moveaxis(target, axis, -1)).sum(-1)
-        counted, total = True, jnp.asarray(picked.size)
-    else:
-        counted = target != ignored
-        labels = checked_ids("cross_entropy", "target", target, classes, ignored)
-        labels = jnp.where(counted, labels, 0)
-        picked = jnp.take_along_axis(losses, labels[..., None], -1)[..., 0]
-        total = jnp.where(counted, scales[labels], 0).sum()
-    smoothed = (1 - smoothing) * picked + smoothing * losses.mean(-1) if smoothing else picked
-    each = jnp.where(counted, smoothed, 0)
-    return each if reduction == "none" else each.sum() / (total if reduction == "mean" else 1)
+def cross_entropy(x: Array, target: Any, *others: Any) -> Any:
+    axis, ignored = int(x.ndim > 1), others[1]
+    if target.shape != x.shape:
+        if target.shape != (expected := x.shape[:axis] + x.shape[axis + 1 :]):
+            raise ValueError(
+                f"cross_entropy: target must hold class indices of shape {expected}, or "
+                f"probabilities of shape {x.shape}"
+            )
+        target = widened("cross_entropy", "target", target)
+
+    def pick_losses(log_probs: Array) -> Array:
+        labels = checked_ids("cross_entropy", "target", target, x.shape[axis], ignored)
+        labels = jnp.expand_dims(labels, axis)
+        picked = jnp.take_along_axis(log_probs, labels, axis, mode="clip")
+        # As a factor, NaN reaches the gradient too.
+        is_wrong = (labels >= x.shape[axis]) & jnp.expand_dims(target != ignored, axis)
+        picked = picked * jnp.where(is_wrong, math.nan, -1).astype(picked.dtype)
+        return jnp.where(target != ignored, picked.squeeze(axis), 0)
+
+    return losses.cross_entropy(jnp, jnp.take_along_axis, pick_losses, x, target, *others)

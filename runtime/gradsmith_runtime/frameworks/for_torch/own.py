@@ -16,12 +16,11 @@ from torch.nn import functional
 
 from ...indexing import Index
 from ...native import DType, Shape
+from .. import losses
 from ..standard import borders, cuts, fill_key, padded_places, reduced_axes
-from .dtypes import TORCH_DTYPES
+from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
+from .gathering import as_places, gathered, with_wide_indices
 
-bitwise_and, bitwise_or, bitwise_xor = torch.bitwise_and, torch.bitwise_or, torch.bitwise_xor
-bitwise_invert = torch.bitwise_not
-bitwise_left_shift, bitwise_right_shift = torch.bitwise_left_shift, torch.bitwise_right_shift
 broadcast_to, moveaxis, reshape = Tensor.expand, torch.movedim, torch.reshape
 copy, stack, swapaxes, tile = torch.clone, torch.stack, torch.swapaxes, torch.tile
 linear, matmul, nextafter = functional.linear, torch.matmul, torch.nextafter
@@ -40,6 +39,27 @@ empty, full, ones, zeros = map(_maker, (torch.empty, torch.full, torch.ones, tor
 rand, randint, randn, randperm = map(
     _maker, (torch.rand, torch.randint, torch.randn, torch.randperm)
 )
+
+
+def _bitwise(function: Any, takes_bools: bool = True) -> Callable[..., Any]:
+    def run(*tensors: Tensor) -> Any:
+        if builtins.all(x.dtype is torch.bool for x in tensors) and not takes_bools:
+            return function(*(x.long() for x in tensors))
+        dtypes = [NUMPY_DTYPES[x.dtype] for x in tensors]
+        common = np.result_type(*dtypes)
+        # PyTorch has few kernels for unsigned integers of more than 8 bits.
+        if common.kind in "iu" and builtins.any(d.kind == "u" and d.itemsize > 1 for d in dtypes):
+            return function(*(x.long() for x in tensors)).to(TORCH_DTYPES[common])
+        return function(*tensors)
+
+    return run
+
+
+bitwise_and, bitwise_or, bitwise_xor, bitwise_invert = map(
+    _bitwise, (torch.bitwise_and, torch.bitwise_or, torch.bitwise_xor, torch.bitwise_not)
+)
+bitwise_left_shift = _bitwise(torch.bitwise_left_shift, takes_bools=False)
+bitwise_right_shift = _bitwise(torch.bitwise_right_shift, takes_bools=False)
 
 
 def arange(start: float, stop: float | None, step: float, dtype: DType | None) -> Tensor:
@@ -115,8 +135,8 @@ def roll(x: Tensor, shift: Shape, axis: Shape | None) -> Tensor:
 
 
 def repeat(x: Tensor, repeats: Any, axis: int | None) -> Tensor:
-    counts = repeats if isinstance(repeats, int) else torch.as_tensor(repeats)
-    return x.repeat_interleave(counts, axis)
+    counts = repeats if isinstance(repeats, int) else as_places("repeat", "repeats", repeats)
+    return gathered(x, lambda source: source.repeat_interleave(counts, axis))
 
 
 def pad(x: Tensor, pad_width: Any, mode: str, constant_values: float) -> Tensor:
@@ -124,7 +144,7 @@ def pad(x: Tensor, pad_width: Any, mode: str, constant_values: float) -> Tensor:
     if mode == "constant":
         return functional.pad(x, [*itertools.chain(*reversed(widths))], value=constant_values)
     for axis, border in enumerate(widths):
-        x = x.index_select(axis, torch.tensor(padded_places(x.shape[axis], border, mode)))
+        x = take(x, padded_places(x.shape[axis], border, mode), axis)
     return x
 
 
@@ -162,27 +182,32 @@ cumulative_sum, cumulative_prod = _running(torch.cumsum, 0), _running(torch.cump
 
 def take(x: Tensor, indices: Any, axis: int | None) -> Tensor:
     x = x.reshape(-1) if axis is None else x
-    places = torch.as_tensor(indices)
+    places = as_places("take", "indices", indices)
     before: Index = (builtins.slice(None),) * normalize_axis_index(axis or 0, x.ndim)
-    taken = x[(*before, places.reshape(-1))]
+    taken = gathered(x, lambda source: source[(*before, places.reshape(-1))])
     return taken.reshape((*x.shape[: len(before)], *places.shape, *x.shape[len(before) + 1 :]))
 
 
-def _along(x: Tensor, indices: Any, axis: int) -> tuple[Tensor, Tensor]:
+def _along(x: Tensor, places: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """x and the indices, broadcast on the other axes, with negative indices counted forward."""
-    places, axis = torch.as_tensor(indices).long(), normalize_axis_index(axis, x.ndim)
+    axis = normalize_axis_index(axis, x.ndim)
     pairs = enumerate(zip(x.shape, places.shape, strict=True))
     shape = [-1 if each == axis else n if m == 1 else m for each, (n, m) in pairs]
     return x.expand(shape), torch.where(places < 0, places + x.shape[axis], places).expand(shape)
 
 
 def take_along_axis(x: Tensor, indices: Any, axis: int) -> Tensor:
-    x, places = _along(x, indices, axis)
-    return x.gather(axis, places)
+    def gather(source: Tensor) -> Tensor:
+        lines, places = _along(source, as_places("take_along_axis", "indices", indices), axis)
+        return lines.gather(axis, places)
+
+    return gathered(x, gather)
 
 
 def scatter_add(x: Tensor, indices: Any, values: Tensor, axis: int) -> Tensor:
-    spread, places = _along(x, indices, axis)
+    if x.dtype is torch.float32:  # PyTorch adds one term at a time
+        return scatter_add(x.double(), indices, values.double(), axis).float()
+    spread, places = _along(x, as_places("scatter_add", "indices", indices), axis)
     if spread.shape == x.shape:
         return x.scatter_add(axis, places, values.expand(places.shape))
     added = torch.zeros_like(spread).scatter_add(axis, places, values.expand(places.shape))
@@ -203,7 +228,7 @@ def topk(x: Tensor, k: int, axis: int, largest: bool) -> tuple[Tensor, ...]:
 
 def _stepping_forward(x: Tensor, key: Any) -> tuple[list[int], Index]:
     """The axes to flip, and the key for the flipped tensor. PyTorch has no negative steps."""
-    parts = list(key) if isinstance(key, tuple) else [key]
+    parts = with_wide_indices(key if isinstance(key, tuple) else (key,))
     widths = [
         part.ndim if getattr(part, "dtype", None) is torch.bool else int(part is not None)
         for part in parts
@@ -221,11 +246,12 @@ def _stepping_forward(x: Tensor, key: Any) -> tuple[list[int], Index]:
 def slice(x: Tensor, key: Any) -> Tensor:
     flipped, forward = _stepping_forward(x, key)
     if not flipped:
-        return x[forward]
+        may_repeat = builtins.any(isinstance(part, Tensor | list) for part in forward)
+        return gathered(x, lambda source: source[forward]) if may_repeat else x[forward]
     is_whole = builtins.all(
         part is ... or part == builtins.slice(None, None, 1) for part in forward
     )
-    return x.flip(flipped) if is_whole else x.flip(flipped)[forward]
+    return x.flip(flipped) if is_whole else slice(x.flip(flipped), forward)
 
 
 def index(x: Tensor, indices: Sequence[Tensor], key: Index) -> Tensor:
@@ -254,7 +280,10 @@ def cholesky(x: Tensor, upper: bool) -> Any:
 
 
 def embedding(ids: Any, weight: Tensor, padding_idx: int | None, sparse: bool) -> Tensor:
-    return functional.embedding(torch.as_tensor(ids), weight, padding_idx, sparse=sparse)
+    rows = as_places("embedding", "ids", ids)
+    if sparse:
+        return functional.embedding(rows, weight, padding_idx, sparse=True)
+    return gathered(weight, lambda table: functional.embedding(rows, table, padding_idx))
 
 
 def conv2d(
@@ -287,9 +316,16 @@ def scaled_dot_product_attention(*given: Any) -> Tensor:
     )
 
 
-def cross_entropy(*given: Any) -> Tensor:
-    x, target, weight, ignored, reduction, smoothing = given
-    target = target if target.is_floating_point() else target.long()
-    return functional.cross_entropy(
-        x, target, weight, ignore_index=ignored, reduction=reduction, label_smoothing=smoothing
-    )
+def cross_entropy(x: Tensor, target: Tensor, *others: Any) -> Any:
+    if x.dtype in (torch.float16, torch.bfloat16):
+        return cross_entropy(x.float(), target, *others).to(x.dtype)
+    if target.shape != x.shape:
+        target = as_places("cross_entropy", "target", target)
+
+    def pick_losses(log_probs: Tensor) -> Tensor:
+        return functional.nll_loss(log_probs, target, ignore_index=others[1], reduction="none")
+
+    def gather(source: Tensor, places: Tensor, axis: int) -> Tensor:
+        return source.gather(axis, places)
+
+    return losses.cross_entropy(torch, gather, pick_losses, x, target, *others)
