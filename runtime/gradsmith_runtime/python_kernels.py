@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import pkgutil
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ _PLAIN_ERRORS = (ValueError, TypeError, IndexError)
 # Its kernels neither edit their inputs nor keep their results, so they run without a guard.
 _STANDARD_PACKAGE = "gradsmith_ops"
 # `np.add.at` and SciPy's `overwrite_a` write through a read-only flag, so inputs are also compared.
-# Larger ones are not, or a kernel that reads one row of a table would pay for all of it.
+# Larger ones only on a kernel's calls 1, 2, 4, 8 and so on, or one that reads a row of a table
+# would always pay for all of it.
 _MOST_BYTES_COMPARED = 1 << 18
 _MUST_NOT_EDIT = "a kernel must not change its inputs, so work on a copy"
 
@@ -45,7 +47,7 @@ class KernelRegistry:
             raise ValueError(f"no op of {self._package} has a kernel called {name!r}{hint}")
         if not callable(function):
             raise TypeError(f"the kernel {name!r} must be callable, not {type(function).__name__}")
-        self._functions[name] = functools.partial(_guarded, function)
+        self._functions[name] = functools.partial(_guarded, function, itertools.count(1))
 
     def declare(
         self, op: str, name: str, outputs: int = 1, read_only: bool = False
@@ -86,10 +88,11 @@ class KernelRegistry:
         return self._functions[name]
 
 
-def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+def _guarded(function: Callable[..., Any], calls: Iterator[int], *arguments: Any) -> Any:
     """Calls a kernel so that it can change neither its inputs nor, later, its results."""
-    small = [x for x in _arrays_among(arguments) if x.nbytes <= _MOST_BYTES_COMPARED]
-    contents = [(x, x.tobytes()) for x in small]
+    is_thorough = next(calls).bit_count() == 1
+    stored = map(_without_repeats, _arrays_among(arguments))
+    contents = [(x, x.tobytes()) for x in stored if is_thorough or x.nbytes <= _MOST_BYTES_COMPARED]
     try:
         results = _pop_result([function(*map(_read_only, arguments))])
     except ValueError as error:
@@ -104,6 +107,12 @@ def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
     if edited:
         raise ValueError(_MUST_NOT_EDIT)
     return results
+
+
+def _without_repeats(array: Array) -> Array:
+    if all(array.strides):
+        return array
+    return array[tuple([slice(None if stride else 1) for stride in array.strides])]
 
 
 def _read_only(value: Any) -> Any:

@@ -47,6 +47,14 @@ def test_a_kernel_that_edits_an_input_is_refused(ops, op, edit):
     assert x.tolist() == [1, 2]
 
 
+def test_an_edit_of_a_large_input_is_refused_too(ops):
+    x = gs.zeros(1 << 20)
+    ops.bind_kernel("f", add_at)
+    with pytest.raises(ValueError, match="must not change its inputs"):
+        ops.plain(x)
+    assert not x.numpy().any()
+
+
 def test_an_imported_kernel_is_guarded_too(ops):
     with pytest.raises(ValueError, match="must not change its inputs"):
         ops.imported(gs.ones(1), gs.ones(1))
