@@ -6,7 +6,6 @@ import linecache
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 
 from .errors import GradError
 from .node import Edges, Gradients, GradNode
+from .settings import Setting
 from .tensor import Tensor
 from .watching import watchers
 
@@ -36,7 +36,7 @@ class _InnerSite(str):
     __slots__ = ()
 
 
-_detection: ContextVar[_Detection | None] = ContextVar("gradsmith_anomaly", default=None)
+_detection: Setting[_Detection | None] = Setting("gradsmith_anomaly", None)
 # True inside detect_anomaly.
 is_detecting: Callable[[], object] = _detection.get
 

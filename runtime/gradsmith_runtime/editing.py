@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .errors import GradError
-from .grad_mode import is_grad_enabled
+from .grad_mode import is_grad_enabled, replay_journal
 from .native import Array, next_order
 from .node import Edge
 from .region_nodes import GradNodeRead, write_edge
@@ -90,6 +90,8 @@ def edit_targets(op: str, *values: Any) -> list[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             _check_editable(op, value)
+            if (journal := replay_journal.get()) is not None:
+                journal.before_edit(value)
             targets.append(value)
         elif isinstance(value, list | tuple):
             targets += edit_targets(op, *value)

@@ -7,14 +7,14 @@ the time it runs, every gradient for it has arrived, and no dependency needs cou
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
 from . import anomaly, observing, transposing
 from .errors import GradError
-from .grad_mode import is_grad_enabled, recording
+from .grad_mode import is_grad_enabled, recording, replay_journal
 from .native import next_order, run_graph
 from .node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
 from .operands import as_tensor
@@ -22,6 +22,7 @@ from .profiler.recorder import BACKWARD, Range
 from .region_nodes import add_gradients, as_tensor_gradient
 from .regions import RegionGradient, Total
 from .selected_rows import SelectedRows, as_dense
+from .settings import Setting
 from .shortcuts import skip_node
 from .standard import ops
 from .tensor import Tensor, TensorLike, adopt
@@ -31,13 +32,15 @@ _Target = tuple[GradNode, int]
 _Found = dict[_Target, "Gradient | None"]
 
 # True while backward runs a loop's steps for the second time.
-is_recomputing: ContextVar[bool] = ContextVar("gradsmith_recomputing", default=False)
+is_recomputing: Setting[bool] = Setting("gradsmith_recomputing", False)
 
 
 def backward(
     output: Tensor, gradient: TensorLike | None, retain_graph: bool | None, create_graph: bool
 ) -> None:
     edge = output._recorded_edge("backward")
+    if (journal := replay_journal.get()) is not None:
+        journal.before_backward(edge)
     _run((edge,), (_seed("backward", output, gradient),), retain_graph, create_graph, None)
 
 

@@ -5,18 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
+from ..settings import Setting
 from .events import TracerEventType
 from .recorder import Range
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Not on the RecordEvent, so that threads and tasks can share one.
-_begun: ContextVar[tuple[tuple[RecordEvent, Range], ...]] = ContextVar(
-    "gradsmith_ranges", default=()
-)
+_begun: Setting[tuple[tuple[RecordEvent, Range], ...]] = Setting("gradsmith_ranges", ())
 
 
 class RecordEvent:
