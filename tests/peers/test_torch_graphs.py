@@ -141,7 +141,7 @@ def test_torch_func_refuses_to_differentiate_an_exported_program(ops, name):
         with pytest.raises(gs.GradError, match=f"cannot differentiate {name} in an exported"):
             transform(program)(x)
     rows = torch.stack([x, 2 * x]).requires_grad_()
-    for mapped in (func.vmap(program), exported(func.vmap(function), rows.detach()).module()):
+    for mapped in (func.vmap(program), make_fx(func.vmap(function))(rows.detach())):
         assert_close(mapped(rows.detach()), function(rows))
         with pytest.raises(gs.GradError, match=f"cannot differentiate {name} in an exported"):
             mapped(rows)
