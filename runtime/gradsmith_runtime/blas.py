@@ -13,7 +13,7 @@ def find_thread_controls() -> tuple[int, int, bool]:
     import threadpoolctl
 
     def address(library: ctypes.CDLL, name: str) -> int:
-        return ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0
+        return ctypes.cast(getattr(library, name, 0), ctypes.c_void_p).value or 0
 
     numpy = ctypes.CDLL(import_module("numpy._core._multiarray_umath").__file__)
     loaded = threadpoolctl.ThreadpoolController().select(internal_api="openblas")

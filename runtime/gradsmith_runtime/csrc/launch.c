@@ -15,6 +15,8 @@
 
 /* Below this many elements, letting go of the GIL costs more than other threads gain. */
 #define SMALLEST_WITHOUT_GIL 8192
+/* A smaller kernel is over before anyone would stop it. */
+#define SMALLEST_WATCHED 65536
 
 typedef struct {
     int ndim;
@@ -323,7 +325,8 @@ static int run(launch *l, PyObject *targets) {
     }
     gs_released_gil gil;
     /* A kernel that writes over its input must finish, or that would be left half changed. */
-    if (volume >= SMALLEST_WITHOUT_GIL) l->job.watch = gs_release_gil(&gil, !targets);
+    bool may_stop = !targets && volume >= SMALLEST_WATCHED;
+    if (volume >= SMALLEST_WITHOUT_GIL) l->job.watch = gs_release_gil(&gil, may_stop);
     bool succeeded = gs_run_steps(&l->job, extents, operands);
     if (volume >= SMALLEST_WITHOUT_GIL && gs_restore_gil(&gil) < 0) return -1;
     if (!succeeded) PyErr_NoMemory();

@@ -175,7 +175,7 @@ PyObject *gs_matmul(PyObject *Py_UNUSED(module), PyObject *args) {
     bool call_holds_blas = is_large && !blas.is_per_thread;
     if (call_holds_blas && blas.running++ == 0) blas.usual_threads = hold_blas();
     gs_released_gil gil;
-    p.watch = gs_release_gil(&gil, is_large);
+    p.watch = gs_release_gil(&gil, p.tasks > 1);
     gs_parallel(multiply_tiles, &p, p.tasks, p.watch);
     if (gs_restore_gil(&gil) < 0) Py_CLEAR(result);
     if (call_holds_blas && --blas.running == 0) release_blas(blas.usual_threads);
