@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import steps
-from ..measure import Case, measure
+from ..measure import Builder, Case, measure
 from ..processes import Worker
 from ..report import Row, Table
 from ..settings import EAGER, GRADSMITH, TEN_TIMES_STEPS, BenchmarkError, Settings
@@ -36,7 +36,10 @@ def run(settings: Settings) -> list[Table]:
         )
         for label, job, size in _JOBS
     ]
-    builders = {GRADSMITH: partial(_checked, _stencil, _EDITS), EAGER: _eager_stencil}
+    builders: dict[str, Builder] = {
+        GRADSMITH: partial(_checked, _stencil, _EDITS),
+        EAGER: _eager_stencil,
+    }
     stencil = Case(f"{_EDITS} edits", builders, (), ["k_grad"])
     with Worker(GRADSMITH, settings.threads) as worker:
         peaks = {
@@ -89,7 +92,7 @@ def _lookups(gs: ModuleType, count: int, in_one_graph: bool) -> tuple[Step, Any]
 
     def step() -> list[Any]:
         table.weight.grad = None
-        losses = (table(batch).sum() for batch in ids)
+        losses: Any = (table(batch).sum() for batch in ids)
         for loss in [sum(losses)] if in_one_graph else losses:
             loss.backward()
         return [table.weight.grad.to_dense()]
