@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...indexing import Index
 from ...native import Array, Shape
+from . import xla
 
 
 def concrete(value: Any) -> Array | None:
@@ -110,17 +110,6 @@ def guarded(op: str, result: jax.Array, shape: Shape, key: Index, writes: bool) 
     is_inside = jnp.ones(shape, bool).at[key].get(mode="fill", fill_value=False).all()
     if is_float:
         return result * jnp.where(is_inside, 1, math.nan).astype(result.dtype)
-
-    def refuse(flag: jax.Array) -> Any:
-        check = partial(_require_inside, op, shape)
-        return jax.pure_callback(check, flag, flag, vmap_method="expand_dims")
-
-    # The result depends on the callback, so XLA cannot leave it out.
-    is_inside = jax.lax.cond(is_inside, lambda flag: flag, refuse, is_inside)
-    return jnp.where(is_inside, result, jnp.zeros_like(result))
-
-
-def _require_inside(op: str, shape: Shape, is_inside: Any) -> Any:
-    if not np.asarray(is_inside).all():
-        raise IndexError(f"{op}: an index is out of bounds for the shape {shape}")
-    return is_inside
+    error = IndexError(f"{op}: an index is out of bounds for the shape {shape}")
+    checked: jax.Array = xla.checked(result, ~is_inside, error)
+    return checked
