@@ -33,7 +33,7 @@ def no_collector():
 
 
 def memory_of(tensor):
-    return weakref.ref(tensor.numpy().base)
+    return weakref.ref(tensor.numpy().base.obj)
 
 
 def test_a_node_describes_itself(ops):
