@@ -93,7 +93,8 @@ def _lookups(gs: ModuleType, count: int, in_one_graph: bool) -> tuple[Step, Any]
     def step() -> list[Any]:
         table.weight.grad = None
         losses: Any = (table(batch).sum() for batch in ids)
-        for loss in [sum(losses)] if in_one_graph else losses:
+        roots: Any = [sum(losses)] if in_one_graph else losses
+        for loss in roots:
             loss.backward()
         return [table.weight.grad.to_dense()]
 
