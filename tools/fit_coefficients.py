@@ -1,4 +1,4 @@
-"""Fit the polynomials and split the constants in templates/c/include/gs_coefficients.h.
+"""Fit the polynomials and split the constants in the runtime's gs_coefficients.h.
 
 Each polynomial is a weighted minimax fit of the lowest degree that meets its bound once its
 coefficients are rounded. All arithmetic is mpmath's, so the header is the same on every machine.
@@ -18,7 +18,7 @@ import mpmath  # type: ignore[import-untyped, unused-ignore]
 
 Real: TypeAlias = Any  # mpmath has no type hints
 
-HEADER = Path(__file__).resolve().parents[1] / "templates/c/include/gs_coefficients.h"
+HEADER = Path(__file__).resolve().parents[1] / "runtime/gradsmith_runtime/include/gs_coefficients.h"
 GRID_POINTS = 300
 MAX_TERMS = 30
 MAX_EXCHANGES = 30

@@ -124,4 +124,5 @@ __all__ = [
     "value_and_grad",
     "while_loop",
 ]
-__all__ += ops.__all__
+if not TYPE_CHECKING:  # a type checker follows the star
+    __all__ += ops.__all__

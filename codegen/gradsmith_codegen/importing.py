@@ -1,4 +1,4 @@
-"""Generates a package and imports it in one step, or imports one from its folder."""
+"""Generates a package into the build cache, and imports one from its folder."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import itertools
 import os
 import shutil
 import sys
-import warnings
-from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -18,15 +16,11 @@ from gradsmith_runtime.drafts import publish
 
 from .emit.package import render_package
 from .output import build_kernels, changed
-from .plan import plan_package
-
-_numbers = itertools.count(1)
+from .plan import PackagePlan
 
 
-def define_package(files: Iterable[tuple[str, bytes | str]], skip: Collection[str]) -> ModuleType:
-    plan = plan_package(files, skip)
-    for warning in plan.warnings:
-        warnings.warn(str(warning), stacklevel=3)
+def cached_package(plan: PackagePlan) -> Path:
+    """The folder of the package, with its kernels built."""
     rendered = render_package(plan, is_standard=False)
     build_kernels(plan, rendered)
 
@@ -34,17 +28,19 @@ def define_package(files: Iterable[tuple[str, bytes | str]], skip: Collection[st
         folder = cache / "packages" / binaries.digest(*itertools.chain(*rendered.items()))
         publish(changed({folder / name: text for name, text in rendered.items()}))
         # On a full disk Python can write half a .pyc file, and then fails on it for ever.
-        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        for parent in {(folder / name).parent for name in rendered}:
+            shutil.rmtree(parent / "__pycache__", ignore_errors=True)
         binaries.mark_used(folder)
         return folder
 
-    # A new name each time: the same text defined twice must not share bound kernels.
-    return import_folder(in_cache(write), f"defined_ops_{next(_numbers)}")
+    return in_cache(write)
 
 
 def import_folder(folder: Path, name: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, os.path.abspath(folder / "__init__.py"))
     assert spec is not None and spec.loader is not None
+    for part in [part for part in list(sys.modules) if part.startswith(f"{name}.")]:
+        del sys.modules[part]  # of another folder, or of an earlier state of this one
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -12,14 +12,15 @@ from pathlib import Path
 
 from gradsmith_runtime import binaries
 from gradsmith_runtime.build import Progress, build_module
-from gradsmith_runtime.cache import in_cache
-from gradsmith_runtime.drafts import draft_folder, drafted
+from gradsmith_runtime.drafts import drafted
 from gradsmith_runtime.errors import BuildError, UndefinedSymbolError
+from gradsmith_runtime.kernel_sources import kernel_sources
+from gradsmith_runtime.packages import MANIFEST
 
 from .definitions.spec import CBody
 from .diagnostics import DefinitionError, Problem
 from .emit.c_names import symbol_of
-from .emit.package import MANIFEST, stamp
+from .emit.package import stamp
 from .plan import PackagePlan, UsageError
 
 Files = Mapping[str, str]
@@ -84,7 +85,8 @@ def check_writable(files: Files, folder: Path) -> None:
         raise UsageError(f"{folder} is a file, not a folder")
     ours = _ours(folder)
     in_the_way = {(folder / name).parent for name in files if not (folder / name).parent.is_dir()}
-    _refuse([*sorted(in_the_way), *(folder / name for name in files if name not in ours)])
+    names = [*files, "ops.py"]  # which the folder `ops` would hide
+    _refuse([*sorted(in_the_way), *(folder / name for name in names if name not in ours)])
 
 
 def check_page_writable(path: Path) -> None:
@@ -110,16 +112,26 @@ def write_package(
     built, outdated = _binary_changes(binary, folder) if binary else ({}, [])
     try:
         with drafted(built | sources):
-            for path in (*obsolete, *outdated):
+            _drop_cached_code([*obsolete, *sources])
+            # Where names ignore case, an obsolete file can be the one that is about to be written.
+            written = {str(path).lower() for path in sources}
+            for path in obsolete:
+                if str(path).lower() in written:
+                    path.unlink(missing_ok=True)
+        # Until the manifest is in place, the old package may need these.
+        for path in (*obsolete, *outdated):
+            if str(path).lower() not in written:
                 path.unlink(missing_ok=True)
-            for path in sources:
-                if path.suffix == ".py":
-                    # Python trusts its cache when a file keeps its size and its second.
-                    for cached in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):
-                        cached.unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(folder, error) from None
     return len(obsolete) + len(sources)
+
+
+def _drop_cached_code(paths: Sequence[Path]) -> None:
+    """Python trusts its cache when a file keeps its size and its second."""
+    for path in paths:
+        for cached in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):
+            cached.unlink(missing_ok=True)
 
 
 def cannot_write(folder: Path, error: OSError) -> UsageError:
@@ -151,21 +163,12 @@ def _binary_changes(binary: Path, folder: Path) -> tuple[dict[Path, bytes], list
 
 def build_kernels(plan: PackagePlan, files: Files, progress: Progress | None = None) -> Path | None:
     """Compiles into the cache, away from the package, which a faulty C body must leave alone."""
-    sources = {
-        name: text for name, text in files.items() if name.startswith(binaries.SOURCE_FOLDER)
-    }
-    if not sources:
+    manifest = json.loads(files[MANIFEST])
+    if not manifest["units"]:
         return None
-
-    def build(cache: Path) -> Path:
-        with draft_folder(cache / binaries.MODULES_FOLDER) as staging:
-            (staging / binaries.SOURCE_FOLDER).mkdir()
-            for name, text in sources.items():
-                (staging / name).write_bytes(text.encode())
-            return build_module(staging, binaries.KERNELS_MODULE, progress)
-
+    sources = kernel_sources(manifest, lambda path: files[path].encode())
     try:
-        return in_cache(build)
+        return build_module(sources, binaries.KERNELS_MODULE, progress)
     except BuildError as error:
         if isinstance(error, UndefinedSymbolError):
             problems = list(_mentions(error, plan))

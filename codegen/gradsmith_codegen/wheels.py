@@ -6,13 +6,17 @@ hatchling imports every installed plugin, so the runtime is imported only when a
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.plugin import hookimpl
+
+if TYPE_CHECKING:
+    from gradsmith_runtime.binaries import Sources
 
 
 class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -33,8 +37,9 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
             builds = self.build_config.get_distribution_path(
                 os.path.relpath(package / binaries.BUILD_FOLDER, self.root)
             )
+            sources = _sources_of(package, module)
             for level in binaries.all_levels():
-                binary = build_for_shipping(package, module, level, folder)
+                binary = build_for_shipping(sources, module, level, folder)
                 build_data["force_include"][str(binary)] = f"{builds}/{binary.name}"
             build_data.update(pure_python=False, infer_tag=True)
 
@@ -59,6 +64,17 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
         package = Path(self.root, out)
         has_c = any((package / binaries.SOURCE_FOLDER).glob("*.c"))
         return {package: binaries.KERNELS_MODULE} if has_c else {}
+
+
+def _sources_of(package: Path, module: str) -> Sources:
+    from gradsmith_runtime import binaries
+    from gradsmith_runtime.kernel_sources import kernel_sources
+    from gradsmith_runtime.packages import MANIFEST
+
+    if module == binaries.CORE_MODULE:
+        return binaries.sources_in(package)
+    manifest = json.loads((package / MANIFEST).read_bytes())
+    return kernel_sources(manifest, lambda path: (package / path).read_bytes())
 
 
 @hookimpl

@@ -1,5 +1,8 @@
 """What generated packages import. Programs use `gradsmith` instead."""
 
+import sys
+from typing import TYPE_CHECKING
+
 # Tensor comes first: it imports the modules that need it once it is defined.
 from .tensor import Tensor, TensorLike, adopt, from_dlpack, tensor  # isort: skip
 
@@ -22,15 +25,12 @@ from .domain import Domain
 from .editing import assign, before_edit, edit_targets, mark_edited, reassign_view, records
 from .engine import grad
 from .errors import BuildError, GradError, UnboundKernelError
-from .frameworks import framework_modules
 from .grad_mode import enable_grad, is_grad_enabled, no_grad
 from .indexing import Index, as_index
 from .native import (
     Array,
     empty_cache,
     get_num_threads,
-    load_kernels,
-    require_abi,
     set_num_threads,
     shapes_of,
 )
@@ -53,9 +53,9 @@ from .operands import (
     promote,
     promote_with_lists,
 )
+from .packages import Package, missing_name
 from .profiler.recorder import clock
 from .python_kernels import (
-    KernelRegistry,
     array_of,
     arrays_of,
     list_result,
@@ -113,8 +113,8 @@ __all__ = [
     "GradNodeAccumulation",
     "Gradients",
     "Index",
-    "KernelRegistry",
     "ListWrapper",
+    "Package",
     "RowGradient",
     "Scalar",
     "SelectedRows",
@@ -157,14 +157,12 @@ __all__ = [
     "empty_cache",
     "enable_grad",
     "fit_gradients",
-    "framework_modules",
     "from_dlpack",
     "get_num_threads",
     "grad",
     "has_any",
     "is_grad_enabled",
     "list_result",
-    "load_kernels",
     "mark_edited",
     "may_overwrite",
     "meta_of",
@@ -182,7 +180,6 @@ __all__ = [
     "refuse_gradient",
     "register_standard_ops",
     "regroup",
-    "require_abi",
     "require_grad",
     "result",
     "set_num_threads",
@@ -194,3 +191,9 @@ __all__ = [
     "wrap",
     "zero_gradient",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> None:
+        """A package of another ABI may ask for a name that is gone before it says its version."""
+        raise missing_name(name, sys._getframe(1).f_globals)

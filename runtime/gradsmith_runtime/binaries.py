@@ -6,6 +6,7 @@ import os
 import struct
 import sys
 import warnings
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from hashlib import blake2b
 from importlib import import_module
@@ -13,11 +14,12 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from .errors import BuildError
 
-# Raised whenever generated packages of the previous version could no longer run.
-ABI_VERSION = 1
+# Raised when what packages use of the runtime changes; see docs/compatibility.md.
+ABI_VERSION = 2
 
 SOURCE_FOLDER = "csrc"
 BUILD_FOLDER = "_build"
@@ -83,15 +85,26 @@ def digest(*parts: bytes | str) -> str:
     return hashed.hexdigest()
 
 
-def source_digest(package: Path) -> str:
-    """Names a package's binary. A rebuilt one needs a new path, or the old code keeps running."""
-    folder = os.path.join(package, SOURCE_FOLDER)
-    parts: list[bytes | str] = [str(ABI_VERSION), os.environ.get("GRADSMITH_CFLAGS", "")]
+class Sources(NamedTuple):
+    """The C of one binary."""
+
+    digest: str
+    read: Callable[[], Mapping[str, bytes]]  # each file, by name
+
+
+def build_digest(*sources: bytes | str) -> str:
+    """Names a binary. A rebuilt one needs a new path, or the old code keeps running."""
+    return digest(str(ABI_VERSION), os.environ.get("GRADSMITH_CFLAGS", ""), *sources)
+
+
+def sources_in(package: Path) -> Sources:
+    """Those of a package that is written by hand, and so has no manifest."""
+    folder, files = os.path.join(package, SOURCE_FOLDER), {}
     for name in sorted(os.listdir(folder)):
         if name.endswith((".c", ".h", ".json")):
             with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                parts += name, file.read()
-    return digest(*parts)
+                files[name] = file.read()
+    return Sources(build_digest(*files, *files.values()), lambda: files)
 
 
 def binary_name(module: str, sources: str, level: str) -> str:
@@ -115,12 +128,12 @@ def is_whole(path: Path) -> bool:
         return False
 
 
-def load_binary(package: Path, module: str) -> ModuleType:
+def load_binary(package: Path, module: str, sources: Sources | None = None) -> ModuleType:
     """Loads the package's own binary, else the cached one, which is built if need be."""
-    sources, levels = source_digest(package), cpu_levels()
+    sources, levels = sources or sources_in(package), cpu_levels()
     faults = []
     for level in levels:
-        shipped = package / BUILD_FOLDER / binary_name(module, sources, level)
+        shipped = package / BUILD_FOLDER / binary_name(module, sources.digest, level)
         if shipped.exists():
             try:
                 loaded = _import_extension(module, shipped)
@@ -129,7 +142,7 @@ def load_binary(package: Path, module: str) -> ModuleType:
                 faults.append(f"{error}. Reinstall {package.name}, or generate it again.")
     else:
         try:
-            loaded = _load_cached(package, module, binary_name(module, sources, levels[0]))
+            loaded = _load_cached(package, module, sources, levels[0])
         except BuildError as error:
             if faults:
                 raise BuildError(f"{faults[0]} Compiling another failed:", str(error)) from None
@@ -139,15 +152,21 @@ def load_binary(package: Path, module: str) -> ModuleType:
     return loaded
 
 
-def _load_cached(package: Path, module: str, name: str) -> ModuleType:
-    cached = cache_folder() / MODULES_FOLDER / name
+def _load_cached(package: Path, module: str, sources: Sources, level: str) -> ModuleType:
+    cached = cache_folder() / MODULES_FOLDER / binary_name(module, sources.digest, level)
     with suppress(ImportError):
         loaded = _import_extension(module, cached)
         mark_used(cached)
         return loaded
     from .build import build_module
 
-    return _import_extension(module, build_module(package, module))
+    try:
+        files = sources.read()
+    except (OSError, ValueError) as error:
+        raise BuildError(
+            f"the C sources of {package} are damaged: {error}. Reinstall it, or generate it again."
+        ) from None
+    return _import_extension(module, build_module(sources._replace(read=lambda: files), module))
 
 
 def _import_extension(name: str, path: Path) -> ModuleType:

@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 
 from . import binaries
+from .binaries import Sources
 from .cache import in_cache, locked
 from .cores import default_thread_count
 from .drafts import draft_folder
@@ -166,10 +167,10 @@ def _kill(process: subprocess.Popen[str]) -> None:
     process.kill()
 
 
-def build_module(package: Path, module: str, progress: Progress | None = None) -> Path:
-    """The cached binary of the C in `package`, for this CPU. It is built unless it is sound."""
+def build_module(sources: Sources, module: str, progress: Progress | None = None) -> Path:
+    """The cached binary of `sources`, for this CPU. It is built unless it is sound."""
     level = binaries.cpu_levels()[0]
-    name = binaries.binary_name(module, binaries.source_digest(package), level)
+    name = binaries.binary_name(module, sources.digest, level)
 
     def build(cache: Path) -> Path:
         target = cache / binaries.MODULES_FOLDER / name
@@ -177,7 +178,7 @@ def build_module(package: Path, module: str, progress: Progress | None = None) -
             with locked(cache, name), draft_folder(target.parent) as drafts:
                 if not _is_sound(target):
                     compiler = _Compiler(level, cache, drafts)
-                    draft = _build(package, module, name, compiler, progress)
+                    draft = _build(sources, module, name, compiler, progress)
                     _try_loading(draft)
                     draft.replace(target)
         binaries.mark_used(target)
@@ -186,13 +187,13 @@ def build_module(package: Path, module: str, progress: Progress | None = None) -
     return in_cache(build)
 
 
-def build_for_shipping(package: Path, module: str, level: str, folder: Path) -> Path:
+def build_for_shipping(sources: Sources, module: str, level: str, folder: Path) -> Path:
     """Links a binary anew into `folder`, for a level that this CPU need not have."""
-    name = binaries.binary_name(module, binaries.source_digest(package), level)
+    name = binaries.binary_name(module, sources.digest, level)
 
     def build(cache: Path) -> Path:
         with draft_folder(cache / binaries.MODULES_FOLDER) as drafts:
-            draft = _build(package, module, name, _Compiler(level, cache, drafts), None)
+            draft = _build(sources, module, name, _Compiler(level, cache, drafts), None)
             if level in binaries.cpu_levels():
                 _try_loading(draft)
             return Path(shutil.copy(draft, folder))
@@ -201,15 +202,14 @@ def build_for_shipping(package: Path, module: str, level: str, folder: Path) -> 
 
 
 def _build(
-    package: Path, module: str, name: str, compiler: _Compiler, progress: Progress | None
+    sources: Sources, module: str, name: str, compiler: _Compiler, progress: Progress | None
 ) -> Path:
-    find_units = _core_units if module == binaries.CORE_MODULE else _kernel_units
-    try:
-        units = find_units(package / binaries.SOURCE_FOLDER, compiler)
-    except (OSError, ValueError) as error:
-        raise BuildError(
-            f"the C sources of {package} are damaged: {error}. Reinstall it, or generate it again."
-        ) from None
+    # A private copy cannot change between being hashed and being compiled.
+    folder = compiler.drafts / binaries.SOURCE_FOLDER
+    folder.mkdir()
+    for file, content in sources.read().items():
+        (folder / file).write_bytes(content)
+    units = (_core_units if module == binaries.CORE_MODULE else _kernel_units)(folder, compiler)
     for unit in units:
         binaries.mark_used(unit.target)
     missing = [unit for unit in units if not binaries.is_whole(unit.target)]

@@ -133,15 +133,15 @@ def with_shortcut(promote: _Made) -> _Made:
     return shortened
 
 
-def load_table(package: Path) -> int:
+def load_table(package: Path, sources: binaries.Sources | None = None) -> int:
     """The address that `gs_kernel_table` returns in the package's binary."""
-    module = binaries.load_binary(package, binaries.KERNELS_MODULE)
+    module = binaries.load_binary(package, binaries.KERNELS_MODULE, sources)
     return int(module.ffi.cast("uintptr_t", module.lib.gs_kernel_table()))
 
 
-def load_kernels(module_file: str) -> dict[str, Kernel]:
-    """The C kernels of the generated package that holds `module_file`, by name."""
-    kernels: dict[str, Kernel] = _core.wrap_kernels(load_table(Path(module_file).parent))
+def load_kernels(package: Path, sources: binaries.Sources) -> dict[str, Kernel]:
+    """The C kernels of a generated package, by name."""
+    kernels: dict[str, Kernel] = _core.wrap_kernels(load_table(package, sources))
     return kernels
 
 
@@ -150,15 +150,6 @@ def guest_of(library: str) -> Callable[..., Any]:
     _core.find_team(os.fsencode(library))
     call: Callable[..., Any] = _core.call_as_guest
     return call
-
-
-def require_abi(package: str, abi_version: int) -> None:
-    if abi_version != binaries.ABI_VERSION:
-        raise ImportError(
-            f"{package} was generated for runtime ABI {abi_version}, but the installed gradsmith "
-            f"has ABI {binaries.ABI_VERSION}. Run `gradsmith generate` again, or install the "
-            "gradsmith that generated it."
-        )
 
 
 def set_num_threads(count: int) -> None:

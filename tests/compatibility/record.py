@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import gradsmith as gs
 from gradsmith_codegen.cli import main
-from support.interface import public_interface
+from support.interface import public_interface, shown_in_docs
 
 folder = Path(sys.argv[1])
 main(["generate", str(folder / "ops.yaml"), "--out", str(folder / "stored_ops"), "--no-build"])
@@ -29,7 +29,6 @@ state = {"model": layer.state_dict(), "optimizer": optimizer.state_dict(), "plai
 random = {"rng": gs.get_rng_state(), "next_random": gs.rand(3)}
 gs.save(state | random, folder / "checkpoint.safetensors")
 
-lines = (
-    f"{json.dumps(name)}: {json.dumps(rest)}" for name, rest in sorted(public_interface().items())
-)
+shown = shown_in_docs(public_interface(), Path(__file__).resolve().parents[2])
+lines = (f"{json.dumps(name)}: {json.dumps(rest)}" for name, rest in sorted(shown.items()))
 (folder / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

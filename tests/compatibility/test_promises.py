@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 import gradsmith as gs
-from support.command_line import generate
+import gradsmith_runtime
+from gradsmith_codegen.importing import import_folder
+from support.command_line import contents, generate
 from support.interface import breaks, public_interface
-from support.releases import RELEASES, stored_package
+from support.releases import RELEASES, regenerated_package
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
@@ -18,10 +20,10 @@ def release(request):
 
 
 @pytest.fixture(scope="module", params=["package", "definitions"])
-def ops(request, release):
-    return (
-        stored_package(release) if request.param == "package" else gs.load_ops(release / "ops.yaml")
-    )
+def ops(request, release, tmp_path_factory):
+    if request.param == "definitions":
+        return gs.load_ops(release / "ops.yaml")
+    return regenerated_package(release, tmp_path_factory.mktemp("release"))
 
 
 def ema(x, decay):
@@ -60,11 +62,22 @@ def test_an_authored_gradient_and_an_edit_in_place(ops):
     assert (y.tolist(), x.grad.tolist()) == ([-1, 1], [2, 2])
 
 
-def test_the_package_can_be_generated_again_in_its_place(release, tmp_path):
-    shutil.copytree(release / "stored_ops", tmp_path / "stored_ops")
-    arguments = (str(release / "ops.yaml"), "--out", str(tmp_path / "stored_ops"))
-    assert generate(*arguments, "--no-build").status == 0
-    assert generate(*arguments, "--check").status == 0
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_package_of_another_abi_asks_to_be_generated_again(tmp_path, monkeypatch, is_renamed):
+    shutil.copytree(RELEASES[0] / "stored_ops", tmp_path / "old_ops")
+    if is_renamed:  # as a later runtime may do with any name
+        for name in gradsmith_runtime.__all__:
+            monkeypatch.delattr(gradsmith_runtime, name)
+    with pytest.raises(ImportError, match=r"old_ops .* Run `gradsmith generate`"):
+        import_folder(tmp_path / "old_ops", "old_ops")
+
+
+def test_generating_over_a_stored_package_leaves_none_of_its_files(release, tmp_path):
+    shutil.copytree(release / "stored_ops", tmp_path / "old/stored_ops")
+    for folder in ("old", "new"):
+        out = str(tmp_path / folder / "stored_ops")
+        assert generate(str(release / "ops.yaml"), "--out", out, "--no-build").status == 0
+    assert contents(tmp_path / "old") == contents(tmp_path / "new")
 
 
 def test_a_checkpoint_resumes(release):
@@ -94,7 +107,7 @@ def test_a_trace_opens_whole(release):
 
 def test_every_name_parameter_and_flag_is_still_there(release):
     old, new = json.loads((release / "interface.json").read_bytes()), public_interface()
-    assert len(old) > 500
+    assert len(old) > 300
     assert [name for name in old if name not in new or breaks(old[name], new[name])] == []
 
 

@@ -24,6 +24,6 @@ def test_only_definition_errors_come_out(target):
     rng = random.Random(target)
     seeds = TARGETS[target][1]
     for seed in seeds:
-        assert "def f(" in sources(definition(target, seed))["ops.py"]
+        assert "def f(" in sources(definition(target, seed))["ops/_ops.py"]
     for _ in range(200):
         check(target, mutated(rng.choice(seeds), rng))

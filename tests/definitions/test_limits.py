@@ -74,7 +74,7 @@ LIMITS = {
 @pytest.mark.parametrize("kind", LIMITS)
 def test_at_a_limit_and_just_past_it(kind):
     make, most, message = LIMITS[kind]
-    assert "def f" in sources(make(most))["ops.py"]
+    assert "def f" in sources(make(most))["ops/_ops.py"]
     assert message in refusal(make(most + 1))
 
 

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 import gradsmith as gs
 from gradsmith_codegen.emit.reference import render_reference
 from gradsmith_codegen.plan import plan_package
-from support.definitions import entry, sources
+from support.definitions import entry
 
 TEXTS = [
     '""" + str(1 / 0) + """',
@@ -92,8 +92,3 @@ def test_files_of_one_name_share_a_section():
     paths = ["a/ops.yaml", "a/more.yaml", "b/ops.yaml"]
     found = cells([(path, entry("x", name=f"f{k}")) for k, path in enumerate(paths)])
     assert [cell[0].content for cell in found[::3]] == ["f0(x, y)", "f2(x, y)", "f1(x, y)"]
-
-
-def test_words_in_a_doc_cause_no_imports():
-    text = entry("x", "invoke") + "  doc: Any Sequence of _math."
-    assert not re.search(r"import .*(Any|Sequence|_math)", sources(text)["ops.py"])

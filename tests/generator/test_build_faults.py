@@ -14,6 +14,7 @@ import pytest
 
 import gradsmith as gs
 from gradsmith_runtime import binaries, cache
+from gradsmith_runtime.packages import package_of
 from support.command_line import TWO_OPS, contents, generate
 from support.processes import run_python
 
@@ -33,13 +34,10 @@ def scaling(factor):
 @pytest.fixture(scope="module")
 def standard_binaries():
     """The launcher and the standard kernels, unless the checkout has its own."""
-    mapped = (
-        Path(sys.modules[name].__file__).parent for name in ("gradsmith_runtime", "gradsmith_ops")
-    )
+    runtime = Path(binaries.__file__).parent
+    sources = binaries.sources_in(runtime), package_of(sys.modules["gradsmith_ops"]).sources
     modules = binaries.cache_folder() / "modules"
-    return [
-        path for package in mapped for path in modules.glob(f"*{binaries.source_digest(package)}*")
-    ]
+    return [path for each in sources for path in modules.glob(f"*{each.digest}*")]
 
 
 @pytest.fixture
@@ -235,10 +233,10 @@ def test_a_missing_source_is_not_blamed_on_the_cache(own_cache):
 
 
 def test_a_package_of_another_abi_is_refused_until_it_is_generated_again(own_cache):
-    kernels = Path("my_ops/kernels.py")
-    kernels.write_text(re.sub(r"(require_abi\(__package__, )\d+", r"\g<1>0", kernels.read_text()))
+    ops = Path("my_ops/ops/__init__.py")
+    ops.write_text(re.sub(r"abi=\d+", "abi=0", ops.read_text()))
     refusal = attempt(*IMPORT, CC="no-such-cc").stderr.splitlines()[-1]
-    assert re.match("ImportError: my_ops .* ABI 0, .* Run `gradsmith generate`", refusal)
+    assert re.match("ImportError: my_ops .* another ABI .* Run `gradsmith generate`", refusal)
     assert generate(*PACKAGE).status == 0
     assert run_python(USE) == "8.0\n"
 
@@ -275,7 +273,7 @@ def test_the_cache_drops_what_was_used_longest_ago(own_cache, monkeypatch):
     age(days=1)
     reused = [path for path in first if path.stat().st_mtime > time.time() - 2 * 86400]
     assert {path.parent.name for path in reused} == {"modules", "packages"}
-    size = sum(part.stat().st_size for path in reused for part in (path, *path.rglob("*")))
+    size = sum(part.stat().st_size for path in reused for part in [*path.rglob("*")] or [path])
     monkeypatch.setattr(cache, "SIZE_LIMIT", size)
     monkeypatch.setenv("CC", "no-such-cc")
     assert gs.define_ops(scaling(1)).scale(2.0).item() == 2

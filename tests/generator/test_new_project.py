@@ -23,7 +23,7 @@ def empty_folder(tmp_path, monkeypatch):
 def test_the_project_is_current_and_its_tests_pass(monkeypatch):
     assert main(["new", "some folder/My-Ops"]) == 0
     monkeypatch.chdir("some folder/My-Ops")
-    assert Path("src/my_ops/ops.py").exists()
+    assert Path("src/my_ops/ops/_ops.py").exists()
     assert "3 passed" in run(sys.executable, "-m", "pytest", "-o", "pythonpath=src")
 
     (hook,) = yaml.safe_load(Path(".pre-commit-config.yaml").read_bytes())["repos"][0]["hooks"]

@@ -34,7 +34,7 @@ def test_a_second_run_rewrites_nothing(package):
     ("change", "shown"),
     [
         (lambda: Path("ops.yaml").write_text(TWO_OPS.replace("third", "3rd")), "3rd power"),
-        (lambda: append("my_ops/ops.py", "edited = True\n"), "-edited = True"),
+        (lambda: append("my_ops/ops/_ops.py", "edited = True\n"), "-edited = True"),
         (lambda: append("my_ops/csrc/cube.c", "/* edited */"), "-/* edited */"),
         (lambda: append("my_ops/leftover.py", ""), "leftover.py"),
         (lambda: Path("my_ops/nodes.py").unlink(), "nodes.py"),
@@ -56,7 +56,7 @@ def test_check_does_not_create_a_missing_package(definitions):
 
 def test_only_its_own_files_are_removed_or_restored(definitions, package):
     foreign = {"notes.txt": b"mine", "csrc/helper.c": b"int mine;", ".hidden": b"mine"}
-    foreign["backup.py"] = (package / "ops.py").read_bytes()
+    foreign["backup.py"] = (package / "nodes.py").read_bytes()
     foreign["my_ops.py"] = foreign["backup.py"]
     for name, content in foreign.items():
         (package / name).write_bytes(content)
@@ -83,5 +83,5 @@ def test_the_output_depends_on_neither_hash_seed_nor_folder(definitions):
     for seed, source in (("1", "ops.yaml"), ("2", definitions)):
         command = ("generate", source, "--out", f"{seed}/my_ops", "--no-build")
         run(sys.executable, "-m", "gradsmith_codegen", *command, PYTHONHASHSEED=seed)
-    assert "ops.py" in contents("1/my_ops")
+    assert "ops/_ops.py" in contents("1/my_ops")
     assert contents("1") == contents("2")

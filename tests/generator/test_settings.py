@@ -18,7 +18,7 @@ def test_settings_are_relative_to_the_project_file(tmp_path, monkeypatch):
     Path("docs").mkdir()
     monkeypatch.chdir("docs")
     assert generate("--no-build").status == 0
-    source = (tmp_path / "src/my_ops/ops.py").read_text()
+    source = (tmp_path / "src/my_ops/ops/_ops.py").read_text()
     assert ("def cube(" in source, "def halve(" in source) == (True, False)
     assert generate("--check").status == 0
 
@@ -26,7 +26,7 @@ def test_settings_are_relative_to_the_project_file(tmp_path, monkeypatch):
 def test_arguments_override_the_settings():
     configure('definitions = "."\nout = "my_ops"')
     assert generate("--no-build", "--out", "other", "--skip", "cube").status == 0
-    source = Path("other/ops.py").read_text()
+    source = Path("other/ops/_ops.py").read_text()
     assert ("def cube(" in source, "def halve(" in source) == (False, True)
     assert not Path("my_ops").exists()
 

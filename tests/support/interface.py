@@ -2,13 +2,14 @@
 
 import argparse
 import inspect
+import re
+from pathlib import Path
 
 import gradsmith as gs
-import gradsmith_runtime
 from gradsmith_codegen.cli import _parser
 
 
-def _parameters(function) -> list[str]:
+def parameters_of(function) -> list[str]:
     """Like a signature, without the types: `x`, `axis=-1`, `*keyword_only=None`, `**rest`."""
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -42,18 +43,27 @@ def public_interface() -> dict[str, list[str]]:
             ):
                 continue
             is_enum = inspect.isclass(value) and hasattr(value, "__members__")
-            found[path] = _parameters(value) if _is_ours(value) and not is_enum else []
+            found[path] = parameters_of(value) if _is_ours(value) and not is_enum else []
             for base in filter(_is_ours, value.__mro__) if inspect.isclass(value) else ():
                 for member in (member for member in vars(base) if member[0] != "_"):
                     own = getattr(value, member)
-                    found[f"{path}.{member}"] = _parameters(own) if inspect.isfunction(own) else []
-    # Stored packages call these.
-    found |= {f"gradsmith_runtime.{name}": [] for name in gradsmith_runtime.__all__}
+                    found[f"{path}.{member}"] = (
+                        parameters_of(own) if inspect.isfunction(own) else []
+                    )
     [commands] = (a for a in _parser()._actions if isinstance(a, argparse._SubParsersAction))
     for name, command in commands.choices.items():
         flags = (flag for action in command._actions for flag in action.option_strings)
         found |= {f"gradsmith {name} {flag}": [] for flag in flags}
     return found
+
+
+def shown_in_docs(interface: dict[str, list[str]], root: Path) -> dict[str, list[str]]:
+    """The names that a page for users has in its code. Only those are promised."""
+    pages = [root / "README.md", *(root / "docs").glob("*.md")]
+    text = "".join(p.read_text() for p in pages if p.stem not in ("architecture", "performance"))
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    words = {"gradsmith", *re.findall(r"\w+", code), *re.findall(r"(?<!\w)--?[\w-]+", code)}
+    return {name: rest for name, rest in interface.items() if words >= set(re.split("[. ]", name))}
 
 
 def breaks(old: list[str], new: list[str]) -> bool:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from gradsmith_codegen.cli import main
+from gradsmith_runtime.kernel_sources import kernel_sources
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = ROOT / "runtime/gradsmith_runtime/csrc"
@@ -15,7 +16,12 @@ FLAGS = ("-std=gnu11", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp
 def sources_of(definitions: str, folder: Path) -> Path:
     (folder / "ops.yaml").write_text(definitions)
     assert main(["generate", str(folder / "ops.yaml"), f"--out={folder}/ops", "--no-build"]) == 0
-    return folder / "ops/csrc"
+    package = folder / "ops"
+    manifest = json.loads((package / "gradsmith.json").read_bytes())
+    sources = kernel_sources(manifest, lambda path: (package / path).read_bytes())
+    for name, content in sources.read().items():  # with the headers and the table
+        (package / "csrc" / name).write_bytes(content)
+    return package / "csrc"
 
 
 def compiled(compiler, *arguments) -> subprocess.CompletedProcess:

@@ -1,17 +1,18 @@
 """What each release stored in tests/compatibility."""
 
-import importlib.util
-import sys
+import shutil
 from pathlib import Path
+
+from gradsmith_codegen.importing import import_folder
+from support.command_line import generate
 
 RELEASES = sorted(
     path.parent for path in Path(__file__).parents[1].glob("compatibility/*/ops.yaml")
 )
 
 
-def stored_package(release):
-    name = f"stored_{release.name.replace('.', '_')}"
-    spec = importlib.util.spec_from_file_location(name, release / "stored_ops/__init__.py")
-    package = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(package)
-    return package
+def regenerated_package(release, folder):
+    """A copy of the release's package, after `gradsmith generate` over it."""
+    package = shutil.copytree(release / "stored_ops", folder / "stored_ops")
+    assert generate(str(release / "ops.yaml"), "--out", str(package)).status == 0
+    return import_folder(package, f"stored_{release.name.replace('.', '_')}")

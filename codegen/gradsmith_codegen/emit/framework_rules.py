@@ -1,4 +1,4 @@
-"""What `_rules.py` shows of each op: the facts that every framework's module works from."""
+"""What a rules module shows of each op: the facts that every framework's module works from."""
 
 from __future__ import annotations
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from ..definitions.invoke import accepts_omission
 from ..definitions.spec import NO_DEFAULT, FormulaBody
 from ..plan import OpPlan, PackagePlan
-from .package import public_names, render
+from .modules import public_names
+from .package import render
 from .text import printable, python_literal
 
 # An underscore between letters is never emphasis.

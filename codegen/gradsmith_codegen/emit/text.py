@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import json
 import math
@@ -17,7 +16,6 @@ LINE_WIDTH = 100
 _INDENT = "    "
 _MANY_PAIRS = 30
 _TOKEN = re.compile(rf"{STRING}|[()\[\]{{}},]")
-_NAME = re.compile(rf'"{{3}}(?s:\\.|.)*?"{{3}}|{STRING}|#.*|\.\w+|(\w+)')
 
 
 def python_literal(value: Any, math_prefix: str = "_math.") -> str:
@@ -59,12 +57,6 @@ def docstring(text: str, indent: int = 4) -> str:
 
 def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
-
-
-@functools.lru_cache(maxsize=1)
-def names_in(code: str) -> frozenset[str]:
-    """The names that Python code reads, leaving out its comments, strings and attributes."""
-    return frozenset(_NAME.findall(code))
 
 
 def comment_lines(text: str) -> list[str]:

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from gradsmith_runtime.errors import MissingDerivativeError, UnboundKernelError
+from gradsmith_runtime.packages import MANIFEST
 
 from ..definitions.spec import python_name
 from ..diagnostics import did_you_mean
-from ..emit.package import MANIFEST
 from ..importing import import_folder
 from ..plan import UsageError
 from .checks import Checker, MismatchError

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import abc
 import math
+import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from types import ModuleType
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import attributes, operands, python_kernels
 from ..native import Array, DType
+from ..packages import package_of
 from .differentiation import Op
 from .formula_ops import Derived
 from .kernel_ops import Composed, Launched, bind
@@ -153,17 +154,17 @@ class Framework(abc.ABC, Generic[_Tensor]):
 
     def bind_rules(self, module: str) -> Calls[_Tensor]:
         """The ops of the package that `module` belongs to."""
-        rules = import_module(f"{module.rpartition('.')[0]}._rules")
         calls: Any = ModuleType(f"{module}.kernels")
-        for name, rule in vars(rules).items():
-            if isinstance(rule, Compiled):
-                launcher = self.launcher(rule, name.removesuffix("_forward"), rules)
-                op = bind(self, rule, launcher, module)
-                launcher.serve(op)
-                setattr(calls, name, self.caller(op))
-            elif isinstance(rule, Rule):
-                call = Composed.caller(self, rule, module)
-                setattr(calls, name, self.composition(rule, name, rules, call))
+        for rules in package_of(sys.modules[module]).rules():
+            for name, rule in vars(rules).items():
+                if isinstance(rule, Compiled):
+                    launcher = self.launcher(rule, name.removesuffix("_forward"), rules)
+                    op = bind(self, rule, launcher, module)
+                    launcher.serve(op)
+                    setattr(calls, name, self.caller(op))
+                elif isinstance(rule, Rule):
+                    call = Composed.caller(self, rule, module)
+                    setattr(calls, name, self.composition(rule, name, rules, call))
         bound: Calls[_Tensor] = calls
         return bound
 
@@ -231,7 +232,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
         shapes = ", ".join(str(tuple(t.shape)) for t in tensors if hasattr(t, "shape"))
         return python_kernels.refusal(op, f"{message} (operands: {shapes})" if shapes else message)
 
-    # Arguments. These have the names and parameters that generated ops.py files use.
+    # Arguments. These have the names and parameters that the functions for our own tensors use.
 
     def promote(self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Any:
         return self.promote_with_lists(op, names, dtypes, *values)

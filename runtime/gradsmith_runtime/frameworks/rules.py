@@ -1,4 +1,4 @@
-"""What a generated `_rules.py` says of each op, whichever framework is to run it.
+"""What a generated rules module says of each op, whichever framework is to run it.
 
 Values go by name: an argument, a result, `out@grad` for the gradient of the result `out`, and
 `name?` for whether that value is given.

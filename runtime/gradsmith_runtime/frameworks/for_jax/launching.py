@@ -6,11 +6,9 @@ the axis that vmap puts in front is one more to broadcast over.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from operator import attrgetter
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +18,7 @@ import numpy as np
 from ... import binaries
 from ...native import DType, Kernel, Shape
 from ...operands import BOOL, FLOAT32, FLOAT64, INT32, INT64
+from ...packages import package_of
 from ...shapes import with_rank
 from ..differentiation import Op, Values, shapes_of
 from ..framework import Launcher
@@ -37,16 +36,12 @@ def launcher(rule: Compiled, name: str, rules: ModuleType) -> Launcher:
     return _FormulaLauncher(rule, name, rules)
 
 
-@functools.cache
-def _sources(rules: ModuleType) -> str:
-    return binaries.source_digest(Path(rules.__file__ or "").parent)
-
-
 class _Published:
     """A kernel that compiled code finds by a key. Unlike an address, that holds in any process."""
 
     def __init__(self, kernel: Kernel, rules: ModuleType, name: str) -> None:
-        self._kernel, self._key = kernel, int(binaries.digest(_sources(rules), name)[:15], 16)
+        sources = package_of(rules).sources.digest
+        self._kernel, self._key = kernel, int(binaries.digest(sources, name)[:15], 16)
         kernel.publish(self._key)
 
     def words(self, dtype: DType, settings: Sequence[int], attributes: Sequence[Any]) -> bytes:

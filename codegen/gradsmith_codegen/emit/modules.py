@@ -1,0 +1,145 @@
+"""Divides a package into modules, one for each definition file."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from ..definitions.invoke import OpName
+from ..definitions.source import Source
+from ..definitions.spec import OpSpec, python_name
+from ..naming import Namer, natural_sort
+from ..plan import OpPlan, PackagePlan
+from .entry_nodes import EntryNodeView
+from .formula_nodes import FormulaNodeView
+from .framework_functions import FrameworkFunction, FrameworkModule
+from .framework_rules import RuleView
+from .functions import FunctionView
+from .inplace import InplaceView
+from .nodes import NodeView
+from .recurrence_nodes import RecurrenceNodeView
+
+_LONGEST_NAME = 40
+
+
+@dataclass(frozen=True)
+class ModuleView:
+    """What the templates show of one definition file."""
+
+    name: str
+    functions: list[FunctionView]
+    inplace: Mapping[str, InplaceView]
+    exported: list[str]
+    imports: Mapping[str, list[str]]  # the functions that it needs of each other module
+    framework_functions: list[FrameworkFunction]
+    refusals: Mapping[str, str]
+    framework_exported: list[str]
+    framework_imports: Mapping[str, list[str]]
+
+    @property
+    def hidden(self) -> list[str]:
+        names = (name for view in self.functions for name in _function_names(view.spec))
+        return natural_sort(name for name in names if name not in self.exported)
+
+    @property
+    def node_names(self) -> list[str]:
+        return natural_sort(view.spec.node_name for view in self.functions if view.node)
+
+    @property
+    def rules(self) -> list[RuleView]:
+        return [
+            RuleView(function.view) for function in self.framework_functions if function.has_rule
+        ]
+
+
+def _function_names(spec: OpSpec) -> list[str]:
+    return list(dict.fromkeys(filter(None, (python_name(spec.name), spec.inplace_name))))
+
+
+def public_names(spec: OpSpec) -> list[str]:
+    return [] if spec.is_backward or spec.name.startswith("_") else _function_names(spec)
+
+
+def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
+    modules = _by_module(plan.ops.values())
+    homes = {
+        function: name
+        for name, ops in modules.items()
+        for op in ops
+        for function in _function_names(op.spec)
+    }
+    views = {name: FunctionView(op, _node_of(op, plan)) for name, op in plan.ops.items()}
+    # In a framework, a backward entry is a function even if it only composes ops.
+    shared = FrameworkModule(views.values(), is_standard)
+
+    def imports(module: str, names: Iterable[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in natural_sort({name for name in names if homes[name] != module}):
+            found.setdefault(homes[name], []).append(name)
+        return dict(sorted(found.items()))
+
+    def view(module: str, ops: list[OpPlan]) -> ModuleView:
+        functions = [views[op.spec.name] for op in ops if not op.is_inlined]
+        portable = [f for f in shared.functions if homes[python_name(f.view.spec.name)] == module]
+        composed = (function.view.op for function in portable if not function.is_native)
+        return ModuleView(
+            name=module,
+            functions=functions,
+            inplace={f.name: InplaceView(f) for f in functions if f.spec.inplace},
+            exported=natural_sort(name for f in functions for name in public_names(f.spec)),
+            imports=imports(module, (name for f in functions for name in _needs(f.op, plan))),
+            framework_functions=portable,
+            refusals={n: call for n, call in shared.refusals.items() if homes[n] == module},
+            framework_exported=natural_sort(n for n in shared.exported if homes[n] == module),
+            framework_imports=imports(module, (name for op in composed for name in _calls(op))),
+        )
+
+    return [view(module, ops) for module, ops in modules.items()]
+
+
+def _by_module(ops: Iterable[OpPlan]) -> dict[str, list[OpPlan]]:
+    files: dict[Source, list[OpPlan]] = {}
+    for op in ops:
+        files.setdefault(op.spec.name_text.source, []).append(op)
+
+    def order(source: Source) -> tuple[str, str]:
+        """Where names clash, who gets which depends on neither folders nor the order given."""
+        return PurePath(source.name).name, files[source][0].spec.name
+
+    namer = Namer(["package"])  # `ops._package` is taken
+    named = {namer.claim(_module_name(s.name)): files[s] for s in sorted(files, key=order)}
+    return dict(sorted(named.items()))
+
+
+def _module_name(file: str) -> str:
+    """In lower-case ASCII, since file systems differ in what else they tell apart."""
+    name = re.sub(r"[^a-z0-9]+", "_", PurePath(file).stem.lower()).strip("_")[:_LONGEST_NAME]
+    return name if name[:1].isalpha() else f"ops_{name}".rstrip("_")
+
+
+def _node_of(op: OpPlan, plan: PackagePlan) -> NodeView | None:
+    if op.link:
+        return EntryNodeView(op.spec, op.link, plan.ops[op.link.entry.name])
+    if op.formula and op.formula.backward:
+        view = RecurrenceNodeView if op.formula.formula.states else FormulaNodeView
+        return view(op.spec, op.formula, op.formula.backward)
+    return None
+
+
+def _calls(op: OpPlan) -> Iterator[str]:
+    """The package's own functions that an `invoke` body calls."""
+    for step in op.composition.steps if op.composition else ():
+        for node in ast.walk(step.value):
+            if isinstance(node, OpName) and not node.callee.is_standard:
+                yield python_name(node.id)
+
+
+def _needs(op: OpPlan, plan: PackagePlan) -> Iterator[str]:
+    """The package's own functions that an op and its node call."""
+    yield from _calls(op)
+    if op.link:
+        entry = plan.ops[op.link.entry.name]
+        yield from _calls(entry) if entry.is_inlined else [python_name(entry.spec.name)]
