@@ -14,7 +14,7 @@ from gradsmith_runtime import binaries
 from gradsmith_runtime.cache import in_cache
 from gradsmith_runtime.drafts import publish
 
-from .emit.package import render_package
+from .emit.package import STANDARD_PACKAGE, render_package
 from .output import build_kernels, changed
 from .plan import PackagePlan
 
@@ -37,6 +37,8 @@ def cached_package(plan: PackagePlan) -> Path:
 
 
 def import_folder(folder: Path, name: str) -> ModuleType:
+    if name == STANDARD_PACKAGE and name in sys.modules:
+        return sys.modules[name]  # tensors already use it
     spec = importlib.util.spec_from_file_location(name, os.path.abspath(folder / "__init__.py"))
     assert spec is not None and spec.loader is not None
     for part in [part for part in list(sys.modules) if part.startswith(f"{name}.")]:

@@ -137,8 +137,27 @@ def test_a_users_package_passes_ruff(package):
     assert "All checks passed" in run(sys.executable, "-m", "ruff", "check", *options, package)
 
 
+TYPED_PROGRAM = """
+from typing import assert_type
+
+import gradsmith as gs
+import my_ops
+from gradsmith_runtime.frameworks import for_jax, for_torch
+from my_ops.jax import layer as in_jax
+from my_ops.torch import layer as in_torch
+
+assert_type(my_ops.layer(1.0, True), gs.Tensor)
+assert_type(in_torch(1.0, True), for_torch.Tensor)
+assert_type(in_jax(1.0, True), for_jax.Tensor)
+node: my_ops.nodes.GradNodeLayerMid
+my_ops.bind_kernel("tiled", abs)
+in_torch(1.0)  # type: ignore[call-arg]
+"""
+
+
 def test_a_users_package_passes_strict_mypy(package):
     pytest.importorskip("mypy")
     cache = Path(os.environ["GRADSMITH_CACHE"], "mypy")
     options = ("--strict", "--follow-imports=silent", "--cache-dir", cache)
-    assert "Success" in run(sys.executable, "-m", "mypy", *options, package)
+    Path("program.py").write_text(TYPED_PROGRAM)
+    assert "Success" in run(sys.executable, "-m", "mypy", *options, package, "program.py")

@@ -1,5 +1,6 @@
 """A package has a module for each definition file, and an edit shows as a small diff."""
 
+import pickle
 from pathlib import Path
 
 import pytest
@@ -95,3 +96,7 @@ def test_the_digest_depends_only_on_what_the_definitions_say():
     assert digest_of(("a.yaml", f"# Both.\n{C_BODY}{SNAKE}".replace("\n", "\r\n"))) == expected
     assert digest_of(("a.yaml", SNAKE + C_BODY.replace("2 *", "3 *"))) != expected
     assert digest_of(("a.yaml", SNAKE + C_BODY), skip=["twice"]) != expected
+
+
+def test_a_pickle_names_no_definition_file():
+    assert pickle.dumps(gs.exp, 0).startswith(b"cgradsmith_ops.ops\nexp\n")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _arithmetic as _nodes, _arithmetic as _ops
+from . import _package, _arithmetic as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_arithmetic.py", "62a8f4739c9676deabdf")
+_package.check("ops/_arithmetic.py", "d9a0b875186e72b4ab14")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "abs",
@@ -49,6 +49,7 @@ __all__ = [
     "trunc",
 ]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.nextafter_forward = _package.registry.declare("nextafter", "numpy:nextafter")
 
 

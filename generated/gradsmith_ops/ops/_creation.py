@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _creation as _nodes, _creation as _ops
+from . import _package, _creation as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_creation.py", "7dd90eed8190a6d1ec6b")
+_package.check("ops/_creation.py", "add2f5b6a7ecbbc7528a")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "arange",
@@ -36,6 +36,7 @@ __all__ = [
     "zeros_like",
 ]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.zeros_forward = _package.registry.declare("zeros", "numpy:zeros")
 _kernels.ones_forward = _package.registry.declare("ones", "numpy:ones")
 _kernels.empty_forward = _package.registry.declare("empty", "numpy:empty")

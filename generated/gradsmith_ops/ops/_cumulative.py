@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _cumulative as _nodes, _cumulative as _ops
+from . import _package, _cumulative as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_cumulative.py", "ccaac672d1c11644e49b")
+_package.check("ops/_cumulative.py", "c10ac4f0ee6e2631d581")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["cumulative_prod", "cumulative_sum", "prod"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.cumulative_sum_forward = _package.registry.declare(
     "cumulative_sum", "gradsmith_runtime.array_kernels.reductions:cumulative_sum"
 )

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _gathering as _nodes, _gathering as _ops
+from . import _package, _gathering as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_gathering.py", "061c86dc0ee96a535015")
+_package.check("ops/_gathering.py", "363c007f1105764faebd")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["argsort", "scatter_add", "sort", "take", "take_along_axis", "topk"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.take_forward = _package.registry.declare("take", "numpy:ndarray.take")
 _kernels._add_taken_forward = _package.registry.declare(
     "add_taken", "gradsmith_runtime.array_kernels.gathering:add_taken"

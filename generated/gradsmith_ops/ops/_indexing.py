@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _indexing as _nodes, _indexing as _ops
+from . import _package, _indexing as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_indexing.py", "182b89d5c22e2cf9c0cb")
+_package.check("ops/_indexing.py", "65351ec39a9f52a5e6ad")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["index", "index_put", "slice"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.slice_forward = _package.registry.declare(
     "slice", "gradsmith_runtime.array_kernels.indexing:slice_of"
 )

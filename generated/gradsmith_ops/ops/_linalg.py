@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _linalg as _nodes, _linalg as _ops
+from . import _package, _linalg as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_linalg.py", "1965587d989ed957af3d")
+_package.check("ops/_linalg.py", "e3e03e3c2f67268c8f0d")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["cholesky", "matmul", "solve"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.matmul_forward = _package.registry.declare(
     "matmul", "gradsmith_runtime.array_kernels.matmul:matmul"
 )

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _logic as _nodes, _logic as _ops
+from . import _package, _logic as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_logic.py", "37a57127fc2f0f6a38d5")
+_package.check("ops/_logic.py", "4e0577f434c7bc06d3eb")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "bitwise_and",
@@ -41,6 +41,7 @@ __all__ = [
     "where",
 ]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.bitwise_and_forward = _package.registry.declare(
     "bitwise_and", "gradsmith_runtime.array_kernels.bits:bitwise_and"
 )

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _math as _nodes, _math as _ops
+from . import _package, _math as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_math.py", "e535a42d89bd3a1310ad")
+_package.check("ops/_math.py", "3d57d13bad00c6333c2b")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "acos",
@@ -46,6 +46,7 @@ __all__ = [
     "tanh",
 ]
 _kernels = _package.kernels
+_nodes = _ops
 
 
 def sqrt(x: TensorLike) -> Tensor:

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _nn_activations as _nodes, _nn_activations as _ops
+from . import _package, _nn_activations as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_activations.py", "cdc9388782f62027f2ce")
+_package.check("ops/_nn_activations.py", "c14d7e6a4906a6700eb2")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 _kernels = _package.kernels
+_nodes = _ops
 
 
 def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:

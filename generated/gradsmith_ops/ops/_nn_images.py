@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _nn_images as _nodes, _nn_images as _ops
+from . import _package, _nn_images as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_images.py", "7c104f4ce93fab63e9f2")
+_package.check("ops/_nn_images.py", "62364d20f0b2c9183bcc")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["conv2d", "max_pool2d"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels._conv2d_windows_forward = _package.registry.declare(
     "conv2d_windows", "gradsmith_runtime.array_kernels.windows:conv2d_windows"
 )

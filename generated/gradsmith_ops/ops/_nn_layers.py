@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _nn_layers as _nodes, _nn_layers as _ops
+from . import _package, _nn_layers as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_layers.py", "0d714d5cf0aee99ba555")
+_package.check("ops/_nn_layers.py", "6598aa0beb828812acd5")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["dropout", "embedding", "linear", "scaled_dot_product_attention"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.linear_forward = _package.registry.declare(
     "linear", "gradsmith_runtime.array_kernels.layers:linear"
 )

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _nn_losses as _nodes, _nn_losses as _ops
+from . import _package, _nn_losses as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_losses.py", "ebf2d2c16a8ab33d5fbb")
+_package.check("ops/_nn_losses.py", "7b288bbb5ce3840ee609")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels._cross_entropy_forward = _package.registry.declare(
     "cross_entropy", "gradsmith_runtime.array_kernels.losses:pick_losses"
 )

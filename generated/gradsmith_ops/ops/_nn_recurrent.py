@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _nn_recurrent as _nodes, _nn_recurrent as _ops
+from . import _package, _nn_recurrent as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_recurrent.py", "9c3618516d6b979cc111")
+_package.check("ops/_nn_recurrent.py", "8d0fdd16957bfb2ea3d0")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
+_nodes = _ops
 _kernels._steps_and_slots_forward = _package.registry.declare(
     "steps_and_slots", "gradsmith_runtime.array_kernels.recurrent:steps_and_slots", outputs=2
 )

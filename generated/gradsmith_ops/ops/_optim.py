@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _optim as _nodes, _optim as _ops
+from . import _package, _optim as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_optim.py", "a204f6ff87df59c831a1")
+_package.check("ops/_optim.py", "0068664a8bff89206dad")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
+_nodes = _ops
 
 
 def __sgd_out_of_place(

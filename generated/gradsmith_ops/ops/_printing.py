@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _printing as _nodes, _printing as _ops
+from . import _package, _printing as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_printing.py", "27e2b36ca8f3cd2fdf2c")
+_package.check("ops/_printing.py", "9e0b50ce015c7e97b132")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
+_nodes = _ops
 _kernels._print_forward = _package.registry.declare("print", "numpy:ndarray.view")
 
 

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _rearranging as _nodes, _rearranging as _ops
+from . import _package, _rearranging as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_rearranging.py", "12db641b5932673ff6cd")
+_package.check("ops/_rearranging.py", "c21cd34cbebef18129a6")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["concat", "flip", "pad", "repeat", "roll", "split", "tile", "tril", "triu"]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.concat_forward = _package.registry.declare("concat", "numpy:concatenate")
 _kernels._split_like_forward = _package.registry.declare(
     "split_like", "gradsmith_runtime.array_kernels.rearranging:split_like"

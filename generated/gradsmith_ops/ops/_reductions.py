@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _reductions as _nodes, _reductions as _ops
+from . import _package, _reductions as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_reductions.py", "565092a91647110148f5")
+_package.check("ops/_reductions.py", "4b3858169bd76746df2f")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
 ]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.argmax_forward = _package.registry.declare(
     "argmax", "gradsmith_runtime.array_kernels.reductions:argmax"
 )

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _shapes as _nodes, _shapes as _ops
+from . import _package, _shapes as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_shapes.py", "e01fc728fe8366da5557")
+_package.check("ops/_shapes.py", "81042eaa4c69d577057f")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "astype",
@@ -32,6 +32,7 @@ __all__ = [
     "unstack",
 ]
 _kernels = _package.kernels
+_nodes = _ops
 _kernels.copy_forward = _package.registry.declare(
     "copy", "gradsmith_runtime.array_kernels.shapes:copy"
 )

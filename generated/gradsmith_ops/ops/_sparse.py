@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from .. import ops as _std
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
-from . import _package, _sparse as _nodes, _sparse as _ops
+from . import _package, _sparse as _ops
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_sparse.py", "400ed8b3bf2005773d40")
+_package.check("ops/_sparse.py", "f9363d13b73a2a5dd203")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
+_nodes = _ops
 _kernels._add_rows_forward = _rt.BodyKernel(
     "add_rows",
     _package.compiled["_add_rows_forward"],
