@@ -77,12 +77,9 @@
     dropout_p must be between 0 and 1: 0 <= dropout_p <= 1
   invoke: |
     scores = _attention_scores(query, key)
-    given = (
-        None if attn_mask is None
-        else _mask_offsets(attn_mask, scores.dtype) if attn_mask.dtype == bool
-        else attn_mask if attn_mask.dtype == scores.dtype
-        else astype(attn_mask, scores.dtype)
-    )
+    is_flags = attn_mask is not None and attn_mask.dtype == bool
+    mask = _mask_offsets(attn_mask, scores.dtype) if is_flags else attn_mask
+    given = mask if mask is None or mask.dtype == scores.dtype else astype(mask, scores.dtype)
     causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
     offsets = given if causal is None else causal if given is None else given + causal
     factor = (query.shape[-1] or 1) ** -0.5 if scale is None else scale

@@ -13,6 +13,7 @@ from .definitions.load import load_specs
 from .definitions.source import Source
 from .definitions.spec import FLOAT_DTYPES, CBody, FormulaBody, OpSpec
 from .diagnostics import Problem, Report, error_at
+from .formulas import ir
 from .formulas.parse import parse_formula
 from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
@@ -35,6 +36,30 @@ class OpPlan:
     @property
     def has_node(self) -> bool:
         return self.link is not None or bool(self.formula and self.formula.backward)
+
+    @property
+    def compares(self) -> bool:
+        """Whether it only compares its two tensors, which may be integers or floats."""
+        if not self.formula or [t.dtype for t in self.spec.tensors] != [None, None]:
+            return False
+        formula = self.formula.formula
+        comparisons = {
+            ir.as_number(ir.call(relation, *pair))
+            for relation in ("less", "less_equal", "equal", "not_equal")
+            for pair in (formula.inputs, formula.inputs[::-1])
+        }
+        takes_both = "int64" in formula.dtypes and "float64" in formula.dtypes
+        return takes_both and all(
+            output.dtype == "bool" and output.expression in comparisons
+            for output in formula.outputs
+        )
+
+    @property
+    def private_callees(self) -> tuple[str, ...]:
+        """The labels of the private ops that it calls, which its errors must not show."""
+        calls = self.composition.calls if self.composition else ()
+        labels = {callee.label for callee, _ in calls if callee.name.startswith("_")}
+        return tuple(sorted(labels - {self.spec.label}))
 
     @property
     def dtypes(self) -> tuple[str, ...] | None:

@@ -22,7 +22,7 @@ from .attributes import (
 )
 from .c_bodies import BodyKernel, Slice, c_list
 from .domain import Domain
-from .editing import assign, before_edit, edit_targets, mark_edited, reassign_view, records
+from .editing import assign, before_edit, edit_directly, edit_targets, reassign_view, records
 from .engine import grad
 from .errors import BuildError, GradError, UnboundKernelError
 from .grad_mode import enable_grad, is_grad_enabled, no_grad
@@ -50,15 +50,18 @@ from .operands import (
     as_tensor_list,
     as_tensors,
     cast,
+    comparable,
     promote,
     promote_with_lists,
 )
 from .packages import Package, missing_name
 from .profiler.recorder import clock
 from .python_kernels import (
+    CALL_ERRORS,
     array_of,
     arrays_of,
     list_result,
+    name_caller,
     refusal,
     result,
     view_result,
@@ -95,6 +98,7 @@ from .wrappers import (
 __all__ = [
     "ALL_DTYPES",
     "BOOL",
+    "CALL_ERRORS",
     "FLOAT32",
     "FLOAT64",
     "FLOATS",
@@ -150,9 +154,11 @@ __all__ = [
     "c_list",
     "cast",
     "clock",
+    "comparable",
     "count_of",
     "detect_anomaly",
     "edges_of",
+    "edit_directly",
     "edit_targets",
     "empty_cache",
     "enable_grad",
@@ -163,9 +169,9 @@ __all__ = [
     "has_any",
     "is_grad_enabled",
     "list_result",
-    "mark_edited",
     "may_overwrite",
     "meta_of",
+    "name_caller",
     "needs_node",
     "no_grad",
     "observe",

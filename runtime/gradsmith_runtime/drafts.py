@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-_PREFIX = ".gradsmith-draft-"
+_PREFIX = ".gradsmith-drafts-"
 _LOCK_SUFFIX = ".lock"
 _ABANDONED_AFTER = 24 * 3600  # seconds
 

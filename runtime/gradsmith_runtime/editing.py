@@ -8,7 +8,7 @@ when it is next used, so an edit costs what it changes, however many views there
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -127,6 +127,20 @@ def mark_edited(targets: Sequence[Tensor]) -> None:
         target._storage.version += 1
 
 
+def edit_directly(targets: Sequence[Tensor], into: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs a kernel's `into` on the targets. Returns its results, or None if it has declined."""
+    try:
+        results = into(*arguments)
+        if results is not None:
+            mark_edited(targets)
+    except (MemoryError, OverflowError, TypeError, ValueError):  # refused before it wrote
+        raise
+    except BaseException:
+        mark_edited(targets)  # Ctrl-C lets the kernel finish, and is raised as it returns
+        raise
+    return results
+
+
 def before_edit(value: Any, targets: Sequence[Tensor]) -> Any:
     """`value`, in a form that wrappers copy if the edit is about to overwrite it."""
     if isinstance(value, list | tuple):
@@ -157,10 +171,12 @@ def assign(op: str, target: Any, result: Any) -> None:
     if target._base is not None:
         overwrite(target, (), (), result)
         return
-    np.copyto(target._data, result._data)
-    target._storage.version += 1
-    if records(target, result):
-        _move_history(target, result._edge)
+    try:
+        np.copyto(target._data, result._data)
+    finally:  # Ctrl-C during the copy is raised once it is done
+        target._storage.version += 1
+        if records(target, result):
+            _move_history(target, result._edge)
 
 
 def overwrite(target: Tensor, key: Index, indices: Sequence[Array], value: Tensor) -> None:

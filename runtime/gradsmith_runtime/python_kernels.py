@@ -6,10 +6,12 @@ import functools
 import itertools
 import pkgutil
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import AxisError
 
 from .editing import view_of
 from .errors import UnboundKernelError
@@ -20,6 +22,7 @@ from .tensor import Tensor, adopt, refuse_masked
 from .wrappers import is_stand_in
 
 _PLAIN_ERRORS = (ValueError, TypeError, IndexError)
+CALL_ERRORS = (*_PLAIN_ERRORS, OverflowError)
 # Its kernels neither edit their inputs nor keep their results, so they run without a guard.
 _STANDARD_PACKAGE = "gradsmith_ops"
 # `np.add.at` and SciPy's `overwrite_a` write through a read-only flag, so inputs are also compared.
@@ -49,9 +52,7 @@ class KernelRegistry:
             raise TypeError(f"the kernel {name!r} must be callable, not {type(function).__name__}")
         self._functions[name] = functools.partial(_guarded, function, itertools.count(1))
 
-    def declare(
-        self, op: str, name: str, outputs: int = 1, read_only: bool = False
-    ) -> Callable[..., Any]:
+    def declare(self, op: str, name: str, outputs: int = 1) -> Callable[..., Any]:
         """The function through which `op` calls the kernel `name`."""
         self._names.add(name)
         functions = self._functions
@@ -151,6 +152,20 @@ def refusal(op: str, message: str, *tensors: Any) -> ValueError:
     error = ValueError(message)
     _name_the_call(error, op, tensors)
     return error
+
+
+def name_caller(op: str, callees: Sequence[str]) -> None:
+    """Makes the error in hand name `op` in place of a private op, which its caller never saw."""
+    error = sys.exception()
+    assert error
+    callee = re.compile(rf"^(in )?({'|'.join(callees)})\b")
+    if isinstance(error, AxisError) and error.args[-1] in callees:
+        error.args = (*error.args[:2], op)
+        AxisError.__init__(error, *error.args)  # it prints its fields, and not `args`
+    elif len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (callee.sub(rf"\g<1>{op}", error.args[0]),)
+    if notes := getattr(error, "__notes__", None):
+        error.__notes__ = [callee.sub(rf"\g<1>{op}", note) for note in notes]
 
 
 def _name_the_call(error: Exception, op: str, arguments: Sequence[Any]) -> None:

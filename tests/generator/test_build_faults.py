@@ -69,7 +69,7 @@ def compiler_that(script):
 
 def litter():
     return [
-        *Path().rglob(".gradsmith-draft-*"),
+        *Path().rglob(".gradsmith-drafts-*"),
         *Path().glob("cache/locks/*"),
         *Path().glob("temp/*"),
     ]

@@ -1,5 +1,6 @@
 """Integers keep their bits in bitwise ops, and their order in comparisons."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -41,3 +42,19 @@ def test_what_bitwise_ops_refuse():
         gs.bitwise_and(np.uint64([1]), np.int64([1]))
     with pytest.raises(OverflowError, match=r"bitwise_or: .*256"):
         gs.bitwise_or(np.uint8([1]), 256)
+
+
+def test_comparisons_are_exact():
+    large = [2**53, 2**53 + 1, 2**63 - 1]
+    arrays = [
+        np.uint64([0, *large, 2**63, 2**64 - 2, 2**64 - 1]),
+        np.int64([-(2**63), -(2**53) - 1, -1, 0, *large]),
+        np.float64([-np.inf, -(2.0**53), 0.5, 2.0**53, 2.0**63, 2.0**64, np.nan]),
+        np.int8([-1, 0]),
+    ]
+    for compare, x, y in itertools.product(ORDERS, arrays, arrays):
+        expected = [[compare(a, b) for b in y.tolist()] for a in x.tolist()]
+        assert compare(gs.tensor(x[:, None]), gs.tensor(y)).tolist() == expected
+    numbers = [-1, 2**31, 2**53 + 1, 2.0**53, 2**64 - 1, 2**70]
+    for compare, x, number in itertools.product(ORDERS, [*arrays[:2], arrays[3]], numbers):
+        assert compare(gs.tensor(x), number).tolist() == [compare(a, number) for a in x.tolist()]

@@ -41,6 +41,26 @@ def test_no_op_drops_an_imaginary_part(spectrum):
                     continue
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("max_pool2d", (IMAGE, 5)),
+        ("max_pool2d", (ROWS, 1)),
+        ("conv2d", (IMAGE, np.ones((1, 3, 1, 1)))),
+        ("cross_entropy", (ROWS, [0, 7])),
+        ("cross_entropy", (ROWS, [0.0, 1.0], np.ones(3))),
+        ("logsumexp", (ROWS, 4)),
+        ("norm", (ROWS, 3, 4)),
+        ("scaled_dot_product_attention", (ROWS, ROWS, ROWS, np.ones((5, 5)))),
+    ],
+)
+def test_errors_name_the_op_that_was_called(name, arguments):
+    with pytest.raises((ValueError, TypeError, IndexError)) as caught:
+        getattr(gs, name)(*arguments)
+    words = " ".join([str(caught.value), *getattr(caught.value, "__notes__", [])]).split()
+    assert name in [word.rstrip(":") for word in words]
+
+
 def test_half_precision_masks_and_targets_are_floats():
     mask, value = np.float16([[0, -np.inf], [-np.inf, 0]]), np.eye(2)
     assert gs.scaled_dot_product_attention(ROWS, ROWS, value, mask).tolist() == value.tolist()

@@ -1,5 +1,8 @@
 """The standard ops in PyTorch and JAX, on extreme values and on indices of every dtype."""
 
+import itertools
+import operator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -145,6 +148,19 @@ def test_bitwise_ops_keep_a_narrow_dtype(ops, dtype):
         (ops.bitwise_xor(x, 5), x ^ 5),
     ]:
         np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_jax_compares_the_widest_unsigned_integers_exactly(bits):
+    half = 2 ** (bits - 1)
+    unsigned = np.array([1, half - 2, half - 1, half, 2 * half - 2, 2 * half - 1], f"uint{bits}")
+    signed = np.array([-half, -1, 1, half - 1], f"int{bits}")
+    pairs = [(in_jax.equal, operator.eq), (in_jax.less, operator.lt)]
+    with jax.enable_x64(bits == 64):
+        for (op, compare), y in itertools.product(pairs, (unsigned, signed)):
+            expected = [[compare(a, b) for b in y.tolist()] for a in unsigned.tolist()]
+            assert jax.jit(op)(unsigned[:, None], y).tolist() == expected
+        assert in_jax.less(unsigned, half).tolist() == [True] * 3 + [False] * 3
 
 
 def test_the_gradient_of_a_strided_and_dilated_convolution_in_jax():

@@ -159,6 +159,23 @@ def test_a_kernel_that_works_in_place_finishes():
     assert run(script) == ["True", "True"]
 
 
+def test_an_edit_that_ctrl_c_follows_is_known_to_the_graph():
+    script = """
+        gs.set_num_threads(1)
+        x = gs.zeros((60, 1))
+        loss = (gs.ones((60, 1), requires_grad=True) * x).sum()
+        ring(signal.default_int_handler)
+        try:
+            ops.nap_(x, 5_000)
+        except KeyboardInterrupt:
+            try:
+                loss.backward()
+            except gs.GradError:
+                print("refused")
+    """
+    assert run(script) == ["refused"]
+
+
 def test_the_child_of_a_fork_in_a_handler_is_refused_the_result():
     script = """
         gs.set_num_threads(3)

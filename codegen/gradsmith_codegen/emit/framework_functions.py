@@ -52,7 +52,9 @@ class FrameworkFunction:
         self.parameters = [text.replace("_rt.Scalar", "float") for text in view.parameters]
         # A native op gets its indices and widths as given: a tracer would hide their values.
         converted = [arg for arg in spec.args if not (is_native and arg.dtype)]
-        self.conversions = signatures.conversions(spec.label, converted, op.dtypes, view.names)
+        self.conversions = signatures.conversions(
+            spec.label, converted, op.dtypes, view.names, op.compares
+        )
         namer = Namer((*MODULE_ALIASES, *view.names.values()))
         self._locals = {v.python_name: view.names[v.name] for v in (*spec.args, *spec.outputs)}
         self._tensors = {tensor.python_name for tensor in spec.tensors}  # and what may hold one

@@ -42,7 +42,7 @@ class Spelled:
 
 
 class RuleView:
-    def __init__(self, function: FunctionView) -> None:
+    def __init__(self, function: FunctionView, is_standard: bool) -> None:
         self._function, self._spec, op = function, function.spec, function.op
         spec = self._spec
         self.name, self.comment = function.kernel, function.comment
@@ -61,6 +61,7 @@ class RuleView:
             **(self._compiled_fields() if self.kind != "Rule" else {}),
             **own,
             entry=self._entry(op.link) if op.link else "",
+            is_authored="True" if spec.has_authored_gradient and not is_standard else "",
         )
 
     def _constants(self) -> list[str]:

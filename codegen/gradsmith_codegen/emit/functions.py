@@ -47,7 +47,9 @@ class FunctionView:
         self.node = node
         self.parameters = signatures.parameters(spec, self.names)
         self.returns = signatures.return_annotation(self.outputs(spec.visible_outputs))
-        self.conversions = signatures.conversions(spec.label, spec.args, op.dtypes, self.names)
+        self.conversions = signatures.conversions(
+            spec.label, spec.args, op.dtypes, self.names, op.compares
+        )
         self.comment = definition_comment(spec)
 
     def variables(self, values: Iterable[Value]) -> list[str]:

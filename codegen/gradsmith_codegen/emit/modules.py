@@ -38,6 +38,7 @@ class ModuleView:
     refusals: Mapping[str, str]
     framework_exported: list[str]
     framework_imports: Mapping[str, list[str]]
+    rules: list[RuleView]
 
     @property
     def hidden(self) -> list[str]:
@@ -47,12 +48,6 @@ class ModuleView:
     @property
     def node_names(self) -> list[str]:
         return natural_sort(view.spec.node_name for view in self.functions if view.node)
-
-    @property
-    def rules(self) -> list[RuleView]:
-        return [
-            RuleView(function.view) for function in self.framework_functions if function.has_rule
-        ]
 
 
 def _function_names(spec: OpSpec) -> list[str]:
@@ -95,6 +90,7 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
             refusals={n: call for n, call in shared.refusals.items() if homes[n] == module},
             framework_exported=natural_sort(n for n in shared.exported if homes[n] == module),
             framework_imports=imports(module, (name for op in composed for name in _calls(op))),
+            rules=[RuleView(f.view, is_standard) for f in portable if f.has_rule],
         )
 
     return [view(module, ops) for module, ops in modules.items()]

@@ -66,7 +66,11 @@ def dtype_constant(dtype: str) -> str:
 
 
 def conversions(
-    op: str, args: Sequence[Value], dtypes: tuple[str, ...] | None, names: Mapping[str, str]
+    op: str,
+    args: Sequence[Value],
+    dtypes: tuple[str, ...] | None,
+    names: Mapping[str, str],
+    compares: bool = False,
 ) -> list[str]:
     """Statements after which each argument is a Tensor, or an attribute of its declared type."""
     label = python_literal(op)
@@ -77,6 +81,9 @@ def conversions(
             tuple(f"{arg.name}{'[]' * arg.is_list}{'?' * arg.optional}" for arg in together)
         )
         variables = [names[arg.name] for arg in together]
+        if compares:
+            pair = ", ".join(variables)
+            statements.append(f"{pair} = _rt.comparable({label}, {described}, {pair})")
         head = f"as_tensors({label}, {described}"
         if dtypes:
             allowed = _NAMED_DTYPE_SETS.get(dtypes) or python_tuple(map(dtype_constant, dtypes))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import logic_functions as _ops
 
-_package.check("_frameworks/logic_functions.py", "5f013da426d9503057c1")
+_package.check("_frameworks/logic_functions.py", "c9385cc93d110cff96fb")
 __all__ = [
     "bitwise_and",
     "bitwise_invert",
@@ -42,6 +42,7 @@ __all__ = [
 @_rt.entry_point
 def equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x equals y."""
+    x, y = _rt.comparable("equal", ("x", "y"), x, y)
     x, y = _rt.promote("equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.equal_forward((x, y))
     return out
@@ -50,6 +51,7 @@ def equal(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x differs from y."""
+    x, y = _rt.comparable("not_equal", ("x", "y"), x, y)
     x, y = _rt.promote("not_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.not_equal_forward((x, y))
     return out
@@ -58,6 +60,7 @@ def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def less(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is below y."""
+    x, y = _rt.comparable("less", ("x", "y"), x, y)
     x, y = _rt.promote("less", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.less_forward((x, y))
     return out
@@ -66,6 +69,7 @@ def less(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at most y."""
+    x, y = _rt.comparable("less_equal", ("x", "y"), x, y)
     x, y = _rt.promote("less_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.less_equal_forward((x, y))
     return out
@@ -74,6 +78,7 @@ def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def greater(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is above y."""
+    x, y = _rt.comparable("greater", ("x", "y"), x, y)
     x, y = _rt.promote("greater", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.greater_forward((x, y))
     return out
@@ -82,6 +87,7 @@ def greater(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at least y."""
+    x, y = _rt.comparable("greater_equal", ("x", "y"), x, y)
     x, y = _rt.promote("greater_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.greater_equal_forward((x, y))
     return out

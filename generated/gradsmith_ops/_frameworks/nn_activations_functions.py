@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_activations_functions as _ops
 
-_package.check("_frameworks/nn_activations_functions.py", "069b4d950e9b29dde3af")
+_package.check("_frameworks/nn_activations_functions.py", "884e010055f74ded9396")
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 
 
@@ -41,7 +41,11 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     if not approximate in ("none", "tanh"):
         raise _rt.refusal("gelu", "approximate must be none or tanh", x)
     with _rt.invoking(x):
-        out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
+        try:
+            out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
+        except _rt.CALL_ERRORS:
+            _rt.name_caller("gelu", ("gelu_tanh",))
+            raise
     return out
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .reductions_functions import (mean as mean, sum as sum)
     from .shapes_functions import (broadcast_to as broadcast_to)
 
-_package.check("_frameworks/nn_losses_functions.py", "d5e74b4a66048a456668")
+_package.check("_frameworks/nn_losses_functions.py", "b50eeb7eaca4c9bdbf33")
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 
 
@@ -49,7 +49,11 @@ def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tens
     if not reduction in ("mean", "sum", "none"):
         raise _rt.refusal("mse_loss", "reduction must be mean, sum or none", x, target)
     with _rt.invoking(x, target):
-        out = _reduce_losses(_mse_loss(x, target), reduction)
+        try:
+            out = _reduce_losses(_mse_loss(x, target), reduction)
+        except _rt.CALL_ERRORS:
+            _rt.name_caller("mse_loss", ("reduce_losses",))
+            raise
     return out
 
 
@@ -98,9 +102,13 @@ def binary_cross_entropy_with_logits(
             pos_weight,
         )
     with _rt.invoking(x, target, weight, pos_weight):
-        weights = None if weight is None else broadcast_to(weight, x.shape)
-        pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
-        out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
+        try:
+            weights = None if weight is None else broadcast_to(weight, x.shape)
+            pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
+            out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
+        except _rt.CALL_ERRORS:
+            _rt.name_caller("binary_cross_entropy_with_logits", ("logistic_loss", "reduce_losses"))
+            raise
     return out
 
 

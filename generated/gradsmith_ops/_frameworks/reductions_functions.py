@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .math_functions import (log as log)
     from .shapes_functions import (astype as astype)
 
-_package.check("_frameworks/reductions_functions.py", "a1274f956d4766ffeee0")
+_package.check("_frameworks/reductions_functions.py", "54222a74442560d30242")
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
 ]
@@ -137,19 +137,23 @@ def norm(
         axis = _rt.as_ints("norm", "axis", axis)
     keepdims = _rt.as_bool("norm", "keepdims", keepdims)
     with _rt.invoking(x):
-        out = _euclidean_norm(
-            x, axis, keepdims, 2.0 ** 90 if _rt.dtype_of(x) == "float32" else 2.0 ** 600
-        ) if ord == 2 else astype(
-            sum(_rt.operators.not_equal(x, 0), axis, keepdims), _rt.dtype_of(x)
-        ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
-            ord > 0 and _rt.size(x) == 0
-        ) else max(
-            abs(x), axis, keepdims
-        ) if ord == _math.inf else min(
-            abs(x), axis, keepdims
-        ) if ord == -_math.inf else _rt.operators.add(
-            sum(x, axis, keepdims), _math.inf
-        ) if _rt.size(x) == 0 else _power_norm(x, ord, axis, keepdims)
+        try:
+            out = _euclidean_norm(
+                x, axis, keepdims, 2.0 ** 90 if _rt.dtype_of(x) == "float32" else 2.0 ** 600
+            ) if ord == 2 else astype(
+                sum(_rt.operators.not_equal(x, 0), axis, keepdims), _rt.dtype_of(x)
+            ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
+                ord > 0 and _rt.size(x) == 0
+            ) else max(
+                abs(x), axis, keepdims
+            ) if ord == _math.inf else min(
+                abs(x), axis, keepdims
+            ) if ord == -_math.inf else _rt.operators.add(
+                sum(x, axis, keepdims), _math.inf
+            ) if _rt.size(x) == 0 else _power_norm(x, ord, axis, keepdims)
+        except _rt.CALL_ERRORS:
+            _rt.name_caller("norm", ("euclidean_norm", "power_norm"))
+            raise
     return out
 
 

@@ -14,7 +14,7 @@ from . import _package, _arithmetic as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_arithmetic.py", "d9a0b875186e72b4ab14")
+_package.check("ops/_arithmetic.py", "535118d108424fa4b5e4")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "abs",
@@ -72,9 +72,10 @@ def add_(x: Tensor, y: TensorLike) -> Tensor:
     edited = _rt.edit_targets("add_", x)
     x, y = _rt.promote("add_", ("x", "y"), _rt.ALL_DTYPES, x, y)
     if _rt.may_overwrite(x, y):
-        results = _kernels.add_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
+        results = _rt.edit_directly(
+            edited, _kernels.add_forward.into, (edited[0]._data,), x._data.dtype, x._data, y._data
+        )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("add_", started, (x, y), edited)
             return edited[0]
@@ -122,11 +123,15 @@ def subtract_(x: Tensor, y: TensorLike) -> Tensor:
     edited = _rt.edit_targets("subtract_", x)
     x, y = _rt.promote("subtract_", ("x", "y"), _rt.NUMBERS, x, y)
     if _rt.may_overwrite(x, y):
-        results = _kernels.subtract_forward.into(
-            (edited[0]._data,), x._data.dtype, x._data, y._data
+        results = _rt.edit_directly(
+            edited,
+            _kernels.subtract_forward.into,
+            (edited[0]._data,),
+            x._data.dtype,
+            x._data,
+            y._data,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("subtract_", started, (x, y), edited)
             return edited[0]
@@ -187,11 +192,15 @@ def multiply_(x: Tensor, y: TensorLike) -> Tensor:
     edited = _rt.edit_targets("multiply_", x)
     x, y = _rt.promote("multiply_", ("x", "y"), _rt.ALL_DTYPES, x, y)
     if _rt.may_overwrite(x, y):
-        results = _kernels.multiply_forward.into(
-            (edited[0]._data,), x._data.dtype, x._data, y._data
+        results = _rt.edit_directly(
+            edited,
+            _kernels.multiply_forward.into,
+            (edited[0]._data,),
+            x._data.dtype,
+            x._data,
+            y._data,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("multiply_", started, (x, y), edited)
             return edited[0]
@@ -268,9 +277,15 @@ def divide_(x: Tensor, y: TensorLike) -> Tensor:
     edited = _rt.edit_targets("divide_", x)
     x, y = _rt.promote("divide_", ("x", "y"), _rt.FLOATS, x, y)
     if _rt.may_overwrite(x, y):
-        results = _kernels.divide_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
+        results = _rt.edit_directly(
+            edited,
+            _kernels.divide_forward.into,
+            (edited[0]._data,),
+            x._data.dtype,
+            x._data,
+            y._data,
+        )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("divide_", started, (x, y), edited)
             return edited[0]
@@ -349,11 +364,15 @@ def floor_divide_(x: Tensor, y: TensorLike) -> Tensor:
     edited = _rt.edit_targets("floor_divide_", x)
     x, y = _rt.promote("floor_divide_", ("x", "y"), _rt.NUMBERS, x, y)
     if _rt.may_overwrite(x, y):
-        results = _kernels.floor_divide_forward.into(
-            (edited[0]._data,), x._data.dtype, x._data, y._data
+        results = _rt.edit_directly(
+            edited,
+            _kernels.floor_divide_forward.into,
+            (edited[0]._data,),
+            x._data.dtype,
+            x._data,
+            y._data,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("floor_divide_", started, (x, y), edited)
             return edited[0]
@@ -401,11 +420,15 @@ def remainder_(x: Tensor, y: TensorLike) -> Tensor:
     edited = _rt.edit_targets("remainder_", x)
     x, y = _rt.promote("remainder_", ("x", "y"), _rt.NUMBERS, x, y)
     if _rt.may_overwrite(x, y):
-        results = _kernels.remainder_forward.into(
-            (edited[0]._data,), x._data.dtype, x._data, y._data
+        results = _rt.edit_directly(
+            edited,
+            _kernels.remainder_forward.into,
+            (edited[0]._data,),
+            x._data.dtype,
+            x._data,
+            y._data,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("remainder_", started, (x, y), edited)
             return edited[0]
@@ -482,9 +505,10 @@ def pow_(x: Tensor, y: TensorLike) -> Tensor:
     edited = _rt.edit_targets("pow_", x)
     x, y = _rt.promote("pow_", ("x", "y"), _rt.NUMBERS, x, y)
     if _rt.may_overwrite(x, y):
-        results = _kernels.pow_forward.into((edited[0]._data,), x._data.dtype, x._data, y._data)
+        results = _rt.edit_directly(
+            edited, _kernels.pow_forward.into, (edited[0]._data,), x._data.dtype, x._data, y._data
+        )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("pow_", started, (x, y), edited)
             return edited[0]
@@ -1069,7 +1093,9 @@ def clip_(x: Tensor, min: TensorLike | None = None, max: TensorLike | None = Non
     edited = _rt.edit_targets("clip_", x)
     x, min, max = _rt.promote("clip_", ("x", "min?", "max?"), _rt.NUMBERS, x, min, max)
     if _rt.may_overwrite(x, min, max):
-        results = _kernels.clip_forward.into(
+        results = _rt.edit_directly(
+            edited,
+            _kernels.clip_forward.into,
             (edited[0]._data,),
             x._data.dtype,
             x._data,
@@ -1079,7 +1105,6 @@ def clip_(x: Tensor, min: TensorLike | None = None, max: TensorLike | None = Non
             min is not None,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("clip_", started, (x, min, max), edited)
             return edited[0]

@@ -14,7 +14,7 @@ from . import _package, _logic as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_logic.py", "4e0577f434c7bc06d3eb")
+_package.check("ops/_logic.py", "d2a2350dd386aa2840cd")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "bitwise_and",
@@ -66,6 +66,7 @@ def equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x equals y."""
     # x == y
     started = _rt.clock() if _rt.watchers else 0
+    x, y = _rt.comparable("equal", ("x", "y"), x, y)
     x, y = _rt.promote("equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.equal_forward(x._data.dtype, x._data, y._data))
     if started:
@@ -77,6 +78,7 @@ def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x differs from y."""
     # x != y
     started = _rt.clock() if _rt.watchers else 0
+    x, y = _rt.comparable("not_equal", ("x", "y"), x, y)
     x, y = _rt.promote("not_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.not_equal_forward(x._data.dtype, x._data, y._data))
     if started:
@@ -88,6 +90,7 @@ def less(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is below y."""
     # x < y
     started = _rt.clock() if _rt.watchers else 0
+    x, y = _rt.comparable("less", ("x", "y"), x, y)
     x, y = _rt.promote("less", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.less_forward(x._data.dtype, x._data, y._data))
     if started:
@@ -99,6 +102,7 @@ def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at most y."""
     # x <= y
     started = _rt.clock() if _rt.watchers else 0
+    x, y = _rt.comparable("less_equal", ("x", "y"), x, y)
     x, y = _rt.promote("less_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.less_equal_forward(x._data.dtype, x._data, y._data))
     if started:
@@ -110,6 +114,7 @@ def greater(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is above y."""
     # x > y
     started = _rt.clock() if _rt.watchers else 0
+    x, y = _rt.comparable("greater", ("x", "y"), x, y)
     x, y = _rt.promote("greater", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.greater_forward(x._data.dtype, x._data, y._data))
     if started:
@@ -121,6 +126,7 @@ def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at least y."""
     # x >= y
     started = _rt.clock() if _rt.watchers else 0
+    x, y = _rt.comparable("greater_equal", ("x", "y"), x, y)
     x, y = _rt.promote("greater_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.greater_equal_forward(x._data.dtype, x._data, y._data))
     if started:

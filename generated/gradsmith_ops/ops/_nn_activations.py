@@ -14,7 +14,7 @@ from . import _package, _nn_activations as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_activations.py", "c14d7e6a4906a6700eb2")
+_package.check("ops/_nn_activations.py", "b8c4d8e0b1721a553c80")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 _kernels = _package.kernels
@@ -129,7 +129,11 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     approximate = _rt.as_str("gelu", "approximate", approximate)
     if not approximate in ("none", "tanh"):
         raise _rt.refusal("gelu", "approximate must be none or tanh", x)
-    out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
+    try:
+        out = _gelu(x) if approximate == "none" else _gelu_tanh(x)
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("gelu", ("gelu_tanh",))
+        raise
     if started:
         _rt.observe_composition("gelu", started, (x,), (out,))
     return out

@@ -14,7 +14,7 @@ from . import _package, _nn_images as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_images.py", "62364d20f0b2c9183bcc")
+_package.check("ops/_nn_images.py", "b3a95be460fd7c66c11c")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["conv2d", "max_pool2d"]
 _kernels = _package.kernels
@@ -78,12 +78,16 @@ def conv2d(
     dilation = _rt.as_ints("conv2d", "dilation", dilation)
     groups = _rt.as_int("conv2d", "groups", groups)
     with _rt.no_grad():
-        windows = _conv2d_windows(x, weight, bias, stride, padding, dilation, groups)
-        filters = _group_filters(weight, groups)
-        product = matmul(filters, _group_patches(x, windows, groups).mT)
-        planes = reshape(product, (weight.shape[0], *x.shape[:-3], *windows.shape[:2]))
-        images = permute_dims(planes, (1, 0, 2, 3)) if x.ndim == 4 else planes
-        out = images if bias is None else images + reshape(bias, (bias.size, 1, 1))
+        try:
+            windows = _conv2d_windows(x, weight, bias, stride, padding, dilation, groups)
+            filters = _group_filters(weight, groups)
+            product = matmul(filters, _group_patches(x, windows, groups).mT)
+            planes = reshape(product, (weight.shape[0], *x.shape[:-3], *windows.shape[:2]))
+            images = permute_dims(planes, (1, 0, 2, 3)) if x.ndim == 4 else planes
+            out = images if bias is None else images + reshape(bias, (bias.size, 1, 1))
+        except _rt.CALL_ERRORS:
+            _rt.name_caller("conv2d", ("conv2d_windows", "group_filters", "group_patches"))
+            raise
     out = _rt.result("conv2d", out, x, weight, bias)
     if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
         _rt.attach(
@@ -217,8 +221,12 @@ def _group_patches(x: TensorLike, windows: TensorLike, groups: int) -> Tensor:
     (x,) = _rt.as_tensors("group_patches", ("x",), x)
     windows = _rt.as_fixed("group_patches", "windows", windows, _rt.INT64)
     groups = _rt.as_int("group_patches", "groups", groups)
-    length = x.shape[-3] // groups * windows.shape[2]
-    out = permute_dims(reshape(_unfold(x, windows), (-1, groups, length)), (1, 0, 2))
+    try:
+        length = x.shape[-3] // groups * windows.shape[2]
+        out = permute_dims(reshape(_unfold(x, windows), (-1, groups, length)), (1, 0, 2))
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("group_patches", ("unfold",))
+        raise
     if started:
         _rt.observe_composition("group_patches", started, (x, windows), (out,))
     return out
@@ -270,11 +278,15 @@ def _sum_windows(
     windows = _rt.as_fixed("sum_windows", "windows", windows, _rt.INT64)
     shape = _rt.as_ints("sum_windows", "shape", shape)
     overlap = _rt.as_int("sum_windows", "overlap", overlap)
-    out = _fold(
-        patches, windows, shape[-2], shape[-1]
-    ) if overlap <= 128 or patches.dtype == "float64" else astype(
-        _fold(astype(patches, "float64"), windows, shape[-2], shape[-1]), patches.dtype
-    )
+    try:
+        out = _fold(
+            patches, windows, shape[-2], shape[-1]
+        ) if overlap <= 128 or patches.dtype == "float64" else astype(
+            _fold(astype(patches, "float64"), windows, shape[-2], shape[-1]), patches.dtype
+        )
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("sum_windows", ("fold",))
+        raise
     if started:
         _rt.observe_composition("sum_windows", started, (patches, windows), (out,))
     return out
@@ -341,7 +353,13 @@ def max_pool2d(
     padding = _rt.as_ints("max_pool2d", "padding", padding)
     dilation = _rt.as_ints("max_pool2d", "dilation", dilation)
     ceil_mode = _rt.as_bool("max_pool2d", "ceil_mode", ceil_mode)
-    out = _max_pool2d(x, _max_pool2d_windows(x, kernel_size, stride, padding, dilation, ceil_mode))
+    try:
+        out = _max_pool2d(
+            x, _max_pool2d_windows(x, kernel_size, stride, padding, dilation, ceil_mode)
+        )
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("max_pool2d", ("max_pool2d_windows",))
+        raise
     if started:
         _rt.observe_composition("max_pool2d", started, (x,), (out,))
     return out

@@ -14,7 +14,7 @@ from . import _package, _nn_layers as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_layers.py", "6598aa0beb828812acd5")
+_package.check("ops/_nn_layers.py", "246109d8e01e8ee5d553")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["dropout", "embedding", "linear", "scaled_dot_product_attention"]
 _kernels = _package.kernels
@@ -163,9 +163,13 @@ def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     training = _rt.as_bool("dropout", "training", training)
     if not 0 <= p <= 1:
         raise _rt.refusal("dropout", "p must be between 0 and 1", x)
-    out = x if p == 0 or not training else _dropout(
-        x, _survivors(x.shape, p), 1 / (1 - p) if p < 1 else 0
-    )
+    try:
+        out = x if p == 0 or not training else _dropout(
+            x, _survivors(x.shape, p), 1 / (1 - p) if p < 1 else 0
+        )
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("dropout", ("survivors",))
+        raise
     if started:
         _rt.observe_composition("dropout", started, (x,), (out,))
     return out
@@ -311,16 +315,21 @@ def scaled_dot_product_attention(
             value,
             attn_mask,
         )
-    scores = _attention_scores(query, key)
-    given = None if attn_mask is None else _mask_offsets(
-        attn_mask, scores.dtype
-    ) if attn_mask.dtype == "bool" else attn_mask if attn_mask.dtype == scores.dtype else astype(
-        attn_mask, scores.dtype
-    )
-    causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
-    offsets = given if causal is None else causal if given is None else given + causal
-    factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
-    out = matmul(dropout(_attention_weights(scores, offsets, factor), dropout_p), value)
+    try:
+        scores = _attention_scores(query, key)
+        is_flags = attn_mask is not None and attn_mask.dtype == "bool"
+        mask = _mask_offsets(attn_mask, scores.dtype) if is_flags else attn_mask
+        given = mask if mask is None or mask.dtype == scores.dtype else astype(mask, scores.dtype)
+        causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
+        offsets = given if causal is None else causal if given is None else given + causal
+        factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
+        out = matmul(dropout(_attention_weights(scores, offsets, factor), dropout_p), value)
+    except _rt.CALL_ERRORS:
+        _rt.name_caller(
+            "scaled_dot_product_attention",
+            ("attention_scores", "attention_weights", "causal_offsets", "mask_offsets"),
+        )
+        raise
     if started:
         _rt.observe_composition(
             "scaled_dot_product_attention", started, (query, key, value, attn_mask), (out,)

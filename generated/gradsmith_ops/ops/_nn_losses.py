@@ -14,7 +14,7 @@ from . import _package, _nn_losses as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_losses.py", "7b288bbb5ce3840ee609")
+_package.check("ops/_nn_losses.py", "0a0f99cd32320a6b8454")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 _kernels = _package.kernels
@@ -58,7 +58,11 @@ def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tens
         )
     if not reduction in ("mean", "sum", "none"):
         raise _rt.refusal("mse_loss", "reduction must be mean, sum or none", x, target)
-    out = _reduce_losses(_mse_loss(x, target), reduction)
+    try:
+        out = _reduce_losses(_mse_loss(x, target), reduction)
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("mse_loss", ("reduce_losses",))
+        raise
     if started:
         _rt.observe_composition("mse_loss", started, (x, target), (out,))
     return out
@@ -161,9 +165,13 @@ def binary_cross_entropy_with_logits(
             weight,
             pos_weight,
         )
-    weights = None if weight is None else broadcast_to(weight, x.shape)
-    pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
-    out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
+    try:
+        weights = None if weight is None else broadcast_to(weight, x.shape)
+        pos_weights = None if pos_weight is None else broadcast_to(pos_weight, x.shape)
+        out = _reduce_losses(_logistic_loss(x, target, weights, pos_weights), reduction)
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("binary_cross_entropy_with_logits", ("logistic_loss", "reduce_losses"))
+        raise
     if started:
         _rt.observe_composition(
             "binary_cross_entropy_with_logits", started, (x, target, weight, pos_weight), (out,)
@@ -415,13 +423,17 @@ def cross_entropy(
         )
     if not reduction in ("mean", "sum", "none"):
         raise _rt.refusal("cross_entropy", "reduction must be mean, sum or none", x, target, weight)
-    out = _cross_entropy(
-        log_softmax(x, 1 if x.ndim > 1 else 0), target, ignore_index, reduction
-    ) if weight is None and label_smoothing == 0 and (
-        target.shape != x.shape
-    ) else _general_cross_entropy(
-        x, target, weight, ignore_index, reduction, label_smoothing
-    )
+    try:
+        out = _cross_entropy(
+            log_softmax(x, 1 if x.ndim > 1 else 0), target, ignore_index, reduction
+        ) if weight is None and label_smoothing == 0 and (
+            target.shape != x.shape
+        ) else _general_cross_entropy(
+            x, target, weight, ignore_index, reduction, label_smoothing
+        )
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("cross_entropy", ("general_cross_entropy",))
+        raise
     if started:
         _rt.observe_composition("cross_entropy", started, (x, target, weight), (out,))
     return out
@@ -552,18 +564,25 @@ def _general_cross_entropy(
     ignore_index = _rt.as_int("general_cross_entropy", "ignore_index", ignore_index)
     reduction = _rt.as_str("general_cross_entropy", "reduction", reduction)
     smoothing = _rt.as_float("general_cross_entropy", "smoothing", smoothing)
-    axis = 1 if x.ndim > 1 else 0
-    log_probs = log_softmax(x, axis)
-    weights = None if weight is None else reshape(weight, (weight.size, *(1,) * (x.ndim - 2)))
-    out = _reduce_losses(
-        _soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction
-    ) if target.shape == x.shape else _weighted_cross_entropy(
-        _smooth_log_probs(log_probs, weights, smoothing, axis),
-        target,
-        weights,
-        ignore_index,
-        reduction,
-    )
+    try:
+        axis = 1 if x.ndim > 1 else 0
+        log_probs = log_softmax(x, axis)
+        weights = None if weight is None else reshape(weight, (weight.size, *(1,) * (x.ndim - 2)))
+        out = _reduce_losses(
+            _soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction
+        ) if target.shape == x.shape else _weighted_cross_entropy(
+            _smooth_log_probs(log_probs, weights, smoothing, axis),
+            target,
+            weights,
+            ignore_index,
+            reduction,
+        )
+    except _rt.CALL_ERRORS:
+        _rt.name_caller(
+            "general_cross_entropy",
+            ("reduce_losses", "smooth_log_probs", "soft_cross_entropy", "weighted_cross_entropy"),
+        )
+        raise
     if started:
         _rt.observe_composition("general_cross_entropy", started, (x, target, weight), (out,))
     return out
@@ -888,13 +907,17 @@ def _weighted_cross_entropy(
     )
     ignore_index = _rt.as_int("weighted_cross_entropy", "ignore_index", ignore_index)
     reduction = _rt.as_str("weighted_cross_entropy", "reduction", reduction)
-    out = _cross_entropy(
-        log_probs, target, ignore_index, reduction
-    ) if weights is None or reduction != "mean" else _cross_entropy(
-        log_probs, target, ignore_index, "sum"
-    ) / _cross_entropy(
-        broadcast_to(-weights, log_probs.shape), target, ignore_index, "sum"
-    )
+    try:
+        out = _cross_entropy(
+            log_probs, target, ignore_index, reduction
+        ) if weights is None or reduction != "mean" else _cross_entropy(
+            log_probs, target, ignore_index, "sum"
+        ) / _cross_entropy(
+            broadcast_to(-weights, log_probs.shape), target, ignore_index, "sum"
+        )
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("weighted_cross_entropy", ("cross_entropy",))
+        raise
     if started:
         _rt.observe_composition(
             "weighted_cross_entropy", started, (log_probs, target, weights), (out,)

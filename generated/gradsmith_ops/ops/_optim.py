@@ -14,7 +14,7 @@ from . import _package, _optim as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_optim.py", "0068664a8bff89206dad")
+_package.check("ops/_optim.py", "03e6ce11dcd840b8be5b")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -56,7 +56,9 @@ def _sgd_(
     weight_decay = _rt.as_float("_sgd_", "weight_decay", weight_decay)
     maximize = _rt.as_bool("_sgd_", "maximize", maximize)
     if _rt.may_overwrite(param, grad):
-        results = _kernels._sgd__forward.into(
+        results = _rt.edit_directly(
+            edited,
+            _kernels._sgd__forward.into,
             (edited[0]._data,),
             param._data.dtype,
             param._data,
@@ -66,7 +68,6 @@ def _sgd_(
             maximize,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("_sgd_", started, (param, grad), edited)
             return edited[0]
@@ -169,7 +170,9 @@ def _sgd_momentum_(
     dampening = _rt.as_float("_sgd_momentum_", "dampening", dampening)
     nesterov = _rt.as_bool("_sgd_momentum_", "nesterov", nesterov)
     if _rt.may_overwrite(param, grad, velocity):
-        results = _kernels._sgd_momentum__forward.into(
+        results = _rt.edit_directly(
+            edited,
+            _kernels._sgd_momentum__forward.into,
             (edited[0]._data, edited[1]._data),
             param._data.dtype,
             param._data,
@@ -183,7 +186,6 @@ def _sgd_momentum_(
             dampening,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("_sgd_momentum_", started, (param, grad, velocity), edited)
             return edited[0], edited[1]
@@ -279,7 +281,9 @@ def _adagrad_(
     maximize = _rt.as_bool("_adagrad_", "maximize", maximize)
     eps = _rt.as_float("_adagrad_", "eps", eps)
     if _rt.may_overwrite(param, grad, squares):
-        results = _kernels._adagrad__forward.into(
+        results = _rt.edit_directly(
+            edited,
+            _kernels._adagrad__forward.into,
             (edited[0]._data, edited[1]._data),
             param._data.dtype,
             param._data,
@@ -291,7 +295,6 @@ def _adagrad_(
             eps,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("_adagrad_", started, (param, grad, squares), edited)
             return edited[0], edited[1]
@@ -422,7 +425,9 @@ def _adam_(
     root_scale = _rt.as_float("_adam_", "root_scale", root_scale)
     eps = _rt.as_float("_adam_", "eps", eps)
     if _rt.may_overwrite(param, grad, average, square):
-        results = _kernels._adam__forward.into(
+        results = _rt.edit_directly(
+            edited,
+            _kernels._adam__forward.into,
             (edited[0]._data, edited[1]._data, edited[2]._data),
             param._data.dtype,
             param._data,
@@ -439,7 +444,6 @@ def _adam_(
             eps,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("_adam_", started, (param, grad, average, square), edited)
             return edited[0], edited[1], edited[2]
@@ -605,7 +609,9 @@ def _amsgrad_(
     root_scale = _rt.as_float("_amsgrad_", "root_scale", root_scale)
     eps = _rt.as_float("_amsgrad_", "eps", eps)
     if _rt.may_overwrite(param, grad, average, square, peak):
-        results = _kernels._amsgrad__forward.into(
+        results = _rt.edit_directly(
+            edited,
+            _kernels._amsgrad__forward.into,
             (edited[0]._data, edited[1]._data, edited[2]._data, edited[3]._data),
             param._data.dtype,
             param._data,
@@ -623,7 +629,6 @@ def _amsgrad_(
             eps,
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("_amsgrad_", started, (param, grad, average, square, peak), edited)
             return edited[0], edited[1], edited[2], edited[3]

@@ -14,7 +14,7 @@ from . import _package, _reductions as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_reductions.py", "4b3858169bd76746df2f")
+_package.check("ops/_reductions.py", "6d30eb51727473db06a7")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
@@ -615,19 +615,25 @@ def norm(
     if axis is not None:
         axis = _rt.as_ints("norm", "axis", axis)
     keepdims = _rt.as_bool("norm", "keepdims", keepdims)
-    out = _euclidean_norm(
-        x, axis, keepdims, 2.0 ** 90 if x.dtype == "float32" else 2.0 ** 600
-    ) if ord == 2 else astype(
-        sum(x != 0, axis, keepdims), x.dtype
-    ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
-        ord > 0 and x.size == 0
-    ) else max(
-        abs(x), axis, keepdims
-    ) if ord == _math.inf else min(
-        abs(x), axis, keepdims
-    ) if ord == -_math.inf else sum(x, axis, keepdims) + _math.inf if x.size == 0 else _power_norm(
-        x, ord, axis, keepdims
-    )
+    try:
+        out = _euclidean_norm(
+            x, axis, keepdims, 2.0 ** 90 if x.dtype == "float32" else 2.0 ** 600
+        ) if ord == 2 else astype(
+            sum(x != 0, axis, keepdims), x.dtype
+        ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
+            ord > 0 and x.size == 0
+        ) else max(
+            abs(x), axis, keepdims
+        ) if ord == _math.inf else min(
+            abs(x), axis, keepdims
+        ) if ord == -_math.inf else sum(
+            x, axis, keepdims
+        ) + _math.inf if x.size == 0 else _power_norm(
+            x, ord, axis, keepdims
+        )
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("norm", ("euclidean_norm", "power_norm"))
+        raise
     if started:
         _rt.observe_composition("norm", started, (x,), (out,))
     return out

@@ -14,7 +14,7 @@ from . import _package, _sparse as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_sparse.py", "f9363d13b73a2a5dd203")
+_package.check("ops/_sparse.py", "98a635e5ef58fde97222")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -195,11 +195,15 @@ def _update_rows_(target: Tensor, rows: TensorLike, value: TensorLike, how: int)
     rows = _rt.as_fixed("_update_rows_", "rows", rows, _rt.INT64)
     how = _rt.as_int("_update_rows_", "how", how)
     if _rt.may_overwrite(target, rows, value):
-        results = _kernels._update_rows__forward.into(
-            (edited[0]._data,), target._data.dtype, (target._data, rows._data, value._data), (how,)
+        results = _rt.edit_directly(
+            edited,
+            _kernels._update_rows__forward.into,
+            (edited[0]._data,),
+            target._data.dtype,
+            (target._data, rows._data, value._data),
+            (how,),
         )
         if results is not None:
-            _rt.mark_edited(edited)
             if started:
                 _rt.observe_edit("_update_rows_", started, (target, rows, value), edited)
             return edited[0]

@@ -8,10 +8,11 @@ exponential that overflowed.
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ..linearity import is_nonlinear, no_forward_mode
 from ..native import DType, Shape
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Op(abc.ABC):
     constant_results: Sequence[int] = ()
     # How many results a caller takes; None for all.
     output_count: int | None = None
+    # The op's name, if a user wrote its gradient.
+    authored: str | None = None
 
     @abc.abstractmethod
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
@@ -68,6 +71,24 @@ class Op(abc.ABC):
             and position not in self.constant_results
             and self.fw.is_float(result)
         ]
+
+
+def push_forward(
+    op: Op, through: Callable[..., Values], saved: Values, ones: Values, tangents: Values
+) -> Values:
+    """The outputs' tangents. `through(rule, saved, seeds)` gives the varied inputs' gradients."""
+    fw = op.fw
+    pushed: Values = fw.vjp(lambda *seeds: through(op.pull_back, saved, seeds), ones, tangents)
+    # Half precision rounds too much to tell.
+    if op.authored is None or any(seed.itemsize < 4 for seed in ones):
+        return pushed
+    constants = [None if value is None else fw.detach(value) for value in saved]
+    places = [seed.reshape(-1).cumsum(0).reshape(seed.shape) % 1001 for seed in ones]
+    fails = is_nonlinear(lambda seeds: through(op.gradients, constants, seeds), places, fw.where)
+    if fails is False:  # there are no elements
+        return pushed
+    error = no_forward_mode(f"the gradient of {op.authored}")
+    return [fw.checked(tangent, fails, error) for tangent in pushed]
 
 
 def shapes_of(tensors: Values) -> tuple[Shape | None, ...]:

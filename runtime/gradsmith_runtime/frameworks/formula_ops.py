@@ -23,6 +23,7 @@ class Derived(Op):
     ) -> None:
         self.fw, self.rule, self.launcher, self._derivative = fw, rule, launcher, derivative
         self.output_count = len(rule.outputs)
+        self.authored = rule.op if rule.is_authored else None
         # A recurrence's histories have derivatives; statistics are worked out again instead.
         if not rule.states:
             self.constant_results = range(len(rule.outputs), len(rule.results))

@@ -12,6 +12,7 @@ from typing import Any, Generic, NoReturn, Protocol, TypeVar
 import numpy as np
 
 from .. import attributes, operands, python_kernels
+from ..errors import GradError
 from ..native import Array, DType
 from ..packages import package_of
 from .differentiation import Op
@@ -67,6 +68,8 @@ class Framework(abc.ABC, Generic[_Tensor]):
     FLOAT32, FLOAT64 = operands.FLOAT32, operands.FLOAT64
     FLOATS, NUMBERS, ALL_DTYPES = operands.FLOATS, operands.NUMBERS, operands.ALL_DTYPES
     REQUIRED = attributes.REQUIRED
+    CALL_ERRORS = python_kernels.CALL_ERRORS
+    name_caller = staticmethod(python_kernels.name_caller)
     key = _Key()
 
     def __init__(self) -> None:
@@ -93,6 +96,10 @@ class Framework(abc.ABC, Generic[_Tensor]):
     @abc.abstractmethod
     def narrowed(self, value: Any, dtype: DType, message: str) -> Any:
         """Converts a traced value. When it runs, one that does not fit raises the message."""
+
+    @abc.abstractmethod
+    def checked(self, value: Any, fails: Any, error: GradError) -> Any:
+        """`value`, unless the bool tensor `fails` is true. Traced code fails when it runs."""
 
     @abc.abstractmethod
     def converted(self, value: Any, dtype: DType) -> Any:
@@ -244,6 +251,9 @@ class Framework(abc.ABC, Generic[_Tensor]):
         flat = [item for value in given for item in _items(value)]
         dtype = self._allowed(op, flat, dtypes) if flat else dtypes[0]
         return [self.cast(op, value, dtype) for value in given]
+
+    def comparable(self, op: str, names: Sequence[str], x: Any, y: Any) -> Any:
+        return x, y
 
     def _allowed(self, op: str, values: Sequence[Any], dtypes: Sequence[DType]) -> DType:
         common = self.promoted_dtype(values)

@@ -32,6 +32,7 @@ class _Authored(Op):
 
     def __init__(self, fw: Framework[Any], rule: Rule, module: ModuleType) -> None:
         self.fw, self.rule, self._module = fw, rule, module
+        self.authored = rule.op if rule.is_authored else None
         self._takes = rule.entry.takes if rule.entry else ()
         # Hidden outputs whose gradient the entry does not take.
         self._sealed = [name for name in rule.intermediate if f"{name}@grad" not in self._takes]

@@ -82,6 +82,7 @@ class Rule:
     intermediate: tuple[str, ...] = ()
     constants: tuple[str, ...] = ()  # tensors that no gradient is owed to
     entry: Entry | None = None
+    is_authored: bool = False  # a user wrote its gradient, which then need not be linear
 
     @cached_property
     def results(self) -> tuple[str, ...]:

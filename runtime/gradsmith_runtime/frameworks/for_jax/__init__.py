@@ -33,6 +33,7 @@ class _Jax(Framework[Tensor]):
     title, module, own = "JAX", "jax", own
     tensor_type = Tensor
 
+    checked = staticmethod(xla.checked)  # type: ignore[assignment]
     apply = staticmethod(autodiff.apply)
     concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
 
@@ -74,6 +75,9 @@ class _Jax(Framework[Tensor]):
         else:
             is_outside = (narrow.astype(value.dtype) != value) | ((narrow < 0) != (value < 0))
         return xla.checked(narrow, is_outside, OverflowError(message))
+
+    def comparable(self, op: str, names: Sequence[str], x: Any, y: Any) -> Any:
+        return bounds.comparable(*self._tensors_and_numbers(op, names, (x, y)))
 
     def stored_as(self, dtype: DType) -> DType:
         stored: DType = jax.dtypes.canonicalize_dtype(dtype)

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ..differentiation import Op, Values, present, scatter
+from ..differentiation import Op, Values, present, push_forward, scatter
 from .jacobians import Jacobian, jacobian_p
 from .varying import as_varying, varying_axes
 
@@ -84,9 +84,7 @@ def _jacobian_of(
 
     def push(saved: Values, tangents: Values) -> Any:
         seeds = as_varying([jnp.ones(x.shape, x.dtype) for x in outputs], mesh_axes)
-        return op.fw.vjp(
-            lambda *given: through(op.pull_back, saved, given), seeds, _arrays(tangents)
-        )
+        return push_forward(op, through, saved, seeds, _arrays(tangents))
 
     def pull(saved: Values, seeds: Values) -> Any:
         return through(op.gradients, saved, seeds)

@@ -121,7 +121,7 @@ def checked(value: Any, is_wrong: Any, error: Exception) -> Any:
         callback = functools.partial(_check_in_python, error)
         failed = jax.pure_callback(callback, flag, is_wrong, vmap_method="expand_dims")
     # The value must depend on the check, or XLA would drop it.
-    return jnp.where(failed, jnp.zeros_like(value), value)
+    return jnp.where(failed, jnp.nan if jnp.issubdtype(value.dtype, jnp.inexact) else ~value, value)
 
 
 def _check_in_python(error: Exception, is_wrong: Any) -> Any:

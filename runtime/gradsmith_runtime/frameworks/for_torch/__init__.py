@@ -23,7 +23,7 @@ from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
 from ..kernel_ops import Launched
 from ..rules import Compiled, Rule
-from . import autograd, eager, internals, library, narrowing, own
+from . import autograd, checks, eager, internals, library, own
 from .arrays import PLAIN_TYPES
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
@@ -43,6 +43,7 @@ class _PyTorch(Framework[Tensor]):
     tensor_type = Tensor
     numbers = (bool, int, float, *_SYMBOLS)
 
+    checked = staticmethod(checks.checked)  # type: ignore[assignment]
     apply = staticmethod(autograd.apply)
     detach = staticmethod(Tensor.detach)  # type: ignore[assignment]
     is_float = staticmethod(torch.is_floating_point)  # type: ignore[assignment]
@@ -134,7 +135,7 @@ class _PyTorch(Framework[Tensor]):
 
     def narrowed(self, value: Any, dtype: DType, message: str) -> Any:
         tensor = value if isinstance(value, Tensor) else self.converted(value, self.INT64)
-        return narrowing.narrowed(tensor, TORCH_DTYPES[dtype], message)
+        return checks.narrowed(tensor, TORCH_DTYPES[dtype], message)
 
     def converted(self, value: Any, dtype: DType) -> Any:
         target = TORCH_DTYPES[dtype]

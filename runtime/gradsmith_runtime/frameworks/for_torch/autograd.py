@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ...errors import GradError
-from ..differentiation import Op, Values, present, scatter, zeros
+from ..differentiation import Op, Values, present, push_forward, scatter, zeros
 from . import internals
 from .internals import has_tangent, is_in_dual_level, is_transforming, may_have_tangents
 
@@ -106,8 +106,8 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
         return tuple(nothing)
     wanted = [tangent is not None for tangent in tangents]
 
-    def pull_back(*seeds: Tensor) -> list[Tensor]:
-        found = op.pull_back(ctx.call, saved, scatter(seeds, ctx.seeded, nothing), wanted)
+    def through(rule: Any, saved: Values, seeds: Values) -> list[Tensor]:
+        found = rule(ctx.call, saved, scatter(seeds, ctx.seeded, nothing), wanted)
         return [found[k] for k in varied]
 
     # PyTorch turns forward mode off here, even that of an outer torch.func.jvp, which would then
@@ -115,7 +115,7 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
     with internals.set_forward_mode(True):
         saved = [None if x is None else internals.without_tangent(x) for x in ctx.saved_tensors]
         seeds = [zeros(op.fw, *meta) + 1 for meta in ctx.metas]
-        pushed = op.fw.vjp(pull_back, seeds, [tangents[k] for k in varied])
+        pushed = push_forward(op, through, saved, seeds, [tangents[k] for k in varied])
         # An edit of the output in place must not reach the tangent of an input.
         return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))
 

@@ -1,4 +1,4 @@
-"""Converts integers to a narrower dtype, as an op, so that it sees the values under any tracer."""
+"""Checks of values. Each is an op, so that it sees them under any tracer."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...errors import GradError
 from .registration import define
 
 _library = torch.library.Library("gradsmith", "DEF")
@@ -32,3 +33,23 @@ _narrow = define(_library, "narrow", ["Tensor", "ScalarType", "str"], 1, _run, _
 
 def narrowed(tensor: Tensor, dtype: torch.dtype, message: str) -> Tensor:
     return _narrow(tensor, dtype, message)[0]
+
+
+def _refuse(fails: Tensor, message: str) -> list[Tensor]:
+    if fails.any():
+        raise GradError(message)
+    return [fails.clone()]
+
+
+def _refuse_batched(size: int, in_dims: Any, fails: Tensor, message: str) -> Any:
+    return _check(fails.movedim(in_dims[0], 0), message)
+
+
+_check = define(
+    _library, "check", ["Tensor", "str"], 1, _refuse, lambda x, _: [x.clone()], _refuse_batched
+)
+
+
+def checked(value: Tensor, fails: Tensor, error: GradError) -> Tensor:
+    # The value must depend on the check, or a compiler would drop it.
+    return torch.where(_check(fails, str(error))[0], torch.nan, value)
