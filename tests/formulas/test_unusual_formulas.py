@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gradsmith as gs
 from support.tensors import leaf
 
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing left to reduce")
+
 X, Y = np.array([[0.5, 1.5, 2.5], [-1.0, 3.0, 0.25]]), np.array([[2.0], [-3.0]])
 MANY = 40
 

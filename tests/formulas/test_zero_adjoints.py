@@ -88,6 +88,15 @@ def test_a_gradient_reads_only_what_is_saved_for_it(ops, create_graph):
     assert_array_equal(slope.numpy(), [1, 1])
 
 
+@either_way
+def test_clamps_and_nested_choices_in_a_recurrence(ops, create_graph):
+    x = leaf([0, 4, 16])
+    (slope,) = gs.grad(ops.stepped(x, [1.0, -1, 1]).sum(), x, create_graph=create_graph)
+    assert slope.tolist() == [0, 0.5, 0.125]
+    if create_graph:
+        assert gs.grad(slope.sum(), x)[0].tolist() == [0, -1 / 16, -1 / 256]
+
+
 @pytest.mark.parametrize(
     "formula",
     [

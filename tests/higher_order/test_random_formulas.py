@@ -206,6 +206,19 @@ def test_reverse_mode_to_third_order(ops, formula):
 
 
 @each_formula
+def test_each_input_alone_gets_its_gradient(ops, formula):
+    trial = Trial(ops, formula)
+    for varies in np.eye(len(formula.tensors), dtype=bool):
+        trial.varies = varies
+        inputs = [gs.tensor(trial.arrays[varies.argmax()], requires_grad=True)]
+        direction = trial.direction()
+        expected = trial.exact([direction])
+        for create_graph in (False, True):
+            found, size = along(trial.loss(*inputs), inputs, direction, create_graph)
+            assert abs(found.item() - expected) <= trial.tolerance * size, formula
+
+
+@each_formula
 def test_forward_and_reverse_mode_pass_the_dot_product_test(ops, formula):
     trial = Trial(ops, formula)
     inputs, tangents = [gs.tensor(x, requires_grad=True) for x in trial.points], trial.direction()

@@ -12,6 +12,8 @@ import gradsmith as gs
 from support import random_formulas
 from support.calls import random_call
 
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing left to reduce")
+
 FORMULAS = random_formulas.random_formulas(seed=22, count=6)
 SHAPES = [(), (3,), (2, 3), (3, 1, 2), (2, 0), (2, 3, 4)]
 

@@ -49,10 +49,11 @@ class _Grower:
         return call(self.rng.choice("+*"), term, other), tuple(dict.fromkeys(needs + more))
 
     def choice(self) -> Partial:
-        inner = call(
-            "where", self.test(), self.total(), call("*", self.rng.choice(self.tensors), 2)
-        )
-        return call("where", self.test(), call("+", self.total(), inner), 0), ()
+        """Nested, and such that the gradient of one tensor need not read the other."""
+        a, b = self.rng.sample(self.tensors, 2)
+        term = self.total() if self.rng.random() < 0.3 else a
+        inner = call("where", call(">", b, 0), b, call("*", b, 2))
+        return call("where", call(">", a, 0), call("+", term, inner), 0), ()
 
     def reduction(self) -> Partial:
         return call(self.rng.choice(REDUCTIONS), call("+", self.total(), self.tensors[0])), ()

@@ -108,6 +108,8 @@ DEFINITIONS = "".join(
         _ENTRY.format("total", ", int[] dim = None, bool keepdim = false", "float64", "sum(x * y)"),
         _ENTRY.format("running", ", int dim = -1", "float64", "|\n    h = h * y + x\n    out = h"),
         "  carry: {h: 0}\n",
+        _ENTRY.format("stepped", "", "float64", "|\n    h = h + maximum(sqrt(x), 1)"),
+        "    out = where(x > 0, h + where(y > 0, y, 2 * y), 0)\n  carry: {h: 0}\n",
     ]
 )
 

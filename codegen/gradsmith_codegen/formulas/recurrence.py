@@ -21,6 +21,7 @@ from .plan import (
     input_slots,
     leaf_slot,
 )
+from .saved import deciding_by_inputs
 from .schedule import Role, Slot, schedule
 
 # True at the first step. The driver starts every state at 0, and a choice does the rest.
@@ -70,7 +71,8 @@ def plan_recurrence(spec: OpSpec, formula: Formula) -> FormulaPlan:
 def _plan_backward(spec: OpSpec, formula: Formula) -> BackwardPlan:
     states, positions = formula.states, differentiable_positions(spec, formula)
     wanted = {*(spec.tensors[k].name for k in positions), *(s.before.value for s in states)}
-    shares = {name: share for name, share in derive(formula).items() if name in wanted}
+    shares = deciding_by_inputs(formula, derive(formula))
+    shares = {name: share for name, share in shares.items() if name in wanted}
     read = set(ir.tensors_in(shares.values()))
     histories = [state.before for state in states if state.before in read]
     earlier: dict[int, Expr] = {}

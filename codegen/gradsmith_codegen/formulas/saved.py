@@ -15,7 +15,7 @@ def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[st
     """Rewrites each gradient to read outputs where that needs fewer tensors, or less work."""
     if formula.authored:
         # An output then carries the authored derivative, which is not that of its expression.
-        return _deciding_by_inputs(formula, gradients)
+        return deciding_by_inputs(formula, gradients)
     if not formula.outputs_are_exact:
         return dict(gradients)
     outputs = [o for o in formula.outputs if o.dtype is None and o.expression.operands]
@@ -57,7 +57,7 @@ def _mixed_decisions(formula: Formula, expressions: Iterable[Expr]) -> list[Expr
     Standard ops need not round as the kernel did, so no `x * y` might equal the saved `max(x * y)`.
     """
     outputs = {output.leaf for output in formula.outputs if output.has_gradient}
-    cotangents = {output.cotangent for output in formula.outputs}
+    cotangents = {o.cotangent for o in formula.outputs} | {s.cotangent for s in formula.states}
     reads: dict[Expr, frozenset[Expr]] = {}
     mixed = []
     for node in ir.walk(expressions):
@@ -82,7 +82,8 @@ def _depends_on_rounding(node: Expr) -> bool:
     )
 
 
-def _deciding_by_inputs(formula: Formula, gradients: Mapping[str, Expr]) -> dict[str, Expr]:
+def deciding_by_inputs(formula: Formula, gradients: Mapping[str, Expr]) -> dict[str, Expr]:
+    """Rewrites authored gradients to compute an output again where they compare it."""
     values = {o.leaf: o.expression for o in formula.outputs if o.has_gradient}
     decisions = _mixed_decisions(formula, gradients.values())
     recomputed = ir.rewrite(decisions, replacing=values)
