@@ -81,7 +81,8 @@ def as_recorded(
 ) -> tuple[dict[int, Expr], dict[Expr, str]]:
     """The gradients as standard ops compute them, and the author's names for their parts."""
     products = ir.rewrite(gradients.values(), lambda n: lower(n) if n.op == "pow" else n)
-    recorded, new_names = {}, {}
+    recorded: dict[int, Expr] = {}
+    new_names: dict[Expr, str] = {}
     # Each has its own gates: another gradient's conditions may read tensors that were not saved.
     for k, gradient in gradients.items():
         root = products[gradient]
