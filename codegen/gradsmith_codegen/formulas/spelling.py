@@ -15,6 +15,7 @@ _SYNONYMS = {
     "average": "mean",
     "ceiling": "ceil",
     "clamp": "clip",
+    "cosine": "cos",
     "expit": "sigmoid",
     "fabs": "abs",
     "infinity": "inf",
@@ -23,7 +24,9 @@ _SYNONYMS = {
     "power": "pow",
     "rint": "round",
     "sgn": "sign",
+    "sine": "sin",
     "stopgradient": "detach",
+    "tangent": "tan",
     "\u03c0": "pi",
 }
 _SYNONYMS |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")}
