@@ -1,10 +1,12 @@
 """What a graph from torch.export, make_fx, torch.jit.trace or torch.compile keeps of an op."""
 
+import gc
 import io
 import math
 import pickle
 import subprocess
 import sys
+import weakref
 
 import pytest
 import torch
@@ -51,6 +53,7 @@ DEFINITIONS = """
 - {op: narrow, args: "(Tensor<int32> i)", output: Tensor<int32>(out), invoke: i + 0}
 - {op: narrow_result, args: "(Tensor i)", output: Tensor<int32>(out), invoke: i + 0}
 - {op: doubled, args: (Tensor x), layout: () -> (), c: "*out = 2 * *x;"}
+- {op: bound, args: (Tensor x), kernel: {func: bound}}
 """
 
 
@@ -177,6 +180,16 @@ def test_a_function_pickles_as_its_own_op(ops):
     other = gs.define_ops(DEFINITIONS.replace("2 * *x", "3 * *x")).torch
     copies = pickle.loads(pickle.dumps([ops.doubled, other.doubled]))
     assert [copy(torch.ones(())).item() for copy in copies] == [2, 3]
+
+
+def test_registered_ops_outlive_a_package_without_its_bound_kernels():
+    package, kernel, x = gs.define_ops(DEFINITIONS), lambda x: x, torch.ones(1, requires_grad=True)
+    package.bind_kernel("bound", kernel)
+    program, alive = exported(package.torch.through, x).module(), weakref.ref(kernel)
+    del package, kernel
+    gc.collect()
+    assert alive() is None
+    assert torch.autograd.grad(program(x), x)[0].item() == 1
 
 
 def test_the_recorded_name_follows_the_definitions(ops):

@@ -65,9 +65,8 @@ def run_body(rule: Body, arrays: Values, attributes: Any) -> list[Any]:
 
 
 def run_formula(
-    rule: Formula, arrays: Values, attributes: Any, keeps: bool, batch: int = 0
+    rule: Formula, dtype: DType, arrays: Values, attributes: Any, keeps: bool, batch: int = 0
 ) -> list[Any]:
-    dtype = rule.element_type(arrays, _dtype_of)
     scalars = rule.forward_scalars(*arrays, *attributes) if rule.scalars else ()
     if not rule.reduces:
         return _launch(rule.kernel, dtype, *arrays, *scalars)

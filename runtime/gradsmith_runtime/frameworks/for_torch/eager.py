@@ -28,8 +28,9 @@ def shortened(op: Derived) -> Callable[..., Values]:
             array = None if tensor is None else tensor.numpy()
             arrays.append(array)
             shapes.append(None if array is None else array.shape)
-        results = run_formula(rule, arrays, attributes, True)
-        ctx.op, ctx.call = op, Call(attributes, tuple(shapes), arrays[typed].dtype)
+        dtype = arrays[typed].dtype
+        results = run_formula(rule, dtype, arrays, attributes, True)
+        ctx.op, ctx.call = op, Call(attributes, tuple(shapes), dtype)
         ctx.set_materialize_grads(False)
         if rule.kept:
             ctx.mark_non_differentiable(*results[count:])
@@ -46,15 +47,19 @@ def shortened(op: Derived) -> Callable[..., Values]:
         records = False
         for tensor in tensors:
             if tensor is not None:
-                if type(tensor) not in PLAIN_TYPES or not has_storage(tensor) or tensor.is_neg():
+                if type(tensor) not in PLAIN_TYPES or not has_storage(tensor):
                     return general(tensors, attributes)
                 records = records or tensor.requires_grad
         if tensors[typed] is None or may_have_tangents() or is_watched():
             return general(tensors, attributes)
-        if records and torch.is_grad_enabled():
-            results: Values = record(attributes, *tensors)
-            return results[:count]
-        arrays = [None if tensor is None else tensor.numpy() for tensor in tensors]
-        return run_formula(rule, arrays, attributes, False)[:count]
+        try:
+            if records and torch.is_grad_enabled():
+                results: Values = record(attributes, *tensors)
+                return results[:count]
+            arrays: list[Any] = [None if tensor is None else tensor.numpy() for tensor in tensors]
+            return run_formula(rule, arrays[typed].dtype, arrays, attributes, False)[:count]
+        except RuntimeError:  # from a lazily negated tensor, which is too rare to ask about
+            pass
+        return general(tensors, attributes)
 
     return call

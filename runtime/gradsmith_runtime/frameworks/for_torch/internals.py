@@ -13,7 +13,7 @@ from torch import Tensor
 from torch._C import _functorch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.jit import is_tracing
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.overrides import has_torch_function_unary
 
 # The binary whose OpenMP runtime has PyTorch's threads.

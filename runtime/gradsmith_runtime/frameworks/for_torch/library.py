@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -160,7 +161,7 @@ class _FormulaLauncher(_Registered):
         given = arrays.plain_arrays(tensors)
         if given is None:
             return self._dispatch(tensors, attributes)
-        return arrays.run_formula(self._rule, given, attributes, keeps)
+        return self._run(given, attributes, 0, keeps)
 
     def backward(self, *arguments: Any) -> Values:
         *settings, operands, scalars = arguments
@@ -169,8 +170,9 @@ class _FormulaLauncher(_Registered):
             return self._backward.dispatch(*arguments)
         return arrays.run_backward(self._rule, *settings, given, scalars)  # type: ignore[call-arg]
 
-    def _run(self, given: Values, attributes: Any, batch: int) -> Values:
-        return arrays.run_formula(self._rule, given, attributes, True, batch)
+    def _run(self, given: Values, attributes: Any, batch: int, keeps: bool = True) -> Values:
+        dtype = self._rule.element_type(given, attrgetter("dtype"))
+        return arrays.run_formula(self._rule, dtype, given, attributes, keeps, batch)
 
     def _fake(self, tensors: Values, attributes: Any, batch: int) -> Values:
         rule = self._rule
