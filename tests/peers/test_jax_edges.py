@@ -60,7 +60,7 @@ def test_an_index_out_of_range_in_jax(ops, name):
         for call in (partial(ours, i), partial(in_jax, jnp.asarray(i)), constant):
             with pytest.raises(IndexError, match=f" {i[0]} is out of"):
                 call()
-        np.testing.assert_array_equal(traced(i), np.nan if name in READS else TABLE)
+        np.testing.assert_array_equal(traced(i), np.nan)
     with pytest.raises((IndexError, OverflowError)):
         in_jax(np.array([2**32 + 1]))
 
