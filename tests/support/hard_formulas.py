@@ -74,6 +74,7 @@ OVERFLOWS = [
     Case("x / (1 + y ** x)", (2000, 2), flat),
     Case("y / (1 + x ** 50)", (100, 2), flat, "float32"),
     Case("x * exp(-y * exp(x))", (800, 2), flat),
+    Case("x / hypot(y, exp(x))", (800, 2), flat),
     Case("y / sum(exp(x))", (800, 2), flat),
 ]
 CASES = [*FLAT, *CLAMPS, *OVERFLOWS]

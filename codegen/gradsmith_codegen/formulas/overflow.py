@@ -67,8 +67,8 @@ class OverflowMasks:
     def _overflowed(self, node: Expr, position: int) -> Expr | None:
         """Where the slope by an operand is infinite, though not at a pole."""
         first, last = node.operands[0], node.operands[-1]
-        if node.op == "multiply":
-            factor = node.operands[1 - position]
+        if node.op in ("multiply", "hypot"):
+            factor = node.operands[1 - position if node.op == "multiply" else position]
             return is_infinite(factor) if factor in self._unbounded else None
         if node.op == "divide" and position == 1 and first in self._unbounded:
             return is_infinite(first)
@@ -104,7 +104,7 @@ def finite_branches(order: Sequence[Expr]) -> dict[tuple[Expr, int], Expr]:
     products: set[Expr] = set()
     for node in order:
         varying = all(operand.level is not Level.UNIFORM for operand in node.operands)
-        is_product = node.op in ("multiply", "divide") and varying
+        is_product = node.op == "hypot" or (node.op in ("multiply", "divide") and varying)
         if node in unbounded and (is_product or not products.isdisjoint(node.operands)):
             products.add(node)
         if not node.operands or (last := node.operands[-1]) not in products:
