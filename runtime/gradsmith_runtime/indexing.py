@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .array_kernels.shapes import require_real
 from .editing import edit_targets, overwrite
-from .operands import as_tensor
+from .operands import INT64, as_fixed, as_tensor
 from .regions import Index, Placeholder
 from .shortcuts import note_placement
 from .standard import ops
@@ -45,6 +46,8 @@ def _split(key: Any) -> tuple[Index, list[Tensor]]:
 def _index_array(part: Any) -> Tensor:
     if isinstance(part, Tensor | np.ndarray | np.bool_ | bool | list | tuple | range):
         array = as_tensor("index", "the index", part)
+        if array.dtype == np.uint64:  # NumPy would read a huge one as negative
+            return as_fixed("index", "the index", array, INT64)
         if array.dtype.kind in "biu":
             return array
         if array.size == 0:
@@ -66,4 +69,5 @@ def set_item(tensor: Tensor, key: Any, value: TensorLike) -> None:
     edit_targets("item assignment", tensor)
     parts, arrays = _split(key)
     value = as_tensor("item assignment", "the value", value)
+    require_real(value._data, tensor.dtype)
     overwrite(tensor, parts, [array._data for array in arrays], value)

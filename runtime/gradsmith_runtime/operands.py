@@ -220,6 +220,11 @@ def _common_dtype(
 
 def cast(op: str, value: _Value, dtype: DType) -> _Value:
     """A tensor or a list of them, in `dtype`. None stays."""
+    if isinstance(value, list):
+        items: Any = [cast(op, item, dtype) for item in value]
+        return items  # type: ignore[no-any-return]
+    if isinstance(value, Tensor) and value.dtype.kind in "iu" and dtype.kind == "i":
+        return as_fixed(op, "an output", value, dtype)  # type: ignore[return-value]
     converted: _Value = _converted(op, value, dtype)
     return converted
 

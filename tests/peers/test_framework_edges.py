@@ -12,6 +12,7 @@ DEFINITIONS = """
 - {op: row, args: "(Tensor x, int i)", invoke: "x[i]"}
 - {op: listed, args: "(Tensor x, int i)", invoke: "x[[0, 0, i]][:, [1, 0]]"}
 - {op: narrow, args: "(Tensor<int32> i)", output: Tensor<int32>(out), invoke: i + 0}
+- {op: narrow_result, args: "(Tensor i)", output: Tensor<int32>(out), invoke: i + 0}
 - {op: floored, args: "(Tensor x, Tensor y)", invoke: "x // y + 7 // y + x * (x.shape[0] // 2)"}
 """
 TABLE = np.arange(6, dtype=np.float32).reshape(3, 2)
@@ -40,6 +41,8 @@ def test_integers_that_do_not_fit_the_declared_dtype(ops):
             for wide in (np.array([2**40]), 2**40):
                 with pytest.raises(OverflowError, match="narrow: i has values that do not fit"):
                     module.narrow(wide)
+            with pytest.raises(OverflowError, match="values that do not fit int32"):
+                module.narrow_result(np.array([2**32 + 5]))
     assert torch.vmap(ops.torch.narrow)(torch.tensor([5])).tolist() == [5]
     with pytest.raises(OverflowError, match=r"^add: "):
         gradsmith_ops.torch.add(torch.tensor([1], dtype=torch.int32), 2**40)

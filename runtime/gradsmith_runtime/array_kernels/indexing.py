@@ -9,7 +9,7 @@ import numpy as np
 from .. import regions
 from ..native import Array, Shape
 from ..regions import Index, join
-from .shapes import copy
+from .shapes import copy, require_real
 
 
 def slice_of(x: Array, key: Index) -> Array:
@@ -21,6 +21,7 @@ def index(x: Array, indices: Sequence[Array], key: Index) -> Array:
 
 
 def index_put(x: Array, value: Array, indices: Sequence[Array], key: Index) -> Array:
+    require_real(value, x.dtype)
     result = copy(x)
     result[join(key, indices)] = value
     return result
