@@ -18,7 +18,7 @@ from support.processes import run
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLI, PACKAGING = ROOT / "docs/cli.md", ROOT / "docs/packaging.md"
-GRADSMITH = (sys.executable, "-m", "gradsmith_codegen")
+GRADSMITH = (sys.executable, "-m", "gradsmith_cli")
 
 
 def samples(page, language):
@@ -67,7 +67,7 @@ def test_each_command_has_the_options_shown(command):
 def test_a_new_project_passes_its_tests_and_has_the_settings_shown(tmp_path):
     """The search path stands in for `pip install`, which tests/packaging runs."""
     script = re.sub(r"^pip install .*\n", "", samples(PACKAGING, "sh")[0], flags=re.MULTILINE)
-    programs = 'gradsmith() { "$0" -m gradsmith_codegen "$@"; }; pytest() { "$0" -m pytest; }\n'
+    programs = 'gradsmith() { "$0" -m gradsmith_cli "$@"; }; pytest() { "$0" -m pytest; }\n'
     path = os.pathsep.join([str(tmp_path / "my_ops/src"), *sys.path])
     shown = run("bash", "-ec", programs + script, sys.executable, cwd=tmp_path, PYTHONPATH=path)
     assert " passed" in shown

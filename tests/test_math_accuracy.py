@@ -18,7 +18,7 @@ from support import ulp
 from support.ulp import Array
 
 TESTS = Path(__file__).parent
-INCLUDE = TESTS.parent / "runtime/gradsmith_runtime/include"
+INCLUDE = TESTS.parent / "runtime/gradsmith_runtime/toolchain/include"
 FLAGS = (
     *("-std=c11", "-O2", "-fPIC", "-shared", "-Wall", "-Wextra", "-Werror"),
     *("-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),

@@ -18,7 +18,8 @@ import mpmath  # type: ignore[import-untyped, unused-ignore]
 
 Real: TypeAlias = Any  # mpmath has no type hints
 
-HEADER = Path(__file__).resolve().parents[1] / "runtime/gradsmith_runtime/include/gs_coefficients.h"
+RUNTIME = Path(__file__).resolve().parents[1] / "runtime/gradsmith_runtime"
+HEADER = RUNTIME / "toolchain/include/gs_coefficients.h"
 GRID_POINTS = 300
 MAX_TERMS = 30
 MAX_EXCHANGES = 30

@@ -6,16 +6,16 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-sys.path[:0] = [str(ROOT / "codegen"), str(ROOT / "runtime")]
+sys.path[:0] = [str(ROOT / folder) for folder in ("cli", "codegen", "runtime")]
 
-from gradsmith_codegen import wheels  # noqa: E402
+from gradsmith_cli import wheels  # noqa: E402
 
 
 class OwnKernelsHook(wheels.KernelsHook):
     def modules(self) -> dict[Path, str]:
-        from gradsmith_runtime import binaries
+        from gradsmith_runtime.toolchain import binaries
 
         return {
-            ROOT / "runtime" / "gradsmith_runtime": binaries.CORE_MODULE,
+            ROOT / "runtime" / "gradsmith_runtime" / "launch": binaries.CORE_MODULE,
             ROOT / "generated" / "gradsmith_ops": binaries.KERNELS_MODULE,
         }

@@ -51,14 +51,14 @@
   args: >-
     (Scalar start, Scalar stop = None, Scalar step = 1, DataType dtype = None,
     bool requires_grad = false)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:arange"}
+  kernel: {func: "gradsmith_standard.kernels.creation:arange"}
 
 - op: linspace
   doc: num evenly spaced numbers from start to stop.
   args: >-
     (float start, float stop, int num, DataType dtype = float64, bool endpoint = true,
     bool requires_grad = false)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:linspace"}
+  kernel: {func: "gradsmith_standard.kernels.creation:linspace"}
 
 - op: eye
   doc: A matrix with ones on the diagonal k places above the main one, and zeros elsewhere.
@@ -70,7 +70,7 @@
 - op: asarray
   doc: x as a tensor, on the same memory where it can be. copy demands or forbids a copy.
   args: (Tensor x, DataType dtype = None, bool copy = None)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:asarray"}
+  kernel: {func: "gradsmith_standard.kernels.creation:asarray"}
   view: (x -> out)
   backward: asarray_grad
 
@@ -84,7 +84,7 @@
   doc: A grid of coordinates for each vector of a list. "xy" swaps the first two axes of "ij".
   args: (Tensor[] arrays, str indexing = "xy")
   output: Tensor[](out)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:meshgrid"}
+  kernel: {func: "gradsmith_standard.kernels.creation:meshgrid"}
   backward: meshgrid_grad
   verify:
     shapes: {arrays: [[2], [3], [2]]}
@@ -100,7 +100,7 @@
   args: (Tensor[] grids, Tensor[] models, str indexing)
   output: Tensor[](out)
   no_need_buffer: models
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:sum_grids"}
+  kernel: {func: "gradsmith_standard.kernels.creation:sum_grids"}
   backward: sum_grids_grad
 
 - backward_op: sum_grids_grad
@@ -112,19 +112,19 @@
 - op: rand
   doc: Random numbers, uniform from 0 up to but without 1. `manual_seed` makes them repeatable.
   args: (IntArray shape, DataType dtype = float64, bool requires_grad = false)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:rand"}
+  kernel: {func: "gradsmith_standard.kernels.creation:rand"}
 
 - op: randn
   doc: Random numbers from the standard normal distribution.
   args: (IntArray shape, DataType dtype = float64, bool requires_grad = false)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:randn"}
+  kernel: {func: "gradsmith_standard.kernels.creation:randn"}
 
 - op: randint
   doc: Random integers, uniform from low up to but without high.
   args: (int low, int high, IntArray shape, DataType dtype = int64)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:randint"}
+  kernel: {func: "gradsmith_standard.kernels.creation:randint"}
 
 - op: randperm
   doc: The integers from 0 to n - 1 in random order.
   args: (int n, DataType dtype = int64)
-  kernel: {func: "gradsmith_runtime.array_kernels.creation:randperm"}
+  kernel: {func: "gradsmith_standard.kernels.creation:randperm"}

@@ -5,7 +5,7 @@
   doc: The running sum along the axis, which only a vector may omit. Integers give int64.
   args: (Tensor x, int axis = None, bool include_initial = false)
   dtypes: [float32, float64, int64]
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:cumulative_sum"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:cumulative_sum"}
   backward: cumulative_sum_grad
   verify:
     values: {axis: 0}
@@ -22,7 +22,7 @@
   doc: The running product along the axis, which only a vector may omit. Integers give int64.
   args: (Tensor x, int axis = None, bool include_initial = false)
   dtypes: [float32, float64, int64]
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:cumulative_prod"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:cumulative_prod"}
   backward: cumulative_prod_grad
   verify:
     values: {axis: 0}
@@ -72,7 +72,7 @@
   doc: The product along the axes. Integers and booleans give int64.
   args: (Tensor x, int[] axis = None, bool keepdims = false)
   dtypes: [float32, float64, int64]
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:prod"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:prod"}
   backward: prod_grad
 
 - backward_op: prod_grad
@@ -88,7 +88,7 @@
 # A matrix with one row for each slice that a reduction along the axes sees.
 - op: _as_rows
   args: (Tensor x, int[] axis = None)
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:as_rows"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:as_rows"}
   view: (x -> out)
   backward: as_rows_grad
 
@@ -101,7 +101,7 @@
 
 - op: _from_rows
   args: (Tensor rows, IntArray shape, int[] axis = None)
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:from_rows"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:from_rows"}
   view: (rows -> out)
   backward: from_rows_grad
 

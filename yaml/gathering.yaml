@@ -17,7 +17,7 @@
 
 - op: _add_taken
   args: (Tensor values, Tensor<int64> indices, IntArray shape, int axis = None)
-  kernel: {func: "gradsmith_runtime.array_kernels.gathering:add_taken"}
+  kernel: {func: "gradsmith_standard.kernels.gathering:add_taken"}
   backward: add_taken_grad
 
 - backward_op: add_taken_grad
@@ -45,7 +45,7 @@
   doc: A copy of x with values added where take_along_axis would read. Repeated indices add up.
   args: (Tensor x, Tensor<int64> indices, Tensor values, int axis = -1)
   dtypes: [float32, float64, int32, int64]
-  kernel: {func: "gradsmith_runtime.array_kernels.gathering:scatter_add"}
+  kernel: {func: "gradsmith_standard.kernels.gathering:scatter_add"}
   backward: scatter_add_grad
   verify:
     shapes: {x: [2, 3], values: [2, 2]}
@@ -61,12 +61,12 @@
   doc: The indices that sort x along the axis. If stable, equal elements keep their order.
   args: (Tensor x, int axis = -1, bool descending = false, bool stable = true)
   output: Tensor<int64>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.gathering:argsort"}
+  kernel: {func: "gradsmith_standard.kernels.gathering:argsort"}
 
 - op: sort
   doc: x in order along the axis. If stable, equal elements keep their order for the gradient.
   args: (Tensor x, int axis = -1, bool descending = false, bool stable = true)
-  kernel: {func: "gradsmith_runtime.array_kernels.gathering:sort", param: [x, axis, descending]}
+  kernel: {func: "gradsmith_standard.kernels.gathering:sort", param: [x, axis, descending]}
   backward: sort_grad
 
 # Sorting values is several times faster than sorting indices, so only backward finds those.
@@ -80,7 +80,7 @@
   doc: The k largest or smallest along the axis, in order, and their indices. A tie keeps order.
   args: (Tensor x, int k, int axis = -1, bool largest = true)
   output: Tensor(values), Tensor<int64>(indices)
-  kernel: {func: "gradsmith_runtime.array_kernels.gathering:topk"}
+  kernel: {func: "gradsmith_standard.kernels.gathering:topk"}
   backward: topk_grad
   verify:
     shapes: {x: [2, 4]}

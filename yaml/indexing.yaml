@@ -5,7 +5,7 @@
 - op: slice
   doc: A view of x by integers, slices, None and `...`.
   args: (Tensor x, Index key)
-  kernel: {func: "gradsmith_runtime.array_kernels.indexing:slice_of"}
+  kernel: {func: "gradsmith_standard.kernels.indexing:slice_of"}
   view: (x -> out)
   backward: slice_grad
   verify:
@@ -20,7 +20,7 @@
 - op: index
   doc: The elements of x that integer arrays or masks pick. Write it as `x[indices]`.
   args: (Tensor x, Tensor[] indices, Index key)
-  kernel: {func: "gradsmith_runtime.array_kernels.indexing:index"}
+  kernel: {func: "gradsmith_standard.kernels.indexing:index"}
   backward: index_grad
   verify:
     values: {indices: [[0, 0, 2]], key: "array, 1:"}
@@ -34,7 +34,7 @@
 - op: index_put
   doc: A copy of x with the picked elements set. Of repeated writes, the last one counts.
   args: (Tensor x, Tensor value, Tensor[] indices, Index key)
-  kernel: {func: "gradsmith_runtime.array_kernels.indexing:index_put"}
+  kernel: {func: "gradsmith_standard.kernels.indexing:index_put"}
   backward: index_put_grad
   verify:
     shapes: {value: [3, 1]}
@@ -54,4 +54,4 @@
 - op: _last_writes
   args: (Tensor[] indices, Index key, IntArray shape)
   output: Tensor<bool>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.indexing:last_writes"}
+  kernel: {func: "gradsmith_standard.kernels.indexing:last_writes"}

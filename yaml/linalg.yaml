@@ -4,7 +4,7 @@
   doc: The matrix product, with NumPy's rules for vectors and for stacks of matrices.
   args: (Tensor x, Tensor y)
   dtypes: [float32, float64, int32, int64, bool]
-  kernel: {func: "gradsmith_runtime.array_kernels.matmul:matmul"}
+  kernel: {func: "gradsmith_standard.kernels.matmul:matmul"}
   backward: matmul_grad
   verify:
     shapes: {x: [2, 2, 3], y: [3, 2]}
@@ -18,7 +18,7 @@
 # The derivatives of these two are again among the three, so every order is covered.
 - op: _matmul_by_left
   args: (Tensor grad, Tensor y, IntArray shape)
-  kernel: {func: "gradsmith_runtime.array_kernels.matmul:gradient_by_left"}
+  kernel: {func: "gradsmith_standard.kernels.matmul:gradient_by_left"}
   backward: matmul_by_left_grad
 
 - backward_op: matmul_by_left_grad
@@ -29,7 +29,7 @@
 
 - op: _matmul_by_right
   args: (Tensor x, Tensor grad, IntArray shape)
-  kernel: {func: "gradsmith_runtime.array_kernels.matmul:gradient_by_right"}
+  kernel: {func: "gradsmith_standard.kernels.matmul:gradient_by_right"}
   backward: matmul_by_right_grad
 
 - backward_op: matmul_by_right_grad
@@ -62,7 +62,7 @@
   doc: The lower triangle L with L @ L.mT = x, or with upper its transpose. x must be symmetric.
   args: (Tensor x, bool upper = false)
   dtypes: [float32, float64]
-  kernel: {func: "gradsmith_runtime.array_kernels.factoring:cholesky"}
+  kernel: {func: "gradsmith_standard.kernels.factoring:cholesky"}
   backward: cholesky_grad
   verify:
     values: {x: [[4.0, 1.0, -0.5], [1.0, 3.0, 0.25], [-0.5, 0.25, 2.0]]}

@@ -98,41 +98,41 @@
 - op: bitwise_and
   doc: The bits set in both x and y.
   args: (Tensor x, Tensor y)
-  kernel: {func: "gradsmith_runtime.array_kernels.bits:bitwise_and"}
+  kernel: {func: "gradsmith_standard.kernels.bits:bitwise_and"}
   verify:
     values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_or
   doc: The bits set in x or y.
   args: (Tensor x, Tensor y)
-  kernel: {func: "gradsmith_runtime.array_kernels.bits:bitwise_or"}
+  kernel: {func: "gradsmith_standard.kernels.bits:bitwise_or"}
   verify:
     values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_xor
   doc: The bits set in exactly one of x and y.
   args: (Tensor x, Tensor y)
-  kernel: {func: "gradsmith_runtime.array_kernels.bits:bitwise_xor"}
+  kernel: {func: "gradsmith_standard.kernels.bits:bitwise_xor"}
   verify:
     values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_invert
   doc: x with every bit flipped.
   args: (Tensor x)
-  kernel: {func: "gradsmith_runtime.array_kernels.bits:invert"}
+  kernel: {func: "gradsmith_standard.kernels.bits:invert"}
   verify:
     values: {x: [5, -6, 12]}
 
 - op: bitwise_left_shift
   doc: The bits of x moved y places to the left.
   args: (Tensor x, Tensor y)
-  kernel: {func: "gradsmith_runtime.array_kernels.bits:left_shift"}
+  kernel: {func: "gradsmith_standard.kernels.bits:left_shift"}
   verify:
     values: {x: [5, -6, 12], y: [3, 1, 2]}
 
 - op: bitwise_right_shift
   doc: The bits of x moved y places to the right. The sign stays.
   args: (Tensor x, Tensor y)
-  kernel: {func: "gradsmith_runtime.array_kernels.bits:right_shift"}
+  kernel: {func: "gradsmith_standard.kernels.bits:right_shift"}
   verify:
     values: {x: [5, -6, 12], y: [3, 1, 2]}

@@ -44,7 +44,7 @@
     (Tensor x, Tensor weight, Tensor bias, int[] stride, int[] padding, int[] dilation, int groups)
   optional: bias
   output: Tensor<int64>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.windows:conv2d_windows"}
+  kernel: {func: "gradsmith_standard.kernels.windows:conv2d_windows"}
 
 # For each group, a row for each filter.
 - op: _group_filters
@@ -115,7 +115,7 @@
   args: (Tensor x, int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool ceil_mode)
   optional: stride
   output: Tensor<int64>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.windows:max_pool2d_windows"}
+  kernel: {func: "gradsmith_standard.kernels.windows:max_pool2d_windows"}
 
 - op: _max_pool2d
   args: (Tensor x, Tensor<int64> windows)

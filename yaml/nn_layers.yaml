@@ -4,7 +4,7 @@
   doc: x @ weight.T + bias, for a weight of shape (out_features, in_features).
   args: (Tensor x, Tensor weight, Tensor bias = None)
   dtypes: [float32, float64]
-  kernel: {func: "gradsmith_runtime.array_kernels.layers:linear"}
+  kernel: {func: "gradsmith_standard.kernels.layers:linear"}
   backward: linear_grad
   verify:
     shapes: {x: [2, 2, 3], weight: [4, 3], bias: [4]}
@@ -26,7 +26,7 @@
     With sparse, the gradient of weight is SelectedRows.
   args: (Tensor<int64> ids, Tensor weight, int padding_idx = None, bool sparse = false)
   kernel:
-    func: gradsmith_runtime.array_kernels.layers:embedding
+    func: gradsmith_standard.kernels.layers:embedding
     param: [ids, weight, padding_idx]
   backward: embedding_grad
   verify:
@@ -57,7 +57,7 @@
 - op: _survivors
   args: (IntArray shape, float p)
   output: Tensor<bool>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.layers:survivors"}
+  kernel: {func: "gradsmith_standard.kernels.layers:survivors"}
 
 - op: _dropout
   args: (Tensor x, Tensor<bool> survives, float scale)
@@ -92,7 +92,7 @@
 - op: _attention_scores
   args: (Tensor query, Tensor key)
   dtypes: [float32, float64]
-  kernel: {func: "gradsmith_runtime.array_kernels.layers:attention_scores"}
+  kernel: {func: "gradsmith_standard.kernels.layers:attention_scores"}
   backward: attention_scores_grad
 
 - backward_op: attention_scores_grad
@@ -103,11 +103,11 @@
 
 - op: _mask_offsets
   args: (Tensor<bool> attended, DataType dtype)
-  kernel: {func: "gradsmith_runtime.array_kernels.layers:mask_offsets"}
+  kernel: {func: "gradsmith_standard.kernels.layers:mask_offsets"}
 
 - op: _causal_offsets
   args: (IntArray shape, DataType dtype)
-  kernel: {func: "gradsmith_runtime.array_kernels.layers:causal_offsets"}
+  kernel: {func: "gradsmith_standard.kernels.layers:causal_offsets"}
 
 - op: _attention_weights
   args: (Tensor scores, Tensor offsets = None, float scale = 1)

@@ -66,7 +66,7 @@
 # Minus the log probability of each target. It is linear, and `_spread_losses` is its transpose.
 - op: _cross_entropy
   args: (Tensor log_probs, Tensor<int64> target, int ignore_index, str reduction)
-  kernel: {func: "gradsmith_runtime.array_kernels.losses:pick_losses"}
+  kernel: {func: "gradsmith_standard.kernels.losses:pick_losses"}
   backward: cross_entropy_grad
 
 - backward_op: cross_entropy_grad
@@ -80,7 +80,7 @@
 
 - op: _spread_losses
   args: (Tensor grad, Tensor<int64> target, IntArray shape, int ignore_index, str reduction)
-  kernel: {func: "gradsmith_runtime.array_kernels.losses:spread_losses"}
+  kernel: {func: "gradsmith_standard.kernels.losses:spread_losses"}
   backward: spread_losses_grad
 
 - backward_op: spread_losses_grad

@@ -24,7 +24,7 @@
 - op: _steps_and_slots
   args: (Tensor offsets, Tensor weight)
   output: Tensor[](steps), Tensor[](slots)
-  kernel: {func: "gradsmith_runtime.array_kernels.recurrent:steps_and_slots"}
+  kernel: {func: "gradsmith_standard.kernels.recurrent:steps_and_slots"}
   view: (offsets -> steps), (offsets -> slots)
   backward: steps_and_slots_grad
 
@@ -44,7 +44,7 @@
   output: Tensor[](out)
   no_need_buffer: weight
   kernel:
-    func: gradsmith_runtime.array_kernels.recurrent:project_state
+    func: gradsmith_standard.kernels.recurrent:project_state
     param: [h, transposed, step, gates]
   backward: project_state_grad
 

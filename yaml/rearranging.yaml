@@ -21,7 +21,7 @@
   args: (Tensor x, Tensor[] models, int axis = None)
   output: Tensor[](out)
   no_need_buffer: models
-  kernel: {func: "gradsmith_runtime.array_kernels.rearranging:split_like"}
+  kernel: {func: "gradsmith_standard.kernels.rearranging:split_like"}
   view: (x -> out)
   backward: split_like_grad
 
@@ -35,7 +35,7 @@
   doc: Views of x in a number of equal parts, or cut before each of a list of ascending indices.
   args: (Tensor x, Tensor<int64> indices_or_sections, int axis = 0)
   output: Tensor[](out)
-  kernel: {func: "gradsmith_runtime.array_kernels.rearranging:split"}
+  kernel: {func: "gradsmith_standard.kernels.rearranging:split"}
   view: (x -> out)
   backward: split_grad
   verify:
@@ -51,7 +51,7 @@
 - op: flip
   doc: A view of x in reverse order along the axes, or along all of them.
   args: (Tensor x, int[] axis = None)
-  kernel: {func: "gradsmith_runtime.array_kernels.rearranging:flip"}
+  kernel: {func: "gradsmith_standard.kernels.rearranging:flip"}
   view: (x -> out)
   backward: flip_grad
 
@@ -94,7 +94,7 @@
 
 - op: _sum_tiles
   args: (Tensor x, IntArray repetitions, IntArray shape)
-  kernel: {func: "gradsmith_runtime.array_kernels.rearranging:sum_tiles"}
+  kernel: {func: "gradsmith_standard.kernels.rearranging:sum_tiles"}
   backward: sum_tiles_grad
 
 - backward_op: sum_tiles_grad
@@ -124,7 +124,7 @@
 - op: pad
   doc: x with a border, as in NumPy. The modes are constant, edge, reflect, symmetric and wrap.
   args: (Tensor x, Tensor<int64> pad_width, str mode = "constant", Scalar constant_values = 0)
-  kernel: {func: "gradsmith_runtime.array_kernels.rearranging:pad"}
+  kernel: {func: "gradsmith_standard.kernels.rearranging:pad"}
   backward: pad_grad
   verify:
     shapes: {x: [2, 3]}
@@ -138,7 +138,7 @@
 
 - op: _fold_border
   args: (Tensor x, Tensor<int64> pad_width, str mode)
-  kernel: {func: "gradsmith_runtime.array_kernels.rearranging:fold_border"}
+  kernel: {func: "gradsmith_standard.kernels.rearranging:fold_border"}
   view: (x -> out)
   backward: fold_border_grad
 

@@ -113,22 +113,22 @@
   doc: The index of the first largest value or NaN along the axes, counted as if flattened.
   args: (Tensor x, int[] axis = None, bool keepdims = false)
   output: Tensor<int64>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:argmax"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:argmax"}
 
 - op: argmin
   doc: The index of the first smallest value or NaN along the axes, counted as if flattened.
   args: (Tensor x, int[] axis = None, bool keepdims = false)
   output: Tensor<int64>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:argmin"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:argmin"}
 
 - op: any
   doc: Whether some element along the axes is not zero.
   args: (Tensor x, int[] axis = None, bool keepdims = false)
   output: Tensor<bool>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:any_of"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:any_of"}
 
 - op: all
   doc: Whether no element along the axes is zero.
   args: (Tensor x, int[] axis = None, bool keepdims = false)
   output: Tensor<bool>(out)
-  kernel: {func: "gradsmith_runtime.array_kernels.reductions:all_of"}
+  kernel: {func: "gradsmith_standard.kernels.reductions:all_of"}

@@ -4,7 +4,7 @@
 - op: copy
   doc: A copy of x that keeps its history.
   args: (Tensor x)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:copy"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:copy"}
   backward: copy_grad
 
 - backward_op: copy_grad
@@ -16,7 +16,7 @@
 - op: astype
   doc: A copy of x in another dtype.
   args: (Tensor x, DataType dtype)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:astype"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:astype"}
   backward: astype_grad
 
 - backward_op: astype_grad
@@ -28,7 +28,7 @@
 - op: reshape
   doc: x in another shape, as a view where its strides allow. One length may be -1.
   args: (Tensor x, IntArray shape)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:reshape"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:reshape"}
   view: (x -> out)
   backward: reshape_grad
   verify:
@@ -44,7 +44,7 @@
 - op: broadcast_to
   doc: A read-only view of x, repeated to fill the shape.
   args: (Tensor x, IntArray shape)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:broadcast_to"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:broadcast_to"}
   view: (x -> out)
   backward: broadcast_to_grad
   verify:
@@ -60,7 +60,7 @@
 - op: permute_dims
   doc: A view of x with its axes in the given order, or reversed.
   args: (Tensor x, int[] axes = None)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:permute_dims"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:permute_dims"}
   view: (x -> out)
   backward: permute_dims_grad
   verify:
@@ -71,7 +71,7 @@
   forward: permute_dims (Tensor x, int[] axes) -> Tensor(out)
   args: (Tensor out_grad, int[] axes)
   output: Tensor(x_grad)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:unpermute_dims"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:unpermute_dims"}
   view: (out_grad -> x_grad)
   backward: permute_dims_double_grad
 
@@ -113,7 +113,7 @@
 - op: stack
   doc: Joins tensors of one shape along a new axis.
   args: (Tensor[] arrays, int axis = 0)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:stack"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:stack"}
   backward: stack_grad
 
 - backward_op: stack_grad
@@ -126,7 +126,7 @@
   doc: A view of x for each index of the axis.
   args: (Tensor x, int axis = 0)
   output: Tensor[](out)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:unstack"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:unstack"}
   view: (x -> out)
   backward: unstack_grad
 
@@ -184,7 +184,7 @@
   doc: A copy of each tensor of a list, repeated to fill the shape that they all broadcast to.
   args: (Tensor[] arrays)
   output: Tensor[](out)
-  kernel: {func: "gradsmith_runtime.array_kernels.shapes:broadcast_arrays"}
+  kernel: {func: "gradsmith_standard.kernels.shapes:broadcast_arrays"}
   backward: broadcast_arrays_grad
   verify:
     shapes: {arrays: [[2, 1], [3]]}

@@ -7,38 +7,27 @@ from numpy import bool, e, float32, float64, inf, int32, int64, nan, newaxis, pi
 
 from gradsmith_ops import nodes, ops
 from gradsmith_ops.ops import *  # noqa: F403
-from gradsmith_runtime import (
-    BuildError,
-    GradError,
-    GradNode,
-    GradNodeAccumulation,
-    SelectedRows,
-    Tensor,
-    TensorLike,
-    TensorWrapper,
-    UnboundKernelError,
-    detect_anomaly,
-    empty_cache,
-    enable_grad,
-    from_dlpack,
-    get_num_threads,
-    grad,
-    is_grad_enabled,
-    no_grad,
-    set_num_threads,
-    tensor,
-)
-from gradsmith_runtime.functional import hessian, jacobian, jvp, value_and_grad
-from gradsmith_runtime.gradcheck import gradcheck, gradgradcheck
-from gradsmith_runtime.loops.lod import LoDTensor
-from gradsmith_runtime.loops.looping import scan, while_loop
-from gradsmith_runtime.loops.nodes import GradNodeWhileMid
-from gradsmith_runtime.loops.tensor_array import TensorArray
-from gradsmith_runtime.randomness import get_rng_state, manual_seed, set_rng_state
+from gradsmith_runtime.engine.backward import grad
+from gradsmith_runtime.errors import BuildError, GradError, UnboundKernelError
+from gradsmith_runtime.launch.native import empty_cache, get_num_threads, set_num_threads
+from gradsmith_runtime.tensors.grad_mode import enable_grad, is_grad_enabled, no_grad
+from gradsmith_runtime.tensors.node import GradNode, GradNodeAccumulation
+from gradsmith_runtime.tensors.selected_rows import SelectedRows
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike, from_dlpack, tensor
+from gradsmith_runtime.tensors.wrappers import TensorWrapper
+from gradsmith_standard.randomness import get_rng_state, manual_seed, set_rng_state
 
 from . import nn, optim, sparse
+from . import observing as _observing  # noqa: F401  (it registers itself)
+from .anomaly import detect_anomaly
 from .checkpoints import load, save
 from .defining import define_ops, load_ops
+from .derivatives.functional import hessian, jacobian, jvp, value_and_grad
+from .derivatives.gradcheck import gradcheck, gradgradcheck
+from .loops.lod import LoDTensor
+from .loops.looping import scan, while_loop
+from .loops.nodes import GradNodeWhileMid
+from .loops.tensor_array import TensorArray
 from .states import StateError
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith_runtime import Array, Tensor, adopt
-from gradsmith_runtime.tensor import refuse_masked
+from gradsmith_runtime.launch.native import Array
+from gradsmith_runtime.tensors.tensor import Tensor, adopt, refuse_masked
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "gradsmith"
@@ -118,7 +118,7 @@ def _decode(node: Any, arrays: Mapping[str, Array]) -> Any:
 
 
 def _write_atomically(path: str, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
-    from gradsmith_runtime.drafts import draft_folder
+    from gradsmith_runtime.toolchain.drafts import draft_folder
 
     from . import tensor_files
 

@@ -11,10 +11,15 @@ from types import FrameType
 from typing import Any
 
 from gradsmith_ops.ops import _print
-from gradsmith_runtime import Array, SelectedRows, Tensor, TensorLike, as_int, as_tensors
-from gradsmith_runtime.engine import is_recomputing
-from gradsmith_runtime.loops.lod import LoDTensor
-from gradsmith_runtime.text import on_one_line
+from gradsmith_runtime.engine.backward import is_recomputing
+from gradsmith_runtime.launch.native import Array
+from gradsmith_runtime.tensors.attributes import as_int
+from gradsmith_runtime.tensors.operands import as_tensors
+from gradsmith_runtime.tensors.selected_rows import SelectedRows
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
+
+from .loops.lod import LoDTensor
+from .text import on_one_line
 
 _PHASES = ("forward", "backward", "both")
 

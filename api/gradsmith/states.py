@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith_runtime import Array, Tensor
-from gradsmith_runtime.tensor import refuse_masked
+from gradsmith_runtime.launch.native import Array
+from gradsmith_runtime.tensors.tensor import Tensor, refuse_masked
 
 
 class StateError(ValueError, RuntimeError):

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gradsmith_runtime import Array
+from gradsmith_runtime.launch.native import Array
 
 METADATA = "__metadata__"
 _CHECKSUM = "gradsmith_crc32"

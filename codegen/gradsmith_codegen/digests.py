@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from gradsmith_runtime.binaries import digest
+from gradsmith_runtime.toolchain.binaries import digest
 
 from .plan import PackagePlan
 

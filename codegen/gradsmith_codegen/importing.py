@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from gradsmith_runtime import binaries
-from gradsmith_runtime.cache import in_cache
-from gradsmith_runtime.drafts import publish
+from gradsmith_runtime.toolchain import binaries
+from gradsmith_runtime.toolchain.cache import in_cache
+from gradsmith_runtime.toolchain.drafts import publish
 
 from .emit.package import STANDARD_PACKAGE, render_package
 from .output import build_kernels, changed

@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from gradsmith_runtime import binaries
-from gradsmith_runtime.build import Progress, build_module
-from gradsmith_runtime.drafts import drafted
 from gradsmith_runtime.errors import BuildError, UndefinedSymbolError
-from gradsmith_runtime.kernel_sources import kernel_sources
-from gradsmith_runtime.packages import MANIFEST
+from gradsmith_runtime.packages.package import MANIFEST
+from gradsmith_runtime.toolchain import binaries
+from gradsmith_runtime.toolchain.build import Progress, build_module
+from gradsmith_runtime.toolchain.drafts import drafted
+from gradsmith_runtime.toolchain.kernel_sources import kernel_sources
 
 from .definitions.spec import CBody
 from .diagnostics import DefinitionError, Problem

@@ -6,8 +6,8 @@
 from typing import TYPE_CHECKING
 from .ops import _package
 
-_package.check("jax.py", "3369c88410afb4dbd8f8")
-from gradsmith_runtime.frameworks.for_jax import Tensor, TensorLike, runtime as _rt
+_package.check("jax.py", "bd43f827985439639d8a")
+from gradsmith_bridges.for_jax import Tensor, TensorLike, runtime as _rt
 from . import jax as _std
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@
 from typing import TYPE_CHECKING
 from .ops import _package
 
-_package.check("torch.py", "85f305bd7c10a845b5a6")
-from gradsmith_runtime.frameworks.for_torch import Tensor, TensorLike, runtime as _rt
+_package.check("torch.py", "e033857c9094f62fb6a9")
+from gradsmith_bridges.for_torch import Tensor, TensorLike, runtime as _rt
 from . import torch as _std
 
 if TYPE_CHECKING:

@@ -1,6 +1,92 @@
-"""What generated modules know as `_rt`.
+"""What generated modules know as `_rt`. tests/compatibility/abi.json records what they use."""
 
-The package itself would do, but its `__getattr__` keeps Python from caching look-ups in it.
-"""
-
-from . import *  # noqa: F403
+# mypy: implicit-reexport
+# ruff: noqa: F401
+from .engine.backward import grad
+from .errors import BuildError, GradError, UnboundKernelError
+from .launch.c_bodies import BodyKernel, Slice, c_list
+from .launch.native import Array, empty_cache, get_num_threads, set_num_threads, shapes_of
+from .packages.package import Package
+from .packages.python_kernels import (
+    CALL_ERRORS,
+    array_of,
+    arrays_of,
+    list_result,
+    name_caller,
+    refusal,
+    result,
+    view_result,
+)
+from .tensors.attributes import (
+    REQUIRED,
+    Scalar,
+    as_bool,
+    as_dtype,
+    as_float,
+    as_int,
+    as_ints,
+    as_list,
+    as_place,
+    as_scalar,
+    as_str,
+)
+from .tensors.domain import Domain
+from .tensors.editing import (
+    assign,
+    before_edit,
+    edit_directly,
+    edit_targets,
+    may_overwrite,
+    reassign_view,
+    records,
+)
+from .tensors.grad_mode import enable_grad, is_grad_enabled, no_grad
+from .tensors.indexing import Index, as_index
+from .tensors.node import Edges, Gradients, GradNode, GradNodeAccumulation
+from .tensors.operands import (
+    ALL_DTYPES,
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT32,
+    INT64,
+    NUMBERS,
+    as_fixed,
+    as_fixed_list,
+    as_tensor_list,
+    as_tensors,
+    cast,
+    comparable,
+    promote,
+    promote_with_lists,
+)
+from .tensors.routing import (
+    attach,
+    attach_missing,
+    count_of,
+    edges_of,
+    fit_gradients,
+    has_any,
+    meta_of,
+    needs_node,
+    or_zeros,
+    refuse_gradient,
+    regroup,
+    require_grad,
+    sum_to_shape,
+)
+from .tensors.selected_rows import RowGradient, SelectedRows
+from .tensors.standard import register_standard_ops
+from .tensors.steps import Steps
+from .tensors.tensor import Tensor, TensorLike, adopt, from_dlpack, tensor
+from .tensors.watching import clock, observer, watchers
+from .tensors.wrappers import (
+    UNSAVED,
+    ListWrapper,
+    ShapeWrapper,
+    TensorWrapper,
+    Wrapper,
+    wrap,
+    zero_gradient,
+)

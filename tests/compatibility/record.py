@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import gradsmith as gs
-from gradsmith_codegen.cli import main
+from gradsmith_cli.cli import main
 from support.interface import public_interface, shown_in_docs
 
 folder = Path(sys.argv[1])

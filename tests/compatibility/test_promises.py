@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import gradsmith as gs
-import gradsmith_runtime
 from gradsmith_codegen.importing import import_folder
 from support.command_line import contents, generate
 from support.interface import breaks, public_interface
@@ -62,12 +61,8 @@ def test_an_authored_gradient_and_an_edit_in_place(ops):
     assert (y.tolist(), x.grad.tolist()) == ([-1, 1], [2, 2])
 
 
-@pytest.mark.parametrize("is_renamed", [False, True])
-def test_a_package_of_another_abi_asks_to_be_generated_again(tmp_path, monkeypatch, is_renamed):
+def test_a_package_of_another_abi_asks_to_be_generated_again(tmp_path):
     shutil.copytree(RELEASES[0] / "stored_ops", tmp_path / "old_ops")
-    if is_renamed:  # as a later runtime may do with any name
-        for name in gradsmith_runtime.__all__:
-            monkeypatch.delattr(gradsmith_runtime, name)
     with pytest.raises(ImportError, match=r"old_ops .* Run `gradsmith generate`"):
         import_folder(tmp_path / "old_ops", "old_ops")
 

@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 
 import gradsmith as gs
-from gradsmith_runtime import binaries, cache
-from gradsmith_runtime.packages import package_of
+from gradsmith_runtime.packages.package import package_of
+from gradsmith_runtime.toolchain import binaries, cache
 from support.command_line import TWO_OPS, contents, generate
 from support.processes import run_python
 
 USE = "import my_ops; print(my_ops.cube(2.0).item())"
 IMPORT = (sys.executable, "-B", "-c", USE)
-GENERATE = (sys.executable, "-m", "gradsmith_codegen", "generate", "ops.yaml", "--out")
+GENERATE = (sys.executable, "-m", "gradsmith_cli", "generate", "ops.yaml", "--out")
 PACKAGE = ("ops.yaml", "--out", "my_ops")
 CC = os.getenv("CC", "cc")
 
@@ -109,7 +109,7 @@ def test_a_killed_generate_is_finished_by_the_next(own_cache, definitions):
     definitions.write_text(TWO_OPS.replace("halve", "half"))
     dying = f"""
 import os, pathlib
-from gradsmith_codegen.cli import main
+from gradsmith_cli.cli import main
 rename = pathlib.Path.replace
 pathlib.Path.replace = lambda *paths: (rename(*paths), os._exit(9))
 main(["generate", *{PACKAGE}, "--no-build"])

@@ -93,7 +93,7 @@ def test_a_failed_build_is_explained_and_writes_nothing(monkeypatch, compiler, m
 @pytest.mark.usefixtures("uncached")
 def test_a_terminal_shows_progress():
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "gradsmith_codegen", "generate", "ops.yaml", "--out", "my_ops"]
+    command = [sys.executable, "-m", "gradsmith_cli", "generate", "ops.yaml", "--out", "my_ops"]
     environment = {**os.environ, "TERM": "xterm"}
     shown = b""
     with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment) as process:

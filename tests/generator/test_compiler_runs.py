@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gradsmith_runtime import binaries, build
+from gradsmith_runtime.toolchain import binaries, build
 from support.command_line import generate
 
 CC = os.getenv("CC", "cc")
@@ -46,7 +46,7 @@ def is_running(pid):
 def test_ctrl_c_stops_the_compilers_without_a_traceback(compiler_that, stage):
     compiler_that(f'case "$*" in {stage}) sleep 900 & echo $! >> pids; wait;; esac')
     program = (
-        "import signal, sys; from gradsmith_codegen.cli import main;"
+        "import signal, sys; from gradsmith_cli.cli import main;"
         "signal.signal(signal.SIGINT, signal.default_int_handler); sys.exit(main())"
     )
     command, pids = [sys.executable, "-c", program, "generate", *GENERATE], Path("pids")

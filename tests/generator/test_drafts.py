@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gradsmith_runtime.drafts import draft_folder, publish
+from gradsmith_runtime.toolchain.drafts import draft_folder, publish
 
 
 def move_to_another_host(monkeypatch, *, name, shares_file_locks):

@@ -142,7 +142,7 @@ from typing import assert_type
 
 import gradsmith as gs
 import my_ops
-from gradsmith_runtime.frameworks import for_jax, for_torch
+from gradsmith_bridges import for_jax, for_torch
 from my_ops.jax import layer as in_jax
 from my_ops.torch import layer as in_torch
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gradsmith_codegen.cli import main
+from gradsmith_cli.cli import main
 from support.command_line import contents
 from support.processes import run
 

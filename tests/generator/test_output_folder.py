@@ -82,6 +82,6 @@ def test_the_output_depends_on_neither_hash_seed_nor_folder(definitions):
     definitions.write_text(random_formulas.definitions(random_formulas.random_formulas(1, 12)))
     for seed, source in (("1", "ops.yaml"), ("2", definitions)):
         command = ("generate", source, "--out", f"{seed}/my_ops", "--no-build")
-        run(sys.executable, "-m", "gradsmith_codegen", *command, PYTHONHASHSEED=seed)
+        run(sys.executable, "-m", "gradsmith_cli", *command, PYTHONHASHSEED=seed)
     assert "ops/_ops.py" in contents("1/my_ops")
     assert contents("1") == contents("2")

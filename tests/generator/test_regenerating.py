@@ -14,8 +14,8 @@ import pytest
 
 import gradsmith as gs
 from gradsmith_codegen.importing import import_folder
-from gradsmith_runtime import kernel_sources
-from gradsmith_runtime.packages import package_of
+from gradsmith_runtime.packages.package import package_of
+from gradsmith_runtime.toolchain import kernel_sources
 from support.command_line import generate
 from support.releases import RELEASES
 from support.tensors import leaf

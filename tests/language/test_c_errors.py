@@ -73,7 +73,7 @@ def test_a_compiler_error_leaves_the_old_package_alone(tmp_path):
 
     def generate(text):
         (tmp_path / "ops.yaml").write_text(text)
-        finished = run("-m", "gradsmith_codegen", "generate", "ops.yaml", "--out", "made")
+        finished = run("-m", "gradsmith_cli", "generate", "ops.yaml", "--out", "made")
         files = (tmp_path / "made").rglob("*")
         return finished, {path: path.read_bytes() for path in files if path.is_file()}
 

@@ -11,7 +11,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gradsmith as gs
-from gradsmith_runtime import numpy_table
+from gradsmith_standard import numpy_table
 from support.tensors import leaf
 
 POINT = np.random.default_rng(0).uniform(0.1, 0.9, (3, 4))

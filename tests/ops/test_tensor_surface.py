@@ -113,7 +113,7 @@ def test_a_type_checker_sees_ops_and_methods(tmp_path):
     """Under --strict an ignore that hides nothing is an error, so each mistake must be found."""
     pytest.importorskip("mypy")
     (tmp_path / "program.py").write_text(PROGRAM)
-    sources = os.pathsep.join(str(ROOT / part) for part in ("api", "generated", "runtime"))
+    sources = os.pathsep.join(str(path.parents[1]) for path in ROOT.glob("*/gradsmith*/py.typed"))
     checked = subprocess.run(
         [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "program.py"],
         cwd=tmp_path,

@@ -11,7 +11,7 @@ import zipfile
 import pytest
 import yaml
 
-from gradsmith_runtime import binaries
+from gradsmith_runtime.toolchain import binaries
 from support.environments import check_wheel, environment_with, pip, without_compiler
 from support.processes import run
 

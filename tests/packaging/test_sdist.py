@@ -30,7 +30,7 @@ def test_its_own_generator_finds_its_generated_code_current(unpacked):
     packages = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     path = os.pathsep.join(str((unpacked / package).parent) for package in packages)
     script = """
-        from gradsmith_codegen import cli
+        from gradsmith_cli import cli
         print(cli.main(["generate", "--check"]), cli.__file__)
     """
     assert f"0 {unpacked}" in run_python(script, cwd=unpacked, PYTHONPATH=path)

@@ -27,7 +27,7 @@ def expected_nodes(paddle_files):
 @pytest.fixture(scope="session")
 def generate_paddle(paddle_files):
     def generate(folder, *options):
-        command = [sys.executable, "-m", "gradsmith_codegen", "generate", *paddle_files]
+        command = [sys.executable, "-m", "gradsmith_cli", "generate", *paddle_files]
         return subprocess.run([*command, "--out", folder, *options], capture_output=True, text=True)
 
     return generate

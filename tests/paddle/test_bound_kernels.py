@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gradsmith as gs
-from gradsmith_runtime.gradcheck import gradient_function
+from gradsmith.derivatives.gradcheck import gradient_function
 
 
 def zero_if_absent(*values):

@@ -29,7 +29,7 @@ def test_samples_run(name, count, tmp_path):
     page = (ROOT / name).read_text()
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     (tmp_path / "ops.yaml").write_text(next(text for kind, text in blocks if kind == "yaml"))
-    output_of("-m", "gradsmith_codegen", "generate", "ops.yaml", "--out", "my_ops", folder=tmp_path)
+    output_of("-m", "gradsmith_cli", "generate", "ops.yaml", "--out", "my_ops", folder=tmp_path)
     samples = [text for kind, text in blocks if kind == "py"]
     assert len(samples) == count
     output_of("-c", "\n".join(samples), folder=tmp_path)

@@ -10,7 +10,7 @@ from jax.sharding import PartitionSpec
 
 import gradsmith as gs
 import gradsmith_ops
-from gradsmith_runtime.indexing import Placeholder
+from gradsmith_runtime.tensors.indexing import Placeholder
 
 DEFINITIONS = """
 - {op: taken, args: "(Tensor x, Tensor<int64> i)", invoke: "take(x, i, 0)"}

@@ -11,7 +11,7 @@ import torch
 
 import gradsmith as gs
 import gradsmith_ops
-from gradsmith_codegen.verify.trials import Search
+from gradsmith_cli.verify.trials import Search
 
 OPS = json.loads(Path(gradsmith_ops.__file__).with_name("gradsmith.json").read_text())["ops"]
 UNPREDICTABLE = {"dropout", "empty", "empty_like", "rand", "randint", "randn", "randperm"}

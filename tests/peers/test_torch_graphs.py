@@ -16,7 +16,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import gradsmith as gs
-from gradsmith_runtime.indexing import Placeholder
+from gradsmith_runtime.tensors.indexing import Placeholder
 
 DEFINITIONS = """
 - {op: through, args: (Tensor x), invoke: round(x), backward: through_grad}

@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
 
-from gradsmith_runtime.frameworks.for_torch import internals
+from gradsmith_bridges.for_torch import internals
 
 X = torch.ones(2)
 

@@ -13,7 +13,7 @@ import gradsmith as gs
 import gradsmith_ops
 from gradsmith_ops import jax as in_jax
 from gradsmith_ops import torch as in_torch
-from gradsmith_runtime.indexing import Placeholder
+from gradsmith_runtime.tensors.indexing import Placeholder
 from support.extreme_values import CASES, LINEAR_IN_REPEATS, TERMS
 
 NARROW = ["int8", "uint8", "int16", "uint16", "uint32"]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import gradsmith as gs
 from gradsmith.profiler import Event, Profiler, RecordEvent, TracerEventType
-from gradsmith_runtime.profiler.events import nested
+from gradsmith.profiler.events import nested
 from support.profiles import leaf, names, profile_transformer, transformer_trainer
 
 

@@ -9,7 +9,7 @@ import pytest
 from rich.cells import cell_len
 
 from gradsmith.profiler import Profiler, RecordEvent, SortedKeys, load_profiler_result
-from gradsmith_codegen.cli import main
+from gradsmith_cli.cli import main
 from support.profiles import ODD_NAMES, names, profile_transformer, rows
 
 

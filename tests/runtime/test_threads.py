@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gradsmith as gs
-from gradsmith_runtime.cores import default_thread_count
+from gradsmith_runtime.toolchain.cores import default_thread_count
 from support.processes import run_python
 from support.tensors import leaf
 

@@ -5,13 +5,14 @@ import inspect
 import re
 from pathlib import Path
 
+from gradsmith_bridges import domain, framework, rules
 from gradsmith_codegen.emit.package import render_package
 from gradsmith_codegen.inputs import read_definitions
 from gradsmith_codegen.plan import plan_package
-from gradsmith_runtime import abi, binaries
-from gradsmith_runtime.frameworks import domain, framework, rules
-from gradsmith_runtime.kernel_sources import headers
-from gradsmith_runtime.python_kernels import KernelRegistry
+from gradsmith_runtime import abi
+from gradsmith_runtime.packages.python_kernels import KernelRegistry
+from gradsmith_runtime.toolchain import binaries
+from gradsmith_runtime.toolchain.kernel_sources import headers
 from support.interface import parameters_of
 from support.releases import RELEASES
 

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradsmith_codegen.cli import main
+from gradsmith_cli.cli import main
 
 TWO_OPS = """\
 - op: cube

@@ -6,7 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from gradsmith_runtime import binaries
+from gradsmith_runtime.toolchain import binaries
 from support.processes import run
 
 
@@ -35,5 +35,8 @@ def check_wheel(wheel: Path, *packages: str) -> None:
     assert wheel.stem.endswith(platform.machine())
     with zipfile.ZipFile(wheel) as archive:
         built = [name for name in archive.namelist() if "_build" in Path(name).parts]
-    found = [re.fullmatch(r"(\w+)/_build/\w+-\w+-([\w-]+)\..*so", name).groups() for name in built]
+    found = [
+        re.fullmatch(r"(\w+)(?:/launch)?/_build/\w+-\w+-([\w-]+)\..*so", name).groups()
+        for name in built
+    ]
     assert sorted(found) == sorted((p, level) for p in packages for level in binaries.all_levels())

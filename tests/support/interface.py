@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import gradsmith as gs
-from gradsmith_codegen.cli import _parser
+from gradsmith_cli.cli import _parser
 
 
 def parameters_of(function) -> list[str]:

@@ -5,11 +5,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from gradsmith_codegen.cli import main
-from gradsmith_runtime.kernel_sources import kernel_sources
+from gradsmith_cli.cli import main
+from gradsmith_runtime.toolchain.kernel_sources import kernel_sources
 
 ROOT = Path(__file__).resolve().parents[2]
-RUNTIME = ROOT / "runtime/gradsmith_runtime/csrc"
+RUNTIME = ROOT / "runtime/gradsmith_runtime/launch/csrc"
 FLAGS = ("-std=gnu11", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off")
 
 

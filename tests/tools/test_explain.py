@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gradsmith_codegen.cli import main
+from gradsmith_cli.cli import main
 
 DEFINITIONS = """
 - op: snake

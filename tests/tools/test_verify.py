@@ -133,7 +133,7 @@ DEFINITIONS = """
 
 
 def gradsmith(folder, *arguments):
-    command = [sys.executable, "-m", "gradsmith_codegen", *arguments]
+    command = [sys.executable, "-m", "gradsmith_cli", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 

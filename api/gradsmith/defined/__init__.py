@@ -20,7 +20,7 @@ from typing import Any
 from gradsmith_codegen.digests import definitions_digest
 from gradsmith_codegen.importing import cached_package, import_folder
 from gradsmith_codegen.plan import PackagePlan, plan_package
-from gradsmith_runtime.packages import FRAMEWORKS, package_of
+from gradsmith_runtime.packages.package import FRAMEWORKS, package_of
 
 from . import by_name
 from .by_name import Definitions

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NoReturn
 
-from gradsmith_runtime import UnboundKernelError
+from gradsmith_runtime.errors import UnboundKernelError
 
 from .modules import DefinedModule
 

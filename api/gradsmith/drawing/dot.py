@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from gradsmith_runtime import GradNode, GradNodeAccumulation, Tensor
-from gradsmith_runtime.sharing import owner_of
-from gradsmith_runtime.text import byte_size, counted, on_one_line
+from gradsmith_runtime.tensors.node import GradNode, GradNodeAccumulation
+from gradsmith_runtime.tensors.sharing import owner_of
+from gradsmith_runtime.tensors.tensor import Tensor
 
+from ..text import byte_size, counted, on_one_line
 from .folding import Box
 from .walking import Graph
 

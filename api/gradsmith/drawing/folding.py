@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gradsmith_runtime import GradNode
+from gradsmith_runtime.tensors.node import GradNode
 
 from .walking import Graph
 

@@ -7,7 +7,8 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from gradsmith_runtime import Tensor, as_int
+from gradsmith_runtime.tensors.attributes import as_int
+from gradsmith_runtime.tensors.tensor import Tensor
 
 from .dot import write_dot
 from .folding import fold

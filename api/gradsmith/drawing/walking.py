@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from gradsmith_runtime import Edges, GradNode, GradNodeAccumulation, Tensor
-from gradsmith_runtime.native import Shape
+from gradsmith_runtime.launch.native import Shape
+from gradsmith_runtime.tensors.node import Edges, GradNode, GradNodeAccumulation
+from gradsmith_runtime.tensors.tensor import Tensor
 
 
 class Graph:

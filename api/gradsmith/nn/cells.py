@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from gradsmith_ops import ops
-from gradsmith_runtime import Tensor, TensorLike, as_int
-from gradsmith_runtime.native import Shape
+from gradsmith_runtime.launch.native import Shape
+from gradsmith_runtime.tensors.attributes import as_int
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 
 from .layers import _input_of, _uniform
 from .module import Module, Parameter

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from gradsmith_runtime import Tensor, TensorLike, no_grad
-from gradsmith_runtime.randomness import generator
+from gradsmith_runtime.tensors.grad_mode import no_grad
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
+from gradsmith_standard.randomness import generator
 
 
 def _fill(tensor: Tensor, values: TensorLike) -> Tensor:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradsmith_ops import ops
-from gradsmith_runtime import Array, Tensor, TensorLike, as_ints
-from gradsmith_runtime.native import Shape
-from gradsmith_runtime.operands import as_tensor
-from gradsmith_runtime.randomness import generator
+from gradsmith_runtime.launch.native import Array, Shape
+from gradsmith_runtime.tensors.attributes import as_ints
+from gradsmith_runtime.tensors.operands import as_tensor
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
+from gradsmith_standard.randomness import generator
 
 from .module import Module, Parameter, float_dtype
 

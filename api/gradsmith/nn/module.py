@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, Self, Ty
 
 import numpy as np
 
-from gradsmith_runtime import FLOATS, Tensor, TensorLike, no_grad
-from gradsmith_runtime.native import DType
+from gradsmith_runtime.launch.native import DType
+from gradsmith_runtime.tensors.grad_mode import no_grad
+from gradsmith_runtime.tensors.operands import FLOATS
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 
 from ..states import StateError, fitted_copy
 

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradsmith_ops import ops
-from gradsmith_runtime import Array, Tensor, TensorLike, adopt, no_grad
-from gradsmith_runtime.loops.lod import LoDTensor
-from gradsmith_runtime.loops.looping import Loop
-from gradsmith_runtime.loops.structure import accepted, mapped, tensors_in, zipped
-from gradsmith_runtime.loops.tensor_array import TensorArray
-from gradsmith_runtime.operands import as_tensor
+from gradsmith_runtime.launch.native import Array
+from gradsmith_runtime.tensors.grad_mode import no_grad
+from gradsmith_runtime.tensors.operands import as_tensor
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike, adopt
 
+from ..loops.lod import LoDTensor
+from ..loops.looping import Loop
+from ..loops.structure import accepted, mapped, tensors_in, zipped
+from ..loops.tensor_array import TensorArray
 from .cells import Cell, Gates, GRUGates, LSTMGates, State, Weights, positive, unwrapped
 from .layers import _input_of
 from .module import Module

@@ -9,8 +9,8 @@ from typing import TypeVar
 from numpy.lib.array_utils import normalize_axis_index
 
 from gradsmith_ops import ops
-from gradsmith_runtime import Tensor, TensorLike
-from gradsmith_runtime.operands import as_tensor
+from gradsmith_runtime.tensors.operands import as_tensor
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 
 from .module import Module
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from gradsmith_ops import ops
-from gradsmith_runtime import Tensor
+from gradsmith_runtime.tensors.tensor import Tensor
 
 from .optimizer import Group, Optimizer, Params, State, full_like
 

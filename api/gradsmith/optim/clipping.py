@@ -8,7 +8,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradsmith_ops import ops
-from gradsmith_runtime import FLOAT64, GradError, SelectedRows, Tensor, no_grad, tensor
+from gradsmith_runtime.errors import GradError
+from gradsmith_runtime.tensors.grad_mode import no_grad
+from gradsmith_runtime.tensors.operands import FLOAT64
+from gradsmith_runtime.tensors.selected_rows import SelectedRows
+from gradsmith_runtime.tensors.tensor import Tensor, tensor
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
-from gradsmith_runtime.binaries import ABI_VERSION, SOURCE_FOLDER, digest
-from gradsmith_runtime.packages import MANIFEST, STAMP
+from gradsmith_runtime.packages.package import MANIFEST
+from gradsmith_runtime.toolchain.binaries import ABI_VERSION, SOURCE_FOLDER, STAMP, digest
 
 from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody
 from ..digests import definitions_digest

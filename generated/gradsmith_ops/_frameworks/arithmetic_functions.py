@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import arithmetic_functions as _ops
 
-_package.check("_frameworks/arithmetic_functions.py", "b2cc5290372738275fcd")
+_package.check("_frameworks/arithmetic_functions.py", "6729b23fecb0499866da")
 __all__ = [
     "abs",
     "add",

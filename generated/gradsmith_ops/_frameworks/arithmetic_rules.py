@@ -6,10 +6,10 @@ from __future__ import annotations
 import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-from gradsmith_runtime.frameworks import rules as _rt
+from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/arithmetic_rules.py", "549af3563f52b7ca50e9")
+_package.check("_frameworks/arithmetic_rules.py", "a469d65c3e1b32f89005")
 _kernels = _package.kernels
 
 

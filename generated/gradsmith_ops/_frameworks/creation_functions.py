@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import creation_functions as _ops
 
-_package.check("_frameworks/creation_functions.py", "0af78f645733d9472c8f")
+_package.check("_frameworks/creation_functions.py", "f6dad6ee172b8fd06e7a")
 __all__ = [
     "arange",
     "asarray",

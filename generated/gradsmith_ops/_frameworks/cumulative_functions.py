@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import cumulative_functions as _ops
 
-_package.check("_frameworks/cumulative_functions.py", "3a764370903f9f34366b")
+_package.check("_frameworks/cumulative_functions.py", "0a2a25255225436c376e")
 __all__ = ["cumulative_prod", "cumulative_sum", "prod"]
 
 

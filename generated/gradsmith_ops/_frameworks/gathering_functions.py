@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import gathering_functions as _ops
 
-_package.check("_frameworks/gathering_functions.py", "d9c1f71bda4d22b79d64")
+_package.check("_frameworks/gathering_functions.py", "7f8bd0607ed11dadc3c2")
 __all__ = ["argsort", "scatter_add", "sort", "take", "take_along_axis", "topk"]
 
 

@@ -2,7 +2,7 @@
 # ruff: noqa: E402, E501, F401, F403, F405, I001, RUF100
 from collections.abc import Sequence
 from typing import Any
-from gradsmith_runtime.frameworks.for_torch import DTypeLike, Tensor, TensorLike
+from gradsmith_bridges.for_torch import DTypeLike, Tensor, TensorLike
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = ...) -> Tensor: ...
 def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = ...) -> Tensor: ...

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import indexing_functions as _ops
 
-_package.check("_frameworks/indexing_functions.py", "6e6f774f5928dd9bcdb4")
+_package.check("_frameworks/indexing_functions.py", "f7a08bb3b8a9b63e02db")
 __all__ = ["index", "index_put", "slice"]
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import linalg_functions as _ops
 
-_package.check("_frameworks/linalg_functions.py", "c6822d58102c355ba10b")
+_package.check("_frameworks/linalg_functions.py", "26f7679b874bb9ac17c5")
 __all__ = ["cholesky", "matmul", "solve"]
 
 

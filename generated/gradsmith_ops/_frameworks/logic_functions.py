@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import logic_functions as _ops
 
-_package.check("_frameworks/logic_functions.py", "c9385cc93d110cff96fb")
+_package.check("_frameworks/logic_functions.py", "966f207ef9ff14236985")
 __all__ = [
     "bitwise_and",
     "bitwise_invert",

@@ -6,10 +6,10 @@ from __future__ import annotations
 import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-from gradsmith_runtime.frameworks import rules as _rt
+from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/logic_rules.py", "60c90005089dd8990499")
+_package.check("_frameworks/logic_rules.py", "0ba3a1cb6b0f75a7c254")
 _kernels = _package.kernels
 
 equal_forward = _rt.Formula(

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import math_functions as _ops
 
-_package.check("_frameworks/math_functions.py", "341ac95c57fd165df19b")
+_package.check("_frameworks/math_functions.py", "e4c5edb73d5a8cbc6aa4")
 __all__ = [
     "acos",
     "acosh",

@@ -6,10 +6,10 @@ from __future__ import annotations
 import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-from gradsmith_runtime.frameworks import rules as _rt
+from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/math_rules.py", "134f6ebd4ee09f95599f")
+_package.check("_frameworks/math_rules.py", "fc75b25a22730bbb758c")
 _kernels = _package.kernels
 
 

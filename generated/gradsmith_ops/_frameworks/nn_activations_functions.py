@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_activations_functions as _ops
 
-_package.check("_frameworks/nn_activations_functions.py", "884e010055f74ded9396")
+_package.check("_frameworks/nn_activations_functions.py", "b901b0001b6a55d29b20")
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 
 

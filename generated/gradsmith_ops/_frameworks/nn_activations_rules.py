@@ -6,10 +6,10 @@ from __future__ import annotations
 import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-from gradsmith_runtime.frameworks import rules as _rt
+from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/nn_activations_rules.py", "b6d9b3c6db64c798c402")
+_package.check("_frameworks/nn_activations_rules.py", "db96c44362a1729948e6")
 _kernels = _package.kernels
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_images_functions as _ops
 
-_package.check("_frameworks/nn_images_functions.py", "01072cbf5282017cbb81")
+_package.check("_frameworks/nn_images_functions.py", "d5cd8fe18b01a3d09e50")
 __all__ = ["conv2d", "max_pool2d"]
 
 

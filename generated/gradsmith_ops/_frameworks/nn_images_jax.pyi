@@ -2,7 +2,7 @@
 # ruff: noqa: E402, E501, F401, F403, F405, I001, RUF100
 from collections.abc import Sequence
 from typing import Any
-from gradsmith_runtime.frameworks.for_jax import DTypeLike, Tensor, TensorLike
+from gradsmith_bridges.for_jax import DTypeLike, Tensor, TensorLike
 
 def conv2d(
     x: TensorLike,

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_layers_functions as _ops
 
-_package.check("_frameworks/nn_layers_functions.py", "231fe817fd7bc293d1c6")
+_package.check("_frameworks/nn_layers_functions.py", "b7ff85f0fc02f19d86d4")
 __all__ = ["dropout", "embedding", "linear", "scaled_dot_product_attention"]
 
 

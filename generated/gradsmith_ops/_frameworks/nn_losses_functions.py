@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_losses_functions as _ops
     from .reductions_functions import (mean as mean, sum as sum)
     from .shapes_functions import (broadcast_to as broadcast_to)
 
-_package.check("_frameworks/nn_losses_functions.py", "b50eeb7eaca4c9bdbf33")
+_package.check("_frameworks/nn_losses_functions.py", "fb57ed02ee41da990406")
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 
 

@@ -6,10 +6,10 @@ from __future__ import annotations
 import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-from gradsmith_runtime.frameworks import rules as _rt
+from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/nn_losses_rules.py", "a9939df2de925758553c")
+_package.check("_frameworks/nn_losses_rules.py", "8086118793251f38362b")
 _kernels = _package.kernels
 
 

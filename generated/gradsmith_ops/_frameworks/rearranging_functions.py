@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import rearranging_functions as _ops
 
-_package.check("_frameworks/rearranging_functions.py", "3f492f6ce65d4850677f")
+_package.check("_frameworks/rearranging_functions.py", "fbbc6184dd912ed8993d")
 __all__ = ["concat", "flip", "pad", "repeat", "roll", "split", "tile", "tril", "triu"]
 
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import reductions_functions as _ops
     from .arithmetic_functions import (abs as abs)
     from .math_functions import (log as log)
     from .shapes_functions import (astype as astype)
 
-_package.check("_frameworks/reductions_functions.py", "54222a74442560d30242")
+_package.check("_frameworks/reductions_functions.py", "5fca43744fa7c81bd367")
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
 ]

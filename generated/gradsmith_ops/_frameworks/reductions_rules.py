@@ -6,10 +6,10 @@ from __future__ import annotations
 import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-from gradsmith_runtime.frameworks import rules as _rt
+from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/reductions_rules.py", "0d30094a92eee91b8ce0")
+_package.check("_frameworks/reductions_rules.py", "a04517c2e6d46b8c6d11")
 _kernels = _package.kernels
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_runtime.frameworks.for_torch import DTypeLike
+    from gradsmith_bridges.for_torch import DTypeLike
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import shapes_functions as _ops
 
-_package.check("_frameworks/shapes_functions.py", "f0948120be1c0921f0a3")
+_package.check("_frameworks/shapes_functions.py", "ae798d9bf118271daec4")
 __all__ = [
     "astype",
     "broadcast_arrays",

@@ -2,10 +2,10 @@
 # ruff: noqa: E402, E501, F401, F403, F405, I001, RUF100
 """The ops, in a module for each definition file."""
 
-from gradsmith_runtime import Package as _Package
+from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "a5f132bcd62227d8ac54")
+_package.check("ops/__init__.py", "1840849cb7bb42b361d4")
 from ._arithmetic import *
 from ._creation import *
 from ._cumulative import *
@@ -99,7 +99,8 @@ from ._sparse import (
     _update_rows_ as _update_rows_,
 )
 import gradsmith_runtime.abi as _rt
+from gradsmith_standard import numpy_dispatch as _numpy
 from .. import ops as _ops
 
 _kernels = _package.kernels
-_rt.register_standard_ops(_ops)
+_rt.register_standard_ops(_ops, _numpy)

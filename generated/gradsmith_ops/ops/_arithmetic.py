@@ -14,7 +14,7 @@ from . import _package, _arithmetic as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_arithmetic.py", "535118d108424fa4b5e4")
+_package.check("ops/_arithmetic.py", "807fb43f5a2e3a871469")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "abs",
@@ -62,7 +62,7 @@ def add(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAddMid(x, y), 0)
     if started:
-        _rt.observe("add", started, (x, y), (out,))
+        _rt.observer.op("add", started, (x, y), (out,))
     return out
 
 
@@ -77,12 +77,12 @@ def add_(x: Tensor, y: TensorLike) -> Tensor:
         )
         if results is not None:
             if started:
-                _rt.observe_edit("add_", started, (x, y), edited)
+                _rt.observer.edit("add_", started, (x, y), edited)
             return edited[0]
     out = add(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("add_", edited[0], out)
     if started:
-        _rt.observe_edit("add_", started, (x, y), edited)
+        _rt.observer.edit("add_", started, (x, y), edited)
     return edited[0]
 
 
@@ -113,7 +113,7 @@ def subtract(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSubtractMid(x, y), 0)
     if started:
-        _rt.observe("subtract", started, (x, y), (out,))
+        _rt.observer.op("subtract", started, (x, y), (out,))
     return out
 
 
@@ -133,12 +133,12 @@ def subtract_(x: Tensor, y: TensorLike) -> Tensor:
         )
         if results is not None:
             if started:
-                _rt.observe_edit("subtract_", started, (x, y), edited)
+                _rt.observer.edit("subtract_", started, (x, y), edited)
             return edited[0]
     out = subtract(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("subtract_", edited[0], out)
     if started:
-        _rt.observe_edit("subtract_", started, (x, y), edited)
+        _rt.observer.edit("subtract_", started, (x, y), edited)
     return edited[0]
 
 
@@ -182,7 +182,7 @@ def multiply(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMultiplyMid(x, y), 0)
     if started:
-        _rt.observe("multiply", started, (x, y), (out,))
+        _rt.observer.op("multiply", started, (x, y), (out,))
     return out
 
 
@@ -202,12 +202,12 @@ def multiply_(x: Tensor, y: TensorLike) -> Tensor:
         )
         if results is not None:
             if started:
-                _rt.observe_edit("multiply_", started, (x, y), edited)
+                _rt.observer.edit("multiply_", started, (x, y), edited)
             return edited[0]
     out = multiply(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("multiply_", edited[0], out)
     if started:
-        _rt.observe_edit("multiply_", started, (x, y), edited)
+        _rt.observer.edit("multiply_", started, (x, y), edited)
     return edited[0]
 
 
@@ -267,7 +267,7 @@ def divide(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeDivideMid(x, y), 0)
     if started:
-        _rt.observe("divide", started, (x, y), (out,))
+        _rt.observer.op("divide", started, (x, y), (out,))
     return out
 
 
@@ -287,12 +287,12 @@ def divide_(x: Tensor, y: TensorLike) -> Tensor:
         )
         if results is not None:
             if started:
-                _rt.observe_edit("divide_", started, (x, y), edited)
+                _rt.observer.edit("divide_", started, (x, y), edited)
             return edited[0]
     out = divide(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("divide_", edited[0], out)
     if started:
-        _rt.observe_edit("divide_", started, (x, y), edited)
+        _rt.observer.edit("divide_", started, (x, y), edited)
     return edited[0]
 
 
@@ -354,7 +354,7 @@ def floor_divide(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeFloorDivideMid(x, y), 0)
     if started:
-        _rt.observe("floor_divide", started, (x, y), (out,))
+        _rt.observer.op("floor_divide", started, (x, y), (out,))
     return out
 
 
@@ -374,12 +374,12 @@ def floor_divide_(x: Tensor, y: TensorLike) -> Tensor:
         )
         if results is not None:
             if started:
-                _rt.observe_edit("floor_divide_", started, (x, y), edited)
+                _rt.observer.edit("floor_divide_", started, (x, y), edited)
             return edited[0]
     out = floor_divide(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("floor_divide_", edited[0], out)
     if started:
-        _rt.observe_edit("floor_divide_", started, (x, y), edited)
+        _rt.observer.edit("floor_divide_", started, (x, y), edited)
     return edited[0]
 
 
@@ -410,7 +410,7 @@ def remainder(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRemainderMid(x, y), 0)
     if started:
-        _rt.observe("remainder", started, (x, y), (out,))
+        _rt.observer.op("remainder", started, (x, y), (out,))
     return out
 
 
@@ -430,12 +430,12 @@ def remainder_(x: Tensor, y: TensorLike) -> Tensor:
         )
         if results is not None:
             if started:
-                _rt.observe_edit("remainder_", started, (x, y), edited)
+                _rt.observer.edit("remainder_", started, (x, y), edited)
             return edited[0]
     out = remainder(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("remainder_", edited[0], out)
     if started:
-        _rt.observe_edit("remainder_", started, (x, y), edited)
+        _rt.observer.edit("remainder_", started, (x, y), edited)
     return edited[0]
 
 
@@ -495,7 +495,7 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodePowMid(x, y), 0)
     if started:
-        _rt.observe("pow", started, (x, y), (out,))
+        _rt.observer.op("pow", started, (x, y), (out,))
     return out
 
 
@@ -510,12 +510,12 @@ def pow_(x: Tensor, y: TensorLike) -> Tensor:
         )
         if results is not None:
             if started:
-                _rt.observe_edit("pow_", started, (x, y), edited)
+                _rt.observer.edit("pow_", started, (x, y), edited)
             return edited[0]
     out = pow(_rt.before_edit(x, edited), _rt.before_edit(y, edited))
     _rt.assign("pow_", edited[0], out)
     if started:
-        _rt.observe_edit("pow_", started, (x, y), edited)
+        _rt.observer.edit("pow_", started, (x, y), edited)
     return edited[0]
 
 
@@ -596,7 +596,7 @@ def negative(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeNegativeMid(x), 0)
     if started:
-        _rt.observe("negative", started, (x,), (out,))
+        _rt.observer.op("negative", started, (x,), (out,))
     return out
 
 
@@ -632,7 +632,7 @@ def positive(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodePositiveMid(x), 0)
     if started:
-        _rt.observe("positive", started, (x,), (out,))
+        _rt.observer.op("positive", started, (x,), (out,))
     return out
 
 
@@ -660,7 +660,7 @@ def abs(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAbsMid(x), 0)
     if started:
-        _rt.observe("abs", started, (x,), (out,))
+        _rt.observer.op("abs", started, (x,), (out,))
     return out
 
 
@@ -706,7 +706,7 @@ def sign(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSignMid(x), 0)
     if started:
-        _rt.observe("sign", started, (x,), (out,))
+        _rt.observer.op("sign", started, (x,), (out,))
     return out
 
 
@@ -734,7 +734,7 @@ def square(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSquareMid(x), 0)
     if started:
-        _rt.observe("square", started, (x,), (out,))
+        _rt.observer.op("square", started, (x,), (out,))
     return out
 
 
@@ -778,7 +778,7 @@ def reciprocal(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeReciprocalMid(x), 0)
     if started:
-        _rt.observe("reciprocal", started, (x,), (out,))
+        _rt.observer.op("reciprocal", started, (x,), (out,))
     return out
 
 
@@ -823,7 +823,7 @@ def floor(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeFloorMid(x), 0)
     if started:
-        _rt.observe("floor", started, (x,), (out,))
+        _rt.observer.op("floor", started, (x,), (out,))
     return out
 
 
@@ -851,7 +851,7 @@ def ceil(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCeilMid(x), 0)
     if started:
-        _rt.observe("ceil", started, (x,), (out,))
+        _rt.observer.op("ceil", started, (x,), (out,))
     return out
 
 
@@ -879,7 +879,7 @@ def round(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRoundMid(x), 0)
     if started:
-        _rt.observe("round", started, (x,), (out,))
+        _rt.observer.op("round", started, (x,), (out,))
     return out
 
 
@@ -907,7 +907,7 @@ def trunc(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTruncMid(x), 0)
     if started:
-        _rt.observe("trunc", started, (x,), (out,))
+        _rt.observer.op("trunc", started, (x,), (out,))
     return out
 
 
@@ -935,7 +935,7 @@ def minimum(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMinimumMid(x, y), 0)
     if started:
-        _rt.observe("minimum", started, (x, y), (out,))
+        _rt.observer.op("minimum", started, (x, y), (out,))
     return out
 
 
@@ -1004,7 +1004,7 @@ def maximum(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMaximumMid(x, y), 0)
     if started:
-        _rt.observe("maximum", started, (x, y), (out,))
+        _rt.observer.op("maximum", started, (x, y), (out,))
     return out
 
 
@@ -1083,7 +1083,7 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
     if _rt.needs_node(x, min, max) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeClipMid(x, min, max), 0)
     if started:
-        _rt.observe("clip", started, (x, min, max), (out,))
+        _rt.observer.op("clip", started, (x, min, max), (out,))
     return out
 
 
@@ -1106,14 +1106,14 @@ def clip_(x: Tensor, min: TensorLike | None = None, max: TensorLike | None = Non
         )
         if results is not None:
             if started:
-                _rt.observe_edit("clip_", started, (x, min, max), edited)
+                _rt.observer.edit("clip_", started, (x, min, max), edited)
             return edited[0]
     out = clip(
         _rt.before_edit(x, edited), _rt.before_edit(min, edited), _rt.before_edit(max, edited)
     )
     _rt.assign("clip_", edited[0], out)
     if started:
-        _rt.observe_edit("clip_", started, (x, min, max), edited)
+        _rt.observer.edit("clip_", started, (x, min, max), edited)
     return edited[0]
 
 
@@ -1198,7 +1198,7 @@ def copysign(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCopysignMid(x, y), 0)
     if started:
-        _rt.observe("copysign", started, (x, y), (out,))
+        _rt.observer.op("copysign", started, (x, y), (out,))
     return out
 
 
@@ -1254,7 +1254,7 @@ def nextafter(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeNextafterMid(x, y), out)
     if started:
-        _rt.observe("nextafter", started, (x, y), (out,))
+        _rt.observer.op("nextafter", started, (x, y), (out,))
     return out
 
 

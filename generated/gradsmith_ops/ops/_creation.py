@@ -14,7 +14,7 @@ from . import _package, _creation as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_creation.py", "add2f5b6a7ecbbc7528a")
+_package.check("ops/_creation.py", "00f84be757e00c0bd091")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "arange",
@@ -42,32 +42,32 @@ _kernels.ones_forward = _package.registry.declare("ones", "numpy:ones")
 _kernels.empty_forward = _package.registry.declare("empty", "numpy:empty")
 _kernels.full_forward = _package.registry.declare("full", "numpy:full")
 _kernels.arange_forward = _package.registry.declare(
-    "arange", "gradsmith_runtime.array_kernels.creation:arange"
+    "arange", "gradsmith_standard.kernels.creation:arange"
 )
 _kernels.linspace_forward = _package.registry.declare(
-    "linspace", "gradsmith_runtime.array_kernels.creation:linspace"
+    "linspace", "gradsmith_standard.kernels.creation:linspace"
 )
 _kernels.eye_forward = _package.registry.declare("eye", "numpy:eye")
 _kernels.asarray_forward = _package.registry.declare(
-    "asarray", "gradsmith_runtime.array_kernels.creation:asarray"
+    "asarray", "gradsmith_standard.kernels.creation:asarray"
 )
 _kernels.meshgrid_forward = _package.registry.declare(
-    "meshgrid", "gradsmith_runtime.array_kernels.creation:meshgrid"
+    "meshgrid", "gradsmith_standard.kernels.creation:meshgrid"
 )
 _kernels._sum_grids_forward = _package.registry.declare(
-    "sum_grids", "gradsmith_runtime.array_kernels.creation:sum_grids"
+    "sum_grids", "gradsmith_standard.kernels.creation:sum_grids"
 )
 _kernels.rand_forward = _package.registry.declare(
-    "rand", "gradsmith_runtime.array_kernels.creation:rand"
+    "rand", "gradsmith_standard.kernels.creation:rand"
 )
 _kernels.randn_forward = _package.registry.declare(
-    "randn", "gradsmith_runtime.array_kernels.creation:randn"
+    "randn", "gradsmith_standard.kernels.creation:randn"
 )
 _kernels.randint_forward = _package.registry.declare(
-    "randint", "gradsmith_runtime.array_kernels.creation:randint"
+    "randint", "gradsmith_standard.kernels.creation:randint"
 )
 _kernels.randperm_forward = _package.registry.declare(
-    "randperm", "gradsmith_runtime.array_kernels.creation:randperm"
+    "randperm", "gradsmith_standard.kernels.creation:randperm"
 )
 
 
@@ -84,7 +84,7 @@ def zeros(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("zeros", started, (), (out,))
+        _rt.observer.op("zeros", started, (), (out,))
     return out
 
 
@@ -101,7 +101,7 @@ def ones(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("ones", started, (), (out,))
+        _rt.observer.op("ones", started, (), (out,))
     return out
 
 
@@ -118,7 +118,7 @@ def empty(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("empty", started, (), (out,))
+        _rt.observer.op("empty", started, (), (out,))
     return out
 
 
@@ -140,7 +140,7 @@ def full(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("full", started, (), (out,))
+        _rt.observer.op("full", started, (), (out,))
     return out
 
 
@@ -157,7 +157,7 @@ def zeros_like(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe_composition("zeros_like", started, (x,), (out,))
+        _rt.observer.composition("zeros_like", started, (x,), (out,))
     return out
 
 
@@ -172,7 +172,7 @@ def ones_like(x: TensorLike, dtype: DTypeLike | None = None, requires_grad: bool
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe_composition("ones_like", started, (x,), (out,))
+        _rt.observer.composition("ones_like", started, (x,), (out,))
     return out
 
 
@@ -189,7 +189,7 @@ def empty_like(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe_composition("empty_like", started, (x,), (out,))
+        _rt.observer.composition("empty_like", started, (x,), (out,))
     return out
 
 
@@ -210,7 +210,7 @@ def full_like(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe_composition("full_like", started, (x,), (out,))
+        _rt.observer.composition("full_like", started, (x,), (out,))
     return out
 
 
@@ -235,7 +235,7 @@ def arange(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("arange", started, (), (out,))
+        _rt.observer.op("arange", started, (), (out,))
     return out
 
 
@@ -260,7 +260,7 @@ def linspace(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("linspace", started, (), (out,))
+        _rt.observer.op("linspace", started, (), (out,))
     return out
 
 
@@ -284,7 +284,7 @@ def eye(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("eye", started, (), (out,))
+        _rt.observer.op("eye", started, (), (out,))
     return out
 
 
@@ -301,7 +301,7 @@ def asarray(x: TensorLike, dtype: DTypeLike | None = None, copy: bool | None = N
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAsarrayMid(x), out)
     if started:
-        _rt.observe("asarray", started, (x,), (out,))
+        _rt.observer.op("asarray", started, (x,), (out,))
     return out
 
 
@@ -331,7 +331,7 @@ def meshgrid(arrays: Sequence[TensorLike], indexing: str = "xy") -> list[Tensor]
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMeshgridMid(arrays, indexing, out), out)
     if started:
-        _rt.observe("meshgrid", started, (arrays,), (out,))
+        _rt.observer.op("meshgrid", started, (arrays,), (out,))
     return out
 
 
@@ -372,7 +372,7 @@ def _sum_grids(
     if _rt.needs_node(grids) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSumGridsMid(grids, indexing, out), out)
     if started:
-        _rt.observe("sum_grids", started, (grids, models), (out,))
+        _rt.observer.op("sum_grids", started, (grids, models), (out,))
     return out
 
 
@@ -413,7 +413,7 @@ def rand(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("rand", started, (), (out,))
+        _rt.observer.op("rand", started, (), (out,))
     return out
 
 
@@ -430,7 +430,7 @@ def randn(
     if requires_grad:
         _rt.require_grad(out)
     if started:
-        _rt.observe("randn", started, (), (out,))
+        _rt.observer.op("randn", started, (), (out,))
     return out
 
 
@@ -444,7 +444,7 @@ def randint(low: int, high: int, shape: int | Sequence[int], dtype: DTypeLike = 
     results = _kernels.randint_forward(low, high, shape, dtype)
     out = _rt.result("randint", results)
     if started:
-        _rt.observe("randint", started, (), (out,))
+        _rt.observer.op("randint", started, (), (out,))
     return out
 
 
@@ -456,5 +456,5 @@ def randperm(n: int, dtype: DTypeLike = "int64") -> Tensor:
     results = _kernels.randperm_forward(n, dtype)
     out = _rt.result("randperm", results)
     if started:
-        _rt.observe("randperm", started, (), (out,))
+        _rt.observer.op("randperm", started, (), (out,))
     return out

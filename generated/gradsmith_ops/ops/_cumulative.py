@@ -14,16 +14,16 @@ from . import _package, _cumulative as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_cumulative.py", "c10ac4f0ee6e2631d581")
+_package.check("ops/_cumulative.py", "2a358dfc8364838dd1ab")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["cumulative_prod", "cumulative_sum", "prod"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.cumulative_sum_forward = _package.registry.declare(
-    "cumulative_sum", "gradsmith_runtime.array_kernels.reductions:cumulative_sum"
+    "cumulative_sum", "gradsmith_standard.kernels.reductions:cumulative_sum"
 )
 _kernels.cumulative_prod_forward = _package.registry.declare(
-    "cumulative_prod", "gradsmith_runtime.array_kernels.reductions:cumulative_prod"
+    "cumulative_prod", "gradsmith_standard.kernels.reductions:cumulative_prod"
 )
 _kernels._linear_scan_forward = _rt.BodyKernel(
     "linear_scan",
@@ -33,13 +33,13 @@ _kernels._linear_scan_forward = _rt.BodyKernel(
     letters=("n",),
 )
 _kernels.prod_forward = _package.registry.declare(
-    "prod", "gradsmith_runtime.array_kernels.reductions:prod"
+    "prod", "gradsmith_standard.kernels.reductions:prod"
 )
 _kernels._as_rows_forward = _package.registry.declare(
-    "as_rows", "gradsmith_runtime.array_kernels.reductions:as_rows"
+    "as_rows", "gradsmith_standard.kernels.reductions:as_rows"
 )
 _kernels._from_rows_forward = _package.registry.declare(
-    "from_rows", "gradsmith_runtime.array_kernels.reductions:from_rows"
+    "from_rows", "gradsmith_standard.kernels.reductions:from_rows"
 )
 
 
@@ -55,7 +55,7 @@ def cumulative_sum(x: TensorLike, axis: int | None = None, include_initial: bool
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCumulativeSumMid(x, axis, include_initial), out)
     if started:
-        _rt.observe("cumulative_sum", started, (x,), (out,))
+        _rt.observer.op("cumulative_sum", started, (x,), (out,))
     return out
 
 
@@ -94,7 +94,7 @@ def cumulative_prod(
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCumulativeProdMid(x, axis, include_initial, out), out)
     if started:
-        _rt.observe("cumulative_prod", started, (x,), (out,))
+        _rt.observer.op("cumulative_prod", started, (x,), (out,))
     return out
 
 
@@ -139,7 +139,7 @@ def _delayed(x: TensorLike, first: _rt.Scalar = 0) -> Tensor:
     first = _rt.as_scalar("delayed", "first", first)
     out = concat([full((*x.shape[:-1], 1), first, x.dtype), x], -1)[..., :-1]
     if started:
-        _rt.observe_composition("delayed", started, (x,), (out,))
+        _rt.observer.composition("delayed", started, (x,), (out,))
     return out
 
 
@@ -154,7 +154,7 @@ def _linear_scan(links: TensorLike, terms: TensorLike, reverse: bool = False) ->
     if (links._edge or terms._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLinearScanMid(links, terms, reverse, out), 0)
     if started:
-        _rt.observe("linear_scan", started, (links, terms), (out,))
+        _rt.observer.op("linear_scan", started, (links, terms), (out,))
     return out
 
 
@@ -205,7 +205,7 @@ def prod(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool 
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeProdMid(x, axis), out)
     if started:
-        _rt.observe("prod", started, (x,), (out,))
+        _rt.observer.op("prod", started, (x,), (out,))
     return out
 
 
@@ -249,7 +249,7 @@ def _as_rows(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAsRowsMid(x, axis), out)
     if started:
-        _rt.observe("as_rows", started, (x,), (out,))
+        _rt.observer.op("as_rows", started, (x,), (out,))
     return out
 
 
@@ -287,7 +287,7 @@ def _from_rows(
     if rows._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeFromRowsMid(rows, axis), out)
     if started:
-        _rt.observe("from_rows", started, (rows,), (out,))
+        _rt.observer.op("from_rows", started, (rows,), (out,))
     return out
 
 

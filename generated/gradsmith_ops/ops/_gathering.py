@@ -14,29 +14,29 @@ from . import _package, _gathering as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_gathering.py", "363c007f1105764faebd")
+_package.check("ops/_gathering.py", "8cd56583a8bae123fc4e")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["argsort", "scatter_add", "sort", "take", "take_along_axis", "topk"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.take_forward = _package.registry.declare("take", "numpy:ndarray.take")
 _kernels._add_taken_forward = _package.registry.declare(
-    "add_taken", "gradsmith_runtime.array_kernels.gathering:add_taken"
+    "add_taken", "gradsmith_standard.kernels.gathering:add_taken"
 )
 _kernels.take_along_axis_forward = _package.registry.declare(
     "take_along_axis", "numpy:take_along_axis"
 )
 _kernels.scatter_add_forward = _package.registry.declare(
-    "scatter_add", "gradsmith_runtime.array_kernels.gathering:scatter_add"
+    "scatter_add", "gradsmith_standard.kernels.gathering:scatter_add"
 )
 _kernels.argsort_forward = _package.registry.declare(
-    "argsort", "gradsmith_runtime.array_kernels.gathering:argsort"
+    "argsort", "gradsmith_standard.kernels.gathering:argsort"
 )
 _kernels.sort_forward = _package.registry.declare(
-    "sort", "gradsmith_runtime.array_kernels.gathering:sort"
+    "sort", "gradsmith_standard.kernels.gathering:sort"
 )
 _kernels.topk_forward = _package.registry.declare(
-    "topk", "gradsmith_runtime.array_kernels.gathering:topk", outputs=2
+    "topk", "gradsmith_standard.kernels.gathering:topk", outputs=2
 )
 
 
@@ -52,7 +52,7 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTakeMid(x, indices, axis), out)
     if started:
-        _rt.observe("take", started, (x, indices), (out,))
+        _rt.observer.op("take", started, (x, indices), (out,))
     return out
 
 
@@ -95,7 +95,7 @@ def _add_taken(
     if values._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAddTakenMid(values, indices, axis), out)
     if started:
-        _rt.observe("add_taken", started, (values, indices), (out,))
+        _rt.observer.op("add_taken", started, (values, indices), (out,))
     return out
 
 
@@ -137,7 +137,7 @@ def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = -1) -> Tenso
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTakeAlongAxisMid(x, indices, axis), out)
     if started:
-        _rt.observe("take_along_axis", started, (x, indices), (out,))
+        _rt.observer.op("take_along_axis", started, (x, indices), (out,))
     return out
 
 
@@ -178,7 +178,7 @@ def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, axis: in
     if (x._edge or values._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeScatterAddMid(x, indices, values, axis), out)
     if started:
-        _rt.observe("scatter_add", started, (x, indices, values), (out,))
+        _rt.observer.op("scatter_add", started, (x, indices, values), (out,))
     return out
 
 
@@ -230,7 +230,7 @@ def argsort(x: TensorLike, axis: int = -1, descending: bool = False, stable: boo
     out = _rt.result("argsort", results, x)
     out = _rt.cast("argsort", out, _rt.INT64)
     if started:
-        _rt.observe("argsort", started, (x,), (out,))
+        _rt.observer.op("argsort", started, (x,), (out,))
     return out
 
 
@@ -246,7 +246,7 @@ def sort(x: TensorLike, axis: int = -1, descending: bool = False, stable: bool =
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSortMid(x, axis, descending, stable), out)
     if started:
-        _rt.observe("sort", started, (x,), (out,))
+        _rt.observer.op("sort", started, (x,), (out,))
     return out
 
 
@@ -295,7 +295,7 @@ def topk(x: TensorLike, k: int, axis: int = -1, largest: bool = True) -> tuple[T
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTopkMid(x, axis, values, indices), values, indices)
     if started:
-        _rt.observe("topk", started, (x,), (values, indices))
+        _rt.observer.op("topk", started, (x,), (values, indices))
     return values, indices
 
 

@@ -14,22 +14,22 @@ from . import _package, _indexing as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_indexing.py", "65351ec39a9f52a5e6ad")
+_package.check("ops/_indexing.py", "24cb293caa802332f94b")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["index", "index_put", "slice"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.slice_forward = _package.registry.declare(
-    "slice", "gradsmith_runtime.array_kernels.indexing:slice_of"
+    "slice", "gradsmith_standard.kernels.indexing:slice_of"
 )
 _kernels.index_forward = _package.registry.declare(
-    "index", "gradsmith_runtime.array_kernels.indexing:index"
+    "index", "gradsmith_standard.kernels.indexing:index"
 )
 _kernels.index_put_forward = _package.registry.declare(
-    "index_put", "gradsmith_runtime.array_kernels.indexing:index_put"
+    "index_put", "gradsmith_standard.kernels.indexing:index_put"
 )
 _kernels._last_writes_forward = _package.registry.declare(
-    "last_writes", "gradsmith_runtime.array_kernels.indexing:last_writes"
+    "last_writes", "gradsmith_standard.kernels.indexing:last_writes"
 )
 
 
@@ -43,7 +43,7 @@ def slice(x: TensorLike, key: Any) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSliceMid(x, key), out)
     if started:
-        _rt.observe("slice", started, (x,), (out,))
+        _rt.observer.op("slice", started, (x,), (out,))
     return out
 
 
@@ -76,7 +76,7 @@ def index(x: TensorLike, indices: Sequence[TensorLike], key: Any) -> Tensor:
     if _rt.needs_node(x, indices) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeIndexMid(x, indices, key), out)
     if started:
-        _rt.observe("index", started, (x, indices), (out,))
+        _rt.observer.op("index", started, (x, indices), (out,))
     return out
 
 
@@ -115,7 +115,7 @@ def index_put(x: TensorLike, value: TensorLike, indices: Sequence[TensorLike], k
     if _rt.needs_node(x, value, indices) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeIndexPutMid(x, value, indices, key), out)
     if started:
-        _rt.observe("index_put", started, (x, value, indices), (out,))
+        _rt.observer.op("index_put", started, (x, value, indices), (out,))
     return out
 
 
@@ -174,7 +174,7 @@ def _last_writes(indices: Sequence[TensorLike], key: Any, shape: int | Sequence[
     out = _rt.result("last_writes", results, indices)
     out = _rt.cast("last_writes", out, _rt.BOOL)
     if started:
-        _rt.observe("last_writes", started, (indices,), (out,))
+        _rt.observer.op("last_writes", started, (indices,), (out,))
     return out
 
 

@@ -14,23 +14,23 @@ from . import _package, _linalg as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_linalg.py", "e3e03e3c2f67268c8f0d")
+_package.check("ops/_linalg.py", "f8df6c510a446cbc8d75")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["cholesky", "matmul", "solve"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.matmul_forward = _package.registry.declare(
-    "matmul", "gradsmith_runtime.array_kernels.matmul:matmul"
+    "matmul", "gradsmith_standard.kernels.matmul:matmul"
 )
 _kernels._matmul_by_left_forward = _package.registry.declare(
-    "matmul_by_left", "gradsmith_runtime.array_kernels.matmul:gradient_by_left"
+    "matmul_by_left", "gradsmith_standard.kernels.matmul:gradient_by_left"
 )
 _kernels._matmul_by_right_forward = _package.registry.declare(
-    "matmul_by_right", "gradsmith_runtime.array_kernels.matmul:gradient_by_right"
+    "matmul_by_right", "gradsmith_standard.kernels.matmul:gradient_by_right"
 )
 _kernels.solve_forward = _package.registry.declare("solve", "numpy.linalg:solve")
 _kernels.cholesky_forward = _package.registry.declare(
-    "cholesky", "gradsmith_runtime.array_kernels.factoring:cholesky"
+    "cholesky", "gradsmith_standard.kernels.factoring:cholesky"
 )
 
 
@@ -43,7 +43,7 @@ def matmul(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulMid(x, y), out)
     if started:
-        _rt.observe("matmul", started, (x, y), (out,))
+        _rt.observer.op("matmul", started, (x, y), (out,))
     return out
 
 
@@ -88,7 +88,7 @@ def _matmul_by_left(grad: TensorLike, y: TensorLike, shape: int | Sequence[int])
     if (grad._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulByLeftMid(grad, y), out)
     if started:
-        _rt.observe("matmul_by_left", started, (grad, y), (out,))
+        _rt.observer.op("matmul_by_left", started, (grad, y), (out,))
     return out
 
 
@@ -135,7 +135,7 @@ def _matmul_by_right(x: TensorLike, grad: TensorLike, shape: int | Sequence[int]
     if (x._edge or grad._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatmulByRightMid(x, grad), out)
     if started:
-        _rt.observe("matmul_by_right", started, (x, grad), (out,))
+        _rt.observer.op("matmul_by_right", started, (x, grad), (out,))
     return out
 
 
@@ -181,7 +181,7 @@ def solve(a: TensorLike, b: TensorLike) -> Tensor:
     if (a._edge or b._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSolveMid(a, b, out), out)
     if started:
-        _rt.observe("solve", started, (a, b), (out,))
+        _rt.observer.op("solve", started, (a, b), (out,))
     return out
 
 
@@ -228,7 +228,7 @@ def cholesky(x: TensorLike, upper: bool = False) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCholeskyMid(x, upper, out), out)
     if started:
-        _rt.observe("cholesky", started, (x,), (out,))
+        _rt.observer.op("cholesky", started, (x,), (out,))
     return out
 
 

@@ -14,7 +14,7 @@ from . import _package, _logic as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_logic.py", "d2a2350dd386aa2840cd")
+_package.check("ops/_logic.py", "44047705631bc1fe1a6d")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "bitwise_and",
@@ -43,22 +43,22 @@ __all__ = [
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.bitwise_and_forward = _package.registry.declare(
-    "bitwise_and", "gradsmith_runtime.array_kernels.bits:bitwise_and"
+    "bitwise_and", "gradsmith_standard.kernels.bits:bitwise_and"
 )
 _kernels.bitwise_or_forward = _package.registry.declare(
-    "bitwise_or", "gradsmith_runtime.array_kernels.bits:bitwise_or"
+    "bitwise_or", "gradsmith_standard.kernels.bits:bitwise_or"
 )
 _kernels.bitwise_xor_forward = _package.registry.declare(
-    "bitwise_xor", "gradsmith_runtime.array_kernels.bits:bitwise_xor"
+    "bitwise_xor", "gradsmith_standard.kernels.bits:bitwise_xor"
 )
 _kernels.bitwise_invert_forward = _package.registry.declare(
-    "bitwise_invert", "gradsmith_runtime.array_kernels.bits:invert"
+    "bitwise_invert", "gradsmith_standard.kernels.bits:invert"
 )
 _kernels.bitwise_left_shift_forward = _package.registry.declare(
-    "bitwise_left_shift", "gradsmith_runtime.array_kernels.bits:left_shift"
+    "bitwise_left_shift", "gradsmith_standard.kernels.bits:left_shift"
 )
 _kernels.bitwise_right_shift_forward = _package.registry.declare(
-    "bitwise_right_shift", "gradsmith_runtime.array_kernels.bits:right_shift"
+    "bitwise_right_shift", "gradsmith_standard.kernels.bits:right_shift"
 )
 
 
@@ -70,7 +70,7 @@ def equal(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.equal_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("equal", started, (x, y), (out,))
+        _rt.observer.op("equal", started, (x, y), (out,))
     return out
 
 
@@ -82,7 +82,7 @@ def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("not_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.not_equal_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("not_equal", started, (x, y), (out,))
+        _rt.observer.op("not_equal", started, (x, y), (out,))
     return out
 
 
@@ -94,7 +94,7 @@ def less(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("less", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.less_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("less", started, (x, y), (out,))
+        _rt.observer.op("less", started, (x, y), (out,))
     return out
 
 
@@ -106,7 +106,7 @@ def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("less_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.less_equal_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("less_equal", started, (x, y), (out,))
+        _rt.observer.op("less_equal", started, (x, y), (out,))
     return out
 
 
@@ -118,7 +118,7 @@ def greater(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("greater", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.greater_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("greater", started, (x, y), (out,))
+        _rt.observer.op("greater", started, (x, y), (out,))
     return out
 
 
@@ -130,7 +130,7 @@ def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("greater_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.greater_equal_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("greater_equal", started, (x, y), (out,))
+        _rt.observer.op("greater_equal", started, (x, y), (out,))
     return out
 
 
@@ -141,7 +141,7 @@ def logical_and(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("logical_and", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.logical_and_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("logical_and", started, (x, y), (out,))
+        _rt.observer.op("logical_and", started, (x, y), (out,))
     return out
 
 
@@ -152,7 +152,7 @@ def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("logical_or", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.logical_or_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("logical_or", started, (x, y), (out,))
+        _rt.observer.op("logical_or", started, (x, y), (out,))
     return out
 
 
@@ -163,7 +163,7 @@ def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
     x, y = _rt.promote("logical_xor", ("x", "y"), _rt.ALL_DTYPES, x, y)
     out = _rt.adopt(_kernels.logical_xor_forward(x._data.dtype, x._data, y._data))
     if started:
-        _rt.observe("logical_xor", started, (x, y), (out,))
+        _rt.observer.op("logical_xor", started, (x, y), (out,))
     return out
 
 
@@ -174,7 +174,7 @@ def logical_not(x: TensorLike) -> Tensor:
     (x,) = _rt.promote("logical_not", ("x",), _rt.ALL_DTYPES, x)
     out = _rt.adopt(_kernels.logical_not_forward(x._data.dtype, x._data))
     if started:
-        _rt.observe("logical_not", started, (x,), (out,))
+        _rt.observer.op("logical_not", started, (x,), (out,))
     return out
 
 
@@ -185,7 +185,7 @@ def isnan(x: TensorLike) -> Tensor:
     (x,) = _rt.promote("isnan", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.isnan_forward(x._data.dtype, x._data))
     if started:
-        _rt.observe("isnan", started, (x,), (out,))
+        _rt.observer.op("isnan", started, (x,), (out,))
     return out
 
 
@@ -196,7 +196,7 @@ def isinf(x: TensorLike) -> Tensor:
     (x,) = _rt.promote("isinf", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.isinf_forward(x._data.dtype, x._data))
     if started:
-        _rt.observe("isinf", started, (x,), (out,))
+        _rt.observer.op("isinf", started, (x,), (out,))
     return out
 
 
@@ -207,7 +207,7 @@ def isfinite(x: TensorLike) -> Tensor:
     (x,) = _rt.promote("isfinite", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.isfinite_forward(x._data.dtype, x._data))
     if started:
-        _rt.observe("isfinite", started, (x,), (out,))
+        _rt.observer.op("isfinite", started, (x,), (out,))
     return out
 
 
@@ -218,7 +218,7 @@ def signbit(x: TensorLike) -> Tensor:
     (x,) = _rt.promote("signbit", ("x",), _rt.FLOATS, x)
     out = _rt.adopt(_kernels.signbit_forward(x._data.dtype, x._data))
     if started:
-        _rt.observe("signbit", started, (x,), (out,))
+        _rt.observer.op("signbit", started, (x,), (out,))
     return out
 
 
@@ -232,7 +232,7 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeWhereMid(condition, x, y), 0)
     if started:
-        _rt.observe("where", started, (condition, x, y), (out,))
+        _rt.observer.op("where", started, (condition, x, y), (out,))
     return out
 
 
@@ -287,7 +287,7 @@ def mask_gradient(x: TensorLike, condition: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMaskGradientMid(x, condition), 0)
     if started:
-        _rt.observe("mask_gradient", started, (x, condition), (out,))
+        _rt.observer.op("mask_gradient", started, (x, condition), (out,))
     return out
 
 
@@ -331,7 +331,7 @@ def bitwise_and(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_and", (x, y), (out,))
     if started:
-        _rt.observe("bitwise_and", started, (x, y), (out,))
+        _rt.observer.op("bitwise_and", started, (x, y), (out,))
     return out
 
 
@@ -344,7 +344,7 @@ def bitwise_or(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_or", (x, y), (out,))
     if started:
-        _rt.observe("bitwise_or", started, (x, y), (out,))
+        _rt.observer.op("bitwise_or", started, (x, y), (out,))
     return out
 
 
@@ -357,7 +357,7 @@ def bitwise_xor(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_xor", (x, y), (out,))
     if started:
-        _rt.observe("bitwise_xor", started, (x, y), (out,))
+        _rt.observer.op("bitwise_xor", started, (x, y), (out,))
     return out
 
 
@@ -370,7 +370,7 @@ def bitwise_invert(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_invert", (x,), (out,))
     if started:
-        _rt.observe("bitwise_invert", started, (x,), (out,))
+        _rt.observer.op("bitwise_invert", started, (x,), (out,))
     return out
 
 
@@ -383,7 +383,7 @@ def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_left_shift", (x, y), (out,))
     if started:
-        _rt.observe("bitwise_left_shift", started, (x, y), (out,))
+        _rt.observer.op("bitwise_left_shift", started, (x, y), (out,))
     return out
 
 
@@ -396,5 +396,5 @@ def bitwise_right_shift(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("bitwise_right_shift", (x, y), (out,))
     if started:
-        _rt.observe("bitwise_right_shift", started, (x, y), (out,))
+        _rt.observer.op("bitwise_right_shift", started, (x, y), (out,))
     return out

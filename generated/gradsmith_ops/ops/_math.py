@@ -14,7 +14,7 @@ from . import _package, _math as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_math.py", "3d57d13bad00c6333c2b")
+_package.check("ops/_math.py", "4372c043129e79f5c743")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "acos",
@@ -58,7 +58,7 @@ def sqrt(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSqrtMid(x, out), 0)
     if started:
-        _rt.observe("sqrt", started, (x,), (out,))
+        _rt.observer.op("sqrt", started, (x,), (out,))
     return out
 
 
@@ -102,7 +102,7 @@ def rsqrt(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRsqrtMid(x, out), 0)
     if started:
-        _rt.observe("rsqrt", started, (x,), (out,))
+        _rt.observer.op("rsqrt", started, (x,), (out,))
     return out
 
 
@@ -146,7 +146,7 @@ def exp(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeExpMid(x, out), 0)
     if started:
-        _rt.observe("exp", started, (x,), (out,))
+        _rt.observer.op("exp", started, (x,), (out,))
     return out
 
 
@@ -193,7 +193,7 @@ def expm1(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeExpm1Mid(x), 0)
     if started:
-        _rt.observe("expm1", started, (x,), (out,))
+        _rt.observer.op("expm1", started, (x,), (out,))
     return out
 
 
@@ -240,7 +240,7 @@ def log(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogMid(x), 0)
     if started:
-        _rt.observe("log", started, (x,), (out,))
+        _rt.observer.op("log", started, (x,), (out,))
     return out
 
 
@@ -284,7 +284,7 @@ def log1p(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLog1pMid(x), 0)
     if started:
-        _rt.observe("log1p", started, (x,), (out,))
+        _rt.observer.op("log1p", started, (x,), (out,))
     return out
 
 
@@ -328,7 +328,7 @@ def log2(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLog2Mid(x), 0)
     if started:
-        _rt.observe("log2", started, (x,), (out,))
+        _rt.observer.op("log2", started, (x,), (out,))
     return out
 
 
@@ -372,7 +372,7 @@ def log10(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLog10Mid(x), 0)
     if started:
-        _rt.observe("log10", started, (x,), (out,))
+        _rt.observer.op("log10", started, (x,), (out,))
     return out
 
 
@@ -416,7 +416,7 @@ def sin(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSinMid(x), 0)
     if started:
-        _rt.observe("sin", started, (x,), (out,))
+        _rt.observer.op("sin", started, (x,), (out,))
     return out
 
 
@@ -460,7 +460,7 @@ def cos(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCosMid(x), 0)
     if started:
-        _rt.observe("cos", started, (x,), (out,))
+        _rt.observer.op("cos", started, (x,), (out,))
     return out
 
 
@@ -504,7 +504,7 @@ def tan(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTanMid(x, out), 0)
     if started:
-        _rt.observe("tan", started, (x,), (out,))
+        _rt.observer.op("tan", started, (x,), (out,))
     return out
 
 
@@ -548,7 +548,7 @@ def asin(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAsinMid(x), 0)
     if started:
-        _rt.observe("asin", started, (x,), (out,))
+        _rt.observer.op("asin", started, (x,), (out,))
     return out
 
 
@@ -592,7 +592,7 @@ def acos(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAcosMid(x), 0)
     if started:
-        _rt.observe("acos", started, (x,), (out,))
+        _rt.observer.op("acos", started, (x,), (out,))
     return out
 
 
@@ -636,7 +636,7 @@ def atan(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAtanMid(x), 0)
     if started:
-        _rt.observe("atan", started, (x,), (out,))
+        _rt.observer.op("atan", started, (x,), (out,))
     return out
 
 
@@ -680,7 +680,7 @@ def sinh(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSinhMid(x), 0)
     if started:
-        _rt.observe("sinh", started, (x,), (out,))
+        _rt.observer.op("sinh", started, (x,), (out,))
     return out
 
 
@@ -729,7 +729,7 @@ def cosh(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeCoshMid(x), 0)
     if started:
-        _rt.observe("cosh", started, (x,), (out,))
+        _rt.observer.op("cosh", started, (x,), (out,))
     return out
 
 
@@ -778,7 +778,7 @@ def tanh(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTanhMid(x), 0)
     if started:
-        _rt.observe("tanh", started, (x,), (out,))
+        _rt.observer.op("tanh", started, (x,), (out,))
     return out
 
 
@@ -825,7 +825,7 @@ def asinh(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAsinhMid(x), 0)
     if started:
-        _rt.observe("asinh", started, (x,), (out,))
+        _rt.observer.op("asinh", started, (x,), (out,))
     return out
 
 
@@ -869,7 +869,7 @@ def acosh(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAcoshMid(x), 0)
     if started:
-        _rt.observe("acosh", started, (x,), (out,))
+        _rt.observer.op("acosh", started, (x,), (out,))
     return out
 
 
@@ -913,7 +913,7 @@ def atanh(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAtanhMid(x), 0)
     if started:
-        _rt.observe("atanh", started, (x,), (out,))
+        _rt.observer.op("atanh", started, (x,), (out,))
     return out
 
 
@@ -957,7 +957,7 @@ def erf(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeErfMid(x), 0)
     if started:
-        _rt.observe("erf", started, (x,), (out,))
+        _rt.observer.op("erf", started, (x,), (out,))
     return out
 
 
@@ -1001,7 +1001,7 @@ def sigmoid(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSigmoidMid(x), 0)
     if started:
-        _rt.observe("sigmoid", started, (x,), (out,))
+        _rt.observer.op("sigmoid", started, (x,), (out,))
     return out
 
 
@@ -1046,7 +1046,7 @@ def softplus(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSoftplusMid(x), 0)
     if started:
-        _rt.observe("softplus", started, (x,), (out,))
+        _rt.observer.op("softplus", started, (x,), (out,))
     return out
 
 
@@ -1090,7 +1090,7 @@ def atan2(y: TensorLike, x: TensorLike) -> Tensor:
     if (y._edge or x._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAtan2Mid(y, x), 0)
     if started:
-        _rt.observe("atan2", started, (y, x), (out,))
+        _rt.observer.op("atan2", started, (y, x), (out,))
     return out
 
 
@@ -1160,7 +1160,7 @@ def hypot(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeHypotMid(x, y), 0)
     if started:
-        _rt.observe("hypot", started, (x, y), (out,))
+        _rt.observer.op("hypot", started, (x, y), (out,))
     return out
 
 
@@ -1226,7 +1226,7 @@ def logaddexp(x: TensorLike, y: TensorLike) -> Tensor:
     if (x._edge or y._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogaddexpMid(x, y), 0)
     if started:
-        _rt.observe("logaddexp", started, (x, y), (out,))
+        _rt.observer.op("logaddexp", started, (x, y), (out,))
     return out
 
 
@@ -1296,7 +1296,7 @@ def relu(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeReluMid(x, out), 0)
     if started:
-        _rt.observe("relu", started, (x,), (out,))
+        _rt.observer.op("relu", started, (x,), (out,))
     return out
 
 

@@ -14,7 +14,7 @@ from . import _package, _nn_activations as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_activations.py", "b8c4d8e0b1721a553c80")
+_package.check("ops/_nn_activations.py", "e543598bf456f219fece")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 _kernels = _package.kernels
@@ -31,7 +31,7 @@ def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLeakyReluMid(x, negative_slope), 0)
     if started:
-        _rt.observe("leaky_relu", started, (x,), (out,))
+        _rt.observer.op("leaky_relu", started, (x,), (out,))
     return out
 
 
@@ -84,7 +84,7 @@ def silu(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSiluMid(x), 0)
     if started:
-        _rt.observe("silu", started, (x,), (out,))
+        _rt.observer.op("silu", started, (x,), (out,))
     return out
 
 
@@ -135,7 +135,7 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
         _rt.name_caller("gelu", ("gelu_tanh",))
         raise
     if started:
-        _rt.observe_composition("gelu", started, (x,), (out,))
+        _rt.observer.composition("gelu", started, (x,), (out,))
     return out
 
 
@@ -148,7 +148,7 @@ def _gelu(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeGeluMid(x), 0)
     if started:
-        _rt.observe("gelu", started, (x,), (out,))
+        _rt.observer.op("gelu", started, (x,), (out,))
     return out
 
 
@@ -197,7 +197,7 @@ def _gelu_tanh(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeGeluTanhMid(x), 0)
     if started:
-        _rt.observe("gelu_tanh", started, (x,), (out,))
+        _rt.observer.op("gelu_tanh", started, (x,), (out,))
     return out
 
 
@@ -252,7 +252,7 @@ def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSoftmaxMid(x, axis, out), 0)
     if started:
-        _rt.observe("softmax", started, (x,), (out,))
+        _rt.observer.op("softmax", started, (x,), (out,))
     return out
 
 
@@ -312,7 +312,7 @@ def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogSoftmaxMid(x, axis, out), 0)
     if started:
-        _rt.observe("log_softmax", started, (x,), (out,))
+        _rt.observer.op("log_softmax", started, (x,), (out,))
     return out
 
 
@@ -429,7 +429,7 @@ def layer_norm(
             0,
         )
     if started:
-        _rt.observe("layer_norm", started, (x, weight, bias), (out,))
+        _rt.observer.op("layer_norm", started, (x, weight, bias), (out,))
     return out
 
 
@@ -613,7 +613,7 @@ def rms_norm(
     if _rt.needs_node(x, weight) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRmsNormMid(x, weight, eps, axis, max_1, sum_1), 0)
     if started:
-        _rt.observe("rms_norm", started, (x, weight), (out,))
+        _rt.observer.op("rms_norm", started, (x, weight), (out,))
     return out
 
 

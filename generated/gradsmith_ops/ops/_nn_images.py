@@ -14,13 +14,13 @@ from . import _package, _nn_images as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_images.py", "b3a95be460fd7c66c11c")
+_package.check("ops/_nn_images.py", "ea43ea51ce5ce02c0ead")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["conv2d", "max_pool2d"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels._conv2d_windows_forward = _package.registry.declare(
-    "conv2d_windows", "gradsmith_runtime.array_kernels.windows:conv2d_windows"
+    "conv2d_windows", "gradsmith_standard.kernels.windows:conv2d_windows"
 )
 _kernels._unfold_forward = _rt.BodyKernel(
     "unfold",
@@ -44,7 +44,7 @@ _kernels._fold_forward = _rt.BodyKernel(
     given=("height", "width"),
 )
 _kernels._max_pool2d_windows_forward = _package.registry.declare(
-    "max_pool2d_windows", "gradsmith_runtime.array_kernels.windows:max_pool2d_windows"
+    "max_pool2d_windows", "gradsmith_standard.kernels.windows:max_pool2d_windows"
 )
 _kernels._max_pool2d_forward = _rt.BodyKernel(
     "max_pool2d",
@@ -94,7 +94,7 @@ def conv2d(
             _nodes.GradNodeConv2dMid(x, weight, bias, stride, padding, dilation, groups), out
         )
     if started:
-        _rt.observe("conv2d", started, (x, weight, bias), (out,))
+        _rt.observer.op("conv2d", started, (x, weight, bias), (out,))
     return out
 
 
@@ -200,7 +200,7 @@ def _conv2d_windows(
     out = _rt.result("conv2d_windows", results, x, weight, bias)
     out = _rt.cast("conv2d_windows", out, _rt.INT64)
     if started:
-        _rt.observe("conv2d_windows", started, (x, weight, bias), (out,))
+        _rt.observer.op("conv2d_windows", started, (x, weight, bias), (out,))
     return out
 
 
@@ -211,7 +211,7 @@ def _group_filters(weight: TensorLike, groups: int) -> Tensor:
     groups = _rt.as_int("group_filters", "groups", groups)
     out = reshape(weight, (groups, weight.shape[0] // groups, -1))
     if started:
-        _rt.observe_composition("group_filters", started, (weight,), (out,))
+        _rt.observer.composition("group_filters", started, (weight,), (out,))
     return out
 
 
@@ -228,7 +228,7 @@ def _group_patches(x: TensorLike, windows: TensorLike, groups: int) -> Tensor:
         _rt.name_caller("group_patches", ("unfold",))
         raise
     if started:
-        _rt.observe_composition("group_patches", started, (x, windows), (out,))
+        _rt.observer.composition("group_patches", started, (x, windows), (out,))
     return out
 
 
@@ -241,7 +241,7 @@ def _unfold(x: TensorLike, windows: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeUnfoldMid(x, windows), 0)
     if started:
-        _rt.observe("unfold", started, (x, windows), (out,))
+        _rt.observer.op("unfold", started, (x, windows), (out,))
     return out
 
 
@@ -288,7 +288,7 @@ def _sum_windows(
         _rt.name_caller("sum_windows", ("fold",))
         raise
     if started:
-        _rt.observe_composition("sum_windows", started, (patches, windows), (out,))
+        _rt.observer.composition("sum_windows", started, (patches, windows), (out,))
     return out
 
 
@@ -307,7 +307,7 @@ def _fold(patches: TensorLike, windows: TensorLike, height: int, width: int) -> 
     if patches._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeFoldMid(patches, windows), 0)
     if started:
-        _rt.observe("fold", started, (patches, windows), (out,))
+        _rt.observer.op("fold", started, (patches, windows), (out,))
     return out
 
 
@@ -361,7 +361,7 @@ def max_pool2d(
         _rt.name_caller("max_pool2d", ("max_pool2d_windows",))
         raise
     if started:
-        _rt.observe_composition("max_pool2d", started, (x,), (out,))
+        _rt.observer.composition("max_pool2d", started, (x,), (out,))
     return out
 
 
@@ -388,7 +388,7 @@ def _max_pool2d_windows(
     out = _rt.result("max_pool2d_windows", results, x)
     out = _rt.cast("max_pool2d_windows", out, _rt.INT64)
     if started:
-        _rt.observe("max_pool2d_windows", started, (x,), (out,))
+        _rt.observer.op("max_pool2d_windows", started, (x,), (out,))
     return out
 
 
@@ -403,7 +403,7 @@ def _max_pool2d(x: TensorLike, windows: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMaxPool2dMid(x, windows, out, winners), out, winners)
     if started:
-        _rt.observe("max_pool2d", started, (x, windows), (out, winners))
+        _rt.observer.op("max_pool2d", started, (x, windows), (out, winners))
     return out
 
 

@@ -14,28 +14,28 @@ from . import _package, _nn_layers as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_layers.py", "246109d8e01e8ee5d553")
+_package.check("ops/_nn_layers.py", "2a5e109e5883cccb5393")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["dropout", "embedding", "linear", "scaled_dot_product_attention"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.linear_forward = _package.registry.declare(
-    "linear", "gradsmith_runtime.array_kernels.layers:linear"
+    "linear", "gradsmith_standard.kernels.layers:linear"
 )
 _kernels.embedding_forward = _package.registry.declare(
-    "embedding", "gradsmith_runtime.array_kernels.layers:embedding"
+    "embedding", "gradsmith_standard.kernels.layers:embedding"
 )
 _kernels._survivors_forward = _package.registry.declare(
-    "survivors", "gradsmith_runtime.array_kernels.layers:survivors"
+    "survivors", "gradsmith_standard.kernels.layers:survivors"
 )
 _kernels._attention_scores_forward = _package.registry.declare(
-    "attention_scores", "gradsmith_runtime.array_kernels.layers:attention_scores"
+    "attention_scores", "gradsmith_standard.kernels.layers:attention_scores"
 )
 _kernels._mask_offsets_forward = _package.registry.declare(
-    "mask_offsets", "gradsmith_runtime.array_kernels.layers:mask_offsets"
+    "mask_offsets", "gradsmith_standard.kernels.layers:mask_offsets"
 )
 _kernels._causal_offsets_forward = _package.registry.declare(
-    "causal_offsets", "gradsmith_runtime.array_kernels.layers:causal_offsets"
+    "causal_offsets", "gradsmith_standard.kernels.layers:causal_offsets"
 )
 
 
@@ -48,7 +48,7 @@ def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) ->
     if _rt.needs_node(x, weight, bias) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeLinearMid(x, weight, bias), out)
     if started:
-        _rt.observe("linear", started, (x, weight, bias), (out,))
+        _rt.observer.op("linear", started, (x, weight, bias), (out,))
     return out
 
 
@@ -115,7 +115,7 @@ def embedding(
     if weight._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeEmbeddingMid(ids, weight, padding_idx, sparse), out)
     if started:
-        _rt.observe("embedding", started, (ids, weight), (out,))
+        _rt.observer.op("embedding", started, (ids, weight), (out,))
     return out
 
 
@@ -171,7 +171,7 @@ def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
         _rt.name_caller("dropout", ("survivors",))
         raise
     if started:
-        _rt.observe_composition("dropout", started, (x,), (out,))
+        _rt.observer.composition("dropout", started, (x,), (out,))
     return out
 
 
@@ -184,7 +184,7 @@ def _survivors(shape: int | Sequence[int], p: float) -> Tensor:
     out = _rt.result("survivors", results)
     out = _rt.cast("survivors", out, _rt.BOOL)
     if started:
-        _rt.observe("survivors", started, (), (out,))
+        _rt.observer.op("survivors", started, (), (out,))
     return out
 
 
@@ -199,7 +199,7 @@ def _dropout(x: TensorLike, survives: TensorLike, scale: float) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeDropoutMid(x, survives, scale), 0)
     if started:
-        _rt.observe("dropout", started, (x, survives), (out,))
+        _rt.observer.op("dropout", started, (x, survives), (out,))
     return out
 
 
@@ -331,7 +331,7 @@ def scaled_dot_product_attention(
         )
         raise
     if started:
-        _rt.observe_composition(
+        _rt.observer.composition(
             "scaled_dot_product_attention", started, (query, key, value, attn_mask), (out,)
         )
     return out
@@ -346,7 +346,7 @@ def _attention_scores(query: TensorLike, key: TensorLike) -> Tensor:
     if (query._edge or key._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAttentionScoresMid(query, key), out)
     if started:
-        _rt.observe("attention_scores", started, (query, key), (out,))
+        _rt.observer.op("attention_scores", started, (query, key), (out,))
     return out
 
 
@@ -391,7 +391,7 @@ def _mask_offsets(attended: TensorLike, dtype: DTypeLike) -> Tensor:
     results = _kernels._mask_offsets_forward(attended._data, dtype)
     out = _rt.result("mask_offsets", results, attended)
     if started:
-        _rt.observe("mask_offsets", started, (attended,), (out,))
+        _rt.observer.op("mask_offsets", started, (attended,), (out,))
     return out
 
 
@@ -403,7 +403,7 @@ def _causal_offsets(shape: int | Sequence[int], dtype: DTypeLike) -> Tensor:
     results = _kernels._causal_offsets_forward(shape, dtype)
     out = _rt.result("causal_offsets", results)
     if started:
-        _rt.observe("causal_offsets", started, (), (out,))
+        _rt.observer.op("causal_offsets", started, (), (out,))
     return out
 
 
@@ -437,7 +437,7 @@ def _attention_weights(
     if _rt.needs_node(scores, offsets) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAttentionWeightsMid(scores, offsets, scale, out), 0)
     if started:
-        _rt.observe("attention_weights", started, (scores, offsets), (out,))
+        _rt.observer.op("attention_weights", started, (scores, offsets), (out,))
     return out
 
 

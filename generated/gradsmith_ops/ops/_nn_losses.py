@@ -14,16 +14,16 @@ from . import _package, _nn_losses as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_losses.py", "0a0f99cd32320a6b8454")
+_package.check("ops/_nn_losses.py", "d4d2916b55d20dd565bf")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels._cross_entropy_forward = _package.registry.declare(
-    "cross_entropy", "gradsmith_runtime.array_kernels.losses:pick_losses"
+    "cross_entropy", "gradsmith_standard.kernels.losses:pick_losses"
 )
 _kernels._spread_losses_forward = _package.registry.declare(
-    "spread_losses", "gradsmith_runtime.array_kernels.losses:spread_losses"
+    "spread_losses", "gradsmith_standard.kernels.losses:spread_losses"
 )
 
 
@@ -34,7 +34,7 @@ def _reduce_losses(losses: TensorLike, reduction: str) -> Tensor:
     reduction = _rt.as_str("reduce_losses", "reduction", reduction)
     out = mean(losses) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
     if started:
-        _rt.observe_composition("reduce_losses", started, (losses,), (out,))
+        _rt.observer.composition("reduce_losses", started, (losses,), (out,))
     return out
 
 
@@ -64,7 +64,7 @@ def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tens
         _rt.name_caller("mse_loss", ("reduce_losses",))
         raise
     if started:
-        _rt.observe_composition("mse_loss", started, (x, target), (out,))
+        _rt.observer.composition("mse_loss", started, (x, target), (out,))
     return out
 
 
@@ -77,7 +77,7 @@ def _mse_loss(x: TensorLike, target: TensorLike) -> Tensor:
     if (x._edge or target._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMseLossMid(x, target), 0)
     if started:
-        _rt.observe("mse_loss", started, (x, target), (out,))
+        _rt.observer.op("mse_loss", started, (x, target), (out,))
     return out
 
 
@@ -173,7 +173,7 @@ def binary_cross_entropy_with_logits(
         _rt.name_caller("binary_cross_entropy_with_logits", ("logistic_loss", "reduce_losses"))
         raise
     if started:
-        _rt.observe_composition(
+        _rt.observer.composition(
             "binary_cross_entropy_with_logits", started, (x, target, weight, pos_weight), (out,)
         )
     return out
@@ -215,7 +215,7 @@ def _logistic_loss(
     if _rt.needs_node(x, target, weight, pos_weight) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogisticLossMid(x, target, weight, pos_weight), 0)
     if started:
-        _rt.observe("logistic_loss", started, (x, target, weight, pos_weight), (out,))
+        _rt.observer.op("logistic_loss", started, (x, target, weight, pos_weight), (out,))
     return out
 
 
@@ -435,7 +435,7 @@ def cross_entropy(
         _rt.name_caller("cross_entropy", ("general_cross_entropy",))
         raise
     if started:
-        _rt.observe_composition("cross_entropy", started, (x, target, weight), (out,))
+        _rt.observer.composition("cross_entropy", started, (x, target, weight), (out,))
     return out
 
 
@@ -455,7 +455,7 @@ def _cross_entropy(
     if log_probs._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCrossEntropyMid(log_probs, target, ignore_index, reduction), out)
     if started:
-        _rt.observe("cross_entropy", started, (log_probs, target), (out,))
+        _rt.observer.op("cross_entropy", started, (log_probs, target), (out,))
     return out
 
 
@@ -515,7 +515,7 @@ def _spread_losses(
     if grad._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSpreadLossesMid(grad, target, ignore_index, reduction), out)
     if started:
-        _rt.observe("spread_losses", started, (grad, target), (out,))
+        _rt.observer.op("spread_losses", started, (grad, target), (out,))
     return out
 
 
@@ -584,7 +584,7 @@ def _general_cross_entropy(
         )
         raise
     if started:
-        _rt.observe_composition("general_cross_entropy", started, (x, target, weight), (out,))
+        _rt.observer.composition("general_cross_entropy", started, (x, target, weight), (out,))
     return out
 
 
@@ -627,7 +627,7 @@ def _soft_cross_entropy(
             _nodes.GradNodeSoftCrossEntropyMid(log_probs, target, weights, smoothing, axis), 0
         )
     if started:
-        _rt.observe("soft_cross_entropy", started, (log_probs, target, weights), (out,))
+        _rt.observer.op("soft_cross_entropy", started, (log_probs, target, weights), (out,))
     return out
 
 
@@ -786,7 +786,7 @@ def _smooth_log_probs(
     if _rt.needs_node(log_probs, weights) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSmoothLogProbsMid(log_probs, weights, smoothing, axis), 0)
     if started:
-        _rt.observe("smooth_log_probs", started, (log_probs, weights), (out,))
+        _rt.observer.op("smooth_log_probs", started, (log_probs, weights), (out,))
     return out
 
 
@@ -919,7 +919,7 @@ def _weighted_cross_entropy(
         _rt.name_caller("weighted_cross_entropy", ("cross_entropy",))
         raise
     if started:
-        _rt.observe_composition(
+        _rt.observer.composition(
             "weighted_cross_entropy", started, (log_probs, target, weights), (out,)
         )
     return out

@@ -14,16 +14,16 @@ from . import _package, _nn_recurrent as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_recurrent.py", "8d0fdd16957bfb2ea3d0")
+_package.check("ops/_nn_recurrent.py", "cc4aeb9a272503599c99")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
 _nodes = _ops
 _kernels._steps_and_slots_forward = _package.registry.declare(
-    "steps_and_slots", "gradsmith_runtime.array_kernels.recurrent:steps_and_slots", outputs=2
+    "steps_and_slots", "gradsmith_standard.kernels.recurrent:steps_and_slots", outputs=2
 )
 _kernels._project_state_forward = _package.registry.declare(
-    "project_state", "gradsmith_runtime.array_kernels.recurrent:project_state"
+    "project_state", "gradsmith_standard.kernels.recurrent:project_state"
 )
 
 
@@ -37,7 +37,7 @@ def _rnn_gates(n: TensorLike, is_relu: bool = False) -> Tensor:
     if n._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeRnnGatesMid(n, is_relu), 0)
     if started:
-        _rt.observe("rnn_gates", started, (n,), (out,))
+        _rt.observer.op("rnn_gates", started, (n,), (out,))
     return out
 
 
@@ -102,7 +102,7 @@ def _gru_gates(
     if (r._edge or z._edge or h_n._edge or x_n._edge or h._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeGruGatesMid(r, z, h_n, x_n, h), 0)
     if started:
-        _rt.observe("gru_gates", started, (r, z, h_n, x_n, h), (out,))
+        _rt.observer.op("gru_gates", started, (r, z, h_n, x_n, h), (out,))
     return out
 
 
@@ -217,7 +217,7 @@ def _lstm_gates(
     if (i._edge or f._edge or g._edge or o._edge or c._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeLstmGatesMid(i, f, g, o, c), h_next, c_next)
     if started:
-        _rt.observe("lstm_gates", started, (i, f, g, o, c), (h_next, c_next))
+        _rt.observer.op("lstm_gates", started, (i, f, g, o, c), (h_next, c_next))
     return h_next, c_next
 
 
@@ -358,7 +358,7 @@ def _steps_and_slots(offsets: TensorLike, weight: TensorLike) -> tuple[list[Tens
     if (offsets._edge or weight._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeStepsAndSlotsMid(offsets, weight, steps, slots), steps, slots)
     if started:
-        _rt.observe("steps_and_slots", started, (offsets, weight), (steps, slots))
+        _rt.observer.op("steps_and_slots", started, (offsets, weight), (steps, slots))
     return steps, slots
 
 
@@ -421,7 +421,7 @@ def _project_state(
     if (h._edge or transposed._edge or step._edge or slot._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeProjectStateMid(h, transposed, weight, step, slot, out), out)
     if started:
-        _rt.observe("project_state", started, (h, transposed, weight, step, slot), (out,))
+        _rt.observer.op("project_state", started, (h, transposed, weight, step, slot), (out,))
     return out
 
 

@@ -14,7 +14,7 @@ from . import _package, _optim as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_optim.py", "03e6ce11dcd840b8be5b")
+_package.check("ops/_optim.py", "b6db0c85e065f2f959b1")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -41,7 +41,7 @@ def __sgd_out_of_place(
     if (param._edge or grad._edge) and _rt.is_grad_enabled():
         param_out._edge = (_nodes.GradNodeSgdMid(param, grad), 0)
     if started:
-        _rt.observe("sgd_", started, (param, grad), (param_out,))
+        _rt.observer.op("sgd_", started, (param, grad), (param_out,))
     return param_out
 
 
@@ -69,14 +69,14 @@ def _sgd_(
         )
         if results is not None:
             if started:
-                _rt.observe_edit("_sgd_", started, (param, grad), edited)
+                _rt.observer.edit("_sgd_", started, (param, grad), edited)
             return edited[0]
     param_out = __sgd_out_of_place(
         _rt.before_edit(param, edited), _rt.before_edit(grad, edited), lr, weight_decay, maximize
     )
     _rt.assign("_sgd_", edited[0], param_out)
     if started:
-        _rt.observe_edit("_sgd_", started, (param, grad), edited)
+        _rt.observer.edit("_sgd_", started, (param, grad), edited)
     return edited[0]
 
 
@@ -142,7 +142,9 @@ def __sgd_momentum_out_of_place(
     if (param._edge or grad._edge or velocity._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSgdMomentumMid(param, grad, velocity), param_out, velocity_out)
     if started:
-        _rt.observe("sgd_momentum_", started, (param, grad, velocity), (param_out, velocity_out))
+        _rt.observer.op(
+            "sgd_momentum_", started, (param, grad, velocity), (param_out, velocity_out)
+        )
     return param_out, velocity_out
 
 
@@ -187,7 +189,7 @@ def _sgd_momentum_(
         )
         if results is not None:
             if started:
-                _rt.observe_edit("_sgd_momentum_", started, (param, grad, velocity), edited)
+                _rt.observer.edit("_sgd_momentum_", started, (param, grad, velocity), edited)
             return edited[0], edited[1]
     param_out, velocity_out = __sgd_momentum_out_of_place(
         _rt.before_edit(param, edited),
@@ -203,7 +205,7 @@ def _sgd_momentum_(
     _rt.assign("_sgd_momentum_", edited[0], param_out)
     _rt.assign("_sgd_momentum_", edited[1], velocity_out)
     if started:
-        _rt.observe_edit("_sgd_momentum_", started, (param, grad, velocity), edited)
+        _rt.observer.edit("_sgd_momentum_", started, (param, grad, velocity), edited)
     return edited[0], edited[1]
 
 
@@ -257,7 +259,7 @@ def __adagrad_out_of_place(
     if (param._edge or grad._edge or squares._edge) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAdagradMid(param, grad, squares), param_out, squares_out)
     if started:
-        _rt.observe("adagrad_", started, (param, grad, squares), (param_out, squares_out))
+        _rt.observer.op("adagrad_", started, (param, grad, squares), (param_out, squares_out))
     return param_out, squares_out
 
 
@@ -296,7 +298,7 @@ def _adagrad_(
         )
         if results is not None:
             if started:
-                _rt.observe_edit("_adagrad_", started, (param, grad, squares), edited)
+                _rt.observer.edit("_adagrad_", started, (param, grad, squares), edited)
             return edited[0], edited[1]
     param_out, squares_out = __adagrad_out_of_place(
         _rt.before_edit(param, edited),
@@ -310,7 +312,7 @@ def _adagrad_(
     _rt.assign("_adagrad_", edited[0], param_out)
     _rt.assign("_adagrad_", edited[1], squares_out)
     if started:
-        _rt.observe_edit("_adagrad_", started, (param, grad, squares), edited)
+        _rt.observer.edit("_adagrad_", started, (param, grad, squares), edited)
     return edited[0], edited[1]
 
 
@@ -390,7 +392,7 @@ def __adam_out_of_place(
             _nodes.GradNodeAdamMid(param, grad, average, square), param_out, average_out, square_out
         )
     if started:
-        _rt.observe(
+        _rt.observer.op(
             "adam_", started, (param, grad, average, square), (param_out, average_out, square_out)
         )
     return param_out, average_out, square_out
@@ -445,7 +447,7 @@ def _adam_(
         )
         if results is not None:
             if started:
-                _rt.observe_edit("_adam_", started, (param, grad, average, square), edited)
+                _rt.observer.edit("_adam_", started, (param, grad, average, square), edited)
             return edited[0], edited[1], edited[2]
     param_out, average_out, square_out = __adam_out_of_place(
         _rt.before_edit(param, edited),
@@ -465,7 +467,7 @@ def _adam_(
     _rt.assign("_adam_", edited[1], average_out)
     _rt.assign("_adam_", edited[2], square_out)
     if started:
-        _rt.observe_edit("_adam_", started, (param, grad, average, square), edited)
+        _rt.observer.edit("_adam_", started, (param, grad, average, square), edited)
     return edited[0], edited[1], edited[2]
 
 
@@ -563,7 +565,7 @@ def __amsgrad_out_of_place(
             peak_out,
         )
     if started:
-        _rt.observe(
+        _rt.observer.op(
             "amsgrad_",
             started,
             (param, grad, average, square, peak),
@@ -630,7 +632,9 @@ def _amsgrad_(
         )
         if results is not None:
             if started:
-                _rt.observe_edit("_amsgrad_", started, (param, grad, average, square, peak), edited)
+                _rt.observer.edit(
+                    "_amsgrad_", started, (param, grad, average, square, peak), edited
+                )
             return edited[0], edited[1], edited[2], edited[3]
     param_out, average_out, square_out, peak_out = __amsgrad_out_of_place(
         _rt.before_edit(param, edited),
@@ -652,7 +656,7 @@ def _amsgrad_(
     _rt.assign("_amsgrad_", edited[2], square_out)
     _rt.assign("_amsgrad_", edited[3], peak_out)
     if started:
-        _rt.observe_edit("_amsgrad_", started, (param, grad, average, square, peak), edited)
+        _rt.observer.edit("_amsgrad_", started, (param, grad, average, square, peak), edited)
     return edited[0], edited[1], edited[2], edited[3]
 
 
@@ -691,7 +695,7 @@ def _sum_of_squares(grad: TensorLike, axis: int | Sequence[int] | None = None) -
     if grad._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSumOfSquaresMid(grad), 0)
     if started:
-        _rt.observe("sum_of_squares", started, (grad,), (out,))
+        _rt.observer.op("sum_of_squares", started, (grad,), (out,))
     return out
 
 

@@ -14,7 +14,7 @@ from . import _package, _printing as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_printing.py", "9e0b50ce015c7e97b132")
+_package.check("ops/_printing.py", "ecae17db828f833e01b2")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -31,7 +31,7 @@ def _print(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodePrintMid(x), out)
     if started:
-        _rt.observe("print", started, (x,), (out,))
+        _rt.observer.op("print", started, (x,), (out,))
     return out
 
 

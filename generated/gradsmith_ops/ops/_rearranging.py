@@ -14,32 +14,32 @@ from . import _package, _rearranging as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_rearranging.py", "c21cd34cbebef18129a6")
+_package.check("ops/_rearranging.py", "ad5d50fc61cacd10f94c")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["concat", "flip", "pad", "repeat", "roll", "split", "tile", "tril", "triu"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.concat_forward = _package.registry.declare("concat", "numpy:concatenate")
 _kernels._split_like_forward = _package.registry.declare(
-    "split_like", "gradsmith_runtime.array_kernels.rearranging:split_like"
+    "split_like", "gradsmith_standard.kernels.rearranging:split_like"
 )
 _kernels.split_forward = _package.registry.declare(
-    "split", "gradsmith_runtime.array_kernels.rearranging:split"
+    "split", "gradsmith_standard.kernels.rearranging:split"
 )
 _kernels.flip_forward = _package.registry.declare(
-    "flip", "gradsmith_runtime.array_kernels.rearranging:flip"
+    "flip", "gradsmith_standard.kernels.rearranging:flip"
 )
 _kernels.roll_forward = _package.registry.declare("roll", "numpy:roll")
 _kernels.tile_forward = _package.registry.declare("tile", "numpy:tile")
 _kernels._sum_tiles_forward = _package.registry.declare(
-    "sum_tiles", "gradsmith_runtime.array_kernels.rearranging:sum_tiles"
+    "sum_tiles", "gradsmith_standard.kernels.rearranging:sum_tiles"
 )
 _kernels.repeat_forward = _package.registry.declare("repeat", "numpy:ndarray.repeat")
 _kernels.pad_forward = _package.registry.declare(
-    "pad", "gradsmith_runtime.array_kernels.rearranging:pad"
+    "pad", "gradsmith_standard.kernels.rearranging:pad"
 )
 _kernels._fold_border_forward = _package.registry.declare(
-    "fold_border", "gradsmith_runtime.array_kernels.rearranging:fold_border"
+    "fold_border", "gradsmith_standard.kernels.rearranging:fold_border"
 )
 _kernels.tril_forward = _package.registry.declare("tril", "numpy:tril")
 _kernels.triu_forward = _package.registry.declare("triu", "numpy:triu")
@@ -56,7 +56,7 @@ def concat(arrays: Sequence[TensorLike], axis: int | None = 0) -> Tensor:
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeConcatMid(arrays, axis), out)
     if started:
-        _rt.observe("concat", started, (arrays,), (out,))
+        _rt.observer.op("concat", started, (arrays,), (out,))
     return out
 
 
@@ -94,7 +94,7 @@ def _split_like(
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSplitLikeMid(x, axis, out), out)
     if started:
-        _rt.observe("split_like", started, (x, models), (out,))
+        _rt.observer.op("split_like", started, (x, models), (out,))
     return out
 
 
@@ -135,7 +135,7 @@ def split(x: TensorLike, indices_or_sections: TensorLike, axis: int = 0) -> list
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSplitMid(x, axis, out), out)
     if started:
-        _rt.observe("split", started, (x, indices_or_sections), (out,))
+        _rt.observer.op("split", started, (x, indices_or_sections), (out,))
     return out
 
 
@@ -174,7 +174,7 @@ def flip(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeFlipMid(x, axis), out)
     if started:
-        _rt.observe("flip", started, (x,), (out,))
+        _rt.observer.op("flip", started, (x,), (out,))
     return out
 
 
@@ -210,7 +210,7 @@ def roll(
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeRollMid(x, shift, axis), out)
     if started:
-        _rt.observe("roll", started, (x,), (out,))
+        _rt.observer.op("roll", started, (x,), (out,))
     return out
 
 
@@ -246,7 +246,7 @@ def tile(x: TensorLike, repetitions: int | Sequence[int]) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTileMid(x, repetitions), out)
     if started:
-        _rt.observe("tile", started, (x,), (out,))
+        _rt.observer.op("tile", started, (x,), (out,))
     return out
 
 
@@ -284,7 +284,7 @@ def _sum_tiles(
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSumTilesMid(x, repetitions), out)
     if started:
-        _rt.observe("sum_tiles", started, (x,), (out,))
+        _rt.observer.op("sum_tiles", started, (x,), (out,))
     return out
 
 
@@ -319,7 +319,7 @@ def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tenso
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeRepeatMid(x, repeats, axis), out)
     if started:
-        _rt.observe("repeat", started, (x, repeats), (out,))
+        _rt.observer.op("repeat", started, (x, repeats), (out,))
     return out
 
 
@@ -367,7 +367,7 @@ def pad(
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodePadMid(x, pad_width, mode), out)
     if started:
-        _rt.observe("pad", started, (x, pad_width), (out,))
+        _rt.observer.op("pad", started, (x, pad_width), (out,))
     return out
 
 
@@ -406,7 +406,7 @@ def _fold_border(x: TensorLike, pad_width: TensorLike, mode: str) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeFoldBorderMid(x, pad_width, mode), out)
     if started:
-        _rt.observe("fold_border", started, (x, pad_width), (out,))
+        _rt.observer.op("fold_border", started, (x, pad_width), (out,))
     return out
 
 
@@ -449,7 +449,7 @@ def tril(x: TensorLike, k: int = 0) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTrilMid(x, k), out)
     if started:
-        _rt.observe("tril", started, (x,), (out,))
+        _rt.observer.op("tril", started, (x,), (out,))
     return out
 
 
@@ -484,7 +484,7 @@ def triu(x: TensorLike, k: int = 0) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeTriuMid(x, k), out)
     if started:
-        _rt.observe("triu", started, (x,), (out,))
+        _rt.observer.op("triu", started, (x,), (out,))
     return out
 
 

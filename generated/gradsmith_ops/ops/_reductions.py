@@ -14,7 +14,7 @@ from . import _package, _reductions as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_reductions.py", "6d30eb51727473db06a7")
+_package.check("ops/_reductions.py", "3e5dfc220e2a40a570b9")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
@@ -22,16 +22,16 @@ __all__ = [
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.argmax_forward = _package.registry.declare(
-    "argmax", "gradsmith_runtime.array_kernels.reductions:argmax"
+    "argmax", "gradsmith_standard.kernels.reductions:argmax"
 )
 _kernels.argmin_forward = _package.registry.declare(
-    "argmin", "gradsmith_runtime.array_kernels.reductions:argmin"
+    "argmin", "gradsmith_standard.kernels.reductions:argmin"
 )
 _kernels.any_forward = _package.registry.declare(
-    "any", "gradsmith_runtime.array_kernels.reductions:any_of"
+    "any", "gradsmith_standard.kernels.reductions:any_of"
 )
 _kernels.all_forward = _package.registry.declare(
-    "all", "gradsmith_runtime.array_kernels.reductions:all_of"
+    "all", "gradsmith_standard.kernels.reductions:all_of"
 )
 
 
@@ -47,7 +47,7 @@ def sum(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSumMid(x, axis), 0)
     if started:
-        _rt.observe("sum", started, (x,), (out,))
+        _rt.observer.op("sum", started, (x,), (out,))
     return out
 
 
@@ -82,7 +82,7 @@ def mean(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool 
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMeanMid(x, axis), 0)
     if started:
-        _rt.observe("mean", started, (x,), (out,))
+        _rt.observer.op("mean", started, (x,), (out,))
     return out
 
 
@@ -124,7 +124,7 @@ def max(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMaxMid(x, axis, out), 0)
     if started:
-        _rt.observe("max", started, (x,), (out,))
+        _rt.observer.op("max", started, (x,), (out,))
     return out
 
 
@@ -184,7 +184,7 @@ def min(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMinMid(x, axis, out), 0)
     if started:
-        _rt.observe("min", started, (x,), (out,))
+        _rt.observer.op("min", started, (x,), (out,))
     return out
 
 
@@ -263,7 +263,7 @@ def var(
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeVarMid(x, axis, correction, size, sum_1, sum_2, sum_3), 0)
     if started:
-        _rt.observe("var", started, (x,), (out,))
+        _rt.observer.op("var", started, (x,), (out,))
     return out
 
 
@@ -384,7 +384,7 @@ def std(
             _nodes.GradNodeStdMid(x, axis, correction, size, sum_1, sum_2, sum_3, sum_4), 0
         )
     if started:
-        _rt.observe("std", started, (x,), (out,))
+        _rt.observer.op("std", started, (x,), (out,))
     return out
 
 
@@ -501,7 +501,7 @@ def logsumexp(
     keepdims = _rt.as_bool("logsumexp", "keepdims", keepdims)
     out = _logsumexp(x, axis, keepdims) if x.size else log(sum(x, axis, keepdims))
     if started:
-        _rt.observe_composition("logsumexp", started, (x,), (out,))
+        _rt.observer.composition("logsumexp", started, (x,), (out,))
     return out
 
 
@@ -527,7 +527,7 @@ def _logsumexp(
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogsumexpMid(x, axis, max_1, sum_1, sum_2), 0)
     if started:
-        _rt.observe("logsumexp", started, (x,), (out,))
+        _rt.observer.op("logsumexp", started, (x,), (out,))
     return out
 
 
@@ -635,7 +635,7 @@ def norm(
         _rt.name_caller("norm", ("euclidean_norm", "power_norm"))
         raise
     if started:
-        _rt.observe_composition("norm", started, (x,), (out,))
+        _rt.observer.composition("norm", started, (x,), (out,))
     return out
 
 
@@ -668,7 +668,7 @@ def _euclidean_norm(
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeEuclideanNormMid(x, axis, step, raised, plain, lowered), 0)
     if started:
-        _rt.observe("euclidean_norm", started, (x,), (out,))
+        _rt.observer.op("euclidean_norm", started, (x,), (out,))
     return out
 
 
@@ -784,7 +784,7 @@ def _power_norm(
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodePowerNormMid(x, ord, axis, max_1, min_1, total), 0)
     if started:
-        _rt.observe("power_norm", started, (x,), (out,))
+        _rt.observer.op("power_norm", started, (x,), (out,))
     return out
 
 
@@ -932,7 +932,7 @@ def argmax(
     out = _rt.result("argmax", results, x)
     out = _rt.cast("argmax", out, _rt.INT64)
     if started:
-        _rt.observe("argmax", started, (x,), (out,))
+        _rt.observer.op("argmax", started, (x,), (out,))
     return out
 
 
@@ -949,7 +949,7 @@ def argmin(
     out = _rt.result("argmin", results, x)
     out = _rt.cast("argmin", out, _rt.INT64)
     if started:
-        _rt.observe("argmin", started, (x,), (out,))
+        _rt.observer.op("argmin", started, (x,), (out,))
     return out
 
 
@@ -964,7 +964,7 @@ def any(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     out = _rt.result("any", results, x)
     out = _rt.cast("any", out, _rt.BOOL)
     if started:
-        _rt.observe("any", started, (x,), (out,))
+        _rt.observer.op("any", started, (x,), (out,))
     return out
 
 
@@ -979,7 +979,7 @@ def all(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     out = _rt.result("all", results, x)
     out = _rt.cast("all", out, _rt.BOOL)
     if started:
-        _rt.observe("all", started, (x,), (out,))
+        _rt.observer.op("all", started, (x,), (out,))
     return out
 
 

@@ -14,7 +14,7 @@ from . import _package, _shapes as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_shapes.py", "81042eaa4c69d577057f")
+_package.check("ops/_shapes.py", "b9491580d41b70a788e1")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "astype",
@@ -33,39 +33,37 @@ __all__ = [
 ]
 _kernels = _package.kernels
 _nodes = _ops
-_kernels.copy_forward = _package.registry.declare(
-    "copy", "gradsmith_runtime.array_kernels.shapes:copy"
-)
+_kernels.copy_forward = _package.registry.declare("copy", "gradsmith_standard.kernels.shapes:copy")
 _kernels.astype_forward = _package.registry.declare(
-    "astype", "gradsmith_runtime.array_kernels.shapes:astype"
+    "astype", "gradsmith_standard.kernels.shapes:astype"
 )
 _kernels.reshape_forward = _package.registry.declare(
-    "reshape", "gradsmith_runtime.array_kernels.shapes:reshape"
+    "reshape", "gradsmith_standard.kernels.shapes:reshape"
 )
 _kernels.broadcast_to_forward = _package.registry.declare(
-    "broadcast_to", "gradsmith_runtime.array_kernels.shapes:broadcast_to"
+    "broadcast_to", "gradsmith_standard.kernels.shapes:broadcast_to"
 )
 _kernels.permute_dims_forward = _package.registry.declare(
-    "permute_dims", "gradsmith_runtime.array_kernels.shapes:permute_dims"
+    "permute_dims", "gradsmith_standard.kernels.shapes:permute_dims"
 )
 _kernels.permute_dims_grad_forward = _package.registry.declare(
-    "permute_dims_grad", "gradsmith_runtime.array_kernels.shapes:unpermute_dims"
+    "permute_dims_grad", "gradsmith_standard.kernels.shapes:unpermute_dims"
 )
 _kernels.matrix_transpose_forward = _package.registry.declare(
     "matrix_transpose", "numpy:matrix_transpose"
 )
 _kernels.squeeze_forward = _package.registry.declare("squeeze", "numpy:squeeze")
 _kernels.stack_forward = _package.registry.declare(
-    "stack", "gradsmith_runtime.array_kernels.shapes:stack"
+    "stack", "gradsmith_standard.kernels.shapes:stack"
 )
 _kernels.unstack_forward = _package.registry.declare(
-    "unstack", "gradsmith_runtime.array_kernels.shapes:unstack"
+    "unstack", "gradsmith_standard.kernels.shapes:unstack"
 )
 _kernels.expand_dims_forward = _package.registry.declare("expand_dims", "numpy:expand_dims")
 _kernels.moveaxis_forward = _package.registry.declare("moveaxis", "numpy:moveaxis")
 _kernels.swapaxes_forward = _package.registry.declare("swapaxes", "numpy:ndarray.swapaxes")
 _kernels.broadcast_arrays_forward = _package.registry.declare(
-    "broadcast_arrays", "gradsmith_runtime.array_kernels.shapes:broadcast_arrays"
+    "broadcast_arrays", "gradsmith_standard.kernels.shapes:broadcast_arrays"
 )
 
 
@@ -78,7 +76,7 @@ def copy(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeCopyMid(x), out)
     if started:
-        _rt.observe("copy", started, (x,), (out,))
+        _rt.observer.op("copy", started, (x,), (out,))
     return out
 
 
@@ -108,7 +106,7 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeAstypeMid(x), out)
     if started:
-        _rt.observe("astype", started, (x,), (out,))
+        _rt.observer.op("astype", started, (x,), (out,))
     return out
 
 
@@ -138,7 +136,7 @@ def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeReshapeMid(x), out)
     if started:
-        _rt.observe("reshape", started, (x,), (out,))
+        _rt.observer.op("reshape", started, (x,), (out,))
     return out
 
 
@@ -170,7 +168,7 @@ def broadcast_to(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeBroadcastToMid(x), out)
     if started:
-        _rt.observe("broadcast_to", started, (x,), (out,))
+        _rt.observer.op("broadcast_to", started, (x,), (out,))
     return out
 
 
@@ -201,7 +199,7 @@ def permute_dims(x: TensorLike, axes: int | Sequence[int] | None = None) -> Tens
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodePermuteDimsMid(x, axes), out)
     if started:
-        _rt.observe("permute_dims", started, (x,), (out,))
+        _rt.observer.op("permute_dims", started, (x,), (out,))
     return out
 
 
@@ -234,7 +232,7 @@ def permute_dims_grad(out_grad: TensorLike, axes: int | Sequence[int] | None = N
     if out_grad._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodePermuteDimsGradMid(out_grad, axes), x_grad)
     if started:
-        _rt.observe("permute_dims_grad", started, (out_grad,), (x_grad,))
+        _rt.observer.op("permute_dims_grad", started, (out_grad,), (x_grad,))
     return x_grad
 
 
@@ -267,7 +265,7 @@ def matrix_transpose(x: TensorLike) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMatrixTransposeMid(x), out)
     if started:
-        _rt.observe("matrix_transpose", started, (x,), (out,))
+        _rt.observer.op("matrix_transpose", started, (x,), (out,))
     return out
 
 
@@ -298,7 +296,7 @@ def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSqueezeMid(x), out)
     if started:
-        _rt.observe("squeeze", started, (x,), (out,))
+        _rt.observer.op("squeeze", started, (x,), (out,))
     return out
 
 
@@ -330,7 +328,7 @@ def stack(arrays: Sequence[TensorLike], axis: int = 0) -> Tensor:
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeStackMid(arrays, axis), out)
     if started:
-        _rt.observe("stack", started, (arrays,), (out,))
+        _rt.observer.op("stack", started, (arrays,), (out,))
     return out
 
 
@@ -362,7 +360,7 @@ def unstack(x: TensorLike, axis: int = 0) -> list[Tensor]:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeUnstackMid(x, axis, out), out)
     if started:
-        _rt.observe("unstack", started, (x,), (out,))
+        _rt.observer.op("unstack", started, (x,), (out,))
     return out
 
 
@@ -398,7 +396,7 @@ def expand_dims(x: TensorLike, axis: int | Sequence[int] = (0,)) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeExpandDimsMid(x, axis), out)
     if started:
-        _rt.observe("expand_dims", started, (x,), (out,))
+        _rt.observer.op("expand_dims", started, (x,), (out,))
     return out
 
 
@@ -433,7 +431,7 @@ def moveaxis(
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeMoveaxisMid(x, source, destination), out)
     if started:
-        _rt.observe("moveaxis", started, (x,), (out,))
+        _rt.observer.op("moveaxis", started, (x,), (out,))
     return out
 
 
@@ -470,7 +468,7 @@ def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
     if x._edge and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeSwapaxesMid(x, axis1, axis2), out)
     if started:
-        _rt.observe("swapaxes", started, (x,), (out,))
+        _rt.observer.op("swapaxes", started, (x,), (out,))
     return out
 
 
@@ -503,7 +501,7 @@ def broadcast_arrays(arrays: Sequence[TensorLike]) -> list[Tensor]:
     if _rt.needs_node(arrays) and _rt.is_grad_enabled():
         _rt.attach(_nodes.GradNodeBroadcastArraysMid(arrays, out), out)
     if started:
-        _rt.observe("broadcast_arrays", started, (arrays,), (out,))
+        _rt.observer.op("broadcast_arrays", started, (arrays,), (out,))
     return out
 
 

@@ -14,7 +14,7 @@ from . import _package, _sparse as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_sparse.py", "98a635e5ef58fde97222")
+_package.check("ops/_sparse.py", "868af3103b3aa1c4061b")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -83,7 +83,7 @@ def _add_rows(rows: TensorLike, order: TensorLike, value: TensorLike, height: in
     if value._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAddRowsMid(rows, value), 0)
     if started:
-        _rt.observe("add_rows", started, (rows, order, value), (out,))
+        _rt.observer.op("add_rows", started, (rows, order, value), (out,))
     return out
 
 
@@ -121,7 +121,7 @@ def _take_rows(rows: TensorLike, table: TensorLike) -> Tensor:
     if table._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTakeRowsMid(rows, table), 0)
     if started:
-        _rt.observe("take_rows", started, (rows, table), (out,))
+        _rt.observer.op("take_rows", started, (rows, table), (out,))
     return out
 
 
@@ -163,7 +163,7 @@ def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     order = _rt.adopt(results[3])
     scratch = _rt.adopt(results[4])
     if started:
-        _rt.observe("rank_rows", started, (rows,), (ranks, distinct, count, order, scratch))
+        _rt.observer.op("rank_rows", started, (rows,), (ranks, distinct, count, order, scratch))
     return ranks, distinct, count, order
 
 
@@ -183,7 +183,7 @@ def __update_rows_out_of_place(
     if (target._edge or value._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("update_rows_", (target, value), (out,))
     if started:
-        _rt.observe("update_rows_", started, (target, rows, value), (out,))
+        _rt.observer.op("update_rows_", started, (target, rows, value), (out,))
     return out
 
 
@@ -205,7 +205,7 @@ def _update_rows_(target: Tensor, rows: TensorLike, value: TensorLike, how: int)
         )
         if results is not None:
             if started:
-                _rt.observe_edit("_update_rows_", started, (target, rows, value), edited)
+                _rt.observer.edit("_update_rows_", started, (target, rows, value), edited)
             return edited[0]
     out = __update_rows_out_of_place(
         _rt.before_edit(target, edited),
@@ -215,5 +215,5 @@ def _update_rows_(target: Tensor, rows: TensorLike, value: TensorLike, how: int)
     )
     _rt.assign("_update_rows_", edited[0], out)
     if started:
-        _rt.observe_edit("_update_rows_", started, (target, rows, value), edited)
+        _rt.observer.edit("_update_rows_", started, (target, rows, value), edited)
     return edited[0]

@@ -1,0 +1,1 @@
+"""Runs generated ops on the tensors of PyTorch and JAX."""

@@ -1,0 +1,148 @@
+"""What a generated `jax.py` imports."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+try:
+    import jax
+except ModuleNotFoundError as error:
+    error.add_note("These ops need JAX: pip install 'gradsmith[jax]'")
+    raise
+import jax.numpy as jnp
+from jax import Array as Tensor
+from jax.typing import ArrayLike, DTypeLike
+
+from gradsmith_runtime.launch.native import DType
+
+from ..framework import Framework, Launcher, type_name
+from ..rules import Compiled
+from . import autodiff, bounds, launching, overflow, own, xla
+from .varying import as_varying, varying_axes
+
+__all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
+
+TensorLike: TypeAlias = ArrayLike | Sequence[Any]
+
+
+class _Jax(Framework[Tensor]):
+    title, module, own = "JAX", "jax", own
+    tensor_type = Tensor
+
+    checked = staticmethod(xla.checked)  # type: ignore[assignment]
+    apply = staticmethod(autodiff.apply)
+    concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
+
+    def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
+        return launching.launcher(rule, name, rules)
+
+    def as_tensor(self, op: str, name: str, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return value
+        if not isinstance(value, (np.ndarray, np.generic, list, tuple, *self.numbers)):
+            raise TypeError(f"{op}: {name} must be a JAX array or a number, not {type_name(value)}")
+        values = self.concrete(value)
+        if values is None or values.dtype.kind not in "iu":
+            return jnp.asarray(value)
+        return self.fitted(op, name, values, values.dtype)
+
+    def dtype_of(self, tensor: Any) -> DType:
+        dtype: DType = tensor.dtype
+        return dtype
+
+    def is_float(self, tensor: Any) -> bool:
+        return bool(jnp.issubdtype(tensor.dtype, jnp.floating))
+
+    def common_dtype(self, values: Sequence[Any]) -> DType:
+        common: DType = jnp.result_type(*values)
+        # NumPy has no kind for bfloat16 and the like.
+        return self.FLOAT32 if common.kind == "V" else common
+
+    def promotes_as(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        dtype = self.common_dtype([value.dtype])
+        return dtype.type(0).item() if jax.typeof(value).weak_type else dtype
+
+    def narrowed(self, value: Any, dtype: DType, message: str) -> Any:
+        narrow = value.astype(dtype)
+        if self.is_float(value):
+            is_outside = (value < np.iinfo(dtype).min) | (value >= np.iinfo(dtype).max + 1.0)
+        else:
+            is_outside = (narrow.astype(value.dtype) != value) | ((narrow < 0) != (value < 0))
+        return xla.checked(narrow, is_outside, OverflowError(message))
+
+    def comparable(self, op: str, names: Sequence[str], x: Any, y: Any) -> Any:
+        return bounds.comparable(*self._tensors_and_numbers(op, names, (x, y)))
+
+    def stored_as(self, dtype: DType) -> DType:
+        stored: DType = jax.dtypes.canonicalize_dtype(dtype)
+        return stored
+
+    def converted(self, value: Any, dtype: DType) -> Any:
+        if dtype.kind not in "iu" or isinstance(value, jax.core.Tracer):
+            return jnp.asarray(value, self.stored_as(dtype))
+        # Under jit too, known integers stay known, so that they can be checked as indices.
+        with jax.ensure_compile_time_eval():
+            return jnp.asarray(value, self.stored_as(dtype))
+
+    def native(self, op: str) -> Callable[..., Any]:
+        function = super().native(op)
+        if op in overflow.GROWING:
+            return functools.partial(overflow.without_overflow, op, function)
+
+        def convert(x: Any, dtype: DType | None, *others: Any) -> Any:
+            if dtype is not None and self.stored_as(dtype) != dtype:  # else it is meant to wrap
+                x = self.fitted(op, "x", x, dtype)
+            return function(x, dtype, *others)
+
+        return convert if op in ("asarray", "astype") else function
+
+    def detach(self, tensor: Any) -> Any:
+        return jax.lax.stop_gradient(tensor)
+
+    def where(self, condition: Any, x: Any, y: Any) -> Any:
+        return jnp.where(condition, x, y)
+
+    def index(self, value: Any, key: Any) -> Any:
+        return own.slice(value, key) if isinstance(value, Tensor) else value[key]
+
+    def scan(
+        self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
+    ) -> Sequence[Any]:
+        carried = as_varying(carried, varying_axes(sequences))
+        rows: Sequence[Any] = jax.lax.scan(step, carried, sequences, reverse=reverse)[1]
+        return rows
+
+    def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
+        return jax.vjp(function, *primals)[1](seeds)
+
+    def as_scalar(self, op: str, name: str, value: Any) -> float:
+        is_array = isinstance(_static(op, name, value), Tensor)
+        return super().as_scalar(op, name, np.asarray(value) if is_array else value)
+
+    def as_int(self, op: str, name: str, value: Any) -> int:
+        return super().as_int(op, name, _static(op, name, value))
+
+    def as_list(self, op: str, name: str, values: Any, convert: Callable[..., Any]) -> Any:
+        return super().as_list(op, name, _static(op, name, values), convert)
+
+    def as_bool(self, op: str, name: str, value: Any) -> bool:
+        return super().as_bool(op, name, _static(op, name, value))
+
+
+def _static(op: str, name: str, value: Any) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(
+            f"{op}: {name} is an attribute, so it cannot be traced or get a gradient. Make it "
+            "static, as with static_argnames, or declare it as a Tensor."
+        )
+    return value
+
+
+runtime = _Jax()

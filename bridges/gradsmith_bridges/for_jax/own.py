@@ -1,0 +1,267 @@
+"""JAX's own functions for the standard ops that run on NumPy, with the ops' parameters.
+
+The random ones are absent, because JAX would need a key.
+"""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.lib.array_utils import normalize_axis_index
+
+from gradsmith_runtime.launch.native import DType, Shape
+from gradsmith_runtime.tensors.indexing import Index
+from gradsmith_standard.kernels.windows import max_pool2d_windows
+
+from .. import losses
+from ..standard import borders, cuts, fill_key, reduced_axes
+from .bounds import checked_ids, checked_indices, checked_key, guarded, widened
+from .gathering import add_at, gather
+
+bitwise_and, bitwise_or, bitwise_xor = jnp.bitwise_and, jnp.bitwise_or, jnp.bitwise_xor
+bitwise_invert, bitwise_left_shift = jnp.bitwise_invert, jnp.bitwise_left_shift
+bitwise_right_shift, matrix_transpose = jnp.bitwise_right_shift, jnp.matrix_transpose
+broadcast_to, copy, expand_dims, flip = jnp.broadcast_to, jnp.copy, jnp.expand_dims, jnp.flip
+matmul, moveaxis, permute_dims = jnp.matmul, jnp.moveaxis, jnp.transpose
+concat, reshape, roll, solve = jnp.concatenate, jnp.reshape, jnp.roll, jnp.linalg.solve
+squeeze, stack, swapaxes, tile = jnp.squeeze, jnp.stack, jnp.swapaxes, jnp.tile
+tril, triu = jnp.tril, jnp.triu
+
+
+def _dtype(dtype: DType | None) -> Any:
+    return None if dtype is None else jax.dtypes.canonicalize_dtype(dtype)
+
+
+def _maker(function: Any) -> Callable[..., Array]:
+    return lambda *given: function(*given[:-1], dtype=_dtype(given[-1]))
+
+
+arange, astype, empty, eye = map(_maker, (jnp.arange, jnp.array, jnp.empty, jnp.eye))
+full, ones, zeros = map(_maker, (jnp.full, jnp.ones, jnp.zeros))
+
+
+def linspace(start: float, stop: float, num: int, dtype: DType, endpoint: bool) -> Array:
+    return jnp.linspace(start, stop, num, endpoint=endpoint, dtype=_dtype(dtype))
+
+
+@jax.custom_jvp
+def nextafter(x: Array, y: Array) -> Array:
+    return jnp.nextafter(x, y)
+
+
+nextafter.defjvps(lambda tangent, out, x, y: jnp.broadcast_to(tangent, out.shape), None)
+
+
+def asarray(x: Array, dtype: DType | None, copy: bool | None) -> Array:
+    return jnp.asarray(x, _dtype(dtype))
+
+
+def meshgrid(arrays: Sequence[Array], indexing: str) -> list[Array]:
+    return list(jnp.meshgrid(*(x.ravel() for x in arrays), indexing=indexing))
+
+
+def broadcast_arrays(arrays: Sequence[Array]) -> list[Array]:
+    return list(jnp.broadcast_arrays(*arrays))
+
+
+def unstack(x: Array, axis: int) -> list[Array]:
+    return list(jnp.unstack(x, axis=axis))
+
+
+def split(x: Array, indices_or_sections: Any, axis: int) -> list[Array]:
+    length = x.shape[axis]
+    ends = [builtins.slice(cut).indices(length)[1] for cut in cuts(length, indices_or_sections)]
+    return list(jnp.split(x, ends, axis))
+
+
+def repeat(x: Array, repeats: Any, axis: int | None) -> Array:
+    counts = np.asarray(widened("repeat", "repeats", repeats))
+    if counts.size == 1:
+        return jnp.repeat(x, counts.item(), axis)
+    return take(x, np.repeat(np.arange(x.size if axis is None else x.shape[axis]), counts), axis)
+
+
+def pad(x: Array, pad_width: Any, mode: str, constant_values: float) -> Array:
+    options = {"constant_values": constant_values} if mode == "constant" else {}
+    return jnp.pad(x, borders(pad_width, x.ndim), mode, **options)
+
+
+def _reduction(function: Any) -> Callable[..., Array]:
+    """From one that runs along one axis."""
+
+    def reduce(x: Array, axis: Shape | None, keepdims: bool) -> Array:
+        axes = reduced_axes(x.ndim, axis)
+        kept = [each for each in range(x.ndim) if each not in axes]
+        shape = [*(x.shape[each] for each in kept), math.prod(x.shape[each] for each in axes)]
+        found = function(x.transpose((*kept, *axes)).reshape(shape), -1)
+        return jnp.expand_dims(found, axes) if keepdims else found
+
+    return reduce
+
+
+all, any, prod = map(_reduction, (jnp.all, jnp.any, jnp.prod))
+argmax, argmin = map(_reduction, (jnp.argmax, jnp.argmin))
+
+
+def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
+    return jnp.cumulative_sum(jnp.atleast_1d(x), axis=axis, include_initial=include_initial)
+
+
+def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
+    return jnp.cumulative_prod(jnp.atleast_1d(x), axis=axis, include_initial=include_initial)
+
+
+def _read(op: str, x: Array, key: Index) -> Array:
+    return guarded(op, gather(x, key), x.shape, key, writes=False)
+
+
+def take(x: Array, indices: Any, axis: int | None) -> Array:
+    x = x.ravel() if axis is None or not x.ndim else x
+    places = checked_indices("take", indices, x.shape, axis or 0)
+    return _read("take", x, (*(builtins.slice(None),) * ((axis or 0) % x.ndim), places))
+
+
+def _along(op: str, x: Array, indices: Any, axis: int) -> Index:
+    """The key that picks from each line of x along the axis."""
+    places = checked_indices(op, indices, x.shape, axis)
+    if places.ndim != x.ndim:
+        raise ValueError(f"{op}: indices must have as many axes as x")
+    key = list(jnp.indices(x.shape, sparse=True))
+    key[normalize_axis_index(axis, x.ndim, op)] = places
+    return tuple(key)
+
+
+def take_along_axis(x: Array, indices: Any, axis: int) -> Array:
+    return _read("take_along_axis", x, _along("take_along_axis", x, indices, axis))
+
+
+def scatter_add(x: Array, indices: Any, values: Array, axis: int) -> Array:
+    key = _along("scatter_add", x, indices, axis)
+    return guarded("scatter_add", add_at(x, key, values), x.shape, key, writes=True)
+
+
+def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
+    return jnp.argsort(x, axis, descending=descending, stable=stable)
+
+
+def sort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
+    return jnp.take_along_axis(x, argsort(x, axis, descending, stable), axis)
+
+
+def topk(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
+    indices = jax.lax.slice_in_dim(argsort(x, axis, largest, True), 0, k, axis=axis)
+    return jnp.take_along_axis(x, indices, axis), indices
+
+
+def slice(x: Array, key: Any) -> Array:
+    parts = checked_key("index", x.shape, key)
+    if builtins.any(isinstance(part, Array | np.ndarray) for part in parts):
+        return _read("index", x, parts)
+    return x[parts]
+
+
+def index(x: Array, indices: Sequence[Array], key: Index) -> Array:
+    return slice(x, fill_key(key, indices))
+
+
+def index_put(x: Array, value: Array, indices: Sequence[Array], key: Index) -> Array:
+    parts = checked_key("index_put", x.shape, fill_key(key, indices))
+    return guarded("index_put", x.at[parts].set(value.astype(x.dtype)), x.shape, parts, writes=True)
+
+
+def cholesky(x: Array, upper: bool) -> Array:
+    factor: Array = jnp.linalg.cholesky(x, upper=upper)
+    return factor
+
+
+def linear(x: Array, weight: Array, bias: Array | None) -> Array:
+    return x @ weight.T if bias is None else x @ weight.T + bias
+
+
+def embedding(ids: Any, weight: Array, padding_idx: int | None, sparse: bool) -> Array:
+    ids = checked_ids("embedding", "id", ids, len(weight))
+    rows = _read("embedding", weight, (ids,))
+    if padding_idx is None:
+        return rows
+    if not -len(weight) <= padding_idx < len(weight):
+        raise IndexError(
+            f"embedding: padding_idx {padding_idx} is out of range for height {len(weight)}"
+        )
+    is_padding = ids[..., None] == padding_idx % len(weight)
+    return jnp.where(is_padding, jax.lax.stop_gradient(rows), rows)
+
+
+def dropout(x: Array, p: float, training: bool) -> Array:
+    if p and training:
+        raise NotImplementedError("dropout cannot run in JAX while training: it would need a key.")
+    return x
+
+
+def _pair(values: Shape) -> tuple[int, int]:
+    return values[0], values[-1]
+
+
+def conv2d(
+    x: Array, weight: Array, bias: Any, stride: Shape, padding: Any, dilation: Shape, groups: int
+) -> Array:
+    edges = [padding[:2], padding[2:]] if len(padding) == 4 else [(n, n) for n in _pair(padding)]
+    # XLA aborts the process on the gradient of some convolutions that do their own padding.
+    images = jax.lax.conv_general_dilated(
+        jnp.pad(x.reshape((-1, *x.shape[-3:])), [(0, 0), (0, 0), *edges]),
+        weight,
+        _pair(stride),
+        "VALID",
+        rhs_dilation=_pair(dilation),
+        feature_group_count=groups,
+    )
+    images = images.reshape(x.shape[:-3] + images.shape[1:])
+    return images if bias is None else images + bias[:, None, None]
+
+
+def max_pool2d(x: Array, kernel_size: Shape, stride: Shape | None, *others: Any) -> Array:
+    padding, dilation, ceil_mode = others
+    model = np.broadcast_to(0, x.shape)
+    table = max_pool2d_windows(model, kernel_size, stride, padding, dilation, ceil_mode)
+    taps = jnp.where(table < 0, -math.inf, x.reshape((*x.shape[:-2], -1))[..., table])
+    return jnp.take_along_axis(taps, taps.argmax(-1, keepdims=True), -1)[..., 0]
+
+
+def scaled_dot_product_attention(*given: Any) -> Array:
+    query, key, value, mask, dropout_p, is_causal, scale = given
+    scores = query @ key.mT * ((query.shape[-1] or 1) ** -0.5 if scale is None else scale)
+    if mask is not None:
+        scores = jnp.where(mask, scores, -math.inf) if mask.dtype == bool else scores + mask
+    if is_causal:
+        scores = jnp.where(jnp.tril(jnp.ones(scores.shape[-2:], bool)), scores, -math.inf)
+    # A row that attends to nothing gets weights of 0.
+    weights = jax.nn.softmax(scores, where=scores != -math.inf)
+    return dropout(weights, dropout_p, True) @ jnp.asarray(value)
+
+
+def cross_entropy(x: Array, target: Any, *others: Any) -> Any:
+    axis, ignored = int(x.ndim > 1), others[1]
+    if target.shape != x.shape:
+        if target.shape != (expected := x.shape[:axis] + x.shape[axis + 1 :]):
+            raise ValueError(
+                f"cross_entropy: target must hold class indices of shape {expected}, or "
+                f"probabilities of shape {x.shape}"
+            )
+        target = widened("cross_entropy", "target", target)
+
+    def pick_losses(log_probs: Array) -> Array:
+        labels = checked_ids("cross_entropy", "target", target, x.shape[axis], ignored)
+        labels = jnp.expand_dims(labels, axis)
+        picked = jnp.take_along_axis(log_probs, labels, axis, mode="clip")
+        # As a factor, NaN reaches the gradient too.
+        is_wrong = (labels >= x.shape[axis]) & jnp.expand_dims(target != ignored, axis)
+        picked = picked * jnp.where(is_wrong, math.nan, -1).astype(picked.dtype)
+        return jnp.where(target != ignored, picked.squeeze(axis), 0)
+
+    return losses.cross_entropy(jnp, jnp.take_along_axis, pick_losses, x, target, *others)

@@ -1,0 +1,152 @@
+"""Ops as `autograd.Function`s.
+
+`torch.library.register_autograd` would do less at several times the cost: it has no forward mode
+and does not work under `torch.func`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradsmith_runtime.errors import GradError
+
+from ..differentiation import Op, Values, present, push_forward, scatter, zeros
+from . import internals
+from .internals import has_tangent, is_in_dual_level, is_transforming, may_have_tangents
+
+
+@dataclass(slots=True)
+class _Job:
+    """One argument that `torch.func` does not look into, as it would into a tuple."""
+
+    op: Op
+    attributes: Any
+    has_tangents: bool
+
+
+def apply(op: Op, tensors: Values, attributes: Any) -> Values:
+    results: Values
+    if is_transforming():
+        results = _Transformed.apply(_Job(op, attributes, True), *tensors)
+        return results
+    has_tangents = may_have_tangents() and any(map(has_tangent, tensors))
+    if has_tangents or _requires_grad(tensors):
+        results = _Recorded.apply(_Job(op, attributes, has_tangents), *tensors)
+        return results
+    return op.run(tensors, attributes, False)
+
+
+def _requires_grad(tensors: Values) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
+
+
+def is_differentiated(name: str, tensors: Values, batch: int) -> bool:
+    """For a registered op, which a loaded program may call inside a dual level of its own."""
+    may_be_dual = may_have_tangents() or not internals.is_watched()
+    has_tangents = may_be_dual and any(map(has_tangent, tensors))
+    if not (has_tangents or _requires_grad(tensors)):
+        return False
+    if batch or is_transforming():
+        raise GradError(
+            f"torch.func and vmap cannot differentiate {name} in an exported program. Use "
+            "torch.autograd without them, or transform the model that was exported."
+        )
+    if has_tangents and not is_in_dual_level():
+        internals.notice_dual_level()
+    return True
+
+
+def has_derivative(tensor: Tensor) -> bool:
+    return tensor.requires_grad or (may_have_tangents() and has_tangent(tensor))
+
+
+def _set_up(ctx: Any, job: _Job, tensors: Values, results: Values, wanted: Any) -> None:
+    op = ctx.op = job.op
+    ctx.call = op.remember(tensors, job.attributes, results)
+    ctx.set_materialize_grads(False)
+    if op.constant_results:
+        constants = [results[k] for k in op.constant_results]
+        ctx.mark_non_differentiable(*[x for x in constants if x is not None])
+    if not job.has_tangents:
+        ctx.save_for_backward(*op.saved((*tensors, *results), wanted))
+        return
+    saved = op.saved((*tensors, *results), (True,) * len(tensors))
+    ctx.save_for_backward(*saved)
+    ctx.save_for_forward(*saved)
+    ctx.result_count, ctx.seeded = len(results), op.seeded(results)
+    ctx.metas = [(results[k].shape, op.fw.dtype_of(results[k])) for k in ctx.seeded]
+
+
+def backward(ctx: Any, *grads: Any) -> Any:
+    for grad in grads:
+        if grad is not None:
+            break
+    else:
+        return (None,) * (1 + len(ctx.call.shapes))
+    wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
+    if is_transforming():
+        # These always ask for a graph, so it says nothing of whether another derivative follows.
+        return None, *ctx.op.gradients(ctx.call, saved, grads, wanted)
+    if torch.is_grad_enabled() or is_in_dual_level():
+        return None, *ctx.op.pull_back(ctx.call, saved, grads, wanted)
+    return None, *ctx.op.gradients(ctx.call, saved, grads, wanted, True)
+
+
+def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
+    op, varied = ctx.op, present(tangents)
+    nothing = [None] * ctx.result_count
+    if not ctx.seeded:
+        return tuple(nothing)
+    wanted = [tangent is not None for tangent in tangents]
+
+    def through(rule: Any, saved: Values, seeds: Values) -> list[Tensor]:
+        found = rule(ctx.call, saved, scatter(seeds, ctx.seeded, nothing), wanted)
+        return [found[k] for k in varied]
+
+    # PyTorch turns forward mode off here, even that of an outer torch.func.jvp, which would then
+    # see zeros. So it goes back on, for values that have shed the tangent of this level.
+    with internals.set_forward_mode(True):
+        saved = [None if x is None else internals.without_tangent(x) for x in ctx.saved_tensors]
+        seeds = [zeros(op.fw, *meta) + 1 for meta in ctx.metas]
+        pushed = push_forward(op, through, saved, seeds, [tangents[k] for k in varied])
+        # An edit of the output in place must not reach the tangent of an input.
+        return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))
+
+
+class _Recorded(torch.autograd.Function):
+    """Without `setup_context`, which costs more than a small kernel does."""
+
+    @staticmethod
+    def forward(ctx: Any, job: _Job, *tensors: Any) -> Any:
+        results = tuple(job.op.run(tensors, job.attributes, True))
+        _set_up(ctx, job, tensors, results, ctx.needs_input_grad[1:])
+        return results
+
+    backward = staticmethod(backward)
+    jvp = staticmethod(_jvp)
+
+
+class _Transformed(torch.autograd.Function):
+    """The form that `torch.func` needs."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(job: _Job, *tensors: Any) -> Any:
+        return tuple(job.op.run(tensors, job.attributes, True))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        job, *tensors = inputs
+        _set_up(ctx, job, tensors, output, (True,) * len(tensors))
+
+    backward = staticmethod(backward)
+    jvp = staticmethod(_jvp)

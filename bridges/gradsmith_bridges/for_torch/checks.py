@@ -1,0 +1,56 @@
+"""Checks of values. Each is an op, so that it sees them under any tracer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradsmith_runtime.errors import GradError
+
+from .registration import define
+
+_library = torch.library.Library("gradsmith", "DEF")
+
+
+def _run(tensor: Tensor, dtype: torch.dtype, message: str) -> list[Tensor]:
+    values, limits = tensor.numpy(force=True), torch.iinfo(dtype)
+    if values.size and (int(values.min()) < limits.min or int(values.max()) > limits.max):
+        raise OverflowError(message)
+    return _converted(tensor, dtype, message)
+
+
+def _converted(tensor: Tensor, dtype: torch.dtype, message: str) -> list[Tensor]:
+    return [tensor.to(dtype, copy=True)]
+
+
+def _batched(size: int, in_dims: Any, tensor: Tensor, *others: Any) -> Any:
+    return _narrow(tensor.movedim(in_dims[0], 0), *others)
+
+
+_narrow = define(_library, "narrow", ["Tensor", "ScalarType", "str"], 1, _run, _converted, _batched)
+
+
+def narrowed(tensor: Tensor, dtype: torch.dtype, message: str) -> Tensor:
+    return _narrow(tensor, dtype, message)[0]
+
+
+def _refuse(fails: Tensor, message: str) -> list[Tensor]:
+    if fails.any():
+        raise GradError(message)
+    return [fails.clone()]
+
+
+def _refuse_batched(size: int, in_dims: Any, fails: Tensor, message: str) -> Any:
+    return _check(fails.movedim(in_dims[0], 0), message)
+
+
+_check = define(
+    _library, "check", ["Tensor", "str"], 1, _refuse, lambda x, _: [x.clone()], _refuse_batched
+)
+
+
+def checked(value: Tensor, fails: Tensor, error: GradError) -> Tensor:
+    # The value must depend on the check, or a compiler would drop it.
+    return torch.where(_check(fails, str(error))[0], torch.nan, value)

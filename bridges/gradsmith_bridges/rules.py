@@ -1,0 +1,191 @@
+"""What a generated rules module says of each op, whichever framework is to run it.
+
+Values go by name: an argument, a result, `out@grad` for the gradient of the result `out`, and
+`name?` for whether that value is given.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from gradsmith_runtime.launch.c_bodies import BodyKernel, c_list
+from gradsmith_runtime.launch.native import DType, Kernel, Shape
+from gradsmith_runtime.launch.shapes import broadcast_shapes
+from gradsmith_runtime.tensors.operands import BOOL, FLOAT32, FLOAT64, INT32, INT64
+
+__all__ = [
+    "BOOL",
+    "FLOAT32",
+    "FLOAT64",
+    "INT32",
+    "INT64",
+    "Body",
+    "Default",
+    "Derivative",
+    "Entry",
+    "Formula",
+    "Rule",
+    "c_list",
+]
+
+# A recurrence with a start takes this after its tensors. It is true at the first step.
+IS_FIRST = "is@first"
+
+Shapes = Sequence[Shape | None]
+
+
+class Default(NamedTuple):
+    """An argument of a backward entry that its op does not have."""
+
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """How to call a backward entry."""
+
+    function: str
+    takes: tuple[str | Default, ...]
+    gives: tuple[str | None, ...]  # for each of its outputs, whose gradient that is
+    shape_only: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # outputs whose gradient it takes as None if there is none
+    # For a sparse gradient, the position of its rows among the entry's arguments and outputs.
+    rows: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Derivative:
+    """The gradients of a formula: spelled out in ops, and as one kernel where there is work."""
+
+    of: tuple[str, ...]  # any other tensor's gradient is zero
+    spelled: Callable[..., Sequence[Any]]
+    takes: tuple[str, ...]
+    saved: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # and for which tensors
+    kernel: Kernel | None = None
+    reads: tuple[str, ...] = ()
+    scalars: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rule:
+    """An op with a gradient of its own. This base is that of a composition with `backward`."""
+
+    op: str
+    tensors: tuple[str, ...]
+    attributes: Mapping[str, str] = field(default_factory=dict)  # with their types
+    outputs: tuple[str, ...] = ("out",)
+    intermediate: tuple[str, ...] = ()
+    constants: tuple[str, ...] = ()  # tensors that no gradient is owed to
+    entry: Entry | None = None
+    is_authored: bool = False  # a user wrote its gradient, which then need not be linear
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        return self.outputs
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Compiled(Rule):
+    dtypes: tuple[DType, ...] = (FLOAT32, FLOAT64)
+    fixed: Mapping[str, DType] = field(default_factory=dict)
+
+    @cached_property
+    def generic(self) -> tuple[int, ...]:
+        """The positions of the tensors that have the dtype T."""
+        return tuple(k for k, name in enumerate(self.tensors) if name not in self.fixed)
+
+    def element_type(self, tensors: Sequence[Any], dtype_of: Callable[[Any], DType]) -> DType:
+        for k in self.generic:
+            if tensors[k] is not None:
+                return dtype_of(tensors[k])
+        return self.dtypes[0]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Body(Compiled):
+    kernel: BodyKernel
+    # From the attributes: what the C is passed, and the lengths that they give.
+    settings: Callable[..., tuple[tuple[Any, ...], Shape]] = lambda *_: ((), ())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Formula(Compiled):
+    kernel: Kernel
+    scalars: tuple[str, ...] = ()
+    reduces: bool = False
+    # The attributes that act as `axis` and `keepdims`, where they have other names.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    states: int = 0  # of a recurrence
+    starts: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()  # results for backward alone: statistics, or histories
+    per_slice: tuple[str, ...] = ()
+    widened: Mapping[DType, DType] = field(default_factory=dict)  # T, and its arithmetic
+    derivative: Derivative | None = None
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        return self.outputs + self.kept
+
+    @cached_property
+    def _attribute_positions(self) -> dict[str, int]:
+        positions = {name: position for position, name in enumerate(self.attributes)}
+        return positions | {setting: positions[name] for setting, name in self.aliases.items()}
+
+    def setting(self, attributes: Sequence[Any], name: str, default: Any = False) -> Any:
+        position = self._attribute_positions.get(name)
+        return default if position is None else attributes[position]
+
+    def lookup(self, names: Sequence[str], among: Sequence[str]) -> Callable[..., list[Any]]:
+        """A function from the values `among` and the attributes to the scalars `names`."""
+        known = [*among, *self.attributes]
+        places = [(known.index(name.rstrip("?")), name.endswith("?")) for name in names]
+        return lambda *values: [values[k] is not None if asks else values[k] for k, asks in places]
+
+    @cached_property
+    def forward_scalars(self) -> Callable[..., list[Any]]:
+        return self.lookup(self.scalars, self.tensors)
+
+    def axes(self, rank: int, attributes: Sequence[Any], batch: int = 0) -> Shape:
+        """The reduced axes, or the step axis. The op does not count the first `batch` axes."""
+        if not self.reduces:
+            return ()
+        return self.normalized(self.setting(attributes, "axis", -1), rank, batch)
+
+    def normalized(self, axis: Any, rank: int, batch: int = 0) -> Shape:
+        if axis is None or (rank == batch and axis in (0, -1, (0,), (-1,))):
+            return tuple(range(batch, rank))
+        return tuple(batch + k for k in normalize_axis_tuple(axis, rank - batch, self.op))
+
+    def full_shape(self, shapes: Shapes) -> Shape:
+        full = broadcast_shapes(shapes)
+        if full is None:
+            named = zip(self.tensors, shapes, strict=False)
+            listed = ", ".join(f"{name} {tuple(s)}" for name, s in named if s is not None)
+            raise ValueError(f"{self.op}: operands could not be broadcast together: {listed}")
+        return full
+
+    def result_shape(self, name: str, full: Shape, axes: Shape, keepdims: bool) -> Shape:
+        if name not in self.per_slice:
+            return full
+        if keepdims or name in self.kept:
+            return tuple(1 if axis in axes else n for axis, n in enumerate(full))
+        return tuple(n for axis, n in enumerate(full) if axis not in axes)
+
+    def with_reduced_axes(self, operands: Sequence[Any], full: Shape, axes: Shape) -> list[Any]:
+        """What the backward kernel reads, with length 1 for each axis that an output dropped."""
+        assert self.derivative
+        shape = tuple(1 if axis in axes else n for axis, n in enumerate(full))
+        return [
+            x.reshape(shape)
+            if x is not None and name.removesuffix("@grad") in self.per_slice
+            else x
+            for name, x in zip(self.derivative.reads, operands, strict=True)
+        ]
+
+    def result_dtype(self, name: str, dtype: DType) -> DType:
+        return self.widened.get(dtype, dtype) if name in self.kept else self.fixed.get(name, dtype)

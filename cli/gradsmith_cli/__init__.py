@@ -1,0 +1,1 @@
+"""The `gradsmith` command, and the hook that builds wheels."""

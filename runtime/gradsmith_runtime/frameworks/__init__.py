@@ -1,1 +1,0 @@
-"""Runs generated ops on the tensors of other frameworks. Its modules are imported on demand."""

@@ -1,0 +1,173 @@
+"""The compiled half of the runtime: the kernel launcher, the thread pool and the buffer pool."""
+
+from __future__ import annotations
+
+import operator
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..toolchain import binaries
+from ..toolchain.cores import default_thread_count
+from .blas import find_thread_controls
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+_Made = TypeVar("_Made")
+
+
+class Kernel(Protocol):
+    """One generated kernel in all its dtypes. csrc/launch.c gives the order of the arguments."""
+
+    def __call__(self, dtype: DType, /, *arguments: Any) -> Any: ...
+
+    def into(self, targets: tuple[Array, ...], dtype: DType, /, *arguments: Any) -> Any:
+        """Writes the outputs over `targets`; returns None, having done nothing, if it cannot."""
+
+    def publish(self, key: int, /) -> None:
+        """Lets the calls that csrc/dense.c runs name this kernel by `key`."""
+
+    def pack(self, dtype: DType, /, *attributes: Any) -> tuple[int, bytes]:
+        """For such a call: the dtype that the kernel computes in, and its attributes."""
+
+    def slices(
+        self,
+        dtype: DType,
+        arrays: tuple[Array | None, ...],
+        core_ranks: tuple[int, ...],
+        first_zeroed: int,
+        sizes: tuple[int, ...],
+        attributes: tuple[Any, ...],
+        split: int,
+        in_place: bool,
+        /,
+    ) -> None:
+        """Runs a C body on each slice. It trusts the caller to have checked the layout.
+
+        A signal handler that raises stops it between slices, unless it works `in_place`.
+        """
+
+
+_core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
+# The search takes milliseconds, so it waits for the first large product.
+_core.set_blas_finder(find_thread_controls)
+
+empty: Callable[[Shape, DType], Array] = _core.empty
+# numpy.matmul, but on the kernels' threads and into reused memory.
+threaded_matmul: Callable[[Array, Array], Array] = _core.matmul
+# The size of `inputs, outputs[, node, wrapper_slots]`; or 0 where every output is a view of the
+# first input, so that nothing was read or written.
+bytes_moved: Callable[..., int] = _core.bytes_moved
+# The `order` that a node made now would have.
+next_order: Callable[[], int] = _core.next_order
+# Each tensor's shape, or None for None. Nodes share equal results, which take more than the node.
+shapes_of: Callable[..., tuple[Any, ...]] = _core.shapes_of
+# Runs a kernel on row-major arrays, as csrc/dense.c describes; and the same for callers in C.
+run_dense: Callable[[bytes, tuple[Array, ...]], None] = _core.run_dense
+RUN_DENSE_ADDRESS: int = _core.run_dense_address()
+
+
+if TYPE_CHECKING:
+
+    class Storage:
+        """What a tensor shares with its views."""
+
+        version: int
+        serial: int  # higher in a newer storage
+        # The memory is someone else's, who may change it unseen; wrappers copy it.
+        borrowed: bool
+        views: list[weakref.ref[Any]] | None
+        prune_at: int  # the length of `views` at which dead ones are dropped
+
+    class NodeFields:
+        """What every grad node has."""
+
+        edges: Any
+        hooks: Any
+        is_tensor_wrappers_cleared: bool
+        order: int  # lower in a newer node
+
+        def connect(self, edges: Any) -> None:
+            """Sets the edges, and makes this the newest node."""
+
+    def run_graph(
+        edges: Sequence[Any],
+        seeds: Sequence[Any],
+        policy: object,
+        runner: Callable[..., Any] | None,
+        leaf_type: type,
+        creates_graph: bool,
+        keeps_wrappers: bool,
+        is_selective: bool,
+        /,
+    ) -> None:
+        """Runs nodes, newest first. A `runner` is handed each node's method, to call it."""
+else:
+    Storage, NodeFields, run_graph = _core.Storage, _core.NodeFields, _core.run_graph
+
+
+def adopter(tensor_type: type[_Made]) -> Callable[[Array], _Made]:
+    """A function that makes a tensor with that `_data`, a new `_storage`, and None elsewhere."""
+    _core.set_tensor_type(tensor_type)
+    adopt: Callable[[Array], _Made] = _core.adopt
+    return adopt
+
+
+def quick_constructor(wrapper_type: type[_Made]) -> Callable[..., _Made]:
+    """The constructor of TensorWrapper, without a Python call where nothing is copied."""
+    _core.set_wrapper_type(wrapper_type)
+    wrap: Callable[..., _Made] = _core.wrap
+    return wrap
+
+
+def with_shortcut(promote: _Made) -> _Made:
+    """`promote`, skipped where the tensors share an allowed dtype that any numbers can take."""
+    _core.set_general_promote(promote)
+    shortened: _Made = _core.promote
+    return shortened
+
+
+def load_table(package: Path, sources: binaries.Sources | None = None) -> int:
+    """The address that `gs_kernel_table` returns in the package's binary."""
+    module = binaries.load_binary(package, binaries.KERNELS_MODULE, sources)
+    return int(module.ffi.cast("uintptr_t", module.lib.gs_kernel_table()))
+
+
+def load_kernels(package: Path, sources: binaries.Sources) -> dict[str, Kernel]:
+    """The C kernels of a generated package, by name."""
+    kernels: dict[str, Kernel] = _core.wrap_kernels(load_table(package, sources))
+    return kernels
+
+
+def guest_of(library: str) -> Callable[..., Any]:
+    """`call(kernel, *arguments)`, on the OpenMP threads of a loaded library if it has any."""
+    _core.find_team(os.fsencode(library))
+    call: Callable[..., Any] = _core.call_as_guest
+    return call
+
+
+def set_num_threads(count: int) -> None:
+    """Sets how many threads a kernel may use. Results do not depend on it."""
+    if operator.index(count) < 1:
+        raise ValueError(f"set_num_threads: expected at least 1 thread, got {count}")
+    _core.set_threads(count)
+
+
+def get_num_threads() -> int:
+    """How many threads a kernel may use."""
+    count: int = _core.get_threads()
+    return count
+
+
+def empty_cache() -> None:
+    """Hands the freed output buffers that are kept for reuse back to the system."""
+    _core.release_buffers()
+
+
+set_num_threads(default_thread_count())

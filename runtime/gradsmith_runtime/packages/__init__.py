@@ -1,0 +1,1 @@
+"""Loads a generated package, and calls its Python kernels."""

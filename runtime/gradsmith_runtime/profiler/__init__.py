@@ -1,1 +1,0 @@
-"""The profiler. `recorder` runs beside the ops; all the rest runs afterwards."""

@@ -1,0 +1,1 @@
+"""Compiles C into extension modules, caches them, and loads them."""

@@ -1,0 +1,1 @@
+"""The hand-written half of the standard ops: NumPy kernels, random numbers, NumPy's protocols."""
