@@ -24,7 +24,7 @@ features.update(dict.fromkeys(sys.argv[1:], False))
 import my_ops
 assert my_ops.snake(0.0, 1.0).item() == 0
 mapped = open("/proc/self/maps").read()
-print(*sorted(set(re.findall(r"(\\w+)/_build/\\w+-\\w+-([\\w-]+)", mapped))))
+print(*sorted(set(re.findall(r"(\\w+)(?:/launch)?/_build/\\w+-\\w+-([\\w-]+)", mapped))))
 """
 
 
