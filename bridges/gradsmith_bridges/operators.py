@@ -51,6 +51,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "bitwise_right_shift": operator.rshift,
     "bitwise_invert": operator.invert,
 }
+_STANDARD_NAMES = {function.__name__: name for name, function in _OPERATORS.items()}
 
 
 @contextlib.contextmanager
@@ -63,15 +64,15 @@ def with_invoke_float(dtype: DType) -> Iterator[None]:
 
 
 class Operators:
-    """Has each operator under the name of its standard op."""
+    """Has each operator under its name in the module `operator`."""
 
     def __init__(self, fw: Framework[Any]) -> None:
         self._fw = fw
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name not in _OPERATORS:
+        if name not in _STANDARD_NAMES:
             raise AttributeError(name)
-        return lambda *operands: self._apply(name, operands)
+        return lambda *operands: self._apply(_STANDARD_NAMES[name], operands)
 
     def _apply(self, name: str, operands: tuple[Any, ...]) -> Any:
         fw = self._fw

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import json
+import dataclasses
+import unicodedata
+from collections.abc import Mapping
 from typing import Any
-
-import yaml
 
 from gradsmith_runtime.toolchain.binaries import digest
 
+from .definitions.source import Text
+from .definitions.spec import Forward, Value
 from .plan import PackagePlan
 
 
 def definitions_digest(plan: PackagePlan) -> str:
-    """Covers what the entries say, but not their order, files, comments, quoting or line ends."""
-    sources = {op.spec.name_text.source for op in plan.ops.values()}
-    entries = [
-        json.dumps(_content(entry))
-        for source in sources
-        for document in source.documents()
-        for entry in document.value
-    ]
-    # The names tell which entries were skipped.
-    return digest(*sorted(entries), *sorted(plan.ops))
+    """Covers what the entries mean, but not their order, their files, or how YAML holds them."""
+    return digest(*sorted(repr(_meaning(op.spec)) for op in plan.ops.values()))
 
 
-def _content(node: yaml.Node | tuple[yaml.Node, yaml.Node]) -> Any:
-    parts = node if isinstance(node, tuple) else node.value
-    return parts if isinstance(parts, str) else list(map(_content, parts))
+def _meaning(part: Any) -> Any:
+    if isinstance(part, Text):
+        return unicodedata.normalize("NFKC", part.value).strip()
+    if dataclasses.is_dataclass(part):
+        places = ("text", "offset") if isinstance(part, Value | Forward) else ()
+        names = [field.name for field in dataclasses.fields(part) if field.name not in places]
+        return type(part).__name__, [_meaning(getattr(part, name)) for name in names]
+    if isinstance(part, frozenset | Mapping):
+        return sorted(part.items() if isinstance(part, Mapping) else part)
+    return list(map(_meaning, part)) if isinstance(part, tuple) else part

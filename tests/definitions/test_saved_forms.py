@@ -109,7 +109,9 @@ def test_the_package_is_the_same(form):
 def test_the_micro_sign_is_mu_except_where_a_comment_quotes_it():
     for name, text in sources(swap("μ", "\u00b5")).items():
         quoted = re.sub(r"(?m)^ *[#*] .*", lambda line: line[0].replace("\u00b5", "μ"), text)
-        assert quoted == sources_of_clean()[name]
+        # A file's digest covers its comments.
+        digests = re.compile(r"\b[0-9a-f]{20}\b")
+        assert digests.sub("", quoted) == digests.sub("", sources_of_clean()[name])
 
 
 def test_odd_paths_and_what_else_lies_in_the_folder(tmp_path):
@@ -119,4 +121,5 @@ def test_odd_paths_and_what_else_lies_in_the_folder(tmp_path):
     for leftover in ("._my ops.yaml", "my ops.yaml~", "my ops.yaml.bak"):
         (folder / leftover).write_bytes(b"\0")
     assert generate(str(folder), "--out", str(out), "--no-build").status == 0
-    assert {name: data.decode() for name, data in contents(out).items()} == sources_of_clean()
+    written = {name: data.decode() for name, data in contents(out).items()}
+    assert written == sources(CLEAN, "my_ops.yaml")

@@ -34,7 +34,7 @@ def scaling(factor):
 @pytest.fixture(scope="module")
 def standard_binaries():
     """The launcher and the standard kernels, unless the checkout has its own."""
-    runtime = Path(binaries.__file__).parent
+    runtime = Path(binaries.__file__).parents[1] / "launch"
     sources = binaries.sources_in(runtime), package_of(sys.modules["gradsmith_ops"]).sources
     modules = binaries.cache_folder() / "modules"
     return [path for each in sources for path in modules.glob(f"*{each.digest}*")]

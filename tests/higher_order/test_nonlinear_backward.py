@@ -9,8 +9,9 @@ from support.tensors import leaf
 
 NONLINEAR = {
     "clipped": "clip(out_grad, -0.1, 0.1)",
-    "clipped_far_out": "clip(out_grad, -1e6, 1e6)",
+    "clipped_far_out": "clip(out_grad, -1e15, 1e15)",
     "clipped_and_tiny": "1e-9 * clip(out_grad, -100, 100)",
+    "squared": "out_grad * abs(out_grad)",
     "guided": "relu(out_grad)",
     "signed": "sign(out_grad)",
     "thresholded": "out_grad if abs(out_grad) > 1e-6 else 0",

@@ -12,6 +12,7 @@ from support.tensors import leaf
 AROUND = """
 - {op: slope, args: "(Tensor v, Tensor g)", invoke: "where(v > 0, g, 0.0)"}
 - {op: spread, args: "(Tensor v, Tensor g)", invoke: "broadcast_to(g, v.shape)"}
+- {op: peek, args: (Tensor v), no_need_buffer: v, layout: () -> (), c: "*out = *v > 0;"}
 - {op: opaque, args: (Tensor v), kernel: {func: opaque}}
 - {op: f, args: (Tensor x), optional: x, kernel: {func: f}, backward: f_grad}
 - backward_op: f_grad
@@ -33,6 +34,7 @@ def entry(key, body):
         ("invoke", "where(x > 0, out_grad, 0.0)"),
         ("invoke", "positive = greater(x.T, 0)\nx_grad = out_grad * positive.T"),
         ("invoke", "slope(g=out_grad, v=x)"),
+        ("invoke", "out_grad * peek(x)"),
         ("invoke", "out_grad * sign(detach(x))"),
         ("invoke", "out_grad * out_grad[x > 0].size"),
         ("invoke", "out_grad * opaque(x).size"),
@@ -62,11 +64,6 @@ def test_a_body_that_reads_one_is_refused(key, body):
 )
 def test_its_shape_and_presence_may_be_read(key, body):
     assert any("ShapeWrapper" in text for text in sources(entry(key, body)).values())
-
-
-def test_an_op_cannot_read_one_either_since_it_would_get_no_gradient():
-    with pytest.raises(gs.DefinitionError, match="y is no_need_buffer"):
-        sources('- {op: f, args: "(Tensor x, Tensor y)", no_need_buffer: y, invoke: x * y}')
 
 
 def gradient_by(kernel):

@@ -7,7 +7,6 @@ import time
 import pytest
 
 import gradsmith as gs
-import gradsmith_runtime
 from gradsmith.profiler import (
     Profiler,
     ProfilerState,
@@ -16,6 +15,7 @@ from gradsmith.profiler import (
     load_profiler_result,
     make_scheduler,
 )
+from gradsmith_runtime.tensors.watching import watchers
 from support.profiles import names
 
 STATES = dict(zip(".wrR", ProfilerState, strict=True))
@@ -24,7 +24,7 @@ STATES = dict(zip(".wrR", ProfilerState, strict=True))
 @pytest.fixture(autouse=True)
 def nothing_is_left_on():
     yield
-    assert not gradsmith_runtime.watchers
+    assert not watchers
 
 
 def windows_of(scheduler, steps):
@@ -121,7 +121,7 @@ def test_a_failing_callback_stops_the_profiler_and_keeps_the_window():
 @pytest.mark.parametrize("options", [{"targets": []}, {"timer_only": True}])
 def test_no_tracer_unless_asked_for(options):
     with Profiler(on_trace_ready=pytest.fail, **options) as profiler:
-        assert not gradsmith_runtime.watchers
+        assert not watchers
     assert profiler.events() == []
     assert profiler.summary() == "Nothing was recorded."
 

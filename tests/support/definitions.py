@@ -6,12 +6,12 @@ from gradsmith_codegen.emit.package import render_package
 from gradsmith_codegen.plan import plan_package
 
 
-def sources(content: str | bytes) -> dict[str, str]:
+def sources(content: str | bytes, name: str = "ops.yaml") -> dict[str, str]:
     """The package's files. Python has compiled those that are Python."""
-    files = render_package(plan_package([("ops.yaml", content)]), is_standard=False)
-    for name, text in files.items():
-        if name.endswith(".py"):
-            compile(text.encode(), name, "exec")
+    files = render_package(plan_package([(name, content)]), is_standard=False)
+    for path, text in files.items():
+        if path.endswith(".py"):
+            compile(text.encode(), path, "exec")
     return files
 
 

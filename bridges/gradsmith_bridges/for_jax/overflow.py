@@ -20,7 +20,7 @@ GROWING = (
 def without_overflow(op: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Checks an integer result against an estimate in floats. A wrap moves it by 2**32."""
     result = function(*arguments)
-    if result.dtype != jnp.int32 or jax.config.jax_enable_x64:
+    if result.dtype != jnp.int32 or jax.enable_x64.value:
         return result
     if op == "bitwise_left_shift":
         function = _scaled

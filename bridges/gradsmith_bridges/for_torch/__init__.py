@@ -44,7 +44,7 @@ class _PyTorch(Framework[Tensor]):
     tensor_type = Tensor
     numbers = (bool, int, float, *_SYMBOLS)
 
-    checked = staticmethod(checks.checked)  # type: ignore[assignment]
+    checked = staticmethod(checks.checked)
     apply = staticmethod(autograd.apply)
     detach = staticmethod(Tensor.detach)  # type: ignore[assignment]
     is_float = staticmethod(torch.is_floating_point)  # type: ignore[assignment]
@@ -58,8 +58,9 @@ class _PyTorch(Framework[Tensor]):
             return function(*arguments, **keywords)
 
         # Dynamo limits the graphs of each code object.
-        entry.__code__ = entry.__code__.replace(co_name=function.__name__)
-        marked: _Function = torch.compiler.allow_in_graph(entry)
+        renamed: Any = entry
+        renamed.__code__ = renamed.__code__.replace(co_name=function.__name__)
+        marked: _Function = torch.compiler.allow_in_graph(renamed)
         return marked
 
     def caller(self, op: Derived | Launched) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Refuses a body that reads the values of a `no_need_buffer` tensor, which are not kept."""
+"""Refuses a backward entry that reads the values of a `no_need_buffer` tensor."""
 
 from __future__ import annotations
 
@@ -24,7 +24,9 @@ def check_shape_only(
 ) -> None:
     reader = _Reader(compositions)
     for name, spec in specs.items():
-        for arg in (arg for arg in spec.args if arg.name in spec.no_need_buffer):
+        # An op itself is given the values, and counts them as constants.
+        unkept = spec.no_need_buffer if spec.is_backward else ()
+        for arg in (arg for arg in spec.args if arg.name in unkept):
             if isinstance(spec.body, CBody):
                 offset = next(_c_reads(spec.body.text.value, arg.name), None)
             elif isinstance(spec.body, InvokeBody) and name in compositions:
@@ -105,8 +107,10 @@ def _read_by_kernel(callee: Callee, for_values: bool) -> set[str]:
     spec = callee.spec
     # A user's Python kernel may give any shape. Ours take it from attributes and indices.
     reads_all = for_values or (isinstance(spec.body, KernelBody) and not callee.is_standard)
+    code = spec.body.text.value if isinstance(spec.body, CBody) else ""
+    unread = {name for name in spec.no_need_buffer if not list(_c_reads(code, name))}
     return {
         arg.python_name
         for arg in spec.args
-        if arg.name not in spec.no_need_buffer and (reads_all or not arg.may_be_float)
+        if arg.name not in unread and (reads_all or not arg.may_be_float)
     }

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .math_functions import (log as log)
     from .shapes_functions import (astype as astype)
 
-_package.check("_frameworks/reductions_functions.py", "5fca43744fa7c81bd367")
+_package.check("_frameworks/reductions_functions.py", "c375168c9f86f8460fce")
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
 ]
@@ -141,7 +141,7 @@ def norm(
             out = _euclidean_norm(
                 x, axis, keepdims, 2.0 ** 90 if _rt.dtype_of(x) == "float32" else 2.0 ** 600
             ) if ord == 2 else astype(
-                sum(_rt.operators.not_equal(x, 0), axis, keepdims), _rt.dtype_of(x)
+                sum(_rt.operators.ne(x, 0), axis, keepdims), _rt.dtype_of(x)
             ) if ord == 0 else sum(abs(x), axis, keepdims) if ord == 1 or (
                 ord > 0 and _rt.size(x) == 0
             ) else max(

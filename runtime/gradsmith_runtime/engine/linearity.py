@@ -11,8 +11,8 @@ from typing import Any
 
 from ..errors import NonlinearBackwardError
 
-# A power of two, so that a linear rule gives the same digits at both scales.
-_SCALE = 2.0**30
+# Powers of two, so that a linear rule gives the same digits at both scales.
+_LARGE, _SMALL = -(2.0**70), 2.0**-30
 # Below this, a float32 result of the smaller scale may have underflowed.
 _UNDERFLOW = 1e-25
 
@@ -31,15 +31,16 @@ def is_nonlinear(rule: Rule, places: Sequence[Any], where: Callable[..., Any]) -
     """
     one, other = [patterned(x, 11) for x in places], [patterned(x + 12, 13) for x in places]
     both = [a + b for a, b in zip(one, other, strict=True)]
-    large, small = (rule([x * factor for x in both]) for factor in (-_SCALE, 1 / _SCALE))
+    large, small = (rule([x * factor for x in both]) for factor in (_LARGE, _SMALL))
     fails: Any = False
     for up, down, a, b in zip(large, small, rule(one), rule(other), strict=True):
         if math.prod(up.shape):
-            scaled = down * _SCALE
-            # An overflow at the larger scale says nothing.
-            judged = abs(up) + abs(scaled) + abs(a) + abs(b) < math.inf
+            scaled = down / _SMALL
+            judged = abs(scaled) + abs(a) + abs(b) < math.inf
             size = where(judged, abs(scaled) + abs(a) + abs(b), 0).max()
-            scales_badly = abs(up / -_SCALE - scaled) > 1e-5 * size + _UNDERFLOW
+            # An overflow at the larger scale says nothing.
+            gap = where(abs(up) < math.inf, abs(up / _LARGE - scaled), 0)
+            scales_badly = gap > 1e-5 * size + _UNDERFLOW
             # Where terms cancel, the results are all rounding, so this allows more.
             adds_badly = abs(a + b - scaled) > 1e-3 * (size + 1)
             fails = fails | (judged & (scales_badly | adds_badly)).any()

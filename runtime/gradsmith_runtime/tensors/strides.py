@@ -51,12 +51,13 @@ class Layout(NamedTuple):
         return Layout(tuple(axes), (*flips, ...))
 
     def in_memory_order(self, array: Array) -> Array:
-        return array.transpose(self.axes)[self.flips]
+        ordered: Array = array.transpose(self.axes)[self.flips]
+        return ordered
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An array in this layout, with no gaps."""
-        memory = empty(tuple([shape[axis] for axis in self.axes]), dtype)
-        return memory[self.flips].transpose(sorted(range(len(shape)), key=self.axes.__getitem__))
+        memory: Array = empty(tuple([shape[axis] for axis in self.axes]), dtype)[self.flips]
+        return memory.transpose(sorted(range(len(shape)), key=self.axes.__getitem__))
 
 
 class Window(NamedTuple):

@@ -168,7 +168,8 @@ def _repeated(shape: Shape, dtype: DType, *, is_poison: bool) -> Array:
 
 def is_stand_in(array: Array) -> bool:
     """Whether a ShapeWrapper gave it."""
-    return type(array.base) is bytes and array.base is _one_item(array.dtype, True)
+    base: object = array.base
+    return type(base) is bytes and base is _one_item(array.dtype, True)
 
 
 def zero_gradient(shape: Shape, dtype: DType) -> Tensor:

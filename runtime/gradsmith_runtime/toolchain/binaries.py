@@ -148,7 +148,8 @@ def load_binary(package: Path, module: str, sources: Sources | None = None) -> M
                 loaded = _import_extension(module, shipped)
                 break
             except ImportError as error:
-                faults.append(f"{error}. Reinstall its package, or generate it again.")
+                owner = "gradsmith" if module == CORE_MODULE else package.name
+                faults.append(f"{error}. Reinstall {owner}, or generate it again.")
     else:
         try:
             loaded = _load_cached(package, module, sources, levels[0])
