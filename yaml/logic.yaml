@@ -36,28 +36,29 @@
   dtypes: [float32, float64, int32, int64, bool]
   formula: x >= y
 
+# 64-bit integers become float64 in these four, which keeps what is zero and takes any uint64.
 - op: logical_and
   doc: Whether both x and y are not zero.
   args: (Tensor x, Tensor y)
-  dtypes: [float32, float64, int32, int64, bool]
+  dtypes: [float32, float64, int32, bool]
   formula: x and y
 
 - op: logical_or
   doc: Whether x or y is not zero.
   args: (Tensor x, Tensor y)
-  dtypes: [float32, float64, int32, int64, bool]
+  dtypes: [float32, float64, int32, bool]
   formula: x or y
 
 - op: logical_xor
   doc: Whether exactly one of x and y is not zero.
   args: (Tensor x, Tensor y)
-  dtypes: [float32, float64, int32, int64, bool]
+  dtypes: [float32, float64, int32, bool]
   formula: (x != 0) != (y != 0)
 
 - op: logical_not
   doc: Whether x is zero.
   args: (Tensor x)
-  dtypes: [float32, float64, int32, int64, bool]
+  dtypes: [float32, float64, int32, bool]
   formula: not x
 
 - op: isnan

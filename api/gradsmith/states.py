@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradsmith_runtime.launch.native import Array
+from gradsmith_runtime.tensors.operands import require_fits
 from gradsmith_runtime.tensors.tensor import Tensor, refuse_masked
 
 
@@ -25,4 +26,8 @@ def fitted_copy(name: str, value: Any, model: Tensor) -> Array:
         raise StateError(f"{name} has dtype {array.dtype}, which does not fit {model.dtype}")
     if array.shape != model.shape:
         raise StateError(f"{name} has shape {array.shape}, not {model.shape}")
+    try:
+        require_fits("load_state_dict", name, array, model.dtype)
+    except OverflowError:
+        raise StateError(f"{name} has values that do not fit {model.dtype}") from None
     return array.astype(model.dtype, order="C")

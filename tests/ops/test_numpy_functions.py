@@ -225,6 +225,13 @@ def test_pandas_leaves_an_operator_to_a_tensor_with_history(case, kind):
     assert x.grad.tolist() == [1, 2, 3]
 
 
+def test_pandas_cannot_take_a_tensor_with_history_in_place():
+    series = pd.Series([1.0, 2.0])
+    with pytest.raises(gs.GradError, match=r"x\.detach\(\)"):
+        series += leaf([1, 2])
+    assert series.tolist() == [1, 2]
+
+
 def test_pandas_with_a_tensor_that_has_no_history():
     series, x = pd.Series([1.0, 2.0]), gs.ones(2)
     assert type(series * x) is type(x * series) is pd.Series

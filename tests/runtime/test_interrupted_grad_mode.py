@@ -4,37 +4,14 @@ import asyncio
 import contextlib
 import contextvars
 import copy
-import itertools
-import sys
 import threading
 
 import numpy as np
 import pytest
 
 import gradsmith as gs
+from support.interrupts import interrupted
 from support.tensors import leaf
-
-
-def interrupted(work, moment):
-    """Whether `work` got to its bytecode number `moment`, where KeyboardInterrupt is raised."""
-    count = itertools.count()
-
-    def trace(frame, event, _):
-        frame.f_trace_opcodes = True
-        if event == "opcode" and next(count) == moment:
-            raise KeyboardInterrupt
-        return trace
-
-    previous = sys.gettrace()
-    sys._getframe().f_trace_opcodes = True  # Python 3.12 looks for one before settrace
-    try:
-        sys.settrace(trace)
-        work()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(previous)
-    return False
 
 
 def blocks():

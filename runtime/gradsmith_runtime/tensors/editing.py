@@ -16,7 +16,8 @@ import numpy as np
 from ..errors import GradError
 from ..launch.native import Array, next_order
 from .grad_mode import is_grad_enabled, replay_journal
-from .node import Edge
+from .node import Edge, Edges, Gradients, GradNode
+from .operands import require_fits
 from .region_nodes import GradNodeRead, write_edge
 from .regions import Index, Region, join
 from .routing import needs_node
@@ -64,6 +65,19 @@ class _OutdatedView(Tensor):
 _EDGE_SLOT = vars(Tensor)["_edge"]
 
 
+class _OutdatedHistory(GradNode):
+    """The history of a tensor whose values came to depend on others through a detached alias."""
+
+    __slots__ = ()
+
+    def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
+        raise GradError(
+            "a tensor was edited through its detach() with a value that requires a gradient, so "
+            "its history no longer gives its values. Edit the tensor itself, or do it under "
+            "no_grad() to keep the old history."
+        )
+
+
 def view_of(source: Tensor, array: Array) -> Tensor:
     """A tensor for `array`, which lies in the memory of `source`."""
     view = adopt(array)
@@ -72,6 +86,8 @@ def view_of(source: Tensor, array: Array) -> Tensor:
     if (source._edge is None or is_grad_enabled()) and array.dtype == source._data.dtype:
         view._base = source if source._base is None else source._base
         _list_view(view)
+    else:
+        view._note_source(source, is_detached=False)
     return view
 
 
@@ -116,6 +132,25 @@ def _check_editable(op: str, target: Tensor) -> None:
     if base._edge is not None and is_grad_enabled() and base.is_leaf:
         what = "a leaf" if base is target else "a view of a leaf"
         raise GradError(f"{op} would edit {what} that requires a gradient; do it under no_grad()")
+    if hasattr(base, "_source") and is_grad_enabled():
+        _check_source(op, base, None)
+
+
+def _check_source(op: str, base: Tensor, edge: Edge) -> None:
+    """Minds the history that `base` left behind, before an edit whose own history is `edge`."""
+    reference, is_detached = getattr(base, "_source", None) or (None, False)
+    source = reference() if reference else None
+    if source is None or source._edge is None or source._storage is not base._storage:
+        return
+    if not is_detached and (edge or not source.is_leaf):
+        raise GradError(
+            f"{op} would edit a view that was made under no_grad(), which the history of its base "
+            "would miss. Make the view and edit it both with recording on, or both under no_grad()."
+        )
+    if edge and not source.is_leaf:
+        node = _OutdatedHistory()
+        node.connect((source._edge, edge))
+        _move_history(source, (node, 0))
 
 
 def records(*tensors: Tensor | None) -> bool:
@@ -173,19 +208,18 @@ def assign(op: str, target: Any, result: Any) -> None:
     if result.dtype != target.dtype:
         if not np.can_cast(result.dtype, target.dtype, "same_kind"):
             raise TypeError(f"{op}: a {result.dtype} result does not fit a {target.dtype} target")
+        require_fits(op, "the result", result._data, target.dtype)
         result = ops.astype(result, target.dtype)
     if target._base is not None:
-        overwrite(target, (), (), result)
+        overwrite(op, target, (), (), result)
         return
-    try:
-        np.copyto(target._data, result._data)
-    finally:  # Ctrl-C during the copy is raised once it is done
-        target._storage.version += 1
-        if records(target, result):
-            _move_history(target, result._edge)
+    is_recorded = records(target, result)
+    _write(op, target, target._data, ..., result._data, result._edge if is_recorded else None)
+    if is_recorded and result._edge is None:
+        _move_history(target, None)
 
 
-def overwrite(target: Tensor, key: Index, indices: Sequence[Array], value: Tensor) -> None:
+def overwrite(op: str, target: Tensor, key: Index, indices: Sequence[Array], value: Tensor) -> None:
     """`target[key] = value`, for a target that may be edited."""
     base = target if target._base is None else target._base
     where = join(key, indices)
@@ -194,17 +228,30 @@ def overwrite(target: Tensor, key: Index, indices: Sequence[Array], value: Tenso
     if is_own and is_same_memory(target._data[where], value._data):
         return
     if target.dtype.kind != "f" or not records(base, value):
-        target._data[where] = value._data
-        target._storage.version += 1
+        _write(op, base, target._data, where, value._data, None)
         return
     region = Region(key, indices, None if base is target else Window.of(target._data, base._data))
     if value.dtype != target.dtype:
         value = ops.astype(value, target.dtype)
     edge = write_edge(base, region, value)
     is_shared = indices and np.may_share_memory(target._data, value._data)
-    target._data[region.key] = value._data.copy() if is_shared else value._data
-    target._storage.version += 1
-    _move_history(base, edge)
+    values = value._data.copy() if is_shared else value._data
+    _write(op, base, target._data, region.key, values, edge)
+
+
+def _write(op: str, base: Tensor, data: Array, key: Any, values: Array, edge: Edge) -> None:
+    """Writes to the memory of `base`, whose history becomes `edge` unless that is None."""
+    if edge and hasattr(base, "_source"):
+        _check_source(op, base, edge)
+    # Python raises Ctrl-C at a call, so none comes between the write and the `try`.
+    data[key] = values
+    base._storage.version += 1
+    if edge:
+        try:
+            _move_history(base, edge)
+        except BaseException:
+            _move_history(base, edge)
+            raise
 
 
 def reassign_view(target: Tensor, result: Tensor) -> None:

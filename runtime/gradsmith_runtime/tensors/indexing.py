@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .editing import edit_targets, overwrite
-from .operands import INT64, as_fixed, as_tensor, require_real
+from .operands import INT64, as_fixed, as_tensor, require_fits, require_real
 from .regions import Index, Placeholder
 from .shortcuts import note_placement
 from .standard import ops
@@ -69,4 +69,5 @@ def set_item(tensor: Tensor, key: Any, value: TensorLike) -> None:
     parts, arrays = _split(key)
     value = as_tensor("item assignment", "the value", value)
     require_real(value._data, tensor.dtype)
-    overwrite(tensor, parts, [array._data for array in arrays], value)
+    require_fits("item assignment", "the value", value._data, tensor.dtype)
+    overwrite("item assignment", tensor, parts, [array._data for array in arrays], value)

@@ -88,6 +88,14 @@ def require_real(x: Array, dtype: DType) -> None:
         )
 
 
+def require_fits(op: str, name: str, x: Array, dtype: DType) -> None:
+    """Refuses a conversion to an integer `dtype` that would wrap. A float may lose its fraction."""
+    if dtype.kind in "iu" and x.size and not np.can_cast(x.dtype, dtype):
+        limits = np.iinfo(dtype)
+        if not (limits.min - 1 < x.min().item() and x.max().item() < limits.max + 1):
+            raise OverflowError(f"{op}: {name} has values that do not fit {dtype}")
+
+
 def as_fixed(op: str, name: str, value: Any, dtype: DType) -> Tensor:
     """A tensor of exactly `dtype`, from one of the same kind or a lesser kind."""
     tensor = as_tensor(op, name, value)
@@ -96,10 +104,8 @@ def as_fixed(op: str, name: str, value: Any, dtype: DType) -> Tensor:
         return tensor
     if tensor.size and not np.can_cast(given, dtype, "same_kind"):
         raise TypeError(f"{op}: {name} must have dtype {dtype}, not {given}")
-    converted = ops.astype(tensor, dtype)
-    if dtype.kind == "i" and not np.array_equal(converted._data, tensor._data):
-        raise OverflowError(f"{op}: {name} has values that do not fit {dtype}")
-    return converted
+    require_fits(op, name, tensor._data, dtype)
+    return ops.astype(tensor, dtype)
 
 
 def as_fixed_list(op: str, name: str, values: Any, dtype: DType) -> list[Tensor]:
@@ -130,7 +136,25 @@ def promote_with_lists(
     """Tensors of one dtype out of `dtypes`. `?` in a name allows None; `[]` means a list."""
     operands = _convert_all_but_scalars(op, names, values)
     dtype = _common_dtype(op, names, dtypes, operands)
+    if dtype == FLOAT64 and INT64 in dtypes:
+        _refuse_rounding(op, _flatten(operands), adds_up=INT32 not in dtypes)
     return [_converted(op, value, dtype) for value in operands]
+
+
+def _refuse_rounding(op: str, operands: list[Any], *, adds_up: bool) -> None:
+    """No integer kernel holds uint64, so an op that is exact for other integers gets float64.
+
+    An op that widens all integers to int64, as a sum does, must be exact for their total too.
+    """
+    values = [item._data if isinstance(item, Tensor) else item for item in operands]
+    if any(type(x) is float or (type(x) is np.ndarray and x.dtype.kind == "f") for x in values):
+        return
+    for x in values:
+        if np.any(_in_two_floats(x)[1]) or (adds_up and np.sum(x, dtype=FLOAT64) >= 2**53):
+            raise OverflowError(
+                f"{op} computes uint64 in float64, which would round beyond 2**53; convert it "
+                "first, with astype('int64'), or with astype('float64') if rounding is fine"
+            )
 
 
 promote = with_shortcut(promote_with_lists)

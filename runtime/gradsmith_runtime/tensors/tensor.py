@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import opcode
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -29,12 +30,14 @@ _ITEM_ASSIGNMENT = opcode.opmap["STORE_SUBSCR"]
 class Tensor(TensorMethods):
     """An array whose uses can be differentiated. `gradsmith.tensor` makes one."""
 
-    __slots__ = ("__weakref__", "_base", "_data", "_edge", "_keeper", "_storage", "name")
+    __slots__ = ("__weakref__", "_base", "_data", "_edge", "_keeper", "_source", "_storage", "name")
 
     _data: Array
     _edge: Edge
     _storage: Storage
     _base: Tensor | None  # for a view, the tensor whose history it follows
+    # Set only on an alias that left a history behind: whose that was, and whether by `detach`.
+    _source: tuple[weakref.ref[Tensor], bool] | None
     _keeper: GradNodeAccumulation | None  # holds `grad`
     name: str | None
     _run_backward: ClassVar[Callable[..., None]]  # set by the engine
@@ -153,7 +156,15 @@ class Tensor(TensorMethods):
         """The same memory, with no history."""
         alias = adopt(self._data)
         alias._storage = self._storage
+        alias._note_source(self, is_detached=True)
         return alias
+
+    def _note_source(self, source: Tensor, *, is_detached: bool) -> None:
+        base = source if source._base is None else source._base
+        if base._edge is not None:
+            self._source = weakref.ref(base), is_detached
+        elif earlier := getattr(base, "_source", None):
+            self._source = earlier[0], is_detached or earlier[1]
 
     def numpy(self) -> Array:
         """A read-only view of the data."""
@@ -190,7 +201,12 @@ class Tensor(TensorMethods):
     @property
     def __pandas_priority__(self) -> int:
         """Above a DataFrame's 4000, pandas leaves `series * tensor` to the tensor."""
-        return 5000 if self._has_history_to_lose() else 0
+        if not self._has_history_to_lose():
+            return 0
+        # pandas asks in `series += x` too, and then fails with no word of the cause.
+        if (caller := sys._getframe(1).f_back) and caller.f_code.co_name == "_inplace_method":
+            self._refuse_to_drop_history("An edit of a pandas object", "`series + x` and the like")
+        return 5000
 
     @property
     def _mask(self) -> Any:
