@@ -191,6 +191,30 @@ def test_any_module_can_be_a_cell(reverse):
     assert_right_derivatives(lambda: gs.sin(layer(xs, None, LENGTHS)[0]).sum(), inputs)
 
 
+class ProductCell(nn.Module):
+    """It starts from a parameter, and not from zeros."""
+
+    def __init__(self):
+        self.start = nn.Parameter(np.array([2.0, 3.0]))
+
+    def forward(self, x, state):
+        return (self.start if state is None else state) * x
+
+
+@directions
+@pytest.mark.parametrize("lengths", [None, [4, 0, 1, 3], [2, 2, 3, 2]])
+def test_a_cell_chooses_its_own_start(reverse, lengths):
+    layer, xs = nn.RNN(ProductCell(), reverse), leaf(XS)
+    outputs, final = layer(xs, None, lengths)
+    order = np.s_[:: -1 if reverse else 1]
+    for row, length in enumerate(lengths or [4] * 4):
+        products = XS[row, :length][order].cumprod(0) * [2, 3]
+        np.testing.assert_allclose(outputs.numpy()[row, :length], products[order])
+        np.testing.assert_allclose(final.numpy()[row], products[-1] if length else 0)
+    inputs = [xs, layer.cell.start]
+    assert_right_derivatives(lambda: gs.sin(layer(xs, None, lengths)[0]).sum(), inputs)
+
+
 @cells
 def test_the_layers_stand_on_while_loop(kind):
     _, final = nn.RNN(make(kind))(XS)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result", covariant=True)
 _Member = TypeVar("_Member")
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque)
+# Layers show among the first items of a container, and a long one holds data.
+_ITEMS_TO_SEARCH = 500
 
 
 class Parameter(Tensor):
@@ -94,6 +99,38 @@ class Module:
         for name, child in self._own(Module):
             yield from child._walk(f"{prefix}{name}.")
 
+    def _listed(self) -> Iterator[tuple[str, Module | Parameter]]:
+        """What lies in attributes that are plain containers, with the attribute's name."""
+        for name, container in vars(self).items():
+            items = [container] if isinstance(container, _CONTAINERS) else []
+            for item in items:
+                if isinstance(item, Module | Parameter):
+                    yield name, item
+                elif isinstance(item, _CONTAINERS):
+                    inner = item.values() if isinstance(item, dict) else item
+                    items += islice(inner, _ITEMS_TO_SEARCH - len(items))
+
+    def _checked_walk(self) -> list[tuple[str, Module]]:
+        """`_walk`, unless it misses a parameter that is meant to be trained."""
+        modules = list(self._walk())
+        listed = [(module, *found) for _, module in modules for found in module._listed()]
+        known = {id(p) for _, m in modules for _, p in m._own(Parameter)} if listed else set()
+        for module, name, item in listed:
+            if isinstance(item, Parameter):
+                held = [item]
+            elif any(self is below for below in item.modules()):
+                continue  # a reference to a parent
+            else:
+                held = [p for below in item.modules() for _, p in below._own(Parameter)]
+            if any(p.requires_grad and id(p) not in known for p in held):
+                raise TypeError(
+                    f"{type(module).__name__}.{name} is a plain container, so the "
+                    f"{type(item).__name__} in it would be neither trained nor saved. Use "
+                    "ModuleList, or an attribute for each. To leave one out on purpose, call its "
+                    "requires_grad_(False), or hold it in another kind of object."
+                )
+        return modules
+
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return _distinct(self._own(Module))
 
@@ -111,7 +148,7 @@ class Module:
         """Each parameter once, under its first dotted name."""
         return _distinct(
             (prefix + name, parameter)
-            for prefix, module in self._walk()
+            for prefix, module in self._checked_walk()
             for name, parameter in module._own(Parameter)
         )
 
@@ -130,7 +167,7 @@ class Module:
 
     def _saved_tensors(self) -> dict[str, Tensor]:
         saved: dict[str, Tensor] = {}
-        for prefix, module in self._walk():
+        for prefix, module in self._checked_walk():
             buffers = [item for item in module._own_buffers() if module._buffers[item[0]]]
             saved |= {prefix + name: value for name, value in (*module._own(Parameter), *buffers)}
         return saved
@@ -173,6 +210,11 @@ class Module:
         self.training = mode
         for child in self.children():
             child.train(mode)
+        for _, item in self._listed():
+            # Nothing refuses a Dropout in a plain list, since it has no parameter to lose.
+            if isinstance(item, Module) and not any(m._own(Parameter) for m in item.modules()):
+                for module in item.modules():
+                    module.training = mode
         return self
 
     def eval(self) -> Self:

@@ -50,7 +50,7 @@ class _Batch:
         self.length, self.size = self.steps.shape[:2]
         self._shortest = self.length
         if lengths is not None:
-            counts = self._checked(lengths)
+            self._counts = counts = self._checked(lengths)
             self._shortest = int(counts.min(initial=self.length))
             self._is_real: Array = np.arange(self.length)[:, None] < counts
             self.steps = self._masked(self.steps)
@@ -76,6 +76,23 @@ class _Batch:
         if self._shortest == self.length:
             return self.steps
         return _choose(self._is_real, self.steps, self.steps.detach()[0, self._is_real[0].argmax()])
+
+    def first_steps(self, steps: Tensor, reverse: bool) -> Tensor:
+        """The input with which each sequence begins."""
+        if not reverse or self._shortest == self.length:
+            return steps[-1 if reverse else 0]
+        return steps[self._counts.astype(int) - 1, np.arange(self.size)]
+
+    def kept_where_first(self, t: int, first: Any, new: Any) -> Any:
+        """`new`, but `first` for the sequences that a reversed run begins at step `t`."""
+        if t + 1 < self._shortest:
+            return new
+        return zipped(lambda pair: _choose(self._is_real[t + 1], *pair), [new, first])
+
+    def zeroed_where_empty(self, state: Any) -> Any:
+        if self._shortest:
+            return state
+        return mapped(state, lambda x: _choose(self._is_real[0], x, ops.zeros((), x.dtype)))
 
     def require_freezable(self, state: Any) -> None:
         """Raises unless `state` can be held still for just the sequences that have ended."""
@@ -169,20 +186,29 @@ class RNN(Module):
         return batch.laid_out(outputs), unwrapped(state)
 
     def _run_any_cell(self, batch: _Batch, state: Any) -> tuple[Tensor, Any]:
-        if state is None:
+        if state is None and not batch.length:
             with no_grad():  # only the cell can tell the shapes of its state
                 shown = self.cell(ops.zeros(batch.steps.shape[1:], batch.steps.dtype), None)
             state = mapped(shown, lambda part: ops.zeros(part.shape, part.dtype))
-        xs = ops.unstack(batch.padded_with_real_steps())
+        steps, reverse = batch.padded_with_real_steps(), self.is_reverse
+        xs = ops.unstack(steps)
+        # A cell that gets no state chooses its own, so its first step comes before the loop.
+        has_stepped = state is None
+        if has_stepped:
+            state = self.cell(ops.copy(batch.first_steps(steps, reverse)), None)
+            batch.require_freezable(state)
+            state = batch.zeroed_where_empty(state)
 
         def step(t: int, held: tuple[Any]) -> tuple[Any]:
+            if has_stepped and t == (batch.length - 1 if reverse else 0):
+                return held
             # Copies, since a cell may edit its arguments in place.
             new = self.cell(ops.copy(xs[t]), mapped(held[0], ops.copy))
             batch.require_freezable(new)
-            return (new,)
+            return (batch.kept_where_first(t, held[0], new) if has_stepped and reverse else new,)
 
         start = accepted("RNN", "initial_states", state)
-        outputs, (state,) = batch.run(step, (start,), self.is_reverse)
+        outputs, (state,) = batch.run(step, (start,), reverse)
         return outputs, state
 
     def extra_repr(self) -> str:
