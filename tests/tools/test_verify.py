@@ -32,6 +32,12 @@ DEFINITIONS = """
   grad:
     x: 2 * detach(x) * out_grad
 
+- op: wrong_along_the_first_dim
+  args: (Tensor x, int dim = -1)
+  formula: x * sum(x)
+  grad:
+    x: out_grad * sum(x) + sum(out_grad * x) * (1 if sum(1) == 4 else 2)
+
 - op: wrong_when_flag_is_set
   args: (Tensor x, bool twice = false)
   formula: 2 * x if twice else x
@@ -156,6 +162,7 @@ def test_each_op_gets_the_right_verdict(project):
         "tiny_and_three_percent_off": ("FAILED", "the gradient of x is"),
         "wrong_below_zero": ("FAILED", "where x = -"),
         "wrong_second_derivative": ("FAILED", "second derivative by x"),
+        "wrong_along_the_first_dim": ("FAILED", "the gradient of x is"),
         "wrong_when_flag_is_set": ("FAILED", "the gradient of x is"),
         "wrong_unless_the_factor_is_one": ("FAILED", "the gradient of x is"),
         "separate_domains": ("ok", ""),
@@ -176,7 +183,7 @@ def test_each_op_gets_the_right_verdict(project):
     }
     for op, (_, words) in expected.items():
         assert words in verdicts[op][1]
-    assert summary == "6 ok, 9 failed, 3 not checked, 1 without a gradient."
+    assert summary == "6 ok, 10 failed, 3 not checked, 1 without a gradient."
     assert done.returncode == 1
 
 

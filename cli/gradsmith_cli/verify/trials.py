@@ -127,8 +127,8 @@ class Search:
             value = attributes.get(arg["name"], defaults[arg["name"]])
             if arg["type"] in ("float", "Scalar") and not arg.get("list"):
                 changes.append({arg["name"]: 0.6 * (value or 0) + 0.23})
-            elif arg["name"] == "axis" and value in (-1, [-1], None):
-                changes.append({"axis": 0})
+            elif arg["name"] in ("axis", "axes", "dim", "dims") and value in (-1, [-1], None):
+                changes.append({arg["name"]: 0})
         variants = [(attributes | change, shapes) for change in (*changes, absent) if change]
         variants += [(attributes, _BROADCAST_SHAPES)] * (len(self._tensors) > 1)
         further = (self._attempt(*variant, ranges) for variant in variants)
