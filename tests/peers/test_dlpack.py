@@ -79,6 +79,13 @@ def test_a_sign_that_is_a_flag_is_not_lost(convert):
     assert gs.from_dlpack(flagged.resolve_neg()).tolist() == [-2]
 
 
+def test_an_expanded_tensor_is_not_edited():
+    zero = torch.zeros(1)
+    with pytest.raises(ValueError, match="share memory"):
+        gs.from_dlpack(zero.expand(4)).add_(gs.arange(4))
+    assert zero.item() == 0
+
+
 def test_a_reversed_view_is_not_copied_against_the_callers_will():
     with pytest.raises(BufferError, match="without a copy"):
         np.from_dlpack(gs.arange(3)[::-1], copy=False)

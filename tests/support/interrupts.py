@@ -5,7 +5,7 @@ import sys
 
 
 def interrupted(work, moment, at="opcode"):
-    """Whether `work` got to its bytecode, or call, number `moment`, where KeyboardInterrupt is raised."""
+    """Whether `work` got to its event number `moment`, where KeyboardInterrupt is raised."""
     count = itertools.count()
 
     def trace(frame, event, _):

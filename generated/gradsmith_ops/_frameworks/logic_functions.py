@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import logic_functions as _ops
 
-_package.check("_frameworks/logic_functions.py", "966f207ef9ff14236985")
+_package.check("_frameworks/logic_functions.py", "592ea6db90a3bdae84b0")
 __all__ = [
     "bitwise_and",
     "bitwise_invert",
@@ -96,7 +96,9 @@ def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_and(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether both x and y are not zero."""
-    x, y = _rt.promote("logical_and", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote(
+        "logical_and", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
+    )
     (out,) = _kernels.logical_and_forward((x, y))
     return out
 
@@ -104,7 +106,9 @@ def logical_and(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x or y is not zero."""
-    x, y = _rt.promote("logical_or", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote(
+        "logical_or", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
+    )
     (out,) = _kernels.logical_or_forward((x, y))
     return out
 
@@ -112,7 +116,9 @@ def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether exactly one of x and y is not zero."""
-    x, y = _rt.promote("logical_xor", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote(
+        "logical_xor", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
+    )
     (out,) = _kernels.logical_xor_forward((x, y))
     return out
 
@@ -120,7 +126,7 @@ def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_not(x: TensorLike) -> Tensor:
     """Whether x is zero."""
-    (x,) = _rt.promote("logical_not", ("x",), _rt.ALL_DTYPES, x)
+    (x,) = _rt.promote("logical_not", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x)
     (out,) = _kernels.logical_not_forward((x,))
     return out
 

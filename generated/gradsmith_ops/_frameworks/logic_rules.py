@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/logic_rules.py", "0ba3a1cb6b0f75a7c254")
+_package.check("_frameworks/logic_rules.py", "57ff3142249f0ce916a8")
 _kernels = _package.kernels
 
 equal_forward = _rt.Formula(
@@ -76,7 +76,7 @@ logical_and_forward = _rt.Formula(
     op="logical_and",
     tensors=("x", "y"),
     constants=("x", "y"),
-    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
+    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_and_forward,
     widened={_rt.BOOL: _rt.INT32},
@@ -86,7 +86,7 @@ logical_or_forward = _rt.Formula(
     op="logical_or",
     tensors=("x", "y"),
     constants=("x", "y"),
-    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
+    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_or_forward,
     widened={_rt.BOOL: _rt.INT32},
@@ -96,7 +96,7 @@ logical_xor_forward = _rt.Formula(
     op="logical_xor",
     tensors=("x", "y"),
     constants=("x", "y"),
-    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
+    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_xor_forward,
     widened={_rt.BOOL: _rt.INT32},
@@ -106,7 +106,7 @@ logical_not_forward = _rt.Formula(
     op="logical_not",
     tensors=("x",),
     constants=("x",),
-    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
+    dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_not_forward,
     widened={_rt.BOOL: _rt.INT32},

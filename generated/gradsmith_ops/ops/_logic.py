@@ -14,7 +14,7 @@ from . import _package, _logic as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_logic.py", "44047705631bc1fe1a6d")
+_package.check("ops/_logic.py", "ec471739d0e1a68b5c7c")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "bitwise_and",
@@ -138,7 +138,9 @@ def logical_and(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether both x and y are not zero."""
     # x and y
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("logical_and", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote(
+        "logical_and", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
+    )
     out = _rt.adopt(_kernels.logical_and_forward(x._data.dtype, x._data, y._data))
     if started:
         _rt.observer.op("logical_and", started, (x, y), (out,))
@@ -149,7 +151,9 @@ def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x or y is not zero."""
     # x or y
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("logical_or", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote(
+        "logical_or", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
+    )
     out = _rt.adopt(_kernels.logical_or_forward(x._data.dtype, x._data, y._data))
     if started:
         _rt.observer.op("logical_or", started, (x, y), (out,))
@@ -160,7 +164,9 @@ def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether exactly one of x and y is not zero."""
     # (x != 0) != (y != 0)
     started = _rt.clock() if _rt.watchers else 0
-    x, y = _rt.promote("logical_xor", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote(
+        "logical_xor", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
+    )
     out = _rt.adopt(_kernels.logical_xor_forward(x._data.dtype, x._data, y._data))
     if started:
         _rt.observer.op("logical_xor", started, (x, y), (out,))
@@ -171,7 +177,7 @@ def logical_not(x: TensorLike) -> Tensor:
     """Whether x is zero."""
     # not x
     started = _rt.clock() if _rt.watchers else 0
-    (x,) = _rt.promote("logical_not", ("x",), _rt.ALL_DTYPES, x)
+    (x,) = _rt.promote("logical_not", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x)
     out = _rt.adopt(_kernels.logical_not_forward(x._data.dtype, x._data))
     if started:
         _rt.observer.op("logical_not", started, (x,), (out,))
