@@ -86,6 +86,21 @@ def test_an_infinite_slope_on_the_way_to_an_unused_output_does_no_harm(every):
 
 
 @checkpointing
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_an_infinite_slope_before_an_unused_variable_does_no_harm(every, create_graph):
+    a, b = leaf(0.0), leaf([0.0, 0.0])
+    root, parts = gs.sqrt(a), gs.unstack(gs.log(b))
+    root.retain_grad()
+    starts = repeat(1, lambda *xs: xs, a * 1, root, *parts, every=every)
+    u = repeat(2, lambda *xs: tuple(x * 2 for x in xs), *starts, every=every)[0]
+    found = gs.grad(u, [a, root, b, parts[1]], retain_graph=True, create_graph=create_graph)
+    assert [grad.tolist() for grad in found] == [4, 0, [0, 0], 0]
+    with gs.detect_anomaly():
+        u.backward(create_graph=create_graph)
+    assert (a.grad.item(), root.grad.item(), b.grad.tolist()) == (4, 0, [0, 0])
+
+
+@checkpointing
 def test_a_captured_gradient_stays_sparse(every):
     table = leaf(np.ones((9, 2)))
 

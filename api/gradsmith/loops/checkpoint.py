@@ -25,7 +25,7 @@ from gradsmith_runtime.tensors.tensor import Tensor
 from gradsmith_standard.randomness import State, recording_draws, replaying_draws
 
 from .fingerprint import Fingerprint
-from .nodes import StepsNode, meta_at
+from .nodes import StepsNode
 from .side_effects import Journal
 from .steps import is_outside
 from .structure import copied, tensors_in
@@ -38,7 +38,7 @@ class _Recording:
         made = list(filter(_is_made_since(start), tensors_in(state, start)))
         self.exits: Edges = tuple([tensor._edge for tensor in made])
         self.nodes: list[GradNode] = []
-        self.leaving: dict[tuple[GradNode, int], Any] = {}
+        self.leaving: dict[tuple[GradNode, int], None] = {}
         fingerprint = Fingerprint()
         fingerprint.add([trips, *made])
         fingerprint.add_numbers(self._walk(start))
@@ -50,14 +50,14 @@ class _Recording:
         """Finds the nodes and the edges that leave them, and gives the links as numbers."""
         nodes, leaving, links = self.nodes, self.leaving, []
         places: dict[Any, int] = {}
-        giver, edges, done = None, self.exits, 0
+        edges, done = self.exits, 0
         while True:
             links.append(len(edges))
             for edge in edges:
                 if edge is None:
                     links += (0, -1)
                 elif is_outside(node := edge[0], start):
-                    leaving.setdefault(edge, giver)
+                    leaving[edge] = None
                     links += (places.setdefault(edge, -len(leaving)), 0)
                 else:
                     if node not in places:
@@ -114,7 +114,6 @@ class Checkpoint(StepsNode):
         state = copied(state)
         recording = _Recording(state, self._trips, start)
         self.connect(tuple(recording.leaving))
-        self.inputs = list(map(meta_at, recording.leaving, recording.leaving.values()))
         self.fingerprint = recording.fingerprint
         state = self._as_outputs(state, _is_made_since(start), start)
         traces = list(map(_trace_of, recording.nodes))
@@ -162,11 +161,10 @@ class Checkpoint(StepsNode):
                 "they were until backward, and their random numbers must come from gradsmith. "
                 "Carry what changes in loop_vars, or drop checkpoint_every."
             )
-        zeros = self._unreached(replay.exits, grads, start)
         for first, twin in leaves:
             _forward(twin, first)
         self._pair_up(replay.nodes)
-        return (*replay.exits, *zeros), [*grads, *zeros.values()]
+        return replay.exits, grads
 
     def _pair_up(self, twins: list[GradNode]) -> None:
         """Puts the first run's hooks and living nodes in the place of the replay's."""

@@ -86,7 +86,7 @@ def _slots_of(kind: type) -> Iterable[str]:
 
 def _fields_of(kind: type[GradNode]) -> list[str]:
     if kind.has_steps:
-        return ["fingerprint", "inputs"]  # the steps have the rest
+        return ["fingerprint"]  # the steps have the rest
     return [name for name in _slots_of(kind) if name not in kind.wrapper_slots]
 
 

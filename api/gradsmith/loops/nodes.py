@@ -9,47 +9,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gradsmith_runtime.engine.backward import SYMBOLIC_ZERO
 from gradsmith_runtime.errors import GradError
-from gradsmith_runtime.tensors.node import Edge, Edges, Gradients, GradNode, GradNodeAccumulation
-from gradsmith_runtime.tensors.routing import flatten, meta_of
+from gradsmith_runtime.tensors.node import Edges, Gradients, GradNode, GradNodeAccumulation
 from gradsmith_runtime.tensors.tensor import Tensor
-from gradsmith_runtime.tensors.wrappers import zero_gradient
 
 from .steps import edges_leaving
 from .structure import copied, mapped, tensors_in
 
 
-def meta_at(edge: Edge, giver: Any) -> Any:
-    """The shape and dtype of a leaf that `giver` read. None for any other tensor."""
-    if edge is None or type(edge[0]) is not GradNodeAccumulation:
-        return None
-    if hasattr(giver, "inputs"):
-        return flatten(*giver.inputs)[giver.edges.index(edge)]
-    if hasattr(giver, "shapes"):
-        return giver.shapes[giver.edges.index(edge)], giver.dtype
-    return None  # a missing derivative
-
-
 class StepsNode(GradNode):
-    """Stands for recorded steps, and gives a gradient to every leaf that they captured."""
+    """Stands for recorded steps."""
 
-    __slots__ = ("inputs", "output_count")
+    __slots__ = ("output_count",)
 
     has_steps = True
-
-    inputs: list[Any]  # for each edge that may need zeros, their shape and dtype
-
-    def _unreached(self, exits: Edges, grads: Sequence[Any], start: int) -> dict[Edge, Any]:
-        """Zeros for the inputs that feed only outputs with no gradient.
-
-        Zeros go straight to their tensor: through the steps they would turn an infinity to NaN.
-        """
-        live = [edge for edge, grad in zip(exits, grads, strict=True) if grad is not None]
-        if len(live) == len(exits):
-            return {}
-        reached = edges_leaving(live, start)
-        pairs = zip(self.edges, self.inputs, strict=True)
-        return {e: zero_gradient(*meta) for e, meta in pairs if e and meta and e not in reached}
 
     def _as_outputs(self, state: Any, is_output: Callable[[Tensor], bool], since: int) -> Any:
         """`state`, with this node as the history of the chosen ones of `tensors_in`."""
@@ -80,7 +54,7 @@ def _is_float(tensor: Tensor) -> bool:
 class GradNodeWhileMid(StepsNode):
     """One call of `while_loop`. Its edges are the starting variables, then what it captured."""
 
-    __slots__ = ("_carried", "_exits", "_start", "trips")
+    __slots__ = ("_carried", "_exits", "trips")
 
     def __init__(self, starts: list[Tensor], exits: Edges, start: int, trips: int) -> None:
         carried = tuple([tensor._edge for tensor in starts])
@@ -88,20 +62,18 @@ class GradNodeWhileMid(StepsNode):
         for edge in filter(None, carried):
             captured.pop(edge, None)
         self.connect((*carried, *captured))
-        self.inputs = [*map(meta_of, starts), *map(meta_at, captured, captured.values())]
-        self._carried, self._exits, self._start = len(carried), exits, start
-        self.trips = trips
+        self._carried, self._exits, self.trips = len(carried), exits, trips
 
     def routes(self) -> Edges:
         return (*self._exits, *self.edges)
 
     def open(self, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
         self._require_steps()
-        zeros = self._unreached(self._exits, grads, self._start)
-        for edge, meta in zip(self.edges[: self._carried], self.inputs, strict=False):
-            if edge:
-                zeros[edge] = zero_gradient(*meta)
-        return (*self._exits, *zeros), [*grads, *zeros.values()]
+        unused = self.edges[: self._carried]
+        if any(grad is None for grad in grads):  # a captured leaf may feed only such outputs
+            captured = self.edges[self._carried :]
+            unused += tuple([e for e in captured if e and type(e[0]) is GradNodeAccumulation])
+        return (*self._exits, *unused), [*grads, *[SYMBOLIC_ZERO] * len(unused)]
 
     def clear_tensor_wrappers(self) -> None:
         self._exits = ()

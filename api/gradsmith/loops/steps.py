@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from gradsmith_runtime.tensors.node import Edge, GradNode, GradNodeAccumulation
 
@@ -13,22 +12,21 @@ def is_outside(node: GradNode, start: int) -> bool:
     return node.order > start or type(node) is GradNodeAccumulation
 
 
-def edges_leaving(exits: Sequence[Edge], start: int) -> dict[tuple[GradNode, int], Any]:
-    """Where the nodes behind `exits` hand gradients outside, each with a node that does so."""
-    leaving: dict[tuple[GradNode, int], Any] = {}
+def edges_leaving(exits: Sequence[Edge], start: int) -> dict[tuple[GradNode, int], None]:
+    """Where the nodes behind `exits` hand gradients outside, as an ordered set."""
+    leaving: dict[tuple[GradNode, int], None] = {}
     seen: set[GradNode] = set()
     stack: list[GradNode] = []
-    giver, edges = None, exits
+    edges = exits
     while True:
         for edge in edges:
             if edge is None or (node := edge[0]) in seen:
                 continue
             if is_outside(node, start):
-                leaving[edge] = giver
+                leaving[edge] = None
             else:
                 seen.add(node)
                 stack.append(node)
         if not stack:
             return leaving
-        giver = stack.pop()
-        edges = giver.edges
+        edges = stack.pop().edges

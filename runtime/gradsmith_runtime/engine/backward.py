@@ -30,6 +30,9 @@ from . import transposing
 _Target = tuple[GradNode, int]
 _Found = dict[_Target, "Gradient | None"]
 
+# A gradient of zeros that skips each node, where an infinite slope would turn it to NaN.
+SYMBOLIC_ZERO: Any = object()
+
 # True while backward runs a loop's steps for the second time.
 is_recomputing: Setting[bool] = Setting("gradsmith_recomputing", False)
 
@@ -82,7 +85,12 @@ def gradients(
                 f"grad: the outputs do not depend on input {index}. "
                 "Pass allow_unused=True to get None for it."
             )
-    return tuple(found[target] for target in targets)
+    pairs = zip(inputs, map(found.get, targets), strict=True)
+    return tuple(_zeros_like(x) if result is SYMBOLIC_ZERO else result for x, result in pairs)
+
+
+def _zeros_like(tensor: Tensor) -> Tensor:
+    return adopt(np.zeros(tensor.shape, tensor.dtype))
 
 
 def _tensors(role: str, given: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -191,6 +199,12 @@ class _Policy:
     ) -> Any:
         """The sum of two gradients for one output. One that nothing else refers to may hold it."""
         if self.creates_graph or type(total) is not Tensor or type(term) is not Tensor:
+            if total is SYMBOLIC_ZERO or term is SYMBOLIC_ZERO:
+                other, is_owned = (
+                    (total, owns_total) if term is SYMBOLIC_ZERO else (term, owns_term)
+                )
+                is_shared = isinstance(other, Tensor | SelectedRows) and not is_owned
+                return other.copy() if is_shared else other
             return _on_behalf_of(node, add_gradients, total, term)
         if owns_total and ops.add_into(total._data, term._data):
             return total
@@ -203,7 +217,14 @@ class _Policy:
         """
         found = self.found
         for output, grad in enumerate(grads):
-            if type(grad) is RegionGradient or type(grad) is Total:
+            if grad is SYMBOLIC_ZERO:
+                grads[output] = self._note_zero(node, output)
+                if all(other is None for other in grads):
+                    edges = node.edges
+                    if found is not None:
+                        edges = _leading_on(edges, self.paths, found)
+                    return [edges, [SYMBOLIC_ZERO] * len(edges)]
+            elif type(grad) is RegionGradient or type(grad) is Total:
                 if not (node.hooks or (found and (node, output) in found)):
                     if node.takes_totals:
                         continue
@@ -223,6 +244,18 @@ class _Policy:
                 needs_no_copy = self.creates_graph or (owns_grads and not wanted)
                 found[node, output] = result if needs_no_copy else result.copy()
         return wanted
+
+    def _note_zero(self, node: GradNode, output: int) -> Tensor | None:
+        """Gives zeros to whoever asked for this gradient. Returns them if the node is a leaf's."""
+        if type(node) is GradNodeAccumulation:
+            return None if (leaf := node.variable) is None else _zeros_like(leaf)
+        if self.found is None:
+            hooks = (node.hooks or {}).get(output)
+            if hooks and hooks.keeper and (tensor := hooks.keeper.variable) is not None:
+                hooks.keeper.accumulate(_zeros_like(tensor))
+        elif (node, output) in self.found:
+            self.found[node, output] = SYMBOLIC_ZERO
+        return None
 
     def open(self, node: GradNode, grads: list[Any]) -> tuple[Edges, Gradients]:
         """Lets the steps of a loop join this pass.
