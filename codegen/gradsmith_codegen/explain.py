@@ -10,13 +10,13 @@ from .diagnostics import did_you_mean
 from .emit.c_units import unit_of
 from .emit.package import render_unit
 from .emit.printer import ATOM, UNARY, Code, Printer, with_operator
-from .emit.signatures import plain
 from .formulas import ir
 from .formulas.gates import remove_gates
-from .formulas.ir import Expr, Level
+from .formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Indices, Role
+from .formulas.model import identifier
 from .formulas.plan import BackwardPlan, FormulaPlan
 from .formulas.primitives import PRIMITIVES
-from .formulas.schedule import KernelPlan, Role, Slot
+from .formulas.schedule import KernelPlan, Slot
 from .naming import Namer
 from .plan import OpPlan, PackagePlan, UsageError
 
@@ -26,7 +26,9 @@ _CONNECTIVES = {"logical_and": "{} and {}", "logical_or": "{} or {}", "logical_n
 class _FormulaPrinter(Printer):
     def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
         if not node.operands:
-            text = plain(node)
+            if node.op == ir.COUNT:
+                return Code("count")
+            text = identifier(node) if node.role else str(node.value)
             if node.op == ir.GIVEN:
                 return Code(f"({text} is not None)")
             return Code(text, UNARY if text.startswith("-") else ATOM)
@@ -93,24 +95,23 @@ def _printed(
 
 
 def _gradient_lines(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> list[str]:
-    results = {
-        k: ir.ZERO if gradient is None else gradient for k, gradient in backward.gradients.items()
-    }
-    states = plan.formula.states
-    earlier = {k: gradient for k, gradient in backward.recorded.items() if k < 0}
-    ungated = ir.rewrite(earlier.values(), remove_gates)
-    results |= {k: ungated[gradient] for k, gradient in earlier.items()}
-    lines, values = _printed(spec, results, plan.formula.names)
-    for k, value in values.items():
-        if k < 0:
-            lines.append(
-                f"{plain(states[-1 - k].cotangent)} = {value.text}    # for the step before"
-            )
-            continue
-        name = spec.tensors[k].name
-        lines.append(
-            f"{name}_grad = {value.text}{'    # authored' * (name in plan.formula.authored)}"
+    formula = plan.formula
+    ungated = ir.rewrite(backward.recorded_states, remove_gates)
+    # Each line's left side, its value and its comment.
+    results = [
+        (
+            f"{spec.tensors[k].name}_grad",
+            gradient or ir.ZERO,
+            "    # authored" if formula.inputs[k] in formula.authored else "",
         )
+        for k, gradient in backward.gradients.items()
+    ]
+    results += [
+        (identifier(state.adjoint), ungated[adjoint], "    # for the step before")
+        for state, adjoint in zip(formula.states, backward.recorded_states, strict=True)
+    ]
+    lines, values = _printed(spec, dict(enumerate(node for _, node, _ in results)), formula.names)
+    lines += [f"{name} = {values[k].text}{note}" for k, (name, _, note) in enumerate(results)]
     if len(spec.tensors) > 1:
         lines.append("# Each is then summed over the axes along which its input was broadcast.")
     return lines
@@ -121,17 +122,18 @@ def _saved_by_formula(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -
     lines = []
     for saved in backward.saved:
         readers = " and ".join(f"{spec.tensors[k].name}_grad" for k in saved.needed_by)
-        if saved.role is Role.STATISTIC and plan.formula.states:
+        if saved.leaf.role is Role.STATE_BEFORE:
             why = f"the state before each step, read for {readers}"
-        elif saved.role is Role.STATISTIC:
+        elif saved.leaf.role is Role.STATISTIC:
             why = f"a {reductions[saved.leaf].op} for each slice, which saves a pass for {readers}"
         elif backward.kernel and saved.leaf not in backward.kernel.inputs:
             why = f"an input, from which higher orders of {readers} recompute a reduction"
         else:
-            why = f"an {saved.role.value}, read for {readers}"
-        lines.append(f"{plain(saved.leaf)}: {why}")
-    kept = {saved.name for saved in backward.saved}
-    if others := [tensor.name for tensor in spec.tensors if tensor.name not in kept]:
+            kind = "output" if saved.leaf.role is Role.OUTPUT else "input"
+            why = f"an {kind}, read for {readers}"
+        lines.append(f"{identifier(saved.leaf)}: {why}")
+    kept = {saved.leaf for saved in backward.saved}
+    if others := [leaf.value for leaf in plan.formula.inputs if leaf not in kept]:
         lines.append(f"{', '.join(others)}: only the shape")
     return lines
 
@@ -148,16 +150,15 @@ def _saved_by_entry(link: BackwardLink) -> list[str]:
 
 
 def _passes(kernel: KernelPlan) -> list[str]:
-    def written(slot: Slot, level: Level) -> str:
-        is_reduced = slot.level is Level.SLICE and level is Level.ELEMENT
+    def written(slot: Slot, indices: Indices) -> str:
+        is_reduced = slot.indices == PER_SLICE and indices == PER_ELEMENT
         is_plain = not is_reduced or slot.name.startswith(slot.combine)
         return slot.name if is_plain else f"{slot.name} (a {slot.combine})"
 
     lines = []
-    for number, step in enumerate(kernel.steps, start=1):
-        reads = ", ".join(kernel.slots[slot].name for slot in step.reads.values()) or "nothing"
-        writes = ", ".join(written(kernel.slots[slot], step.level) for slot in step.writes)
-        lines.append(
-            f"{number}. for each {step.level.name.lower()}: reads {reads}; writes {writes}"
-        )
+    for number, work in enumerate(kernel.passes, start=1):
+        reads = ", ".join(kernel.slots[slot].name for slot in work.reads.values()) or "nothing"
+        writes = ", ".join(written(kernel.slots[slot], work.indices) for slot in work.writes)
+        unit = "slice" if work.indices == PER_SLICE else "element"
+        lines.append(f"{number}. for each {unit}: reads {reads}; writes {writes}")
     return lines

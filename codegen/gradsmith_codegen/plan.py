@@ -17,6 +17,7 @@ from .formulas import ir
 from .formulas.parse import parse_formula
 from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
+from .targets import c
 
 
 class UsageError(ValueError):
@@ -114,7 +115,7 @@ def _plan_op(linked: LinkedOp, report: Report) -> OpPlan:
 
 def _plan_formula(spec: OpSpec, body: FormulaBody, report: Report) -> FormulaPlan:
     formula = parse_formula(spec, body, report)
-    plan = (plan_recurrence if formula.states else plan_formula)(spec, formula)
+    plan = (plan_recurrence if formula.states else plan_formula)(spec, formula, c.TARGET)
     for kernel in plan.forward, plan.backward.kernel if plan.backward else None:
         if kernel and len(kernel.slots) > MOST_SLOTS:
             message = f"a kernel of this formula needs more than {MOST_SLOTS} arrays"

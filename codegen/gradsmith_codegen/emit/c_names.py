@@ -27,6 +27,6 @@ def symbol_of(name: str) -> str:
 
 def local_name(name: str) -> str:
     """No header can have a claim on the result."""
-    spelled = symbol_of(name.replace("@", "_"))
-    is_safe = re.fullmatch(r"(?!gs_)[a-z]\w*|[A-Z]", spelled) and not spelled.endswith("_t")
-    return spelled if is_safe else f"v_{spelled}_"
+    symbol = symbol_of(name)
+    is_safe = re.fullmatch(r"(?!gs_)[a-z]\w*|[A-Z]", symbol) and not symbol.endswith("_t")
+    return symbol if is_safe else f"v_{symbol}_"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ..definitions.spec import CBody, FormulaBody, Kind, OpSpec, Value
 from ..formulas import ir
-from ..formulas.primitives import PRIMITIVES
 from ..naming import Namer
 from ..plan import OpPlan
+from ..targets import c
 from .c_names import RESERVED, symbol_of
-from .c_steps import KernelView, kernel_view
+from .c_passes import KernelView, kernel_view
 from .text import comment_lines
 
 _ELEMENT_TYPES = {"float32": "float", "float64": "double", "int32": "int32_t", "int64": "int64_t"}
@@ -71,17 +71,12 @@ class Unit:
     @property
     def shared_functions(self) -> dict[str, str]:
         """Math functions to call rather than inline, each with a letter for each operand."""
-        steps = [view.step for kernel in self.kernels for view in kernel.steps]
-        nodes = [n for step in steps for n in ir.walk(step.writes.values(), stop_at=step.reads)]
-        calls = [n for n in nodes if n.operands and PRIMITIVES[n.op].cost >= _COSTLY_CALL]
+        passes = [work for kernel in self.kernels for work in kernel.plan.passes]
+        nodes = [n for work in passes for n in ir.walk(work.writes.values(), stop_at=work.reads)]
+        calls = [node for node in nodes if c.cost(node) >= _COSTLY_CALL]
         if len(calls) <= _MOST_INLINED_CALLS:
             return {}
-        return {
-            (PRIMITIVES[call.op].c or f"gs_{call.op}").partition("(")[0]: "abc"[
-                : len(call.operands)
-            ]
-            for call in calls
-        }
+        return {c.function_name(call): "abc"[: len(call.operands)] for call in calls}
 
     def is_compiled(self, direction: str, dtype: str) -> bool:
         return direction == "forward" or dtype.startswith("float")

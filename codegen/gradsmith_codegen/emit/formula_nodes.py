@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from ..definitions.spec import OpSpec
 from ..formulas import ir
-from ..formulas.ir import Expr, Level
+from ..formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Role
+from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
 from ..formulas.primitives import PRIMITIVES
-from ..formulas.schedule import Role
 from . import signatures
 from .nodes import Block, NodeView, Wrapped, in_blocks
 from .printer import ATOM, UNARY, Code, Printer, with_operator
@@ -50,8 +50,8 @@ class FormulaNodeView(NodeView):
         formula, tensors = plan.formula, spec.tensors
         self.differentiable = [tensors[k] for k in backward.gradients]
         for leaf in plan.statistics.values():
-            self._names[leaf.value] = self._namer.claim(signatures.plain(leaf))
-            self._types[leaf.value] = "Tensor"
+            self._names[signatures.key_of(leaf)] = self._namer.claim(identifier(leaf))
+            self._types[signatures.key_of(leaf)] = "Tensor"
         self.edges = self._edges()
         self.fields["shapes"] = f"_rt.shapes_of({', '.join(self._take(t.name) for t in tensors)})"
         generic = [tensor for tensor in tensors if tensor.dtype is None and not tensor.optional]
@@ -63,26 +63,26 @@ class FormulaNodeView(NodeView):
         self.wrapped = [self._wrapped(index) for index in range(len(backward.saved))]
         self.axis = self._keep_axis() if formula.reduces and backward.recorded else []
         self.is_widened = not formula.outputs_are_exact
-        self._cotangents = {seed: f"grads[{k}]" for k, seed in enumerate(self._seeds())}
-        self.output_count = len(self._cotangents)
+        self._adjoints = {seed: f"grads[{k}]" for k, seed in enumerate(self._seeds())}
+        self.output_count = len(self._adjoints)
         self.kernel = f"{spec.name}_backward" if backward.kernel else ""
         self.makes_fresh_gradients = (
             bool(backward.kernel) and None not in backward.gradients.values()
         )
         self._grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
         self.kernel_arguments = self._kernel_arguments() if backward.kernel else []
-        self.kernel_results = [self._grads[k] for k in backward.recorded if k >= 0]
+        self.kernel_results = [self._grads[k] for k in backward.recorded]
         self.recoveries, self.blocks = self._recorded()
 
     def _seeds(self) -> list[Expr]:
-        return [output.cotangent for output in self._plan.formula.outputs]
+        return [output.adjoint for output in self._plan.formula.outputs]
 
     def _keep_axis(self) -> list[str]:
         axis = self._plan.formula.axis
         return [self._keep(axis) if axis else "-1"]
 
     def _local(self, leaf: Expr) -> str:
-        return self._names.get(leaf.value) or self._namer.claim(signatures.plain(leaf))
+        return self._names.get(signatures.key_of(leaf)) or self._namer.claim(identifier(leaf))
 
     def _cast_of(self, position: int) -> str:
         """The argument with which `domain.gradient` casts, where it must."""
@@ -91,15 +91,15 @@ class FormulaNodeView(NodeView):
 
     def _wrapped(self, index: int) -> Wrapped:
         saved = self._backward.saved[index]
-        name = self._take(saved.name)
+        name = self._take(signatures.key_of(saved.leaf))
         # A recurrence's histories are outputs too, though the caller never sees them.
-        is_history = saved.role is Role.STATISTIC and saved.leaf.level is Level.ELEMENT
-        number = f", {saved.position}" if saved.role is Role.OUTPUT or is_history else ""
-        label = signatures.plain(saved.leaf)
+        is_output = saved.leaf.role in (Role.OUTPUT, Role.STATE_BEFORE)
+        number = f", {saved.position}" if is_output else ""
+        label = identifier(saved.leaf)
         tests = []
         if len(saved.needed_by) < len(self.differentiable):
             tests.append(" or ".join(f"self.edges[{k}]" for k in saved.needed_by))
-        if saved.role is Role.INPUT and self.spec.tensors[saved.position].optional:
+        if saved.leaf.role is Role.ARGUMENT and self.spec.tensors[saved.position].optional:
             tests = [
                 f"{name} is not None",
                 *(f"({test})" if " or " in test else test for test in tests),
@@ -111,8 +111,8 @@ class FormulaNodeView(NodeView):
         arg = self.spec.argument(leaf.value)
         if leaf.op == ir.ATTRIBUTE:
             return self._keep(leaf.value)
-        if arg is None:
-            slot = next(text for node, text in self._cotangents.items() if node.value == leaf.value)
+        if arg is None or leaf.role is Role.OUTPUT_ADJOINT:
+            slot = next(text for node, text in self._adjoints.items() if ir.given(node) is leaf)
         elif arg.is_tensor:
             slot = f"self.shapes[{self.spec.tensors.index(arg)}]"
         else:
@@ -120,9 +120,9 @@ class FormulaNodeView(NodeView):
         return f"{slot} is not None"
 
     def _array(self, leaf: Expr) -> str:
-        if grad := self._cotangents.get(leaf):
+        if grad := self._adjoints.get(leaf):
             return f"{grad}._data" if self.output_count == 1 else f"_rt.array_of({grad})"
-        return f"self.saved_{signatures.plain(leaf)}.array(self)"
+        return f"self.saved_{identifier(leaf)}.array(self)"
 
     def _kernel_arguments(self) -> list[str]:
         assert self._backward.kernel
@@ -162,7 +162,7 @@ class FormulaNodeView(NodeView):
         """Whether each gradient is the output's own, summed where its input was broadcast."""
         outputs, values = self._plan.formula.outputs, (*self.differentiable, *self.spec.outputs)
         is_plain = len(outputs) == 1 and not any(value.dtype or value.optional for value in values)
-        return is_plain and not self.kernel and outputs[0].level is Level.ELEMENT
+        return is_plain and not self.kernel and outputs[0].indices == PER_ELEMENT
 
     @property
     def passed_on(self) -> list[str]:
@@ -171,7 +171,7 @@ class FormulaNodeView(NodeView):
 
     def _known_numbers(self) -> dict[Expr, str]:
         known = {ir.SLICE_SIZE: "domain.count"}
-        for leaf in ir.walk(self._backward.recorded.values()):
+        for leaf in ir.walk([*self._backward.recorded.values(), *self._backward.recorded_states]):
             if leaf.op in (ir.ATTRIBUTE, ir.GIVEN):
                 arg = self.spec.argument(leaf.value)
                 known[leaf] = self._attribute(leaf)
@@ -192,12 +192,11 @@ class FormulaNodeView(NodeView):
         return recoveries, in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
 
     def _recovery(self, leaf: Expr) -> str:
-        text = self._cotangents.get(leaf) or f"self.saved_{leaf.value}.recover(self)"
-        name = leaf.value.removesuffix("@grad")
-        value = next(v for v in (*self.spec.tensors, *self.spec.outputs) if v.name == name)
-        may_be_absent = value.optional or (leaf in self._cotangents and self.output_count > 1)
+        text = self._adjoints.get(leaf) or f"self.saved_{leaf.value}.recover(self)"
+        value = next(v for v in (*self.spec.tensors, *self.spec.outputs) if v.name == leaf.value)
+        may_be_absent = value.optional or (leaf in self._adjoints and self.output_count > 1)
         if leaf.is_condition:
             text = f"_std.not_equal(domain.number({text}), 0)" if may_be_absent else text
         elif value.dtype or may_be_absent or self.is_widened:
             text = f"domain.number({text})"
-        return f"domain.per_slice({text})" if leaf.level is Level.SLICE else text
+        return f"domain.per_slice({text})" if leaf.indices == PER_SLICE else text

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from ..definitions.link import BackwardLink, Origin
 from ..definitions.spec import CBody, Kind, Value, python_name
 from ..formulas import ir
-from ..formulas.ir import Expr, Level
+from ..formulas.ir import PER_SLICE, Expr
+from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
 from ..formulas.recurrence import IS_FIRST, start_names
 from ..naming import MODULE_ALIASES, Namer
@@ -18,6 +19,7 @@ from .formula_nodes import OpsPrinter
 from .functions import FunctionView
 from .nodes import Block, in_blocks
 from .printer import Code
+from .signatures import key_of
 from .text import python_literal, python_tuple
 
 
@@ -91,8 +93,8 @@ class RuleView:
         formula, kept = plan.formula, list(plan.statistics.values())
         self._fixed |= {o.value.name: o.dtype for o in formula.outputs if o.dtype}
         if IS_FIRST in plan.forward.inputs:
-            self._tensors.append(IS_FIRST.value)
-            self._fixed[IS_FIRST.value] = "bool"
+            self._tensors.append(key_of(IS_FIRST))
+            self._fixed[key_of(IS_FIRST)] = "bool"
         results = [*(output.leaf for output in formula.outputs), *kept]
         widened = [
             f"{signatures.dtype_constant(dtype)}: {signatures.dtype_constant(wide)}"
@@ -103,24 +105,26 @@ class RuleView:
         aliases = {key: name for key, name in settings.items() if name not in (None, key)}
         return {
             "aliases": _mapping({key: python_literal(name) for key, name in aliases.items()}),
-            "scalars": _names(map(_scalar_name, plan.forward.attributes)),
+            "scalars": _names(map(key_of, plan.forward.attributes)),
             "reduces": "True" * formula.reduces,
             "states": str(len(formula.states) or ""),
             "starts": _names(start_names(formula)),
-            "kept": _names(leaf.value for leaf in kept),
-            "per_slice": _names(leaf.value for leaf in results if leaf.level is Level.SLICE),
+            "kept": _names(key_of(leaf) for leaf in kept),
+            "per_slice": _names(key_of(leaf) for leaf in results if leaf.indices == PER_SLICE),
             "widened": f"{{{', '.join(widened)}}}" if widened else "",
             "derivative": self._derivative(plan, plan.backward) if plan.backward else "",
         }
 
     def _derivative(self, plan: FormulaPlan, backward: BackwardPlan) -> str:
         recorded, recurs = backward.recorded, bool(plan.formula.states)
-        carried = [state.cotangent for state in plan.formula.states]
+        if recurs:
+            recorded = dict(enumerate([*recorded.values(), *backward.recorded_states]))
+        carried = [state.adjoint for state in plan.formula.states]
         numbers = [x for x in ir.walk(recorded.values()) if x.op in (ir.ATTRIBUTE, ir.GIVEN)]
         leaves = [*(x for x in ir.tensors_in(recorded.values()) if x not in carried), *numbers]
         namer = Namer((*MODULE_ALIASES, "domain", "wanted", "Any"))
         known = {
-            leaf: namer.claim(python_name("has_" * (leaf.op == ir.GIVEN) + signatures.plain(leaf)))
+            leaf: namer.claim(python_name("has_" * (leaf.op == ir.GIVEN) + identifier(leaf)))
             for leaf in (*leaves, *carried)
         }
         parameters = ["domain", *["wanted"] * (not recurs), *known.values()]
@@ -137,20 +141,20 @@ class RuleView:
         self.spelled = Spelled(f"{self._spec.name}_gradients", parameters, blocks, results)
         kernel = backward.kernel
         fields = _keywords(
-            of=_names(self._tensors[k] for k in recorded if k >= 0) or "()",
+            of=_names(self._tensors[k] for k in backward.recorded) or "()",
             spelled=self.spelled.name,
-            takes=_names(map(_scalar_name, leaves)) or "()",
+            takes=_names(map(key_of, leaves)) or "()",
             saved=_mapping(self._saved(backward)),
             kernel=f"_kernels.{self._spec.name}_backward" if kernel else "",
-            reads=_names(leaf.value for leaf in kernel.inputs) if kernel else "",
-            scalars=_names(map(_scalar_name, kernel.attributes)) if kernel else "",
+            reads=_names(key_of(leaf) for leaf in kernel.inputs) if kernel else "",
+            scalars=_names(map(key_of, kernel.attributes)) if kernel else "",
         )
         return f"_rt.Derivative({', '.join(fields)})"
 
     def _saved(self, backward: BackwardPlan) -> dict[str, str]:
-        saved = {item.name: item.needed_by for item in backward.saved}
-        if IS_FIRST.value in self._tensors:
-            saved[IS_FIRST.value] = tuple(backward.gradients)
+        saved = {key_of(item.leaf): item.needed_by for item in backward.saved}
+        if key_of(IS_FIRST) in self._tensors:
+            saved[key_of(IS_FIRST)] = tuple(backward.gradients)
         return {name: python_literal(readers) for name, readers in saved.items()}
 
     def _entry(self, link: BackwardLink) -> str:
@@ -184,10 +188,6 @@ class RuleView:
 def _type_of(attribute: Value) -> str:
     kind = Kind.STR if attribute.kind is Kind.PLACE else attribute.kind
     return f"{kind.value}{'[]' * attribute.is_list}{'?' * attribute.optional}"
-
-
-def _scalar_name(leaf: Expr) -> str:
-    return f"{leaf.value}{'?' * (leaf.op == ir.GIVEN)}"
 
 
 def _names(names: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from functools import cached_property
 from ..definitions.spec import REQUIRES_GRAD, CBody, Core, KernelBody, Kind, Value, python_name
 from ..formulas import ir
 from ..formulas.ir import Expr
+from ..formulas.model import identifier
 from ..formulas.recurrence import IS_FIRST, start_names
 from ..naming import MODULE_ALIASES, Namer
 from ..plan import OpPlan
@@ -34,7 +35,7 @@ class FunctionView:
         self.names = {value.name: self._namer.claim(value.python_name) for value in values}
         self._locals = {value.python_name: self.names[value.name] for value in values}
         statistics = op.formula.statistics.values() if op.formula else ()
-        self.names |= {leaf.value: self._namer.claim(signatures.plain(leaf)) for leaf in statistics}
+        self.names |= {signatures.key_of(x): self._namer.claim(identifier(x)) for x in statistics}
         for step in op.composition.steps if op.composition else ():
             fresh = [target for target in step.targets if target not in self._locals]
             self._locals |= {target: self._namer.claim(target) for target in fresh}
@@ -127,7 +128,7 @@ class FunctionView:
         statistics = self.op.formula.statistics.values() if self.op.formula else ()
         return [
             *self.variables(self.spec.outputs),
-            *(self.names[leaf.value] for leaf in statistics),
+            *(self.names[signatures.key_of(leaf)] for leaf in statistics),
         ]
 
     @property

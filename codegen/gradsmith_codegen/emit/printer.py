@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..formulas import ir
-from ..formulas.ir import Expr, Level
+from ..formulas.ir import Expr
 from ..formulas.primitives import PRIMITIVES, noun_for
 from ..naming import Namer
 
@@ -79,7 +79,7 @@ class Printer:
         return statements, {key: codes[node] for key, node in results.items()}
 
     def _is_plain(self, node: Expr) -> bool:
-        if node.level is not Level.UNIFORM or node.is_condition:
+        if node.reads_tensors or node.indices or node.is_condition:
             return False
         return not node.operands or (
             node.op in _PLAIN_ARITHMETIC and self.plain.issuperset(node.operands)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from ..definitions.spec import OpSpec
 from ..formulas import ir
 from ..formulas.ir import Expr
+from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
-from ..formulas.recurrence import IS_FIRST, history_cotangent
-from . import signatures
+from ..formulas.recurrence import IS_FIRST, history_adjoint
 from .formula_nodes import FormulaNodeView, OpsPrinter
 from .nodes import STEPS, Block
 
@@ -24,7 +24,7 @@ class RecurrenceNodeView(FormulaNodeView):
         super().__init__(spec, plan, backward)
 
     def _seeds(self) -> list[Expr]:
-        return [*super()._seeds(), *map(history_cotangent, self._plan.statistics)]
+        return [*super()._seeds(), *map(history_adjoint, self._plan.statistics)]
 
     def _keep_axis(self) -> list[str]:
         self._names[STEPS], self._types[STEPS] = self._namer.claim("steps"), "_rt.Steps"
@@ -35,15 +35,17 @@ class RecurrenceNodeView(FormulaNodeView):
         return "self.steps.is_first()" if leaf is IS_FIRST else super()._array(leaf)
 
     def _recorded(self) -> tuple[list[str], list[Block]]:
-        recorded = self._backward.recorded
-        carried = [state.cotangent for state in self._plan.formula.states]
+        recorded = dict(
+            enumerate([*self._backward.recorded.values(), *self._backward.recorded_states])
+        )
+        carried = [state.adjoint for state in self._plan.formula.states]
         leaves = [leaf for leaf in ir.tensors_in(recorded.values()) if leaf not in carried]
         known = self._known_numbers() | {leaf: self._local(leaf) for leaf in (*leaves, *carried)}
         self.step_parameters = [f"{known[leaf]}: Any" for leaf in (*leaves, *carried)]
         self.sequences = [
             "self.steps.is_first()"
             if leaf is IS_FIRST
-            else self._cotangents.get(leaf) or f"self.saved_{signatures.plain(leaf)}.recover(self)"
+            else self._adjoints.get(leaf) or f"self.saved_{identifier(leaf)}.recover(self)"
             for leaf in leaves
         ]
         statements, values = OpsPrinter(self._namer, self._backward.names).print(recorded, known)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..definitions.invoke import OpName, accepts_omission
 from ..definitions.spec import DTYPES, FLOAT_DTYPES, NO_DEFAULT, Kind, OpSpec, Value, python_name
-from ..formulas.ir import Expr
+from ..formulas.ir import GIVEN, Expr, Role
 from .text import python_literal, python_tuple, targets
 
 _ANNOTATIONS = {
@@ -134,6 +134,17 @@ def invoke_text(
     return ast.unparse(renamed(value))
 
 
-def plain(leaf: Expr) -> str:
-    """A leaf's name as an identifier. Only the generator's own leaves have an `@`."""
-    return str(leaf.value).replace("@", "_")
+_ROLE_KEYS = {
+    Role.OUTPUT_ADJOINT: "{}@grad",
+    Role.STATE_BEFORE: "{}@before",
+    Role.HISTORY_ADJOINT: "{}@before@grad",
+    Role.LATER_ADJOINT: "{}@later@grad",
+    Role.IS_FIRST: "is@first",
+}
+
+
+def key_of(leaf: Expr) -> str:
+    """The string by which rules modules and views know a leaf. No author's name has an `@`."""
+    assert leaf.role
+    key = _ROLE_KEYS.get(leaf.role, "{}").format(leaf.value)
+    return f"{key}?" if leaf.op == GIVEN else key

@@ -11,7 +11,7 @@ from ..definitions.spec import NUMBER_KINDS, Kind, OpSpec, Value
 from ..definitions.syntax import Program
 from ..diagnostics import DefinitionError, Report, did_you_mean
 from . import ir
-from .ir import Expr, Level
+from .ir import PER_ELEMENT, REDUCED, Expr, Role
 from .primitives import PRIMITIVES
 from .spelling import intended
 
@@ -42,7 +42,8 @@ _COMPARISONS: dict[type, tuple[str, bool]] = {
     ast.Eq: ("equal", False),
     ast.NotEq: ("not_equal", False),
 }
-FAULT = ir.tensor("?")
+_ATTRIBUTE_TYPES = {Kind.BOOL: ir.CONDITION, Kind.INT: ir.INTEGER}
+FAULT = ir.tensor("", Role.ARGUMENT, PER_ELEMENT)
 
 
 class Converter:
@@ -106,7 +107,7 @@ class Converter:
                     raise self.program.error(node, f"{name} is not an optional argument")
                 self._tested.add(name)
                 self.read.add(self._args[name].name)
-                present = ir.given(self._args[name].name)
+                present = ir.given(leaf_of(self._args[name]))
                 return ~present if isinstance(op, ast.Is) else present
             case ast.Compare(left, ops, rights) if all(type(op) in _COMPARISONS for op in ops):
                 sides = [self.number(side) for side in (left, *rights)]
@@ -222,16 +223,17 @@ class Converter:
             raise self.program.error(node, "a recurrence cannot hold a reduction", hint)
         self.reduces |= reduces
         operands = [self.number(argument) for argument in node.args]
-        if reduces:
-            self._warn_if_already_reduced(name, node, operands[0])
+        if not reduces:
+            return self._apply(node, name, *operands)
+        self._warn_if_already_reduced(name, node, operands[0])
         if name == "mean":
             self._require_floats(node, name)
-            return ir.call("sum", *operands) / ir.SLICE_SIZE
-        return self._apply(node, name, *operands)
+            return ir.reduce("sum", operands[0], REDUCED) / ir.SLICE_SIZE
+        return ir.reduce(name, operands[0], REDUCED)
 
     def _warn_if_already_reduced(self, name: str, node: ast.Call, operand: Expr) -> None:
         # sum(1) is the way to count the elements.
-        if operand.level is Level.ELEMENT or (name == "sum" and operand.level is Level.UNIFORM):
+        if REDUCED in operand.indices or (name == "sum" and not operand.reads_tensors):
             return
         effect = (
             "multiplies it by the length of the axis" if name == "sum" else "returns it as it is"
@@ -245,5 +247,5 @@ class Converter:
 
 def leaf_of(arg: Value) -> Expr:
     if arg.is_tensor:
-        return ir.tensor(arg.name, is_condition=arg.dtype == "bool")
-    return ir.attribute(arg.name, is_condition=arg.kind is Kind.BOOL)
+        return ir.tensor(arg.name, Role.ARGUMENT, PER_ELEMENT, ir.Type.of(arg.dtype))
+    return ir.attribute(arg.name, _ATTRIBUTE_TYPES.get(arg.kind, ir.REAL))

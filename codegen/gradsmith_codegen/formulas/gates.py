@@ -6,7 +6,8 @@ wherever the branch was not taken. A value is live where some reader needs it; a
 wherever a value is live in more places than its reader is.
 
 The operands of `where` are branches. So is an operand of a clamp, which is not taken where it is
-strictly beyond the bound, and that of a flat function such as `floor`, which is never taken.
+strictly beyond the bound, and that of a flat function such as `floor`, which is never taken. The
+operand of a reduction is not taken where the range is empty.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from . import ir
-from .ir import Expr, Level
+from .ir import Expr, Indices
 from .primitives import PRIMITIVES
 
 # Conditions that all hold. Empty means everywhere.
@@ -63,7 +64,7 @@ class _Conjunctions:
 def differentiable_operands(node: Expr) -> Iterator[tuple[int, Expr]]:
     rules = PRIMITIVES[node.op].rules if node.operands else ()
     for position, (rule, operand) in enumerate(zip(rules, node.operands, strict=True)):
-        if rule is not None and operand.level is not Level.UNIFORM:
+        if rule is not None and operand.reads_tensors:
             yield position, operand
 
 
@@ -88,7 +89,8 @@ def insert_gates(roots: Sequence[Expr], more: Branches | None = None) -> dict[Ex
                 # Forward mode needs a mask where the branch ends, too.
                 operands[position] = ir.call("mask_gradient", operand, taken)
         # A choice and its masks share one condition, so they cannot round differently.
-        gated[node] = ir.call(node.op, *operands) if operands and not node.is_condition else node
+        is_same = node.is_condition or tuple(operands) == node.operands
+        gated[node] = node if is_same else ir.with_operands(node, operands)
     return gated
 
 
@@ -99,7 +101,7 @@ def _branches(order: Sequence[Expr]) -> Branches:
     for node in order:
         if not node.operands or node.is_condition or node.op == "detach":
             continue
-        if node.level is Level.UNIFORM:
+        if not node.reads_tensors:
             continue
         if not _is_piecewise_linear(node) or not curved.isdisjoint(node.operands):
             curved.add(node)
@@ -110,6 +112,10 @@ def _branches(order: Sequence[Expr]) -> Branches:
                 branches[node, position] = ~_BEYOND[node.op](node, *node.operands)[position]
             elif operand in curved and PRIMITIVES[node.op].rules[position] is None:
                 branches[node, position] = _NEVER
+        if node.op in ir.REDUCTIONS and not node.value.is_dense:
+            has_terms = ir.reduce("sum", ir.ONE, node.value) > 0
+            chosen = branches.get((node, 0))
+            branches[node, 0] = has_terms & chosen if chosen else has_terms
     return branches
 
 
@@ -129,7 +135,7 @@ def _live_regions(
         if node not in needs:
             continue
         region = _union(needs[node], all_of) if node.operands else ()
-        region = live[node] = _at_level(region, node.level, all_of)
+        region = live[node] = _projected(region, node.indices, all_of)
         for position, operand in enumerate(node.operands):
             if branches.get((node, position)) is _NEVER:
                 needs[operand].append(_NOWHERE)
@@ -146,23 +152,22 @@ def _union(regions: Sequence[Region], all_of: _Conjunctions) -> Region:
     distinct = [region for region in dict.fromkeys(regions) if region != _NOWHERE] or [_NOWHERE]
     if len(distinct) == 1:
         return distinct[0]
-    shared = set(distinct[0]).intersection(*distinct[1:])
-    common = tuple(filter(shared.__contains__, distinct[0]))
-    rests = dict.fromkeys(tuple(itertools.filterfalse(shared.__contains__, r)) for r in distinct)
+    in_all = set(distinct[0]).intersection(*distinct[1:])
+    common = tuple(filter(in_all.__contains__, distinct[0]))
+    rests = dict.fromkeys(tuple(itertools.filterfalse(in_all.__contains__, r)) for r in distinct)
     if () in rests or any(len(rest) == 1 and (~rest[0],) in rests for rest in rests):
         return common
     return (*common, functools.reduce(Expr.__or__, map(all_of, rests)))
 
 
-def _at_level(region: Region, level: Level, all_of: _Conjunctions) -> Region:
-    """A slice's value is live if any element of the slice needs it."""
-    if level is Level.ELEMENT:
+def _projected(region: Region, indices: Indices, all_of: _Conjunctions) -> Region:
+    """A value is live if it is needed at any value of the indices that it lacks."""
+    outside = tuple(condition for condition in region if not condition.indices <= indices)
+    if not outside:
         return region
-    finer = tuple(condition for condition in region if condition.level > level)
-    if not finer:
-        return region
-    coarse = tuple(condition for condition in region if condition.level <= level)
-    return (*coarse, ir.anywhere(all_of(finer)))
+    inside = tuple(condition for condition in region if condition.indices <= indices)
+    needed = all_of(outside)
+    return (*inside, ir.anywhere(needed, needed.indices - indices))
 
 
 def remove_gates(node: Expr) -> Expr:

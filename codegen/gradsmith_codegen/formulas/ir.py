@@ -1,4 +1,9 @@
-"""Expressions. They are immutable and interned, so equal ones are one object."""
+"""Expressions. They are immutable and interned, so equal ones are one object.
+
+An expression has a type, and varies over a set of indices: those of its operands, less the one that
+a reduction removes. Sets are only partly ordered, so `not a <= b` does not mean `a > b`. Indices
+say nothing of gradients: a tensor with no axes has one, and a function of an index alone has none.
+"""
 
 from __future__ import annotations
 
@@ -7,33 +12,86 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 
-class Level(enum.IntEnum):
-    """How many values an expression stands for."""
+class Type(NamedTuple):
+    kind: Literal["condition", "integer", "real"]
+    dtype: str | None = None  # where a definition fixes it
 
-    UNIFORM = 0
-    SLICE = 1
-    ELEMENT = 2
+    @staticmethod
+    def of(dtype: str | None) -> Type:
+        """The type of the elements of a tensor. None stands for T."""
+        if dtype == "bool":
+            return Type("condition", dtype)
+        return Type("integer" if dtype and "int" in dtype else "real", dtype)
+
+
+CONDITION, INTEGER, REAL = Type("condition"), Type("integer"), Type("real")
+
+
+class Index(NamedTuple):
+    name: str
+    # Whether its range is known to be neither empty nor filtered.
+    is_dense: bool = False
+
+
+Indices = frozenset[Index]
+
+# The two indices of an unindexed formula. Each stands for any number of axes. That language defines
+# a reduction of a repeated value as if the range were dense, even where an axis is empty.
+KEPT, REDUCED = Index("kept", is_dense=True), Index("reduced", is_dense=True)
+PER_SLICE, PER_ELEMENT = frozenset({KEPT}), frozenset({KEPT, REDUCED})
+
+
+class Role(enum.Enum):
+    """What a leaf is to the argument, output or state whose name it has."""
+
+    ARGUMENT = enum.auto()
+    OUTPUT = enum.auto()
+    OUTPUT_ADJOINT = enum.auto()
+    STATISTIC = enum.auto()  # a reduction that forward keeps for backward
+    STATE_BEFORE = enum.auto()  # a state as a time step finds it
+    HISTORY_ADJOINT = enum.auto()  # the adjoint of that, where it is kept as a hidden output
+    LATER_ADJOINT = enum.auto()  # the adjoint of a state, from the later time steps
+    CARRIED = enum.auto()  # what a kernel holds of a state, which is 0 at the first time step
+    IS_FIRST = enum.auto()  # true at the first time step
 
 
 REDUCTIONS = frozenset({"sum", "max", "min"})
 COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 _CONDITIONS = COMPARISONS | {"logical_and", "logical_or", "logical_not"}
-# Leaves. `given` is whether the optional value of that name is there; `count` is a slice's size.
+# These make integers of integers. Any other function gives a real.
+_KEEP_INTEGERS = REDUCTIONS | {"add", "subtract", "multiply", "negative", "floor_divide"}
+_KEEP_INTEGERS |= {"remainder", "abs", "minimum", "maximum", "where", "detach", "mask_gradient"}
+# Leaves. `given` is whether an optional value is there; `count` is the length of an index's range.
 CONSTANT, TENSOR, ATTRIBUTE, GIVEN, COUNT = "constant", "tensor", "attribute", "given", "count"
 
 
 class Expr:
-    __slots__ = ("__weakref__", "is_condition", "level", "op", "operands", "value")
+    __slots__ = (
+        "__weakref__",
+        "indices",
+        "op",
+        "operands",
+        "reads_tensors",
+        "role",
+        "type",
+        "value",
+    )
 
     op: str
     operands: tuple[Expr, ...]
-    value: Any  # a constant's number, or a leaf's name
-    level: Level
-    is_condition: bool
+    value: Any  # a constant's number, the index of a reduction or a count, or another leaf's name
+    role: Role | None  # of a leaf that has a name
+    type: Type
+    indices: Indices
+    reads_tensors: bool  # if not, no gradient flows into it
+
+    @property
+    def is_condition(self) -> bool:
+        return self.type.kind == "condition"
 
     def __add__(self, other: Operand) -> Expr:
         return call("add", self, other)
@@ -96,41 +154,63 @@ _interned: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary(
 _interning = threading.Lock()
 
 
-def _intern(op: str, operands: tuple[Expr, ...], value: Any, level: Level, condition: bool) -> Expr:
-    # By repr, so that 0.0 and -0.0 stay apart and NaN meets itself.
-    key = (op, *map(id, operands), repr(value), level, condition)
+def _leaf(
+    op: str, value: Any, type: Type, indices: Indices = frozenset(), role: Role | None = None
+) -> Expr:
+    node = Expr()
+    node.op, node.operands, node.value, node.role = op, (), value, role
+    node.type, node.indices, node.reads_tensors = type, indices, op == TENSOR
+    with _interning:
+        # By repr, so that 0.0 and -0.0 stay apart and NaN meets itself.
+        return _interned.setdefault((op, repr(value), type, indices, role), node)
+
+
+def _operation(op: str, operands: tuple[Expr, ...], index: Index | None = None) -> Expr:
+    key = (op, index, *map(id, operands))
     with _interning:
         node = _interned.get(key)
         if node is None:
             node = _interned[key] = Expr()
-            node.op, node.operands, node.value = op, operands, value
-            node.level, node.is_condition = level, condition
+            node.op, node.operands, node.value, node.role = op, operands, index, None
+            node.type, node.indices = _result_type(op, operands), operands[0].indices
+            node.reads_tensors = False
+            for operand in operands:
+                node.reads_tensors |= operand.reads_tensors
+                if not operand.indices <= node.indices:
+                    node.indices |= operand.indices
+            if index:
+                node.indices -= {index}
     return node
 
 
 def constant(value: float) -> Expr:
     if isinstance(value, bool):
-        return _intern(CONSTANT, (), value, Level.UNIFORM, True)
+        return _leaf(CONSTANT, value, CONDITION)
     if isinstance(value, int) and not -(2**63) < value < 2**63:
         value = float(value) if value.bit_length() < 1024 else math.inf * (1 if value > 0 else -1)
     elif isinstance(value, float) and abs(value) < 2**53 and repr(value) == f"{int(value)}.0":
         value = int(value)
-    return _intern(CONSTANT, (), value, Level.UNIFORM, False)
+    return _leaf(CONSTANT, value, INTEGER if isinstance(value, int) else REAL)
 
 
-def tensor(name: str, level: Level = Level.ELEMENT, is_condition: bool = False) -> Expr:
-    return _intern(TENSOR, (), name, level, is_condition)
+def tensor(name: str, role: Role, indices: Indices, type: Type = REAL) -> Expr:
+    return _leaf(TENSOR, name, type, indices, role)
 
 
-def attribute(name: str, is_condition: bool = False) -> Expr:
-    return _intern(ATTRIBUTE, (), name, Level.UNIFORM, is_condition)
+def attribute(name: str, type: Type = REAL) -> Expr:
+    return _leaf(ATTRIBUTE, name, type, role=Role.ARGUMENT)
 
 
-def given(name: str) -> Expr:
-    return _intern(GIVEN, (), name, Level.UNIFORM, True)
+def given(leaf: Expr) -> Expr:
+    """Whether an optional argument, or the adjoint of an output, is there."""
+    return _leaf(GIVEN, leaf.value, CONDITION, role=leaf.role)
 
 
-SLICE_SIZE = _intern(COUNT, (), "count", Level.UNIFORM, False)
+def count(index: Index) -> Expr:
+    return _leaf(COUNT, index, INTEGER)
+
+
+SLICE_SIZE = count(REDUCED)
 ZERO, ONE = constant(0), constant(1)
 
 _FOLDED: dict[str, Callable[..., float]] = {
@@ -145,14 +225,33 @@ _FOLDED: dict[str, Callable[..., float]] = {
 
 def call(op: str, *given_operands: Operand) -> Expr:
     operands = tuple(x if isinstance(x, Expr) else constant(x) for x in given_operands)
-    if (simpler := _simplified(op, operands)) is not None:
-        return simpler
-    level = Level.SLICE if op in REDUCTIONS else max(operand.level for operand in operands)
-    return _intern(op, operands, None, level, op in _CONDITIONS)
+    return _simplified(op, operands) or _operation(op, operands)
+
+
+def reduce(op: str, operand: Expr, index: Index) -> Expr:
+    # Over no terms, max(v) is not v, and sum(v) is 0 even if v is infinite.
+    if index not in operand.indices and index.is_dense:
+        return operand * count(index) if op == "sum" else operand
+    return _operation(op, (operand,), index)
+
+
+def with_operands(node: Expr, operands: Sequence[Expr]) -> Expr:
+    """The same operation on other operands."""
+    if node.op in REDUCTIONS:
+        return reduce(node.op, operands[0], node.value)
+    return call(node.op, *operands) if operands else node
+
+
+def _result_type(op: str, operands: Sequence[Expr]) -> Type:
+    if op in _CONDITIONS:
+        return CONDITION
+    if op in _KEEP_INTEGERS and all(operand.type.kind != "real" for operand in operands):
+        return INTEGER
+    return REAL
 
 
 def _simplified(op: str, operands: tuple[Expr, ...]) -> Expr | None:
-    """Only rewrites that leave the IEEE result as it is, and reductions of repeated values."""
+    """Only rewrites that leave the IEEE result as it is."""
     first, last = operands[0], operands[-1]
     if op in _FOLDED and all(operand.op == CONSTANT for operand in operands):
         try:
@@ -173,10 +272,8 @@ def _simplified(op: str, operands: tuple[Expr, ...]) -> Expr | None:
         return call("where", first.operands[0], last, operands[1])
     if op == "where" and first.op == CONSTANT:
         return operands[1] if first.value else last
-    if op == "detach" and first.level is Level.UNIFORM:
+    if op == "detach" and not first.reads_tensors:
         return first
-    if op in REDUCTIONS and first.level < Level.ELEMENT:
-        return first * SLICE_SIZE if op == "sum" else first
     return None
 
 
@@ -192,9 +289,15 @@ def as_condition(node: Expr) -> Expr:
     return node if node.is_condition else call("not_equal", node, 0)
 
 
-def anywhere(condition: Expr) -> Expr:
-    """Whether a condition holds at any element of the slice."""
-    return call("sum", as_number(condition)) > 0
+def sum_over(node: Expr, indices: Indices) -> Expr:
+    for index in sorted(indices):
+        node = reduce("sum", node, index)
+    return node
+
+
+def anywhere(condition: Expr, indices: Indices) -> Expr:
+    """Whether a condition holds at any value of those indices."""
+    return sum_over(as_number(condition), indices) > 0 if indices else condition
 
 
 def walk(roots: Iterable[Expr], stop_at: Container[Expr] = ()) -> list[Expr]:
@@ -223,8 +326,8 @@ def rewrite(
     new = dict(replacing or {})
     for node in walk(roots, stop_at=new):
         if node not in new:
-            operands = (new[operand] for operand in node.operands)
-            new[node] = change(call(node.op, *operands) if node.operands else node)
+            operands = tuple(map(new.__getitem__, node.operands))
+            new[node] = change(node if operands == node.operands else with_operands(node, operands))
     return new
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from ..definitions.spec import FLOAT_DTYPES, Value
 from . import ir
-from .ir import Expr, Level
+from .ir import PER_ELEMENT, Expr, Indices, Role, Type
 
 
 @dataclass(frozen=True)
 class Output:
     value: Value
     expression: Expr
-    level: Level
+    indices: Indices
     dtype: str | None  # None for T
 
     @property
@@ -23,11 +23,11 @@ class Output:
 
     @property
     def leaf(self) -> Expr:
-        return ir.tensor(self.value.name, self.level, self.dtype == "bool")
+        return ir.tensor(self.value.name, Role.OUTPUT, self.indices, Type.of(self.dtype))
 
     @property
-    def cotangent(self) -> Expr:
-        return ir.tensor(f"{self.value.name}@grad", self.level)
+    def adjoint(self) -> Expr:
+        return ir.tensor(self.value.name, Role.OUTPUT_ADJOINT, self.indices)
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,34 @@ class State:
         return state_leaf(self.name)
 
     @property
-    def cotangent(self) -> Expr:
-        """The gradient of `after` that the later steps send back."""
-        return ir.tensor(f"{self.name}@later@grad")
+    def adjoint(self) -> Expr:
+        """The adjoint of `after` that the later time steps send back."""
+        return ir.tensor(self.name, Role.LATER_ADJOINT, PER_ELEMENT)
 
 
 def state_leaf(name: str) -> Expr:
-    return ir.tensor(f"{name}@before")
+    return ir.tensor(name, Role.STATE_BEFORE, PER_ELEMENT)
+
+
+_SUFFIXES = {
+    Role.OUTPUT_ADJOINT: "_grad",
+    Role.STATE_BEFORE: "_before",
+    Role.HISTORY_ADJOINT: "_before_grad",
+    Role.LATER_ADJOINT: "_later_grad",
+}
+
+
+def identifier(leaf: Expr) -> str:
+    """What to call a named leaf in code. An author may have taken the same name."""
+    assert leaf.role
+    return f"{leaf.value}{_SUFFIXES.get(leaf.role, '')}"
 
 
 @dataclass(frozen=True)
 class Formula:
     inputs: tuple[Expr, ...]  # one leaf for each tensor argument
     outputs: tuple[Output, ...]
-    authored: Mapping[str, Expr]  # gradients, by the name of a leaf
+    authored: Mapping[Expr, Expr]  # gradients, by leaf
     names: Mapping[Expr, str]  # what the author called things
     dtypes: tuple[str, ...]
     reduces: bool  # or recurs: whether it runs along an axis

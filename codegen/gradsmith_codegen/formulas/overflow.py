@@ -11,7 +11,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from . import ir
-from .ir import Expr, Level
+from .ir import Expr
 from .primitives import PRIMITIVES, is_infinite, is_small_whole, known_sign
 
 # An infinite operand leaves these finite, or NaN.
@@ -34,7 +34,7 @@ def _unbounded(order: Sequence[Expr]) -> set[Expr]:
     """The values that are infinite where an exponential overflows."""
     found: set[Expr] = set()
     for node in order:
-        if node.is_condition or node.op in _BOUNDED or node.level is Level.UNIFORM:
+        if node.is_condition or node.op in _BOUNDED or not node.reads_tensors:
             continue
         operands = node.operands[:1] if node.op == "divide" else node.operands
         if _is_exponential(node) or not found.isdisjoint(operands):
@@ -43,7 +43,7 @@ def _unbounded(order: Sequence[Expr]) -> set[Expr]:
 
 
 class OverflowMasks:
-    """Sees each node's adjoint in reverse order, and masks the shares that it sends on."""
+    """Sees each node's adjoint in reverse order, and masks the terms that it sends on."""
 
     def __init__(self, plain: Mapping[Expr, Expr]) -> None:
         """`plain` maps each node to the same value without gates."""
@@ -53,16 +53,16 @@ class OverflowMasks:
         # Where an adjoint is 0 only as a logarithm overflowed too: log(1 + exp(x)) has slope 1.
         self._false_zeros: dict[Expr, Expr] = {}
 
-    def masked(self, node: Expr, position: int, adjoint: Expr, share: Expr) -> Expr:
+    def masked(self, node: Expr, position: int, adjoint: Expr, term: Expr) -> Expr:
         self._pass_on_false_zeros(node, node.operands[position], adjoint)
         overflowed = self._overflowed(node, position)
         if overflowed is None:
-            return share
+            return term
         is_zero = adjoint.equals(0)
         if node in self._false_zeros:
             is_zero &= ~self._false_zeros[node]
         # The zero is the adjoint itself, so that in forward mode a pole's tangent still meets it.
-        return ir.where(is_zero & overflowed, adjoint, share)
+        return ir.where(is_zero & overflowed, adjoint, term)
 
     def _overflowed(self, node: Expr, position: int) -> Expr | None:
         """Where the slope by an operand is infinite, though not at a pole."""
@@ -90,7 +90,7 @@ class OverflowMasks:
             value = operand if node.op in _LOGARITHMS else node
             conditions.append(is_infinite(value) & (ir.call("abs", adjoint) > 0))
         for condition in conditions:
-            coarse = ir.anywhere(condition) if condition.level > operand.level else condition
+            coarse = ir.anywhere(condition, condition.indices - operand.indices)
             known = self._false_zeros.setdefault(operand, coarse)
             self._false_zeros[operand] = coarse if known is coarse else known | coarse
 
@@ -103,7 +103,7 @@ def finite_branches(order: Sequence[Expr]) -> dict[tuple[Expr, int], Expr]:
     unbounded, branches = _unbounded(order), {}
     products: set[Expr] = set()
     for node in order:
-        varying = all(operand.level is not Level.UNIFORM for operand in node.operands)
+        varying = all(operand.reads_tensors for operand in node.operands)
         is_product = node.op == "hypot" or (node.op in ("multiply", "divide") and varying)
         if node in unbounded and (is_product or not products.isdisjoint(node.operands)):
             products.add(node)

@@ -20,7 +20,7 @@ from ..definitions.syntax import parse_program
 from ..diagnostics import Report, did_you_mean, error_at
 from . import ir
 from .expressions import FAULT, Converter, leaf_of
-from .ir import Expr, Level
+from .ir import PER_ELEMENT, PER_SLICE, Expr
 from .model import Formula, Output, State, state_leaf
 
 # What other libraries call `axis` and `keepdims`. Ignoring one would give a wrong result.
@@ -110,8 +110,8 @@ class _Parser:
                 return ir.as_number(leaf_of(tensor))
         match self._parse(text):
             case [ast.Expr(value)] if (
-                start := self._converter.number(value)
-            ).level is Level.UNIFORM or self._report.errors:
+                not (start := self._converter.number(value)).reads_tensors or self._report.errors
+            ):
                 return start
         raise text.error(0, "a state starts at a number, an attribute or a tensor argument")
 
@@ -178,8 +178,8 @@ class _Parser:
             self._report.error(text.place, f"the formula never sets the output {value.name!r}")
             node = ir.ZERO
         dtype = value.dtype or ("bool" if node.is_condition else None)
-        level = Level.SLICE if node.level is Level.SLICE else Level.ELEMENT
-        return Output(value, ir.as_number(node), level, dtype)
+        indices = PER_SLICE if node.indices == PER_SLICE else PER_ELEMENT
+        return Output(value, ir.as_number(node), indices, dtype)
 
     def _dtypes(self) -> tuple[str, ...]:
         spec = self._spec
@@ -203,16 +203,19 @@ class _Parser:
 
     def _authored(
         self, body: FormulaBody, outputs: list[Output], states: tuple[State, ...]
-    ) -> dict[str, Expr]:
-        self._converter.scope |= {f"{state.name}_grad": state.cotangent for state in states}
+    ) -> dict[Expr, Expr]:
+        self._converter.scope |= {f"{state.name}_grad": state.adjoint for state in states}
         for output in outputs:
             self._converter.scope[output.value.python_name] = output.leaf
             if output.has_gradient and not self._spec.argument(f"{output.value.name}_grad"):
-                self._converter.scope[f"{output.value.name}_grad"] = output.cotangent
+                self._converter.scope[f"{output.value.name}_grad"] = output.adjoint
         inputs = {
-            n: t.name for t in self._spec.tensors if t.may_be_float for n in (t.name, t.python_name)
+            n: leaf_of(t)
+            for t in self._spec.tensors
+            if t.may_be_float
+            for n in (t.name, t.python_name)
         }
-        inputs |= {state.name: state.before.value for state in states}
+        inputs |= {state.name: state.before for state in states}
         authored = {}
         for key, text in body.grads:
             with self._report.catching():
@@ -225,9 +228,9 @@ class _Parser:
                         authored[inputs[key.name]] = gradient
                     case _:
                         raise text.error(0, "a gradient is one expression")
-                seeds = {output.cotangent for output in outputs} | {
+                seeds = {output.adjoint for output in outputs} | {
                     FAULT,
-                    *(s.cotangent for s in states),
+                    *(s.adjoint for s in states),
                 }
                 if gradient is not ir.ZERO and seeds.isdisjoint(ir.tensors_in([gradient])):
                     seed = f"{outputs[0].value.name}_grad"

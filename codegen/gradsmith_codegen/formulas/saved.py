@@ -6,12 +6,15 @@ import math
 from collections.abc import Iterable, Mapping
 
 from . import ir
-from .ir import Expr, Level
+from .ir import PER_ELEMENT, PER_SLICE, Expr
 from .model import Formula
-from .primitives import PRIMITIVES, cost_of
+from .primitives import PRIMITIVES
+from .target import Target
 
 
-def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[str, Expr]:
+def express_by_saved(
+    formula: Formula, gradients: Mapping[Expr, Expr], target: Target
+) -> dict[Expr, Expr]:
     """Rewrites each gradient to read outputs where that needs fewer tensors, or less work."""
     if formula.authored:
         # An output then carries the authored derivative, which is not that of its expression.
@@ -19,7 +22,7 @@ def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[st
     if not formula.outputs_are_exact:
         return dict(gradients)
     outputs = [o for o in formula.outputs if o.dtype is None and o.expression.operands]
-    outputs = [output for output in outputs if output.expression.level is not Level.UNIFORM]
+    outputs = [output for output in outputs if output.expression.reads_tensors]
     outputs = [
         output
         for output in outputs
@@ -28,8 +31,8 @@ def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[st
             ir.rewrite(gradients.values(), replacing={output.expression: output.leaf}).values(),
         )
     ]
-    small = {o.expression: o.leaf for o in outputs if o.level is Level.SLICE}
-    large = {o.expression: o.leaf for o in outputs if o.level is Level.ELEMENT}
+    small = {o.expression: o.leaf for o in outputs if o.indices == PER_SLICE}
+    large = {o.expression: o.leaf for o in outputs if o.indices == PER_ELEMENT}
     choices = [small, *({**small, node: leaf} for node, leaf in large.items()), small | large]
     keepable = {*formula.inputs, *large.values()}
 
@@ -40,33 +43,33 @@ def express_by_saved(formula: Formula, gradients: Mapping[str, Expr]) -> dict[st
         tensors = kept([gradient])
         # An output always has the full shape, while one of several inputs may be broadcast.
         risks_more = len(formula.inputs) > 1 and not tensors <= set(formula.inputs)
-        return len(tensors), risks_more, cost_of(ir.walk([gradient]))
+        return len(tensors), risks_more, target.cost_of(ir.walk([gradient]))
 
     options = {
-        name: [ir.rewrite([gradient], replacing=choice)[gradient] for choice in choices]
-        for name, gradient in gradients.items()
+        leaf: [ir.rewrite([gradient], replacing=choice)[gradient] for choice in choices]
+        for leaf, gradient in gradients.items()
     }
-    best = {name: min(expressions, key=price) for name, expressions in options.items()}
-    by_inputs = {name: expressions[0] for name, expressions in options.items()}
+    best = {leaf: min(expressions, key=price) for leaf, expressions in options.items()}
+    by_inputs = {leaf: expressions[0] for leaf, expressions in options.items()}
     return by_inputs if len(kept(by_inputs.values())) < len(kept(best.values())) else best
 
 
 def _mixed_decisions(formula: Formula, expressions: Iterable[Expr]) -> list[Expr]:
-    """The comparisons and steps that set a saved output against a value that is computed again.
+    """The comparisons and jumps that set a saved output against a value that is computed again.
 
     Standard ops need not round as the kernel did, so no `x * y` might equal the saved `max(x * y)`.
     """
     outputs = {output.leaf for output in formula.outputs if output.has_gradient}
-    cotangents = {o.cotangent for o in formula.outputs} | {s.cotangent for s in formula.states}
+    adjoints = {o.adjoint for o in formula.outputs} | {s.adjoint for s in formula.states}
     reads: dict[Expr, frozenset[Expr]] = {}
     mixed = []
     for node in ir.walk(expressions):
-        own = frozenset([node] if node.op == ir.TENSOR else [])
-        tensors = reads[node] = own.union(*(reads[operand] for operand in node.operands))
+        itself = frozenset([node] if node.op == ir.TENSOR else [])
+        tensors = reads[node] = itself.union(*(reads[operand] for operand in node.operands))
         if (
             len(tensors) > 1
             and not outputs.isdisjoint(tensors)
-            and cotangents.isdisjoint(tensors)
+            and adjoints.isdisjoint(tensors)
             and _depends_on_rounding(node)
         ):
             mixed.append(node)
@@ -74,21 +77,21 @@ def _mixed_decisions(formula: Formula, expressions: Iterable[Expr]) -> list[Expr
 
 
 def _depends_on_rounding(node: Expr) -> bool:
-    is_step = not node.is_condition and node.op != "detach" and not any(PRIMITIVES[node.op].rules)
+    is_flat = not node.is_condition and node.op != "detach" and not any(PRIMITIVES[node.op].rules)
     return (
-        (is_step or node.op in ir.COMPARISONS)
+        (is_flat or node.op in ir.COMPARISONS)
         and any(operand.operands for operand in node.operands)
         and ir.constant(math.inf) not in node.operands
     )
 
 
-def deciding_by_inputs(formula: Formula, gradients: Mapping[str, Expr]) -> dict[str, Expr]:
+def deciding_by_inputs(formula: Formula, gradients: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
     """Rewrites authored gradients to compute an output again where they compare it."""
     values = {o.leaf: o.expression for o in formula.outputs if o.has_gradient}
     decisions = _mixed_decisions(formula, gradients.values())
     recomputed = ir.rewrite(decisions, replacing=values)
     new = ir.rewrite(gradients.values(), replacing={node: recomputed[node] for node in decisions})
-    return {name: new[gradient] for name, gradient in gradients.items()}
+    return {leaf: new[gradient] for leaf, gradient in gradients.items()}
 
 
 def reusable_reductions(formula: Formula, gradients: Iterable[Expr]) -> list[Expr]:

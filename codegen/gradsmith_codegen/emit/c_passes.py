@@ -1,4 +1,4 @@
-"""What the C template shows of each step of a formula's kernel."""
+"""What the C template shows of each pass of a formula's kernel."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..formulas import ir
-from ..formulas.ir import Expr, Level
-from ..formulas.primitives import PRIMITIVES, cost_of
-from ..formulas.schedule import KernelPlan, Role, Slot, Step
-from ..formulas.stages import early_stages
+from ..formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Indices
+from ..formulas.model import identifier
+from ..formulas.schedule import KernelPlan, Pass, Slot, SlotRole
 from ..naming import Namer
+from ..targets import c
+from ..targets.c_stages import early_stages
 from .c_names import RESERVED, local_name
 from .printer import ATOM, UNARY, Code, Printer, Statement, with_operator
 
@@ -24,22 +25,18 @@ class _CPrinter(Printer):
         return Code(f"gs_const({code.text})") if node in self.plain else code
 
     def must_name(self, node: Expr) -> bool:
-        return node.level is Level.UNIFORM and node not in self.plain
+        return not node.indices and node not in self.plain
 
     def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
         if node.op == ir.CONSTANT:
             return _c_constant(node.value)
         if node not in self.plain:
             operands = list(map(self.vector, node.operands, operands))
-        primitive = PRIMITIVES[node.op]
-        if primitive.symbol:
+        if node.op in c.OPERATORS:
             return with_operator(node, operands)
-        if primitive.c and node.is_condition:
-            return Code(
-                primitive.c.format(*(operand.at_least(UNARY) for operand in operands)), ATOM
-            )
-        pattern = primitive.c or f"gs_{node.op}({', '.join(['{}'] * len(operands))})"
-        return Code(pattern.format(*(operand.text for operand in operands)))
+        if pattern := c.MASK_OPERATORS.get(node.op):
+            return Code(pattern.format(*(operand.at_least(UNARY) for operand in operands)))
+        return Code(f"{c.function_name(node)}({', '.join(operand.text for operand in operands)})")
 
     def declaration(self, statement: Statement) -> str:
         node = statement.node
@@ -61,7 +58,7 @@ class Read:
     name: str
     source: str
     is_condition: bool
-    per_slice: bool = False  # in a step over the elements
+    per_slice: bool = False  # in a pass over the elements
     is_kept: bool = False
 
 
@@ -86,9 +83,9 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class StepView:
+class PassView:
     function: str
-    step: Step
+    work: Pass
     prologue: list[str]
     reads: list[Read]
     stages: list[Stage]
@@ -96,7 +93,7 @@ class StepView:
 
     @property
     def serves(self) -> str:
-        return hex(sum(1 << argument for argument in self.step.serves))
+        return hex(sum(1 << argument for argument in self.work.serves))
 
     @property
     def meets_slices(self) -> bool:
@@ -107,50 +104,55 @@ class StepView:
 class KernelView:
     direction: str
     plan: KernelPlan
-    steps: list[StepView]
+    passes: list[PassView]
+
+    @staticmethod
+    def unit(indices: Indices) -> str:
+        """What a slot has one value for, or a pass runs once for."""
+        return "slice" if indices == PER_SLICE else "element"
 
 
 def kernel_view(direction: str, plan: KernelPlan) -> KernelView:
-    names = [f"{direction}_{number}" for number in range(1, len(plan.steps) + 1)]
+    names = [f"{direction}_{number}" for number in range(1, len(plan.passes) + 1)]
     names = [direction] if len(names) == 1 else names
-    views = [_StepWriter(step, plan).view(n) for n, step in zip(names, plan.steps, strict=True)]
+    views = [_PassWriter(work, plan).view(n) for n, work in zip(names, plan.passes, strict=True)]
     return KernelView(direction, plan, views)
 
 
-class _StepWriter:
-    def __init__(self, step: Step, kernel: KernelPlan) -> None:
-        self._step, self._kernel = step, kernel
+class _PassWriter:
+    def __init__(self, work: Pass, kernel: KernelPlan) -> None:
+        self._work, self._kernel = work, kernel
         self._namer = Namer([*RESERVED, *_TEMPLATE_NAMES], local_name)
         self._printer = _CPrinter(self._namer, kernel.names)
         self._prologue: list[str] = []
         self._known: dict[Expr, str] = {}
         self._at_hand: dict[Expr, Read] = {}
 
-    def view(self, function: str) -> StepView:
-        reads = [self._open(node, self._kernel.slots[k]) for node, k in self._step.reads.items()]
+    def view(self, function: str) -> PassView:
+        reads = [self._open(node, self._kernel.slots[k]) for node, k in self._work.reads.items()]
         self._read_attributes()
-        early = [self._early_stage(handed) for handed in early_stages(self._step)]
+        early = [self._early_stage(handed) for handed in early_stages(self._work)]
         last, writes = self._last_stage()
-        return StepView(function, self._step, self._prologue, reads, [*early, last], writes)
+        return PassView(function, self._work, self._prologue, reads, [*early, last], writes)
 
-    def _is_across_levels(self, slot: Slot) -> bool:
-        return slot.level is Level.SLICE and self._step.level is Level.ELEMENT
+    def _is_per_slice(self, slot: Slot) -> bool:
+        return slot.indices == PER_SLICE and self._work.indices == PER_ELEMENT
 
     def _open(self, node: Expr, slot: Slot) -> Read:
-        is_parked = node.level is Level.ELEMENT and slot.role is Role.OUTPUT
-        noun = "parked" if is_parked else slot.name
+        is_in_output = node.indices == PER_ELEMENT and slot.role is SlotRole.OUTPUT
+        noun = "parked" if is_in_output else slot.name
         name = self._known[node] = self._namer.claim(self._kernel.names.get(node) or noun)
         source = self._namer.claim(f"{name}_in")
-        self._at_hand[node] = Read(name, source, node.is_condition, self._is_across_levels(slot))
+        self._at_hand[node] = Read(name, source, node.is_condition, self._is_per_slice(slot))
         return self._at_hand[node]
 
     def _read_attributes(self) -> None:
-        for node in ir.walk(self._step.writes.values(), stop_at=self._step.reads):
+        for node in ir.walk(self._work.writes.values(), stop_at=self._work.reads):
             if node is ir.SLICE_SIZE:
                 name = self._known[node] = self._namer.claim("count")
                 self._prologue.append(f"const gs_number {name} = tile->count;")
             elif node in self._kernel.attributes:
-                wanted = f"has_{node.value}" if node.op == ir.GIVEN else node.value
+                wanted = f"has_{identifier(node)}" if node.op == ir.GIVEN else node.value
                 name = self._known[node] = self._namer.claim(wanted)
                 value = f"gs_attribute(tile, {self._kernel.attributes.index(node)})"
                 self._prologue.append(
@@ -167,10 +169,10 @@ class _StepWriter:
         reads = [read for node, read in self._at_hand.items() if node in used]
         statements, codes = self._printer.print(results, self._known)
         for statement in statements:
-            if statement.node.level is Level.UNIFORM:
+            if not statement.node.indices:
                 self._prologue.append(self._printer.declaration(statement))
                 self._known[statement.node] = statement.name
-        varying = [s for s in statements if s.node.level is not Level.UNIFORM]
+        varying = [s for s in statements if s.node.indices]
         values = {key: self._printer.vector(results[key], codes[key]).text for key in results}
         return reads, varying, values
 
@@ -186,28 +188,28 @@ class _StepWriter:
         return Stage(reads, list(map(self._printer.declaration, statements)), kept)
 
     def _last_stage(self) -> tuple[Stage, list[Write]]:
-        slots = {number: self._kernel.slots[number] for number in self._step.writes}
+        slots = {number: self._kernel.slots[number] for number in self._work.writes}
         targets = {number: self._namer.claim(f"{slot.name}_to") for number, slot in slots.items()}
-        reads, statements, values = self._print(self._step.writes)
+        reads, statements, values = self._print(self._work.writes)
         optional = {number for number, slot in slots.items() if slot.may_be_skipped}
-        own: dict[int, list[str]] = {number: [] for number in slots}
-        shared: list[str] = []
+        private: dict[int, list[str]] = {number: [] for number in slots}
+        common: list[str] = []
         for statement in statements:
-            is_own = len(statement.serves) == 1 and statement.serves <= optional
-            block = own[min(statement.serves)] if is_own else shared
+            is_private = len(statement.serves) == 1 and statement.serves <= optional
+            block = private[min(statement.serves)] if is_private else common
             block.append(self._printer.declaration(statement))
         writes = [
             Write(
                 targets[number],
                 values[number],
-                own[number],
+                private[number],
                 is_optional=number in optional,
-                is_gradient=slot.role is Role.GRADIENT,
-                reduction=slot.combine if self._is_across_levels(slot) else None,
+                is_gradient=slot.role is SlotRole.GRADIENT,
+                reduction=slot.combine if self._is_per_slice(slot) else None,
             )
             for number, slot in slots.items()
         ]
-        computed = ir.walk(self._step.writes.values(), stop_at=self._known)
-        cost = cost_of([node for node in computed if node not in self._known])
-        is_light = self._step.level is Level.ELEMENT and cost <= _LIGHT_COST
-        return Stage(reads, shared, [], is_light), writes
+        computed = ir.walk(self._work.writes.values(), stop_at=self._known)
+        cost = c.cost_of([node for node in computed if node not in self._known])
+        is_light = self._work.indices == PER_ELEMENT and cost <= _LIGHT_COST
+        return Stage(reads, common, [], is_light), writes

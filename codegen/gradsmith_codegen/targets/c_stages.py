@@ -1,4 +1,4 @@
-"""Cuts a step whose costly functions feed each other into stages, each with one link of the chain.
+"""Cuts a pass whose costly functions feed each other into stages, each with one link of the chain.
 
 A CPU overlaps the rounds of a short loop. In a long chain it waits for each result in turn.
 """
@@ -7,33 +7,33 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from . import ir
-from .ir import Expr, Level
-from .primitives import cost_of
-from .schedule import Step
+from ..formulas import ir
+from ..formulas.ir import Expr
+from ..formulas.schedule import Pass
+from .c import cost
 
 _COSTLY = 6
-# Past this the values that stages hand on would crowd the first cache. So wide a step has
+# Past this the values that stages hand on would crowd the first cache. So wide a pass has
 # independent work to overlap anyway.
 _MOST_HANDED_ON = 16
 
 
-def early_stages(step: Step) -> list[list[Expr]]:
+def early_stages(work: Pass) -> list[list[Expr]]:
     """For each stage but the last, the values that it hands on."""
     order = [
         node
-        for node in ir.walk(step.writes.values(), stop_at=step.reads)
-        if node not in step.reads and node.level is not Level.UNIFORM
+        for node in ir.walk(work.writes.values(), stop_at=work.reads)
+        if node not in work.reads and node.indices
     ]
     stage_of: dict[Expr, int] = {}
     for stage, ends in enumerate(_ends_of_stages(order)):
         stack = list(ends)
         while stack:
             node = stack.pop()
-            if node not in stage_of and node not in step.reads and node.level is not Level.UNIFORM:
+            if node not in stage_of and node not in work.reads and node.indices:
                 stage_of[node] = stage
                 stack += node.operands
-    handed = {node for node in step.writes.values() if node in stage_of}
+    handed = {node for node in work.writes.values() if node in stage_of}
     for node in order:
         handed |= {x for x in node.operands if x in stage_of and stage_of[x] != stage_of.get(node)}
     if len(handed) > _MOST_HANDED_ON:
@@ -43,7 +43,7 @@ def early_stages(step: Step) -> list[list[Expr]]:
 
 
 def _ends_of_stages(order: list[Expr]) -> list[list[Expr]]:
-    costly = {node for node in order if cost_of([node]) >= _COSTLY}
+    costly = {node for node in order if cost(node) >= _COSTLY}
     links: dict[Expr, int] = {}
     for node in order:
         links[node] = max(links.get(operand, 0) for operand in node.operands) + (node in costly)
