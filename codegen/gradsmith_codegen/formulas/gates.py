@@ -15,7 +15,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from . import ir
 from .ir import Expr, Indices
@@ -28,21 +28,6 @@ Branches = Mapping[tuple[Expr, int], Expr]
 
 _NEVER = ir.constant(False)
 _NOWHERE: Region = (_NEVER,)
-
-# From a clamp's result and operands, where each operand is beyond the bound. Ties and NaN are not.
-_BEYOND: dict[str, Callable[..., tuple[Expr, ...]]] = {
-    "relu": lambda y, x: (x < 0,),
-    "maximum": lambda y, a, b: (a < b, b < a),
-    "minimum": lambda y, a, b: (b < a, a < b),
-    "clip": lambda y, x, low, high: (
-        (x < low) | (high < x),
-        (low < x) | (high < low),
-        (x < high) & (low < high),
-    ),
-    "max": lambda y, x: (x < y,),
-    "min": lambda y, x: (y < x,),
-}
-_PIECEWISE_LINEAR = {"add", "subtract", "negative", "abs", "where", "sum", *_BEYOND}
 
 
 class _Conjunctions:
@@ -105,12 +90,13 @@ def _branches(order: Sequence[Expr]) -> Branches:
             continue
         if not _is_piecewise_linear(node) or not curved.isdisjoint(node.operands):
             curved.add(node)
+        row = PRIMITIVES[node.op]
         for position, operand in enumerate(node.operands):
             if node.op == "where" and position:
                 branches[node, position] = node.operands[0] if position == 1 else ~node.operands[0]
-            elif operand in curved and node.op in _BEYOND:
-                branches[node, position] = ~_BEYOND[node.op](node, *node.operands)[position]
-            elif operand in curved and PRIMITIVES[node.op].rules[position] is None:
+            elif operand in curved and row.beyond:
+                branches[node, position] = ~row.beyond(node, *node.operands)[position]
+            elif operand in curved and row.rules[position] is None:
                 branches[node, position] = _NEVER
         if node.op in ir.REDUCTIONS and not node.value.is_dense:
             has_terms = ir.reduce("sum", ir.ONE, node.value) > 0
@@ -123,7 +109,7 @@ def _is_piecewise_linear(node: Expr) -> bool:
     if node.op in ("multiply", "divide"):
         factors = node.operands if node.op == "multiply" else node.operands[1:]
         return any(factor.op in (ir.CONSTANT, ir.COUNT) for factor in factors)
-    return node.op in _PIECEWISE_LINEAR or not any(PRIMITIVES[node.op].rules)
+    return PRIMITIVES[node.op].is_piecewise_linear
 
 
 def _live_regions(

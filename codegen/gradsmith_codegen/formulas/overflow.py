@@ -12,29 +12,25 @@ from collections.abc import Mapping, Sequence
 
 from . import ir
 from .ir import Expr
-from .primitives import PRIMITIVES, is_infinite, is_small_whole, known_sign
-
-# An infinite operand leaves these finite, or NaN.
-_LEVELS_OFF = frozenset({"tanh", "sigmoid", "erf", "atan", "rsqrt"})
-_BOUNDED = _LEVELS_OFF | {"sin", "cos", "tan", "asin", "acos", "atanh", "atan2", "sign", "clip"}
-# These grow without bound, though their slope at infinity is 0.
-_LOGARITHMS = frozenset({"log", "log1p", "log2", "log10", "asinh", "acosh"})
+from .primitives import PRIMITIVES, Growth, is_infinite, is_small_whole, known_sign
 
 
 def _is_exponential(node: Expr) -> bool:
     if node.op == "pow":
         power = node.operands[1]
         return not is_small_whole(power) and not (power.op == ir.CONSTANT and 0 < power.value < 2)
-    if node.op in ("exp", "expm1"):
-        return known_sign(node.operands[0]) >= 0
-    return node.op in ("sinh", "cosh")
+    row = PRIMITIVES[node.op]
+    is_decay = row.levels_off_below and known_sign(node.operands[0]) < 0
+    return row.growth is Growth.EXPONENTIAL and not is_decay
 
 
 def _unbounded(order: Sequence[Expr]) -> set[Expr]:
     """The values that are infinite where an exponential overflows."""
     found: set[Expr] = set()
     for node in order:
-        if node.is_condition or node.op in _BOUNDED or not node.reads_tensors:
+        if node.is_condition or not node.operands or not node.reads_tensors:
+            continue
+        if PRIMITIVES[node.op].growth in (Growth.LEVELS_OFF, Growth.BOUNDED):
             continue
         operands = node.operands[:1] if node.op == "divide" else node.operands
         if _is_exponential(node) or not found.isdisjoint(operands):
@@ -86,8 +82,9 @@ class OverflowMasks:
         if operand not in self._unbounded:
             return
         conditions = [self._false_zeros[node]] if node in self._false_zeros else []
-        if node.op in _LOGARITHMS or node.op in ("sqrt", "pow"):
-            value = operand if node.op in _LOGARITHMS else node
+        is_logarithm = PRIMITIVES[node.op].growth is Growth.LOGARITHMIC
+        if is_logarithm or node.op in ("sqrt", "pow"):
+            value = operand if is_logarithm else node
             conditions.append(is_infinite(value) & (ir.call("abs", adjoint) > 0))
         for condition in conditions:
             coarse = ir.anywhere(condition, condition.indices - operand.indices)
@@ -109,8 +106,8 @@ def finite_branches(order: Sequence[Expr]) -> dict[tuple[Expr, int], Expr]:
             products.add(node)
         if not node.operands or (last := node.operands[-1]) not in products:
             continue
-        if node.op in _LEVELS_OFF or node.op == "divide":
+        if PRIMITIVES[node.op].growth is Growth.LEVELS_OFF or node.op == "divide":
             branches[node, len(node.operands) - 1] = ~is_infinite(last)
-        elif node.op in ("exp", "expm1", "softplus"):
+        elif PRIMITIVES[node.op].levels_off_below:
             branches[node, 0] = ~last.equals(-math.inf)
     return branches

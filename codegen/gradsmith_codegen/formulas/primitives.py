@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,24 +13,50 @@ from .ir import CONSTANT, COUNT, ONE, ZERO, Expr, call, reduce, where
 Rule = Callable[..., Expr | None]
 
 
+class Growth(enum.Enum):
+    """What a function does as its operand overflows. It decides which slopes need a mask."""
+
+    LEVELS_OFF = enum.auto()  # it stays finite, or is NaN, and its slope tends to 0
+    BOUNDED = enum.auto()  # it stays finite, or is NaN
+    LOGARITHMIC = enum.auto()  # it overflows too, though its slope tends to 0
+    ORDINARY = enum.auto()  # it overflows too
+    EXPONENTIAL = enum.auto()  # it overflows long before
+
+
 @dataclass(frozen=True)
 class Primitive:
     rules: tuple[Rule | None, ...]  # one for each operand
     symbol: str = ""  # its operator in a formula
     float_only: bool = False
     in_formulas: bool = True  # whether authors may call it by name
+    growth: Growth = Growth.ORDINARY
+    levels_off_below: bool = False  # towards -inf, whatever its growth
+    is_piecewise_linear: bool = False
+    # For a clamp: from its result and operands, where each operand is beyond the bound. Ties and
+    # NaN are not.
+    beyond: Callable[..., tuple[Expr, ...]] | None = None
 
     @property
     def arity(self) -> int:
         return len(self.rules)
 
 
-def _real(*rules: Rule | None) -> Primitive:
-    return Primitive(rules, float_only=True)
+def _real(
+    *rules: Rule | None, growth: Growth = Growth.ORDINARY, levels_off_below: bool = False
+) -> Primitive:
+    return Primitive(rules, float_only=True, growth=growth, levels_off_below=levels_off_below)
 
 
-def _operator(symbol: str, *rules: Rule | None, float_only: bool = False) -> Primitive:
-    return Primitive(rules, symbol, float_only, in_formulas=False)
+def _operator(symbol: str, *rules: Rule | None, is_linear: bool = False) -> Primitive:
+    return Primitive(rules, symbol, in_formulas=False, is_piecewise_linear=is_linear)
+
+
+def _piecewise_linear(
+    *rules: Rule | None,
+    beyond: Callable[..., tuple[Expr, ...]] | None = None,
+    growth: Growth = Growth.ORDINARY,
+) -> Primitive:
+    return Primitive(rules, growth=growth, is_piecewise_linear=True, beyond=beyond)
 
 
 def _exp(x: Expr) -> Expr:
@@ -63,6 +90,10 @@ def known_sign(x: Expr) -> int:
 def _sigmoid_slope(x: Expr) -> Expr:
     # Not y * (1 - y), which has no correct digit once y rounds to 1.
     return call("sigmoid", x) * call("sigmoid", -x)
+
+
+def _erf_slope(x: Expr) -> Expr:
+    return 2 / math.sqrt(math.pi) * _exp(-(x * x))
 
 
 def is_infinite(x: Expr) -> Expr:
@@ -119,14 +150,17 @@ def _inverse_sine_slope(x: Expr) -> Expr:
 
 
 PRIMITIVES: dict[str, Primitive] = {
-    "add": _operator("+", lambda g, y, a, b: g, lambda g, y, a, b: g),
-    "subtract": _operator("-", lambda g, y, a, b: g, lambda g, y, a, b: -g),
+    "add": _operator("+", lambda g, y, a, b: g, lambda g, y, a, b: g, is_linear=True),
+    "subtract": _operator("-", lambda g, y, a, b: g, lambda g, y, a, b: -g, is_linear=True),
     "multiply": _operator("*", lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
-    "divide": _operator(
-        "/", lambda g, y, a, b: g / b, lambda g, y, a, b: -(g / b * y), float_only=True
+    "divide": Primitive(
+        (lambda g, y, a, b: g / b, lambda g, y, a, b: -(g / b * y)),
+        symbol="/",
+        float_only=True,
+        in_formulas=False,
     ),
-    "negative": _operator("-", lambda g, y, x: -g),
-    "floor_divide": Primitive((None, None)),
+    "negative": _operator("-", lambda g, y, x: -g, is_linear=True),
+    "floor_divide": _piecewise_linear(None, None),
     "remainder": Primitive(
         (lambda g, y, a, b: g, lambda g, y, a, b: -(g * call("floor_divide", a, b)))
     ),
@@ -138,39 +172,40 @@ PRIMITIVES: dict[str, Primitive] = {
     "logical_and": _operator("", None, None),
     "logical_or": _operator("", None, None),
     "logical_not": _operator("", None),
-    "where": Primitive(
-        (None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g))
+    "where": _piecewise_linear(
+        None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)
     ),
     "detach": Primitive((None,)),
     "mask_gradient": Primitive(
-        (lambda g, y, x, condition: where(condition, g, 0), None),
-        in_formulas=False,
+        (lambda g, y, x, condition: where(condition, g, 0), None), in_formulas=False
     ),
-    "abs": Primitive((lambda g, y, x: where(x.equals(0), 0, g * call("sign", x)),)),
-    "sign": Primitive((None,)),
-    "floor": Primitive((None,)),
-    "ceil": Primitive((None,)),
-    "round": Primitive((None,)),
-    "trunc": Primitive((None,)),
-    "relu": Primitive((lambda g, y, x: where(y <= 0, 0, g),)),
-    "minimum": Primitive(
-        (
-            lambda g, y, a, b: _extreme_rule(g, b < a, a.equals(b)),
-            lambda g, y, a, b: _extreme_rule(g, a < b, a.equals(b)),
-        ),
+    "abs": _piecewise_linear(lambda g, y, x: where(x.equals(0), 0, g * call("sign", x))),
+    "sign": _piecewise_linear(None, growth=Growth.BOUNDED),
+    "floor": _piecewise_linear(None),
+    "ceil": _piecewise_linear(None),
+    "round": _piecewise_linear(None),
+    "trunc": _piecewise_linear(None),
+    "relu": _piecewise_linear(lambda g, y, x: where(y <= 0, 0, g), beyond=lambda y, x: (x < 0,)),
+    "minimum": _piecewise_linear(
+        lambda g, y, a, b: _extreme_rule(g, b < a, a.equals(b)),
+        lambda g, y, a, b: _extreme_rule(g, a < b, a.equals(b)),
+        beyond=lambda y, a, b: (b < a, a < b),
     ),
-    "maximum": Primitive(
-        (
-            lambda g, y, a, b: _extreme_rule(g, a < b, a.equals(b)),
-            lambda g, y, a, b: _extreme_rule(g, b < a, a.equals(b)),
-        ),
+    "maximum": _piecewise_linear(
+        lambda g, y, a, b: _extreme_rule(g, a < b, a.equals(b)),
+        lambda g, y, a, b: _extreme_rule(g, b < a, a.equals(b)),
+        beyond=lambda y, a, b: (a < b, b < a),
     ),
-    "clip": Primitive(
-        (
-            lambda g, y, x, low, high: where((low <= x) & (x <= high), g, 0),
-            lambda g, y, x, low, high: where((x < low) & (low <= high), g, 0),
-            lambda g, y, x, low, high: where((high < x) | (high < low), g, 0),
+    "clip": _piecewise_linear(
+        lambda g, y, x, low, high: where((low <= x) & (x <= high), g, 0),
+        lambda g, y, x, low, high: where((x < low) & (low <= high), g, 0),
+        lambda g, y, x, low, high: where((high < x) | (high < low), g, 0),
+        beyond=lambda y, x, low, high: (
+            (x < low) | (high < x),
+            (low < x) | (high < low),
+            (x < high) & (low < high),
         ),
+        growth=Growth.BOUNDED,
     ),
     "copysign": _real(lambda g, y, a, b: g * (call("sign", a) * call("copysign", 1, b)), None),
     "hypot": _real(
@@ -178,47 +213,42 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda g, y, a, b: where(y.equals(0), 0, g * (b / y)),
     ),
     "sqrt": _real(lambda g, y, x: 0.5 * g / y),
-    "rsqrt": _real(lambda g, y, x: -0.5 * g * y * y * y),
-    "exp": _real(lambda g, y, x: g * y),
-    "expm1": _real(lambda g, y, x: g * _exp(x)),
-    "log": _real(lambda g, y, x: g / x),
-    "log1p": _real(lambda g, y, x: g / (1 + x)),
-    "log2": _real(lambda g, y, x: g * math.log2(math.e) / x),
-    "log10": _real(lambda g, y, x: g * math.log10(math.e) / x),
-    "sin": _real(lambda g, y, x: g * call("cos", x)),
-    "cos": _real(lambda g, y, x: -(g * call("sin", x))),
-    "tan": _real(lambda g, y, x: g * (1 + y * y)),
-    "asin": _real(lambda g, y, x: g * _inverse_sine_slope(x)),
-    "acos": _real(lambda g, y, x: -(g * _inverse_sine_slope(x))),
-    "atan": _real(lambda g, y, x: g / (1 + x * x)),
+    "rsqrt": _real(lambda g, y, x: -0.5 * g * y * y * y, growth=Growth.LEVELS_OFF),
+    "exp": _real(lambda g, y, x: g * y, growth=Growth.EXPONENTIAL, levels_off_below=True),
+    "expm1": _real(lambda g, y, x: g * _exp(x), growth=Growth.EXPONENTIAL, levels_off_below=True),
+    "log": _real(lambda g, y, x: g / x, growth=Growth.LOGARITHMIC),
+    "log1p": _real(lambda g, y, x: g / (1 + x), growth=Growth.LOGARITHMIC),
+    "log2": _real(lambda g, y, x: g * math.log2(math.e) / x, growth=Growth.LOGARITHMIC),
+    "log10": _real(lambda g, y, x: g * math.log10(math.e) / x, growth=Growth.LOGARITHMIC),
+    "sin": _real(lambda g, y, x: g * call("cos", x), growth=Growth.BOUNDED),
+    "cos": _real(lambda g, y, x: -(g * call("sin", x)), growth=Growth.BOUNDED),
+    "tan": _real(lambda g, y, x: g * (1 + y * y), growth=Growth.BOUNDED),
+    "asin": _real(lambda g, y, x: g * _inverse_sine_slope(x), growth=Growth.BOUNDED),
+    "acos": _real(lambda g, y, x: -(g * _inverse_sine_slope(x)), growth=Growth.BOUNDED),
+    "atan": _real(lambda g, y, x: g / (1 + x * x), growth=Growth.LEVELS_OFF),
     "atan2": _real(
         lambda g, y, a, b: _over_squared_radius(g, b, a, b),
         lambda g, y, a, b: _over_squared_radius(g, -a, a, b),
+        growth=Growth.BOUNDED,
     ),
-    "sinh": _real(lambda g, y, x: g * call("cosh", x)),
-    "cosh": _real(lambda g, y, x: g * call("sinh", x)),
-    "tanh": _real(
-        lambda g, y, x: g * (4 * _sigmoid_slope(2 * x)),
+    "sinh": _real(lambda g, y, x: g * call("cosh", x), growth=Growth.EXPONENTIAL),
+    "cosh": _real(lambda g, y, x: g * call("sinh", x), growth=Growth.EXPONENTIAL),
+    "tanh": _real(lambda g, y, x: g * (4 * _sigmoid_slope(2 * x)), growth=Growth.LEVELS_OFF),
+    "asinh": _real(lambda g, y, x: g / call("hypot", x, 1), growth=Growth.LOGARITHMIC),
+    "acosh": _real(
+        lambda g, y, x: g * call("rsqrt", x - 1) * call("rsqrt", x + 1), growth=Growth.LOGARITHMIC
     ),
-    "asinh": _real(lambda g, y, x: g / call("hypot", x, 1)),
-    "acosh": _real(lambda g, y, x: g * call("rsqrt", x - 1) * call("rsqrt", x + 1)),
-    "atanh": _real(lambda g, y, x: g / ((1 - x) * (1 + x))),
-    "erf": _real(
-        lambda g, y, x: g * (2 / math.sqrt(math.pi) * _exp(-(x * x))),
-    ),
-    "sigmoid": _real(
-        lambda g, y, x: g * _sigmoid_slope(x),
-    ),
-    "softplus": _real(
-        lambda g, y, x: g * call("sigmoid", x),
-    ),
+    "atanh": _real(lambda g, y, x: g / ((1 - x) * (1 + x)), growth=Growth.BOUNDED),
+    "erf": _real(lambda g, y, x: g * _erf_slope(x), growth=Growth.LEVELS_OFF),
+    "sigmoid": _real(lambda g, y, x: g * _sigmoid_slope(x), growth=Growth.LEVELS_OFF),
+    "softplus": _real(lambda g, y, x: g * call("sigmoid", x), levels_off_below=True),
     "logaddexp": _real(
         lambda g, y, a, b: _logaddexp_rule(g, a, b),
         lambda g, y, a, b: _logaddexp_rule(g, b, a),
     ),
-    "sum": Primitive((lambda g, y, x: g,)),
-    "max": Primitive((_reduced_extreme_rule,)),
-    "min": Primitive((_reduced_extreme_rule,)),
+    "sum": _piecewise_linear(lambda g, y, x: g),
+    "max": _piecewise_linear(_reduced_extreme_rule, beyond=lambda y, x: (x < y,)),
+    "min": _piecewise_linear(_reduced_extreme_rule, beyond=lambda y, x: (y < x,)),
 }
 
 
