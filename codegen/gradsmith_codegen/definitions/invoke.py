@@ -11,7 +11,7 @@ from ..naming import Namer
 from .literals import DTYPE_NAMES, NAMED_CONSTANTS
 from .source import Text
 from .spec import NO_DEFAULT, KernelBody, OpSpec, Value, python_name
-from .suggestions import suggest_function
+from .suggestions import suggest
 from .syntax import Program, parse_program
 
 _PROPERTIES = ("shape", "dtype", "ndim", "size", "T", "mT")
@@ -240,7 +240,7 @@ class _Resolver(ast.NodeTransformer):
             case ast.Call(ast.Name(id=name) as written, given, keywords):
                 callee = self._find(name)
                 if callee is None:
-                    hint = suggest_function(name, [*self._own, *self._standard()])
+                    hint = suggest(name, [*self._own, *self._standard()])
                     raise self._program.error(written, f"unknown op {name!r}", hint)
                 self._check_arguments(node, name, callee.spec.args)
                 if not callee.is_standard:

@@ -1,62 +1,74 @@
-"""Suggestions for an unknown function or dtype. Taking one must not change the mathematics."""
+"""Which function, constant or dtype an unknown name stands for.
+
+Names that look alike often differ in their mathematics, as `gelu` and `relu` do, or `erfc` and
+`erf`. So only a synonym or a plain typo gets a suggestion.
+"""
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Collection
 
-import numpy as np
-
-from ..diagnostics import did_you_mean
 from .spec import DTYPES
 
-_FUNCTION_SYNONYMS = {
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "ln": "log",
-    "clamp": "clip",
-    "fabs": "abs",
+# In lower case and without underscores, on both sides.
+_SYNONYMS = {
     "absolute": "abs",
-    "power": "pow",
-    "expit": "sigmoid",
-    "logistic": "sigmoid",
-    "swish": "silu",
+    "amax": "max",
+    "amin": "min",
+    "average": "mean",
+    "boolean": "bool",
+    "ceiling": "ceil",
+    "clamp": "clip",
     "concatenate": "concat",
-    "cumsum": "cumulative_sum",
-    "cumprod": "cumulative_prod",
+    "cosine": "cos",
+    "cumprod": "cumulativeprod",
+    "cumsum": "cumulativesum",
+    "double": "float64",
+    "expit": "sigmoid",
+    "fabs": "abs",
+    "infinity": "inf",
+    "ln": "log",
+    "logistic": "sigmoid",
+    "long": "int64",
+    "power": "pow",
+    "rint": "round",
+    "sgn": "sign",
+    "sine": "sin",
+    "stopgradient": "detach",
+    "swish": "silu",
+    "tangent": "tan",
+    "\u03c0": "pi",
 }
-# Beside NumPy's and those of `math`: names that mean something else, however near to one of ours.
-_OTHER_FUNCTIONS = """
-    celu elu gelu glu prelu relu6 rrelu selu silu softmax softmin softsign logsigmoid logsumexp
-    hardsigmoid hardtanh erfcx erfi erfinv digamma logit rand randn randint cot coth csc csch sec
-    sech acot acoth exp10 rsqrt norm conv1d conv3d max_pool1d max_pool3d avg_pool2d
-"""
-_DTYPE_SYNONYMS = {"double": "float64", "long": "int64", "boolean": "bool"}
+_SYNONYMS |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")}
+_SYNONYMS |= {f"arc{name}": f"a{name}" for name in ("sinh", "cosh", "tanh")}
+# In a shorter name, one other letter makes another function: sinc, selu, cot.
+_LONG_NAME = 6
 
 
-def suggest_function(word: str, known: Collection[str], otherwise: str = "") -> str:
-    meant = _FUNCTION_SYNONYMS.get(word, word).lower()
-    if meant in known:
-        return f"Did you mean {meant!r}?"
-    if meant in _OTHER_FUNCTIONS.split() or meant in vars(math) or meant in vars(np):
-        return otherwise
-    return did_you_mean(meant, [name for name in known if _is_slip(meant, name)], otherwise)
+def suggest(word: str, known: Collection[str], otherwise: str = "") -> str:
+    letters = _letters(word)
+    names = {_letters(name): name for name in known}
+    typos = (name for plain, name in names.items() if _is_typo(letters, plain))
+    meant = names.get(letters) or names.get(_SYNONYMS.get(letters, "")) or next(typos, None)
+    return f"Did you mean {meant!r}?" if meant else otherwise
 
 
 def suggest_dtype(word: str) -> str:
-    meant = _DTYPE_SYNONYMS.get(word, word).lower()
-    # bfloat16 and uint32 are dtypes of their own, not slips.
-    is_other = meant not in DTYPES and re.fullmatch(r"(b?float|u?int|complex)\d*", meant)
-    close = [] if is_other else [name for name in DTYPES if _is_slip(meant, name)]
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(DTYPES)}."
+    return suggest(word, DTYPES, f"Choose from {', '.join(DTYPES)}.")
 
 
-def _is_slip(word: str, name: str) -> bool:
-    """Whether one letter more, less, other or moved makes the difference. Digits must agree."""
-    if re.sub(r"\D", "", word) != re.sub(r"\D", "", name):
-        return False
-    return not _with_one_dropped(word).isdisjoint(_with_one_dropped(name))
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "")
 
 
-def _with_one_dropped(word: str) -> set[str]:
-    return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
+def _is_typo(word: str, name: str) -> bool:
+    """Two letters swapped, one doubled, or in a long name one letter wrong after the first."""
+    for at in range(len(name)):
+        head, letter, tail = name[:at], name[at], name[at + 1 :]
+        if word in (head + tail[:1] + letter + tail[1:], head + letter * 2 + tail):
+            return len(name) > 1
+        if at and len(name) >= _LONG_NAME and word.startswith(head):
+            rest = word[at:]
+            if rest == tail or (rest[:1].isalpha() and rest[1:] in (tail, letter + tail)):
+                return True
+    return False

@@ -8,12 +8,12 @@ import math
 import unicodedata
 
 from ..definitions.spec import NUMBER_KINDS, Kind, OpSpec, Value
+from ..definitions.suggestions import suggest
 from ..definitions.syntax import Program
 from ..diagnostics import DefinitionError, Report, did_you_mean
 from . import ir
 from .ir import PER_ELEMENT, REDUCED, Expr, Role
 from .primitives import PRIMITIVES
-from .spelling import intended
 
 FUNCTIONS = ("mean", *(name for name, primitive in PRIMITIVES.items() if primitive.in_formulas))
 
@@ -163,8 +163,8 @@ class Converter:
         hint = did_you_mean(name, [*self.scope, *self._args], "Declare it in `args`.")
         if name in FUNCTIONS:
             hint = f"It is a function: write {name}(...)."
-        elif constant := intended(name, _CONSTANTS):
-            hint = f"Did you mean {constant!r}?"
+        elif constant := suggest(name, _CONSTANTS):
+            hint = constant
         elif not name.isascii():
             letter = next(letter for letter in name if not letter.isascii())
             hint += f" It is spelt with a {unicodedata.name(letter, 'foreign letter').lower()}."
@@ -202,9 +202,7 @@ class Converter:
         if name not in FUNCTIONS:
             for argument in node.args:
                 self.convert(argument)
-            hint = "Other ops can be called from an `invoke` body."
-            if usual := intended(name, FUNCTIONS):
-                hint = f"Did you mean {usual!r}?"
+            hint = suggest(name, FUNCTIONS, "Other ops can be called from an `invoke` body.")
             raise self.program.error(node, f"unknown function {name!r}", hint)
         reduces = name == "mean" or name in ir.REDUCTIONS
         arity = 1 if reduces else PRIMITIVES[name].arity
@@ -214,7 +212,9 @@ class Converter:
                 hint = f"{name} reduces along an axis; {name}imum(a, b) compares two values."
             elif reduces:
                 hint = "The axis comes from the op's attribute named `axis` or `dim`."
-            plain = f"{arity} argument{'s' * (arity > 1)}{', without names' * bool(node.keywords)}"
+            plain = "1 argument" if arity == 1 else f"{arity} arguments"
+            if node.keywords:
+                plain += ", without names"
             raise self.program.error(node, f"{name} takes {plain}", hint)
         if name == "where":
             return self._choice(*node.args)
