@@ -132,7 +132,7 @@ def _check_editable(op: str, target: Tensor) -> None:
     if base._edge is not None and is_grad_enabled() and base.is_leaf:
         what = "a leaf" if base is target else "a view of a leaf"
         raise GradError(f"{op} would edit {what} that requires a gradient; do it under no_grad()")
-    if hasattr(base, "_source") and is_grad_enabled():
+    if is_grad_enabled() and hasattr(base, "_source"):
         _check_source(op, base, None)
 
 

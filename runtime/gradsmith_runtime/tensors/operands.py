@@ -41,7 +41,7 @@ def as_tensor(op: str, name: str, value: Any) -> Tensor:
     except ValueError as error:
         raise ValueError(f"{op}: {name}: {error}") from None
     except (TypeError, RuntimeError) as error:
-        if (module := _framework_of(value)) is None:
+        if (module := _framework_of(value)) is None or "resolve_neg" in str(error):
             raise
         raise TypeError(
             f"{op}: {name} {_FOREIGN[module]}, and this function takes only values that NumPy can "
@@ -136,8 +136,6 @@ def promote_with_lists(
     """Tensors of one dtype out of `dtypes`. `?` in a name allows None; `[]` means a list."""
     operands = _convert_all_but_scalars(op, names, values)
     dtype = _common_dtype(op, names, dtypes, operands)
-    if dtype == FLOAT64 and INT64 in dtypes:
-        _refuse_rounding(op, _flatten(operands), adds_up=INT32 not in dtypes)
     return [_converted(op, value, dtype) for value in operands]
 
 
@@ -231,6 +229,8 @@ def _common_dtype(
     if not kinds:
         return FLOAT64 if FLOAT64 in dtypes else dtypes[0]
     common: DType = np.result_type(*kinds)
+    if common.char in "LQd" and np.uint64 in kinds and INT64 in dtypes and FLOAT64 in dtypes:
+        _refuse_rounding(op, _flatten(operands), adds_up=INT32 not in dtypes)
     if common in dtypes:
         return common
     if common.kind == "f":
