@@ -59,3 +59,10 @@ def test_a_dim_beside_an_axis_is_warned_of():
     text = entry("sum(x)", args="Tensor x, int axis, int dim")
     (warning,) = plan_package([("ops.yaml", text)]).warnings
     assert "follows `axis`, not `dim`" in warning.message
+
+
+@pytest.mark.parametrize("formula", ["sum(x)", "x * 2"])
+def test_an_attribute_that_nothing_reads_is_warned_of(formula):
+    text = entry(formula, args="Tensor x, int reduce_axis = -1")
+    (warning,) = plan_package([("ops.yaml", text)]).warnings
+    assert "nothing reads `reduce_axis`" in warning.message

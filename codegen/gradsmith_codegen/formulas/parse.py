@@ -10,6 +10,7 @@ from ..definitions.signature import whole_name
 from ..definitions.source import Text
 from ..definitions.spec import (
     FLOAT_DTYPES,
+    REQUIRES_GRAD,
     FormulaBody,
     Kind,
     OpSpec,
@@ -69,6 +70,9 @@ class _Parser:
         if states:
             self._check_recurrence(states, axis)
         self._report.raise_errors()
+        self._warn_of_unread_attributes(
+            axis, keepdims, spec.argument("reverse") if states else None
+        )
         inputs = tuple(map(leaf_of, spec.tensors))
         fixed = frozenset(value.dtype for value in (*spec.tensors, *spec.outputs) if value.dtype)
         return Formula(
@@ -91,13 +95,25 @@ class _Parser:
             for arg in self._spec.attributes
             if arg.name in _OTHER_NAMES[name] and arg.name not in self._converter.read
         ]
-        chosen = self._spec.argument(name) or next(iter(others), None)
-        for arg in others:
-            if chosen and arg is not chosen:
+        return self._spec.argument(name) or next(iter(others), None)
+
+    def _warn_of_unread_attributes(self, *settings: Value | None) -> None:
+        """A caller would expect such an attribute to change the result."""
+        spec = self._spec
+        if spec.backward:  # its entry may read any of them
+            return
+        conditions = " ".join(text.value for _, text in spec.requirements)
+        read = {*self._converter.read, *re.findall(r"\w+", conditions), REQUIRES_GRAD}
+        for arg in spec.attributes:
+            if arg.name in read or arg in settings:
+                continue
+            followed = [s.name for s in settings if s and arg.name in _OTHER_NAMES.get(s.name, ())]
+            if followed:
                 self._report.warn(
-                    arg.place, f"the formula follows `{chosen.name}`, not `{arg.name}`"
+                    arg.place, f"the formula follows `{followed[0]}`, not `{arg.name}`"
                 )
-        return chosen
+            else:
+                self._report.warn(arg.place, f"nothing reads `{arg.name}`, so it has no effect")
 
     def _parse(self, text: Text) -> list[ast.stmt]:
         self._converter.program = parse_program(text, self._declared, flat_chains=True)
