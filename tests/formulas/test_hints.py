@@ -18,8 +18,9 @@ def warnings_of(formula):
 
 
 OTHER_FUNCTIONS = """
-    gelu square erfc rand selu elu relu6 sinc cot sech exp2 cbrt logit softmax softsign logsumexp
+    gelu square erfcx rrelu rand selu elu relu6 sinc cot sech exp2 cbrt logit softmax softsign
     logaddexp2 logsigmoid dsigmoid cumsum argmax fmax nanmean median erfinv isinf fmod signbit
+    logsumexp
 """
 
 

@@ -62,11 +62,11 @@ def _letters(name: str) -> str:
 
 
 def _is_typo(word: str, name: str) -> bool:
-    """Two letters swapped, one doubled, or in a long name one letter wrong after the first."""
+    """Two letters swapped, or after the first letter one doubled or, in a long name, wrong."""
     for at in range(len(name)):
         head, letter, tail = name[:at], name[at], name[at + 1 :]
-        if word in (head + tail[:1] + letter + tail[1:], head + letter * 2 + tail):
-            return len(name) > 1
+        if word == head + tail[:1] + letter + tail[1:] or (at and word == head + letter * 2 + tail):
+            return True
         if at and len(name) >= _LONG_NAME and word.startswith(head):
             rest = word[at:]
             if rest == tail or (rest[:1].isalpha() and rest[1:] in (tail, letter + tail)):
