@@ -145,6 +145,8 @@ def test_landmarks_are_exact(floats: Harness) -> None:
         ("sigmoid", [np.inf], 1),
         ("tanh", [np.inf], 1),
         ("erf", [np.inf], 1),
+        ("erfc", [0], 1),
+        ("erfc", [-np.inf], 2),
         ("hypot", [3, 4], 5),
         ("rsqrt", [4], 0.5),
     ]
@@ -178,6 +180,7 @@ def test_bounded_functions_stay_in_range(floats: Harness) -> None:
         ("cos", -1, 1),
         ("tanh", -1, 1),
         ("erf", -1, 1),
+        ("erfc", 0, 2),
         ("sigmoid", 0, 1),
         ("softplus", 0, np.inf),
         ("cosh", 1, np.inf),

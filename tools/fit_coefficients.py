@@ -138,6 +138,27 @@ def erf_tail(form: Format) -> Problem:
     )
 
 
+def erfc_limit(form: Format) -> Real:
+    return mp.ceil(mp.sqrt((form.max_exponent + form.precision) * mp.ln2))
+
+
+def scaled_erfc(form: Format) -> Problem:
+    """After Shepherd and Laframboise (1981): so scaled, erfc stays between 1 and 1.3."""
+
+    def scaled(t: Real) -> Real:
+        x = ERF_POLE * t / (1 - t)
+        return (1 + 2 * x) * mp.exp(x**2) * mp.erfc(x)
+
+    return Problem(
+        "erfc",
+        "(1 + 2x) exp(x^2) erfc(x) = 1 + t P(t - 1/2), t = x / (x + GS_ERF_POLE)",
+        (-0.5, erfc_limit(form) / (erfc_limit(form) + ERF_POLE) - 0.5),
+        lambda q: (scaled(q + 0.5) - 1) / (q + 0.5),
+        lambda q: (q + 0.5) / scaled(q + 0.5),
+        0.4,
+    )
+
+
 def problems(form: Format) -> Iterator[Problem]:
     # Reductions choose n from a rounded product, so their remainders overshoot a little.
     exp_limit = mp.ln2 / 2 * 1.001
@@ -181,6 +202,7 @@ def problems(form: Format) -> Iterator[Problem]:
         0.75,
     )
     yield erf_tail(form)
+    yield scaled_erfc(form)
     yield odd_series("sin", mp.sin, angle_limit, 0.25)
     yield Problem(
         "cos",
@@ -285,6 +307,7 @@ def constants(form: Format) -> Iterator[str]:
         SINH_SPLIT=SINH_SPLIT,
         ERF_SPLIT=ERF_SPLIT,
         ERF_POLE=ERF_POLE,
+        ERFC_LIMIT=erfc_limit(form),
     )
 
 

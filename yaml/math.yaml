@@ -105,6 +105,11 @@
   args: (Tensor x)
   formula: erf(x)
 
+- op: erfc
+  doc: 1 - erf(x), with all its digits where x is large.
+  args: (Tensor x)
+  formula: erfc(x)
+
 - op: sigmoid
   doc: 1 / (1 + exp(-x)), without overflow.
   args: (Tensor x)

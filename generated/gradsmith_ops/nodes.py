@@ -4,7 +4,7 @@
 
 from .ops import _package
 
-_package.check("nodes.py", "f58cf3badecdf0bcd2ce")
+_package.check("nodes.py", "706009516c5711bde661")
 from .ops._arithmetic import GradNodeAbsMid as GradNodeAbsMid
 from .ops._arithmetic import GradNodeAddMid as GradNodeAddMid
 from .ops._arithmetic import GradNodeCeilMid as GradNodeCeilMid
@@ -62,6 +62,7 @@ from .ops._math import GradNodeAtanhMid as GradNodeAtanhMid
 from .ops._math import GradNodeCosMid as GradNodeCosMid
 from .ops._math import GradNodeCoshMid as GradNodeCoshMid
 from .ops._math import GradNodeErfMid as GradNodeErfMid
+from .ops._math import GradNodeErfcMid as GradNodeErfcMid
 from .ops._math import GradNodeExpMid as GradNodeExpMid
 from .ops._math import GradNodeExpm1Mid as GradNodeExpm1Mid
 from .ops._math import GradNodeHypotMid as GradNodeHypotMid

@@ -61,7 +61,7 @@ def test_softplus_has_half_a_slope_at_zero(dtype):
     assert gradients(gs.softplus, dtype, [0, -1000, 1000]) == [[0.5, 0, 1]]
 
 
-@pytest.mark.parametrize("name", ["sigmoid", "tanh", "erf", "atan"])
+@pytest.mark.parametrize("name", ["sigmoid", "tanh", "erf", "erfc", "atan"])
 def test_saturated_slopes_are_near_zero(name, dtype):
     points = [-1e30, 1e30, -inf, inf] + [-100, 100] * (name != "atan")
     assert_allclose(gradients(getattr(gs, name), dtype, points), 0, atol=1e-40)

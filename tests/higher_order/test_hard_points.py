@@ -162,10 +162,11 @@ def test_softplus_has_no_kink_at_0(ops, dtype):
         (gs.sigmoid, 0),
         (gs.tanh, 0),
         (gs.erf, 0),
+        (gs.erfc, 0),
         (gs.softplus, 1),
         (lambda x: gs.logaddexp(x, 0), 1),
     ],
-    ids=["sigmoid", "tanh", "erf", "softplus", "logaddexp"],
+    ids=["sigmoid", "tanh", "erf", "erfc", "softplus", "logaddexp"],
 )
 def test_saturated_functions_are_flat_and_not_nan(f, slope_above, dtype, far):
     found = derivatives(f, [-far, far], orders=3, dtype=dtype)
@@ -175,8 +176,12 @@ def test_saturated_functions_are_flat_and_not_nan(f, slope_above, dtype, far):
 @pytest.mark.parametrize("point", [-30, -1e-9, 1e-9, 30])
 @pytest.mark.parametrize(
     ("f", "reference"),
-    [(gs.sigmoid, lambda x: 1 / (1 + mpmath.exp(-x))), (gs.tanh, mpmath.tanh)],
-    ids=["sigmoid", "tanh"],
+    [
+        (gs.sigmoid, lambda x: 1 / (1 + mpmath.exp(-x))),
+        (gs.tanh, mpmath.tanh),
+        (gs.erfc, mpmath.erfc),
+    ],
+    ids=["sigmoid", "tanh", "erfc"],
 )
 def test_small_derivatives_keep_their_digits(f, reference, point):
     with mpmath.workdps(100):

@@ -26,11 +26,11 @@ def serves(**entries):
 
 SAME_NAME = """
     abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or
-    bitwise_right_shift bitwise_xor broadcast_to ceil copysign cos cosh erf exp expm1 floor
+    bitwise_right_shift bitwise_xor broadcast_to ceil copysign cos cosh erf erfc exp expm1 floor
     floor_divide hypot isfinite isinf isnan log log10 log1p log2 logaddexp logical_and logical_not
     logical_or logical_xor matmul maximum minimum nextafter positive pow reciprocal remainder
-    reshape roll round rsqrt sigmoid sign signbit sin sinh sqrt square stack tan tanh tile tril
-    triu trunc
+    reshape roll round rsqrt sigmoid sign signbit sin sinh sqrt square stack tan tanh tile tril triu
+    trunc
 """
 
 

@@ -82,6 +82,11 @@ def _moderate(draw: Draw) -> list[Array]:
     return [draw.between(-7, 7), draw.signs() * np.exp2(draw.between(0, 70))]
 
 
+def _gaussian_tail(draw: Draw) -> list[Array]:
+    last = math.sqrt(-draw.log_min)  # about where exp(-x * x) leaves the subnormals
+    return [draw.between(-7, 7), draw.between(0, last), draw.between(last - 1.5, last + 0.5)]
+
+
 def _plane(draw: Draw) -> list[tuple[Array, Array]]:
     x = draw.anywhere()
     return [
@@ -127,6 +132,10 @@ def _exact_logaddexp(x: Any, y: Any) -> Any:
     return max(x, y) + mp.log1p(mp.exp(-min(abs(x - y), 2000)))
 
 
+def _exact_erfc(x: Any) -> Any:
+    return mp.erfc(max(x, -100))  # mpmath overflows far out
+
+
 FUNCTIONS = {
     "exp": Function(mp.exp, np.exp, _line(_exponents)),
     "expm1": Function(mp.expm1, np.expm1, _line(_exponents)),
@@ -149,6 +158,7 @@ FUNCTIONS = {
     "acosh": Function(mp.acosh, np.arccosh, _line(lambda d: _logarithms(d) + _moderate(d))),
     "atanh": Function(mp.atanh, np.arctanh, _line(_unit_interval)),
     "erf": Function(mp.erf, np.vectorize(math.erf), _line(_moderate)),
+    "erfc": Function(_exact_erfc, np.vectorize(math.erfc), _line(_gaussian_tail)),
     "sigmoid": Function(
         lambda x: 1 / (1 + mp.exp(-x)), lambda x: np.exp(-np.logaddexp(0, -x)), _line(_exponents)
     ),

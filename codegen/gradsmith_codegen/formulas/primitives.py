@@ -240,6 +240,7 @@ PRIMITIVES: dict[str, Primitive] = {
     ),
     "atanh": _real(lambda g, y, x: g / ((1 - x) * (1 + x)), growth=Growth.BOUNDED),
     "erf": _real(lambda g, y, x: g * _erf_slope(x), growth=Growth.LEVELS_OFF),
+    "erfc": _real(lambda g, y, x: -(g * _erf_slope(x)), growth=Growth.LEVELS_OFF),
     "sigmoid": _real(lambda g, y, x: g * _sigmoid_slope(x), growth=Growth.LEVELS_OFF),
     "softplus": _real(lambda g, y, x: g * call("sigmoid", x), levels_off_below=True),
     "logaddexp": _real(

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import math_functions as _ops
 
-_package.check("_frameworks/math_functions.py", "e4c5edb73d5a8cbc6aa4")
+_package.check("_frameworks/math_functions.py", "57478cb52e593c3d0ce1")
 __all__ = [
     "acos",
     "acosh",
@@ -24,6 +24,7 @@ __all__ = [
     "cos",
     "cosh",
     "erf",
+    "erfc",
     "exp",
     "expm1",
     "hypot",
@@ -209,6 +210,14 @@ def erf(x: TensorLike) -> Tensor:
     """The error function of x."""
     (x,) = _rt.promote("erf", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.erf_forward((x,))
+    return out
+
+
+@_rt.entry_point
+def erfc(x: TensorLike) -> Tensor:
+    """1 - erf(x), with all its digits where x is large."""
+    (x,) = _rt.promote("erfc", ("x",), _rt.FLOATS, x)
+    (out,) = _kernels.erfc_forward((x,))
     return out
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/math_rules.py", "fc75b25a22730bbb758c")
+_package.check("_frameworks/math_rules.py", "5975e57641cf20505813")
 _kernels = _package.kernels
 
 
@@ -450,6 +450,26 @@ erf_forward = _rt.Formula(
         takes=("out@grad", "x"),
         saved={"x": (0,)},
         kernel=_kernels.erf_backward,
+        reads=("out@grad", "x"),
+    ),
+)
+
+
+def erfc_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
+    # erfc(x)
+    return (-(out_grad * (1.1283791670955126 * domain.exp(-(x * x)))),)
+
+
+erfc_forward = _rt.Formula(
+    op="erfc",
+    tensors=("x",),
+    kernel=_kernels.erfc_forward,
+    derivative=_rt.Derivative(
+        of=("x",),
+        spelled=erfc_gradients,
+        takes=("out@grad", "x"),
+        saved={"x": (0,)},
+        kernel=_kernels.erfc_backward,
         reads=("out@grad", "x"),
     ),
 )

@@ -14,7 +14,7 @@ from . import _package, _math as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_math.py", "4372c043129e79f5c743")
+_package.check("ops/_math.py", "26d78f0d77aa0161bbbf")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "acos",
@@ -27,6 +27,7 @@ __all__ = [
     "cos",
     "cosh",
     "erf",
+    "erfc",
     "exp",
     "expm1",
     "hypot",
@@ -985,6 +986,50 @@ class GradNodeErfMid(_rt.GradNode):
         out_grad = grads[0]
         x = self.saved_x.recover(self)
         x_grad = domain.gradient(0, out_grad * (1.1283791670955126 * _std.exp(-(x * x))))
+        return (x_grad,)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def erfc(x: TensorLike) -> Tensor:
+    """1 - erf(x), with all its digits where x is large."""
+    # erfc(x)
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.promote("erfc", ("x",), _rt.FLOATS, x)
+    out = _rt.adopt(_kernels.erfc_forward(x._data.dtype, x._data))
+    if x._edge and _rt.is_grad_enabled():
+        out._edge = (_nodes.GradNodeErfcMid(x), 0)
+    if started:
+        _rt.observer.op("erfc", started, (x,), (out,))
+    return out
+
+
+class GradNodeErfcMid(_rt.GradNode):
+    """The backward of `erfc`."""
+
+    __slots__ = ("dtype", "saved_x", "shapes")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.shapes = _rt.shapes_of(x)
+        self.dtype = x._data.dtype
+        self.saved_x = _rt.wrap("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x_grad = _kernels.erfc_backward(
+            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+        )
+        return (_rt.adopt(x_grad),)
+
+    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        domain = _rt.Domain(self.dtype, self.shapes)
+        out_grad = grads[0]
+        x = self.saved_x.recover(self)
+        x_grad = domain.gradient(0, -(out_grad * (1.1283791670955126 * _std.exp(-(x * x)))))
         return (x_grad,)
 
     def clear_tensor_wrappers(self) -> None:

@@ -30,6 +30,7 @@
 #define GS_SINH_SPLIT (0x1p+0f)
 #define GS_ERF_SPLIT (0x1.cp-1f)
 #define GS_ERF_POLE (0x1p+1f)
+#define GS_ERFC_LIMIT (0x1.6p+3f)
 
 /* pi/2 in pieces. Without FMA they are short, so that their multiples are exact. */
 #if GS_HAS_FMA
@@ -96,6 +97,13 @@ static const T gs_erf_tail_terms[] = {
     -0x1.8e47d2p+2f, 0x1.f9e4e2p-1f,
 };
 
+/* (1 + 2x) exp(x^2) erfc(x) = 1 + t P(t - 1/2), t = x / (x + GS_ERF_POLE), relative error 0.36 * 2^-24 */
+static const T gs_erfc_terms[] = {
+    0x1.1ba03ap-1f, -0x1.7a9dc2p+0f, 0x1.a1330ep+0f,
+    -0x1.44d9a4p-1f, -0x1.dca518p-2f, 0x1.a8e874p-2f,
+    0x1.17c45p-2f, -0x1.af1afp-3f, -0x1.9a948ap-3f,
+};
+
 /* sin(x) = x + x^3 P(x^2), relative error 0.079 * 2^-24 */
 static const T gs_sin_terms[] = {
     -0x1.555544p-3f, 0x1.1106d4p-7f, -0x1.9920c2p-13f,
@@ -150,6 +158,7 @@ static const T gs_atan_terms[] = {
 #define GS_SINH_SPLIT (0x1p+0)
 #define GS_ERF_SPLIT (0x1.cp-1)
 #define GS_ERF_POLE (0x1p+1)
+#define GS_ERFC_LIMIT (0x1.cp+4)
 
 /* pi/2 in pieces. Without FMA they are short, so that their multiples are exact. */
 #if GS_HAS_FMA
@@ -233,6 +242,19 @@ static const T gs_erf_tail_terms[] = {
     0x1.0cb222f7f57e5p+5, -0x1.130041217fcdep+7, 0x1.c87c538b4f3b5p+8,
     -0x1.c546588ab72bap+9, 0x1.08259d8f51d2cp+10, -0x1.5627fccdaf5p+9,
     0x1.81ccf35241ddp+7,
+};
+
+/* (1 + 2x) exp(x^2) erfc(x) = 1 + t P(t - 1/2), t = x / (x + GS_ERF_POLE), relative error 0.15 * 2^-53 */
+static const T gs_erfc_terms[] = {
+    0x1.1ba03889de54ep-1, -0x1.7a9db38f9e6dap+0, 0x1.a133a8600a921p+0,
+    -0x1.44e6292ca0853p-1, -0x1.dd15b0d3cb14cp-2, 0x1.aba6f99ec4aacp-2,
+    0x1.1ffdbefbda2bdp-2, -0x1.e56ac1b3f214ep-3, -0x1.165f7e33bc4c6p-2,
+    0x1.41573213d2aadp-4, 0x1.101ca84bb701ep-2, 0x1.651ee0f229ddcp-4,
+    -0x1.7e6626e4064c6p-3, -0x1.c95a8a98ae194p-3, 0x1.0d9d2627d1127p-8,
+    0x1.e0e5d74ffd907p-3, 0x1.c070220b2dbbdp-3, -0x1.54d79f89114ffp-5,
+    -0x1.3ae63e5569d36p-2, -0x1.1db1b61b5bf1bp-2, 0x1.ec4330c3f7d5bp-4,
+    0x1.c635eb0d5e8a5p-2, 0x1.70d4d134db3b3p-3, -0x1.07710edb53437p-2,
+    -0x1.a1128c33ef4efp-3,
 };
 
 /* sin(x) = x + x^3 P(x^2), relative error 0.079 * 2^-53 */

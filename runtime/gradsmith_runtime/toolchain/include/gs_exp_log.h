@@ -224,6 +224,18 @@ GS_INLINE V gs_erf(V x, V decay) {
     return gs_flip_sign(gs_where_negative(size - GS_ERF_SPLIT, near, far), gs_sign_bit(x));
 }
 
+GS_INLINE V gs_erfc(V x) {
+    V size = gs_at_most(gs_abs(x), gs_splat(GS_ERFC_LIMIT)); /* the tail is 0 from there on */
+    /* exp would magnify the rounding of the square by as much as the square itself. */
+    gs_pair square = gs_exact_product(size, size);
+    gs_pair divisor = gs_exact_sum(gs_splat(1), size + size);
+    V rough = gs_extended_exp(-square.high, -square.low) / divisor.high;
+    V t = size / (size + GS_ERF_POLE);
+    V excess = gs_fma(t, GS_POLYNOMIAL(gs_erfc_terms, t - (T)0.5), -divisor.low / divisor.high);
+    V tail = gs_fma(rough, excess, rough);
+    return gs_where(x < 0, 2 - tail, tail);
+}
+
 GS_INLINE V gs_sinh(V x) {
     V size = gs_abs(x), z = x * x;
     V half = gs_shifted_exp(size, -1);
