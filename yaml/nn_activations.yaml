@@ -61,10 +61,10 @@
   doc: x brought to mean 0 and variance 1 along the axes, then times weight, plus bias.
   args: (Tensor x, Tensor weight = None, Tensor bias = None, float eps = 1e-5, int[] axis = -1)
   formula: |
-    share = x * (0.5 / sum(1))
-    size = sum(abs(share)) + sqrt(abs(eps))
+    scaled = x * (0.5 / sum(1))
+    size = sum(abs(scaled)) + sqrt(abs(eps))
     unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     centered = rough - mean(rough)
     squares = sum(rough * rough) - mean(rough) * sum(rough)
     variance = squares / sum(1)

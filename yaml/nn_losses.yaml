@@ -113,8 +113,8 @@
   optional: weights
   formula: |
     smoothed = target if smoothing == 0 else (1 - smoothing) * target + smoothing / sum(1)
-    shares = smoothed if weights is None else smoothed * weights
-    out = 0 - sum(0 if shares == 0 and not log_probs > -inf else shares * log_probs)
+    masses = smoothed if weights is None else smoothed * weights
+    out = 0 - sum(0 if masses == 0 and not log_probs > -inf else masses * log_probs)
 
 # For each class, minus what a target of that class would cost.
 - op: _smooth_log_probs
@@ -125,8 +125,8 @@
         log_probs if weights is None
         else 0 if weights == 0 and not log_probs > -inf else log_probs * weights
     )
-    own = 0 if smoothing == 1 else (1 - smoothing) * weighted
-    out = own if smoothing == 0 else own + smoothing * mean(weighted)
+    labelled = 0 if smoothing == 1 else (1 - smoothing) * weighted
+    out = labelled if smoothing == 0 else labelled + smoothing * mean(weighted)
   # A class that no target picked adds nothing to the gradient of its weight.
   grad:
     weights: >-

@@ -4,7 +4,7 @@
   args: (Tensor n, bool is_relu = false)
   formula: relu(n) if is_relu else tanh(n)
 
-# The reset gate scales only the state's share of the candidate, so the input's comes apart.
+# The reset gate scales only the state's part of the candidate, so the input's comes apart.
 - op: _gru_gates
   args: (Tensor r, Tensor z, Tensor h_n, Tensor x_n, Tensor h)
   formula: |

@@ -30,10 +30,10 @@
   doc: The variance along the axes. The divisor is the number of elements minus correction.
   args: (Tensor x, int[] axis = None, float correction = 0, bool keepdims = false)
   formula: |
-    share = x * (0.5 / sum(1))
-    size = sum(abs(share))
+    scaled = x * (0.5 / sum(1))
+    size = sum(abs(scaled))
     unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     centered = rough - mean(rough)
     squares = sum(rough * rough) - mean(rough) * sum(rough)
     divisor = maximum(sum(1) - correction, 0)
@@ -45,10 +45,10 @@
   doc: The square root of `var`. Where that is 0, so is the gradient.
   args: (Tensor x, int[] axis = None, float correction = 0, bool keepdims = false)
   formula: |
-    share = x * (0.5 / sum(1))
-    size = sum(abs(share))
+    scaled = x * (0.5 / sum(1))
+    size = sum(abs(scaled))
     unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     centered = rough - mean(rough)
     squares = sum(rough * rough) - mean(rough) * sum(rough)
     divisor = maximum(sum(1) - correction, 0)

@@ -32,7 +32,7 @@
   output: Tensor(value_grad)
   invoke: _take_rows(rows, out_grad)
 
-# Rows of a large table are far apart, so the loops ask for those a few turns ahead.
+# Rows of a large table are far apart, so the loops ask for those a few iterations ahead.
 - op: _take_rows
   args: (Tensor<int64> rows, Tensor table)
   dtypes: [float32, float64]

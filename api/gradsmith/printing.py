@@ -57,14 +57,16 @@ class _Printer:
             "rows": self._values(value.rows._data) if isinstance(value, SelectedRows) else None,
             "data": self._values(dense._data),
         }
-        lines = [] if self.name is None else [f"Variable: {self.name}{'@GRAD' * is_gradient}"]
+        lines = (
+            [] if self.name is None else [f"Variable: {self.name}{'@GRAD' if is_gradient else ''}"]
+        )
         lines += [f"  - {key}: {text}" for key, text in fields.items() if text is not None]
         return "".join(f"{on_one_line(line)}\n" for line in lines)
 
     def _values(self, data: Array) -> str:
         shown = data.flat[: None if self.summarize == -1 else self.summarize].tolist()
         words = [f"{item:g}" if isinstance(item, float) else str(item) for item in shown]
-        return f"[{' '.join(words + ['...'] * (len(shown) < data.size))}]"
+        return f"[{' '.join(words + (['...'] if len(shown) < data.size else []))}]"
 
 
 def _place_of(frame: FrameType) -> object:

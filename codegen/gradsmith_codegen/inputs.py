@@ -85,7 +85,9 @@ def read_settings() -> Settings:
             raise UsageError(f"{file}: [tool.gradsmith] {key} must be {expected}")
         for item in values[key]:
             if not item.strip() or re.search(r"[\0-\x1f]", item):
-                hint = "Separate folders with /: a backslash starts an escape." * bool(item.strip())
+                hint = (
+                    "Separate folders with /: a backslash starts an escape." if item.strip() else ""
+                )
                 raise UsageError(
                     f"{file}: [tool.gradsmith] {key} cannot be {item!r}. {hint}".strip()
                 )

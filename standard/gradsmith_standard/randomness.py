@@ -134,7 +134,7 @@ class _Source:
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return lambda *args, **options: self.draw(
-            lambda own: getattr(own, method)(*args, **options)
+            lambda private: getattr(private, method)(*args, **options)
         )
 
 
@@ -145,22 +145,22 @@ class _Recorder(_Source):
         self._reached: State | None = None
 
     def draw(self, call: Draw) -> Any:
-        def noted(own: Generator) -> Any:
-            if (state := _state_of(own)) != self._reached:
+        def noted(private: Generator) -> Any:
+            if (state := _state_of(private)) != self._reached:
                 self._jumps[self._count] = state
             self._count += 1
-            result = call(own)
-            self._reached = _state_of(own)
+            result = call(private)
+            self._reached = _state_of(private)
             return result
 
         if self._outer is not None:
             return self._outer.draw(noted)
-        shared, own = _shared().bit_generator, self._private()
+        shared, private = _shared().bit_generator, self._private()
         # Before NumPy 2.4 the holder of this lock cannot draw, so a copy draws in its place.
         with shared.lock:
-            own.bit_generator.state = shared.state
-            result = noted(own)
-            shared.state = own.bit_generator.state
+            private.bit_generator.state = shared.state
+            result = noted(private)
+            shared.state = private.bit_generator.state
         return result
 
 
@@ -168,8 +168,8 @@ class _Replay(_Source):
     is_replay = True
 
     def draw(self, call: Draw) -> Any:
-        own = self._private()
+        private = self._private()
         if (state := self._jumps.get(self._count)) is not None:
-            own.bit_generator.state = state
+            private.bit_generator.state = state
         self._count += 1
-        return call(own)
+        return call(private)

@@ -69,12 +69,12 @@ def _has_outer_history(values: Sequence[Tensor], probes: Sequence[Tensor], start
 
     The call began at the order `start`. Any older node leads to such a tensor.
     """
-    own = {probe._keeper for probe in probes}
+    keepers = {probe._keeper for probe in probes}
     stack = [value._edge[0] for value in values if value._edge]
     seen = set(stack)
     while stack:
         node = stack.pop()
-        if node.order > start or (isinstance(node, GradNodeAccumulation) and node not in own):
+        if node.order > start or (isinstance(node, GradNodeAccumulation) and node not in keepers):
             return True
         following = {edge[0] for edge in node.edges if edge} - seen
         seen |= following

@@ -36,12 +36,12 @@ def write_dot(
         lines.append(f"out{number} [{_look(label, _OUTPUT)}]")
         arrows += [f"out{number} -> {ids[output._edge[0]]}"] if output._edge else []
     for box in boxes:
-        own = ids[box.nodes[0]]
+        name = ids[box.nodes[0]]
         is_folded = len(box.nodes) > 1 or box.nodes[0].has_steps
         look = _look(*_describe(graph, box, names))
-        lines.append(f"{own} [{look}{', shape=box3d, style=filled' * is_folded}]")
+        lines.append(f"{name} [{look}{', shape=box3d, style=filled' if is_folded else ''}]")
         targets = (ids[edge[0]] for node in box.nodes for edge in node.edges if edge)
-        arrows += [f"{own} -> {target}" for target in dict.fromkeys(targets) if target != own]
+        arrows += [f"{name} -> {target}" for target in dict.fromkeys(targets) if target != name]
     body = "".join(f"  {line}\n" for line in lines + arrows)
     return f"digraph backward {{\n{body}}}\n"
 
@@ -93,8 +93,8 @@ def _held(nodes: Sequence[GradNode]) -> tuple[list[str], str]:
     else:
         owners = [owner_of(each.data) for each in wrappers if each.data is not None]
         total = sum({id(owner): owner.nbytes for owner in owners}.values())
-        lines = [f"wraps {byte_size(total)}"] * bool(wrappers)
-        lines += [f"{cleared:,} cleared"] * bool(cleared)
+        lines = [f"wraps {byte_size(total)}"] if wrappers else []
+        lines += [f"{cleared:,} cleared"] if cleared else []
     return lines, _HOLDING if wrappers else _EMPTY
 
 

@@ -34,24 +34,24 @@ class Gates:
     state_names: ClassVar[tuple[str, ...]] = ("h",)
 
     def project(self, x: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
-        """What is added to `h @ weight_hh.T`, and any share of the input that is not."""
+        """What is added to `h @ weight_hh.T`, and any part of the projected input that is not."""
         bias, other = weights.bias_ih, weights.bias_hh
         if other is not None:
             bias = other if bias is None else bias + other
         return ops.linear(x, weights.weight_ih, bias), None
 
-    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
         raise NotImplementedError
 
     def step(self, x: Tensor, state: State, weights: Weights) -> State:
-        offsets, share = self.project(x, weights)
+        offsets, candidate = self.project(x, weights)
         sums = ops.linear(state[0], weights.weight_hh) + offsets
-        return self.update(ops.split(sums, self.count, -1), share, state)
+        return self.update(ops.split(sums, self.count, -1), candidate, state)
 
     def stepper(self, xs: Tensor, weights: Weights) -> Callable[[int, State], State]:
         """`step` for each `xs[t]`, once each. Only the products with the state go step by step."""
-        offsets, share = self.project(xs, weights)
-        shares = [None] * len(xs) if share is None else ops.unstack(share)
+        offsets, candidate = self.project(xs, weights)
+        candidates = [None] * len(xs) if candidate is None else ops.unstack(candidate)
         weight, shrink = weights.weight_hh, weights.weight_hr
         steps, slots = ops._steps_and_slots(offsets, weight)
         # BLAS reads this layout faster, in the products of both passes.
@@ -61,7 +61,7 @@ class Gates:
 
         def step(t: int, state: State) -> State:
             sums = ops._project_state(state[0], transposed, weight, steps[t], slots[t], count)
-            state = update(sums, shares[t], state)
+            state = update(sums, candidates[t], state)
             return state if shrink is None else (ops.linear(state[0], shrink), *state[1:])
 
         return step
@@ -114,7 +114,7 @@ class SimpleGates(Gates):
     def __init__(self, is_relu: bool) -> None:
         self.is_relu = is_relu
 
-    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
         return (ops._rnn_gates(sums[0], self.is_relu),)
 
 
@@ -129,20 +129,20 @@ class GRUGates(Gates):
             for bias in (weights.bias_ih, weights.bias_hh)
         )
         # Cutting the weight is cheaper than cutting the product and joining its gradients.
-        share = ops.linear(x, weight[cut:], bias_ih[cut:])
+        candidate = ops.linear(x, weight[cut:], bias_ih[cut:])
         both = ops.linear(x, weight[:cut], (bias_ih + bias_hh)[:cut])
-        return ops.concat([both, ops.broadcast_to(bias_hh[cut:], share.shape)], -1), share
+        return ops.concat([both, ops.broadcast_to(bias_hh[cut:], candidate.shape)], -1), candidate
 
-    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
         r, z, h_n = sums
-        return (ops._gru_gates(r, z, h_n, share, state[0]),)
+        return (ops._gru_gates(r, z, h_n, candidate, state[0]),)
 
 
 class LSTMGates(Gates):
     count = 4
     state_names = ("h", "c")
 
-    def update(self, sums: Sequence[Tensor], share: Any, state: State) -> State:
+    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
         i, f, g, o = sums
         return ops._lstm_gates(i, f, g, o, state[1])
 

@@ -36,7 +36,7 @@ def _input_of(layer: Module, x: TensorLike, weight: Tensor | None) -> Tensor:
         return given
     if isinstance(x, list | tuple):  # Python numbers have no dtype of their own
         return given.astype(weight.dtype)
-    other_way = f", or make the layer with dtype={given.dtype}" * (given.dtype.char in "fd")
+    other_way = f", or make the layer with dtype={given.dtype}" if given.dtype.char in "fd" else ""
     raise TypeError(
         f"{name} has {weight.dtype} parameters, but its input is {given.dtype}; "
         f"convert the input with astype({weight.dtype}){other_way}"

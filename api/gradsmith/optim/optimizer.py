@@ -162,13 +162,13 @@ class Optimizer:
             raise StateError(f"its groups have {sizes} parameters, not {own_sizes}")
         groups: list[Group] = []
         params: dict[int, Tensor] = {}
-        for own, saved_group in zip(self.param_groups, saved_groups, strict=True):
-            group = {"lazy_mode": own["lazy_mode"], **saved_group}  # PyTorch has no such option
+        for current, saved_group in zip(self.param_groups, saved_groups, strict=True):
+            group = {"lazy_mode": current["lazy_mode"], **saved_group}  # PyTorch has no such option
             if missing := [option for option in self.defaults if option not in group]:
                 raise StateError(f"it lacks the options {', '.join(missing)}")
-            groups.append({**group, "params": own["params"]})
+            groups.append({**group, "params": current["params"]})
             self.check_options(groups[-1])
-            params.update(zip(group["params"], own["params"], strict=True))
+            params.update(zip(group["params"], current["params"], strict=True))
         state = {}
         for number, values in dict(saved["state"]).items():
             if number not in params:

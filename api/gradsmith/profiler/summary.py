@@ -181,7 +181,7 @@ class Summary:
 def _shapes_label(event: Event) -> str:
     shapes = event.shapes or ()
     listed = [f"[{','.join(map(str, shape))}]" for shape in shapes[:6]]
-    return "  " + " ".join(listed + ["..."] * (len(shapes) > len(listed)))
+    return "  " + " ".join(listed + (["..."] if len(shapes) > len(listed) else []))
 
 
 def _utilisation(usage: Usage) -> str:

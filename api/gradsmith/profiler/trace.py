@@ -33,7 +33,7 @@ def write_trace(window: Window, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         file.write('{"traceEvents":[')
         for count, entry in enumerate(_entries(window)):
-            file.write(f"{',' * (count > 0)}\n{encode({**entry, 'pid': window.process})}")
+            file.write(f"{',' if count > 0 else ''}\n{encode({**entry, 'pid': window.process})}")
         file.write(f'\n],"displayTimeUnit":"ns","otherData":{encode({"gradsmith": about})}}}\n')
 
 

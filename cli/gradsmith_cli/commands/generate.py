@@ -89,7 +89,7 @@ def _settings(options: argparse.Namespace) -> tuple[Settings, Path]:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{'s' if number != 1 else ''}"
 
 
 @contextmanager

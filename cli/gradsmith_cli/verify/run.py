@@ -88,7 +88,7 @@ def _verify_op(op: Callable[..., Any], description: Mapping[str, Any]) -> tuple[
             is_first = stage is Checker.first_order
             return (
                 Outcome.FAILED,
-                f"{mismatch}." + " If that is meant, mark it `surrogate`." * is_first,
+                f"{mismatch}." + (" If that is meant, mark it `surrogate`." if is_first else ""),
             )
         except (MissingDerivativeError, UnboundKernelError) as error:
             return Outcome.UNCHECKED, f"{so_far}{error}"

@@ -65,7 +65,7 @@ class Trial:
             if arg["type"] == "Tensor" and value is not None:
                 for index, array in enumerate(value if arg.get("list") else [value]):
                     if array.dtype.kind == "f":
-                        yield arg, arg["name"] + f"[{index}]" * bool(arg.get("list")), array
+                        yield arg, arg["name"] + (f"[{index}]" if arg.get("list") else ""), array
 
     @property
     def names(self) -> list[str]:
@@ -130,7 +130,7 @@ class Search:
             elif arg["name"] in ("axis", "axes", "dim", "dims") and value in (-1, [-1], None):
                 changes.append({arg["name"]: 0})
         variants = [(attributes | change, shapes) for change in (*changes, absent) if change]
-        variants += [(attributes, _BROADCAST_SHAPES)] * (len(self._tensors) > 1)
+        variants += [(attributes, _BROADCAST_SHAPES)] if len(self._tensors) > 1 else []
         further = (self._attempt(*variant, ranges) for variant in variants)
         return [*(trial for _, trial in found), *filter(None, further)]
 

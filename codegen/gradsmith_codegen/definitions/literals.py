@@ -83,13 +83,13 @@ def parse_default(text: str, kind: Kind, is_list: bool) -> Any:
 
 def _read(text: str) -> Any:
     brackets = {"{": "[", "}": "]"}
-    spelled = _BRACE.sub(
+    as_python = _BRACE.sub(
         lambda found: brackets.get(found[0], found[0]), without_number_suffixes(text)
     )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return _value(ast.parse(f"({spelled})", mode="eval").body)
+            return _value(ast.parse(f"({as_python})", mode="eval").body)
     except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
         return None
 

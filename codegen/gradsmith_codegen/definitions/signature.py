@@ -136,7 +136,7 @@ def _argument(text: Text, start: int, end: int) -> Value:
             default = parse_default(found["default"].strip(), kind, is_list)
         except ValueError as expected:
             message = f"the default of {name} must be {expected}, not {found['default']!r}"
-            hint = "For a power, write **." * ("^" in found["default"])
+            hint = "For a power, write **." if "^" in found["default"] else ""
             raise text.unreadable(*found.span("default"), message, hint) from None
     dtype = _fixed_dtype(text, found)
     return Value(name, kind, text, found.start("name"), is_list, dtype, default, default is None)

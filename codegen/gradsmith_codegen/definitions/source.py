@@ -194,7 +194,7 @@ class Source:
         """Each key with its own text and its value, merge keys resolved."""
         if not isinstance(node, yaml.MappingNode):
             raise self.misshapen(node, f"{what} must be a mapping of `key: value` lines")
-        own: dict[str, tuple[Text, yaml.Node]] = {}
+        written: dict[str, tuple[Text, yaml.Node]] = {}
         merged: dict[str, tuple[Text, yaml.Node]] = {}
         for index, (key_node, value) in enumerate(node.value):
             if key_node.tag == _MERGE_TAG:
@@ -204,13 +204,13 @@ class Source:
             key = self.text(key_node, "a key")
             if node.flow_style and index:
                 self._check_comma(node.value[index - 1][1])
-            if key.value in own:
-                first = own[key.value][0].place.line
+            if key.value in written:
+                first = written[key.value][0].place.line
                 message = f"the key {key.value!r} is repeated; it is also on line {first}"
                 is_head = key.value in ("op", "backward_op")
-                raise key.error(0, message, "Each entry starts with a dash." * is_head)
-            own[key.value] = key, value
-        return merged | own
+                raise key.error(0, message, "Each entry starts with a dash." if is_head else "")
+            written[key.value] = key, value
+        return merged | written
 
     def _check_comma(self, before: yaml.Node) -> None:
         is_plain = isinstance(before, yaml.ScalarNode) and not before.style

@@ -67,5 +67,5 @@ def _text(text: str) -> str:
 
 def _code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * (len(fence) > 1)
+    padding = " " if len(fence) > 1 else ""
     return fence + padding + printable(text).replace("|", r"\|") + padding + fence

@@ -78,7 +78,10 @@ def conversions(
     statements = []
     if together:
         described = python_literal(
-            tuple(f"{arg.name}{'[]' * arg.is_list}{'?' * arg.optional}" for arg in together)
+            tuple(
+                f"{arg.name}{'[]' if arg.is_list else ''}{'?' if arg.optional else ''}"
+                for arg in together
+            )
         )
         variables = [names[arg.name] for arg in together]
         if compares:
@@ -97,7 +100,7 @@ def conversions(
             name = names[arg.name]
             function, *extra = _converter(arg)
             call = f"_rt.{function}({', '.join([label, python_literal(arg.name), name, *extra])})"
-            guard = f"if {name} is not None:\n    " * arg.optional
+            guard = f"if {name} is not None:\n    " if arg.optional else ""
             statements.append(f"{guard}{name} = {call}")
     return statements
 

@@ -25,13 +25,13 @@ def python_literal(value: Any, math_prefix: str = "_math.") -> str:
         has_quotes = '"' in value or "'" in value
         return repr(value) if has_quotes else f'"{repr(value)[1:-1]}"'
     if isinstance(value, float) and not math.isfinite(value):
-        return f"{'-' * (value < 0)}{math_prefix}{abs(value)}"
+        return f"{'-' if value < 0 else ''}{math_prefix}{abs(value)}"
     return repr(value)
 
 
 def python_tuple(items: Iterable[str]) -> str:
     listed = list(items)
-    return f"({', '.join(listed)}{',' * (len(listed) == 1)})"
+    return f"({', '.join(listed)}{',' if len(listed) == 1 else ''})"
 
 
 def targets(names: Iterable[str], *, unpack: bool = False) -> str:
@@ -107,7 +107,7 @@ def _broken(line: str, pairs: list[list[int]], trailing_comma: bool) -> Iterator
     else:
         for start, end in itertools.pairwise(marks):
             if item := line[start + 1 : end].strip():
-                yield f"{margin}{_INDENT}{item}{',' * (trailing_comma or end != marks[-1])}"
+                yield f"{margin}{_INDENT}{item}{',' if trailing_comma or end != marks[-1] else ''}"
     yield margin + line[marks[-1] :]
 
 

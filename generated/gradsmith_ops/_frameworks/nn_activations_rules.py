@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/nn_activations_rules.py", "db96c44362a1729948e6")
+_package.check("_frameworks/nn_activations_rules.py", "4b6b8f76debb55eb5a87")
 _kernels = _package.kernels
 
 
@@ -191,10 +191,10 @@ log_softmax_forward = _rt.Formula(
 def layer_norm_gradients(
     domain: Any, wanted: Any, out_grad: Any, weight: Any, x: Any, has_weight: Any, eps: Any
 ) -> Any:
-    # share = x * (0.5 / sum(1))
-    # size = sum(abs(share)) + sqrt(abs(eps))
+    # scaled = x * (0.5 / sum(1))
+    # size = sum(abs(scaled)) + sqrt(abs(eps))
     # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     # centered = rough - mean(rough)
     # squares = sum(rough * rough) - mean(rough) * sum(rough)
     # variance = squares / sum(1)
@@ -212,14 +212,14 @@ def layer_norm_gradients(
     # bias_grad = out_grad
     x_grad = weight_grad = bias_grad = None
     if wanted[0] or wanted[1]:
-        share = x * (domain.number(0.5) / domain.count)
-        size = domain.sum(domain.abs(share)) + domain.sqrt(domain.abs(domain.number(eps)))
+        scaled = x * (domain.number(0.5) / domain.count)
+        size = domain.sum(domain.abs(scaled)) + domain.sqrt(domain.abs(domain.number(eps)))
         test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
         choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
         unit = domain.detach(domain.number(choice_1))
         mean_1 = domain.sum(x) / domain.count
         choice_2 = domain.where(
-            domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+            domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
         )
         rough = x * unit - domain.detach(domain.number(choice_2))
         sum_1 = domain.sum(rough)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
 from ..ops import _package
 
-_package.check("_frameworks/reductions_rules.py", "a04517c2e6d46b8c6d11")
+_package.check("_frameworks/reductions_rules.py", "f635aa27935c40d474eb")
 _kernels = _package.kernels
 
 
@@ -109,23 +109,23 @@ min_forward = _rt.Formula(
 
 
 def var_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, correction: Any) -> Any:
-    # share = x * (0.5 / sum(1))
-    # size = sum(abs(share))
+    # scaled = x * (0.5 / sum(1))
+    # size = sum(abs(scaled))
     # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     # centered = rough - mean(rough)
     # squares = sum(rough * rough) - mean(rough) * sum(rough)
     # divisor = maximum(sum(1) - correction, 0)
     # out = abs(squares) / divisor / unit / unit
     # x_grad = centered * (2 * out_grad / divisor / unit)
-    share = x * (domain.number(0.5) / domain.count)
-    size = domain.sum(domain.abs(share))
+    scaled = x * (domain.number(0.5) / domain.count)
+    size = domain.sum(domain.abs(scaled))
     test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
     choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
     unit = domain.detach(domain.number(choice_1))
     mean_1 = domain.sum(x) / domain.count
     choice_2 = domain.where(
-        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
     )
     rough = x * unit - domain.detach(domain.number(choice_2))
     centered = rough - domain.sum(rough) / domain.count
@@ -155,24 +155,24 @@ var_forward = _rt.Formula(
 
 
 def std_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, correction: Any) -> Any:
-    # share = x * (0.5 / sum(1))
-    # size = sum(abs(share))
+    # scaled = x * (0.5 / sum(1))
+    # size = sum(abs(scaled))
     # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     # centered = rough - mean(rough)
     # squares = sum(rough * rough) - mean(rough) * sum(rough)
     # divisor = maximum(sum(1) - correction, 0)
     # root = sqrt(abs(squares) / divisor)
     # out = root / unit
     # x_grad = centered * (out_grad / (divisor * root)) if root != 0 else 0
-    share = x * (domain.number(0.5) / domain.count)
-    size = domain.sum(domain.abs(share))
+    scaled = x * (domain.number(0.5) / domain.count)
+    size = domain.sum(domain.abs(scaled))
     test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
     choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
     unit = domain.detach(domain.number(choice_1))
     mean_1 = domain.sum(x) / domain.count
     choice_2 = domain.where(
-        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
     )
     detach_1 = domain.detach(domain.number(choice_2))
     difference_1 = x * unit - detach_1

@@ -4,8 +4,8 @@
  *     log_probs if weights is None
  *     else 0 if weights == 0 and not log_probs > -inf else log_probs * weights
  * )
- * own = 0 if smoothing == 1 else (1 - smoothing) * weighted
- * out = own if smoothing == 0 else own + smoothing * mean(weighted)
+ * labelled = 0 if smoothing == 1 else (1 - smoothing) * weighted
+ * out = labelled if smoothing == 0 else labelled + smoothing * mean(weighted)
  * weights_grad = 0 if (1 - smoothing) * out_grad + smoothing * mean(out_grad) == 0 and not
  * log_probs > -inf else ((1 - smoothing) * out_grad + smoothing * mean(out_grad)) * log_probs
  */
@@ -66,8 +66,8 @@ GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
             const V weighted = gs_where(
                 has_weights, gs_where(test_3, gs_const(0), log_probs * weights), log_probs
             );
-            const V own = gs_where(test_2, gs_const(0), gs_const(1 - smoothing) * weighted);
-            gs_write(out_to, at, gs_where(test_1, own, own + product_1));
+            const V labelled = gs_where(test_2, gs_const(0), gs_const(1 - smoothing) * weighted);
+            gs_write(out_to, at, gs_where(test_1, labelled, labelled + product_1));
         }
     }
 }

@@ -14,7 +14,7 @@ from . import _package, _nn_activations as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_activations.py", "e543598bf456f219fece")
+_package.check("ops/_nn_activations.py", "a521beeee5b680a03a6e")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 _kernels = _package.kernels
@@ -379,10 +379,10 @@ def layer_norm(
     axis: int | Sequence[int] = (-1,),
 ) -> Tensor:
     """x brought to mean 0 and variance 1 along the axes, then times weight, plus bias."""
-    # share = x * (0.5 / sum(1))
-    # size = sum(abs(share)) + sqrt(abs(eps))
+    # scaled = x * (0.5 / sum(1))
+    # size = sum(abs(scaled)) + sqrt(abs(eps))
     # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     # centered = rough - mean(rough)
     # squares = sum(rough * rough) - mean(rough) * sum(rough)
     # variance = squares / sum(1)
@@ -522,14 +522,14 @@ class GradNodeLayerNormMid(_rt.GradNode):
         weight_grad: Any = None
         bias_grad: Any = None
         if wanted[0] or wanted[1]:
-            share = x * (domain.number(0.5) / domain.count)
-            size = domain.sum(_std.abs(share)) + _std.sqrt(_std.abs(domain.number(self.attr_eps)))
+            scaled = x * (domain.number(0.5) / domain.count)
+            size = domain.sum(_std.abs(scaled)) + _std.sqrt(_std.abs(domain.number(self.attr_eps)))
             test_1 = _std.logical_and(_std.less(0, size), _std.less(size, _math.inf))
             choice_1 = _std.where(test_1, _std.pow(2, _std.round(-0.8 * _std.log2(size))), 1)
             unit = choice_1.detach()
             mean_1 = domain.sum(x) / domain.count
             choice_2 = _std.where(
-                _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+                _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
             )
             rough = x * unit - choice_2.detach()
             sum_6 = domain.sum(rough)

@@ -14,7 +14,7 @@ from . import _package, _nn_losses as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_losses.py", "d4d2916b55d20dd565bf")
+_package.check("ops/_nn_losses.py", "2569b41fc8ea236efa86")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 _kernels = _package.kernels
@@ -597,8 +597,8 @@ def _soft_cross_entropy(
 ) -> Tensor:
     """The op `_soft_cross_entropy`."""
     # smoothed = target if smoothing == 0 else (1 - smoothing) * target + smoothing / sum(1)
-    # shares = smoothed if weights is None else smoothed * weights
-    # out = 0 - sum(0 if shares == 0 and not log_probs > -inf else shares * log_probs)
+    # masses = smoothed if weights is None else smoothed * weights
+    # out = 0 - sum(0 if masses == 0 and not log_probs > -inf else masses * log_probs)
     started = _rt.clock() if _rt.watchers else 0
     log_probs, target, weights = _rt.promote(
         "soft_cross_entropy",
@@ -690,9 +690,9 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
         difference_1 = 1 - self.attr_smoothing
         mean_1 = domain.number(self.attr_smoothing) / domain.count
         smoothed = _std.where(test_1, target, difference_1 * target + mean_1)
-        shares = _std.where(self.shapes[2] is not None, smoothed * weights, smoothed)
+        masses = _std.where(self.shapes[2] is not None, smoothed * weights, smoothed)
         test_2 = _std.logical_and(
-            _std.equal(shares, 0), _std.logical_not(_std.less(-_math.inf, log_probs))
+            _std.equal(masses, 0), _std.logical_not(_std.less(-_math.inf, log_probs))
         )
         test_4 = _std.logical_not(test_2)
         test_5 = _std.logical_not(test_1)
@@ -707,9 +707,9 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
             total_1 = difference_1 * _std.mask_gradient(target, test_6) + mean_1
             smoothed_ = _std.where(test_1, _std.mask_gradient(target, test_4), total_1)
             product_1 = _std.mask_gradient(smoothed_, test_7) * _std.mask_gradient(weights, test_7)
-            shares_ = _std.where(self.shapes[2] is not None, product_1, smoothed_)
+            masses_ = _std.where(self.shapes[2] is not None, product_1, smoothed_)
             log_probs_grad = domain.gradient(
-                0, _std.where(test_2, 0, _std.where(test_2, 0, gated_1) * shares_)
+                0, _std.where(test_2, 0, _std.where(test_2, 0, gated_1) * masses_)
             )
         if wanted[1]:
             test_8 = _std.logical_or(
@@ -762,8 +762,8 @@ def _smooth_log_probs(
     #     log_probs if weights is None
     #     else 0 if weights == 0 and not log_probs > -inf else log_probs * weights
     # )
-    # own = 0 if smoothing == 1 else (1 - smoothing) * weighted
-    # out = own if smoothing == 0 else own + smoothing * mean(weighted)
+    # labelled = 0 if smoothing == 1 else (1 - smoothing) * weighted
+    # out = labelled if smoothing == 0 else labelled + smoothing * mean(weighted)
     # weights_grad = 0 if (1 - smoothing) * out_grad + smoothing * mean(out_grad) == 0 and not
     # log_probs > -inf else ((1 - smoothing) * out_grad + smoothing * mean(out_grad)) * log_probs
     started = _rt.clock() if _rt.watchers else 0

@@ -14,7 +14,7 @@ from . import _package, _reductions as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_reductions.py", "3e5dfc220e2a40a570b9")
+_package.check("ops/_reductions.py", "f7bd034c7ecb9a300961")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
@@ -239,10 +239,10 @@ def var(
     keepdims: bool = False,
 ) -> Tensor:
     """The variance along the axes. The divisor is the number of elements minus correction."""
-    # share = x * (0.5 / sum(1))
-    # size = sum(abs(share))
+    # scaled = x * (0.5 / sum(1))
+    # size = sum(abs(scaled))
     # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     # centered = rough - mean(rough)
     # squares = sum(rough * rough) - mean(rough) * sum(rough)
     # divisor = maximum(sum(1) - correction, 0)
@@ -325,14 +325,14 @@ class GradNodeVarMid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
         x = self.saved_x.recover(self)
         out_grad = domain.per_slice(grads[0])
-        share = x * (domain.number(0.5) / domain.count)
-        size_ = domain.sum(_std.abs(share))
+        scaled = x * (domain.number(0.5) / domain.count)
+        size_ = domain.sum(_std.abs(scaled))
         test_1 = _std.logical_and(_std.less(0, size_), _std.less(size_, _math.inf))
         choice_1 = _std.where(test_1, _std.pow(2, _std.round(-0.8 * _std.log2(size_))), 1)
         unit = choice_1.detach()
         mean_1 = domain.sum(x) / domain.count
         choice_2 = _std.where(
-            _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+            _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
         )
         rough = x * unit - choice_2.detach()
         centered = rough - domain.sum(rough) / domain.count
@@ -356,10 +356,10 @@ def std(
     keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`. Where that is 0, so is the gradient."""
-    # share = x * (0.5 / sum(1))
-    # size = sum(abs(share))
+    # scaled = x * (0.5 / sum(1))
+    # size = sum(abs(scaled))
     # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(share) * unit * 2)
+    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
     # centered = rough - mean(rough)
     # squares = sum(rough * rough) - mean(rough) * sum(rough)
     # divisor = maximum(sum(1) - correction, 0)
@@ -450,14 +450,14 @@ class GradNodeStdMid(_rt.GradNode):
         domain = _rt.Domain(self.dtype, self.shapes, self.attr_axis)
         x = self.saved_x.recover(self)
         out_grad = domain.per_slice(grads[0])
-        share = x * (domain.number(0.5) / domain.count)
-        size_ = domain.sum(_std.abs(share))
+        scaled = x * (domain.number(0.5) / domain.count)
+        size_ = domain.sum(_std.abs(scaled))
         test_1 = _std.logical_and(_std.less(0, size_), _std.less(size_, _math.inf))
         choice_1 = _std.where(test_1, _std.pow(2, _std.round(-0.8 * _std.log2(size_))), 1)
         unit = choice_1.detach()
         mean_1 = domain.sum(x) / domain.count
         choice_2 = _std.where(
-            _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(share) * unit * 2
+            _std.less(_std.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
         )
         detach_1 = choice_2.detach()
         difference_1 = x * unit - detach_1
