@@ -111,8 +111,8 @@ def assert_identical(actual: Array, expected: ArrayLike) -> None:
 
 def integer_values(dtype: str) -> Array:
     info = np.iinfo(dtype)
-    spread = np.random.default_rng(0).integers(info.min, info.max, 16) >> np.arange(0, 32, 2)
-    return np.array([*range(-7, 8), info.min, info.min + 1, info.max, *spread], dtype)
+    scattered = np.random.default_rng(0).integers(info.min, info.max, 16) >> np.arange(0, 32, 2)
+    return np.array([*range(-7, 8), info.min, info.min + 1, info.max, *scattered], dtype)
 
 
 @pytest.mark.parametrize("name", ulp.FUNCTIONS)

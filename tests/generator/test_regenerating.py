@@ -140,7 +140,7 @@ def test_a_binary_is_not_current_once_our_headers_change(monkeypatch):
     regenerate(SQUARE)
     before = package_of(imported()).sources.digest
     assert list(Path("my_ops/_build").glob(f"*{before}*"))
-    changed = kernel_sources.headers() | {"gs_steps.h": b"#error the new header\n"}
+    changed = kernel_sources.headers() | {"gs_passes.h": b"#error the new header\n"}
     monkeypatch.setattr(kernel_sources, "headers", lambda: changed)
     with pytest.raises(gs.BuildError, match="the new header"):
         imported()

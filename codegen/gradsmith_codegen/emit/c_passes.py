@@ -140,7 +140,7 @@ class _PassWriter:
 
     def _open(self, node: Expr, slot: Slot) -> Read:
         is_in_output = node.indices == PER_ELEMENT and slot.role is SlotRole.OUTPUT
-        noun = "parked" if is_in_output else slot.name
+        noun = "cached" if is_in_output else slot.name
         name = self._known[node] = self._namer.claim(self._kernel.names.get(node) or noun)
         source = self._namer.claim(f"{name}_in")
         self._at_hand[node] = Read(name, source, node.is_condition, self._is_per_slice(slot))

@@ -1,6 +1,6 @@
 """Cuts a pass whose costly functions feed each other into stages, each with one link of the chain.
 
-A CPU overlaps the rounds of a short loop. In a long chain it waits for each result in turn.
+A CPU overlaps the iterations of a short loop. In a long chain it waits for each result.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@
  * squares_out = detach(squares + slope * slope)
  * param_out = detach(param - lr * slope / (sqrt(squares_out) + eps))
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const gs_number lr = gs_attribute(tile, 0);

@@ -8,7 +8,7 @@
  * change = step_size * average_out / (sqrt(peak_out) * root_scale + eps)
  * param_out = detach(shrink * param - change)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const gs_number shrink = gs_attribute(tile, 0);

@@ -8,7 +8,7 @@
  * scores_grad = out * (out_grad - sum(out_grad * out)) * scale
  * offsets_grad = out * (out_grad - sum(out_grad * out))
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

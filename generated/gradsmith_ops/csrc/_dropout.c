@@ -2,7 +2,7 @@
  *
  * x * scale if survives else 0
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const gs_number scale = gs_attribute(tile, 0);

@@ -9,7 +9,7 @@
  * out = root / unit
  * x_grad = x * unit * (out_grad / root) if root != 0 else 0
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

@@ -2,7 +2,7 @@
  *
  * 0.5 * x * (1 + erf(0.7071067811865476 * x))
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {

@@ -3,7 +3,7 @@
  * # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u.
  * out = x * sigmoid(1.5957691216057308 * x * (1 + 0.044715 * x * x))
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {

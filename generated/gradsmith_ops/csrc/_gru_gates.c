@@ -3,7 +3,7 @@
  * candidate = tanh(x_n + sigmoid(r) * h_n)
  * out = candidate + sigmoid(z) * (h - candidate)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {

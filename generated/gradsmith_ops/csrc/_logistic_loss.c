@@ -6,7 +6,7 @@
  * out = loss if weight is None else 0 if weight == 0 and not abs(loss) < inf else loss *
  * weight
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 0) != 0);

@@ -6,7 +6,7 @@
  * rest = sum(exp(x - shift) - (x == top)) + (sum(x == top) - 1)
  * out = log1p(rest) + shift if top != -inf else -inf
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

@@ -3,7 +3,7 @@
  * c_next = sigmoid(f) * c + sigmoid(i) * tanh(g)
  * h_next = sigmoid(o) * tanh(c_next)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {

@@ -6,7 +6,7 @@
  * total = sum((abs(x) / size)**ord if x != 0 else 0 if ord > 0 else inf)
  * out = size * total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

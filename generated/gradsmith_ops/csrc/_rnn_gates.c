@@ -2,7 +2,7 @@
  *
  * relu(n) if is_relu else tanh(n)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const M is_relu = gs_splat_mask(gs_attribute(tile, 0) != 0);

@@ -4,7 +4,7 @@
  * slope = slope if weight_decay == 0 else slope + weight_decay * param
  * param_out = detach(param - lr * slope)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const gs_number lr = gs_attribute(tile, 0);

@@ -6,7 +6,7 @@
  * direction = slope + momentum * velocity_out if nesterov else velocity_out
  * param_out = detach(param - lr * direction)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const gs_number lr = gs_attribute(tile, 0);

@@ -9,7 +9,7 @@
  * weights_grad = 0 if (1 - smoothing) * out_grad + smoothing * mean(out_grad) == 0 and not
  * log_probs > -inf else ((1 - smoothing) * out_grad + smoothing * mean(out_grad)) * log_probs
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

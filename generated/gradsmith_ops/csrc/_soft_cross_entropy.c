@@ -4,7 +4,7 @@
  * masses = smoothed if weights is None else smoothed * weights
  * out = 0 - sum(0 if masses == 0 and not log_probs > -inf else masses * log_probs)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

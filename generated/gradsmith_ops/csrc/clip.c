@@ -3,7 +3,7 @@
  * raised = min if min is not None and (x < min or min != min) else x
  * out = max if max is not None and (raised > max or max != max) else raised
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const M has_max = gs_splat_mask(gs_attribute(tile, 0) != 0);

@@ -20,7 +20,7 @@
  * weight_grad = out_grad * normal
  * bias_grad = out_grad
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

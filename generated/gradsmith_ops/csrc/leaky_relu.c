@@ -2,7 +2,7 @@
  *
  * x if x > 0 else negative_slope * x
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     const gs_number negative_slope = gs_attribute(tile, 0);

@@ -11,7 +11,7 @@
  * ( expm1(sum(0 if out <= -0.5 else out)) * sum(out_grad) if sum(out_grad) != 0 or sum(0 if
  * out <= -0.5 else out) <= 0 else 0)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

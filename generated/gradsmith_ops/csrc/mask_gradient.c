@@ -3,7 +3,7 @@
  * x
  * x_grad = out_grad if condition else 0
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {

@@ -2,7 +2,7 @@
  *
  * min(x)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 GS_INLINE void forward_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {

@@ -2,7 +2,7 @@
  *
  * -x
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 static void forward(const gs_tile *tile) {
     for (int64_t row = 0; row < tile->rows; row++) {

@@ -9,7 +9,7 @@
  * x_grad = (out_grad * gain - normal * mean(out_grad * gain * normal)) * (inverse * unit)
  * weight_grad = out_grad * normal
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

@@ -11,7 +11,7 @@
  * out = root / unit
  * x_grad = centered * (out_grad / (divisor * root)) if root != 0 else 0
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

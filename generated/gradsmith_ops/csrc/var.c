@@ -10,7 +10,7 @@
  * out = abs(squares) / divisor / unit / unit
  * x_grad = centered * (2 * out_grad / divisor / unit)
  */
-#include "gs_steps.h"
+#include "gs_passes.h"
 
 /* Once for each element. */
 GS_INLINE void forward_1_rows(const gs_tile *tile, const int along) {

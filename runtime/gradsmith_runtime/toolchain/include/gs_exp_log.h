@@ -18,7 +18,7 @@ GS_INLINE gs_exp_parts gs_split_exp(V x, int bias) {
     return (gs_exp_parts){n, r, (gs_bits)shifted};
 }
 
-/* x * 2^(exponent - 2 * GS_EXPONENT_BIAS). Two steps reach the subnormals and infinity. */
+/* x * 2^(exponent - 2 * GS_EXPONENT_BIAS). Two factors reach the subnormals and infinity. */
 GS_INLINE V gs_scale(V x, gs_bits exponent) {
     gs_bits half = exponent >> 1;
     return x * (V)(half << GS_FRACTION_BITS) * (V)((exponent - half) << GS_FRACTION_BITS);

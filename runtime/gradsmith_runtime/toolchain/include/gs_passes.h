@@ -1,6 +1,6 @@
-/* What the steps of a formula kernel are written with. */
-#ifndef GS_STEPS_H
-#define GS_STEPS_H
+/* What the passes of a formula kernel are written with. */
+#ifndef GS_PASSES_H
+#define GS_PASSES_H
 
 #include "gs_math.h"
 #include "gs_variant.h"
@@ -30,20 +30,20 @@ typedef struct {
     int64_t begin, end; /* at least a vector apart */
 } gs_span;
 
-/* A span is walked in two legs, both by the same loop: its whole vectors, and then, if it is
- * ragged, one more that overlaps the last. So no loop needs a scalar tail. */
+/* One loop runs over the whole vectors of a span, and then again over its remainder, as one vector
+ * that overlaps the last. So no loop needs a scalar tail. */
 typedef struct {
     int64_t index, end;
     int64_t kept_from; /* the index that has the first place in a gs_kept */
     M fresh;           /* the lanes that no earlier vector covered */
 } gs_place;
 
-GS_INLINE gs_place gs_first_leg(gs_span span) {
+GS_INLINE gs_place gs_whole_vectors(gs_span span) {
     int64_t end = span.begin + ((span.end - span.begin) & -GS_LANES);
     return (gs_place){span.begin, end, span.begin, gs_splat_mask(1)};
 }
 
-GS_INLINE gs_place gs_next_leg(gs_place at, gs_span span) {
+GS_INLINE gs_place gs_remainder_vector(gs_place at, gs_span span) {
     static const gs_signed ramp[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
     int64_t rest = span.end - at.end;
     if (rest == 0) return at;
@@ -51,17 +51,18 @@ GS_INLINE gs_place gs_next_leg(gs_place at, gs_span span) {
     return (gs_place){span.end - GS_LANES, span.end, span.begin + rest - GS_LANES, at.fresh};
 }
 
-#define GS_FOR_LEGS(at, span)                                                                      \
-    for (gs_place at = gs_first_leg(span); at.index < at.end; at = gs_next_leg(at, span))
-#define GS_ALONG_LEG(at) for (; at.index < at.end; at.index += GS_LANES)
+#define GS_FOR_PARTS(at, span)                                                                     \
+    for (gs_place at = gs_whole_vectors(span); at.index < at.end;                                  \
+         at = gs_remainder_vector(at, span))
+#define GS_ALONG(at) for (; at.index < at.end; at.index += GS_LANES)
 
-#define GS_FOR_VECTORS(at, span) GS_FOR_LEGS(at, span) GS_ALONG_LEG(at)
+#define GS_FOR_VECTORS(at, span) GS_FOR_PARTS(at, span) GS_ALONG(at)
 /* The same, unrolled: for a body so light that the loop's own jump would count. */
-#define GS_FOR_VECTOR_PAIRS(at, span) GS_FOR_LEGS(at, span) _Pragma("GCC unroll 2") GS_ALONG_LEG(at)
+#define GS_FOR_VECTOR_PAIRS(at, span) GS_FOR_PARTS(at, span) _Pragma("GCC unroll 2") GS_ALONG(at)
 #define GS_WHOLE_ROW(tile) ((gs_span){0, (tile)->columns})
 
-/* A long chain of functions is cut into several loops over one batch. The CPU overlaps the rounds
- * of a short loop, but cannot see past the start of a long one. */
+/* A long chain of functions is cut into several loops over one batch. The CPU overlaps the
+ * iterations of a short loop, but cannot see past the start of a long one. */
 #define GS_BATCH (32 * GS_LANES)
 
 typedef T gs_kept[GS_BATCH + GS_LANES] __attribute__((aligned(GS_VECTOR_BYTES)));
@@ -118,15 +119,15 @@ GS_INLINE void gs_write_gradient(gs_target to, gs_place at, V x) {
     gs_write(to, at, x);
 }
 
-/* Values for each slice, in a step over the elements. Where slices run along the rows, those
- * values stay in registers, so such a step is compiled both ways. */
+/* Values for each slice, in a pass over the elements. Where slices run along the rows, those
+ * values stay in registers, so such a pass is compiled both ways. */
 
-#define GS_BOTH_WAYS(step)                                                                         \
-    static void step(const gs_tile *tile) {                                                        \
+#define GS_BOTH_WAYS(pass)                                                                         \
+    static void pass(const gs_tile *tile) {                                                        \
         if (tile->slices_are_rows)                                                                 \
-            step##_rows(tile, 1);                                                                  \
+            pass##_rows(tile, 1);                                                                  \
         else                                                                                       \
-            step##_rows(tile, 0);                                                                  \
+            pass##_rows(tile, 0);                                                                  \
     }
 
 typedef struct {
@@ -147,7 +148,7 @@ GS_INLINE V gs_read_slice(gs_slices from, gs_place at) {
 typedef struct {
     gs_target to;
     gs_combine combine;
-    V next, other; /* they take turns, so that a round need not wait for the one before */
+    V next, other; /* two accumulators, so that an iteration need not wait for the one before */
     int along;
 } gs_total;
 
