@@ -165,7 +165,8 @@ def _custom_op() -> Any:
 
     def backward(grad: Any, x: Any, alpha: Any) -> Any:
         arrays = grad.numpy(), x.numpy(), alpha.numpy()
-        found = kernels.snake_backward(dtype, (x.shape, alpha.shape), (True, True), *arrays)
+        shapes = x.shape, alpha.shape
+        found = kernels.snake_backward(dtype, *arrays, shapes=shapes, wanted=(True, True))
         return tuple(map(torch.from_numpy, found))
 
     def register(function: Any, schema: str) -> Any:

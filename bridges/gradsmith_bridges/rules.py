@@ -11,11 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from numpy.lib.array_utils import normalize_axis_tuple
-
-from gradsmith_runtime.launch.c_bodies import BodyKernel, c_list
-from gradsmith_runtime.launch.native import DType, Kernel, Shape
-from gradsmith_runtime.launch.shapes import broadcast_shapes
+from gradsmith_runtime.launch.native import DType, Kernel, Shape, c_list
+from gradsmith_runtime.launch.shapes import broadcast, reduced_axes
 from gradsmith_runtime.tensors.operands import BOOL, FLOAT32, FLOAT64, INT32, INT64
 
 __all__ = [
@@ -91,6 +88,7 @@ class Rule:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Compiled(Rule):
+    kernel: Kernel
     dtypes: tuple[DType, ...] = (FLOAT32, FLOAT64)
     fixed: Mapping[str, DType] = field(default_factory=dict)
 
@@ -105,17 +103,29 @@ class Compiled(Rule):
                 return dtype_of(tensors[k])
         return self.dtypes[0]
 
+    @property
+    def backward_kernel(self) -> Kernel | None:
+        return None
+
+    def launch_arguments(
+        self, tensors: Sequence[Any], attributes: Any, keeps: bool
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        """What the kernel takes after the tensors, and its keywords."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Body(Compiled):
-    kernel: BodyKernel
-    # From the attributes: what the C is passed, and the lengths that they give.
-    settings: Callable[..., tuple[tuple[Any, ...], Shape]] = lambda *_: ((), ())
+    settings: Callable[..., Sequence[Any]] = lambda *_: ()  # the attributes as the C takes them
+
+    def launch_arguments(
+        self, tensors: Sequence[Any], attributes: Any, keeps: bool
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        return self.settings(*attributes), {}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Formula(Compiled):
-    kernel: Kernel
     scalars: tuple[str, ...] = ()
     reduces: bool = False
     # The attributes that act as `axis` and `keepdims`, where they have other names.
@@ -150,42 +160,26 @@ class Formula(Compiled):
     def forward_scalars(self) -> Callable[..., list[Any]]:
         return self.lookup(self.scalars, self.tensors)
 
-    def axes(self, rank: int, attributes: Sequence[Any], batch: int = 0) -> Shape:
-        """The reduced axes, or the step axis. The op does not count the first `batch` axes."""
-        if not self.reduces:
-            return ()
-        return self.normalized(self.setting(attributes, "axis", -1), rank, batch)
+    @property
+    def backward_kernel(self) -> Kernel | None:
+        return self.derivative.kernel if self.derivative else None
 
-    def normalized(self, axis: Any, rank: int, batch: int = 0) -> Shape:
-        if axis is None or (rank == batch and axis in (0, -1, (0,), (-1,))):
-            return tuple(range(batch, rank))
-        return tuple(batch + k for k in normalize_axis_tuple(axis, rank - batch, self.op))
+    def launch_arguments(
+        self, tensors: Sequence[Any], attributes: Any, keeps: bool
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        scalars = self.forward_scalars(*tensors, *attributes) if self.scalars else ()
+        if not self.reduces:
+            return scalars, {}
+        axis = self.setting(attributes, "axis", -1)
+        if self.states:
+            reverse = self.setting(attributes, "reverse")
+            return scalars, {"axis": axis, "reverse": reverse, "keeps": keeps}
+        return scalars, {"axis": axis, "keepdims": self.setting(attributes, "keepdims")}
+
+    def axes(self, rank: int, attributes: Sequence[Any]) -> Shape:
+        """The reduced axes, or the step axis."""
+        axis = self.setting(attributes, "axis", -1) if self.reduces else ()
+        return reduced_axes(self.op, axis, rank)
 
     def full_shape(self, shapes: Shapes) -> Shape:
-        full = broadcast_shapes(shapes)
-        if full is None:
-            named = zip(self.tensors, shapes, strict=False)
-            listed = ", ".join(f"{name} {tuple(s)}" for name, s in named if s is not None)
-            raise ValueError(f"{self.op}: operands could not be broadcast together: {listed}")
-        return full
-
-    def result_shape(self, name: str, full: Shape, axes: Shape, keepdims: bool) -> Shape:
-        if name not in self.per_slice:
-            return full
-        if keepdims or name in self.kept:
-            return tuple(1 if axis in axes else n for axis, n in enumerate(full))
-        return tuple(n for axis, n in enumerate(full) if axis not in axes)
-
-    def with_reduced_axes(self, operands: Sequence[Any], full: Shape, axes: Shape) -> list[Any]:
-        """What the backward kernel reads, with length 1 for each axis that an output dropped."""
-        assert self.derivative
-        shape = tuple(1 if axis in axes else n for axis, n in enumerate(full))
-        return [
-            x.reshape(shape)
-            if x is not None and name.removesuffix("@grad") in self.per_slice
-            else x
-            for name, x in zip(self.derivative.reads, operands, strict=True)
-        ]
-
-    def result_dtype(self, name: str, dtype: DType) -> DType:
-        return self.widened.get(dtype, dtype) if name in self.kept else self.fixed.get(name, dtype)
+        return broadcast(self.op, self.tensors, shapes)

@@ -4,8 +4,7 @@
 # ruff: noqa: F401
 from .engine.backward import grad
 from .errors import BuildError, GradError, UnboundKernelError
-from .launch.c_bodies import BodyKernel, Slice, c_list
-from .launch.native import Array, empty_cache, get_num_threads, set_num_threads, shapes_of
+from .launch.native import Array, c_list, empty_cache, get_num_threads, set_num_threads, shapes_of
 from .packages.package import Package
 from .packages.python_kernels import (
     CALL_ERRORS,

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "driver.h"
+#include "launch.h"
 #include "threads.h"
 
 enum { REPEATS = 20, MOST = 32 };
@@ -18,26 +18,25 @@ enum { REPEATS = 20, MOST = 32 };
 const void *gs_kernel_table(void);
 
 static const gs_kernel *kernel;
-static int64_t extents[2], strides[MOST][2], bytes[MOST];
+static int64_t extents[2], dims[MOST][2], strides[MOST][2], bytes[MOST];
 static char *arrays[MOST];
 
 static void run(char *const *data) {
-    gs_operand operands[MOST];
-    for (int k = 0; k < kernel->slot_count; k++)
-        operands[k] = (gs_operand){.data = data[k], .strides = strides[k], .dtype = kernel->dtype};
-    gs_job job = {.kernel = kernel, .wanted = ~0ull, .ndim = 2, .reduced = kernel->reduces ? 2 : 0,
-                  .count = extents[1]};
-    if (!gs_run_steps(&job, extents, operands)) exit(3);
+    gs_array given[MOST];
+    int count = kernel->input_count + kernel->result_count;
+    for (int k = 0; k < count; k++) given[k] = (gs_array){data[k], kernel->dtype, 2, dims[k], strides[k]};
+    gs_launch launch = {.kernel = kernel, .arrays = given, .reduced = kernel->reduces ? 2 : 0};
+    if (!gs_measure(&launch, count) || gs_run(&launch) != GS_DONE) exit(3);
 }
 
 static void *call_repeatedly(void *unused) {
-    char *own[MOST];
+    char *mine[MOST];
     for (int k = 0; k < kernel->slot_count; k++)
-        own[k] = bytes[k] && kernel->slots[k].role != GS_INPUT ? malloc(bytes[k]) : arrays[k];
+        mine[k] = bytes[k] && kernel->slots[k].role != GS_INPUT ? malloc(bytes[k]) : arrays[k];
     for (int repeat = 0; repeat < REPEATS; repeat++) {
-        run(own);
+        run(mine);
         for (int k = 0; k < kernel->slot_count; k++)
-            if (bytes[k] && memcmp(own[k], arrays[k], bytes[k])) exit(4);
+            if (bytes[k] && memcmp(mine[k], arrays[k], bytes[k])) exit(4);
     }
     return unused;
 }
@@ -48,8 +47,10 @@ int main(int count, char **words) {
     extents[0] = atoi(words[2]), extents[1] = atoi(words[3]);
     for (int k = 0; k < count - 6; k++) {
         bytes[k] = sizeof(float);
-        for (int axis = 1; axis >= 0; axis--)
-            if (strchr(words[6 + k], "rc"[axis])) strides[k][axis] = bytes[k], bytes[k] *= extents[axis];
+        for (int axis = 1; axis >= 0; axis--) {
+            dims[k][axis] = strchr(words[6 + k], "rc"[axis]) ? extents[axis] : 1;
+            strides[k][axis] = bytes[k], bytes[k] *= dims[k][axis];
+        }
         arrays[k] = malloc(bytes[k]);
         if (kernel->slots[k].role == GS_INPUT && !fread(arrays[k], bytes[k], 1, stdin)) return 2;
     }

@@ -22,10 +22,8 @@ DEFINITIONS = """
     x: out * (out_grad - sum(out_grad * out))
 """
 ROWS, COLUMNS = 130, 301
-DRIVER = [
-    RUNTIME / f"{name}.c"
-    for name in ("driver", "sweep", "blocks", "threads", "watch", "buffer_pool")
-]
+PARTS = "launch layout bodies driver sweep blocks threads watch buffer_pool"
+DRIVER = [RUNTIME / f"{name}.c" for name in PARTS.split()]
 # The compiler and its flags, then what runs the program.
 BUILDS = {
     "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),

@@ -39,7 +39,7 @@ class _Jax(Framework[Tensor]):
     concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-        return launching.launcher(rule, name, rules)
+        return launching.XlaLauncher(rule, name, rules)
 
     def as_tensor(self, op: str, name: str, value: Any) -> Any:
         if isinstance(value, Tensor):

@@ -5,8 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import json
-import shutil
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -41,17 +39,15 @@ class _Handler(ctypes.Structure):
 
 def _register_handler() -> None:
     """Builds the handler as if it were a package's kernels, against this jaxlib's own header."""
-    with tempfile.TemporaryDirectory() as scratch:
-        sources = Path(scratch, binaries.SOURCE_FOLDER)
-        sources.mkdir()
-        for path in (
-            Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h"),
-            Path(__file__).with_name("handler.c"),
-            *(LAUNCHER_SOURCES / name for name in ("dense.h", "gs_kernel.h")),
-        ):
-            shutil.copyfile(path, sources / path.name)
-        (sources / "units.json").write_text(json.dumps({"units": {"handler.c": [["-O2"]]}}))
-        handler = _Handler.from_address(native.load_table(sources.parent))
+    paths = (
+        Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h"),
+        Path(__file__).with_name("handler.c"),
+        *(LAUNCHER_SOURCES / name for name in ("dense.h", "gs_kernel.h")),
+    )
+    files = {path.name: path.read_bytes() for path in paths}
+    files["units.json"] = json.dumps({"units": {"handler.c": [["-O2"]]}}).encode()
+    sources = binaries.Sources(binaries.build_digest(*files.values()), lambda: files)
+    handler = _Handler.from_address(native.load_table(Path(__file__).parent, sources))
     handler.run_dense = native.RUN_DENSE_ADDRESS
     for target, address in ((_TARGET, handler.handle), (_CHECK_TARGET, handler.check)):
         capsule = jax.ffi.pycapsule(ctypes.c_void_p(address))
@@ -81,14 +77,11 @@ def run(
     tensors: Values,
     aligned: Sequence[Shape | None],
     results: Sequence[Result | None],
-    may_refuse: bool = False,
 ) -> Values:
     """None stands for an absent tensor, and for a result that is not to be made."""
     shapes = tuple(shape for shape in aligned if shape is not None)
     wanted = tuple(result for result in results if result is not None)
     operands = [tensors[k] for k in present(tensors)]
-    if may_refuse:
-        _rehearse(op, words, shapes, wanted, *operands)
     call = functools.partial(_call, op, words, shapes, wanted, *operands)
     made = _awaited(op, call) if any(result.is_narrowed for result in wanted) else call()
     return scatter(made, present(results), [None] * len(results))
@@ -130,17 +123,6 @@ def _check_in_python(error: Exception, is_wrong: Any) -> Any:
     if np.asarray(is_wrong).any():
         raise error
     return is_wrong
-
-
-def _rehearse(
-    op: str, words: bytes, shapes: Sequence[Shape], results: Sequence[Result], *tensors: Any
-) -> None:
-    """Makes the call on zeros, so that the kernel can refuse their shapes while JAX traces."""
-    zeros = [np.zeros(shape, x.dtype) for x, shape in zip(tensors, shapes, strict=True)]
-    try:
-        _in_python(op, words, shapes, results, *zeros)
-    except ValueError as error:
-        raise ValueError(f"{op}: {error}") from None
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3), inline=True)

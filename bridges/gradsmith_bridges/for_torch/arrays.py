@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gradsmith_runtime.launch.native import Array, DType, get_num_threads, guest_of, set_num_threads
+from gradsmith_runtime.launch.native import (
+    Array,
+    DType,
+    Kernel,
+    get_num_threads,
+    on_openmp_of,
+    set_num_threads,
+)
 
 from ..differentiation import Values
-from ..rules import Body, Formula, Shapes
 from .internals import LIBRARY_PATH, is_watched
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_dtype_of = attrgetter("dtype")
-_on_torchs_threads = guest_of(LIBRARY_PATH)
+_on_torchs_threads = on_openmp_of(LIBRARY_PATH)
 
 
 def plain_arrays(tensors: Values) -> list[Array | None] | None:
@@ -39,18 +42,17 @@ def plain_arrays(tensors: Values) -> list[Array | None] | None:
     return arrays
 
 
-def arrays_of(tensors: Values) -> list[Array | None]:
-    return [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
-
-
-def _launch(kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
+def launch(
+    kernel: Kernel, dtype: DType, arrays: Values, scalars: Values, settings: dict[str, Any]
+) -> list[Any]:
+    """Runs a kernel on PyTorch's threads. `settings` are its keywords."""
     ours, theirs = get_num_threads(), torch.get_num_threads()
     if ours == theirs:
-        made = _on_torchs_threads(kernel, *arguments)
+        made = _on_torchs_threads(kernel, dtype, *arrays, *scalars, **settings)
     else:
         set_num_threads(theirs)
         try:
-            made = _on_torchs_threads(kernel, *arguments)
+            made = _on_torchs_threads(kernel, dtype, *arrays, *scalars, **settings)
         finally:
             set_num_threads(ours)
     if type(made) is np.ndarray:
@@ -58,40 +60,3 @@ def _launch(kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
     if made is None:
         return [None]
     return [None if array is None else torch.from_numpy(array) for array in made]
-
-
-def run_body(rule: Body, arrays: Values, attributes: Any) -> list[Any]:
-    dtype = rule.element_type(arrays, _dtype_of)
-    return _launch(rule.kernel, dtype, arrays, *rule.settings(*attributes))
-
-
-def run_formula(
-    rule: Formula, dtype: DType, arrays: Values, attributes: Any, keeps: bool, batch: int = 0
-) -> list[Any]:
-    scalars = rule.forward_scalars(*arrays, *attributes) if rule.scalars else ()
-    if not rule.reduces:
-        return _launch(rule.kernel, dtype, *arrays, *scalars)
-    axis = rule.setting(attributes, "axis", -1)
-    if batch:
-        axis = rule.axes(max(x.ndim for x in arrays if x is not None), attributes, batch)
-    if rule.states:
-        reverse = rule.setting(attributes, "reverse")
-        return _launch(rule.kernel, dtype, axis, reverse, keeps, *arrays, *scalars)
-    keepdims = rule.setting(attributes, "keepdims")
-    return _launch(rule.kernel, dtype, axis, keepdims, *arrays, *scalars)
-
-
-def run_backward(
-    rule: Formula,
-    dtype: DType,
-    axis: Any,
-    reverse: bool,
-    shapes: Shapes,
-    wanted: Sequence[bool],
-    arrays: Values,
-    scalars: Sequence[Any],
-) -> list[Any]:
-    assert rule.derivative and rule.derivative.kernel
-    leading = (axis, reverse) if rule.states else (axis,) if rule.reduces else ()
-    edges = tuple([is_wanted or None for is_wanted in wanted])
-    return _launch(rule.derivative.kernel, dtype, *leading, shapes, edges, *arrays, *scalars)

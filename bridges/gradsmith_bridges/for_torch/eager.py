@@ -13,13 +13,14 @@ import torch
 from ..differentiation import Call, Values
 from ..formula_ops import Derived
 from . import autograd
-from .arrays import PLAIN_TYPES, run_formula
+from .arrays import PLAIN_TYPES, launch
 from .internals import has_storage, is_watched, may_have_tangents, unchecked_apply
 
 
 def shortened(op: Derived) -> Callable[..., Values]:
     """`op.call`, for an op that is no recurrence and has a tensor of the dtype T."""
     rule, count, general, typed = op.rule, op.output_count, op.call, op.rule.generic[0]
+    kernel, arguments = rule.kernel, rule.launch_arguments
 
     def forward(ctx: Any, attributes: Any, *tensors: Any) -> Any:
         arrays: list[Any] = []
@@ -29,7 +30,8 @@ def shortened(op: Derived) -> Callable[..., Values]:
             arrays.append(array)
             shapes.append(None if array is None else array.shape)
         dtype = arrays[typed].dtype
-        results = run_formula(rule, dtype, arrays, attributes, True)
+        scalars, settings = arguments(arrays, attributes, True)
+        results = launch(kernel, dtype, arrays, scalars, settings)
         ctx.op, ctx.call = op, Call(attributes, tuple(shapes), dtype)
         ctx.set_materialize_grads(False)
         if rule.kept:
@@ -57,7 +59,8 @@ def shortened(op: Derived) -> Callable[..., Values]:
                 results: Values = record(attributes, *tensors)
                 return results[:count]
             arrays: list[Any] = [None if tensor is None else tensor.numpy() for tensor in tensors]
-            return run_formula(rule, arrays[typed].dtype, arrays, attributes, False)[:count]
+            scalars, settings = arguments(arrays, attributes, False)
+            return launch(kernel, arrays[typed].dtype, arrays, scalars, settings)[:count]
         except RuntimeError:  # from a lazily negated tensor, which is too rare to ask about
             pass
         return general(tensors, attributes)

@@ -13,26 +13,27 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from gradsmith_runtime.launch.native import DType, Shape
+from gradsmith_runtime.launch.layouts import layout_of
+from gradsmith_runtime.launch.native import DType, Kernel
+from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes, reduced_axes, with_rank
 from gradsmith_runtime.packages.package import package_of
 
 from ..differentiation import Op, Values, shapes_of
 from ..framework import Launcher
-from ..rules import Body, Compiled, Formula, Rule, Shapes
-from . import arrays, autograd, internals, layouts
+from ..rules import Compiled, Rule
+from . import arrays, autograd, internals
 from .compositions import Composition
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .registration import Attributes, define, returned
 
 # By namespace and name. An op stays for good, since a loaded program knows it only by those.
 _registered: dict[tuple[str, str], Any] = {}
+_dtype_of = attrgetter("dtype")
 
 
 def launcher(rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-    kind = _BodyLauncher if isinstance(rule, Body) else _FormulaLauncher
-    made: Launcher = _once(kind, rule, name, rules)
+    made: Launcher = _once(_Launcher, rule, name, rules)
     return made
 
 
@@ -57,164 +58,90 @@ def _once(register: Callable[..., Any], rule: Rule, name: str, rules: ModuleType
     return _registered[namespace, name]
 
 
-class _Registered:
-    """Its op takes the tensors, the attributes, and how many leading axes vmap has added."""
+class _Launcher:
+    """Registers an op for each kernel.
+
+    The forward one takes the tensors, the attributes, and how many leading axes vmap has added.
+    The backward one takes what its kernel does, and gives an empty tensor for an unwanted gradient.
+    """
 
     def __init__(self, rule: Compiled, name: str, library: Any) -> None:
-        self._name, self._library, self._count = name, library, len(rule.tensors)
+        self._rule, self._name, self._library = rule, name, library
         self._attributes, self._is_served = Attributes(rule.attributes), False
         self._forward = define(
             library,
             f"{name}_forward",
-            [*["Tensor?"] * self._count, *self._attributes.types, "int"],
+            [*["Tensor?"] * len(rule.tensors), *self._attributes.types, "int"],
             len(rule.results),
-            lambda *given: self._run(*self._decoded(given, arrays.arrays_of)),
-            lambda *given: self._fake(*self._decoded(given)),
+            functools.partial(self._forward_with, _run),
+            functools.partial(self._forward_with, _fake),
             self._forward_batched,
         )
+        if rule.backward_kernel:
+            self._backward_kernel = rule.backward_kernel
+            layout = self._backward_layout = layout_of(rule.backward_kernel)
+            types = [
+                *["Tensor?"] * len(layout.inputs),
+                *["SymInt[]?"] * len(rule.tensors),
+                *("ScalarType", "int[]", "bool", "bool[]"),
+                *["Scalar?"] * layout.attribute_count,
+            ]
+            self._backward = define(
+                library,
+                f"{name}_backward",
+                types,
+                len(layout.results),
+                functools.partial(self._backward_with, _run),
+                functools.partial(self._backward_with, _fake),
+                self._backward_batched,
+            )
 
     def serve(self, op: Op) -> None:
         """Makes the registered op differentiable, which an exported program relies on."""
 
         def differentiable(*given: Any) -> Any:
-            tensors, attributes, batch = self._decoded(given)
-            if not autograd.is_differentiated(self._name, tensors, batch):
-                return returned(self._dispatch(tensors, attributes, batch, below_autograd=True))
-            return returned(autograd.apply(op, tensors, attributes))
+            tensors, attributes, batch = self._forward_parts(given)
+            if autograd.is_differentiated(self._name, tensors, batch):
+                return returned(autograd.apply(op, tensors, attributes))
+            with internals.below_autograd():
+                return returned(self._forward(*given))
 
         if not self._is_served:
             self._library.impl(f"{self._name}_forward", differentiable, "Autograd")
             self._is_served = True
 
-    def _dispatch(
-        self, tensors: Values, attributes: Any, batch: int = 0, below_autograd: bool = False
-    ) -> Values:
-        given = self._attributes.encoded(attributes)
-        if not below_autograd:
-            return self._forward(*tensors, *given, batch)
-        with internals.below_autograd():
-            return self._forward(*tensors, *given, batch)
+    def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
+        rule, given = self._rule, arrays.plain_arrays(tensors)
+        if given is None:
+            return self._forward(*tensors, *self._attributes.encoded(attributes), 0)
+        scalars, settings = rule.launch_arguments(given, attributes, keeps)
+        dtype = rule.element_type(given, _dtype_of)
+        return arrays.launch(rule.kernel, dtype, given, scalars, settings)
 
-    def _decoded(self, given: Values, convert: Any = tuple) -> tuple[Values, Any, int]:
-        attributes = self._attributes.decoded(given[self._count : -1])
-        return convert(given[: self._count]), attributes, given[-1]
+    def _forward_parts(self, given: Values) -> tuple[Values, Any, int]:
+        count = len(self._rule.tensors)
+        return given[:count], self._attributes.decoded(given[count:-1]), given[-1]
+
+    def _forward_with(self, launch: Callable[..., Values], *given: Any) -> Values:
+        rule, (tensors, attributes, batch) = self._rule, self._forward_parts(given)
+        scalars, settings = rule.launch_arguments(tensors, attributes, True)
+        if batch and "axis" in settings:
+            rank = max(x.ndim for x in tensors if x is not None) - batch
+            axes = reduced_axes(rule.op, settings["axis"], rank)
+            settings["axis"] = tuple(axis + batch for axis in axes)
+        dtype = rule.element_type(tensors, lambda x: NUMPY_DTYPES[x.dtype])
+        return launch(rule.kernel, dtype, tensors, scalars, settings)
 
     def _forward_batched(self, size: int, in_dims: Any, *given: Any) -> Values:
-        tensors, attributes, batch = self._decoded(given)
-        aligned = layouts.batch_first(tensors, in_dims, self._core_ranks())
-        return self._dispatch(aligned, attributes, batch + 1)
+        rule, (tensors, attributes, batch) = self._rule, self._forward_parts(given)
+        scalars, _ = rule.launch_arguments(tensors, attributes, True)
+        # One example is checked, or the batch axis could pass for one that the layout asks for.
+        shapes = _example_shapes(tensors, in_dims)
+        example = layout_of(rule.kernel).solve(rule.dtypes[0], shapes, scalars, axis=())
+        aligned = _batch_first(tensors, in_dims, example.aligned)
+        return self._forward(*aligned, *given[len(tensors) : -1], batch + 1)
 
-    def _core_ranks(self) -> Sequence[int]:
-        return [0] * self._count
-
-    def _run(self, given: Values, attributes: Any, batch: int) -> Values:
-        raise NotImplementedError
-
-    def _fake(self, tensors: Values, attributes: Any, batch: int) -> Values:
-        raise NotImplementedError
-
-    def backward(self, *_: Any) -> Values:
-        raise NotImplementedError
-
-
-class _BodyLauncher(_Registered):
-    def __init__(self, rule: Body, name: str, library: Any) -> None:
-        super().__init__(rule, name, library)
-        self._rule = rule
-
-    def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        given = arrays.plain_arrays(tensors)
-        if given is None:
-            return self._dispatch(tensors, attributes)
-        return arrays.run_body(self._rule, given, attributes)
-
-    def _run(self, given: Values, attributes: Any, batch: int) -> Values:
-        return arrays.run_body(self._rule, given, attributes)
-
-    def _fake(self, tensors: Values, attributes: Any, batch: int) -> Values:
-        rule = self._rule
-        dtype = rule.element_type(tensors, _dtype_of)
-        _, shapes = rule.kernel.solve(shapes_of(tensors), rule.settings(*attributes)[1])
-        return [
-            layouts.empty(shape, rule.fixed.get(name, dtype))
-            for name, shape in zip(rule.outputs, shapes, strict=True)
-        ]
-
-    def _forward_batched(self, size: int, in_dims: Any, *given: Any) -> Values:
-        tensors, attributes, _ = self._decoded(given)
-        # Checked first, or the batch axis could pass for one that the layout asks for.
-        shapes = layouts.example_shapes(tensors, in_dims)
-        self._rule.kernel.solve(shapes, self._rule.settings(*attributes)[1])
-        return super()._forward_batched(size, in_dims, *given)
-
-    def _core_ranks(self) -> Sequence[int]:
-        return [len(part.core) for part in self._rule.kernel.inputs]
-
-
-class _FormulaLauncher(_Registered):
-    def __init__(self, rule: Formula, name: str, library: Any) -> None:
-        super().__init__(rule, name, library)
-        self._rule = rule
-        if rule.derivative and rule.derivative.kernel:
-            self._backward = _BackwardKernel(rule, name, library)
-
-    def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        given = arrays.plain_arrays(tensors)
-        if given is None:
-            return self._dispatch(tensors, attributes)
-        return self._run(given, attributes, 0, keeps)
-
-    def backward(self, *arguments: Any) -> Values:
-        *settings, operands, scalars = arguments
-        given = arrays.plain_arrays(operands)
-        if given is None:
-            return self._backward.dispatch(*arguments)
-        return arrays.run_backward(self._rule, *settings, given, scalars)  # type: ignore[call-arg]
-
-    def _run(self, given: Values, attributes: Any, batch: int, keeps: bool = True) -> Values:
-        dtype = self._rule.element_type(given, attrgetter("dtype"))
-        return arrays.run_formula(self._rule, dtype, given, attributes, keeps, batch)
-
-    def _fake(self, tensors: Values, attributes: Any, batch: int) -> Values:
-        rule = self._rule
-        dtype, full = rule.element_type(tensors, _dtype_of), rule.full_shape(shapes_of(tensors))
-        axes, keepdims = (
-            rule.axes(len(full), attributes, batch),
-            rule.setting(attributes, "keepdims"),
-        )
-        order = layouts.memory_order(tensors, full)
-        results = []
-        for name in rule.results:
-            shape = rule.result_shape(name, full, axes, keepdims)
-            dropped = axes if len(shape) < len(full) else ()
-            results.append(layouts.empty(shape, rule.result_dtype(name, dtype), order, dropped))
-        return results
-
-
-class _BackwardKernel:
-    """Its op gives an empty tensor for a gradient that is not wanted."""
-
-    def __init__(self, rule: Formula, name: str, library: Any) -> None:
-        assert rule.derivative
-        self._rule, self._reads = rule, rule.derivative.reads
-        self._given = [rule.tensors.index(tensor) for tensor in rule.derivative.of]
-        types = [
-            *["Tensor?"] * len(self._reads),
-            *["SymInt[]?"] * len(rule.tensors),
-            *("ScalarType", "int[]", "bool", "bool[]"),
-            *["Scalar?"] * len(rule.derivative.scalars),
-        ]
-        self._op = define(
-            library,
-            f"{name}_backward",
-            types,
-            len(self._given),
-            self._run,
-            self._fake,
-            self._batched,
-        )
-
-    def dispatch(
+    def backward(
         self,
         dtype: DType,
         axis: Any,
@@ -224,54 +151,75 @@ class _BackwardKernel:
         operands: Values,
         scalars: Values,
     ) -> Values:
-        full = self._rule.full_shape(shapes)
-        axes = self._rule.normalized(axis, len(full))
-        operands = self._rule.with_reduced_axes(operands, full, axes)
-        found = self._op(*operands, *shapes, TORCH_DTYPES[dtype], axes, reverse, wanted, *scalars)
-        return [grad if wanted[k] else None for k, grad in zip(self._given, found, strict=True)]
+        given = arrays.plain_arrays(operands)
+        if given is not None:
+            settings = {"axis": axis, "reverse": reverse, "shapes": shapes, "wanted": wanted}
+            return arrays.launch(self._backward_kernel, dtype, given, scalars, settings)
+        axes = reduced_axes(self._rule.op, axis, len(broadcast_shapes(shapes) or ()))
+        found = self._backward(
+            *operands, *shapes, TORCH_DTYPES[dtype], axes, reverse, wanted, *scalars
+        )
+        pairs = zip(self._backward_layout.results, found, strict=True)
+        return [grad if wanted[slot.argument] else None for slot, grad in pairs]
 
-    def _parts(self, given: Values) -> tuple[Values, Shapes, Values]:
-        first, last = len(self._reads), len(self._reads) + len(self._rule.tensors)
-        shapes = tuple(None if shape is None else tuple(shape) for shape in given[first:last])
-        return given[:first], shapes, given[last:]
+    def _backward_parts(self, given: Values) -> tuple[Any, Values, Values, dict[str, Any]]:
+        first = len(self._backward_layout.inputs)
+        last = first + len(self._rule.tensors)
+        shapes = [None if shape is None else tuple(shape) for shape in given[first:last]]
+        dtype, axes, reverse, wanted, *scalars = given[last:]
+        settings = {"axis": tuple(axes), "reverse": reverse, "shapes": shapes, "wanted": wanted}
+        return dtype, given[:first], scalars, settings
 
-    def _run(self, *given: Any) -> Values:
-        operands, shapes, (dtype, axes, reverse, wanted, *scalars) = self._parts(given)
-        settings = NUMPY_DTYPES[dtype], tuple(axes), reverse, shapes, wanted
-        found = arrays.run_backward(self._rule, *settings, arrays.arrays_of(operands), scalars)
+    def _backward_with(self, launch: Callable[..., Values], *given: Any) -> Values:
+        dtype, operands, scalars, settings = self._backward_parts(given)
+        found = launch(self._backward_kernel, NUMPY_DTYPES[dtype], operands, scalars, settings)
         return [torch.empty(0, dtype=dtype) if grad is None else grad for grad in found]
 
-    def _fake(self, *given: Any) -> Values:
-        operands, shapes, (dtype, _, _, wanted, *_) = self._parts(given)
-        rule, full = self._rule, self._rule.full_shape((*shapes, *shapes_of(operands)))
-        order = layouts.memory_order(operands, full)
+    def _backward_batched(self, size: int, in_dims: Any, *given: Any) -> Values:
+        dtype, operands, scalars, settings = self._backward_parts(given)
+        shapes = _example_shapes(operands, in_dims)
+        example = self._backward_layout.solve(NUMPY_DTYPES[dtype], shapes, scalars, **settings)
+        rank, later = len(example.shape), [axis + 1 for axis in example.axes]
+        found = self._backward(
+            *_batch_first(operands, in_dims, example.aligned),
+            *(None if s is None else (size, *with_rank(s, rank)) for s in settings["shapes"]),
+            *(dtype, later, settings["reverse"], settings["wanted"], *scalars),
+        )
         return [
-            layouts.empty(
-                shape,
-                rule.fixed.get(rule.tensors[k], NUMPY_DTYPES[dtype]),
-                order,
-                range(len(full) - len(shape)),
-            )
-            if wanted[k] and (shape := shapes[k]) is not None
-            else torch.empty(0, dtype=dtype)
-            for k in self._given
-        ]
-
-    def _batched(self, size: int, in_dims: Any, *given: Any) -> Values:
-        operands, shapes, (dtype, axes, reverse, wanted, *scalars) = self._parts(given)
-        rank = len(self._rule.full_shape(shapes))
-        operands = layouts.batch_first(operands, in_dims, [0] * len(operands), rank)
-        batched: list[Shape | None] = [
-            None if shape is None else (size, *(1,) * (rank - len(shape)), *shape)
-            for shape in shapes
-        ]
-        later = [axis + 1 for axis in axes]
-        found = self._op(*operands, *batched, dtype, later, reverse, wanted, *scalars)
-        return [
-            grad.reshape((size, *(shapes[k] or ())) if wanted[k] else (size, 0))
-            for k, grad in zip(self._given, found, strict=True)
+            grad.reshape((size, *result.shape) if result else (size, 0))
+            for result, grad in zip(example.results, found, strict=True)
         ]
 
 
-def _dtype_of(tensor: Tensor) -> DType:
-    return NUMPY_DTYPES[tensor.dtype]
+def _run(kernel: Kernel, dtype: DType, tensors: Values, scalars: Values, settings: Any) -> Values:
+    given = [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
+    return arrays.launch(kernel, dtype, given, scalars, settings)
+
+
+def _fake(kernel: Kernel, dtype: DType, tensors: Values, scalars: Values, settings: Any) -> Values:
+    """Results with the shapes and strides that the kernel would give them."""
+    strides = [None if tensor is None else tensor.stride() for tensor in tensors]
+    solution = layout_of(kernel).solve(dtype, shapes_of(tensors), scalars, strides, **settings)
+    return [
+        x and torch.empty_permuted(x.shape, x.order, dtype=TORCH_DTYPES[x.dtype], device="cpu")
+        for x in solution.results
+    ]
+
+
+def _example_shapes(tensors: Values, in_dims: Sequence[Any]) -> Shapes:
+    """The shapes as the function under vmap sees them."""
+    return [
+        None if x is None else tuple(n for axis, n in enumerate(x.shape) if axis != dim)
+        for x, dim in zip(tensors, in_dims, strict=False)
+    ]
+
+
+def _batch_first(tensors: Values, in_dims: Sequence[Any], aligned: Shapes) -> list[Any]:
+    """Views with the `aligned` shapes of one example, behind one more axis for the batch."""
+    views = []
+    for tensor, dim, shape in zip(tensors, in_dims, aligned, strict=False):
+        if shape is not None:
+            tensor = tensor.unsqueeze(0) if dim is None else tensor.movedim(dim, 0)
+            tensor = tensor.reshape((tensor.shape[0], *shape))
+        views.append(tensor)
+    return views

@@ -31,6 +31,16 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class BodySlot:
+    """A tensor of a C body, with the fields of `gs_slot`."""
+
+    value: Value
+    role: str
+    argument: int
+    core: list[int]
+
+
+@dataclass(frozen=True)
 class Unit:
     """One C file."""
 
@@ -67,6 +77,30 @@ class Unit:
         assert isinstance(self.spec.body, CBody)
         names = [value.name for value in (*self.spec.args, *self.spec.outputs)]
         return [n for n in (*names, *self.spec.body.letters) if n.isupper() and len(n) > 1]
+
+    @property
+    def lengths(self) -> list[tuple[str, int, int]]:
+        """Those of a body's layout, each with the fields of `gs_length`."""
+        assert isinstance(self.spec.body, CBody)
+        given = given_lengths(self.spec, self.spec.body)
+        positions = {n: len(self.attribute_kinds) - len(given) + k for k, n in enumerate(given)}
+        return [
+            (n, -1, positions.get(n, -1)) if isinstance(n, str) else (str(n), n, -1)
+            for n in _lengths(self.spec.body)
+        ]
+
+    @property
+    def body_slots(self) -> list[BodySlot]:
+        spec, body = self.spec, self.spec.body
+        assert isinstance(body, CBody)
+        names, lengths = [tensor.name for tensor in spec.tensors], _lengths(body)
+        sources = {output: names.index(source) for source, output in spec.updates}
+        roles = ["INPUT" for _ in names] + ["UPDATE" if sources else "OUTPUT" for _ in spec.outputs]
+        values, cores = (*spec.tensors, *spec.outputs), (*body.inputs, *body.outputs)
+        return [
+            BodySlot(value, role, sources.get(value.name, 0), [lengths.index(n) for n in core])
+            for value, role, core in zip(values, roles, cores, strict=True)
+        ]
 
     @property
     def shared_functions(self) -> dict[str, str]:
@@ -120,6 +154,17 @@ def c_attributes(spec: OpSpec, body: CBody) -> list[Value]:
     ]
 
 
+def given_lengths(spec: OpSpec, body: CBody) -> list[str]:
+    """The letters that are also arguments. The kernel takes them after its other attributes."""
+    return [letter for letter in body.letters if spec.argument(letter)]
+
+
+def _lengths(body: CBody) -> list[str | int]:
+    """The letters of the layout, and then its fixed lengths."""
+    cores = (*body.inputs, *body.outputs)
+    return list(dict.fromkeys([*body.letters, *(n for core in cores for n in core)]))
+
+
 def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
     namer = Namer(RESERVED)
     parameters = []
@@ -127,20 +172,21 @@ def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
         if tensor.name in dict(spec.updates):  # the body finds it in its output
             continue
         element = _ELEMENT_TYPES.get(tensor.dtype or "", tensor.dtype or "T")
-        pointer = f"{'const ' * (position < len(spec.tensors))}{element} *"
+        pointer = f"const {element} *" if position < len(spec.tensors) else f"{element} *"
         declaration = f"{pointer}restrict {namer.claim(tensor.name)}"
         parameters.append(Parameter(declaration, f"({pointer})tensors[{position}]"))
     for position, letter in enumerate(body.letters):
         parameters.append(Parameter(f"int64_t {namer.claim(letter)}", f"sizes[{position}]"))
     for offset, bound in enumerate(("begin", "end") if body.split else ()):
         declaration = f"int64_t {namer.claim(f'{body.split}_{bound}')}"
-        parameters.append(Parameter(declaration, f"sizes[{len(body.letters) + offset}]"))
+        parameters.append(Parameter(declaration, f"sizes[{len(_lengths(body)) + offset}]"))
     kinds = ""
     for arg in c_attributes(spec, body):
         name, element = namer.claim(arg.name), _ATTRIBUTE_TYPES.get(arg.kind, "char")
         if arg.is_list or arg.kind is Kind.STR:
             members = [(f"const {element} *{name}", "pointer")]
-            members += [(f"int64_t {namer.claim(f'{arg.name}_size')}", "integer")] * arg.is_list
+            if arg.is_list:
+                members.append((f"int64_t {namer.claim(f'{arg.name}_size')}", "integer"))
         else:
             members = [(f"{element} {name}", "real" if element == "double" else "integer")]
             if arg.optional:
@@ -148,4 +194,4 @@ def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
         for declaration, member in members:
             parameters.append(Parameter(declaration, f"attributes[{len(kinds)}].{member}"))
             kinds += member[0]
-    return parameters, kinds
+    return parameters, kinds + "i" * len(given_lengths(spec, body))

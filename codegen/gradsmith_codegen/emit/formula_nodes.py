@@ -128,7 +128,8 @@ class FormulaNodeView(NodeView):
         assert self._backward.kernel
         arrays = map(self._array, self._backward.kernel.inputs)
         attributes = map(self._attribute, self._backward.kernel.attributes)
-        return ["self.dtype", *self.axis, "self.shapes", "wanted", *arrays, *attributes]
+        axis = [f"{key}={text}" for key, text in zip(("axis", "reverse"), self.axis, strict=False)]
+        return ["self.dtype", *arrays, *attributes, *axis, "shapes=self.shapes", "wanted=wanted"]
 
     def _dtype_of(self, position: int) -> str:
         fixed = self.spec.tensors[position].dtype

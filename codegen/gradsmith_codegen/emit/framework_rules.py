@@ -85,9 +85,9 @@ class RuleView:
     def _body_fields(self) -> dict[str, str]:
         if self.kind != "Body" or not self._spec.attributes:
             return {}
-        passed, given = [*self._function.body_arguments[2:], "()", "()"][:2]
+        passed = python_tuple(self._function.body_attributes)
         parameters = ", ".join(self._function.variables(self._spec.attributes))
-        return {"settings": f"lambda {parameters}: ({passed}, {given})"}
+        return {"settings": f"lambda {parameters}: {passed}"}
 
     def _formula_fields(self, plan: FormulaPlan) -> dict[str, str]:
         formula, kept = plan.formula, list(plan.statistics.values())

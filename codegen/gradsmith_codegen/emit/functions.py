@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from ..definitions.spec import REQUIRES_GRAD, CBody, Core, KernelBody, Kind, Value, python_name
+from ..definitions.spec import REQUIRES_GRAD, CBody, KernelBody, Kind, Value, python_name
 from ..formulas import ir
 from ..formulas.ir import Expr
 from ..formulas.model import identifier
@@ -15,9 +15,9 @@ from ..formulas.recurrence import IS_FIRST, start_names
 from ..naming import MODULE_ALIASES, Namer
 from ..plan import OpPlan
 from . import signatures
-from .c_units import c_attributes, definition_comment
+from .c_units import c_attributes, definition_comment, given_lengths
 from .nodes import STEPS, NodeView
-from .text import python_literal, python_tuple, targets
+from .text import python_literal, targets
 
 _LIST_DTYPES = {Kind.BOOL: "bool", Kind.INT: "int64"}
 
@@ -81,21 +81,21 @@ class FunctionView:
         return f"_rt.array_of({name})" if value.optional else f"{name}._data"
 
     @property
-    def formula_arguments(self) -> list[str]:
-        assert self.op.formula
-        leading = [self.dtype]
+    def launch_arguments(self) -> list[str]:
+        """Those of a compiled kernel: the dtype, the inputs, the attributes and the keywords."""
+        arrays = [self._array(tensor) for tensor in self.spec.tensors]
+        if not self.op.formula:
+            return [self.dtype, *arrays, *self.body_attributes]
+        formula, forward = self.op.formula.formula, self.op.formula.forward
+        if IS_FIRST in forward.inputs:
+            arrays.append(f"{self.steps}.is_first()")
+        settings = {"axis": formula.axis, "keepdims": formula.keepdims} if formula.reduces else {}
+        keywords = [f"{key}={self.names[name]}" for key, name in settings.items() if name]
         if self.recurs:
-            leading += [
-                f"{self.steps}.axis",
-                f"{self.steps}.reverse",
-                self.recorded if self.histories else "False",
-            ]
-        elif self.op.formula.formula.reduces:
-            keepdims = self.op.formula.formula.keepdims
-            leading += [self._axis, self.names[keepdims] if keepdims else "False"]
-        attributes = map(self._formula_attribute, self.op.formula.forward.attributes)
-        firsts = [f"{self.steps}.is_first()"] * (IS_FIRST in self.op.formula.forward.inputs)
-        return [*leading, *map(self._array, self.spec.tensors), *firsts, *attributes]
+            keywords = [f"axis={self.steps}.axis", f"reverse={self.steps}.reverse"]
+            if self.histories:
+                keywords.append(f"keeps={self.recorded}")
+        return [self.dtype, *arrays, *map(self._formula_attribute, forward.attributes), *keywords]
 
     @property
     def _axis(self) -> str:
@@ -120,7 +120,8 @@ class FunctionView:
         return self.made[len(self.spec.outputs) :]
 
     def _formula_attribute(self, leaf: Expr) -> str:
-        return self.names[leaf.value] + " is not None" * (leaf.op == ir.GIVEN)
+        name = self.names[leaf.value]
+        return f"{name} is not None" if leaf.op == ir.GIVEN else name
 
     @property
     def made(self) -> list[str]:
@@ -132,7 +133,7 @@ class FunctionView:
         ]
 
     @property
-    def body_arguments(self) -> list[str]:
+    def body_attributes(self) -> list[str]:
         body = self.spec.body
         assert isinstance(body, CBody)
         attributes = []
@@ -142,36 +143,11 @@ class FunctionView:
                 element = signatures.dtype_constant(_LIST_DTYPES.get(arg.kind, "float64"))
                 attributes.append(f"*_rt.c_list({name}, {element})")
             elif arg.kind is Kind.STR:
-                attributes.append(
-                    f"None if {name} is None else " * arg.optional + f"{name}.encode()"
-                )
+                text = f"{name}.encode()"
+                attributes.append(f"None if {name} is None else {text}" if arg.optional else text)
             else:
                 attributes += [name, f"{name} is not None"] if arg.optional else [name]
-        given = [self.names[letter] for letter in self.given_letters]
-        arrays = map(self._array, self.spec.tensors)
-        arguments = [self.dtype, *map(python_tuple, (arrays, attributes, given))]
-        while arguments[-1] == "()" and len(arguments) > 2:
-            arguments.pop()
-        return arguments
-
-    @property
-    def given_letters(self) -> tuple[str, ...]:
-        assert isinstance(self.spec.body, CBody)
-        return tuple(letter for letter in self.spec.body.letters if self.spec.argument(letter))
-
-    @property
-    def updated_positions(self) -> tuple[int, ...]:
-        """For each output of a body with `updates`, the tensor argument that it starts as."""
-        sources = {output: source for source, output in self.spec.updates}
-        names = [tensor.name for tensor in self.spec.tensors]
-        return tuple(names.index(sources[o.name]) for o in self.spec.outputs if o.name in sources)
-
-    def slices(self, values: Sequence[Value], cores: Sequence[Core]) -> str:
-        parts = []
-        for value, core in zip(values, cores, strict=True):
-            dtype = f", {signatures.dtype_constant(value.dtype)}" if value.dtype else ""
-            parts.append(f"_rt.Slice({python_literal(value.name)}, {python_literal(core)}{dtype})")
-        return f"[{', '.join(parts)}]"
+        return [*attributes, *(self.names[letter] for letter in given_lengths(self.spec, body))]
 
     @property
     def kernel_arguments(self) -> list[str]:
@@ -219,13 +195,13 @@ class FunctionView:
         assert self.op.composition
         in_scope = set(self._locals.values())
 
-        def own_op(name: str) -> str:
+        def package_op(name: str) -> str:
             return f"_ops.{name}" if name in in_scope else name
 
         steps = self.op.composition.steps_for(output.python_name for output in self.spec.outputs)
         return [
             f"{targets(map(self._locals.__getitem__, step.targets))} = "
-            + signatures.invoke_text(step.value, self._locals.__getitem__, own_op)
+            + signatures.invoke_text(step.value, self._locals.__getitem__, package_op)
             for step in steps
         ]
 
@@ -245,7 +221,7 @@ class FunctionView:
                 call = f"view_result({self.label}, {source}, {base})"
             else:
                 call = f"result({', '.join([self.label, source, *others])})"
-            guard = f"None if {source} is None else " * self._may_be_none(output)
+            guard = f"None if {source} is None else " if self._may_be_none(output) else ""
             statements.append(f"{name} = {guard}_rt.{call}")
             others = [*others, name]
         return statements

@@ -52,11 +52,6 @@ class InplaceView:
         return is_total and not op.requirements and (is_one_pass or is_update)
 
     @property
-    def kernel_arguments(self) -> list[str]:
-        function = self.function
-        return function.formula_arguments if function.op.formula else function.body_arguments
-
-    @property
     def conversions(self) -> list[str]:
         function = self.function
         assert self.name

@@ -23,9 +23,27 @@ _Made = TypeVar("_Made")
 
 
 class Kernel(Protocol):
-    """One generated kernel in all its dtypes. csrc/launch.c gives the order of the arguments."""
+    """One generated kernel in all its dtypes."""
 
-    def __call__(self, dtype: DType, /, *arguments: Any) -> Any: ...
+    def __call__(
+        self,
+        dtype: DType,
+        /,
+        *arguments: Any,
+        axis: int | Shape | None = -1,
+        keepdims: bool = False,
+        reverse: bool = False,
+        keeps: bool = True,
+        shapes: Sequence[Shape | None] = (),
+        wanted: Sequence[Any] = (),
+    ) -> Any:
+        """Takes the inputs, each an array or None, and then the attributes. Returns its one
+        result, or a tuple of them. It ignores the keywords that do not concern it.
+
+        `axis` and `keepdims` are those of a reduction. A recurrence runs along `axis`, maybe in
+        `reverse`, and returns its histories if it `keeps` them. For backward, `shapes` and `wanted`
+        have an item for each tensor of the op; None or False means that a gradient is not wanted.
+        """
 
     def into(self, targets: tuple[Array, ...], dtype: DType, /, *arguments: Any) -> Any:
         """Writes the outputs over `targets`; returns None, having done nothing, if it cannot."""
@@ -36,22 +54,8 @@ class Kernel(Protocol):
     def pack(self, dtype: DType, /, *attributes: Any) -> tuple[int, bytes]:
         """For such a call: the dtype that the kernel computes in, and its attributes."""
 
-    def slices(
-        self,
-        dtype: DType,
-        arrays: tuple[Array | None, ...],
-        core_ranks: tuple[int, ...],
-        first_zeroed: int,
-        sizes: tuple[int, ...],
-        attributes: tuple[Any, ...],
-        split: int,
-        in_place: bool,
-        /,
-    ) -> None:
-        """Runs a C body on each slice. It trusts the caller to have checked the layout.
-
-        A signal handler that raises stops it between slices, unless it works `in_place`.
-        """
+    def describe(self) -> tuple[Any, ...]:
+        """Its layout, which layouts.py reads."""
 
 
 _core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
@@ -133,7 +137,7 @@ def with_shortcut(promote: _Made) -> _Made:
     return shortened
 
 
-def load_table(package: Path, sources: binaries.Sources | None = None) -> int:
+def load_table(package: Path, sources: binaries.Sources) -> int:
     """The address that `gs_kernel_table` returns in the package's binary."""
     module = binaries.load_binary(package, binaries.KERNELS_MODULE, sources)
     return int(module.ffi.cast("uintptr_t", module.lib.gs_kernel_table()))
@@ -145,10 +149,15 @@ def load_kernels(package: Path, sources: binaries.Sources) -> dict[str, Kernel]:
     return kernels
 
 
-def guest_of(library: str) -> Callable[..., Any]:
+def c_list(values: Sequence[float] | None, dtype: DType) -> tuple[bytes, int]:
+    """A list attribute as a C body sees it: the items and their number."""
+    return np.array(values or (), dtype).tobytes(), len(values or ())
+
+
+def on_openmp_of(library: str) -> Callable[..., Any]:
     """`call(kernel, *arguments)`, on the OpenMP threads of a loaded library if it has any."""
-    _core.find_team(os.fsencode(library))
-    call: Callable[..., Any] = _core.call_as_guest
+    _core.find_openmp(os.fsencode(library))
+    call: Callable[..., Any] = _core.call_on_openmp
     return call
 
 

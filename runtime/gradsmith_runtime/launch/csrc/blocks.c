@@ -159,17 +159,17 @@ void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns) {
     }                                                                                              \
                                                                                                    \
     static void OP##_##T(gs_block cells, gs_block values, int64_t rows, int64_t columns) {         \
-        int64_t step = cells.column_stride / GS_CELL_BYTES;                                        \
+        int64_t skip = cells.column_stride / GS_CELL_BYTES;                                        \
         int64_t pitch = values.row_stride / (int64_t)sizeof(T);                                    \
         for (int64_t row = 0; row < rows; row++) {                                                 \
             Cell *restrict cell = (Cell *)(cells.data + row * cells.row_stride);                   \
             const T *restrict a = (const T *)values.data + row * pitch;                            \
-            if (step == 0) {                                                                       \
+            if (skip == 0) {                                                                       \
                 Cell total = OP##_of_row_##T(a, columns);                                          \
                 *cell = OP(*cell, total);                                                          \
-            } else if (step != 1) {                                                                \
+            } else if (skip != 1) {                                                                \
                 for (int64_t i = 0; i < columns; i++)                                              \
-                    cell[i * step] = OP(cell[i * step], (Cell)a[i]);                               \
+                    cell[i * skip] = OP(cell[i * skip], (Cell)a[i]);                               \
             } else if (cells.row_stride == 0 && row + 4 <= rows) {                                 \
                 for (int64_t i = 0; i < columns; i++) {                                            \
                     T upper = OP(a[i], a[i + pitch]);                                              \

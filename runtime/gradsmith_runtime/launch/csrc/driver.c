@@ -1,4 +1,4 @@
-/* Shares a kernel's steps out as tasks, and merges their running totals.
+/* Cuts a kernel's passes into tasks, and merges their running totals.
  * The tasks depend on shapes and strides alone, and totals are merged in task order, so every
  * thread count gives the same bits. */
 #include "driver.h"
@@ -15,7 +15,7 @@
 #define CYCLES_PER_TASK 12000
 /* Each private copy of a total must serve this many times its own size in elements. */
 #define ELEMENTS_PER_PRIVATE_CELL 32
-/* All steps run on a block this large before the next, so that later steps find it in cache. */
+/* All passes run on a block this large before the next, so that later passes find it in cache. */
 #define BLOCK_ELEMENTS 32768
 /* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
 #define SHORTEST_RUN 256
@@ -25,8 +25,8 @@
 /* An output this large has left the cache by the time that it is read. */
 #define UNCACHED_BYTES (12 << 20)
 
-typedef struct spread spread;
-typedef bool box_runner(const spread *, const int64_t *extents, gs_operand *operands);
+typedef struct partition partition;
+typedef bool box_runner(const partition *, const int64_t *extents, gs_operand *operands);
 
 /* The cells behind one operand that several elements land on. */
 typedef struct {
@@ -36,12 +36,12 @@ typedef struct {
 } total;
 
 /* A box cut along one axis into tasks. */
-struct spread {
+struct partition {
     const gs_job *job;
     const int64_t *extents;
     const gs_operand *operands;
     box_runner *run;
-    const gs_step *step;
+    const gs_pass *pass;
     int axis, tasks;
     int64_t grain; /* tasks start at multiples of this */
     total *totals;
@@ -79,16 +79,16 @@ static void shift(const gs_job *job, gs_operand *operands, int axis, int64_t dis
 }
 
 static void run_task(void *context, int task) {
-    spread *s = context;
-    const gs_kernel *kernel = s->job->kernel;
-    int64_t extents[GS_MAX_DIMS], length = s->extents[s->axis];
-    int64_t grains = (length + s->grain - 1) / s->grain;
-    int64_t start = grains * task / s->tasks * s->grain;
-    memcpy(extents, s->extents, s->job->ndim * sizeof *extents);
-    extents[s->axis] = gs_min(length, grains * (task + 1) / s->tasks * s->grain) - start;
+    partition *p = context;
+    const gs_kernel *kernel = p->job->kernel;
+    int64_t extents[GS_MAX_DIMS], length = p->extents[p->axis];
+    int64_t grains = (length + p->grain - 1) / p->grain;
+    int64_t start = grains * task / p->tasks * p->grain;
+    memcpy(extents, p->extents, p->job->ndim * sizeof *extents);
+    extents[p->axis] = gs_min(length, grains * (task + 1) / p->tasks * p->grain) - start;
     gs_operand operands[kernel->slot_count];
-    memcpy(operands, s->operands, sizeof operands);
-    for (total *t = s->totals; t < s->totals + s->total_count; t++) {
+    memcpy(operands, p->operands, sizeof operands);
+    for (total *t = p->totals; t < p->totals + p->total_count; t++) {
         gs_operand *cells = &operands[t->slot];
         *cells = (gs_operand){t->cells, t->strides, gs_cell_dtype(kernel->dtype),
                               kernel->slots[t->slot].combine};
@@ -96,8 +96,8 @@ static void run_task(void *context, int task) {
         cells->data += task * t->size * GS_CELL_BYTES;
         gs_reset_cells(cells->combine, cells->dtype, cells->data, t->size);
     }
-    shift(s->job, operands, s->axis, start);
-    if (!s->run(s, extents, operands)) s->failed = true;
+    shift(p->job, operands, p->axis, start);
+    if (!p->run(p, extents, operands)) p->failed = true;
 }
 
 static void write_cells(int ndim, const int64_t *extents, int axis, gs_operand to, gs_operand cells) {
@@ -118,45 +118,45 @@ static void write_cells(int ndim, const int64_t *extents, int axis, gs_operand t
     }
 }
 
-static void finish_total(const spread *s, total *t) {
-    gs_dtype dtype = gs_cell_dtype(s->job->kernel->dtype);
+static void finish_total(const partition *p, total *t) {
+    gs_dtype dtype = gs_cell_dtype(p->job->kernel->dtype);
     int64_t bytes = t->size * GS_CELL_BYTES;
-    gs_merge_block(s->job->kernel->slots[t->slot].combine,
+    gs_merge_block(p->job->kernel->slots[t->slot].combine,
                    (gs_block){t->cells, 0, GS_CELL_BYTES, dtype},
                    (gs_block){t->cells + bytes, bytes, GS_CELL_BYTES, dtype}, t->copies - 1, t->size);
-    write_cells(s->job->ndim, s->extents, 0, s->operands[t->slot],
+    write_cells(p->job->ndim, p->extents, 0, p->operands[t->slot],
                 (gs_operand){t->cells, t->strides, dtype, GS_STORE});
 }
 
 /* Runs the tasks. Those of `slots` that several elements land on are totalled in cells. */
-static bool run_spread(spread *s, const int *slots) {
-    const gs_job *job = s->job;
+static bool run_tasks(partition *p, const int *slots) {
+    const gs_job *job = p->job;
     int candidates = 0;
     while (slots[candidates] >= 0) candidates++;
     total totals[candidates + 1];
-    s->totals = totals;
-    for (; *slots >= 0 && !s->failed; slots++) {
-        const gs_operand *operand = &s->operands[*slots];
-        if (!needs_total(job, s->extents, operand)) continue;
-        total *t = &totals[s->total_count++];
+    p->totals = totals;
+    for (; *slots >= 0 && !p->failed; slots++) {
+        const gs_operand *operand = &p->operands[*slots];
+        if (!needs_total(job, p->extents, operand)) continue;
+        total *t = &totals[p->total_count++];
         t->slot = *slots;
-        t->size = pack(job->ndim, s->extents, axes_of(job->ndim, operand), GS_CELL_BYTES, t->strides);
-        t->copies = operand->strides[s->axis] ? 1 : s->tasks;
+        t->size = pack(job->ndim, p->extents, axes_of(job->ndim, operand), GS_CELL_BYTES, t->strides);
+        t->copies = operand->strides[p->axis] ? 1 : p->tasks;
         t->cells = gs_malloc(gs_max(1, t->copies * t->size) * GS_CELL_BYTES);
         if (!t->cells)
-            s->failed = true;
+            p->failed = true;
         else if (t->copies == 1)
             gs_reset_cells(job->kernel->slots[*slots].combine, gs_cell_dtype(job->kernel->dtype),
                            t->cells, t->size);
     }
-    if (!s->failed) gs_parallel(run_task, s, s->tasks, job->watch);
-    if (gs_is_stopped(job->watch)) s->failed = true;
-    for (total *t = totals; t < totals + s->total_count; t++) {
-        if (!s->failed) finish_total(s, t);
+    if (!p->failed) gs_parallel(run_task, p, p->tasks, job->watch);
+    if (gs_is_stopped(job->watch)) p->failed = true;
+    for (total *t = totals; t < totals + p->total_count; t++) {
+        if (!p->failed) finish_total(p, t);
         free(t->cells);
     }
-    s->totals = NULL;
-    return !s->failed;
+    p->totals = NULL;
+    return !p->failed;
 }
 
 static int64_t grain_along(int ndim, const int64_t *extents, int axis) {
@@ -164,7 +164,7 @@ static int64_t grain_along(int ndim, const int64_t *extents, int axis) {
     return (SHORTEST_RUN + run - 1) / run;
 }
 
-/* A task of a recurrence walks down its own columns, which is fastest when they are many. */
+/* A task of a recurrence takes its columns through time, which is fastest when they are many. */
 static int64_t lanes_per_task(const gs_job *job, const int64_t *extents, int axis) {
     int64_t run = 1;
     for (int inner = axis + 1; inner < job->ndim; inner++)
@@ -181,54 +181,54 @@ static int64_t tasks_for_cost(const gs_job *job, const int64_t *extents, int cos
 }
 
 /* How many of `tasks` an axis can take without too many private copies of the totals. */
-static int tasks_along(const spread *s, const int *slots, int axis, int64_t grain, int64_t tasks) {
-    int ndim = s->job->ndim;
-    tasks = gs_min(tasks, s->extents[axis] / grain);
+static int tasks_along(const partition *p, const int *slots, int axis, int64_t grain, int64_t tasks) {
+    int ndim = p->job->ndim;
+    tasks = gs_min(tasks, p->extents[axis] / grain);
     for (; *slots >= 0; slots++) {
-        const gs_operand *operand = &s->operands[*slots];
+        const gs_operand *operand = &p->operands[*slots];
         if (!operand->data || operand->strides[axis]) continue;
         int64_t terms = 1;
         for (int other = 0; other < ndim; other++)
-            if (!operand->strides[other]) terms *= s->extents[other];
+            if (!operand->strides[other]) terms *= p->extents[other];
         tasks = gs_min(tasks, terms / ELEMENTS_PER_PRIVATE_CELL);
     }
-    /* An even number shares out evenly on the usual core counts. */
+    /* An even number divides evenly among the usual core counts. */
     return (int)(tasks < 2 ? 1 : tasks & ~1);
 }
 
-static bool sweep_box(const spread *s, const int64_t *extents, gs_operand *operands) {
-    gs_sweep(s->job, s->step, extents, operands);
+static bool sweep_box(const partition *p, const int64_t *extents, gs_operand *operands) {
+    gs_sweep(p->job, p->pass, extents, operands);
     return true;
 }
 
-static bool is_needed(const gs_job *job, const gs_step *step) {
-    return !step->serves || step->serves & job->wanted;
+static bool is_needed(const gs_job *job, const gs_pass *pass) {
+    return !pass->serves || pass->serves & job->wanted;
 }
 
-static bool run_each_step(const gs_job *job, const int64_t *extents, gs_operand *operands,
+static bool run_each_pass(const gs_job *job, const int64_t *extents, gs_operand *operands,
                           bool threaded) {
     const gs_kernel *kernel = job->kernel;
     int64_t slices[GS_MAX_DIMS];
     for (int axis = 0; axis < job->ndim; axis++)
         slices[axis] = job->reduced >> axis & 1 ? 1 : extents[axis];
-    for (const gs_step *step = kernel->steps; step < kernel->steps + kernel->step_count; step++) {
-        if (!is_needed(job, step)) continue;
-        spread s = {.job = job, .operands = operands, .run = sweep_box, .step = step,
-                    .extents = step->level == GS_PER_SLICE ? slices : extents, .tasks = 1, .grain = 1};
-        int64_t tasks = threaded ? tasks_for_cost(job, s.extents, step->cost) : 1;
-        for (int axis = 0; axis < job->ndim && s.tasks < gs_min(tasks, ENOUGH_TASKS); axis++) {
-            if (job->recurs && job->reduced >> axis & 1) continue;
-            int64_t grain = job->recurs ? lanes_per_task(job, s.extents, axis)
-                                        : grain_along(job->ndim, s.extents, axis);
-            int possible = tasks_along(&s, step->writes, axis, grain, tasks);
-            if (possible > s.tasks) s.axis = axis, s.tasks = possible, s.grain = grain;
+    for (const gs_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
+        if (!is_needed(job, pass)) continue;
+        partition p = {.job = job, .operands = operands, .run = sweep_box, .pass = pass,
+                    .extents = pass->level == GS_PER_SLICE ? slices : extents, .tasks = 1, .grain = 1};
+        int64_t tasks = threaded ? tasks_for_cost(job, p.extents, pass->cost) : 1;
+        for (int axis = 0; axis < job->ndim && p.tasks < gs_min(tasks, ENOUGH_TASKS); axis++) {
+            if (job->kernel->recurs && job->reduced >> axis & 1) continue;
+            int64_t grain = job->kernel->recurs ? lanes_per_task(job, p.extents, axis)
+                                        : grain_along(job->ndim, p.extents, axis);
+            int possible = tasks_along(&p, pass->writes, axis, grain, tasks);
+            if (possible > p.tasks) p.axis = axis, p.tasks = possible, p.grain = grain;
         }
-        if (!run_spread(&s, step->writes)) return false;
+        if (!run_tasks(&p, pass->writes)) return false;
     }
     return true;
 }
 
-/* Runs all steps on `block` indices of a kept axis at a time, with locals for one block. */
+/* Runs all passes on `block` indices of a kept axis at a time, with locals for one block. */
 static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *operands, int axis,
                        int64_t block, bool threaded) {
     const gs_kernel *kernel = job->kernel;
@@ -248,7 +248,7 @@ static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *op
             operands[slot] =
                 (gs_operand){locals + (slot - first_local) * bytes, strides, kernel->dtype, GS_STORE};
         part[axis] = gs_min(block, extents[axis] - start);
-        succeeded = run_each_step(job, part, operands, threaded);
+        succeeded = run_each_pass(job, part, operands, threaded);
         if (!succeeded || start + block >= extents[axis]) break;
         shift(job, operands, axis, block);
     }
@@ -261,14 +261,14 @@ static int64_t block_along(int ndim, const int64_t *extents, int axis) {
     return gs_max(BLOCK_ELEMENTS / per_index, grain_along(ndim, extents, axis));
 }
 
-static bool run_box_in_blocks(const spread *s, const int64_t *extents, gs_operand *operands) {
-    int64_t block = gs_min(extents[s->axis], block_along(s->job->ndim, extents, s->axis));
-    return run_blocks(s->job, extents, operands, s->axis, block, false);
+static bool run_box_in_blocks(const partition *p, const int64_t *extents, gs_operand *operands) {
+    int64_t block = gs_min(extents[p->axis], block_along(p->job->ndim, extents, p->axis));
+    return run_blocks(p->job, extents, operands, p->axis, block, false);
 }
 
 static bool is_read(const gs_kernel *kernel, int slot, const gs_operand *operands) {
-    for (const gs_step *step = kernel->steps; step < kernel->steps + kernel->step_count; step++)
-        for (const int *read = step->reads; *read >= 0; read++)
+    for (const gs_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++)
+        for (const int *read = pass->reads; *read >= 0; read++)
             if (operands[*read].data == operands[slot].data) return true;
     return false;
 }
@@ -282,24 +282,24 @@ static void choose_what_bypasses_cache(const gs_job *job, const int64_t *extents
                                         operands[slot].data && !is_read(kernel, slot, operands);
 }
 
-bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operands) {
+bool gs_run_passes(const gs_job *job, const int64_t *extents, gs_operand *operands) {
     const gs_kernel *kernel = job->kernel;
     choose_what_bypasses_cache(job, extents, operands);
     int kept = 0;
     while (kept < job->ndim && job->reduced >> kept & 1) kept++;
-    if (kernel->step_count > 1 && kept < job->ndim && gs_volume(job->ndim, extents)) {
+    if (kernel->pass_count > 1 && kept < job->ndim && gs_volume(job->ndim, extents)) {
         int gradients[kernel->slot_count + 1], count = 0, cost = 1;
         for (int slot = 0; slot < kernel->slot_count; slot++)
             if (kernel->slots[slot].role == GS_GRADIENT) gradients[count++] = slot;
         gradients[count] = -1;
-        for (const gs_step *step = kernel->steps; step < kernel->steps + kernel->step_count; step++)
-            if (step->level == GS_PER_ELEMENT && is_needed(job, step)) cost += step->cost;
-        spread s = {.job = job, .extents = extents, .operands = operands, .run = run_box_in_blocks,
+        for (const gs_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++)
+            if (pass->level == GS_PER_ELEMENT && is_needed(job, pass)) cost += pass->cost;
+        partition p = {.job = job, .extents = extents, .operands = operands, .run = run_box_in_blocks,
                     .axis = kept, .grain = grain_along(job->ndim, extents, kept)};
         int64_t tasks = tasks_for_cost(job, extents, cost);
-        s.tasks = tasks_along(&s, gradients, kept, s.grain, tasks);
-        /* With too few slices to share out, the threads share each step instead. */
-        if (s.tasks >= gs_min(tasks & ~1, ENOUGH_TASKS)) return run_spread(&s, gradients);
+        p.tasks = tasks_along(&p, gradients, kept, p.grain, tasks);
+        /* With too few slices for all threads, each pass is cut into tasks instead. */
+        if (p.tasks >= gs_min(tasks & ~1, ENOUGH_TASKS)) return run_tasks(&p, gradients);
     }
     return run_blocks(job, extents, operands, 0, extents[0], true);
 }

@@ -1,4 +1,4 @@
-/* Runs generated kernels over arrays of any shape and strides. Nothing here knows Python. */
+/* Runs kernels over axes that launch.c has checked and merged. Nothing here knows Python. */
 #ifndef GS_DRIVER_H
 #define GS_DRIVER_H
 
@@ -24,32 +24,25 @@ typedef struct {
     uint64_t wanted; /* bit k: the gradient of tensor k is wanted */
     int ndim;
     uint32_t reduced; /* bit k: axis k is reduced */
-    bool recurs;      /* the reduced axis is instead that of a recurrence, walked in order */
     int64_t count;    /* elements in one slice */
     gs_watch *watch;  /* NULL for a kernel that must finish */
 } gs_job;
 
 /* Axes come outermost first, none of length 1, at least one.
  * Returns false when out of memory, or stopped by the job's watch. */
-bool gs_run_steps(const gs_job *job, const int64_t *extents, gs_operand *operands);
+bool gs_run_passes(const gs_job *job, const int64_t *extents, gs_operand *operands);
 
-/* Runs one step over a box on this thread. */
-void gs_sweep(const gs_job *job, const gs_step *step, const int64_t *extents,
+/* Runs one pass over a box on this thread. */
+void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
               const gs_operand *operands);
 
-/* A call of a hand-written body, whose job has the outer axes. */
-typedef struct {
-    const gs_job *job;
-    const int64_t *extents;
-    const gs_operand *operands;
-    const int64_t *slice_bytes; /* of one slice of each operand */
-    const int64_t *sizes;       /* the lengths of the layout */
-    int operand_count, size_count;
-    int first_zeroed; /* operands from here on start as zeros */
-    int split;        /* which of the sizes may be cut into parts, or -1 */
-} gs_body_call;
+/* Runs a hand-written body on each slice. The job's axes are the outer ones. */
+void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
+                 const int64_t *lengths);
 
-void gs_run_body(const gs_body_call *call);
+static inline gs_dtype gs_slot_dtype(const gs_slot *slot, gs_dtype element_type) {
+    return slot->dtype == GS_T_DATA ? element_type : slot->dtype;
+}
 
 static inline int64_t gs_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t gs_max(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -182,9 +182,9 @@ static PyObject *call_backward(const pass *p, PyObject *n, PyObject *grads, PyOb
     PyObject *method = p->creates_graph ? names.backward_with_graph : names.backward;
     if (p->runner == Py_None)
         return PyObject_VectorcallMethod(method, (PyObject *[]){n, grads, wanted}, 3, NULL);
-    PyObject *step = PyObject_GetAttr(n, method);
-    if (step) Py_SETREF(step, PyObject_CallFunctionObjArgs(p->runner, n, step, grads, wanted, NULL));
-    return step;
+    PyObject *bound = PyObject_GetAttr(n, method);
+    if (bound) Py_SETREF(bound, PyObject_CallFunctionObjArgs(p->runner, n, bound, grads, wanted, NULL));
+    return bound;
 }
 
 static int run_node(pass *p, PyObject *n, PyObject *grads, PyObject *wanted) {

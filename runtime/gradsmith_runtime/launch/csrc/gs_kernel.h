@@ -19,10 +19,11 @@ typedef enum { GS_PER_ELEMENT, GS_PER_SLICE } gs_level;
 typedef enum {
     GS_INPUT,
     GS_OUTPUT,
+    GS_UPDATE,    /* an output of a body that starts as a copy of one input */
     GS_STATISTIC, /* an output that only backward reads; it keeps every axis */
     GS_GRADIENT,  /* an output with the shape of one argument, made only when wanted */
-    GS_LOCAL,     /* one value per slice, handed from step to step */
-    GS_STATE      /* of a recurrence: what a row writes, the next row reads; it starts at 0 */
+    GS_LOCAL,     /* one value per slice, handed from pass to pass */
+    GS_STATE      /* of a recurrence: what one time step writes, the next reads; it starts at 0 */
 } gs_role;
 
 /* How the values that land on one element are merged. */
@@ -34,22 +35,22 @@ typedef union {
     const void *pointer;
 } gs_scalar;
 
-/* How a step writes a stream. */
+/* How a pass writes a stream. */
 typedef enum {
     GS_STORED,
     GS_MERGED,   /* all rows land on one, which the first row starts */
     GS_STREAMED, /* stored past the cache; rows are whole, aligned vectors */
     GS_SKIPPED   /* nobody wants it */
-} gs_manner;
+} gs_write_mode;
 
 /* Rows of contiguous values, `pitch` bytes apart. */
 typedef struct {
     char *data;
     int64_t pitch;
-    gs_manner manner;
+    gs_write_mode mode;
 } gs_stream;
 
-/* What one call of a step covers. `columns` is never less than one vector. */
+/* What one call of a pass covers. `columns` is never less than one vector. */
 typedef struct {
     int64_t rows, columns;
     const gs_stream *reads, *writes;
@@ -59,24 +60,34 @@ typedef struct {
     int slices_are_rows;
 } gs_tile;
 
+/* An array that a kernel reads or writes. */
 typedef struct {
     const char *name;
     gs_role role;
     gs_level level;
     gs_dtype dtype;
     gs_combine combine;
-    int argument; /* for a gradient: the position of its tensor among the op's tensors */
+    int argument; /* for a gradient or an update: the position of its tensor among the op's */
+    int rank;     /* how many of its last axes a body sees; these are its core axes */
+    const int *core; /* for each of them, which of the kernel's lengths it has */
 } gs_slot;
+
+/* The length of a core axis. If it is neither fixed nor an attribute, the inputs give it. */
+typedef struct {
+    const char *name;
+    int64_t fixed; /* or -1 */
+    int attribute; /* or -1 */
+} gs_length;
 
 /* One loop over all elements, or over all slices. */
 typedef struct {
     void (*run)(const gs_tile *);
     gs_level level;
     int cost;         /* about how many cycles one vector takes */
-    uint64_t serves;  /* bit k: the gradient of tensor k needs this step; 0: always run */
+    uint64_t serves;  /* bit k: the gradient of tensor k needs this pass; 0: always run */
     const int *reads; /* slot numbers, ended by -1 */
     const int *writes;
-} gs_step;
+} gs_pass;
 
 typedef void gs_body(char *const *tensors, const int64_t *sizes, const gs_scalar *attributes);
 
@@ -85,13 +96,22 @@ typedef struct {
     const char *op;   /* how errors name it */
     gs_dtype dtype;
     int lanes;
-    int reduces; /* whether the call gives an axis */
+    int reduces; /* whether the launch gives axes */
+    int recurs;  /* whether its one axis is time, which is walked in order */
     /* A letter for each attribute: real, integer, pointer, or e for "as the element type". */
     const char *attributes;
-    int slot_count, step_count;
-    const gs_slot *slots; /* inputs first, then what is returned, then locals or states */
-    const gs_step *steps;
-    gs_body *body; /* set instead of slots and steps for a hand-written body */
+    int attribute_count, input_count, result_count, slot_count;
+    const gs_slot *slots; /* inputs first, then results, then locals or states */
+
+    /* A formula has passes. */
+    int pass_count;
+    const gs_pass *passes;
+
+    /* A hand-written body has these instead. */
+    gs_body *body;
+    int length_count;
+    const gs_length *lengths;
+    int split; /* the length whose range may be cut into parts, or -1 */
 } gs_kernel;
 
 #endif

@@ -1,379 +1,169 @@
-/* A call of a formula kernel: checks the arrays, broadcasts, allocates, and starts the driver.
- *
- *   forward:  kernel(dtype, [axis, keepdims,] *inputs, *attributes)
- *   backward: kernel(dtype, [axis,] shapes, wanted, *inputs, *attributes)
- *
- * A recurrence has `axis, reverse, keeps_statistics` in place of `axis, keepdims`, and
- * `axis, reverse` in place of `axis`.
- *
- * `shapes` and `wanted` have an item for each tensor argument of the op. An input may be None,
- * and then reads as 0. */
-#include "python.h"
+/* Runs a launch: checks its arrays, merges its axes, and starts the passes or the body. */
+#include "launch.h"
 
-#include "axes.h"
+#include <string.h>
+
 #include "blocks.h"
+#include "buffer_pool.h"
 
-/* Below this many elements, letting go of the GIL costs more than other threads gain. */
-#define SMALLEST_WITHOUT_GIL 8192
-/* A smaller kernel is over before anyone would stop it. */
-#define SMALLEST_WATCHED 65536
+static int64_t zero, no_strides[GS_MAX_DIMS];
 
-typedef struct {
-    int ndim;
-    npy_intp dims[GS_MAX_DIMS];
-} shape;
-
-typedef struct {
-    gs_job job;
-    gs_dtype dtype; /* T as stored, which may be narrower than the kernel computes in */
-    PyObject *axis, *shapes, *wanted;
-    bool keepdims, reverse, skips_statistics;
-    int inputs, returned;
-    PyArrayObject **arrays; /* owned; one for each input and each returned slot, or NULL */
-    shape full;
-    uint32_t reduced;
-    int order[GS_MAX_DIMS]; /* axes from the slowest in memory to the fastest */
-} launch;
-
-static bool broadcast_into(shape *full, int ndim, const npy_intp *dims) {
-    if (ndim > full->ndim) {
-        int added = ndim - full->ndim;
-        memmove(full->dims + added, full->dims, full->ndim * sizeof *dims);
-        for (int axis = 0; axis < added; axis++) full->dims[axis] = 1;
-        full->ndim = ndim;
-    }
-    npy_intp *tail = full->dims + full->ndim - ndim;
-    for (int axis = 0; axis < ndim; axis++) {
-        if (tail[axis] == 1)
-            tail[axis] = dims[axis];
-        else if (dims[axis] != 1 && dims[axis] != tail[axis])
-            return false;
-    }
-    return true;
-}
-
-static int refuse_shapes(const launch *l) {
-    PyObject *text = PyUnicode_FromString("");
-    for (int slot = 0; text && slot < l->inputs; slot++) {
-        PyArrayObject *array = l->arrays[slot];
-        if (!array) continue;
-        PyObject *dims = PyArray_IntTupleFromIntp(PyArray_NDIM(array), PyArray_DIMS(array));
-        Py_SETREF(text, dims ? PyUnicode_FromFormat("%U%s%s %R", text,
-                                                    PyUnicode_GET_LENGTH(text) ? ", " : "",
-                                                    l->job.kernel->slots[slot].name, dims)
-                             : NULL);
-        Py_XDECREF(dims);
-    }
-    if (text)
-        PyErr_Format(PyExc_ValueError, "%s: operands could not be broadcast together: %U",
-                     l->job.kernel->op, text);
-    Py_XDECREF(text);
-    return -1;
-}
-
-static int read_shape(PyObject *tuple, shape *result) {
-    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) > GS_MAX_DIMS) {
-        PyErr_SetString(PyExc_TypeError, "expected a shape");
-        return -1;
-    }
-    result->ndim = (int)PyTuple_GET_SIZE(tuple);
-    for (int axis = 0; axis < result->ndim; axis++)
-        result->dims[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(tuple, axis));
-    return PyErr_Occurred() ? -1 : 0;
-}
-
-static int read_inputs(launch *l, PyObject *const *values) {
-    const gs_kernel *kernel = l->job.kernel;
-    for (int slot = 0; slot < l->inputs; slot++) {
-        if (values[slot] == Py_None) continue;
-        PyArrayObject *array = (PyArrayObject *)values[slot];
-        if (!PyArray_Check(values[slot]) || gs_dtype_of(PyArray_DESCR(array)) < 0) {
-            PyErr_Format(PyExc_TypeError, "%s: %s must be a bool, int32, int64, float32 or float64 "
-                         "array in native byte order", kernel->op, kernel->slots[slot].name);
-            return -1;
-        }
-        if (PyArray_NDIM(array) > GS_MAX_DIMS) {
-            PyErr_Format(PyExc_ValueError, "%s: %s has %d axes; the limit is %d", kernel->op,
-                         kernel->slots[slot].name, PyArray_NDIM(array), GS_MAX_DIMS);
-            return -1;
-        }
-        l->arrays[slot] = (PyArrayObject *)(PyArray_ISALIGNED(array)
-                                                ? Py_NewRef(array)
-                                                : PyArray_NewCopy(array, NPY_KEEPORDER));
-        if (!l->arrays[slot]) return -1;
-    }
-    for (int slot = 0; slot < l->inputs; slot++) {
-        PyArrayObject *array = l->arrays[slot];
-        if (array && kernel->slots[slot].level == GS_PER_ELEMENT &&
-            !broadcast_into(&l->full, PyArray_NDIM(array), PyArray_DIMS(array)))
-            return refuse_shapes(l);
-    }
-    for (Py_ssize_t k = 0; l->shapes && k < PyTuple_GET_SIZE(l->shapes); k++) {
-        shape argument;
-        if (PyTuple_GET_ITEM(l->shapes, k) == Py_None) continue;
-        if (read_shape(PyTuple_GET_ITEM(l->shapes, k), &argument) < 0) return -1;
-        if (!broadcast_into(&l->full, argument.ndim, argument.dims)) return refuse_shapes(l);
-    }
-    return 0;
-}
-
-static int mark_reduced(launch *l, PyObject *item) {
-    int ndim = l->full.ndim;
-    Py_ssize_t axis = PyNumber_AsSsize_t(item, NULL);
-    if (axis == -1 && PyErr_Occurred()) return -1;
-    if (ndim == 0 && (axis == 0 || axis == -1)) return 0;
-    if (axis < -ndim || axis >= ndim) {
-        PyObject *module = PyImport_ImportModule("numpy.exceptions");
-        PyObject *error =
-            module ? PyObject_CallMethod(module, "AxisError", "nis", axis, ndim, l->job.kernel->op)
-                   : NULL;
-        if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-        Py_XDECREF(error);
-        Py_XDECREF(module);
-        return -1;
-    }
-    uint32_t bit = UINT32_C(1) << (axis < 0 ? axis + ndim : axis);
-    if (l->reduced & bit) {
-        PyErr_Format(PyExc_ValueError, "%s: axis %R repeats an axis", l->job.kernel->op, l->axis);
-        return -1;
-    }
-    l->reduced |= bit;
-    return 0;
-}
-
-static int read_axis(launch *l) {
-    if (l->axis == Py_None) {
-        l->reduced = (uint32_t)((UINT64_C(1) << l->full.ndim) - 1);
-    } else if (!PyTuple_Check(l->axis)) {
-        return mark_reduced(l, l->axis);
-    } else {
-        for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(l->axis); k++)
-            if (mark_reduced(l, PyTuple_GET_ITEM(l->axis, k)) < 0) return -1;
-    }
-    return 0;
-}
-
-/* An array's stride along each axis of the full shape. Returns false if it does not fit. */
-static bool align(const launch *l, PyArrayObject *array, gs_level level, int64_t *strides) {
-    int own = PyArray_NDIM(array);
-    bool is_empty = false;
-    for (int axis = 0; axis < own; axis++) is_empty |= PyArray_DIM(array, axis) == 0;
-    uint32_t dropped = level == GS_PER_SLICE && own < l->full.ndim ? l->reduced : 0;
-    for (int axis = l->full.ndim - 1; axis >= 0; axis--) {
-        strides[axis] = 0;
-        if (dropped >> axis & 1 || own == 0) continue;
-        npy_intp length = PyArray_DIM(array, --own);
+/* Puts the axes in memory order, drops those of length 1, and joins those that lie end to end.
+ * `strides` has each operand's stride along each axis of the launch. */
+static void merge_axes(const gs_launch *l, int64_t (*strides)[GS_MAX_DIMS], int count, gs_job *job,
+                       int64_t *extents, gs_operand *operands) {
+    job->count = 1;
+    for (int place = 0; place < l->ndim; place++) {
+        int axis = l->order[place], last = job->ndim - 1;
+        int64_t length = l->dims[axis];
+        uint32_t reduced = l->reduced >> axis & 1;
         if (length == 1) continue;
-        if (length != l->full.dims[axis]) return false;
-        /* NumPy gives empty arrays strides of 0, which would pass for broadcasting. */
-        strides[axis] = is_empty ? 1 : PyArray_STRIDE(array, own);
+        if (reduced) job->count *= length;
+        bool joins = last >= 0 && length && extents[last] && (job->reduced >> last & 1) == reduced;
+        for (int k = 0; joins && k < count; k++)
+            joins = operands[k].strides[last] == strides[k][axis] * length;
+        if (!joins) extents[last = job->ndim++] = 1;
+        extents[last] *= length;
+        job->reduced |= reduced << last;
+        for (int k = 0; k < count; k++) operands[k].strides[last] = strides[k][axis];
     }
-    return own == 0;
+    if (!job->ndim) {
+        extents[job->ndim++] = 1;
+        for (int k = 0; k < count; k++) operands[k].strides[0] = 0;
+    }
 }
 
-/* Loops and outputs follow the memory order of the last input that spans every axis.
- * In backward that is a saved tensor, if there is one, rather than the incoming gradient.
- * frameworks/for_torch/layouts.py predicts this choice. */
-static void choose_order(launch *l, int64_t (*strides)[GS_MAX_DIMS]) {
-    int ndim = l->full.ndim;
-    for (int axis = 0; axis < ndim; axis++) l->order[axis] = axis;
-    for (int slot = l->inputs - 1; slot >= 0 && ndim > 1; slot--) {
-        int axes[GS_MAX_DIMS], count = 0;
-        bool spans = true;
-        for (int axis = 0; axis < ndim && spans; axis++) {
-            if (l->full.dims[axis] == 1) continue;
-            spans = strides[slot][axis] != 0;
-            int place = count++;
-            for (; place && llabs(strides[slot][axes[place - 1]]) < llabs(strides[slot][axis]); place--)
-                axes[place] = axes[place - 1];
-            axes[place] = axis;
+static void reverse_axis(gs_operand *operands, int count, int axis, const int64_t *extents) {
+    for (gs_operand *operand = operands; operand < operands + count; operand++) {
+        if (operand->data) operand->data += (extents[axis] - 1) * operand->strides[axis];
+        operand->strides[axis] *= -1;
+    }
+}
+
+/* With no elements, every result starts as zeros, but empty slices still have their sums. */
+static gs_status run_empty(const gs_launch *l, const gs_job *job, const int64_t *extents,
+                           gs_operand *operands) {
+    const gs_kernel *kernel = l->kernel;
+    bool has_slice_output = false, has_extreme = false, has_slices = true;
+    for (int axis = 0; axis < l->ndim; axis++)
+        if (l->dims[axis] == 0 && !(l->reduced >> axis & 1)) has_slices = false;
+    for (const gs_slot *slot = kernel->slots; slot < kernel->slots + kernel->slot_count; slot++) {
+        has_slice_output |= slot->role == GS_OUTPUT && slot->level == GS_PER_SLICE;
+        has_extreme |= slot->combine == GS_MAX || slot->combine == GS_MIN;
+    }
+    if (has_slice_output && has_extreme && job->count == 0) return GS_MISFIT;
+    const gs_array *results = l->arrays + kernel->input_count;
+    for (const gs_array *array = results; array < results + kernel->result_count; array++)
+        if (array->data)
+            memset(array->data, 0, gs_volume(array->ndim, array->dims) * gs_item_bytes(array->dtype));
+    if (!has_slice_output || !has_slices) return GS_DONE;
+    return gs_run_passes(job, extents, operands) ? GS_DONE : GS_UNFINISHED;
+}
+
+static gs_status run(const gs_launch *l) {
+    const gs_kernel *kernel = l->kernel;
+    int count = kernel->input_count + kernel->result_count;
+    int64_t strides[count][GS_MAX_DIMS], merged[count][GS_MAX_DIMS], extents[GS_MAX_DIMS];
+    gs_operand operands[kernel->slot_count];
+    gs_job job = {.kernel = kernel, .attributes = l->attributes, .watch = l->watch};
+    for (int k = 0; k < count; k++) {
+        const gs_slot *slot = &kernel->slots[k];
+        const gs_array *array = &l->arrays[k];
+        if (!gs_align(l, k, strides[k])) return GS_MISFIT;
+        operands[k] = (gs_operand){array->data, merged[k], array->data ? array->dtype : kernel->dtype};
+        if (array->data) {
+            if (slot->role == GS_GRADIENT) job.wanted |= UINT64_C(1) << slot->argument;
+        } else if (slot->role == GS_INPUT) {
+            /* A formula reads an absent input as 0. A body gets NULL. */
+            if (!kernel->body) operands[k].data = (char *)&zero;
+        } else if (!gs_may_skip(kernel, slot)) {
+            return GS_MISFIT;
         }
-        if (!spans) continue;
-        for (int axis = 0, next = 0; axis < ndim; axis++)
-            if (l->full.dims[axis] != 1) l->order[axis] = axes[next++];
+    }
+    for (int k = count; k < kernel->slot_count; k++) operands[k] = (gs_operand){.strides = no_strides};
+    merge_axes(l, strides, count, &job, extents, operands);
+    if (gs_volume(job.ndim, extents) == 0) return run_empty(l, &job, extents, operands);
+    if (kernel->recurs && l->reverse && job.reduced)
+        reverse_axis(operands, count, __builtin_ctz(job.reduced), extents);
+    if (!kernel->body) return gs_run_passes(&job, extents, operands) ? GS_DONE : GS_UNFINISHED;
+    gs_run_body(&job, extents, operands, l->lengths);
+    return GS_DONE;
+}
+
+static void copy_box(int ndim, const int64_t *extents, gs_operand to, gs_operand from) {
+    if (ndim <= 2) {
+        int last = ndim - 1;
+        gs_copy_block((gs_block){to.data, to.strides[0], to.strides[last], to.dtype},
+                      (gs_block){from.data, from.strides[0], from.strides[last], from.dtype},
+                      last ? extents[0] : 1, extents[last]);
         return;
     }
+    int64_t to_stride = *to.strides++, from_stride = *from.strides++;
+    for (int64_t i = 0; i < extents[0]; i++, to.data += to_stride, from.data += from_stride)
+        copy_box(ndim - 1, extents + 1, to, from);
 }
 
-/* The shape of a returned slot, and for each full axis its own axis or -1. */
-static int shape_of_result(const launch *l, const gs_slot *slot, shape *result, int *own_axis) {
-    if (slot->role == GS_GRADIENT) {
-        if (read_shape(PyTuple_GET_ITEM(l->shapes, slot->argument), result) < 0) return -1;
-        for (int axis = 0; axis < l->full.ndim; axis++)
-            own_axis[axis] = (int)gs_max(-1, axis - (l->full.ndim - result->ndim));
-        return 0;
+/* `from` broadcasts to the shape of `to`, and reads as 0 if it is absent. */
+static void copy_array(const gs_array *to, const gs_array *from) {
+    int64_t strides[2][GS_MAX_DIMS], merged[2][GS_MAX_DIMS], extents[GS_MAX_DIMS];
+    for (int axis = 0; axis < to->ndim; axis++) {
+        int same = axis - to->ndim + from->ndim;
+        strides[0][axis] = to->strides[axis];
+        strides[1][axis] = same < 0 || from->dims[same] == 1 ? 0 : from->strides[same];
     }
-    result->ndim = 0;
-    for (int axis = 0; axis < l->full.ndim; axis++) {
-        bool reduced = slot->level == GS_PER_SLICE && l->reduced >> axis & 1;
-        bool dropped = reduced && slot->role == GS_OUTPUT && !l->keepdims;
-        own_axis[axis] = dropped ? -1 : result->ndim;
-        if (!dropped) result->dims[result->ndim++] = reduced ? 1 : l->full.dims[axis];
-    }
-    return 0;
+    gs_launch copying = {0};
+    gs_job job = {0};
+    gs_operand operands[] = {{to->data, merged[0], to->dtype},
+                             {from->data ? from->data : (char *)&zero, merged[1], from->dtype}};
+    gs_broadcast(&copying, to->ndim, to->dims);
+    merge_axes(&copying, strides, 2, &job, extents, operands);
+    if (gs_volume(job.ndim, extents)) copy_box(job.ndim, extents, operands[0], operands[1]);
 }
 
-static gs_dtype dtype_of_slot(const launch *l, const gs_slot *slot) {
-    if (slot->role == GS_STATISTIC) return l->job.kernel->dtype;
-    return slot->dtype == GS_T_DATA ? l->dtype : slot->dtype;
-}
-
-static PyObject *new_result(const launch *l, const gs_slot *slot) {
-    shape result;
-    int own_axis[GS_MAX_DIMS];
-    if (shape_of_result(l, slot, &result, own_axis) < 0) return NULL;
-    npy_intp strides[GS_MAX_DIMS], stride = gs_item_bytes(dtype_of_slot(l, slot));
-    for (int place = l->full.ndim - 1; place >= 0; place--) {
-        int own = own_axis[l->order[place]];
-        if (own < 0) continue;
-        strides[own] = stride;
-        stride *= gs_max(1, result.dims[own]);
-    }
-    return gs_new_array(dtype_of_slot(l, slot), result.ndim, result.dims, strides);
-}
-
-static void bounds(PyArrayObject *array, char **low, char **high) {
-    *low = PyArray_BYTES(array);
-    *high = *low + PyArray_ITEMSIZE(array);
-    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
-        npy_intp reach = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
-        *(reach < 0 ? low : high) += reach;
-    }
-}
-
-/* Whether one pass can write an output straight into `target`. */
-static bool is_safe_target(const launch *l, int slot, PyArrayObject *target) {
-    const gs_kernel *kernel = l->job.kernel;
-    if (kernel->reduces || !PyArray_ISBEHAVED(target) || PyArray_NDIM(target) != l->full.ndim ||
-        gs_dtype_of(PyArray_DESCR(target)) != (int)dtype_of_slot(l, &kernel->slots[slot]) ||
-        !PyArray_CompareLists(PyArray_DIMS(target), l->full.dims, l->full.ndim))
-        return false;
-    for (int axis = 0; axis < l->full.ndim; axis++)
-        if (l->full.dims[axis] > 1 && PyArray_STRIDE(target, axis) == 0) return false;
-    char *low, *high, *other_low, *other_high;
-    bounds(target, &low, &high);
-    for (int other = 0; other < slot; other++) {
-        if (!l->arrays[other] || (other < l->inputs && l->arrays[other] == target)) continue;
-        bounds(l->arrays[other], &other_low, &other_high);
-        if (low < other_high && other_low < high) return false;
-    }
+static bool has_contiguous_slices(const gs_array *array, int rank) {
+    int64_t strides[GS_MAX_DIMS];
+    if (gs_row_major(array, strides) == 0) return true;
+    for (int axis = array->ndim - rank; axis < array->ndim; axis++)
+        if (array->dims[axis] != 1 && array->strides[axis] != strides[axis]) return false;
     return true;
 }
 
-/* Returns 1 when done, 0 for a target that is not safe, -1 on an error. */
-static int make_results(launch *l, PyObject *targets) {
-    for (int k = 0; k < l->returned; k++) {
-        int index = l->inputs + k;
-        const gs_slot *slot = &l->job.kernel->slots[index];
-        PyObject *target = targets && k < PyTuple_GET_SIZE(targets) ? PyTuple_GET_ITEM(targets, k)
-                                                                    : Py_None;
-        if (slot->role == GS_GRADIENT) {
-            if (slot->argument >= PyTuple_GET_SIZE(l->shapes)) {
-                PyErr_SetString(PyExc_TypeError, "expected a shape for each tensor argument");
-                return -1;
-            }
-            if (PyTuple_GET_ITEM(l->wanted, slot->argument) == Py_None) continue;
-            l->job.wanted |= UINT64_C(1) << slot->argument;
+/* A body needs contiguous slices of its very dtypes, so it works on copies of other arrays. */
+static gs_status run_on_copies(const gs_launch *l) {
+    const gs_kernel *kernel = l->kernel;
+    int inputs = kernel->input_count, count = kernel->slot_count;
+    if (gs_volume(l->ndim, l->dims) == 0) return GS_DONE;
+    gs_array arrays[count];
+    int64_t strides[count][GS_MAX_DIMS];
+    memcpy(arrays, l->arrays, sizeof arrays);
+    /* The body finds an updated input in its output. */
+    for (int k = inputs; k < count; k++)
+        if (kernel->slots[k].role == GS_UPDATE) arrays[kernel->slots[k].argument].data = NULL;
+    gs_status status = GS_DONE;
+    for (int k = 0; k < count && status == GS_DONE; k++) {
+        const gs_slot *slot = &kernel->slots[k];
+        gs_array *array = &arrays[k];
+        gs_dtype dtype = gs_slot_dtype(slot, kernel->dtype);
+        if (!array->data) continue;
+        if (array->dtype != dtype || !has_contiguous_slices(array, slot->rank)) {
+            array->dtype = dtype, array->strides = strides[k];
+            array->data = gs_take_buffer(gs_row_major(array, strides[k]));
         }
-        if (slot->role == GS_STATISTIC && l->skips_statistics) continue;
-        if (target != Py_None &&
-            !(PyArray_Check(target) && is_safe_target(l, index, (PyArrayObject *)target)))
-            return 0;
-        PyObject *result = target != Py_None ? Py_NewRef(target) : new_result(l, slot);
-        if (!(l->arrays[index] = (PyArrayObject *)result)) return -1;
+        const gs_array *source = &l->arrays[slot->role == GS_UPDATE ? slot->argument : k];
+        if (!array->data)
+            status = GS_UNFINISHED;
+        else if (slot->role != GS_OUTPUT && array->data != source->data)
+            copy_array(array, source);
     }
-    return 1;
+    gs_launch copied = *l;
+    copied.arrays = arrays;
+    if (status == GS_DONE) status = run(&copied);
+    for (int k = 0; k < count; k++) {
+        if (!arrays[k].data || arrays[k].data == l->arrays[k].data) continue;
+        if (k >= inputs && status == GS_DONE) copy_array(&l->arrays[k], &arrays[k]);
+        gs_give_buffer(arrays[k].data);
+    }
+    return status;
 }
 
-static int run(launch *l, PyObject *targets) {
-    static int64_t zero;
-    const gs_kernel *kernel = l->job.kernel;
-    int arrays = l->inputs + l->returned;
-    int64_t strides[arrays][GS_MAX_DIMS], merged[arrays][GS_MAX_DIMS], extents[GS_MAX_DIMS];
-    gs_operand operands[kernel->slot_count];
-    for (int slot = 0; slot < arrays; slot++) {
-        if (slot == l->inputs) {
-            choose_order(l, strides);
-            int made = make_results(l, targets);
-            if (made <= 0) return made;
-        }
-        PyArrayObject *array = l->arrays[slot];
-        operands[slot] = (gs_operand){.strides = merged[slot], .dtype = kernel->dtype};
-        if (!array) {
-            memset(strides[slot], 0, l->full.ndim * sizeof **strides);
-            operands[slot].data = slot < l->inputs ? (char *)&zero : NULL;
-            continue;
-        }
-        if (!align(l, array, kernel->slots[slot].level, strides[slot])) return refuse_shapes(l);
-        operands[slot].data = PyArray_BYTES(array);
-        operands[slot].dtype = gs_dtype_of(PyArray_DESCR(array));
-    }
-    static int64_t no_strides[GS_MAX_DIMS];
-    for (int slot = arrays; slot < kernel->slot_count; slot++)
-        operands[slot] = (gs_operand){.strides = no_strides};
-    gs_axes axes = {l->full.ndim, (const int64_t *)l->full.dims, l->order, l->reduced, l->reverse};
-    int64_t volume = gs_merge_axes(&l->job, &axes, strides, operands, arrays, extents);
-    if (volume == 0) {
-        for (PyArrayObject **made = l->arrays + l->inputs; made < l->arrays + arrays; made++)
-            if (*made) memset(PyArray_DATA(*made), 0, PyArray_NBYTES(*made));
-        gs_emptiness emptiness = gs_settle_empty(&l->job, &axes);
-        if (emptiness == GS_ZEROS_SUFFICE) return 1;
-        if (emptiness == GS_NO_EXTREME) {
-            PyErr_Format(PyExc_ValueError, "%s: " GS_NO_EXTREME_MESSAGE, kernel->op);
-            return -1;
-        }
-    }
-    gs_released_gil gil;
-    /* A kernel that writes over its input must finish, or that would be left half changed. */
-    bool may_stop = !targets && volume >= SMALLEST_WATCHED;
-    if (volume >= SMALLEST_WITHOUT_GIL) l->job.watch = gs_release_gil(&gil, may_stop);
-    bool succeeded = gs_run_steps(&l->job, extents, operands);
-    if (volume >= SMALLEST_WITHOUT_GIL && gs_restore_gil(&gil) < 0) return -1;
-    if (!succeeded) PyErr_NoMemory();
-    return succeeded ? 1 : -1;
-}
-
-static PyObject *collect(const launch *l) {
-    PyArrayObject **results = l->arrays + l->inputs;
-    if (l->returned == 1) return Py_NewRef(results[0] ? (PyObject *)results[0] : Py_None);
-    PyObject *tuple = PyTuple_New(l->returned);
-    for (int k = 0; tuple && k < l->returned; k++)
-        PyTuple_SET_ITEM(tuple, k, Py_NewRef(results[k] ? (PyObject *)results[k] : Py_None));
-    return tuple;
-}
-
-PyObject *gs_launch(const gs_kernel_object *self, PyObject *targets, PyObject *const *args,
-                    Py_ssize_t count) {
-    const gs_kernel *kernel = gs_pick_variant(self, count ? args[0] : Py_None);
-    if (!kernel) return NULL;
-    int attribute_count = (int)strlen(kernel->attributes);
-    gs_scalar attributes[attribute_count + 1];
-    PyArrayObject *arrays[kernel->slot_count + 1];
-    memset(arrays, 0, sizeof arrays);
-    launch l = {.job = {.kernel = kernel, .attributes = attributes},
-                .dtype = gs_dtype_of((PyArray_Descr *)args[0]),
-                .arrays = arrays};
-    bool backward = false;
-    for (const gs_slot *slot = kernel->slots; slot < kernel->slots + kernel->slot_count; slot++) {
-        l.inputs += slot->role == GS_INPUT;
-        l.returned += slot->role != GS_INPUT && slot->role != GS_LOCAL && slot->role != GS_STATE;
-        l.job.recurs |= slot->role == GS_STATE;
-        backward |= slot->role == GS_GRADIENT;
-    }
-    int leading = 1 + l.job.recurs + (backward ? 2 + kernel->reduces : 2 * kernel->reduces);
-    if (backward && count >= leading) l.shapes = args[leading - 2], l.wanted = args[leading - 1];
-    if (kernel->body || count != leading + l.inputs + attribute_count ||
-        (backward && !(PyTuple_Check(l.shapes) && PyTuple_Check(l.wanted) &&
-                       PyTuple_GET_SIZE(l.shapes) == PyTuple_GET_SIZE(l.wanted))))
-        return PyErr_Format(PyExc_TypeError, "wrong arguments for the kernel %s", kernel->name);
-    if (kernel->reduces) l.axis = args[1], l.keepdims = !backward && args[2] == Py_True;
-    if (l.job.recurs) l.reverse = args[2] == Py_True, l.skips_statistics = args[3] == Py_False;
-
-    int outcome = -1;
-    if (gs_read_attributes(kernel, args + leading + l.inputs, attributes) == 0 &&
-        read_inputs(&l, args + leading) == 0 && (!l.axis || read_axis(&l) == 0))
-        outcome = run(&l, targets);
-    PyObject *result = outcome < 0 ? NULL : outcome ? collect(&l) : Py_NewRef(Py_None);
-    for (int slot = 0; slot < l.inputs + l.returned; slot++) Py_XDECREF(arrays[slot]);
-    return result;
-}
+gs_status gs_run(const gs_launch *l) { return l->kernel->body ? run_on_copies(l) : run(l); }

@@ -2,7 +2,7 @@
  *
  * OpenBLAS's threads spin long after each product, on the cores that the next kernel needs, and
  * NumPy walks a stack of small matrices on one thread. So OpenBLAS is held to one thread during a
- * call, and tiles of the result are shared out instead. Any other BLAS keeps its own threading. */
+ * call, and tiles of the result go to our threads instead. Any other BLAS keeps its own threading. */
 #include "python.h"
 
 #define NO_IMPORT_UFUNC
@@ -86,13 +86,13 @@ static void multiply_tile(const product *p, npy_intp tile) {
     npy_intp top = p->rows * row_part / p->row_parts, left = p->columns * column_part / p->column_parts;
     npy_intp lengths[] = {1, p->rows * (row_part + 1) / p->row_parts - top, p->inner,
                           p->columns * (column_part + 1) / p->column_parts - left};
-    npy_intp steps[9] = {0};
+    npy_intp strides[9] = {0};
     char *data[3];
     int ndim = PyArray_NDIM(p->arrays[2]);
     for (int k = 0; k < 3; k++) {
-        npy_intp row_step = steps[3 + 2 * k] = stride_from_end(p->arrays[k], 2);
-        npy_intp column_step = steps[4 + 2 * k] = stride_from_end(p->arrays[k], 1);
-        data[k] = PyArray_BYTES(p->arrays[k]) + (k != 1) * top * row_step + (k != 0) * left * column_step;
+        npy_intp row_stride = strides[3 + 2 * k] = stride_from_end(p->arrays[k], 2);
+        npy_intp column_stride = strides[4 + 2 * k] = stride_from_end(p->arrays[k], 1);
+        data[k] = PyArray_BYTES(p->arrays[k]) + (k != 1) * top * row_stride + (k != 0) * left * column_stride;
         npy_intp rest = matrix;
         for (int place = 3; place <= ndim; place++) {
             npy_intp length = PyArray_DIM(p->arrays[2], ndim - place);
@@ -100,7 +100,7 @@ static void multiply_tile(const product *p, npy_intp tile) {
             rest /= length;
         }
     }
-    matmul->functions[p->loop](data, lengths, steps, matmul->data ? matmul->data[p->loop] : NULL);
+    matmul->functions[p->loop](data, lengths, strides, matmul->data ? matmul->data[p->loop] : NULL);
 }
 
 static void multiply_tiles(void *context, int task) {

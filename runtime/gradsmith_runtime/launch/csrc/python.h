@@ -31,21 +31,26 @@ int gs_read_attributes(const gs_kernel *kernel, PyObject *const *values, gs_scal
 PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const npy_intp *strides);
 int gs_start_buffers(void);
 
+/* call.c. With `targets`, writes into those arrays, or returns None if that is not safe. */
+int gs_start_calls(void);
+PyObject *gs_call(PyObject *self, PyObject *targets, PyObject *const *args, Py_ssize_t count,
+                  PyObject *keywords);
+
 /* graph.c */
 extern PyTypeObject gs_node_type;
 int gs_start_graph(void);
 PyObject *gs_next_order(PyObject *module, PyObject *nothing);
 PyObject *gs_run_graph(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
+/* kernels.c */
+extern PyTypeObject gs_kernel_type;
+PyObject *gs_wrap_kernels(PyObject *module, PyObject *address);
+PyObject *gs_call_dense(PyObject *module, PyObject *args);
+
 /* matmul.c */
 int gs_start_matmul(void);
 PyObject *gs_set_blas_finder(PyObject *module, PyObject *function);
 PyObject *gs_matmul(PyObject *module, PyObject *args);
-
-/* packing.c */
-PyObject *gs_publish_kernel(PyObject *self, PyObject *key);
-PyObject *gs_pack_attributes(PyObject *self, PyObject *const *args, Py_ssize_t count);
-PyObject *gs_call_dense(PyObject *module, PyObject *args);
 
 /* settings.c */
 int gs_add_settings(PyObject *module);
@@ -69,9 +74,5 @@ PyObject *gs_wrap(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_set_tensor_type(PyObject *module, PyObject *type);
 PyObject *gs_set_wrapper_type(PyObject *module, PyObject *type);
 PyObject *gs_set_general_promote(PyObject *module, PyObject *function);
-
-/* launch.c. With `targets`, writes into those arrays, or returns None if that is not safe. */
-PyObject *gs_launch(const gs_kernel_object *self, PyObject *targets, PyObject *const *args,
-                    Py_ssize_t count);
 
 #endif

@@ -1,4 +1,4 @@
-/* Cuts a box into tiles whose rows are contiguous, and calls one step on each.
+/* Cuts a box into tiles whose rows are contiguous, and calls one pass on each.
  * An operand that is strided, of another dtype or being reduced passes through a small buffer. */
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 
 #define WORKSPACE_BYTES (96 << 10)
 #define TILE_ELEMENTS 4096
-/* A step merges in T, so these two bound how many roundings one of its totals gathers. */
+/* A pass merges in T, so these two bound how many roundings one of its totals gathers. */
 #define BUFFERED_COLUMNS 1024
 #define MERGED_ROWS 32
 /* A transposed operand is read in blocks that use whole cache lines in both directions. */
@@ -22,7 +22,7 @@ typedef enum {
     DIRECT,
     /* The rest have a buffer, which holds: */
     BUFFERED,    /* the whole tile */
-    SHARED_ROW,  /* one row, which every row reads or is merged into */
+    ONE_ROW,     /* one row, which every row reads or is merged into */
     ONE_PER_ROW, /* a vector for each row, which is a slice */
     CARRIED      /* one row of a recurrence's state, updated in place */
 } route;
@@ -33,7 +33,7 @@ typedef struct {
     int64_t offset, row_stride, column_stride;
     route route;
     char *buffer;
-    const char *buffered_from; /* what a SHARED_ROW holds now */
+    const char *buffered_from; /* what a ONE_ROW holds now */
     int64_t buffered_columns;
 } channel;
 
@@ -44,12 +44,12 @@ typedef struct {
 
 typedef struct {
     const gs_job *job;
-    const gs_step *step;
+    const gs_pass *pass;
     const int64_t *extents;
     plane plane;
     channel *channels;
     int reads, total, lanes;
-    gs_dtype dtype; /* what the step computes in */
+    gs_dtype dtype; /* what the pass computes in */
     int64_t item;
     bool slices_are_rows;
 } sweeper;
@@ -69,7 +69,7 @@ static plane choose_plane(int ndim, const int64_t *extents, int lanes) {
     return p;
 }
 
-/* The rows of a recurrence are its steps, and its vectors run across another axis. */
+/* The rows of a recurrence are its time steps, and its vectors run across another axis. */
 static plane plane_of_recurrence(const gs_job *job, const int64_t *extents) {
     plane p = {-1, -1, 1, 1};
     for (int axis = job->ndim - 1; axis >= 0; axis--) {
@@ -100,7 +100,7 @@ static route choose_route(const sweeper *s, const channel *c, int64_t columns) {
     if (s->slices_are_rows && c->slot->level == GS_PER_SLICE)
         return is_read && is_plain ? DIRECT : ONE_PER_ROW;
     if (is_plain && c->column_stride == s->item && columns >= s->lanes) return DIRECT;
-    return c->row_stride == 0 && (is_read || merges) ? SHARED_ROW : BUFFERED;
+    return c->row_stride == 0 && (is_read || merges) ? ONE_ROW : BUFFERED;
 }
 
 static gs_block in_memory(const channel *c, char *origin) {
@@ -109,7 +109,7 @@ static gs_block in_memory(const channel *c, char *origin) {
 
 /* The part of a channel's buffer that stands for a tile. */
 static gs_block in_buffer(const sweeper *s, const channel *c, int64_t *rows, int64_t *columns) {
-    bool has_one_row = c->route == SHARED_ROW || c->route == CARRIED;
+    bool has_one_row = c->route == ONE_ROW || c->route == CARRIED;
     if (has_one_row) *rows = 1;
     if (c->route == ONE_PER_ROW) *columns = s->lanes;
     int64_t pitch = has_one_row ? 0 : gs_max(*columns, s->lanes) * s->item;
@@ -123,7 +123,7 @@ static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int6
     gs_stream stream = {buffer.data, buffer.row_stride, GS_STORED};
     if (c->route == CARRIED || (c->buffered_from == origin && c->buffered_columns >= columns))
         return stream;
-    if (c->route == SHARED_ROW) c->buffered_from = origin, c->buffered_columns = columns;
+    if (c->route == ONE_ROW) c->buffered_from = origin, c->buffered_columns = columns;
     gs_copy_block(buffer, source, rows, columns);
     if (columns < s->lanes) {
         /* Spare lanes repeat a real value: leftovers could take a slow path. */
@@ -143,7 +143,7 @@ static gs_stream stream_to_write(const sweeper *s, const channel *c, char *origi
         return (gs_stream){origin, c->row_stride, streams ? GS_STREAMED : GS_STORED};
     }
     gs_block buffer = in_buffer(s, c, &rows, &columns);
-    return (gs_stream){buffer.data, buffer.row_stride, c->route == SHARED_ROW ? GS_MERGED : GS_STORED};
+    return (gs_stream){buffer.data, buffer.row_stride, c->route == ONE_ROW ? GS_MERGED : GS_STORED};
 }
 
 static void drain(const sweeper *s, const channel *c, char *origin, int64_t rows, int64_t columns) {
@@ -166,7 +166,7 @@ static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows
         streams[k] = k < s->reads ? stream_to_read(s, c, origins[k], rows, columns)
                                   : stream_to_write(s, c, origins[k], rows, columns);
     }
-    s->step->run(&(gs_tile){rows, width, streams, streams + s->reads, s->job->attributes,
+    s->pass->run(&(gs_tile){rows, width, streams, streams + s->reads, s->job->attributes,
                             s->job->count, s->slices_are_rows});
     for (int k = s->reads; k < s->total; k++) {
         route route = s->channels[k].route;
@@ -177,8 +177,8 @@ static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows
 /* The largest tile that the routes allow. */
 static plane choose_tile(const sweeper *s) {
     plane tile = s->plane;
-    int64_t share = WORKSPACE_BYTES / (s->total * (int)s->item) & -s->lanes;
-    int64_t capacity = gs_min(TILE_ELEMENTS, gs_max(share, s->lanes));
+    int64_t allowance = WORKSPACE_BYTES / (s->total * (int)s->item) & -s->lanes;
+    int64_t capacity = gs_min(TILE_ELEMENTS, gs_max(allowance, s->lanes));
     bool holds_whole_tiles = false;
     for (const channel *c = s->channels; c < s->channels + s->total; c++) {
         if (c->route <= DIRECT) continue;
@@ -186,7 +186,7 @@ static plane choose_tile(const sweeper *s) {
         if (c->route == BUFFERED && c->row_stride && llabs(c->row_stride) < llabs(c->column_stride))
             widest = gs_min(widest, gs_max(TRANSPOSING_COLUMNS, capacity / tile.rows & -16));
         if (tile.columns >= widest + s->lanes) tile.columns = widest;
-        if (c->route == SHARED_ROW && c >= s->channels + s->reads)
+        if (c->route == ONE_ROW && c >= s->channels + s->reads)
             tile.rows = gs_min(tile.rows, MERGED_ROWS);
         if (c->route == ONE_PER_ROW) tile.rows = gs_min(tile.rows, capacity / s->lanes);
         holds_whole_tiles |= c->route == BUFFERED;
@@ -224,7 +224,7 @@ static bool run_plane(const sweeper *s, plane tile) {
         int64_t columns = is_last ? p.columns - column : tile.columns;
         run_tile(s, row, column, gs_min(tile.rows, p.rows - row), columns);
         /* A recurrence takes its columns to the bottom before it starts on the next ones. */
-        if (s->job->recurs) {
+        if (s->job->kernel->recurs) {
             if ((row += tile.rows) >= p.rows) row = 0, column += columns;
         } else if ((column += columns) >= p.columns) {
             column = 0, row += tile.rows;
@@ -237,7 +237,7 @@ static bool run_plane(const sweeper *s, plane tile) {
 static void sweep_part(sweeper *s, int64_t first, int64_t rows, int64_t columns) {
     const gs_job *job = s->job;
     s->plane.rows = rows, s->plane.columns = columns;
-    s->slices_are_rows = !job->recurs && columns >= s->lanes && job->reduced >> s->plane.column_axis & 1;
+    s->slices_are_rows = !job->kernel->recurs && columns >= s->lanes && job->reduced >> s->plane.column_axis & 1;
     for (channel *c = s->channels; c < s->channels + s->total; c++) {
         c->route = choose_route(s, c, columns);
         c->offset = first * c->column_stride;
@@ -266,7 +266,7 @@ static bool writes_over_its_input(const sweeper *s) {
     for (const channel *w = s->channels + s->reads; w < s->channels + s->total; w++)
         for (const channel *r = s->channels; r < s->channels + s->reads; r++)
             if (w->operand->data && w->operand->data == r->operand->data) return true;
-    return s->job->recurs;
+    return s->job->kernel->recurs;
 }
 
 /* Stores that bypass the cache are not ordered with the others. */
@@ -277,28 +277,28 @@ static void publish_streamed_stores(const sweeper *s) {
 #endif
 }
 
-void gs_sweep(const gs_job *job, const gs_step *step, const int64_t *extents,
+void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
               const gs_operand *operands) {
     const gs_kernel *kernel = job->kernel;
     if (gs_volume(job->ndim, extents) == 0) return;
     channel channels[2 * kernel->slot_count];
-    plane p = job->recurs ? plane_of_recurrence(job, extents)
+    plane p = job->kernel->recurs ? plane_of_recurrence(job, extents)
                           : choose_plane(job->ndim, extents, kernel->lanes);
-    sweeper s = {.job = job, .step = step, .extents = extents, .plane = p, .channels = channels,
+    sweeper s = {.job = job, .pass = pass, .extents = extents, .plane = p, .channels = channels,
                  .lanes = kernel->lanes, .dtype = kernel->dtype, .item = gs_item_bytes(kernel->dtype)};
-    open_channels(&s, step->reads, operands);
+    open_channels(&s, pass->reads, operands);
     s.reads = s.total;
-    open_channels(&s, step->writes, operands);
+    open_channels(&s, pass->writes, operands);
 
     int64_t done = 0;
-    if (p.rows == 1 && p.columns >= 2 * BUFFERED_COLUMNS && !job->recurs) {
-        /* Folded into several rows, one long row can share buffers between them. */
+    if (p.rows == 1 && p.columns >= 2 * BUFFERED_COLUMNS && !job->kernel->recurs) {
+        /* Folded into several rows, one long row can reuse its buffers. */
         for (channel *c = channels; c < channels + s.total; c++)
             c->row_stride = BUFFERED_COLUMNS * c->column_stride;
         sweep_part(&s, 0, p.columns / BUFFERED_COLUMNS, BUFFERED_COLUMNS);
         done = p.columns / BUFFERED_COLUMNS * BUFFERED_COLUMNS;
     }
-    /* A step ends a ragged row by going over its last vector again, which it cannot do on values
+    /* A pass ends a ragged row by going over its last vector again, which it cannot do on values
      * that it has already overwritten. */
     int64_t whole = (p.columns - done) & -s.lanes;
     if (whole && done + whole < p.columns && writes_over_its_input(&s)) {

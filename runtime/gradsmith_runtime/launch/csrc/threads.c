@@ -99,7 +99,7 @@ static void wait_for_work(int worker) {
             if (has_work(worker)) return;
             relax();
         }
-        /* Gives way to BLAS threads that share this core. */
+        /* Gives way to BLAS threads on this core. */
         sched_yield();
     } while (gs_nanoseconds() < deadline);
     pthread_mutex_lock(&pool.sleep_lock);
@@ -157,7 +157,7 @@ static void start_workers(int wanted) {
 /* A framework's OpenMP workers spin for milliseconds after each of its ops, on the cores that ours
  * would need. So kernels that it calls run on those workers. */
 static void (*start_team)(void (*)(void *), void *, unsigned, unsigned);
-static _Thread_local bool caller_is_guest;
+static _Thread_local bool uses_openmp;
 
 static void join_team(void *data) {
     batch *b = data;
@@ -166,22 +166,22 @@ static void join_team(void *data) {
         return;
     }
     /* The worker is borrowed, and goes back as it came. */
-    fenv_t own;
-    fegetenv(&own);
+    fenv_t before;
+    fegetenv(&before);
     run_unclaimed(b, false);
-    fesetenv(&own);
+    fesetenv(&before);
 }
 
-void gs_find_team(const char *library) {
+void gs_find_openmp(const char *library) {
     void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
     if (handle) start_team = (__typeof__(start_team))dlsym(handle, "GOMP_parallel");
 }
 
-void gs_be_guest(bool is_guest) { caller_is_guest = is_guest; }
+void gs_use_openmp(bool uses) { uses_openmp = uses; }
 
 void gs_parallel(gs_task *task, void *context, int count, gs_watch *watch) {
     int limit = atomic_load(&pool.limit);
-    if (count > 1 && limit > 1 && start_team && caller_is_guest && !pool.was_forked) {
+    if (count > 1 && limit > 1 && start_team && uses_openmp && !pool.was_forked) {
         batch b;
         post(&b, task, context, count, watch);
         start_team(join_team, &b, limit, 0);

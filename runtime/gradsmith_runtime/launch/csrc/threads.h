@@ -12,10 +12,10 @@ typedef void gs_task(void *context, int index);
  * returns when all are done. Once `watch` has stopped, no more of them start. */
 void gs_parallel(gs_task *task, void *context, int count, gs_watch *watch);
 
-/* Looks for OpenMP among what a loaded library links to. A thread that is a guest then runs its
+/* Looks for OpenMP among what a loaded library links to. A thread can then choose to run its
  * tasks on OpenMP's workers. */
-void gs_find_team(const char *library);
-void gs_be_guest(bool is_guest);
+void gs_find_openmp(const char *library);
+void gs_use_openmp(bool uses);
 
 void gs_set_threads(int count);
 int gs_get_threads(void);

@@ -90,20 +90,20 @@ GS_INLINE V gs_read(const T *row, gs_place at) { return gs_load(row + at.index);
 
 typedef struct {
     T *data;
-    gs_manner manner;
+    gs_write_mode mode;
 } gs_target;
 
 GS_INLINE gs_target gs_write_row(const gs_tile *tile, int index, int64_t row) {
     const gs_stream *stream = &tile->writes[index];
-    int is_first = row == 0 && stream->manner == GS_MERGED;
+    int is_first = row == 0 && stream->mode == GS_MERGED;
     return (gs_target){(T *)(stream->data + row * stream->pitch),
-                       is_first ? GS_STORED : stream->manner};
+                       is_first ? GS_STORED : stream->mode};
 }
 
-GS_INLINE int gs_is_wanted(gs_target to) { return __builtin_expect(to.manner != GS_SKIPPED, 1); }
+GS_INLINE int gs_is_wanted(gs_target to) { return __builtin_expect(to.mode != GS_SKIPPED, 1); }
 
 GS_INLINE void gs_write(gs_target to, gs_place at, V x) {
-    if (__builtin_expect(to.manner == GS_STREAMED, 0))
+    if (__builtin_expect(to.mode == GS_STREAMED, 0))
         gs_store_past_cache(to.data + at.index, x);
     else
         gs_store(to.data + at.index, x);
@@ -115,7 +115,7 @@ GS_INLINE V gs_combined(gs_combine combine, V total, V x, gs_place at) {
 }
 
 GS_INLINE void gs_write_gradient(gs_target to, gs_place at, V x) {
-    if (to.manner == GS_MERGED) x = gs_combined(GS_SUM, gs_read(to.data, at), x, at);
+    if (to.mode == GS_MERGED) x = gs_combined(GS_SUM, gs_read(to.data, at), x, at);
     gs_write(to, at, x);
 }
 
@@ -165,7 +165,7 @@ GS_INLINE void gs_merge(gs_total *total, gs_place at, V x) {
         total->other = x;
         return;
     }
-    if (total->to.manner == GS_MERGED)
+    if (total->to.mode == GS_MERGED)
         x = gs_combined(total->combine, gs_read(total->to.data, at), x, at);
     gs_store(total->to.data + at.index, x);
 }

@@ -1,0 +1,59 @@
+/* The one description of a launch. Nothing here knows Python.
+ *
+ * call.c fills it in from NumPy's arrays, and dense.c from XLA's buffers. Each calls gs_measure,
+ * sets the reduced axes and the results, and calls gs_run. */
+#ifndef GS_LAUNCH_H
+#define GS_LAUNCH_H
+
+#include "driver.h"
+
+typedef struct {
+    char *data; /* NULL for an absent input, and for a result that is not wanted */
+    gs_dtype dtype;
+    int ndim;
+    const int64_t *dims, *strides; /* strides are in bytes */
+} gs_array;
+
+typedef struct {
+    const gs_kernel *kernel;
+    const gs_scalar *attributes;
+    gs_array *arrays; /* one for each input and each result */
+    int64_t *lengths; /* one for each of the kernel's; gs_measure sets them */
+    /* The shape that the arrays broadcast to, without their core axes. */
+    int ndim;
+    int64_t dims[GS_MAX_DIMS];
+    int order[GS_MAX_DIMS]; /* the axes from the slowest in memory to the fastest */
+    uint32_t reduced;       /* bit k: axis k is reduced, or is the time of a recurrence */
+    bool reverse;           /* a recurrence runs from the end */
+    gs_watch *watch;        /* NULL for a kernel that must finish */
+} gs_launch;
+
+/* layout.c. Those that return a bool say whether the shapes fit. */
+
+/* Widens the launch's shape so that `dims` broadcasts to it. */
+bool gs_broadcast(gs_launch *launch, int ndim, const int64_t *dims);
+/* Finds the shape and the lengths from the attributes and the first `count` arrays. */
+bool gs_measure(gs_launch *launch, int count);
+/* The stride of one array along each axis of the launch; 0 where it is broadcast. */
+bool gs_align(const gs_launch *launch, int slot, int64_t *strides);
+/* Orders a formula's axes as the last input that spans them all does. */
+void gs_follow_inputs(gs_launch *launch);
+/* The shape and strides of a new result; returns its rank. For a gradient, `rank` and `dims`
+ * already hold the shape of its tensor. */
+int gs_lay_out(const gs_launch *launch, const gs_slot *slot, bool keepdims, int64_t item_bytes,
+               int rank, int64_t *dims, int64_t *strides);
+/* The strides that `array` would have if it were row-major. Returns its size in bytes. */
+int64_t gs_row_major(const gs_array *array, int64_t *strides);
+
+/* launch.c */
+
+typedef enum { GS_DONE, GS_MISFIT, GS_UNFINISHED /* out of memory, or stopped */ } gs_status;
+
+gs_status gs_run(const gs_launch *launch);
+
+/* Only gradients and a recurrence's histories can be left out. Passes read the other results. */
+static inline bool gs_may_skip(const gs_kernel *kernel, const gs_slot *slot) {
+    return slot->role == GS_GRADIENT || (slot->role == GS_STATISTIC && kernel->recurs);
+}
+
+#endif
