@@ -76,7 +76,7 @@ class XlaLauncher:
 
     def _element_type(self, dtype: DType) -> DType:
         """Without jax_enable_x64, a 32-bit array stands for the 64-bit one that was asked for."""
-        if dtype == INT32 and INT64 in self._rule.dtypes and not jax.config.jax_enable_x64:
+        if INT64 in self._rule.dtypes and dtype == jax.dtypes.canonicalize_dtype(INT64):
             return INT64
         return dtype if dtype in self._rule.dtypes else _WIDER.get(dtype, dtype)
 

@@ -41,7 +41,7 @@ static const gs_slot forward_slots[] = {
     {"squares_out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 16, 0x0, GS_SLOTS(0, 1, 2, -1), GS_SLOTS(3, 4, -1)},
 };
 
@@ -51,9 +51,13 @@ const gs_kernel GS_VARIANT(gs__adagrad__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "eeee",
+    .attribute_count = 4,
+    .input_count = 3,
+    .result_count = 2,
     .slot_count = 5,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };

@@ -55,7 +55,7 @@ static const gs_slot forward_slots[] = {
     {"square_out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 23, 0x0, GS_SLOTS(0, 1, 2, 3, -1), GS_SLOTS(4, 5, 6, -1)},
 };
 
@@ -65,9 +65,13 @@ const gs_kernel GS_VARIANT(gs__adam__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "eeeeeeee",
+    .attribute_count = 8,
+    .input_count = 4,
+    .result_count = 3,
     .slot_count = 7,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };

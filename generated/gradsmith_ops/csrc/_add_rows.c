@@ -44,10 +44,31 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
     );
 }
 
+static const gs_slot gs_slots[] = {
+    {"rows", GS_INPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"order", GS_INPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"value", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){0, 1}},
+    {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){2, 1}},
+};
+
+static const gs_length gs_lengths[] = {
+    {"n", -1, -1},
+    {"width", -1, -1},
+    {"height", -1, 0},
+};
+
 const gs_kernel GS_VARIANT(gs__add_rows_forward) = {
     .name = "_add_rows_forward",
     .op = "add_rows",
     .dtype = GS_VARIANT_DTYPE,
-    .attributes = "",
+    .attributes = "i",
+    .attribute_count = 1,
+    .input_count = 3,
+    .result_count = 1,
+    .slot_count = 4,
+    .slots = gs_slots,
     .body = gs_call,
+    .length_count = 3,
+    .lengths = gs_lengths,
+    .split = 0,
 };

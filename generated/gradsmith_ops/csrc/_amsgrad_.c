@@ -64,7 +64,7 @@ static const gs_slot forward_slots[] = {
     {"peak_out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 27, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, 7, 8, -1)},
 };
 
@@ -74,9 +74,13 @@ const gs_kernel GS_VARIANT(gs__amsgrad__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "eeeeeeee",
+    .attribute_count = 8,
+    .input_count = 5,
+    .result_count = 4,
     .slot_count = 9,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };

@@ -109,7 +109,7 @@ static const gs_slot forward_slots[] = {
     {"choice_2", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 5, 0x0, GS_SLOTS(0, 1, -1), GS_SLOTS(3, -1)},
     {forward_2, GS_PER_SLICE, 4, 0x0, GS_SLOTS(3, -1), GS_SLOTS(5, -1)},
     {forward_3, GS_PER_ELEMENT, 13, 0x0, GS_SLOTS(0, 1, 5, -1), GS_SLOTS(4, 2, -1)},
@@ -123,11 +123,15 @@ const gs_kernel GS_VARIANT(gs__attention_weights_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 2,
+    .result_count = 1,
     .slot_count = 7,
-    .step_count = 5,
+    .pass_count = 5,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each element. */
@@ -179,7 +183,7 @@ static const gs_slot backward_slots[] = {
     {"sum_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_ELEMENT, 4, 0x3, GS_SLOTS(0, 1, -1), GS_SLOTS(4, -1)},
     {backward_2, GS_PER_ELEMENT, 8, 0x3, GS_SLOTS(0, 1, 4, -1), GS_SLOTS(2, 3, -1)},
 };
@@ -190,9 +194,13 @@ const gs_kernel GS_VARIANT(gs__attention_weights_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "e",
+    .attribute_count = 1,
+    .input_count = 2,
+    .result_count = 2,
     .slot_count = 5,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

@@ -67,7 +67,7 @@ static const gs_slot forward_slots[] = {
     {"lowered", GS_STATISTIC, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 11, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, 3, 4, -1)},
     {forward_2, GS_PER_SLICE, 12, 0x0, GS_SLOTS(2, 3, 4, -1), GS_SLOTS(1, -1)},
 };
@@ -78,11 +78,15 @@ const gs_kernel GS_VARIANT(gs__euclidean_norm_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "e",
+    .attribute_count = 1,
+    .input_count = 1,
+    .result_count = 4,
     .slot_count = 5,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each slice. */
@@ -150,7 +154,7 @@ static const gs_slot backward_slots[] = {
     {"ratio_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_SLICE, 18, 0x1, GS_SLOTS(0, 2, 3, 4, -1), GS_SLOTS(6, 7, 8, -1)},
     {backward_2, GS_PER_ELEMENT, 7, 0x1, GS_SLOTS(1, 6, 7, 8, -1), GS_SLOTS(5, -1)},
 };
@@ -161,9 +165,13 @@ const gs_kernel GS_VARIANT(gs__euclidean_norm_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "e",
+    .attribute_count = 1,
+    .input_count = 5,
+    .result_count = 1,
     .slot_count = 9,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

@@ -60,7 +60,7 @@ static const gs_slot forward_slots[] = {
     {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 32, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, -1)},
 };
 
@@ -70,11 +70,15 @@ const gs_kernel GS_VARIANT(gs__gru_gates_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 5,
+    .result_count = 1,
     .slot_count = 6,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 static void backward(const gs_tile *tile) {
@@ -166,7 +170,7 @@ static const gs_slot backward_slots[] = {
     {"h_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 4},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {
         backward,
         GS_PER_ELEMENT,
@@ -183,9 +187,13 @@ const gs_kernel GS_VARIANT(gs__gru_gates_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 6,
+    .result_count = 5,
     .slot_count = 11,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

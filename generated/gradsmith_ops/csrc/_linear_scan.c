@@ -25,10 +25,28 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
     );
 }
 
+static const gs_slot gs_slots[] = {
+    {"links", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"terms", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 1, (const int[]){0}},
+};
+
+static const gs_length gs_lengths[] = {
+    {"n", -1, -1},
+};
+
 const gs_kernel GS_VARIANT(gs__linear_scan_forward) = {
     .name = "_linear_scan_forward",
     .op = "linear_scan",
     .dtype = GS_VARIANT_DTYPE,
     .attributes = "i",
+    .attribute_count = 1,
+    .input_count = 2,
+    .result_count = 1,
+    .slot_count = 3,
+    .slots = gs_slots,
     .body = gs_call,
+    .length_count = 1,
+    .lengths = gs_lengths,
+    .split = -1,
 };

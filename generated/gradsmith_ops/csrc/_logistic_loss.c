@@ -60,7 +60,7 @@ static const gs_slot forward_slots[] = {
     {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 34, 0x0, GS_SLOTS(0, 1, 2, 3, -1), GS_SLOTS(4, -1)},
 };
 
@@ -70,11 +70,15 @@ const gs_kernel GS_VARIANT(gs__logistic_loss_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 4,
+    .result_count = 1,
     .slot_count = 5,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 static void backward(const gs_tile *tile) {
@@ -180,7 +184,7 @@ static const gs_slot backward_slots[] = {
     {"pos_weight_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 3},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward, GS_PER_ELEMENT, 65, 0xf, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, 7, 8, -1)},
 };
 
@@ -190,9 +194,13 @@ const gs_kernel GS_VARIANT(gs__logistic_loss_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 5,
+    .result_count = 4,
     .slot_count = 9,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

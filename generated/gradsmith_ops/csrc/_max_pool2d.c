@@ -43,10 +43,34 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
     );
 }
 
+static const gs_slot gs_slots[] = {
+    {"x", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){0, 1}},
+    {"windows", GS_INPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 3, (const int[]){2, 3, 4}},
+    {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){2, 3}},
+    {"winners", GS_OUTPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 3, (const int[]){2, 3, 5}},
+};
+
+static const gs_length gs_lengths[] = {
+    {"height", -1, -1},
+    {"width", -1, -1},
+    {"rows", -1, -1},
+    {"columns", -1, -1},
+    {"taps", -1, -1},
+    {"1", 1, -1},
+};
+
 const gs_kernel GS_VARIANT(gs__max_pool2d_forward) = {
     .name = "_max_pool2d_forward",
     .op = "max_pool2d",
     .dtype = GS_VARIANT_DTYPE,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 2,
+    .result_count = 2,
+    .slot_count = 4,
+    .slots = gs_slots,
     .body = gs_call,
+    .length_count = 6,
+    .lengths = gs_lengths,
+    .split = -1,
 };

@@ -101,7 +101,7 @@ static const gs_slot forward_slots[] = {
     {"size", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 5, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, 3, -1)},
     {forward_2, GS_PER_SLICE, 6, 0x0, GS_SLOTS(2, 3, -1), GS_SLOTS(5, -1)},
     {forward_3, GS_PER_ELEMENT, 52, 0x0, GS_SLOTS(0, 5, -1), GS_SLOTS(4, -1)},
@@ -114,11 +114,15 @@ const gs_kernel GS_VARIANT(gs__power_norm_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "e",
+    .attribute_count = 1,
+    .input_count = 1,
+    .result_count = 4,
     .slot_count = 6,
-    .step_count = 4,
+    .pass_count = 4,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each slice. */
@@ -231,7 +235,7 @@ static const gs_slot backward_slots[] = {
     {"size", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_SLICE, 116, 0x1, GS_SLOTS(0, 2, 3, 4, -1), GS_SLOTS(6, 7, 8, 9, -1)},
     {backward_2, GS_PER_ELEMENT, 68, 0x1, GS_SLOTS(1, 6, 7, 8, 9, -1), GS_SLOTS(5, -1)},
 };
@@ -242,9 +246,13 @@ const gs_kernel GS_VARIANT(gs__power_norm_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "e",
+    .attribute_count = 1,
+    .input_count = 5,
+    .result_count = 1,
     .slot_count = 10,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

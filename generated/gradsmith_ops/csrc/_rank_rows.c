@@ -41,10 +41,31 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
     );
 }
 
+static const gs_slot gs_slots[] = {
+    {"rows", GS_INPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"ranks", GS_OUTPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"distinct", GS_OUTPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"count", GS_OUTPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0},
+    {"order", GS_OUTPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"scratch", GS_OUTPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+};
+
+static const gs_length gs_lengths[] = {
+    {"n", -1, -1},
+};
+
 const gs_kernel GS_VARIANT(gs__rank_rows_forward) = {
     .name = "_rank_rows_forward",
     .op = "rank_rows",
     .dtype = GS_VARIANT_DTYPE,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 1,
+    .result_count = 5,
+    .slot_count = 6,
+    .slots = gs_slots,
     .body = gs_call,
+    .length_count = 1,
+    .lengths = gs_lengths,
+    .split = -1,
 };

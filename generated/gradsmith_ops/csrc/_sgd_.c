@@ -31,7 +31,7 @@ static const gs_slot forward_slots[] = {
     {"param_out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 7, 0x0, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
@@ -41,9 +41,13 @@ const gs_kernel GS_VARIANT(gs__sgd__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "eee",
+    .attribute_count = 3,
+    .input_count = 2,
+    .result_count = 1,
     .slot_count = 3,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };

@@ -81,7 +81,7 @@ static const gs_slot forward_slots[] = {
     {"product_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 7, 0x0, GS_SLOTS(0, 1, -1), GS_SLOTS(3, -1)},
     {forward_2, GS_PER_SLICE, 5, 0x0, GS_SLOTS(3, -1), GS_SLOTS(4, -1)},
     {forward_3, GS_PER_ELEMENT, 10, 0x0, GS_SLOTS(0, 1, 4, -1), GS_SLOTS(2, -1)},
@@ -93,11 +93,15 @@ const gs_kernel GS_VARIANT(gs__smooth_log_probs_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 2,
+    .result_count = 1,
     .slot_count = 5,
-    .step_count = 3,
+    .pass_count = 3,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each element. */
@@ -212,7 +216,7 @@ static const gs_slot backward_slots[] = {
     {"product_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_ELEMENT, 5, 0x3, GS_SLOTS(0, -1), GS_SLOTS(5, 6, -1)},
     {backward_2, GS_PER_SLICE, 11, 0x3, GS_SLOTS(5, 6, -1), GS_SLOTS(7, 8, -1)},
     {backward_3, GS_PER_ELEMENT, 22, 0x3, GS_SLOTS(0, 1, 2, 7, 8, -1), GS_SLOTS(3, 4, -1)},
@@ -224,9 +228,13 @@ const gs_kernel GS_VARIANT(gs__smooth_log_probs_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 3,
+    .result_count = 2,
     .slot_count = 9,
-    .step_count = 3,
+    .pass_count = 3,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

@@ -52,7 +52,7 @@ static const gs_slot forward_slots[] = {
     {"sum_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 10, 0x0, GS_SLOTS(0, 1, 2, -1), GS_SLOTS(4, -1)},
     {forward_2, GS_PER_SLICE, 3, 0x0, GS_SLOTS(4, -1), GS_SLOTS(3, -1)},
 };
@@ -63,11 +63,15 @@ const gs_kernel GS_VARIANT(gs__soft_cross_entropy_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 3,
+    .result_count = 1,
     .slot_count = 5,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each slice. */
@@ -152,7 +156,7 @@ static const gs_slot backward_slots[] = {
     {"negative_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_SLICE, 3, 0x7, GS_SLOTS(0, -1), GS_SLOTS(7, -1)},
     {backward_2, GS_PER_ELEMENT, 24, 0x7, GS_SLOTS(1, 2, 3, 7, -1), GS_SLOTS(4, 5, 6, -1)},
 };
@@ -163,9 +167,13 @@ const gs_kernel GS_VARIANT(gs__soft_cross_entropy_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 4,
+    .result_count = 3,
     .slot_count = 8,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

@@ -35,10 +35,30 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
     );
 }
 
+static const gs_slot gs_slots[] = {
+    {"rows", GS_INPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){0}},
+    {"table", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){1, 2}},
+    {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){0, 2}},
+};
+
+static const gs_length gs_lengths[] = {
+    {"n", -1, -1},
+    {"height", -1, -1},
+    {"width", -1, -1},
+};
+
 const gs_kernel GS_VARIANT(gs__take_rows_forward) = {
     .name = "_take_rows_forward",
     .op = "take_rows",
     .dtype = GS_VARIANT_DTYPE,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 2,
+    .result_count = 1,
+    .slot_count = 3,
+    .slots = gs_slots,
     .body = gs_call,
+    .length_count = 3,
+    .lengths = gs_lengths,
+    .split = 0,
 };

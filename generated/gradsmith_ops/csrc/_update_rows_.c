@@ -45,10 +45,31 @@ static void gs_call(char *const *tensors, const int64_t *sizes, const gs_scalar 
     );
 }
 
+static const gs_slot gs_slots[] = {
+    {"target", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){0, 1}},
+    {"rows", GS_INPUT, GS_PER_ELEMENT, GS_INT64_DATA, GS_STORE, 0, 1, (const int[]){2}},
+    {"value", GS_INPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){2, 1}},
+    {"out", GS_UPDATE, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0, 2, (const int[]){0, 1}},
+};
+
+static const gs_length gs_lengths[] = {
+    {"height", -1, -1},
+    {"width", -1, -1},
+    {"n", -1, -1},
+};
+
 const gs_kernel GS_VARIANT(gs__update_rows__forward) = {
     .name = "_update_rows__forward",
     .op = "update_rows_",
     .dtype = GS_VARIANT_DTYPE,
     .attributes = "i",
+    .attribute_count = 1,
+    .input_count = 3,
+    .result_count = 1,
+    .slot_count = 4,
+    .slots = gs_slots,
     .body = gs_call,
+    .length_count = 3,
+    .lengths = gs_lengths,
+    .split = 2,
 };

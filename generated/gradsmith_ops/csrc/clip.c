@@ -32,7 +32,7 @@ static const gs_slot forward_slots[] = {
     {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 10, 0x0, GS_SLOTS(0, 1, 2, -1), GS_SLOTS(3, -1)},
 };
 
@@ -42,11 +42,15 @@ const gs_kernel GS_VARIANT(gs_clip_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 3,
+    .result_count = 1,
     .slot_count = 4,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 #if GS_IS_FLOAT
@@ -102,7 +106,7 @@ static const gs_slot backward_slots[] = {
     {"max_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 2},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward, GS_PER_ELEMENT, 17, 0x7, GS_SLOTS(0, 1, 2, 3, -1), GS_SLOTS(4, 5, 6, -1)},
 };
 
@@ -112,11 +116,15 @@ const gs_kernel GS_VARIANT(gs_clip_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 4,
+    .result_count = 3,
     .slot_count = 7,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };
 
 #endif

@@ -24,7 +24,7 @@ static const gs_slot forward_slots[] = {
     {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_BOOL_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 5, 0x0, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
@@ -34,9 +34,13 @@ const gs_kernel GS_VARIANT(gs_equal_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 2,
+    .result_count = 1,
     .slot_count = 3,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };

@@ -192,7 +192,7 @@ static const gs_slot forward_slots[] = {
     {"inverse", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 8, 0x0, GS_SLOTS(0, -1), GS_SLOTS(4, 5, 6, -1)},
     {forward_2, GS_PER_SLICE, 67, 0x0, GS_SLOTS(4, 5, 6, -1), GS_SLOTS(9, 10, -1)},
     {forward_3, GS_PER_ELEMENT, 8, 0x0, GS_SLOTS(0, 9, 10, -1), GS_SLOTS(7, 8, -1)},
@@ -206,11 +206,15 @@ const gs_kernel GS_VARIANT(gs_layer_norm_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "eee",
+    .attribute_count = 3,
+    .input_count = 3,
+    .result_count = 6,
     .slot_count = 13,
-    .step_count = 5,
+    .pass_count = 5,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each slice. */
@@ -403,7 +407,7 @@ static const gs_slot backward_slots[] = {
     {"product_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {
         backward_1,
         GS_PER_SLICE,
@@ -437,9 +441,13 @@ const gs_kernel GS_VARIANT(gs_layer_norm_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 8,
+    .result_count = 3,
     .slot_count = 20,
-    .step_count = 4,
+    .pass_count = 4,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

@@ -93,7 +93,7 @@ static const gs_slot forward_slots[] = {
     {"total", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 3, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, -1)},
     {forward_2, GS_PER_ELEMENT, 11, 0x0, GS_SLOTS(0, 2, -1), GS_SLOTS(3, 4, -1)},
     {forward_3, GS_PER_SLICE, 16, 0x0, GS_SLOTS(2, 3, 4, -1), GS_SLOTS(5, -1)},
@@ -106,11 +106,15 @@ const gs_kernel GS_VARIANT(gs_log_softmax_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 1,
+    .result_count = 1,
     .slot_count = 6,
-    .step_count = 4,
+    .pass_count = 4,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each element. */
@@ -192,7 +196,7 @@ static const gs_slot backward_slots[] = {
     {"choice_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_ELEMENT, 7, 0x1, GS_SLOTS(0, 1, -1), GS_SLOTS(3, 4, -1)},
     {backward_2, GS_PER_SLICE, 12, 0x1, GS_SLOTS(3, 4, -1), GS_SLOTS(5, -1)},
     {backward_3, GS_PER_ELEMENT, 13, 0x1, GS_SLOTS(0, 1, 3, 5, -1), GS_SLOTS(2, -1)},
@@ -204,9 +208,13 @@ const gs_kernel GS_VARIANT(gs_log_softmax_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 2,
+    .result_count = 1,
     .slot_count = 6,
-    .step_count = 3,
+    .pass_count = 3,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

@@ -22,7 +22,7 @@ static const gs_slot forward_slots[] = {
     {"out", GS_OUTPUT, GS_PER_SLICE, GS_T_DATA, GS_MAX, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 3, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
 };
 
@@ -32,11 +32,15 @@ const gs_kernel GS_VARIANT(gs_max_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 1,
+    .result_count = 1,
     .slot_count = 2,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 #if GS_IS_FLOAT
@@ -101,7 +105,7 @@ static const gs_slot backward_slots[] = {
     {"ratio_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_ELEMENT, 6, 0x1, GS_SLOTS(1, 2, -1), GS_SLOTS(4, -1)},
     {backward_2, GS_PER_SLICE, 6, 0x1, GS_SLOTS(0, 4, -1), GS_SLOTS(5, -1)},
     {backward_3, GS_PER_ELEMENT, 7, 0x1, GS_SLOTS(1, 2, 5, -1), GS_SLOTS(3, -1)},
@@ -113,11 +117,15 @@ const gs_kernel GS_VARIANT(gs_max_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 3,
+    .result_count = 1,
     .slot_count = 6,
-    .step_count = 3,
+    .pass_count = 3,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };
 
 #endif

@@ -37,7 +37,7 @@ static const gs_slot forward_slots[] = {
     {"sum_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_SUM, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 3, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, -1)},
     {forward_2, GS_PER_SLICE, 5, 0x0, GS_SLOTS(2, -1), GS_SLOTS(1, -1)},
 };
@@ -48,11 +48,15 @@ const gs_kernel GS_VARIANT(gs_mean_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 1,
+    .result_count = 1,
     .slot_count = 3,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each slice. */
@@ -89,7 +93,7 @@ static const gs_slot backward_slots[] = {
     {"mean_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_SLICE, 5, 0x1, GS_SLOTS(0, -1), GS_SLOTS(2, -1)},
     {backward_2, GS_PER_ELEMENT, 3, 0x1, GS_SLOTS(2, -1), GS_SLOTS(1, -1)},
 };
@@ -100,9 +104,13 @@ const gs_kernel GS_VARIANT(gs_mean_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 1,
+    .result_count = 1,
     .slot_count = 3,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

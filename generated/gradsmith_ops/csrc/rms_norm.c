@@ -126,7 +126,7 @@ static const gs_slot forward_slots[] = {
     {"inverse", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 3, 0x0, GS_SLOTS(0, -1), GS_SLOTS(3, -1)},
     {forward_2, GS_PER_SLICE, 59, 0x0, GS_SLOTS(3, -1), GS_SLOTS(5, -1)},
     {forward_3, GS_PER_ELEMENT, 5, 0x0, GS_SLOTS(0, 5, -1), GS_SLOTS(4, -1)},
@@ -140,11 +140,15 @@ const gs_kernel GS_VARIANT(gs_rms_norm_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 2,
+    .result_count = 3,
     .slot_count = 7,
-    .step_count = 5,
+    .pass_count = 5,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each slice. */
@@ -276,7 +280,7 @@ static const gs_slot backward_slots[] = {
     {"product_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_SLICE, 72, 0x3, GS_SLOTS(3, 4, -1), GS_SLOTS(8, 9, 11, -1)},
     {backward_2, GS_PER_ELEMENT, 12, 0x3, GS_SLOTS(0, 1, 2, 8, 9, -1), GS_SLOTS(7, 6, -1)},
     {backward_3, GS_PER_SLICE, 5, 0x1, GS_SLOTS(7, -1), GS_SLOTS(10, -1)},
@@ -289,9 +293,13 @@ const gs_kernel GS_VARIANT(gs_rms_norm_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "ee",
+    .attribute_count = 2,
+    .input_count = 5,
+    .result_count = 2,
     .slot_count = 12,
-    .step_count = 4,
+    .pass_count = 4,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

@@ -23,7 +23,7 @@ static const gs_slot forward_slots[] = {
     {"out", GS_OUTPUT, GS_PER_ELEMENT, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward, GS_PER_ELEMENT, 4, 0x0, GS_SLOTS(0, 1, -1), GS_SLOTS(2, -1)},
 };
 
@@ -33,11 +33,15 @@ const gs_kernel GS_VARIANT(gs_subtract_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 2,
+    .result_count = 1,
     .slot_count = 3,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 #if GS_IS_FLOAT
@@ -65,7 +69,7 @@ static const gs_slot backward_slots[] = {
     {"y_grad", GS_GRADIENT, GS_PER_ELEMENT, GS_T_DATA, GS_SUM, 1},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward, GS_PER_ELEMENT, 5, 0x3, GS_SLOTS(0, -1), GS_SLOTS(1, 2, -1)},
 };
 
@@ -75,11 +79,15 @@ const gs_kernel GS_VARIANT(gs_subtract_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
+    .recurs = 0,
     .attributes = "",
+    .attribute_count = 0,
+    .input_count = 1,
+    .result_count = 2,
     .slot_count = 3,
-    .step_count = 1,
+    .pass_count = 1,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };
 
 #endif

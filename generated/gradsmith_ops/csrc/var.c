@@ -128,7 +128,7 @@ static const gs_slot forward_slots[] = {
     {"choice_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step forward_steps[] = {
+static const gs_pass forward_passes[] = {
     {forward_1, GS_PER_ELEMENT, 8, 0x0, GS_SLOTS(0, -1), GS_SLOTS(2, 3, 4, -1)},
     {forward_2, GS_PER_SLICE, 67, 0x0, GS_SLOTS(2, 3, 4, -1), GS_SLOTS(7, 8, -1)},
     {forward_3, GS_PER_ELEMENT, 8, 0x0, GS_SLOTS(0, 7, 8, -1), GS_SLOTS(6, 5, -1)},
@@ -141,11 +141,15 @@ const gs_kernel GS_VARIANT(gs_var_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "e",
+    .attribute_count = 1,
+    .input_count = 1,
+    .result_count = 5,
     .slot_count = 9,
-    .step_count = 4,
+    .pass_count = 4,
     .slots = forward_slots,
-    .steps = forward_steps,
+    .passes = forward_passes,
 };
 
 /* Once for each slice. */
@@ -236,7 +240,7 @@ static const gs_slot backward_slots[] = {
     {"ratio_1", GS_LOCAL, GS_PER_SLICE, GS_T_DATA, GS_STORE, 0},
 };
 
-static const gs_step backward_steps[] = {
+static const gs_pass backward_passes[] = {
     {backward_1, GS_PER_SLICE, 79, 0x1, GS_SLOTS(0, 2, 3, 4, 5, -1), GS_SLOTS(7, 8, 9, 10, -1)},
     {backward_2, GS_PER_ELEMENT, 9, 0x1, GS_SLOTS(1, 7, 8, 9, 10, -1), GS_SLOTS(6, -1)},
 };
@@ -247,9 +251,13 @@ const gs_kernel GS_VARIANT(gs_var_backward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 1,
+    .recurs = 0,
     .attributes = "e",
+    .attribute_count = 1,
+    .input_count = 6,
+    .result_count = 1,
     .slot_count = 11,
-    .step_count = 2,
+    .pass_count = 2,
     .slots = backward_slots,
-    .steps = backward_steps,
+    .passes = backward_passes,
 };

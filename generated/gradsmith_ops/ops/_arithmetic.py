@@ -14,7 +14,7 @@ from . import _package, _arithmetic as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_arithmetic.py", "807fb43f5a2e3a871469")
+_package.check("ops/_arithmetic.py", "9dcf4ea8e4e04ff3f721")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "abs",
@@ -155,7 +155,9 @@ class GradNodeSubtractMid(_rt.GradNode):
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        x_grad, y_grad = _kernels.subtract_backward(self.dtype, self.shapes, wanted, grads[0]._data)
+        x_grad, y_grad = _kernels.subtract_backward(
+            self.dtype, grads[0]._data, shapes=self.shapes, wanted=wanted
+        )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
             None if y_grad is None else _rt.adopt(y_grad),
@@ -228,11 +230,11 @@ class GradNodeMultiplyMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.multiply_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -313,11 +315,11 @@ class GradNodeDivideMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.divide_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -456,11 +458,11 @@ class GradNodeRemainderMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.remainder_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -536,11 +538,11 @@ class GradNodePowMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.pow_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -613,7 +615,9 @@ class GradNodeNegativeMid(_rt.GradNode):
         self.dtype = x._data.dtype
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        x_grad = _kernels.negative_backward(self.dtype, self.shapes, wanted, grads[0]._data)
+        x_grad = _kernels.negative_backward(
+            self.dtype, grads[0]._data, shapes=self.shapes, wanted=wanted
+        )
         return (_rt.adopt(x_grad),)
 
     def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
@@ -679,7 +683,7 @@ class GradNodeAbsMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.abs_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -753,7 +757,7 @@ class GradNodeSquareMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.square_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -797,7 +801,7 @@ class GradNodeReciprocalMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.reciprocal_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -956,11 +960,11 @@ class GradNodeMinimumMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.minimum_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -1025,11 +1029,11 @@ class GradNodeMaximumMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.maximum_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -1135,14 +1139,14 @@ class GradNodeClipMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, min_grad, max_grad = _kernels.clip_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_min.array(self),
             self.saved_max.array(self),
             self.shapes[2] is not None,
             self.shapes[1] is not None,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -1218,11 +1222,11 @@ class GradNodeCopysignMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.copysign_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),

@@ -14,7 +14,7 @@ from . import _package, _cumulative as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_cumulative.py", "2a358dfc8364838dd1ab")
+_package.check("ops/_cumulative.py", "c1a0818e6740c75c45bc")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["cumulative_prod", "cumulative_sum", "prod"]
 _kernels = _package.kernels
@@ -24,13 +24,6 @@ _kernels.cumulative_sum_forward = _package.registry.declare(
 )
 _kernels.cumulative_prod_forward = _package.registry.declare(
     "cumulative_prod", "gradsmith_standard.kernels.reductions:cumulative_prod"
-)
-_kernels._linear_scan_forward = _rt.BodyKernel(
-    "linear_scan",
-    _package.compiled["_linear_scan_forward"],
-    [_rt.Slice("links", ("n",)), _rt.Slice("terms", ("n",))],
-    [_rt.Slice("out", ("n",))],
-    letters=("n",),
 )
 _kernels.prod_forward = _package.registry.declare(
     "prod", "gradsmith_standard.kernels.reductions:prod"
@@ -149,7 +142,7 @@ def _linear_scan(links: TensorLike, terms: TensorLike, reverse: bool = False) ->
     links, terms = _rt.promote("linear_scan", ("links", "terms"), _rt.FLOATS, links, terms)
     reverse = _rt.as_bool("linear_scan", "reverse", reverse)
     out = _rt.adopt(
-        _kernels._linear_scan_forward(links._data.dtype, (links._data, terms._data), (reverse,))[0]
+        _kernels._linear_scan_forward(links._data.dtype, links._data, terms._data, reverse)
     )
     if (links._edge or terms._edge) and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLinearScanMid(links, terms, reverse, out), 0)

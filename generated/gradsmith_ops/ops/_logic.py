@@ -14,7 +14,7 @@ from . import _package, _logic as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_logic.py", "ec471739d0e1a68b5c7c")
+_package.check("ops/_logic.py", "f0a5c04f62e8fdf463c4")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "bitwise_and",
@@ -257,7 +257,11 @@ class GradNodeWhereMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.where_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_condition.array(self)
+            self.dtype,
+            grads[0]._data,
+            self.saved_condition.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None,
@@ -312,7 +316,11 @@ class GradNodeMaskGradientMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.mask_gradient_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_condition.array(self)
+            self.dtype,
+            grads[0]._data,
+            self.saved_condition.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad), None)
 

@@ -14,7 +14,7 @@ from . import _package, _math as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_math.py", "26d78f0d77aa0161bbbf")
+_package.check("ops/_math.py", "a26eee83f98de1927ac6")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "acos",
@@ -78,7 +78,11 @@ class GradNodeSqrtMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sqrt_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_out.array(self)
+            self.dtype,
+            grads[0]._data,
+            self.saved_out.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -122,7 +126,11 @@ class GradNodeRsqrtMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.rsqrt_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_out.array(self)
+            self.dtype,
+            grads[0]._data,
+            self.saved_out.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -166,7 +174,11 @@ class GradNodeExpMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.exp_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_out.array(self)
+            self.dtype,
+            grads[0]._data,
+            self.saved_out.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -213,7 +225,7 @@ class GradNodeExpm1Mid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.expm1_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -260,7 +272,7 @@ class GradNodeLogMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -304,7 +316,7 @@ class GradNodeLog1pMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log1p_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -348,7 +360,7 @@ class GradNodeLog2Mid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log2_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -392,7 +404,7 @@ class GradNodeLog10Mid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log10_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -436,7 +448,7 @@ class GradNodeSinMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sin_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -480,7 +492,7 @@ class GradNodeCosMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.cos_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -524,7 +536,11 @@ class GradNodeTanMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.tan_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_out.array(self)
+            self.dtype,
+            grads[0]._data,
+            self.saved_out.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -568,7 +584,7 @@ class GradNodeAsinMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.asin_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -612,7 +628,7 @@ class GradNodeAcosMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.acos_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -656,7 +672,7 @@ class GradNodeAtanMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.atan_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -700,7 +716,7 @@ class GradNodeSinhMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sinh_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -749,7 +765,7 @@ class GradNodeCoshMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.cosh_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -798,7 +814,7 @@ class GradNodeTanhMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.tanh_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -845,7 +861,7 @@ class GradNodeAsinhMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.asinh_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -889,7 +905,7 @@ class GradNodeAcoshMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.acosh_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -933,7 +949,7 @@ class GradNodeAtanhMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.atanh_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -977,7 +993,7 @@ class GradNodeErfMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.erf_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -1021,7 +1037,7 @@ class GradNodeErfcMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.erfc_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -1065,7 +1081,7 @@ class GradNodeSigmoidMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.sigmoid_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -1110,7 +1126,7 @@ class GradNodeSoftplusMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.softplus_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -1156,11 +1172,11 @@ class GradNodeAtan2Mid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         y_grad, x_grad = _kernels.atan2_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_y.array(self),
             self.saved_x.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if y_grad is None else _rt.adopt(y_grad),
@@ -1226,11 +1242,11 @@ class GradNodeHypotMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.hypot_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -1292,11 +1308,11 @@ class GradNodeLogaddexpMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, y_grad = _kernels.logaddexp_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_y.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -1360,7 +1376,11 @@ class GradNodeReluMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.relu_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_out.array(self)
+            self.dtype,
+            grads[0]._data,
+            self.saved_out.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 

@@ -14,7 +14,7 @@ from . import _package, _nn_activations as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_activations.py", "a521beeee5b680a03a6e")
+_package.check("ops/_nn_activations.py", "1d8c823fe9c6924eacf8")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 _kernels = _package.kernels
@@ -52,11 +52,11 @@ class GradNodeLeakyReluMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.leaky_relu_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.attr_negative_slope,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -103,7 +103,7 @@ class GradNodeSiluMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.silu_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -167,7 +167,7 @@ class GradNodeGeluMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._gelu_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -216,7 +216,7 @@ class GradNodeGeluTanhMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._gelu_tanh_backward(
-            self.dtype, self.shapes, wanted, grads[0]._data, self.saved_x.array(self)
+            self.dtype, grads[0]._data, self.saved_x.array(self), shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -248,7 +248,7 @@ def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("softmax", "axis", axis)
-    out = _rt.adopt(_kernels.softmax_forward(x._data.dtype, axis, False, x._data))
+    out = _rt.adopt(_kernels.softmax_forward(x._data.dtype, x._data, axis=axis))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSoftmaxMid(x, axis, out), 0)
     if started:
@@ -273,11 +273,11 @@ class GradNodeSoftmaxMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.softmax_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_out.array(self),
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -308,7 +308,7 @@ def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("log_softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("log_softmax", "axis", axis)
-    out = _rt.adopt(_kernels.log_softmax_forward(x._data.dtype, axis, False, x._data))
+    out = _rt.adopt(_kernels.log_softmax_forward(x._data.dtype, x._data, axis=axis))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeLogSoftmaxMid(x, axis, out), 0)
     if started:
@@ -333,11 +333,11 @@ class GradNodeLogSoftmaxMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.log_softmax_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_out.array(self),
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -406,14 +406,13 @@ def layer_norm(
     axis = _rt.as_ints("layer_norm", "axis", axis)
     results = _kernels.layer_norm_forward(
         x._data.dtype,
-        axis,
-        False,
         x._data,
         _rt.array_of(weight),
         _rt.array_of(bias),
         bias is not None,
         eps,
         weight is not None,
+        axis=axis,
     )
     out = _rt.adopt(results[0])
     sum_1 = _rt.adopt(results[1])
@@ -493,9 +492,6 @@ class GradNodeLayerNormMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, weight_grad, bias_grad = _kernels.layer_norm_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_weight.array(self),
@@ -506,6 +502,9 @@ class GradNodeLayerNormMid(_rt.GradNode):
             self.saved_sum_5.array(self),
             self.shapes[1] is not None,
             self.attr_eps,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -605,7 +604,7 @@ def rms_norm(
     eps = _rt.as_float("rms_norm", "eps", eps)
     axis = _rt.as_ints("rms_norm", "axis", axis)
     results = _kernels.rms_norm_forward(
-        x._data.dtype, axis, False, x._data, _rt.array_of(weight), eps, weight is not None
+        x._data.dtype, x._data, _rt.array_of(weight), eps, weight is not None, axis=axis
     )
     out = _rt.adopt(results[0])
     max_1 = _rt.adopt(results[1])
@@ -657,9 +656,6 @@ class GradNodeRmsNormMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, weight_grad = _kernels.rms_norm_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_weight.array(self),
@@ -667,6 +663,9 @@ class GradNodeRmsNormMid(_rt.GradNode):
             self.saved_sum_1.array(self),
             self.shapes[1] is not None,
             self.attr_eps,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),

@@ -14,7 +14,7 @@ from . import _package, _nn_images as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_images.py", "ea43ea51ce5ce02c0ead")
+_package.check("ops/_nn_images.py", "b29a50b08b0da2f4382a")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["conv2d", "max_pool2d"]
 _kernels = _package.kernels
@@ -22,42 +22,8 @@ _nodes = _ops
 _kernels._conv2d_windows_forward = _package.registry.declare(
     "conv2d_windows", "gradsmith_standard.kernels.windows:conv2d_windows"
 )
-_kernels._unfold_forward = _rt.BodyKernel(
-    "unfold",
-    _package.compiled["_unfold_forward"],
-    [
-        _rt.Slice("x", ("channels", "height", "width")),
-        _rt.Slice("windows", ("rows", "columns", "taps"), _rt.INT64),
-    ],
-    [_rt.Slice("out", ("rows", "columns", "channels", "taps"))],
-    letters=("channels", "height", "width", "rows", "columns", "taps"),
-)
-_kernels._fold_forward = _rt.BodyKernel(
-    "fold",
-    _package.compiled["_fold_forward"],
-    [
-        _rt.Slice("patches", ("rows", "columns", "channels", "taps")),
-        _rt.Slice("windows", ("rows", "columns", "taps"), _rt.INT64),
-    ],
-    [_rt.Slice("out", ("channels", "height", "width"))],
-    letters=("rows", "columns", "channels", "taps", "height", "width"),
-    given=("height", "width"),
-)
 _kernels._max_pool2d_windows_forward = _package.registry.declare(
     "max_pool2d_windows", "gradsmith_standard.kernels.windows:max_pool2d_windows"
-)
-_kernels._max_pool2d_forward = _rt.BodyKernel(
-    "max_pool2d",
-    _package.compiled["_max_pool2d_forward"],
-    [
-        _rt.Slice("x", ("height", "width")),
-        _rt.Slice("windows", ("rows", "columns", "taps"), _rt.INT64),
-    ],
-    [
-        _rt.Slice("out", ("rows", "columns")),
-        _rt.Slice("winners", ("rows", "columns", 1), _rt.INT64),
-    ],
-    letters=("height", "width", "rows", "columns", "taps"),
 )
 
 
@@ -237,7 +203,7 @@ def _unfold(x: TensorLike, windows: TensorLike) -> Tensor:
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("unfold", ("x",), _rt.FLOATS, x)
     windows = _rt.as_fixed("unfold", "windows", windows, _rt.INT64)
-    out = _rt.adopt(_kernels._unfold_forward(x._data.dtype, (x._data, windows._data))[0])
+    out = _rt.adopt(_kernels._unfold_forward(x._data.dtype, x._data, windows._data))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeUnfoldMid(x, windows), 0)
     if started:
@@ -300,9 +266,7 @@ def _fold(patches: TensorLike, windows: TensorLike, height: int, width: int) -> 
     height = _rt.as_int("fold", "height", height)
     width = _rt.as_int("fold", "width", width)
     out = _rt.adopt(
-        _kernels._fold_forward(
-            patches._data.dtype, (patches._data, windows._data), (), (height, width)
-        )[0]
+        _kernels._fold_forward(patches._data.dtype, patches._data, windows._data, height, width)
     )
     if patches._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeFoldMid(patches, windows), 0)
@@ -397,7 +361,7 @@ def _max_pool2d(x: TensorLike, windows: TensorLike) -> Tensor:
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("max_pool2d", ("x",), _rt.FLOATS, x)
     windows = _rt.as_fixed("max_pool2d", "windows", windows, _rt.INT64)
-    results = _kernels._max_pool2d_forward(x._data.dtype, (x._data, windows._data))
+    results = _kernels._max_pool2d_forward(x._data.dtype, x._data, windows._data)
     out = _rt.adopt(results[0])
     winners = _rt.adopt(results[1])
     if x._edge and _rt.is_grad_enabled():

@@ -14,7 +14,7 @@ from . import _package, _nn_layers as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_layers.py", "2a5e109e5883cccb5393")
+_package.check("ops/_nn_layers.py", "827683e4e2b6b08bf88c")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["dropout", "embedding", "linear", "scaled_dot_product_attention"]
 _kernels = _package.kernels
@@ -220,11 +220,11 @@ class GradNodeDropoutMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._dropout_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_survives.array(self),
             self.attr_scale,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad), None)
 
@@ -425,13 +425,7 @@ def _attention_weights(
     scale = _rt.as_float("attention_weights", "scale", scale)
     out = _rt.adopt(
         _kernels._attention_weights_forward(
-            scores._data.dtype,
-            -1,
-            False,
-            scores._data,
-            _rt.array_of(offsets),
-            offsets is not None,
-            scale,
+            scores._data.dtype, scores._data, _rt.array_of(offsets), offsets is not None, scale
         )
     )
     if _rt.needs_node(scores, offsets) and _rt.is_grad_enabled():
@@ -458,12 +452,12 @@ class GradNodeAttentionWeightsMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         scores_grad, offsets_grad = _kernels._attention_weights_backward(
             self.dtype,
-            -1,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_out.array(self),
             self.attr_scale,
+            axis=-1,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if scores_grad is None else _rt.adopt(scores_grad),

@@ -14,7 +14,7 @@ from . import _package, _nn_losses as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_losses.py", "2569b41fc8ea236efa86")
+_package.check("ops/_nn_losses.py", "b14453b583ff736cf42e")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 _kernels = _package.kernels
@@ -98,11 +98,11 @@ class GradNodeMseLossMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, target_grad = _kernels._mse_loss_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_target.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -242,8 +242,6 @@ class GradNodeLogisticLossMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad, target_grad, weight_grad, pos_weight_grad = _kernels._logistic_loss_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_target.array(self),
@@ -251,6 +249,8 @@ class GradNodeLogisticLossMid(_rt.GradNode):
             self.saved_pos_weight.array(self),
             self.shapes[2] is not None,
             self.shapes[3] is not None,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if x_grad is None else _rt.adopt(x_grad),
@@ -613,13 +613,12 @@ def _soft_cross_entropy(
     out = _rt.adopt(
         _kernels._soft_cross_entropy_forward(
             log_probs._data.dtype,
-            axis,
-            False,
             log_probs._data,
             target._data,
             _rt.array_of(weights),
             weights is not None,
             smoothing,
+            axis=axis,
         )
     )
     if _rt.needs_node(log_probs, target, weights) and _rt.is_grad_enabled():
@@ -661,15 +660,15 @@ class GradNodeSoftCrossEntropyMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         log_probs_grad, target_grad, weights_grad = _kernels._soft_cross_entropy_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_log_probs.array(self),
             self.saved_target.array(self),
             self.saved_weights.array(self),
             self.shapes[2] is not None,
             self.attr_smoothing,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if log_probs_grad is None else _rt.adopt(log_probs_grad),
@@ -775,12 +774,11 @@ def _smooth_log_probs(
     out = _rt.adopt(
         _kernels._smooth_log_probs_forward(
             log_probs._data.dtype,
-            axis,
-            False,
             log_probs._data,
             _rt.array_of(weights),
             smoothing,
             weights is not None,
+            axis=axis,
         )
     )
     if _rt.needs_node(log_probs, weights) and _rt.is_grad_enabled():
@@ -815,14 +813,14 @@ class GradNodeSmoothLogProbsMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         log_probs_grad, weights_grad = _kernels._smooth_log_probs_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_log_probs.array(self),
             self.saved_weights.array(self),
             self.attr_smoothing,
             self.shapes[1] is not None,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if log_probs_grad is None else _rt.adopt(log_probs_grad),

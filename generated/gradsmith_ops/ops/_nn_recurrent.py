@@ -14,7 +14,7 @@ from . import _package, _nn_recurrent as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_nn_recurrent.py", "cc4aeb9a272503599c99")
+_package.check("ops/_nn_recurrent.py", "b2bbc97e16cb77316367")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -58,11 +58,11 @@ class GradNodeRnnGatesMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         n_grad = _kernels._rnn_gates_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_n.array(self),
             self.attr_is_relu,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(n_grad),)
 
@@ -138,14 +138,14 @@ class GradNodeGruGatesMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         r_grad, z_grad, h_n_grad, x_n_grad, h_grad = _kernels._gru_gates_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_r.array(self),
             self.saved_z.array(self),
             self.saved_h_n.array(self),
             self.saved_x_n.array(self),
             self.saved_h.array(self),
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if r_grad is None else _rt.adopt(r_grad),
@@ -242,8 +242,6 @@ class GradNodeLstmGatesMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         i_grad, f_grad, g_grad, o_grad, c_grad = _kernels._lstm_gates_backward(
             self.dtype,
-            self.shapes,
-            wanted,
             _rt.array_of(grads[0]),
             _rt.array_of(grads[1]),
             self.saved_i.array(self),
@@ -253,6 +251,8 @@ class GradNodeLstmGatesMid(_rt.GradNode):
             self.saved_c.array(self),
             grads[1] is not None,
             grads[0] is not None,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (
             None if i_grad is None else _rt.adopt(i_grad),

@@ -14,7 +14,7 @@ from . import _package, _optim as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_optim.py", "b6db0c85e065f2f959b1")
+_package.check("ops/_optim.py", "dcfdbabdab34d2cec4a3")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -691,7 +691,7 @@ def _sum_of_squares(grad: TensorLike, axis: int | Sequence[int] | None = None) -
     (grad,) = _rt.promote("sum_of_squares", ("grad",), _rt.FLOATS, grad)
     if axis is not None:
         axis = _rt.as_ints("sum_of_squares", "axis", axis)
-    out = _rt.adopt(_kernels._sum_of_squares_forward(grad._data.dtype, axis, False, grad._data))
+    out = _rt.adopt(_kernels._sum_of_squares_forward(grad._data.dtype, grad._data, axis=axis))
     if grad._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSumOfSquaresMid(grad), 0)
     if started:

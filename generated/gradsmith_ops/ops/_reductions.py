@@ -14,7 +14,7 @@ from . import _package, _reductions as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_reductions.py", "f7bd034c7ecb9a300961")
+_package.check("ops/_reductions.py", "6e0b8195e0188376b20e")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
@@ -43,7 +43,7 @@ def sum(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     if axis is not None:
         axis = _rt.as_ints("sum", "axis", axis)
     keepdims = _rt.as_bool("sum", "keepdims", keepdims)
-    out = _rt.adopt(_kernels.sum_forward(x._data.dtype, axis, keepdims, x._data))
+    out = _rt.adopt(_kernels.sum_forward(x._data.dtype, x._data, axis=axis, keepdims=keepdims))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeSumMid(x, axis), 0)
     if started:
@@ -78,7 +78,7 @@ def mean(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool 
     if axis is not None:
         axis = _rt.as_ints("mean", "axis", axis)
     keepdims = _rt.as_bool("mean", "keepdims", keepdims)
-    out = _rt.adopt(_kernels.mean_forward(x._data.dtype, axis, keepdims, x._data))
+    out = _rt.adopt(_kernels.mean_forward(x._data.dtype, x._data, axis=axis, keepdims=keepdims))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMeanMid(x, axis), 0)
     if started:
@@ -101,7 +101,7 @@ class GradNodeMeanMid(_rt.GradNode):
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.mean_backward(
-            self.dtype, self.attr_axis, self.shapes, wanted, grads[0]._data
+            self.dtype, grads[0]._data, axis=self.attr_axis, shapes=self.shapes, wanted=wanted
         )
         return (_rt.adopt(x_grad),)
 
@@ -120,7 +120,7 @@ def max(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     if axis is not None:
         axis = _rt.as_ints("max", "axis", axis)
     keepdims = _rt.as_bool("max", "keepdims", keepdims)
-    out = _rt.adopt(_kernels.max_forward(x._data.dtype, axis, keepdims, x._data))
+    out = _rt.adopt(_kernels.max_forward(x._data.dtype, x._data, axis=axis, keepdims=keepdims))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMaxMid(x, axis, out), 0)
     if started:
@@ -146,12 +146,12 @@ class GradNodeMaxMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.max_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_out.array(self),
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -180,7 +180,7 @@ def min(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
     if axis is not None:
         axis = _rt.as_ints("min", "axis", axis)
     keepdims = _rt.as_bool("min", "keepdims", keepdims)
-    out = _rt.adopt(_kernels.min_forward(x._data.dtype, axis, keepdims, x._data))
+    out = _rt.adopt(_kernels.min_forward(x._data.dtype, x._data, axis=axis, keepdims=keepdims))
     if x._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeMinMid(x, axis, out), 0)
     if started:
@@ -206,12 +206,12 @@ class GradNodeMinMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.min_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_out.array(self),
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -254,7 +254,7 @@ def var(
         axis = _rt.as_ints("var", "axis", axis)
     correction = _rt.as_float("var", "correction", correction)
     keepdims = _rt.as_bool("var", "keepdims", keepdims)
-    results = _kernels.var_forward(x._data.dtype, axis, keepdims, x._data, correction)
+    results = _kernels.var_forward(x._data.dtype, x._data, correction, axis=axis, keepdims=keepdims)
     out = _rt.adopt(results[0])
     size = _rt.adopt(results[1])
     sum_1 = _rt.adopt(results[2])
@@ -308,9 +308,6 @@ class GradNodeVarMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.var_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_size.array(self),
@@ -318,6 +315,9 @@ class GradNodeVarMid(_rt.GradNode):
             self.saved_sum_2.array(self),
             self.saved_sum_3.array(self),
             self.attr_correction,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -372,7 +372,7 @@ def std(
         axis = _rt.as_ints("std", "axis", axis)
     correction = _rt.as_float("std", "correction", correction)
     keepdims = _rt.as_bool("std", "keepdims", keepdims)
-    results = _kernels.std_forward(x._data.dtype, axis, keepdims, x._data, correction)
+    results = _kernels.std_forward(x._data.dtype, x._data, correction, axis=axis, keepdims=keepdims)
     out = _rt.adopt(results[0])
     size = _rt.adopt(results[1])
     sum_1 = _rt.adopt(results[2])
@@ -432,9 +432,6 @@ class GradNodeStdMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels.std_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_size.array(self),
@@ -443,6 +440,9 @@ class GradNodeStdMid(_rt.GradNode):
             self.saved_sum_3.array(self),
             self.saved_sum_4.array(self),
             self.attr_correction,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -519,7 +519,7 @@ def _logsumexp(
     if axis is not None:
         axis = _rt.as_ints("logsumexp", "axis", axis)
     keepdims = _rt.as_bool("logsumexp", "keepdims", keepdims)
-    results = _kernels._logsumexp_forward(x._data.dtype, axis, keepdims, x._data)
+    results = _kernels._logsumexp_forward(x._data.dtype, x._data, axis=axis, keepdims=keepdims)
     out = _rt.adopt(results[0])
     max_1 = _rt.adopt(results[1])
     sum_1 = _rt.adopt(results[2])
@@ -560,14 +560,14 @@ class GradNodeLogsumexpMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._logsumexp_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_max_1.array(self),
             self.saved_sum_1.array(self),
             self.saved_sum_2.array(self),
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -660,7 +660,9 @@ def _euclidean_norm(
         axis = _rt.as_ints("euclidean_norm", "axis", axis)
     keepdims = _rt.as_bool("euclidean_norm", "keepdims", keepdims)
     step = _rt.as_float("euclidean_norm", "step", step)
-    results = _kernels._euclidean_norm_forward(x._data.dtype, axis, keepdims, x._data, step)
+    results = _kernels._euclidean_norm_forward(
+        x._data.dtype, x._data, step, axis=axis, keepdims=keepdims
+    )
     out = _rt.adopt(results[0])
     raised = _rt.adopt(results[1])
     plain = _rt.adopt(results[2])
@@ -710,15 +712,15 @@ class GradNodeEuclideanNormMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._euclidean_norm_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_raised.array(self),
             self.saved_plain.array(self),
             self.saved_lowered.array(self),
             self.attr_step,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 
@@ -776,7 +778,9 @@ def _power_norm(
     if axis is not None:
         axis = _rt.as_ints("power_norm", "axis", axis)
     keepdims = _rt.as_bool("power_norm", "keepdims", keepdims)
-    results = _kernels._power_norm_forward(x._data.dtype, axis, keepdims, x._data, ord)
+    results = _kernels._power_norm_forward(
+        x._data.dtype, x._data, ord, axis=axis, keepdims=keepdims
+    )
     out = _rt.adopt(results[0])
     max_1 = _rt.adopt(results[1])
     min_1 = _rt.adopt(results[2])
@@ -826,15 +830,15 @@ class GradNodePowerNormMid(_rt.GradNode):
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         x_grad = _kernels._power_norm_backward(
             self.dtype,
-            self.attr_axis,
-            self.shapes,
-            wanted,
             grads[0]._data,
             self.saved_x.array(self),
             self.saved_max_1.array(self),
             self.saved_min_1.array(self),
             self.saved_total.array(self),
             self.attr_ord,
+            axis=self.attr_axis,
+            shapes=self.shapes,
+            wanted=wanted,
         )
         return (_rt.adopt(x_grad),)
 

@@ -14,58 +14,11 @@ from . import _package, _sparse as _ops
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_package.check("ops/_sparse.py", "868af3103b3aa1c4061b")
+_package.check("ops/_sparse.py", "b51fedd4d1e95a18da2d")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
 _nodes = _ops
-_kernels._add_rows_forward = _rt.BodyKernel(
-    "add_rows",
-    _package.compiled["_add_rows_forward"],
-    [
-        _rt.Slice("rows", ("n",), _rt.INT64),
-        _rt.Slice("order", ("n",), _rt.INT64),
-        _rt.Slice("value", ("n", "width")),
-    ],
-    [_rt.Slice("out", ("height", "width"))],
-    letters=("n", "width", "height"),
-    given=("height",),
-    split="n",
-)
-_kernels._take_rows_forward = _rt.BodyKernel(
-    "take_rows",
-    _package.compiled["_take_rows_forward"],
-    [_rt.Slice("rows", ("n",), _rt.INT64), _rt.Slice("table", ("height", "width"))],
-    [_rt.Slice("out", ("n", "width"))],
-    letters=("n", "height", "width"),
-    split="n",
-)
-_kernels._rank_rows_forward = _rt.BodyKernel(
-    "rank_rows",
-    _package.compiled["_rank_rows_forward"],
-    [_rt.Slice("rows", ("n",), _rt.INT64)],
-    [
-        _rt.Slice("ranks", ("n",), _rt.INT64),
-        _rt.Slice("distinct", ("n",), _rt.INT64),
-        _rt.Slice("count", (), _rt.INT64),
-        _rt.Slice("order", ("n",), _rt.INT64),
-        _rt.Slice("scratch", ("n",), _rt.INT64),
-    ],
-    letters=("n",),
-)
-_kernels._update_rows__forward = _rt.BodyKernel(
-    "update_rows_",
-    _package.compiled["_update_rows__forward"],
-    [
-        _rt.Slice("target", ("height", "width")),
-        _rt.Slice("rows", ("n",), _rt.INT64),
-        _rt.Slice("value", ("n", "width")),
-    ],
-    [_rt.Slice("out", ("height", "width"))],
-    letters=("height", "width", "n"),
-    split="n",
-    updates=(0,),
-)
 
 
 def _add_rows(rows: TensorLike, order: TensorLike, value: TensorLike, height: int) -> Tensor:
@@ -76,9 +29,7 @@ def _add_rows(rows: TensorLike, order: TensorLike, value: TensorLike, height: in
     order = _rt.as_fixed("add_rows", "order", order, _rt.INT64)
     height = _rt.as_int("add_rows", "height", height)
     out = _rt.adopt(
-        _kernels._add_rows_forward(
-            value._data.dtype, (rows._data, order._data, value._data), (), (height,)
-        )[0]
+        _kernels._add_rows_forward(value._data.dtype, rows._data, order._data, value._data, height)
     )
     if value._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeAddRowsMid(rows, value), 0)
@@ -117,7 +68,7 @@ def _take_rows(rows: TensorLike, table: TensorLike) -> Tensor:
     started = _rt.clock() if _rt.watchers else 0
     (table,) = _rt.promote("take_rows", ("table",), _rt.FLOATS, table)
     rows = _rt.as_fixed("take_rows", "rows", rows, _rt.INT64)
-    out = _rt.adopt(_kernels._take_rows_forward(table._data.dtype, (rows._data, table._data))[0])
+    out = _rt.adopt(_kernels._take_rows_forward(table._data.dtype, rows._data, table._data))
     if table._edge and _rt.is_grad_enabled():
         out._edge = (_nodes.GradNodeTakeRowsMid(rows, table), 0)
     if started:
@@ -156,7 +107,7 @@ def _rank_rows(rows: TensorLike) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The op `_rank_rows`."""
     started = _rt.clock() if _rt.watchers else 0
     rows = _rt.as_fixed("rank_rows", "rows", rows, _rt.INT64)
-    results = _kernels._rank_rows_forward(_rt.INT64, (rows._data,))
+    results = _kernels._rank_rows_forward(_rt.INT64, rows._data)
     ranks = _rt.adopt(results[0])
     distinct = _rt.adopt(results[1])
     count = _rt.adopt(results[2])
@@ -177,8 +128,8 @@ def __update_rows_out_of_place(
     how = _rt.as_int("update_rows_", "how", how)
     out = _rt.adopt(
         _kernels._update_rows__forward(
-            target._data.dtype, (target._data, rows._data, value._data), (how,)
-        )[0]
+            target._data.dtype, target._data, rows._data, value._data, how
+        )
     )
     if (target._edge or value._edge) and _rt.is_grad_enabled():
         _rt.attach_missing("update_rows_", (target, value), (out,))
@@ -200,8 +151,10 @@ def _update_rows_(target: Tensor, rows: TensorLike, value: TensorLike, how: int)
             _kernels._update_rows__forward.into,
             (edited[0]._data,),
             target._data.dtype,
-            (target._data, rows._data, value._data),
-            (how,),
+            target._data,
+            rows._data,
+            value._data,
+            how,
         )
         if results is not None:
             if started:

@@ -52,7 +52,6 @@ bool gs_align(const gs_launch *l, int k, int64_t *strides) {
     const gs_slot *slot = &l->kernel->slots[k];
     const gs_array *array = &l->arrays[k];
     int left = array->data ? array->ndim - slot->rank : 0;
-    bool is_empty = gs_volume(left, array->dims) == 0;
     uint32_t dropped = slot->level == GS_PER_SLICE && left < l->ndim ? l->reduced : 0;
     for (int axis = l->ndim - 1; axis >= 0; axis--) {
         strides[axis] = 0;
@@ -60,8 +59,9 @@ bool gs_align(const gs_launch *l, int k, int64_t *strides) {
         int64_t length = array->dims[--left];
         if (length == 1) continue;
         if (length != l->dims[axis]) return false;
-        /* NumPy gives empty arrays strides of 0, which would pass for broadcasting. */
-        strides[axis] = is_empty ? 1 : array->strides[left];
+        strides[axis] = array->strides[left];
+        /* An empty array may have strides of 0, which would pass for broadcasting. */
+        if (!strides[axis] && !gs_volume(array->ndim, array->dims)) strides[axis] = 1;
     }
     return left == 0;
 }
