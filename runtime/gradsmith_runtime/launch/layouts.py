@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -181,7 +181,7 @@ class Layout:
         return ValueError(f"{self.op}: {problem}; got {operands}")
 
 
-layout_of: Callable[[Kernel], Layout] = functools.lru_cache(Layout)
+layout_of = functools.lru_cache(Layout)
 
 
 def _memory_order(full: Shape, shapes: Shapes, strides: Shapes) -> list[int]:

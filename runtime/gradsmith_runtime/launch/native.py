@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -22,7 +22,7 @@ Shape = tuple[int, ...]
 _Made = TypeVar("_Made")
 
 
-class Kernel(Protocol):
+class Kernel(Hashable, Protocol):
     """One generated kernel in all its dtypes."""
 
     def __call__(
