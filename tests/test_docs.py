@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from support.processes import run
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 CLI, PACKAGING = ROOT / "docs/cli.md", ROOT / "docs/packaging.md"
 GRADSMITH = (sys.executable, "-m", "gradsmith_cli")
 
