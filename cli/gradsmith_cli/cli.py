@@ -47,14 +47,10 @@ def _run(arguments: Sequence[str]) -> int:
 
     options = _parser(arguments).parse_args(arguments)
     try:
-        status: int = options.run(options)
+        return int(options.run(options))
     except DefinitionError as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
-    except (UsageError, OSError) as error:
+    except (UsageError, OSError, BuildError) as error:
         print(f"gradsmith: {error}", file=sys.stderr)
-        return BAD_INPUT
-    except BuildError as error:
-        print(f"gradsmith: {error}", file=sys.stderr)
-        return FAILED
-    return status
+        return FAILED if isinstance(error, BuildError) else BAD_INPUT

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from .definitions.link import BackwardLink, Origin
 from .definitions.spec import CBody, FormulaBody, InvokeBody, OpSpec
@@ -72,10 +72,8 @@ def _sections(op: OpPlan) -> Iterator[tuple[str, Sequence[str]]]:
     if op.formula:
         yield "Forward passes", _passes(op.formula.forward)
     if backward:
-        yield (
-            "Backward passes",
-            _passes(backward.kernel) if backward.kernel else ["none are needed"],
-        )
+        lines = _passes(backward.kernel) if backward.kernel else ["none are needed"]
+        yield "Backward passes", lines
 
 
 def _body(spec: OpSpec) -> tuple[str, Sequence[str]]:
@@ -86,31 +84,18 @@ def _body(spec: OpSpec) -> tuple[str, Sequence[str]]:
     return "Python kernel", [f"{body.function}({', '.join(body.parameters)})"]
 
 
-def _printed(
-    spec: OpSpec, results: Mapping[int, Expr], names: Mapping[Expr, str]
-) -> tuple[list[str], dict[int, Code]]:
-    namer = Namer(value.name for value in (*spec.args, *spec.outputs))
-    statements, values = _FormulaPrinter(namer, names).print(results, {})
-    return [f"{statement.name} = {statement.text}" for statement in statements], values
-
-
 def _gradient_lines(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> list[str]:
     formula = plan.formula
     ungated = ir.rewrite(backward.recorded_states, remove_gates)
-    # Each line's left side, its value and its comment.
-    results = [
-        (
-            f"{spec.tensors[k].name}_grad",
-            gradient or ir.ZERO,
-            "    # authored" if formula.inputs[k] in formula.authored else "",
-        )
-        for k, gradient in backward.gradients.items()
-    ]
-    results += [
-        (identifier(state.adjoint), ungated[adjoint], "    # for the step before")
-        for state, adjoint in zip(formula.states, backward.recorded_states, strict=True)
-    ]
-    lines, values = _printed(spec, dict(enumerate(node for _, node, _ in results)), formula.names)
+    results = []  # each line's left side, its value and its comment
+    for k, gradient in backward.gradients.items():
+        note = "    # authored" if formula.inputs[k] in formula.authored else ""
+        results.append((f"{spec.tensors[k].name}_grad", gradient or ir.ZERO, note))
+    for state, adjoint in zip(formula.states, backward.recorded_states, strict=True):
+        results.append((identifier(state.adjoint), ungated[adjoint], "    # for the step before"))
+    printer = _FormulaPrinter(Namer(v.name for v in (*spec.args, *spec.outputs)), formula.names)
+    statements, values = printer.print(dict(enumerate(node for _, node, _ in results)), {})
+    lines = [f"{statement.name} = {statement.text}" for statement in statements]
     lines += [f"{name} = {values[k].text}{note}" for k, (name, _, note) in enumerate(results)]
     if len(spec.tensors) > 1:
         lines.append("# Each is then summed over the axes along which its input was broadcast.")

@@ -15,6 +15,7 @@ from .definitions.typography import first_lookalike
 from .diagnostics import did_you_mean
 from .plan import UsageError
 
+_BACKSLASH_HINT = "Separate folders with /: a backslash starts an escape."
 _SUFFIXES = (".yaml", ".yml")
 
 
@@ -85,19 +86,11 @@ def read_settings() -> Settings:
             raise UsageError(f"{file}: [tool.gradsmith] {key} must be {expected}")
         for item in values[key]:
             if not item.strip() or re.search(r"[\0-\x1f]", item):
-                hint = (
-                    "Separate folders with /: a backslash starts an escape." if item.strip() else ""
-                )
-                raise UsageError(
-                    f"{file}: [tool.gradsmith] {key} cannot be {item!r}. {hint}".strip()
-                )
-    paths = {key: [root / item for item in items] for key, items in values.items()}
-    return Settings(
-        definitions=tuple(paths.get("definitions", ())),
-        out=next(iter(paths.get("out", ())), None),
-        skip=tuple(values.get("skip", ())),
-        reference=next(iter(paths.get("reference", ())), None),
-    )
+                hint = f" {_BACKSLASH_HINT}" if item.strip() else ""
+                raise UsageError(f"{file}: [tool.gradsmith] {key} cannot be {item!r}.{hint}")
+    definitions = tuple(root / path for path in values.get("definitions", ()))
+    paths = {key: root / values[key][0] for key in ("out", "reference") if key in values}
+    return Settings(definitions, skip=tuple(values.get("skip", ())), **paths)
 
 
 def _table(file: Path) -> dict[str, Any]:
@@ -128,5 +121,5 @@ def _toml_hint(message: str, text: str) -> str:
     if found := first_lookalike(line[column : column + 1]):
         return f"{found[1][0].upper()}{found[1][1:]}. {found[2]}"
     if "\\" in line[:column]:
-        return "Separate folders with /: a backslash starts an escape."
+        return _BACKSLASH_HINT
     return "Text needs quotes." if message.startswith("Invalid value") else ""

@@ -12,16 +12,14 @@ MODULE_ALIASES = ("_rt", "_std", "_ops", "_nodes", "_kernels", "_math", "_packag
 
 
 class Namer:
-    def __init__(
-        self, taken: Iterable[str] = (), spell: Callable[[str], str] = lambda name: name
-    ) -> None:
+    def __init__(self, taken: Iterable[str], escape: Callable[[str], str] = str) -> None:
         self._taken = set(taken)
-        self._spell = spell
+        self._escape = escape
         self._counts: Counter[str] = Counter()
 
     def claim(self, wish: str) -> str:
         """`wish` itself if it is free."""
-        name = self._spell(wish)
+        name = self._escape(wish)
         if name in self._taken:
             name = f"{name}_"
         if name in self._taken:
@@ -32,7 +30,7 @@ class Namer:
     def numbered(self, stem: str) -> str:
         while True:
             self._counts[stem] += 1
-            name = self._spell(f"{stem}_{self._counts[stem]}")
+            name = self._escape(f"{stem}_{self._counts[stem]}")
             if name not in self._taken:
                 self._taken.add(name)
                 return name

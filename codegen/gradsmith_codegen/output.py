@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import errno
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gradsmith_runtime.errors import BuildError, UndefinedSymbolError
@@ -17,6 +18,7 @@ from gradsmith_runtime.toolchain.build import Progress, build_module
 from gradsmith_runtime.toolchain.drafts import drafted
 from gradsmith_runtime.toolchain.kernel_sources import kernel_sources
 
+from .definitions.source import Text
 from .definitions.spec import CBody
 from .diagnostics import DefinitionError, Problem
 from .emit.c_names import symbol_of
@@ -55,10 +57,9 @@ def _ours(folder: Path) -> set[str]:
     present = {name for name in _present(folder) if (folder / name).is_file()}
     ours = {name for name in present if _is_stamped(folder / name, name)}
     if MANIFEST in ours:
-        try:
+        # If it is damaged, as by a merge conflict, the stamps still tell.
+        with contextlib.suppress(ValueError, KeyError, TypeError):
             ours |= present.intersection(json.loads(_read(folder / MANIFEST))["files"])
-        except (ValueError, KeyError, TypeError):
-            return ours  # damaged, as by a merge conflict; the stamps still tell
     return ours
 
 
@@ -170,33 +171,31 @@ def build_kernels(plan: PackagePlan, files: Files, progress: Progress | None = N
     try:
         return build_module(sources, binaries.KERNELS_MODULE, progress)
     except BuildError as error:
+        bodies = {
+            f"{symbol_of(name)}.c": op.spec.body.text
+            for name, op in plan.ops.items()
+            if isinstance(op.spec.body, CBody)
+        }
         if isinstance(error, UndefinedSymbolError):
-            problems = list(_mentions(error, plan))
+            problems = list(_mentions(error, bodies.values()))
         else:
-            problems = list(_located(error.compiler_output, plan, files))
+            problems = list(_located(error.compiler_output, bodies, files))
         if problems:
             raise DefinitionError(*problems) from None
         raise
 
 
-def _mentions(error: UndefinedSymbolError, plan: PackagePlan) -> Iterator[Problem]:
+def _mentions(error: UndefinedSymbolError, bodies: Iterable[Text]) -> Iterator[Problem]:
     """Where each hand-written body first names the symbol, outside comments and strings."""
-    for op in plan.ops.values():
-        if isinstance(op.spec.body, CBody):
-            text = op.spec.body.text
-            for word in _C_WORD.finditer(text.value):
-                if word[0] == error.symbol:
-                    yield Problem(text.place_of(word.start()), f"C: {error}")
-                    break
+    for text in bodies:
+        for word in _C_WORD.finditer(text.value):
+            if word[0] == error.symbol:
+                yield Problem(text.place_of(word.start()), f"C: {error}")
+                break
 
 
-def _located(output: str, plan: PackagePlan, files: Files) -> Iterator[Problem]:
+def _located(output: str, bodies: Mapping[str, Text], files: Files) -> Iterator[Problem]:
     """The compiler's errors in hand-written bodies, at their lines in the definitions."""
-    bodies = {
-        f"{symbol_of(name)}.c": op.spec.body.text
-        for name, op in plan.ops.items()
-        if isinstance(op.spec.body, CBody)
-    }
     ended = set()
     for name, line, column, message in _COMPILER_ERROR.findall(output):
         if name not in bodies or name in ended:

@@ -39,6 +39,10 @@ class OpPlan:
         return self.link is not None or bool(self.formula and self.formula.backward)
 
     @property
+    def is_compiled(self) -> bool:
+        return isinstance(self.spec.body, FormulaBody | CBody)
+
+    @property
     def compares(self) -> bool:
         """Whether it only compares its two tensors, which may be integers or floats."""
         if not self.formula or [t.dtype for t in self.spec.tensors] != [None, None]:
@@ -46,7 +50,7 @@ class OpPlan:
         formula = self.formula.formula
         comparisons = {
             ir.as_number(ir.call(relation, *pair))
-            for relation in ("less", "less_equal", "equal", "not_equal")
+            for relation in ir.COMPARISONS
             for pair in (formula.inputs, formula.inputs[::-1])
         }
         takes_both = "int64" in formula.dtypes and "float64" in formula.dtypes
@@ -90,9 +94,7 @@ def plan_package(
     for linked in link(specs, left_out, report):
         with report.catching():
             ops[linked.spec.name] = _plan_op(linked, report)
-    _check_node_names(ops.values(), report)
-    if not report.errors:
-        _check_file_names(ops.values(), report)
+    _check_names(ops.values(), report)
     report.raise_errors()
     if unknown := sorted(set(skip) - left_out):
         raise UsageError(f"cannot skip {', '.join(unknown)}: there is no such op")
@@ -123,20 +125,17 @@ def _plan_formula(spec: OpSpec, body: FormulaBody, report: Report) -> FormulaPla
     return plan
 
 
-def _check_node_names(ops: Iterable[OpPlan], report: Report) -> None:
-    owners: dict[str, OpSpec] = {}
-    for spec in (op.spec for op in ops if op.has_node):
-        first = owners.setdefault(spec.node_name, spec)
-        if first is not spec:
-            message = f"{spec.name} and {first.name} would both have the node {spec.node_name}"
-            report.error(spec.place, message, "Rename one of them.")
+def _check_names(ops: Collection[OpPlan], report: Report) -> None:
+    def refuse_clashes(named: Iterable[tuple[str, OpSpec]], clash: str) -> None:
+        owners: dict[str, OpSpec] = {}
+        for name, spec in named:
+            if (first := owners.setdefault(name, spec)) is not spec:
+                message = f"{spec.name} and {first.name} {clash.format(name)}"
+                report.error(spec.place, message, "Rename one of them.")
 
-
-def _check_file_names(ops: Iterable[OpPlan], report: Report) -> None:
-    """Each compiled op has a C file of its name, and macOS ignores case in those."""
-    owners: dict[str, OpSpec] = {}
-    for spec in (op.spec for op in ops if isinstance(op.spec.body, FormulaBody | CBody)):
-        first = owners.setdefault(spec.name.lower(), spec)
-        if first is not spec:
-            message = f"{spec.name} and {first.name} differ only in case, as would their C files"
-            report.error(spec.place, message, "Rename one of them.")
+    nodes = [(op.spec.node_name, op.spec) for op in ops if op.has_node]
+    refuse_clashes(nodes, "would both have the node {}")
+    if not report.errors:
+        # Each compiled op has a C file of its name, and macOS ignores case in those.
+        files = [(op.spec.name.lower(), op.spec) for op in ops if op.is_compiled]
+        refuse_clashes(files, "differ only in case, as would their C files")

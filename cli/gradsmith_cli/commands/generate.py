@@ -34,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    settings, folder = _settings(options)
+    settings = _settings(options)
+    folder = _importable(settings.out)
     plan = plan_package(read_definitions(settings.definitions), settings.skip)
     for warning in plan.warnings:
         print(warning, file=sys.stderr)
@@ -63,29 +64,29 @@ def run(options: argparse.Namespace) -> int:
     return FINE
 
 
-def _settings(options: argparse.Namespace) -> tuple[Settings, Path]:
-    if options.definitions:
-        settings = Settings(tuple(options.definitions), options.out, tuple(options.skip))
-        if settings.out is None and len(options.definitions) == 1 and options.definitions[0].suffix:
-            settings = Settings(
-                settings.definitions, Path(options.definitions[0].stem), settings.skip
-            )
-    else:
-        found = read_settings()
-        if not found.definitions:
-            raise UsageError(
-                "name the definition files, or set `definitions` and `out` under [tool.gradsmith] "
-                "in pyproject.toml"
-            )
-        reference = None if options.out else found.reference
-        skip = (*found.skip, *options.skip)
-        settings = Settings(found.definitions, options.out or found.out, skip, reference)
-    if settings.out is None:
+def _settings(options: argparse.Namespace) -> Settings:
+    """What the command line says; if it names no definitions, with what pyproject.toml adds."""
+    files, out, skip = tuple(options.definitions), options.out, tuple(options.skip)
+    if files:
+        named_after_file = Path(files[0].stem) if len(files) == 1 and files[0].suffix else None
+        return Settings(files, out or named_after_file, skip)
+    found = read_settings()
+    if not found.definitions:
+        raise UsageError(
+            "name the definition files, or set `definitions` and `out` under [tool.gradsmith] "
+            "in pyproject.toml"
+        )
+    reference = None if out else found.reference
+    return Settings(found.definitions, out or found.out, found.skip + skip, reference)
+
+
+def _importable(folder: Path | None) -> Path:
+    if folder is None:
         raise UsageError("say where the package goes, with --out DIR")
-    name = settings.out.resolve().name
+    name = folder.resolve().name
     if not name.isidentifier() or keyword.iskeyword(name):
         raise UsageError(f"{name!r} cannot be imported; give --out a last part such as my_ops")
-    return settings, settings.out
+    return folder
 
 
 def _count(number: int, noun: str) -> str:

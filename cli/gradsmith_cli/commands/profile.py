@@ -71,12 +71,8 @@ def _run_script(script: Path, arguments: list[str]) -> int:
             print(stop.code, file=sys.stderr)
         return FAILED if stop.code else FINE
     except (Exception, KeyboardInterrupt) as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals.get("__name__") in (
-            __name__,
-            "runpy",
-            "pkgutil",
-        ):
+        frames, launchers = error.__traceback__, (__name__, "runpy", "pkgutil")
+        while frames and frames.tb_frame.f_globals.get("__name__") in launchers:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
         return FAILED

@@ -20,14 +20,12 @@ def run(options: argparse.Namespace) -> int:
     from ..verify.run import Outcome, verify_package
 
     tally: Counter[Outcome] = Counter()
-    for verdict in verify_package(options.package, options.op, options.setup):
-        tally[verdict.outcome] += 1
-        detail = f": {verdict.detail}" if verdict.detail else ""
-        print(f"{verdict.outcome.value:<12}{verdict.op}{detail}", flush=True)
+    for op, outcome, detail in verify_package(options.package, options.op, options.setup):
+        tally[outcome] += 1
+        print(f"{outcome.value:<12}{op}{f': {detail}' if detail else ''}", flush=True)
     print(
         f"{tally[Outcome.PASSED]} ok, {tally[Outcome.FAILED]} failed, {tally[Outcome.UNCHECKED]} "
         f"not checked, {tally[Outcome.NO_GRADIENT]} without a gradient."
     )
-    return (
-        FAILED if tally[Outcome.FAILED] or (options.strict and tally[Outcome.UNCHECKED]) else FINE
-    )
+    has_failed = tally[Outcome.FAILED] or (options.strict and tally[Outcome.UNCHECKED])
+    return FAILED if has_failed else FINE

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,7 @@ class MismatchError(Exception):
 
 @dataclass(frozen=True)
 class _Precision:
-    step: float  # relative to the size of an input
+    spacing: float  # of the differences, relative to the size of an input
     tolerance: float
     epsilon: float
 
@@ -38,6 +38,11 @@ _SINGLE = _Precision(5e-3, 2e-3, float(np.finfo(np.float32).eps))
 
 def _probes(points: Sequence[Array]) -> list[Tensor]:
     return [Tensor(point, requires_grad=True) for point in points]
+
+
+def _gradients(f: Function, points: Sequence[Array], seeds: Sequence[Array]) -> list[Array]:
+    probes = _probes(points)
+    return [g._data for g in pull_back(f(*probes), probes, seeds, create_graph=False)]
 
 
 def _dot(left: Sequence[Tensor | Array], right: Sequence[Tensor | Array]) -> tuple[float, float]:
@@ -68,12 +73,6 @@ class Checker:
             for x in models
         ]
 
-    def _gradients(
-        self, f: Function, points: Sequence[Array], seeds: Sequence[Array]
-    ) -> list[Array]:
-        probes = _probes(points)
-        return [g._data for g in pull_back(f(*probes), probes, seeds, create_graph=False)]
-
     def _compare(
         self,
         f: Function,
@@ -85,18 +84,18 @@ class Checker:
     ) -> float | None:
         """The slope of the seeded results along `direction`, if it contradicts `claimed`."""
         precision, point = self._precision, points[position]
-        step = precision.step * min(max(float(abs(point).mean()), 1e-3), 1e3)
+        h = precision.spacing * min(max(float(abs(point).mean()), 1e-3), 1e3)
 
         def at(distance: float) -> tuple[float, float]:
             moved = [*points]
             moved[position] = np.asarray(point + distance * direction, point.dtype)
             return _dot(f(*_probes(moved)), seeds)
 
-        (below2, _), (below, size), (above, _), (above2, _) = (at(k * step) for k in (-2, -1, 1, 2))
-        near, far = (above - below) / (2 * step), (above2 - below2) / (4 * step)
+        (below2, _), (below, size), (above, _), (above2, _) = (at(k * h) for k in (-2, -1, 1, 2))
+        near, far = (above - below) / (2 * h), (above2 - below2) / (4 * h)
         measured = (4 * near - far) / 3
-        # A kink or a pole nearby shows as the two steps disagreeing.
-        roughness, rounding = 10 * abs(near - far), 8 * precision.epsilon * size / step
+        # A kink or a pole nearby shows as the two spacings disagreeing.
+        roughness, rounding = 10 * abs(near - far), 8 * precision.epsilon * size / h
         if not np.isfinite(measured + roughness):
             return None
         self.conclusive += roughness <= 0.01 * abs(measured) + 10 * rounding
@@ -105,9 +104,11 @@ class Checker:
 
     def first_order(self) -> None:
         trial, points = self._trial, self._points
-        gradients = self._gradients(trial, points, self._seeds)
+        gradients = _gradients(trial, points, self._seeds)
         for position in sorted(set(range(len(points))) - trial.surrogates):
-            for index, direction in _unit_directions(points[position]):
+            for index in np.ndindex(points[position].shape):
+                direction = np.zeros(points[position].shape)
+                direction[index] = 1
                 claimed = float(gradients[position][index])
                 measured = self._compare(trial, points, self._seeds, position, direction, claimed)
                 if measured is not None:
@@ -157,7 +158,7 @@ class Checker:
         gradient, points = gradient_function(trial, count), [*self._points, *self._seeds]
         names = [*trial.names, *["the output's gradient"] * len(self._seeds)]
         seeds = self._like(self._points)
-        second = self._gradients(gradient, points, seeds)
+        second = _gradients(gradient, points, seeds)
         for position in sorted(set(range(len(points))) - trial.surrogates):
             for direction in self._like([points[position]] * 3 if points[position].size else []):
                 claimed, _ = _dot([second[position]], [direction])
@@ -178,9 +179,7 @@ class Checker:
                 return
             raise MismatchError(f"{error} If that is meant, mark it `surrogate`") from None
         forward, size = _dot(tangents, self._seeds)
-        reverse, other_size = _dot(
-            self._gradients(self._trial, self._points, self._seeds), directions
-        )
+        reverse, other_size = _dot(_gradients(self._trial, self._points, self._seeds), directions)
         margin = self._precision.tolerance * max(size, other_size, 1e-6)
         if np.isfinite(reverse) and not abs(forward - reverse) <= margin:
             raise MismatchError(
@@ -193,10 +192,3 @@ def _subsets(items: Sequence[int]) -> list[tuple[int, ...]]:
     alone = [(item,) for item in items]
     others = [tuple(other for other in items if other != item) for item in items]
     return list(filter(None, dict.fromkeys([tuple(items), *alone, *others])))
-
-
-def _unit_directions(point: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
-    for index in np.ndindex(point.shape):
-        direction = np.zeros(point.shape)
-        direction[index] = 1
-        yield index, direction

@@ -7,7 +7,6 @@ import importlib
 import json
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +30,7 @@ class Outcome(enum.Enum):
     FAILED = "FAILED"
 
 
-@dataclass(frozen=True)
-class Verdict:
-    op: str
-    outcome: Outcome
-    detail: str = ""
+Verdict = tuple[str, Outcome, str]  # the op, its outcome, and why
 
 
 def verify_package(folder: Path, only: Collection[str], setup: str | None) -> Iterator[Verdict]:
@@ -57,10 +52,8 @@ def verify_package(folder: Path, only: Collection[str], setup: str | None) -> It
     for name, description in described.items():
         if name in only or not only:
             with np.errstate(all="ignore"):
-                verdict = Verdict(
-                    name, *_verify_op(getattr(package, python_name(name)), description)
-                )
-            yield verdict
+                outcome, detail = _verify_op(getattr(package, python_name(name)), description)
+            yield name, outcome, detail
 
 
 def _verify_op(op: Callable[..., Any], description: Mapping[str, Any]) -> tuple[Outcome, str]:
@@ -85,18 +78,13 @@ def _verify_op(op: Callable[..., Any], description: Mapping[str, Any]) -> tuple[
             for checker in checkers:
                 stage(checker)
         except MismatchError as mismatch:
-            is_first = stage is Checker.first_order
-            return (
-                Outcome.FAILED,
-                f"{mismatch}." + (" If that is meant, mark it `surrogate`." if is_first else ""),
-            )
+            hint = " If that is meant, mark it `surrogate`." if stage is Checker.first_order else ""
+            return Outcome.FAILED, f"{mismatch}.{hint}"
         except (MissingDerivativeError, UnboundKernelError) as error:
             return Outcome.UNCHECKED, f"{so_far}{error}"
         except Exception as error:  # a user's backward kernel may raise anything
             return Outcome.FAILED, f"{so_far}backward raised {type(error).__name__}: {error}"
     if not any(checker.conclusive for checker in checkers):
-        return (
-            Outcome.UNCHECKED,
-            "it is too rough for finite differences; give a range under `verify`.",
-        )
+        detail = "it is too rough for finite differences; give a range under `verify`."
+        return Outcome.UNCHECKED, detail
     return Outcome.PASSED, f"surrogate gradient for {', '.join(surrogates)}" if surrogates else ""

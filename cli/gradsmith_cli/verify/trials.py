@@ -25,7 +25,7 @@ _RANGES: Sequence[Range] = ((-2, 2), (0.1, 0.9), (-8, 8), (1.1, 3), (-0.9, 0.9),
 _RARE_RANGES: Sequence[Range] = (*_RANGES, (5, 20), (-20, -5), (30, 100), (200, 1000), (1e-3, 1e-2))
 _RANGES_TO_CHECK = 4
 _MIXED_ATTEMPTS = 100
-# The first tensor's shape, and those that the others take in turn.
+# The first tensor's shape, and those that the others cycle through.
 _SAME_SHAPES = (
     ((3, 4), [(3, 4)]),
     ((3, 3), [(3, 3)]),
@@ -117,14 +117,11 @@ class Search:
         ranges = found[0][0]
         absent = {a["name"]: None for a in self._tensors if a.get("optional")}
         flags = [a["name"] for a in self._args if a["type"] == "bool" and not a.get("list")]
-        flags = [flag for flag in flags if flag != REQUIRES_GRAD]
-        defaults = {a["name"]: a.get("value", a.get("default")) for a in self._args}
-        changes: list[dict[str, Any]] = [
-            {flag: not attributes.get(flag, defaults[flag])} for flag in flags
-        ]
+        values = {a["name"]: a.get("value", a.get("default")) for a in self._args} | attributes
+        changes: list[dict[str, Any]] = [{n: not values[n]} for n in flags if n != REQUIRES_GRAD]
         for arg in self._args:
             # A default of 0 or 1 would hide a factor that the gradient forgot.
-            value = attributes.get(arg["name"], defaults[arg["name"]])
+            value = values[arg["name"]]
             if arg["type"] in ("float", "Scalar") and not arg.get("list"):
                 changes.append({arg["name"]: 0.6 * (value or 0) + 0.23})
             elif arg["name"] in ("axis", "axes", "dim", "dims") and value in (-1, [-1], None):
@@ -140,9 +137,8 @@ class Search:
             if arg["type"] == "Tensor":
                 continue
             if "value" in arg:
-                options[arg["name"]] = [
-                    _index(arg["value"]) if arg["type"] == "Index" else arg["value"]
-                ]
+                given = arg["value"]
+                options[arg["name"]] = [_index(given) if arg["type"] == "Index" else given]
             elif "default" not in arg:
                 if arg["type"] not in _GUESSES:
                     raise CannotCheckError(f"it needs a value for {arg['name']}.")
@@ -167,15 +163,11 @@ class Search:
         first, others = shapes
         usual = itertools.chain([first], itertools.cycle(others))
         is_broadcast = shapes is _BROADCAST_SHAPES
+        values = {}
         try:
-            values = {
-                arg["name"]: self._value(
-                    arg, self._shape(arg, shape, is_broadcast and k > 0, attributes), span
-                )
-                for k, (arg, shape, span) in enumerate(
-                    zip(self._tensors, usual, ranges, strict=False)
-                )
-            }
+            for k, (arg, span) in enumerate(zip(self._tensors, ranges, strict=True)):
+                shape = self._shape(arg, next(usual), is_broadcast and k > 0, attributes)
+                values[arg["name"]] = self._value(arg, shape, span)
             trial = Trial(self._op, self._args, values | dict(attributes))
             with no_grad():
                 results = trial(*map(Tensor, trial.points))
@@ -202,18 +194,16 @@ class Search:
         return core if is_broadcast else [2, *core]
 
     def _value(self, arg: Facts, shape: Any, span: Range) -> Any:
-        if "value" in arg:
-            given = arg["value"]
-            if given is None:
-                return None
-            items = given if arg.get("list") else [given]
-            arrays = [np.array(item, arg.get("dtype")) for item in items]
-            arrays = [
-                x.astype(arg.get("dtype", self._dtype)) if x.dtype.kind == "f" else x
-                for x in arrays
-            ]
-        else:
+        if "value" not in arg:
             arrays = [self._draw(arg, one, span) for one in (shape if arg.get("list") else [shape])]
+        elif (given := arg["value"]) is None:
+            return None
+        else:
+            arrays = [
+                np.array(x, arg.get("dtype")) for x in (given if arg.get("list") else [given])
+            ]
+            real = arg.get("dtype", self._dtype)
+            arrays = [x.astype(real) if x.dtype.kind == "f" else x for x in arrays]
         return arrays if arg.get("list") else arrays[0]
 
     def _draw(self, arg: Facts, shape: Any, span: Range) -> Array:

@@ -75,10 +75,10 @@ def _check_implied_names(body: CBody, named: Mapping[str, Value], layout: Text) 
 
 
 def _as_declared(text: Text, names: Collection[str]) -> Text:
-    """Spells names and spaces as the signature reads them, since C compares code points."""
+    """Writes names and spaces as the signature reads them, since C compares code points."""
 
-    def respell(found: re.Match[str]) -> str:
+    def normalize(found: re.Match[str]) -> str:
         plain = unicodedata.normalize("NFKC", found[0])
         return plain if plain in names or plain == " " else found[0]
 
-    return replace(text, value=_STRING_OR_WORD.sub(respell, text.value))
+    return replace(text, value=_STRING_OR_WORD.sub(normalize, text.value))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..diagnostics import did_you_mean
 from ..naming import Namer
@@ -38,7 +39,10 @@ class OpName(ast.Name):
 class Step:
     targets: tuple[str, ...]
     value: ast.expr
-    reads: frozenset[str]
+
+    @cached_property
+    def reads(self) -> set[str]:
+        return {node.id for node in ast.walk(self.value) if type(node) is ast.Name}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Composition:
     """Steps that end with every output set, each name assigned once. Names are Python's."""
 
     steps: tuple[Step, ...]
-    calls: tuple[tuple[OpSpec, int], ...]  # own ops, with the offset of the call
+    calls: tuple[tuple[OpSpec, int], ...]  # ops of this package, with the offset of the call
 
     def steps_for(self, names: Iterable[str]) -> list[Step]:
         needed, steps = set(names), []
@@ -73,14 +77,14 @@ def accepts_omission(args: tuple[Value, ...], index: int) -> bool:
     return all(arg.optional or arg.default is not NO_DEFAULT for arg in args[index:])
 
 
-def impl_kernel(spec: OpSpec, text: Text, own: Mapping[str, object]) -> KernelBody | None:
+def impl_kernel(spec: OpSpec, text: Text, local: Mapping[str, object]) -> KernelBody | None:
     """Paddle's `invoke: name_impl(a, b)`, which means the kernel of that name."""
     if "_impl" not in text.value:
         return None
     program = parse_program(text, (arg.name for arg in spec.args))
     match program.statements:
         case [ast.Expr(ast.Call(func=ast.Name(id=name), args=given, keywords=[]))] if (
-            name.endswith("_impl") and name not in own
+            name.endswith("_impl") and name not in local
         ):
             args = {arg.python_name: arg.name for arg in spec.args}
             outputs = {output.python_name for output in spec.outputs}
@@ -95,11 +99,11 @@ def impl_kernel(spec: OpSpec, text: Text, own: Mapping[str, object]) -> KernelBo
 def parse_composition(
     spec: OpSpec,
     text: Text,
-    own: Mapping[str, Callee],
+    local: Mapping[str, Callee],
     standard: Callable[[], Mapping[str, Callee]],
 ) -> Composition:
     program = parse_program(text, (value.name for value in (*spec.args, *spec.outputs)))
-    return _Resolver(spec, program, own, standard).run()
+    return _Resolver(spec, program, local, standard).run()
 
 
 def parse_condition(spec: OpSpec, text: Text) -> ast.expr:
@@ -120,13 +124,12 @@ class _Resolver(ast.NodeTransformer):
         self,
         spec: OpSpec,
         program: Program,
-        own: Mapping[str, Callee],
+        local: Mapping[str, Callee],
         standard: Callable[[], Mapping[str, Callee]],
     ) -> None:
-        self._spec, self._program, self._own, self._standard = spec, program, own, standard
+        self._spec, self._program, self._local, self._standard = spec, program, local, standard
         # Each name of the author's, and what it is called at this point.
         self._scope = {arg.python_name: arg.python_name for arg in spec.args}
-        self._reads: set[str] = set()
         self._calls: list[tuple[OpSpec, int]] = []
 
     def run(self) -> Composition:
@@ -145,19 +148,15 @@ class _Resolver(ast.NodeTransformer):
             for (name, *others), part in parts:
                 if name in outputs and not others and last[name] == index:
                     self._check_kind(part, self._spec.outputs[outputs.index(name)])
-            renamed = {}
-            for name in names:
-                renamed[name] = name
-                if last[name] != index or name in arguments:
-                    renamed[name] = namer.claim(name)
+            # Only the last assignment to a name keeps it, and none may hide an argument.
+            renamed = {
+                name: name if last[name] == index and name not in arguments else namer.claim(name)
+                for name in names
+            }
             for targets, part in parts:
                 if isinstance(part, ast.Starred):
                     raise self._program.error(part, "* unpacks only inside a list or a tuple")
-                self._reads = set()
-                resolved = self.visit(part)
-                steps.append(
-                    Step(tuple(map(renamed.__getitem__, targets)), resolved, frozenset(self._reads))
-                )
+                steps.append(Step(tuple(renamed[name] for name in targets), self.visit(part)))
             self._scope |= renamed
         for name in outputs:
             if name not in last:
@@ -185,9 +184,8 @@ class _Resolver(ast.NodeTransformer):
         elif isinstance(value, ast.BinOp | ast.UnaryOp):
             given = 1
         if given not in (None, expected):
-            raise self._program.error(
-                value, f"this gives {given} results, but {expected} are needed"
-            )
+            message = f"this gives {given} results, but {expected} are needed"
+            raise self._program.error(value, message)
 
     def _check_kind(self, value: ast.expr, output: Value) -> None:
         given = output.type_name
@@ -204,26 +202,23 @@ class _Resolver(ast.NodeTransformer):
             raise self._program.error(value, message)
 
     def _find(self, name: str) -> Callee | None:
-        return self._own.get(name) or self._standard().get(name)
+        return self._local.get(name) or self._standard().get(name)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         if not isinstance(node, _PLAIN_NODES):
             raise self._program.error(node, "`invoke` takes only calls, operators and literals")
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
-            raise self._program.operator_error(
-                node, "^ is not a power", "Write **, or bitwise_xor."
-            )
+            hint = "Write **, or bitwise_xor."
+            raise self._program.operator_error(node, "^ is not a power", hint)
         return super().generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id in self._scope:
-            self._reads.add(self._scope[node.id])
             return ast.Name(self._scope[node.id], ast.Load())
         if node.id in NAMED_CONSTANTS or node.id in DTYPE_NAMES:
             return ast.Constant(NAMED_CONSTANTS.get(node.id, node.id))
-        raise self._program.error(
-            node, f"unknown name {node.id!r}", did_you_mean(node.id, self._scope)
-        )
+        hint = did_you_mean(node.id, self._scope)
+        raise self._program.error(node, f"unknown name {node.id!r}", hint)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if node.attr not in _PROPERTIES:
@@ -235,12 +230,12 @@ class _Resolver(ast.NodeTransformer):
         match node:
             case ast.Call(ast.Attribute(attr="dtype" | "shape") as attribute, [], []):
                 return self.visit_Attribute(attribute)
-            case ast.Call(ast.Name(id="detach"), [operand], []) if "detach" not in self._own:
+            case ast.Call(ast.Name(id="detach"), [operand], []) if "detach" not in self._local:
                 return ast.Call(ast.Attribute(self.visit(operand), "detach", ast.Load()), [], [])
             case ast.Call(ast.Name(id=name) as written, given, keywords):
                 callee = self._find(name)
                 if callee is None:
-                    hint = suggest(name, [*self._own, *self._standard()])
+                    hint = suggest(name, [*self._local, *self._standard()])
                     raise self._program.error(written, f"unknown op {name!r}", hint)
                 self._check_arguments(node, name, callee.spec.args)
                 if not callee.is_standard:

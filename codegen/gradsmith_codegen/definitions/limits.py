@@ -12,4 +12,4 @@ LONGEST_CHAIN: Final = 500  # operators in a row; Python's parser recurses over 
 DEEPEST_EXPRESSION: Final = 100
 MOST_TENSORS: Final = 64  # of a formula; the kernels keep one bit for each
 MOST_REDUCTIONS: Final = 64
-MOST_SLOTS: Final = 200  # the driver divides a fixed workspace among the arrays of a step
+MOST_SLOTS: Final = 200  # the driver divides a fixed workspace among the arrays of a pass

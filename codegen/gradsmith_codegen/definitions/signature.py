@@ -12,6 +12,7 @@ from .literals import STRING, parse_default
 from .source import Text
 from .spec import DTYPES, NO_DEFAULT, Core, Forward, Kind, Value
 from .suggestions import suggest_dtype
+from .yaml_faults import CUT_BY_COMMENT
 
 _KINDS = {kind.value: kind for kind in Kind} | {
     "int64_t": Kind.INT,
@@ -46,12 +47,8 @@ def identifier(text: Text, start: int, end: int) -> str:
     if len(name) > LONGEST_NAME:
         raise text.error(start, f"a name may have at most {LONGEST_NAME} characters")
     if not name.isidentifier() or (name.startswith("__") and name.endswith("__")):
-        raise text.unreadable(
-            start,
-            end,
-            f"{name!r} cannot be a name",
-            "Use letters, digits and _, and start with a letter.",
-        )
+        hint = "Use letters, digits and _, and start with a letter."
+        raise text.unreadable(start, end, f"{name!r} cannot be a name", hint)
     return name
 
 
@@ -78,9 +75,9 @@ def _marks(text: Text, start: int, end: int) -> Iterator[tuple[str, int, int]]:
             raise text.error(token.start(), f"this {mark!r} closes nothing")
         yield mark, token.start(), len(opened)
     if opened:
-        hint = "YAML took ' #' for the start of a comment. Put the whole text in quotes."
+        hint = CUT_BY_COMMENT if text.ends_at_comment else ""
         message = f"this {text.value[opened[-1]]!r} is never closed"
-        raise text.unreadable(opened[-1], end, message, hint * text.ends_at_comment)
+        raise text.unreadable(opened[-1], end, message, hint)
 
 
 def _items(text: Text, start: int, end: int) -> list[Span]:
@@ -101,6 +98,11 @@ def _unwrapped(text: Text, start: int, end: int) -> Span:
     return start, end
 
 
+def _listed(text: Text, span: Span | None = None) -> list[Span]:
+    """The items between commas, with or without parentheses around them all."""
+    return _items(text, *_unwrapped(text, *(span or (0, len(text.value)))))
+
+
 def _fixed_dtype(text: Text, found: re.Match[str]) -> str | None:
     dtype: str | None = found["dtype"]
     if dtype is not None and dtype not in DTYPES:
@@ -109,8 +111,7 @@ def _fixed_dtype(text: Text, found: re.Match[str]) -> str | None:
 
 
 def parse_args(text: Text, span: Span | None = None) -> tuple[Value, ...]:
-    inside = _unwrapped(text, *(span or (0, len(text.value))))
-    return _distinct([_argument(text, *item) for item in _items(text, *inside)])
+    return _distinct([_argument(text, *item) for item in _listed(text, span)])
 
 
 def _argument(text: Text, start: int, end: int) -> Value:
@@ -144,7 +145,7 @@ def _argument(text: Text, start: int, end: int) -> Value:
 
 def parse_outputs(text: Text, span: Span | None = None) -> tuple[Value, ...]:
     outputs = []
-    for start, end in _items(text, *_unwrapped(text, *(span or (0, len(text.value))))):
+    for start, end in _listed(text, span):
         found = _OUTPUT.fullmatch(text.value, start, end)
         if not found:
             raise text.unreadable(
@@ -192,13 +193,12 @@ def parse_forward(text: Text) -> Forward:
 
 def parse_names(text: Text) -> list[tuple[str, int]]:
     """Names between commas, each with its offset."""
-    spans = _items(text, *_unwrapped(text, 0, len(text.value)))
-    return [(identifier(text, *span), span[0]) for span in spans]
+    return [(identifier(text, *span), span[0]) for span in _listed(text)]
 
 
 def parse_pairs(text: Text) -> list[tuple[tuple[str, int], tuple[str, int]]]:
     pairs = []
-    for start, end in _items(text, *_unwrapped(text, 0, len(text.value))):
+    for start, end in _listed(text):
         found = _PAIR.fullmatch(text.value, start, end)
         if not found:
             raise text.unreadable(start, end, "expected a pair such as (x -> out)")

@@ -70,7 +70,7 @@ class Text:
                 continue
             for candidate in () if letter in absent else range(line, last + 1):
                 stop = end.column if candidate == end.line else None
-                position = lines[candidate].find(letter, column * (candidate == line), stop)
+                position = lines[candidate].find(letter, column if candidate == line else 0, stop)
                 if position >= 0:
                     found = (candidate, position)
                     line, column = candidate, position + 1
@@ -191,7 +191,7 @@ class Source:
         return Text(node.value, self, node)
 
     def mapping(self, node: yaml.Node, what: str) -> dict[str, tuple[Text, yaml.Node]]:
-        """Each key with its own text and its value, merge keys resolved."""
+        """Each key with its place and its value, merge keys resolved."""
         if not isinstance(node, yaml.MappingNode):
             raise self.misshapen(node, f"{what} must be a mapping of `key: value` lines")
         written: dict[str, tuple[Text, yaml.Node]] = {}

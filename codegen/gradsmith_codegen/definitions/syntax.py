@@ -16,6 +16,7 @@ from .limits import DEEPEST_EXPRESSION, LONGEST_CHAIN, LONGEST_PROGRAM, MOST_OPE
 from .literals import STRING, without_number_suffixes
 from .source import Text
 from .typography import first_lookalike
+from .yaml_faults import CUT_BY_COMMENT
 
 _SYNTAX_WORDS = frozenset({"if", "else", "and", "or", "not", "is", "None"})
 _COMMENT = re.compile(rf"{STRING}|(#.*)")
@@ -56,9 +57,7 @@ class Program:
     def error(self, node: ast.AST, message: str, suggestion: str = "") -> DefinitionError:
         return self.text.error(self.offset(node), message, suggestion)
 
-    def operator_error(
-        self, node: ast.BinOp, message: str, suggestion: str = ""
-    ) -> DefinitionError:
+    def operator_error(self, node: ast.BinOp, message: str, suggestion: str) -> DefinitionError:
         after = self.offset(node.left, after=True)
         rest = self.text.value[after:]
         return self.text.error(after + len(rest) - len(rest.lstrip(") \n")), message, suggestion)
@@ -158,7 +157,7 @@ def _check_size(program: Program, flat_chains: bool) -> None:
         for child in ast.iter_child_nodes(node):
             is_link = isinstance(node, ast.BinOp) and child is node.left
             is_flat = flat_chains and is_link and isinstance(child, ast.BinOp)
-            stack.append((child, depth + (not is_flat), chain * is_link))
+            stack.append((child, depth + (not is_flat), chain if is_link else 0))
     if operations > MOST_OPERATIONS:
         message = f"this has {operations:,} operations, and the limit is {MOST_OPERATIONS:,}"
         raise program.text.error(0, message, "Split it into several ops.")
@@ -171,7 +170,7 @@ def _hint(error: SyntaxError, text: Text, source: str, keywords: Collection[str]
     if isinstance(error, IndentationError):
         return "Start each assignment in the same column; put one of several lines in brackets."
     if text.ends_at_comment and "unterminated" in error.msg:
-        return "YAML took ' #' for the start of a comment. Put the whole text in quotes."
+        return CUT_BY_COMMENT
     if word := min(_SYNTAX_WORDS.intersection(keywords), default=""):
         return f"Write {word}_ for the value named {word}."
     return next((hint for pattern, hint in _HINTS if re.search(pattern, code)), "")

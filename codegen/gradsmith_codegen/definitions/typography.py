@@ -33,7 +33,7 @@ def lookalike(letter: str) -> tuple[str, str] | None:
     plain = _PLAIN.get(letter) or unicodedata.normalize("NFKC", letter)
     if letter.isalpha() or not plain.isascii():
         return None
-    power = "**" * name.startswith("superscript")
+    power = "**" if name.startswith("superscript") else ""
     return f"{letter!r} is a typographic {name}", f"Type {power}{plain} instead."
 
 

@@ -12,6 +12,7 @@ from .limits import DEEPEST_YAML
 from .typography import first_lookalike
 
 TOO_DEEP = f"nested more than {DEEPEST_YAML} levels deep"
+CUT_BY_COMMENT = "YAML took ' #' for the start of a comment. Put the whole text in quotes."
 _QUOTE_IT = "Put the whole text in single quotes, or in a block that starts with |."
 # A line up to where its value starts: the part that YAML itself must understand.
 _HEAD = re.compile(r"\W*\w*\s*[^\w\s]?\s*")

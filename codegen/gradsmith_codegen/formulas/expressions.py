@@ -57,7 +57,7 @@ class Converter:
         self.scope: dict[str, Expr] = {}
         self.read: set[str] = set()  # the arguments whose values or presence it reads
         self.reduces = self.recurs = False
-        self.needs_floats: list[DefinitionError] = []
+        self.needs_floats: DefinitionError | None = None  # the error if T may be an integer
         self.program: Program  # the one that is being read
 
     def report_untested_optionals(self) -> None:
@@ -96,10 +96,8 @@ class Converter:
             case ast.BinOp():
                 return self._arithmetic(node)
             case ast.BoolOp(op, values):
-                name = "logical_and" if isinstance(op, ast.And) else "logical_or"
-                return functools.reduce(
-                    functools.partial(ir.call, name), map(self._condition, values)
-                )
+                join = Expr.__and__ if isinstance(op, ast.And) else Expr.__or__
+                return functools.reduce(join, map(self._condition, values))
             case ast.Compare(
                 ast.Name(id=name), [ast.Is() | ast.IsNot() as op], [ast.Constant(value=None)]
             ):
@@ -132,7 +130,7 @@ class Converter:
     def _require_floats(self, node: ast.expr, what: str) -> None:
         if not self.needs_floats:
             hint = "Keep only float32 and float64 in `dtypes`; integer inputs are converted."
-            self.needs_floats.append(self.program.error(node, f"{what} needs a float dtype", hint))
+            self.needs_floats = self.program.error(node, f"{what} needs a float dtype", hint)
 
     def _constant(self, node: ast.expr, value: float) -> Expr:
         number = ir.constant(value)
@@ -242,7 +240,7 @@ class Converter:
             f"{name} has nothing left to reduce: its operand is one value along the op's axis, "
             f"so it {effect}. To reduce along another axis, call {name} in an `invoke` body."
         )
-        self._report.warn(self.program.error(node, message).problems[0].place, message)
+        self._report.warn(self.program.text.place_of(self.program.offset(node)), message)
 
 
 def leaf_of(arg: Value) -> Expr:

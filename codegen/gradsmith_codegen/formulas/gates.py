@@ -84,9 +84,7 @@ def _branches(order: Sequence[Expr]) -> Branches:
     # Values that may turn a zero adjoint into NaN. No other needs a mask behind a clamp.
     curved: set[Expr] = set()
     for node in order:
-        if not node.operands or node.is_condition or node.op == "detach":
-            continue
-        if not node.reads_tensors:
+        if not node.operands or node.is_condition or node.op == "detach" or not node.reads_tensors:
             continue
         if not _is_piecewise_linear(node) or not curved.isdisjoint(node.operands):
             curved.add(node)

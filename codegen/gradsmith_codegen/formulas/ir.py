@@ -13,6 +13,7 @@ import operator
 import threading
 import weakref
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 
@@ -69,17 +70,9 @@ _KEEP_INTEGERS |= {"remainder", "abs", "minimum", "maximum", "where", "detach", 
 CONSTANT, TENSOR, ATTRIBUTE, GIVEN, COUNT = "constant", "tensor", "attribute", "given", "count"
 
 
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
 class Expr:
-    __slots__ = (
-        "__weakref__",
-        "indices",
-        "op",
-        "operands",
-        "reads_tensors",
-        "role",
-        "type",
-        "value",
-    )
+    """Only the functions below make one, since they intern it."""
 
     op: str
     operands: tuple[Expr, ...]
@@ -157,9 +150,7 @@ _interning = threading.Lock()
 def _leaf(
     op: str, value: Any, type: Type, indices: Indices = frozenset(), role: Role | None = None
 ) -> Expr:
-    node = Expr()
-    node.op, node.operands, node.value, node.role = op, (), value, role
-    node.type, node.indices, node.reads_tensors = type, indices, op == TENSOR
+    node = Expr(op, (), value, role, type, indices, reads_tensors=op == TENSOR)
     with _interning:
         # By repr, so that 0.0 and -0.0 stay apart and NaN meets itself.
         return _interned.setdefault((op, repr(value), type, indices, role), node)
@@ -170,16 +161,9 @@ def _operation(op: str, operands: tuple[Expr, ...], index: Index | None = None) 
     with _interning:
         node = _interned.get(key)
         if node is None:
-            node = _interned[key] = Expr()
-            node.op, node.operands, node.value, node.role = op, operands, index, None
-            node.type, node.indices = _result_type(op, operands), operands[0].indices
-            node.reads_tensors = False
-            for operand in operands:
-                node.reads_tensors |= operand.reads_tensors
-                if not operand.indices <= node.indices:
-                    node.indices |= operand.indices
-            if index:
-                node.indices -= {index}
+            indices = frozenset[Index]().union(*(x.indices for x in operands)) - {index}
+            type, reads_tensors = _result_type(op, operands), any(x.reads_tensors for x in operands)
+            node = _interned[key] = Expr(op, operands, index, None, type, indices, reads_tensors)
     return node
 
 
@@ -329,6 +313,11 @@ def rewrite(
             operands = tuple(map(new.__getitem__, node.operands))
             new[node] = change(node if operands == node.operands else with_operands(node, operands))
     return new
+
+
+def moved(names: Mapping[Expr, str], rewritten: Mapping[Expr, Expr]) -> dict[Expr, str]:
+    """The names of old nodes, given to the new nodes of a rewrite."""
+    return {rewritten[node]: name for node, name in names.items() if node in rewritten}
 
 
 def tensors_in(roots: Iterable[Expr]) -> list[Expr]:

@@ -32,11 +32,11 @@ class Output:
 
 @dataclass(frozen=True)
 class State:
-    """What a recurrence hands from one step to the next."""
+    """What a recurrence hands from one time step to the next."""
 
     name: str
     start: Expr
-    after: Expr  # its value when a step ends
+    after: Expr  # its value when a time step ends
 
     @property
     def before(self) -> Expr:

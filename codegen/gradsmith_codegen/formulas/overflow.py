@@ -2,7 +2,7 @@
 
 In 1 / (1 + exp(x)) the adjoint of exp(x) falls faster than exp(x) grows, so 0 times infinity is 0.
 At a pole it need not be: cos(sqrt(x)) has slope -1/2 at 0. So only the slopes of exponentials, and
-of products with one, are masked. A pole's own rule still gives NaN.
+of products with one, are masked. The rule at a pole still gives NaN.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ from ..definitions.spec import (
     python_name,
 )
 from ..definitions.syntax import parse_program
-from ..diagnostics import Report, did_you_mean, error_at
+from ..diagnostics import Problem, Report, did_you_mean, error_at
 from . import ir
 from .expressions import FAULT, Converter, leaf_of
 from .ir import PER_ELEMENT, PER_SLICE, Expr
@@ -32,20 +32,17 @@ def parse_formula(spec: OpSpec, body: FormulaBody, report: Report) -> Formula:
     """Raises its errors, and leaves its warnings in `report`."""
     if len(spec.tensors) + len(spec.outputs) > MOST_TENSORS:
         raise error_at(spec.place, f"a formula takes and gives at most {MOST_TENSORS} tensors")
-    parser = _Parser(spec)
-    formula = parser.run(body)
-    report.warnings += parser.warnings
-    return formula
+    return _Parser(spec, report.warnings).run(body)
 
 
 class _Parser:
-    def __init__(self, spec: OpSpec) -> None:
+    def __init__(self, spec: OpSpec, warnings: list[Problem]) -> None:
         self._spec = spec
         self._declared = [value.name for value in (*spec.args, *spec.outputs)]
         self._names: dict[Expr, str] = {}
         self._report = Report()
         self._converter = Converter(spec, self._report)
-        self.warnings = self._report.warnings
+        self._warnings = warnings
 
     def run(self, body: FormulaBody) -> Formula:
         spec = self._spec
@@ -70,9 +67,9 @@ class _Parser:
         if states:
             self._check_recurrence(states, axis)
         self._report.raise_errors()
-        self._warn_of_unread_attributes(
-            axis, keepdims, spec.argument("reverse") if states else None
-        )
+        reverse = spec.argument("reverse") if states else None
+        self._warn_of_unread_attributes(axis, keepdims, reverse)
+        self._warnings += self._report.warnings
         inputs = tuple(map(leaf_of, spec.tensors))
         fixed = frozenset(value.dtype for value in (*spec.tensors, *spec.outputs) if value.dtype)
         return Formula(
@@ -108,12 +105,10 @@ class _Parser:
             if arg.name in read or arg in settings:
                 continue
             followed = [s.name for s in settings if s and arg.name in _OTHER_NAMES.get(s.name, ())]
+            message = f"nothing reads `{arg.name}`, so it has no effect"
             if followed:
-                self._report.warn(
-                    arg.place, f"the formula follows `{followed[0]}`, not `{arg.name}`"
-                )
-            else:
-                self._report.warn(arg.place, f"nothing reads `{arg.name}`, so it has no effect")
+                message = f"the formula follows `{followed[0]}`, not `{arg.name}`"
+            self._report.warn(arg.place, message)
 
     def _parse(self, text: Text) -> list[ast.stmt]:
         self._converter.program = parse_program(text, self._declared, flat_chains=True)
@@ -181,9 +176,8 @@ class _Parser:
             has_decimal_comma = re.search(r"\d,\d", self._converter.program.text.value)
             hint = "A fraction is written with a point: 0.5." if has_decimal_comma else ""
             raise self._converter.program.error(value, message, hint)
-        for name, node in zip(
-            names, [self._converter.convert(item) for item in values], strict=True
-        ):
+        nodes = list(map(self._converter.convert, values))  # all before any name changes
+        for name, node in zip(names, nodes, strict=True):
             self._converter.scope[name] = node
             if node.operands:
                 self._names.setdefault(node, name)
@@ -214,7 +208,7 @@ class _Parser:
         else:
             dtypes = ("int64",) if "int64" in fixed else ("int32",)
         if self._converter.needs_floats and not set(dtypes) <= set(FLOAT_DTYPES):
-            self._report.errors += self._converter.needs_floats[0].problems
+            self._report.errors += self._converter.needs_floats.problems
         return dtypes
 
     def _authored(
@@ -225,13 +219,10 @@ class _Parser:
             self._converter.scope[output.value.python_name] = output.leaf
             if output.has_gradient and not self._spec.argument(f"{output.value.name}_grad"):
                 self._converter.scope[f"{output.value.name}_grad"] = output.adjoint
-        inputs = {
-            n: leaf_of(t)
-            for t in self._spec.tensors
-            if t.may_be_float
-            for n in (t.name, t.python_name)
-        }
+        floats = [tensor for tensor in self._spec.tensors if tensor.may_be_float]
+        inputs = {name: leaf_of(t) for t in floats for name in (t.name, t.python_name)}
         inputs |= {state.name: state.before for state in states}
+        seeds = {FAULT, *(o.adjoint for o in outputs), *(state.adjoint for state in states)}
         authored = {}
         for key, text in body.grads:
             with self._report.catching():
@@ -240,14 +231,9 @@ class _Parser:
                     raise key.error(0, message, did_you_mean(key.name, inputs))
                 match self._parse(text):
                     case [ast.Expr(value)]:
-                        gradient = ir.as_number(self._converter.convert(value))
-                        authored[inputs[key.name]] = gradient
+                        gradient = authored[inputs[key.name]] = self._converter.number(value)
                     case _:
                         raise text.error(0, "a gradient is one expression")
-                seeds = {output.adjoint for output in outputs} | {
-                    FAULT,
-                    *(s.adjoint for s in states),
-                }
                 if gradient is not ir.ZERO and seeds.isdisjoint(ir.tensors_in([gradient])):
                     seed = f"{outputs[0].value.name}_grad"
                     hint = f"A gradient is the slope times {seed}, or else 0."

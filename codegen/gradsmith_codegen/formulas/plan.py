@@ -11,9 +11,9 @@ from . import ir
 from .derive import derive
 from .gates import insert_gates
 from .ir import PER_ELEMENT, Expr, Role
-from .model import Formula, identifier
+from .model import Formula, Output, identifier
 from .overflow import finite_branches
-from .primitives import as_products
+from .primitives import expand_power
 from .saved import express_by_saved, reusable_reductions
 from .schedule import KernelPlan, Slot, SlotRole, schedule
 from .target import Target
@@ -61,11 +61,14 @@ def input_slots(formula: Formula) -> dict[Expr, Slot]:
     return {x: Slot(x.value, SlotRole.INPUT, x.indices, x.type.dtype) for x in formula.inputs}
 
 
+def output_slot(output: Output) -> Slot:
+    return Slot(output.value.name, SlotRole.OUTPUT, output.indices, output.dtype)
+
+
 def gradient_slot(spec: OpSpec, position: int) -> Slot:
     tensor = spec.tensors[position]
-    return Slot(
-        f"{tensor.name}_grad", SlotRole.GRADIENT, PER_ELEMENT, tensor.dtype, "sum", position
-    )
+    name = f"{tensor.name}_grad"
+    return Slot(name, SlotRole.GRADIENT, PER_ELEMENT, tensor.dtype, "sum", position)
 
 
 def leaf_slot(leaf: Expr, role: SlotRole) -> Slot:
@@ -88,7 +91,7 @@ def as_recorded(
     gradients: Sequence[Expr], names: Mapping[Expr, str]
 ) -> tuple[dict[Expr, Expr], dict[Expr, str]]:
     """Each gradient as standard ops compute it, and the author's names for their parts."""
-    products = ir.rewrite(gradients, _expand_power)
+    products = ir.rewrite(gradients, expand_power)
     recorded: dict[Expr, Expr] = {}
     new_names: dict[Expr, str] = {}
     # Each has its own gates: another gradient's conditions may read tensors that were not saved.
@@ -96,12 +99,8 @@ def as_recorded(
         root = products[gradient]
         gated = insert_gates([root], finite_branches(ir.walk([root])))
         recorded[gradient] = gated[root]
-        new_names |= {gated[products[n]]: s for n, s in names.items() if products.get(n) in gated}
+        new_names |= ir.moved(ir.moved(names, products), gated)
     return recorded, new_names
-
-
-def _expand_power(node: Expr) -> Expr:
-    return (as_products(*node.operands) if node.op == "pow" else None) or node
 
 
 def plan_formula(spec: OpSpec, formula: Formula, target: Target) -> FormulaPlan:
@@ -111,13 +110,8 @@ def plan_formula(spec: OpSpec, formula: Formula, target: Target) -> FormulaPlan:
         by_leaf = express_by_saved(formula, derive(formula), target)
         gradients = {k: by_leaf.get(formula.inputs[k]) for k in positions}
     statistics = _name_statistics(spec, formula, [g for g in gradients.values() if g is not None])
-    results = [
-        *(
-            (Slot(o.value.name, SlotRole.OUTPUT, o.indices, o.dtype), o.expression)
-            for o in formula.outputs
-        ),
-        *((leaf_slot(leaf, SlotRole.STATISTIC), node) for node, leaf in statistics.items()),
-    ]
+    results = [(output_slot(output), output.expression) for output in formula.outputs]
+    results += [(leaf_slot(leaf, SlotRole.STATISTIC), node) for node, leaf in statistics.items()]
     forward = schedule(input_slots(formula), results, formula.names, target, may_reread_outputs)
     backward = _plan_backward(spec, formula, gradients, statistics, target) if gradients else None
     return FormulaPlan(formula, forward, statistics, backward)
@@ -157,7 +151,7 @@ def _plan_backward(
     kernel = None
     if not all(gradient in adjoints for gradient in present.values()):
         results = [(gradient_slot(spec, k), cached[gradient]) for k, gradient in present.items()]
-        names = {cached[node]: name for node, name in formula.names.items() if node in cached}
+        names = ir.moved(formula.names, cached)
         kernel = schedule(inputs, results, names, target, may_reread_outputs=False)
     gated, names = as_recorded(list(present.values()), formula.names)
     recorded = {k: gated[gradient] for k, gradient in present.items()}

@@ -145,6 +145,11 @@ def as_products(base: Expr, power: Expr) -> Expr | None:
     return powers.get(power.value, square * square)
 
 
+def expand_power(node: Expr) -> Expr:
+    """A small power as the products by which a kernel takes it, so that it rounds alike."""
+    return (as_products(*node.operands) if node.op == "pow" else None) or node
+
+
 def _inverse_sine_slope(x: Expr) -> Expr:
     return call("rsqrt", (1 - x) * (1 + x))
 

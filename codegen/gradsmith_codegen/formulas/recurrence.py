@@ -1,7 +1,7 @@
-"""Plans a formula with `carry`. Its backward is a recurrence too, from the last step to the first.
+"""Plans a formula with `carry`. Its backward is a recurrence too, which runs back in time.
 
-Forward keeps each state as it was before each step, if a gradient reads it. Those histories are
-hidden outputs of the node, so higher orders differentiate through them and recompute nothing.
+Forward keeps each state as it was before each time step, if a gradient reads it. Those histories
+are hidden outputs of the node, so higher orders differentiate through them and recompute nothing.
 """
 
 from __future__ import annotations
@@ -19,13 +19,14 @@ from .plan import (
     gradient_slot,
     input_slots,
     leaf_slot,
+    output_slot,
     saved_tensors,
 )
 from .saved import deciding_by_inputs
 from .schedule import Slot, SlotRole, schedule
 from .target import Target
 
-# True at the first step. The driver starts every state at 0, and a choice does the rest.
+# True at the first time step. The driver starts every state at 0, and a choice does the rest.
 IS_FIRST = ir.tensor("is_first", Role.IS_FIRST, PER_ELEMENT, ir.CONDITION)
 
 
@@ -34,7 +35,7 @@ def history_adjoint(history: Expr) -> Expr:
 
 
 def start_names(formula: Formula) -> list[str]:
-    """The tensor arguments that lack the step axis."""
+    """The tensor arguments that lack the time axis."""
     return [leaf.value for leaf in ir.tensors_in(state.start for state in formula.states)]
 
 
@@ -53,10 +54,7 @@ def plan_recurrence(spec: OpSpec, formula: Formula, target: Target) -> FormulaPl
         for s in states
     }
     written = [
-        *(
-            (Slot(o.value.name, SlotRole.OUTPUT, PER_ELEMENT, o.dtype), o.expression)
-            for o in formula.outputs
-        ),
+        *((output_slot(output), output.expression) for output in formula.outputs),
         *((leaf_slot(leaf, SlotRole.STATISTIC), leaf) for leaf in kept),
         *((Slot(state.name, SlotRole.STATE, PER_ELEMENT), state.after) for state in states),
     ]
@@ -64,7 +62,7 @@ def plan_recurrence(spec: OpSpec, formula: Formula, target: Target) -> FormulaPl
     inputs = input_slots(formula)
     if any(state.start is not ir.ZERO for state in states):
         inputs[IS_FIRST] = Slot("is_first", SlotRole.INPUT, PER_ELEMENT, "bool")
-    names = {started[node]: name for node, name in formula.names.items() if node in started}
+    names = ir.moved(formula.names, started)
     names |= {entering[state.before]: f"{state.name}_before" for state in states}
     results = [(slot, started[expression]) for slot, expression in written]
     forward = schedule(inputs, results, names, target, False, carried=[_carried(s) for s in states])
@@ -91,18 +89,12 @@ def _plan_backward(spec: OpSpec, formula: Formula, target: Target) -> BackwardPl
     reads = {k: {*always, *ir.tensors_in([gradient])} for k, gradient in gradients.items()}
     saved = saved_tensors(formula, histories, reads)
     carried = [state.adjoint for state in states]
-    results = [
-        *((gradient_slot(spec, k), gradient) for k, gradient in gradients.items()),
-        *(
-            (Slot(f"{s.name}_grad", SlotRole.STATE, PER_ELEMENT), adjoint)
-            for s, adjoint in zip(states, earlier, strict=True)
-        ),
-    ]
+    results = [(gradient_slot(spec, k), gradient) for k, gradient in gradients.items()]
+    for state, adjoint in zip(states, earlier, strict=True):
+        results.append((Slot(f"{state.name}_grad", SlotRole.STATE, PER_ELEMENT), adjoint))
     # Saved tensors come last, so that the gradients follow their memory order.
     wrapped = [item.leaf for item in saved]
-    others = [
-        x for x in ir.tensors_in(e for _, e in results) if x not in carried and x not in wrapped
-    ]
+    others = [x for x in ir.tensors_in(e for _, e in results) if x not in (*carried, *wrapped)]
     inputs = {leaf: leaf_slot(leaf, SlotRole.INPUT) for leaf in (*others, *wrapped)}
     kernel = schedule(inputs, results, formula.names, target, False, carried=carried)
     gated, names = as_recorded([*gradients.values(), *earlier], formula.names)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from . import ir
 from .ir import PER_ELEMENT, PER_SLICE, Expr
-from .model import Formula
+from .model import Formula, Output
 from .primitives import PRIMITIVES
 from .target import Target
 
@@ -21,16 +21,15 @@ def express_by_saved(
         return deciding_by_inputs(formula, gradients)
     if not formula.outputs_are_exact:
         return dict(gradients)
-    outputs = [o for o in formula.outputs if o.dtype is None and o.expression.operands]
-    outputs = [output for output in outputs if output.expression.reads_tensors]
-    outputs = [
-        output
-        for output in outputs
-        if not _mixed_decisions(
-            formula,
-            ir.rewrite(gradients.values(), replacing={output.expression: output.leaf}).values(),
-        )
-    ]
+
+    def may_be_read(output: Output) -> bool:
+        node = output.expression
+        if output.dtype or not node.operands or not node.reads_tensors:
+            return False
+        reading = ir.rewrite(gradients.values(), replacing={node: output.leaf})
+        return not _mixed_decisions(formula, reading.values())
+
+    outputs = list(filter(may_be_read, formula.outputs))
     small = {o.expression: o.leaf for o in outputs if o.indices == PER_SLICE}
     large = {o.expression: o.leaf for o in outputs if o.indices == PER_ELEMENT}
     choices = [small, *({**small, node: leaf} for node, leaf in large.items()), small | large]

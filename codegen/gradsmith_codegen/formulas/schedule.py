@@ -72,15 +72,7 @@ def schedule(
     carried: Sequence[Expr] = (),
 ) -> KernelPlan:
     """The last results are states, which the next time step reads as the leaves in `carried`."""
-    lowered = ir.rewrite([expression for _, expression in results], target.lower)
-    scheduler = _Scheduler(
-        inputs,
-        [(slot, lowered[expression]) for slot, expression in results],
-        {lowered[node]: name for node, name in names.items() if node in lowered},
-        target,
-    )
-    scheduler.carry(carried)
-    return scheduler.run(may_reread_outputs)
+    return _Scheduler(inputs, results, names, target).run(may_reread_outputs, carried)
 
 
 class _Scheduler:
@@ -91,10 +83,12 @@ class _Scheduler:
         names: Mapping[Expr, str],
         target: Target,
     ) -> None:
-        self._names, self._inputs, self._cost_of = names, tuple(inputs), target.cost_of
+        lowered = ir.rewrite([expression for _, expression in results], target.lower)
+        self._names = ir.moved(names, lowered)
+        self._inputs, self._cost_of = tuple(inputs), target.cost_of
         self._slots = [*inputs.values(), *(slot for slot, _ in results)]
         self._namer = Namer(slot.name for slot in self._slots)
-        self._results = {len(inputs) + k: expression for k, (_, expression) in enumerate(results)}
+        self._results = {k: lowered[x] for k, (_, x) in enumerate(results, start=len(inputs))}
         self._order = ir.walk(self._results.values())
         self._homes = {leaf: number for number, leaf in enumerate(inputs)}
         # How many passes over the elements must be over before a value is known.
@@ -107,11 +101,9 @@ class _Scheduler:
         self._writes: list[dict[int, Expr]] = [{} for _ in range(2 * max(self._depth.values()) + 2)]
         self._ready = dict.fromkeys(inputs, -1)
 
-    def carry(self, leaves: Sequence[Expr]) -> None:
-        for number, leaf in enumerate(leaves, start=len(self._slots) - len(leaves)):
+    def run(self, may_reread_outputs: bool, carried: Sequence[Expr]) -> KernelPlan:
+        for number, leaf in enumerate(carried, start=len(self._slots) - len(carried)):
             self._homes[leaf], self._ready[leaf] = number, -1
-
-    def run(self, may_reread_outputs: bool) -> KernelPlan:
         self._place_reductions(may_reread_outputs)
         for number, expression in self._results.items():
             if self._homes.get(expression) != number or self._slots[number].role is SlotRole.STATE:
@@ -161,9 +153,8 @@ class _Scheduler:
         for writes in self._writes[1::2]:
             for node in ir.walk(writes.values(), stop_at=per_slice):
                 if node in per_slice and node not in self._homes:
-                    self._store(
-                        node, self._add_local(node), 2 * self._depth[node], ir.as_number(node)
-                    )
+                    phase = 2 * self._depth[node]
+                    self._store(node, self._add_local(node), phase, ir.as_number(node))
 
     def _keep_costly_value(self) -> None:
         """An output that is not yet written can carry one value from an earlier pass."""
@@ -179,14 +170,10 @@ class _Scheduler:
         for phase in range(1, last, 2):
             computed = self._computed(phase)
             repeated = {n for n in computed if n in needed_last and n.indices == PER_ELEMENT}
-            final_reads = ir.walk(
-                self._writes[last].values(), stop_at=repeated | self._at_hand(last)
-            )
+            stops, at_hand = repeated | self._at_hand(last), self._at_hand(phase)
             costs = {
-                node: self._cost_of(
-                    [n for n in ir.walk([node], self._at_hand(phase)) if n in repeated]
-                )
-                for node in final_reads
+                node: self._cost_of(repeated.intersection(ir.walk([node], at_hand)))
+                for node in ir.walk(self._writes[last].values(), stops)
                 if node in repeated and not node.is_condition
             }
             if costs and max(costs.values()) >= _WORTH_KEEPING:
