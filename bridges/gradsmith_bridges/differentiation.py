@@ -12,8 +12,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from gradsmith_runtime.engine.linearity import is_nonlinear, no_forward_mode
 from gradsmith_runtime.launch.native import DType, Shape
+
+from .linearity import is_nonlinear, no_forward_mode
 
 if TYPE_CHECKING:
     from .framework import Framework

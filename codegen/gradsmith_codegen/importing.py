@@ -12,11 +12,11 @@ from types import ModuleType
 
 from gradsmith_runtime.toolchain import binaries
 from gradsmith_runtime.toolchain.cache import in_cache
-from gradsmith_runtime.toolchain.drafts import publish
 
 from .emit.package import STANDARD_PACKAGE, render_package
 from .output import build_kernels, changed
 from .plan import PackagePlan
+from .publishing import publish
 
 
 def cached_package(plan: PackagePlan) -> Path:

@@ -15,7 +15,6 @@ from gradsmith_runtime.errors import BuildError, UndefinedSymbolError
 from gradsmith_runtime.packages.package import MANIFEST
 from gradsmith_runtime.toolchain import binaries
 from gradsmith_runtime.toolchain.build import Progress, build_module
-from gradsmith_runtime.toolchain.drafts import drafted
 from gradsmith_runtime.toolchain.kernel_sources import kernel_sources
 
 from .definitions.source import Text
@@ -24,6 +23,7 @@ from .diagnostics import DefinitionError, Problem
 from .emit.c_names import symbol_of
 from .emit.package import stamp
 from .plan import PackagePlan, UsageError
+from .publishing import drafted
 
 Files = Mapping[str, str]
 

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gradsmith_runtime.toolchain.drafts import draft_folder, publish
+from gradsmith_codegen.publishing import publish
+from gradsmith_runtime.toolchain.drafts import draft_folder
 
 
 def move_to_another_host(monkeypatch, *, name, shares_file_locks):

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gradsmith as gs
-from gradsmith_runtime.launch.layouts import Role, layout_of
+from gradsmith_bridges.layouts import layout_of
+from gradsmith_runtime.launch.layouts import Role
 
 DEFINITIONS = """
 - op: mixed

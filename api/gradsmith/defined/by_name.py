@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from gradsmith_codegen.importing import cached_package
 from gradsmith_codegen.plan import PackagePlan, plan_package
+from gradsmith_codegen.publishing import publish
 from gradsmith_runtime.errors import BuildError
 from gradsmith_runtime.packages.package import DEFINED
 from gradsmith_runtime.toolchain import binaries
-from gradsmith_runtime.toolchain.drafts import publish
 
 _NAME = re.compile(rf"{re.escape(DEFINED)}\.ops_([0-9a-f]{{20}})(_[0-9a-f]+)?")
 

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradsmith_runtime.engine.backward import gradients
-from gradsmith_runtime.engine.linearity import patterned
-from gradsmith_runtime.engine.transposing import places_in
+from gradsmith_bridges.linearity import patterned
 from gradsmith_runtime.errors import MissingDerivativeError
 from gradsmith_runtime.launch.native import next_order
 from gradsmith_runtime.tensors.grad_mode import (
@@ -24,6 +22,8 @@ from gradsmith_runtime.tensors.operands import as_tensor
 from gradsmith_runtime.tensors.selected_rows import as_dense
 from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike, adopt
+
+from .transposing import gradients, places_in
 
 Function = Callable[..., Any]
 

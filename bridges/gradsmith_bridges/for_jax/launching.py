@@ -14,7 +14,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from gradsmith_runtime.launch.layouts import Result, layout_of
 from gradsmith_runtime.launch.native import DType, Kernel
 from gradsmith_runtime.launch.shapes import Shapes
 from gradsmith_runtime.packages.package import package_of
@@ -22,6 +21,7 @@ from gradsmith_runtime.tensors.operands import FLOAT32, FLOAT64, INT32, INT64
 from gradsmith_runtime.toolchain import binaries
 
 from ..differentiation import Op, Values, shapes_of
+from ..layouts import Result, layout_of
 from ..rules import Compiled
 from . import xla
 

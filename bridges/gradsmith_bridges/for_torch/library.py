@@ -14,13 +14,13 @@ from typing import Any
 
 import torch
 
-from gradsmith_runtime.launch.layouts import layout_of
 from gradsmith_runtime.launch.native import DType, Kernel
 from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes, reduced_axes, with_rank
 from gradsmith_runtime.packages.package import package_of
 
 from ..differentiation import Op, Values, shapes_of
 from ..framework import Launcher
+from ..layouts import layout_of
 from ..rules import Compiled, Rule
 from . import arrays, autograd, internals
 from .compositions import Composition

@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 from gradsmith_codegen.emit.package import render, render_package
 from gradsmith_codegen.output import cannot_write
 from gradsmith_codegen.plan import UsageError, plan_package
-from gradsmith_runtime.toolchain.drafts import publish
+from gradsmith_codegen.publishing import publish
 
 from . import FINE
 

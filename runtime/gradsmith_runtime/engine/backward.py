@@ -16,7 +16,7 @@ from ..errors import GradError
 from ..launch.native import next_order, run_graph
 from ..launch.settings import Setting
 from ..tensors.grad_mode import is_grad_enabled, recording, replay_journal
-from ..tensors.node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation
+from ..tensors.node import Edges, Gradient, Gradients, GradNode, GradNodeAccumulation, Hook
 from ..tensors.operands import as_tensor
 from ..tensors.region_nodes import add_gradients, as_tensor_gradient
 from ..tensors.regions import RegionGradient, Total
@@ -25,15 +25,13 @@ from ..tensors.shortcuts import skip_node
 from ..tensors.standard import ops
 from ..tensors.tensor import Tensor, TensorLike, adopt
 from ..tensors.watching import observer, watchers
-from . import transposing
 
 _Target = tuple[GradNode, int]
-_Found = dict[_Target, "Gradient | None"]
 
 # A gradient of zeros that skips each node, where an infinite slope would turn it to NaN.
 SYMBOLIC_ZERO: Any = object()
 
-# True while backward runs a loop's steps for the second time.
+# True while backward runs a loop's time steps for the second time.
 is_recomputing: Setting[bool] = Setting("gradsmith_recomputing", False)
 
 
@@ -43,7 +41,7 @@ def backward(
     edge = output._recorded_edge("backward")
     if (journal := replay_journal.get()) is not None:
         journal.before_backward(edge)
-    _run((edge,), (_seed("backward", output, gradient),), retain_graph, create_graph, None)
+    Policy(create_graph, retain_graph).run((edge,), (_seed("backward", output, gradient),))
 
 
 def grad(
@@ -58,27 +56,21 @@ def grad(
 
     An input that the outputs do not depend on is an error, or None with `allow_unused`.
     """
-    return gradients(outputs, inputs, grad_outputs, retain_graph, create_graph, allow_unused)
+    policy = Policy(create_graph, retain_graph)
+    return collect_gradients(policy, outputs, inputs, grad_outputs, allow_unused)
 
 
-def gradients(
-    outputs: Tensor | Sequence[Tensor],
-    inputs: Tensor | Sequence[Tensor],
-    grad_outputs: Any,
-    retain_graph: bool | None,
-    create_graph: bool,
-    allow_unused: bool,
-    to_transpose: bool = False,
+def collect_gradients(
+    policy: Policy, outputs: Any, inputs: Any, grad_outputs: Any, allow_unused: bool
 ) -> tuple[Any, ...]:
-    """`grad`. With `to_transpose` the seeds are stand-ins, and each rule must be linear."""
     single = isinstance(outputs, Tensor)
     outputs, inputs = _tensors("outputs", outputs), _tensors("inputs", inputs)
     given = _one_for_each(grad_outputs, len(outputs), single)
     edges = tuple([output._recorded_edge("grad") for output in outputs])
     seeds = [_seed("grad", output, seed) for output, seed in zip(outputs, given, strict=True)]
     targets = [x._recorded_edge(f"grad, input {index}") for index, x in enumerate(inputs)]
-    found: _Found = dict.fromkeys(targets)
-    _run(edges, seeds, retain_graph, create_graph, found, to_transpose)
+    found = policy.found = dict.fromkeys(targets)
+    policy.run(edges, seeds)
     for index, target in enumerate(targets):
         if found[target] is None and not allow_unused:
             raise GradError(
@@ -162,37 +154,45 @@ def _leading_on(edges: Edges, paths: dict[GradNode, Edges], goals: Container[_Ta
     return tuple([e if e and (e[0] in paths or e in goals) else None for e in edges])
 
 
-def _run_hooks(node: GradNode, grads: list[Any], keep: bool, to_transpose: bool) -> None:
-    for output, entry in list((node.hooks or {}).items()):  # a hook may add another
-        if (grad := grads[output]) is None:
-            continue
-        if entry.functions and not is_grad_enabled():
-            grad = grad.copy()  # a hook may edit it, and other edges may share it
-        for hook in list(entry.functions.values()):
-            changed = transposing.checked_hook(hook, grad) if to_transpose else hook(grad)
-            if changed is not None:
-                grad = _like("hook", changed, grad)
-        if entry.viewer and not to_transpose:
-            entry.viewer(grad)
-        grads[output] = grad if node.takes_sparse_gradients else as_dense(grad)
-        if keep and entry.keeper:
-            entry.keeper.accumulate(grad.copy())
-
-
 def _on_behalf_of(node: GradNode, work: Callable[..., Any], *arguments: Any) -> Any:
     return observer.on_behalf_of(node, work, *arguments) if watchers else work(*arguments)
 
 
-class _Policy:
-    """What the loop in csrc/graph.c leaves to Python in one pass."""
+class Policy:
+    """One backward pass: its settings, and what the loop in csrc/graph.c leaves to Python."""
 
-    __slots__ = ("creates_graph", "found", "paths", "to_transpose")
+    __slots__ = ("creates_graph", "found", "keeps_graph", "paths")
 
     dense_type = Tensor
+    shows_gradients = True  # to the viewers among the hooks
 
-    def __init__(self, creates_graph: bool, found: _Found | None, to_transpose: bool) -> None:
-        self.creates_graph, self.found, self.to_transpose = creates_graph, found, to_transpose
+    def __init__(self, create_graph: bool, retain_graph: bool | None) -> None:
+        self.creates_graph = bool(create_graph)
+        self.keeps_graph = self.creates_graph if retain_graph is None else bool(retain_graph)
+        self.found: dict[_Target, Any] | None = None  # the gradients that `grad` asks for
         self.paths: dict[GradNode, Edges] = {}
+
+    def run(self, edges: Edges, seeds: Gradients) -> None:
+        """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
+        if found := self.found:
+            _add_paths(self.paths, found, edges, max(node.order for node, _ in found))
+        runner = observer.node_runner() if watchers else None
+        span = observer.begin_backward() if runner else None
+        # In a context of its own, no interrupt can leave the caller's grad mode changed.
+        context = copy_context()
+        context.run(recording.set, self.creates_graph)
+        modes = self.creates_graph, self.keeps_graph, found is not None
+        try:
+            context.run(run_graph, edges, seeds, self, runner, GradNodeAccumulation, *modes)
+        finally:
+            if span:
+                span.end()
+
+    def before_node(self, node: GradNode, grads: Sequence[Any], wanted: Edges) -> None:
+        """Lets forward mode check each node that `grad` is about to run."""
+
+    def call_hook(self, hook: Hook, grad: Gradient) -> Gradient | None:
+        return hook(grad)
 
     def add_up(
         self, node: GradNode, total: Any, owns_total: bool, term: Any, owns_term: bool
@@ -233,17 +233,32 @@ class _Policy:
                 grads[output] = _on_behalf_of(node, as_tensor_gradient, grad)
                 owns_grads = len(grads) == 1 and not node.hooks
         if node.hooks:
-            _run_hooks(node, grads, found is None, self.to_transpose)
+            self._run_hooks(node, grads)
         if found is None:
             return node.edges
         wanted = self.paths.pop(node, None)
-        if wanted and self.to_transpose:
-            transposing.check_node(node, grads, wanted)
+        if wanted:
+            self.before_node(node, grads, wanted)
         for output, result in enumerate(grads):
             if result is not None and (node, output) in found:
                 needs_no_copy = self.creates_graph or (owns_grads and not wanted)
                 found[node, output] = result if needs_no_copy else result.copy()
         return wanted
+
+    def _run_hooks(self, node: GradNode, grads: list[Any]) -> None:
+        for output, entry in list((node.hooks or {}).items()):  # a hook may add another
+            if (grad := grads[output]) is None:
+                continue
+            if entry.functions and not is_grad_enabled():
+                grad = grad.copy()  # a hook may edit it, and other edges may hold it too
+            for hook in list(entry.functions.values()):
+                if (changed := self.call_hook(hook, grad)) is not None:
+                    grad = _like("hook", changed, grad)
+            if entry.viewer and self.shows_gradients:
+                entry.viewer(grad)
+            grads[output] = grad if node.takes_sparse_gradients else as_dense(grad)
+            if entry.keeper and self.found is None:
+                entry.keeper.accumulate(grad.copy())
 
     def _note_zero(self, node: GradNode, output: int) -> Tensor | None:
         """Gives zeros to whoever asked for this gradient. Returns them if the node is a leaf's."""
@@ -258,10 +273,10 @@ class _Policy:
         return None
 
     def open(self, node: GradNode, grads: list[Any]) -> tuple[Edges, Gradients]:
-        """Lets the steps of a loop join this pass.
+        """Lets the time steps of a loop join this pass.
 
-        A pass of their own would run a step twice if a gradient also came to it from outside the
-        loop, as in a second derivative.
+        A separate pass would run one twice if a gradient also came to it from outside the loop, as
+        in a second derivative.
         """
         before = next_order()
         token = is_recomputing.set(True)
@@ -273,34 +288,6 @@ class _Policy:
             _add_paths(self.paths, self.found, edges, before)  # for steps recomputed just now
             edges = _leading_on(edges, self.paths, self.found)
         return edges, results
-
-
-def _run(
-    edges: Edges,
-    seeds: Gradients,
-    retain_graph: bool | None,
-    create_graph: bool,
-    found: _Found | None,
-    to_transpose: bool = False,
-) -> None:
-    """Runs the graph, into the leaves' `grad`, or else into `found` and no further."""
-    creates = bool(create_graph)
-    keeps = creates if retain_graph is None else bool(retain_graph)
-    policy = _Policy(creates, found, to_transpose)
-    if found:
-        _add_paths(policy.paths, found, edges, max(node.order for node, _ in found))
-    runner = observer.node_runner() if watchers else None
-    span = observer.begin_backward() if runner else None
-    # The pass gets a context of its own, so no interrupt can leave the caller's grad mode changed.
-    context = copy_context()
-    context.run(recording.set, creates)
-    try:
-        selects = found is not None
-        leaf = GradNodeAccumulation
-        context.run(run_graph, edges, seeds, policy, runner, leaf, creates, keeps, selects)
-    finally:
-        if span:
-            span.end()
 
 
 Tensor._run_backward = backward

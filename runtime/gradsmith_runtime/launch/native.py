@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from ..toolchain import binaries
 from ..toolchain.cores import default_thread_count
-from .blas import find_thread_controls
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -58,23 +57,19 @@ class Kernel(Hashable, Protocol):
         """Its layout, which layouts.py reads."""
 
 
-_core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
-# The search takes milliseconds, so it waits for the first large product.
-_core.set_blas_finder(find_thread_controls)
+core = binaries.load_binary(Path(__file__).parent, binaries.CORE_MODULE)
 
-empty: Callable[[Shape, DType], Array] = _core.empty
-# numpy.matmul, but on the kernels' threads and into reused memory.
-threaded_matmul: Callable[[Array, Array], Array] = _core.matmul
+empty: Callable[[Shape, DType], Array] = core.empty
 # The size of `inputs, outputs[, node, wrapper_slots]`; or 0 where every output is a view of the
 # first input, so that nothing was read or written.
-bytes_moved: Callable[..., int] = _core.bytes_moved
+bytes_moved: Callable[..., int] = core.bytes_moved
 # The `order` that a node made now would have.
-next_order: Callable[[], int] = _core.next_order
+next_order: Callable[[], int] = core.next_order
 # Each tensor's shape, or None for None. Nodes share equal results, which take more than the node.
-shapes_of: Callable[..., tuple[Any, ...]] = _core.shapes_of
+shapes_of: Callable[..., tuple[Any, ...]] = core.shapes_of
 # Runs a kernel on row-major arrays, as csrc/dense.c describes; and the same for callers in C.
-run_dense: Callable[[bytes, tuple[Array, ...]], None] = _core.run_dense
-RUN_DENSE_ADDRESS: int = _core.run_dense_address()
+run_dense: Callable[[bytes, tuple[Array, ...]], None] = core.run_dense
+RUN_DENSE_ADDRESS: int = core.run_dense_address()
 
 
 if TYPE_CHECKING:
@@ -113,27 +108,27 @@ if TYPE_CHECKING:
     ) -> None:
         """Runs nodes, newest first. A `runner` is handed each node's method, to call it."""
 else:
-    Storage, NodeFields, run_graph = _core.Storage, _core.NodeFields, _core.run_graph
+    Storage, NodeFields, run_graph = core.Storage, core.NodeFields, core.run_graph
 
 
 def adopter(tensor_type: type[_Made]) -> Callable[[Array], _Made]:
     """A function that makes a tensor with that `_data`, a new `_storage`, and None elsewhere."""
-    _core.set_tensor_type(tensor_type)
-    adopt: Callable[[Array], _Made] = _core.adopt
+    core.set_tensor_type(tensor_type)
+    adopt: Callable[[Array], _Made] = core.adopt
     return adopt
 
 
 def quick_constructor(wrapper_type: type[_Made]) -> Callable[..., _Made]:
     """The constructor of TensorWrapper, without a Python call where nothing is copied."""
-    _core.set_wrapper_type(wrapper_type)
-    wrap: Callable[..., _Made] = _core.wrap
+    core.set_wrapper_type(wrapper_type)
+    wrap: Callable[..., _Made] = core.wrap
     return wrap
 
 
 def with_shortcut(promote: _Made) -> _Made:
     """`promote`, skipped where the tensors share an allowed dtype that any numbers can take."""
-    _core.set_general_promote(promote)
-    shortened: _Made = _core.promote
+    core.set_general_promote(promote)
+    shortened: _Made = core.promote
     return shortened
 
 
@@ -145,7 +140,7 @@ def load_table(package: Path, sources: binaries.Sources) -> int:
 
 def load_kernels(package: Path, sources: binaries.Sources) -> dict[str, Kernel]:
     """The C kernels of a generated package, by name."""
-    kernels: dict[str, Kernel] = _core.wrap_kernels(load_table(package, sources))
+    kernels: dict[str, Kernel] = core.wrap_kernels(load_table(package, sources))
     return kernels
 
 
@@ -156,8 +151,8 @@ def c_list(values: Sequence[float] | None, dtype: DType) -> tuple[bytes, int]:
 
 def on_openmp_of(library: str) -> Callable[..., Any]:
     """`call(kernel, *arguments)`, on the OpenMP threads of a loaded library if it has any."""
-    _core.find_openmp(os.fsencode(library))
-    call: Callable[..., Any] = _core.call_on_openmp
+    core.find_openmp(os.fsencode(library))
+    call: Callable[..., Any] = core.call_on_openmp
     return call
 
 
@@ -165,18 +160,18 @@ def set_num_threads(count: int) -> None:
     """Sets how many threads a kernel may use. Results do not depend on it."""
     if operator.index(count) < 1:
         raise ValueError(f"set_num_threads: expected at least 1 thread, got {count}")
-    _core.set_threads(count)
+    core.set_threads(count)
 
 
 def get_num_threads() -> int:
     """How many threads a kernel may use."""
-    count: int = _core.get_threads()
+    count: int = core.get_threads()
     return count
 
 
 def empty_cache() -> None:
     """Hands the freed output buffers that are kept for reuse back to the system."""
-    _core.release_buffers()
+    core.release_buffers()
 
 
 set_num_threads(default_thread_count())

@@ -8,8 +8,8 @@ import shutil
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _PREFIX = ".gradsmith-drafts-"
@@ -62,28 +62,3 @@ def _remove(lock: Path) -> None:
     shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
     with suppress(OSError):
         lock.unlink()
-
-
-@contextmanager
-def drafted(files: Mapping[Path, bytes]) -> Iterator[None]:
-    """Writes all the drafts, runs the block, and publishes them. A full disk changes nothing."""
-    parents = sorted({path.parent for path in files})
-    new = {above for parent in parents for above in (parent, *parent.parents) if not above.exists()}
-    try:
-        with ExitStack() as stack:
-            drafts = {parent: stack.enter_context(draft_folder(parent)) for parent in parents}
-            for path, content in files.items():
-                (drafts[path.parent] / path.name).write_bytes(content)
-            yield
-            for path in files:
-                (drafts[path.parent] / path.name).replace(path)
-    except BaseException:
-        for folder in sorted(new, reverse=True):
-            with suppress(OSError):
-                folder.rmdir()
-        raise
-
-
-def publish(files: Mapping[Path, bytes]) -> None:
-    with drafted(files):
-        pass

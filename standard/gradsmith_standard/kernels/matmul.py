@@ -6,8 +6,9 @@ import math
 
 import numpy as np
 
-from gradsmith_runtime.launch.native import Array, Shape, threaded_matmul
+from gradsmith_runtime.launch.native import Array, Shape
 
+from .blas import threaded_matmul
 from .shapes import copy, summed
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from gradsmith_runtime.launch.native import Array, threaded_matmul
+from gradsmith_runtime.launch.native import Array
 from gradsmith_runtime.tensors.standard import ops
+
+from .blas import threaded_matmul
 
 
 def steps_and_slots(offsets: Array, weight: Array) -> tuple[list[Array], list[Array]]:

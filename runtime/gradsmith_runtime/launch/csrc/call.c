@@ -206,7 +206,7 @@ static outcome run(call *c, PyObject *const *inputs) {
 /* layouts.py looks at the same arguments, and raises an error that says why they do not fit. */
 static void refuse(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     PyObject *module = PyImport_ImportModule("gradsmith_runtime.launch.layouts");
-    PyObject *layout = module ? PyObject_CallMethod(module, "layout_of", "O", self) : NULL;
+    PyObject *layout = module ? PyObject_CallMethod(module, "Layout", "O", self) : NULL;
     PyObject *method = layout ? PyObject_GetAttrString(layout, "refuse") : NULL;
     if (method) Py_XDECREF(PyObject_Vectorcall(method, args, count, keywords));
     Py_XDECREF(method);

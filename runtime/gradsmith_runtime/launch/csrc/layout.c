@@ -1,5 +1,5 @@
-/* Evaluates a kernel's layout on given shapes. layouts.py does the same for symbolic ones, and
- * says why shapes do not fit. */
+/* Evaluates a kernel's layout on given shapes. layouts.py says why shapes do not fit, and the
+ * bridges' layouts.py evaluates symbolic ones. */
 #include <stdlib.h>
 
 #include "blocks.h"

@@ -1,11 +1,14 @@
-"""Finds how to hold NumPy's OpenBLAS to one thread, for csrc/matmul.c."""
+"""Matrix products on our threads, with NumPy's OpenBLAS held to one; see csrc/matmul.c."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 
+from gradsmith_runtime.launch.native import Array, core
 
-def find_thread_controls() -> tuple[int, int, bool]:
+
+def _find_thread_controls() -> tuple[int, int, bool]:
     """The addresses of the functions that get and set its thread count, or zeros for another
     BLAS; and whether that count belongs to the calling thread rather than to the process."""
     import ctypes
@@ -31,3 +34,9 @@ def find_thread_controls() -> tuple[int, int, bool]:
                 return address(library, getter), address(library, setter), True
     # A build without threads may have no locks either, so ours must stay out of it too.
     return 0, 0, False
+
+
+# The search takes milliseconds, so it waits for the first large product.
+core.set_blas_finder(_find_thread_controls)
+# numpy.matmul, but on the kernels' threads and into reused memory.
+threaded_matmul: Callable[[Array, Array], Array] = core.matmul

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..errors import NonlinearBackwardError
+from gradsmith_runtime.errors import NonlinearBackwardError
 
 # Powers of two, so that a linear rule gives the same digits at both scales.
 _LARGE, _SMALL = -(2.0**70), 2.0**-30
