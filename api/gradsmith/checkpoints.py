@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import math
 import os
 import stat
@@ -15,6 +16,8 @@ import numpy as np
 from gradsmith_runtime.launch.native import Array
 from gradsmith_runtime.tensors.tensor import Tensor, adopt, refuse_masked
 
+from . import tensor_files
+
 FORMAT_VERSION = 1
 _METADATA_KEY = "gradsmith"
 
@@ -24,8 +27,6 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
 
     Whatever happens, `path` holds either what it held before or the whole new file.
     """
-    import json
-
     if isinstance(obj, str | os.PathLike) and not isinstance(path, str | os.PathLike):
         raise TypeError("save takes the object first and the path second")
     arrays: dict[str, Array] = {}
@@ -36,10 +37,6 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """What `save` wrote, or any other safetensors file as a dict of tensors. It runs no code."""
-    import json
-
-    from . import tensor_files
-
     path = os.fspath(path)
     try:
         arrays, metadata = tensor_files.read(path)
@@ -119,8 +116,6 @@ def _decode(node: Any, arrays: Mapping[str, Array]) -> Any:
 
 def _write_atomically(path: str, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
     from gradsmith_runtime.toolchain.drafts import draft_folder
-
-    from . import tensor_files
 
     target = Path(os.path.realpath(path))  # writes through a link, as `open` would
     try:

@@ -10,28 +10,26 @@ from typing import Any
 
 from gradsmith_runtime.launch.native import Shape, bytes_moved
 from gradsmith_runtime.tensors.node import Edges, Gradients, GradNode
-from gradsmith_runtime.tensors.regions import RegionGradient, Total
-from gradsmith_runtime.tensors.selected_rows import SelectedRows
 from gradsmith_runtime.tensors.tensor import Tensor
 from gradsmith_runtime.tensors.watching import observer
 
-from .anomaly import check_op, is_detecting, on_behalf_of, run_checked
+from .anomaly import Backward, check_op, dense_tensors, is_detecting, on_behalf_of, run_checked
 from .profiler import recorder
 from .profiler.recorder import BACKWARD, GRAD_NODE, OPERATOR, Range, Recorder, clock
 
-_Step = Callable[[Sequence[Any], Edges], Gradients]
-NodeRunner = Callable[[GradNode, _Step, Sequence[Any], Edges], Gradients]
+Values = Sequence[Any]
+NodeRunner = Callable[[GradNode, Backward, Values, Edges], Gradients]
 
 
-def observe(op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-    """Ends an op that has a kernel or a node of its own."""
+def observe(op: str, started: int, inputs: Values, outputs: Values) -> None:
+    """Ends an op that has a kernel or a grad node."""
     if (active := recorder.active) is not None:
         ended = clock()
         moved = bytes_moved(inputs, outputs)
         if len(outputs) == 1 and type(outputs[0]) is Tensor:
             edge = outputs[0]._edge
         else:
-            edge = next(filter(None, [tensor._edge for tensor in _tensors(outputs)]), None)
+            edge = next(filter(None, [tensor._edge for tensor in dense_tensors(outputs)]), None)
         shapes = _shapes(inputs) if active.record_shapes else None
         order = edge[0].order if edge else 0
         active.spans.extend((OPERATOR, op, started, ended, active.thread.id, moved, order, shapes))
@@ -39,23 +37,21 @@ def observe(op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]
             active.claim_wrappers(edge[0], ended)
         active.room -= 1
         if active.room <= 0:
-            active.stop_full()
+            active.stop()
     if is_detecting():
         check_op(op, inputs, outputs)
 
 
-def observe_composition(
-    op: str, started: int, inputs: Sequence[Any], outputs: Sequence[Any]
-) -> None:
+def observe_composition(op: str, started: int, inputs: Values, outputs: Values) -> None:
     """Ends an op whose nodes and checks are those of the ops that it called."""
     if (active := recorder.active) is not None:
-        _add(active, OPERATOR, op, started, clock(), bytes_moved(inputs, outputs), 0, inputs)
+        _add(active, OPERATOR, op, started, bytes_moved(inputs, outputs), 0, inputs)
 
 
-def observe_edit(op: str, started: int, inputs: Sequence[Any], targets: Sequence[Any]) -> None:
+def observe_edit(op: str, started: int, inputs: Values, targets: Values) -> None:
     """Ends the in-place form of an op."""
     if (active := recorder.active) is not None:
-        _add(active, OPERATOR, op, started, clock(), bytes_moved((), (inputs, targets)), 0, inputs)
+        _add(active, OPERATOR, op, started, bytes_moved((), (inputs, targets)), 0, inputs)
 
 
 def node_runner() -> NodeRunner | None:
@@ -65,10 +61,10 @@ def node_runner() -> NodeRunner | None:
         return run_checked if checked else None
     add, thread, has_shapes = active.spans.extend, active.thread.id, active.record_shapes
 
-    def run(node: GradNode, step: _Step, grads: Sequence[Any], wanted: Edges) -> Gradients:
+    def run(node: GradNode, backward: Backward, grads: Values, wanted: Edges) -> Gradients:
         started = clock()
-        results: Sequence[Any] = (
-            run_checked(node, step, grads, wanted) if checked else step(grads, wanted)
+        results: Values = (
+            run_checked(node, backward, grads, wanted) if checked else backward(grads, wanted)
         )
         if active.ended:
             return results
@@ -77,51 +73,30 @@ def node_runner() -> NodeRunner | None:
         add((GRAD_NODE, type(node).__name__, started, ended, thread, moved, node.order, shapes))
         active.room -= 1
         if active.room <= 0:
-            active.stop_full()
+            active.stop()
         return results
 
     return run
 
 
-def open_node(node: GradNode, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
+def open_node(node: GradNode, grads: Values) -> tuple[Edges, Gradients]:
     started = clock()
     opened = node.open(grads)
     if (active := recorder.active) is not None:
-        _add(active, GRAD_NODE, node.name(), started, clock(), 0, node.order, grads)
+        _add(active, GRAD_NODE, node.name(), started, 0, node.order, grads)
     return opened
 
 
 def _add(
-    active: Recorder,
-    kind: str,
-    name: str,
-    started: int,
-    ended: int,
-    moved: int,
-    order: int,
-    inputs: Sequence[Any],
+    active: Recorder, kind: str, name: str, started: int, moved: int, order: int, inputs: Values
 ) -> None:
-    shapes = _shapes(inputs) if active.record_shapes else None
+    ended, shapes = clock(), _shapes(inputs) if active.record_shapes else None
     active.spans.extend((kind, name, started, ended, active.thread.id, moved, order, shapes))
-    active.room -= 1
-    if active.room <= 0:
-        active.stop_full()
+    active.count_event()
 
 
-def _tensors(values: Sequence[Any]) -> list[Tensor]:
-    tensors = []
-    for value in values:
-        if isinstance(value, Tensor):
-            tensors.append(value)
-        elif isinstance(value, SelectedRows | RegionGradient | Total):
-            tensors.append(value.value)
-        elif isinstance(value, list | tuple):
-            tensors += _tensors(value)
-    return tensors
-
-
-def _shapes(values: Sequence[Any]) -> tuple[Shape, ...]:
-    return tuple([tensor._data.shape for tensor in _tensors(values)])
+def _shapes(values: Values) -> tuple[Shape, ...]:
+    return tuple([tensor._data.shape for tensor in dense_tensors(values)])
 
 
 vars(observer).update(

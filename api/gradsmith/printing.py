@@ -6,13 +6,11 @@ import itertools
 import sys
 import threading
 from collections import Counter
-from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 from gradsmith_ops.ops import _print
 from gradsmith_runtime.engine.backward import is_recomputing
-from gradsmith_runtime.launch.native import Array
 from gradsmith_runtime.tensors.attributes import as_int
 from gradsmith_runtime.tensors.operands import as_tensors
 from gradsmith_runtime.tensors.selected_rows import SelectedRows
@@ -28,45 +26,10 @@ _lock = threading.RLock()
 _times_printed: Counter[tuple[object, bool]] = Counter()
 
 
-@dataclass(frozen=True)
-class _Printer:
-    name: str | None  # None leaves the heading out
-    message: str | None
-    lod: list[list[int]] | None
-    summarize: int
-    shows_shape: bool
-    shows_dtype: bool
-    first_n: int
-    place: object
-
-    def show(self, value: Tensor | SelectedRows, is_gradient: bool = True) -> None:
-        with _lock:
-            if self.first_n > 0:
-                if _times_printed[self.place, is_gradient] >= self.first_n:
-                    return
-                _times_printed[self.place, is_gradient] += 1
-            print(self._block(value, is_gradient), end="", flush=True)
-
-    def _block(self, value: Tensor | SelectedRows, is_gradient: bool) -> str:
-        dense = value.value if isinstance(value, SelectedRows) else value
-        fields = {
-            "message": self.message,
-            "lod": self.lod,
-            "shape": list(value.shape) if self.shows_shape else None,
-            "dtype": value.dtype if self.shows_dtype else None,
-            "rows": self._values(value.rows._data) if isinstance(value, SelectedRows) else None,
-            "data": self._values(dense._data),
-        }
-        lines = (
-            [] if self.name is None else [f"Variable: {self.name}{'@GRAD' if is_gradient else ''}"]
-        )
-        lines += [f"  - {key}: {text}" for key, text in fields.items() if text is not None]
-        return "".join(f"{on_one_line(line)}\n" for line in lines)
-
-    def _values(self, data: Array) -> str:
-        shown = data.flat[: None if self.summarize == -1 else self.summarize].tolist()
-        words = [f"{item:g}" if isinstance(item, float) else str(item) for item in shown]
-        return f"[{' '.join(words + (['...'] if len(shown) < data.size else []))}]"
+def _values(tensor: Tensor, summarize: int) -> str:
+    shown = tensor._data.flat[: None if summarize == -1 else summarize].tolist()
+    words = [f"{item:g}" if isinstance(item, float) else str(item) for item in shown]
+    return f"[{' '.join(words + (['...'] if len(shown) < tensor.size else []))}]"
 
 
 def _place_of(frame: FrameType) -> object:
@@ -91,10 +54,8 @@ def Print(  # noqa: N802
     Only a gradient that passes through the result is seen. `summarize` is how many values appear,
     -1 for all. A positive `first_n` limits how often this place in the source prints each phase.
     """
-    first_n, summarize = (
-        as_int("Print", "first_n", first_n),
-        as_int("Print", "summarize", summarize),
-    )
+    first_n = as_int("Print", "first_n", first_n)
+    summarize = as_int("Print", "summarize", summarize)
     if summarize < -1:
         raise ValueError(f"Print: summarize must be a count, or -1 for all, not {summarize}")
     if print_phase not in _PHASES:
@@ -103,22 +64,37 @@ def Print(  # noqa: N802
         )
     inner = x.data if isinstance(x, LoDTensor) else x.value if isinstance(x, SelectedRows) else x
     (source,) = as_tensors("Print", ("x",), inner)
-    printer = _Printer(
-        name=str(source.name or "unnamed") if print_tensor_name else None,
-        message=message,
-        lod=x.lod if isinstance(x, LoDTensor) and print_tensor_lod else None,
-        summarize=summarize,
-        shows_shape=print_tensor_shape,
-        shows_dtype=print_tensor_type,
-        first_n=first_n,
-        place=_place_of(sys._getframe(1)) if first_n > 0 else None,
-    )
+    name = source.name or "unnamed"
+    lod = x.lod if isinstance(x, LoDTensor) and print_tensor_lod else None
+    place = _place_of(sys._getframe(1)) if first_n > 0 else None
+
+    # The graph keeps this function, so it must capture no tensor.
+    def show(value: Tensor | SelectedRows, is_gradient: bool = True) -> None:
+        with _lock:
+            if first_n > 0:
+                _times_printed[place, is_gradient] += 1
+                if _times_printed[place, is_gradient] > first_n:
+                    return
+            dense = value.value if isinstance(value, SelectedRows) else value
+            fields = {
+                "message": message,
+                "lod": lod,
+                "shape": list(value.shape) if print_tensor_shape else None,
+                "dtype": value.dtype if print_tensor_type else None,
+                "rows": _values(value.rows, summarize) if isinstance(value, SelectedRows) else None,
+                "data": _values(dense, summarize),
+            }
+            heading = f"Variable: {name}@GRAD" if is_gradient else f"Variable: {name}"
+            lines = [heading] if print_tensor_name else []
+            lines += [f"  - {key}: {text}" for key, text in fields.items() if text is not None]
+            print("".join(f"{on_one_line(line)}\n" for line in lines), end="", flush=True)
+
     out = _print(source)
     out.name = source.name
     if print_phase != "backward" and not is_recomputing.get():
-        printer.show(x if isinstance(x, SelectedRows) else out, is_gradient=False)
+        show(x if isinstance(x, SelectedRows) else out, is_gradient=False)
     if print_phase != "forward" and (node := out.grad_fn):
-        node.hooks_of(0).viewer = printer.show
+        node.hooks_of(0).viewer = show
     if isinstance(x, LoDTensor):
         return LoDTensor(out, x.lod)
     return x.with_value(out) if isinstance(x, SelectedRows) else out

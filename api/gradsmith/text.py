@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 def on_one_line(text: str) -> str:
-    """`text`, with line breaks and other unprintable letters spelt as in Python."""
+    """`text`, with line breaks and other unprintable characters escaped as in Python."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 

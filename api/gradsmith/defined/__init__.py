@@ -1,12 +1,13 @@
 """The packages that `load_ops` and `define_ops` return. Pickles name this module.
 
-Each call makes a package with bound kernels of its own, which lives as long as it or one of its ops
-is in use. A pickle of either carries the definitions, so any process can make the package again.
+Each call makes a package with separate bound kernels. It lives as long as it or one of its ops is
+in use. A pickle of either carries the definitions, so any process can make the package again.
 """
 
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import uuid
 import warnings
@@ -64,7 +65,8 @@ def define(files: Iterable[tuple[str, bytes | str]], skip: Collection[str]) -> M
     plan = plan_package(given, skip)
     for warning in plan.warnings:
         warnings.warn(str(warning), stacklevel=3)
-    return _instantiate(Definitions.of(definitions_digest(plan), given, skip), plan)
+    named = tuple((os.path.basename(path), text) for path, text in given)
+    return _instantiate(Definitions(definitions_digest(plan), named, tuple(skip)), plan)
 
 
 def _instantiate(definitions: Definitions, plan: PackagePlan) -> ModuleType:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import re
-from collections.abc import Collection, Iterable
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
@@ -26,12 +24,6 @@ class Definitions(NamedTuple):
     digest: str
     files: tuple[tuple[str, bytes | str], ...]
     skip: tuple[str, ...]
-
-    @classmethod
-    def of(
-        cls, digest: str, files: Iterable[tuple[str, bytes | str]], skip: Collection[str]
-    ) -> Definitions:
-        return cls(digest, tuple((os.path.basename(n), text) for n, text in files), tuple(skip))
 
     @property
     def module(self) -> str:

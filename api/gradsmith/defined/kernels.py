@@ -35,7 +35,7 @@ class LeftBehind:
 
 
 def _fingerprint(function: object) -> tuple[Any, ...] | None:
-    """Tells a function that holds no values of its own from any other."""
+    """Identifies a function that has no closure and no defaults."""
     if not isinstance(function, FunctionType):
         return None
     if function.__closure__ or function.__defaults__ or function.__kwdefaults__:

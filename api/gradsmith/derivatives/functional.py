@@ -11,18 +11,19 @@ import numpy as np
 from gradsmith_bridges.linearity import patterned
 from gradsmith_runtime.errors import MissingDerivativeError
 from gradsmith_runtime.launch.native import next_order
+from gradsmith_runtime.launch.settings import Scope
 from gradsmith_runtime.tensors.grad_mode import (
     enable_grad,
     is_grad_enabled,
     is_inside_transform,
     no_grad,
 )
-from gradsmith_runtime.tensors.node import GradNodeAccumulation
 from gradsmith_runtime.tensors.operands import as_tensor
 from gradsmith_runtime.tensors.selected_rows import as_dense
 from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike, adopt
 
+from ..loops.steps import edges_leaving
 from .transposing import gradients, places_in
 
 Function = Callable[..., Any]
@@ -32,12 +33,8 @@ _ROWS_PER_COLUMN = 4
 
 
 def _evaluate(caller: str, f: Function, /, *args: Any, **kwargs: Any) -> Any:
-    token = is_inside_transform.set(True)
-    try:
-        with enable_grad():
-            result = f(*args, **kwargs)
-    finally:
-        is_inside_transform.reset(token)
+    with Scope(is_inside_transform, True), enable_grad():
+        result = f(*args, **kwargs)
     for item in result if caller == "jvp" and isinstance(result, tuple | list) else [result]:
         if not isinstance(item, Tensor):
             found = type(item).__name__
@@ -65,21 +62,13 @@ def _zeros_like(model: Tensor) -> Tensor:
 
 
 def _has_outer_history(values: Sequence[Tensor], probes: Sequence[Tensor], start: int) -> bool:
-    """Whether the caller could differentiate the result by some tensor of their own.
+    """Whether the caller could differentiate the result by a tensor from outside the call.
 
     The call began at the order `start`. Any older node leads to such a tensor.
     """
     keepers = {probe._keeper for probe in probes}
-    stack = [value._edge[0] for value in values if value._edge]
-    seen = set(stack)
-    while stack:
-        node = stack.pop()
-        if node.order > start or (isinstance(node, GradNodeAccumulation) and node not in keepers):
-            return True
-        following = {edge[0] for edge in node.edges if edge} - seen
-        seen |= following
-        stack += following
-    return False
+    leaving = edges_leaving([value._edge for value in values], start)
+    return any(node.order > start or node not in keepers for node, _ in leaving)
 
 
 def pull_back(
@@ -103,7 +92,7 @@ def _push_forward(
 ) -> Callable[[Sequence[Any], bool], list[Tensor]]:
     """Forward mode as the transpose of reverse mode.
 
-    The reverse pass is linear in its seeds, so its own gradient by them is the Jacobian's product
+    The reverse pass is linear in its seeds, so its gradient by them is the Jacobian's product
     with a tangent. That holds for an authored gradient as for a derived one.
     """
     live = [output for output in outputs if output.requires_grad]

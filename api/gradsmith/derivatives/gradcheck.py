@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,7 @@ from gradsmith_runtime.tensors.grad_mode import enable_grad
 from gradsmith_runtime.tensors.routing import flatten
 from gradsmith_runtime.tensors.tensor import Tensor
 
-from .functional import jacobian_by_rows, pull_back
-
-Function = Callable[..., Any]
+from .functional import Function, jacobian_by_rows, pull_back
 
 
 def float_results(result: Any) -> list[Tensor]:
@@ -28,31 +26,21 @@ def flat_values(values: Sequence[Tensor | Array]) -> Array:
     return np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
 
 
-def reverse_jacobian(
-    f: Function, points: Sequence[Array], create_graph: bool = False
-) -> list[Array]:
-    """For each point, a matrix with a row for each element of `f`'s results."""
+def _evaluate(f: Function, points: Sequence[Array]) -> tuple[list[Tensor], list[Tensor]]:
+    """Leaves that hold the points, and `f`'s float results there."""
     probes = [Tensor(point, requires_grad=True) for point in points]
     with enable_grad():
-        results = float_results(f(*probes))
-    matrices = []
-    for probe in probes:
-        blocks = [
-            jacobian_by_rows(y, probe, create_graph)._data.reshape(y.size, probe.size)
-            for y in results
-        ]
-        matrices.append(np.concatenate([np.zeros((0, probe.size)), *blocks]))
-    return matrices
+        return probes, float_results(f(*probes))
 
 
-def shifted_values(f: Function, points: Sequence[Array], position: int, step: float) -> Array:
-    """`f`'s results with one element of one point moved by `step`: a column for each element."""
+def _shifted_values(f: Function, points: Sequence[Array], position: int, shift: float) -> Array:
+    """`f`'s results with one element of one point moved by `shift`: a column for each element."""
     columns = []
     for index in np.ndindex(points[position].shape):
-        probes = [Tensor(point, requires_grad=True) for point in points]
-        probes[position]._data[index] += step
-        with enable_grad():
-            columns.append(flat_values(float_results(f(*probes))))
+        moved = list(points)
+        moved[position] = np.copy(points[position])
+        moved[position][index] += shift
+        columns.append(flat_values(_evaluate(f, moved)[1]))
     return np.array(columns).T
 
 
@@ -102,10 +90,14 @@ def gradcheck(
     Returns True, or raises GradError at the entry that is furthest off.
     """
     closed, points = _closed_over(f, inputs)
-    for position, computed in enumerate(reverse_jacobian(closed, points)):
-        if not len(computed):
-            raise ValueError("gradcheck: f returns no float tensor, so there is nothing to check")
-        above, below = (shifted_values(closed, points, position, step) for step in (eps, -eps))
+    probes, results = _evaluate(closed, points)
+    if not (rows := sum(y.size for y in results)):
+        raise ValueError("gradcheck: f returns no float tensor, so there is nothing to check")
+    # All before any shifted call, since f may edit a tensor that this graph has saved.
+    jacobians = [[jacobian_by_rows(y, probe, False) for y in results] for probe in probes]
+    for position, blocks in enumerate(jacobians):
+        computed = flat_values(blocks).reshape(rows, probes[position].size)
+        above, below = (_shifted_values(closed, points, position, shift) for shift in (eps, -eps))
         measured = (above - below).reshape(computed.shape) / (2 * eps)
         excess = np.nan_to_num(abs(computed - measured) - atol - rtol * abs(measured), nan=np.inf)
         if not (excess > 0).any():
@@ -124,10 +116,7 @@ def gradcheck(
 def gradgradcheck(f: Function, inputs: Any, **options: Any) -> bool:
     """`gradcheck` of the gradients of `f`, with the same options."""
     closed, points = _closed_over(f, inputs)
-    probes = [Tensor(point, requires_grad=True) for point in points]
+    probes, results = _evaluate(closed, points)
     random = np.random.default_rng(0)
-    seeds = [
-        Tensor(random.normal(size=y.shape), requires_grad=True)
-        for y in float_results(closed(*probes))
-    ]
+    seeds = [Tensor(random.normal(size=y.shape), requires_grad=True) for y in results]
     return gradcheck(gradient_function(closed, len(points)), [*probes, *seeds], **options)

@@ -56,7 +56,7 @@ def _describe(graph: Graph, box: Box, names: Mapping[object, str]) -> tuple[list
     if isinstance(first, GradNodeAccumulation):
         title = first.name() if len(box.nodes) == 1 else f"{len(box.nodes):,} leaves"
         return [title, *_few([_leaf(graph, leaf, names) for leaf in box.nodes])], _LEAF
-    nodes = graph.with_steps(box.nodes)
+    nodes = graph.with_inner_nodes(box.nodes)
     if len(box.nodes) > 1:
         title = counted(len(nodes), "node")
         if box.repeats:

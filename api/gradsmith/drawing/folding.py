@@ -1,4 +1,4 @@
-"""Shares a graph's nodes out among few enough boxes."""
+"""Groups a graph's nodes into few enough boxes."""
 
 from __future__ import annotations
 

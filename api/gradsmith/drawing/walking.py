@@ -1,4 +1,4 @@
-"""Reads a backward graph: its nodes, the steps inside its loops, and the shapes along its edges."""
+"""Reads a backward graph: its nodes, the nodes inside its loops, and the shapes along its edges."""
 
 from __future__ import annotations
 
@@ -12,22 +12,22 @@ from gradsmith_runtime.tensors.tensor import Tensor
 
 class Graph:
     def __init__(self, outputs: Sequence[Tensor]) -> None:
-        nodes = _reached(tuple(output._edge for output in outputs), (), into_steps=False)
+        nodes = _reached(tuple(output._edge for output in outputs), (), into_loops=False)
         self.leaves = [node for node in nodes if isinstance(node, GradNodeAccumulation)]
         # Oldest first, so no edge leads forward in this list.
         self.ops = [node for node in nodes if not isinstance(node, GradNodeAccumulation)]
-        self.steps = {
-            node: _reached(node.routes(), {edge[0] for edge in node.edges if edge}, into_steps=True)
+        self.inner_nodes = {
+            node: _reached(node.routes(), {edge[0] for edge in node.edges if edge}, into_loops=True)
             for node in self.ops
             if node.has_steps
         }
         # A node keeps the shapes of its inputs, so those of its outputs are known downstream.
         self._shapes = {output._edge: output.shape for output in outputs}
-        for node in self.with_steps(self.ops):
+        for node in self.with_inner_nodes(self.ops):
             self._shapes.update(zip(node.edges, _input_shapes(node), strict=False))
 
-    def with_steps(self, nodes: Sequence[GradNode]) -> list[GradNode]:
-        return [*nodes, *(step for node in nodes for step in self.steps.get(node, ()))]
+    def with_inner_nodes(self, nodes: Sequence[GradNode]) -> list[GradNode]:
+        return [*nodes, *(inner for node in nodes for inner in self.inner_nodes.get(node, ()))]
 
     def output_shapes(self, node: GradNode) -> list[Shape]:
         """Of the outputs that the graph uses."""
@@ -37,14 +37,14 @@ class Graph:
         return [self._shapes[edge] for edge in outputs if edge in self._shapes]
 
 
-def _reached(roots: Edges, boundary: Container[GradNode], into_steps: bool) -> list[GradNode]:
+def _reached(roots: Edges, boundary: Container[GradNode], into_loops: bool) -> list[GradNode]:
     seen: set[GradNode] = set()
     stack = [roots]
     while stack:
         for edge in stack.pop():
             if edge and (node := edge[0]) not in seen and node not in boundary:
                 seen.add(node)
-                stack.append(node.routes() if into_steps else node.edges)
+                stack.append(node.routes() if into_loops else node.edges)
     return sorted(seen, key=lambda node: -node.order)
 
 

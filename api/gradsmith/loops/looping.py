@@ -12,12 +12,12 @@ import numpy as np
 
 from gradsmith_runtime.launch.native import next_order
 from gradsmith_runtime.launch.settings import Scope, Setting
-from gradsmith_runtime.tensors.attributes import as_int
 from gradsmith_runtime.tensors.grad_mode import is_grad_enabled
 from gradsmith_runtime.tensors.operands import as_tensor
 from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor
 
+from ..arguments import at_least
 from .checkpoint import Checkpoint
 from .nodes import close_loop
 from .structure import (
@@ -36,12 +36,12 @@ from .tensor_array import TensorArray
 
 
 @dataclass(slots=True)
-class _Step:
+class _TimeStep:
     is_recorded: bool
     start: int
 
 
-_running_step: Setting[_Step | None] = Setting("gradsmith_running_step", None)
+_running_step: Setting[_TimeStep | None] = Setting("gradsmith_running_step", None)
 
 
 class Loop:
@@ -62,10 +62,11 @@ class Loop:
 
     def run(self, variables: Sequence[Any], checkpoint_every: int | None = None) -> list[Any]:
         given = self._accepted(variables)
-        # An enclosing loop answers for its older slots, or each of its steps would visit them all.
+        # TensorArray slots from before this time step of an enclosing loop are left to that loop.
+        # Otherwise each of its time steps would visit them all.
         outer = _running_step.get()
         since = outer.start if outer and outer.is_recorded == is_grad_enabled() else 0
-        # As they are now, since the body may edit one that it also captures.
+        # Keeps their present history, since the body may edit a tensor that it also captures.
         starts = mapped(tensors_in(given, since), _alias)
         start = next_order()
         state: list[Any] = copied(given)
@@ -85,7 +86,7 @@ class Loop:
 
     def _steps(self, state: Any, most: int | None = None) -> tuple[Any, int]:
         cond, body, expected = self._cond, self._body, outline(state)
-        trips, step = 0, _Step(is_grad_enabled(), next_order())
+        trips, step = 0, _TimeStep(is_grad_enabled(), next_order())
         with Scope(_running_step, step):
             while trips != most and self._is_true(cond(*state)):
                 given, step.start = state, next_order()
@@ -162,11 +163,7 @@ def while_loop(
             f"while_loop: loop_vars must be a list or a tuple, not {type(loop_vars).__name__}"
         )
     if checkpoint_every is not None:
-        checkpoint_every = as_int("while_loop", "checkpoint_every", checkpoint_every)
-        if checkpoint_every < 1:
-            raise ValueError(
-                f"while_loop: checkpoint_every must be at least 1, not {checkpoint_every}"
-            )
+        checkpoint_every = at_least("while_loop", "checkpoint_every", checkpoint_every, 1)
     return like(loop_vars, Loop("while_loop", cond, body).run(loop_vars, checkpoint_every))
 
 
@@ -182,7 +179,7 @@ def scan(
     xs = accepted("scan", "xs", xs)
     if isinstance(xs, list) and not tensors_in(xs):
         xs = as_tensor("scan", "xs", xs)
-    xs = zipped(lambda leaf: _with_steps(leaf[0]), [xs])
+    xs = zipped(_as_sequence, xs)
     sequences = tensors_in(xs)
     lengths = sorted({len(sequence) for sequence in sequences})
     if len(lengths) != 1:
@@ -209,10 +206,10 @@ def scan(
         parts = (row[position] for row in rows)
         carry, y = advance(carry, mapped(xs, lambda _: ops.copy(next(parts))))
         if not models:
-            models.append(zipped(lambda leaf: as_tensor("scan", "y", leaf[0]).detach(), [y]))
+            models.append(zipped(lambda leaf: as_tensor("scan", "y", leaf).detach(), y))
         if not (isinstance(y, Tensor) and isinstance(models[0], Tensor)):
             require_kept("scan", "y", nesting(models[0]), nesting(y))
-        zipped(lambda pair: keep(slots, pair[1]), [models[0], y])  # in the first one's order
+        zipped(lambda _, part: keep(slots, part), models[0], y)  # in the first one's order
         return count + 1, carry, slots
 
     loop = Loop("scan", lambda count, *_: count < length, body, ("the count", "carry", "y"))
@@ -221,7 +218,7 @@ def scan(
         # Only a step can tell the shape of y.
         x = mapped(xs, lambda sequence: ops.zeros(sequence.shape[1:], sequence.dtype))
         _, y = advance(copied(carry), x)
-        y = zipped(lambda leaf: as_tensor("scan", "y", leaf[0]), [y])
+        y = zipped(lambda leaf: as_tensor("scan", "y", leaf), y)
         return carry, mapped(y, lambda part: ops.zeros((0, *part.shape), part.dtype))
     ys, width, columns = tensors_in(slots), len(slots) // length, itertools.count()
 
@@ -249,7 +246,7 @@ def _of_one_kind(ys: list[Any]) -> list[Tensor]:
     return column
 
 
-def _with_steps(leaf: Any) -> Tensor:
+def _as_sequence(leaf: Any) -> Tensor:
     if not isinstance(leaf, Tensor) or not leaf.ndim:
         raise ValueError(f"scan: xs must hold tensors or arrays with a first axis, not {leaf!r}")
     return leaf

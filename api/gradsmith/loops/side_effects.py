@@ -34,7 +34,7 @@ class Journal:
     def before_edit(self, target: Tensor) -> None:
         storage, data = target._storage, target._data
         if storage.serial > self._serial and not storage.borrowed:
-            return  # the replay's own
+            return  # the replay made it
         if id(data) not in self._values:
             self._values[id(data)] = data, data.copy("K")
         self._keep([target, target._base])

@@ -128,8 +128,8 @@ def copied(value: Any) -> Any:
 def unshared(value: Any, given: list[Any], start: int) -> Any:
     """What a step returned, with copies of the parts that something else may refer to.
 
-    The step began at the order `start`. What it passed on from `given`, or recorded itself, is
-    its own, unless it returned that twice.
+    The step began at the order `start`. What it passed on from `given`, or recorded itself, needs
+    no copy, unless it returned that twice.
     """
     return _unshared(value, set(map(id, _editable_in(given))), set(), start)
 
@@ -171,11 +171,11 @@ def tensors_in(value: Any, since: int = 0) -> list[Tensor]:
     return []
 
 
-def zipped(join: Callable[[list[Any]], Any], values: list[Any]) -> Any:
-    """The structure that all `values` share, with each list of their leaves joined."""
+def zipped(join: Callable[..., Any], *values: Any) -> Any:
+    """The structure that all `values` have, with `join` applied to corresponding leaves."""
     first = values[0]
     if isinstance(first, tuple | list):
-        return like(first, [zipped(join, list(parts)) for parts in zip(*values, strict=True)])
+        return like(first, [zipped(join, *parts) for parts in zip(*values, strict=True)])
     if isinstance(first, dict):
-        return {key: zipped(join, [value[key] for value in values]) for key in first}
-    return None if first is None else join(values)
+        return {key: zipped(join, *[value[key] for value in values]) for key in first}
+    return None if first is None else join(*values)

@@ -1,20 +1,19 @@
-"""One step of a recurrent network, with PyTorch's parameters and gate order."""
+"""One time step of a recurrent network, with PyTorch's parameters and gate order."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+from numpy.typing import DTypeLike
 
 from gradsmith_ops import ops
 from gradsmith_runtime.launch.native import Shape
-from gradsmith_runtime.tensors.attributes import as_int
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 
+from ..arguments import at_least
 from .layers import _input_of, _uniform
 from .module import Module, Parameter
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 State = tuple[Tensor, ...]  # (h,), or (h, c)
 
@@ -52,7 +51,7 @@ class Gates:
         """`step` for each `xs[t]`, once each. Only the products with the state go step by step."""
         offsets, candidate = self.project(xs, weights)
         candidates = [None] * len(xs) if candidate is None else ops.unstack(candidate)
-        weight, shrink = weights.weight_hh, weights.weight_hr
+        weight, projection = weights.weight_hh, weights.weight_hr
         steps, slots = ops._steps_and_slots(offsets, weight)
         # BLAS reads this layout faster, in the products of both passes.
         packed = ops.reshape(ops.reshape(weight.T, -1), weight.shape[::-1])
@@ -62,50 +61,9 @@ class Gates:
         def step(t: int, state: State) -> State:
             sums = ops._project_state(state[0], transposed, weight, steps[t], slots[t], count)
             state = update(sums, candidates[t], state)
-            return state if shrink is None else (ops.linear(state[0], shrink), *state[1:])
+            return state if projection is None else (ops.linear(state[0], projection), *state[1:])
 
         return step
-
-    def parameters(
-        self,
-        layer: str,
-        inputs: int,
-        hidden: int,
-        bias: bool,
-        dtype: DTypeLike | None,
-        out: int = 0,
-    ) -> dict[str, Parameter | None]:
-        """In the order of `Weights`. With `out`, h is projected to that size."""
-        rows = self.count * hidden
-        shapes: dict[str, Shape | None] = {
-            "weight_ih": (rows, inputs),
-            "weight_hh": (rows, out or hidden),
-            "bias_ih": (rows,) if bias else None,
-            "bias_hh": (rows,) if bias else None,
-        }
-        if out:
-            shapes["weight_hr"] = (out, hidden)
-        return {
-            name: None if shape is None else _uniform(layer, shape, hidden, dtype)
-            for name, shape in shapes.items()
-        }
-
-    def checked_state(
-        self, layer: Module, given: Any, shapes: Sequence[Shape], weight: Tensor
-    ) -> State:
-        """The caller's `h` or `(h, c)` as a tuple, or zeros for None."""
-        if given is None:
-            return tuple(ops.zeros(shape, weight.dtype) for shape in shapes)
-        caller = type(layer).__name__
-        if len(shapes) == 1:
-            given = [given]
-        elif not isinstance(given, tuple | list) or len(given) != len(shapes):
-            raise TypeError(f"{caller}: the state must be a pair, (h, c)")
-        state = tuple(_input_of(layer, part, weight) for part in given)
-        for name, part, shape in zip(self.state_names, state, shapes, strict=True):
-            if part.shape != shape:
-                raise ValueError(f"{caller}: {name} must have shape {shape}, not {part.shape}")
-        return state
 
 
 class SimpleGates(Gates):
@@ -147,20 +105,56 @@ class LSTMGates(Gates):
         return ops._lstm_gates(i, f, g, o, state[1])
 
 
-def positive(layer: Module, name: str, value: int) -> int:
-    if as_int(type(layer).__name__, name, value) < 1:
-        raise ValueError(f"{type(layer).__name__}: {name} must be at least 1, not {value}")
-    return int(value)
-
-
 def unwrapped(state: State) -> Any:
     return state[0] if len(state) == 1 else tuple(state)
 
 
-class Cell(Module):
-    """From an input of shape (batch, input_size) or (input_size,) and a state, the next one."""
+class Recurrent(Module):
+    """The sizes, parameters and state of a cell, or of layers of cells."""
 
     gates: Gates
+    proj_size = 0  # if not 0, h is projected to this size
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
+        self.input_size = at_least(type(self).__name__, "input_size", input_size, 1)
+        self.hidden_size = at_least(type(self).__name__, "hidden_size", hidden_size, 1)
+        self.bias = bias
+
+    def _add_weights(self, suffix: str, inputs: int, dtype: DTypeLike | None) -> None:
+        caller, hidden = type(self).__name__, self.hidden_size
+        rows = self.gates.count * hidden
+        shapes: dict[str, Shape | None] = {
+            "weight_ih": (rows, inputs),
+            "weight_hh": (rows, self.proj_size or hidden),
+            "bias_ih": (rows,) if self.bias else None,
+            "bias_hh": (rows,) if self.bias else None,
+        }
+        if self.proj_size:
+            shapes["weight_hr"] = (self.proj_size, hidden)
+        for name, shape in shapes.items():
+            setattr(self, name + suffix, shape and _uniform(caller, shape, hidden, dtype))
+
+    def _state(self, given: Any, leading: Shape, weight: Tensor) -> State:
+        """The caller's `h` or `(h, c)` as a tuple, or zeros for None."""
+        caller, names = type(self).__name__, self.gates.state_names
+        widths = (self.proj_size or self.hidden_size, self.hidden_size)
+        shapes = [(*leading, width) for width in widths[: len(names)]]
+        if given is None:
+            return tuple(ops.zeros(shape, weight.dtype) for shape in shapes)
+        if len(shapes) == 1:
+            given = [given]
+        elif not isinstance(given, tuple | list) or len(given) != len(shapes):
+            raise TypeError(f"{caller}: the state must be a pair, (h, c)")
+        state = tuple(_input_of(self, part, weight) for part in given)
+        for name, part, shape in zip(names, state, shapes, strict=True):
+            if part.shape != shape:
+                raise ValueError(f"{caller}: {name} must have shape {shape}, not {part.shape}")
+        return state
+
+
+class Cell(Recurrent):
+    """From an input of shape (batch, input_size) or (input_size,) and a state, the next one."""
+
     weight_ih: Parameter
     weight_hh: Parameter
     bias_ih: Parameter | None
@@ -174,19 +168,11 @@ class Cell(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.input_size = positive(self, "input_size", input_size)
-        self.hidden_size = positive(self, "hidden_size", hidden_size)
-        self.bias = bias
-        made = self.gates.parameters(type(self).__name__, input_size, hidden_size, bias, dtype)
-        for name, parameter in made.items():
-            setattr(self, name, parameter)
+        super().__init__(input_size, hidden_size, bias)
+        self._add_weights("", input_size, dtype)
 
     def _weights(self) -> Weights:
         return Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-
-    def _state(self, given: Any, batch: Shape) -> State:
-        shapes = [(*batch, self.hidden_size)] * len(self.gates.state_names)
-        return self.gates.checked_state(self, given, shapes, self.weight_hh)
 
     def forward(self, input: TensorLike, hx: Any = None) -> Any:
         x = _input_of(self, input, self.weight_ih)
@@ -195,7 +181,8 @@ class Cell(Module):
                 f"{type(self).__name__}: the input must have shape (batch, {self.input_size}) or "
                 f"({self.input_size},), not {x.shape}"
             )
-        return unwrapped(self.gates.step(x, self._state(hx, x.shape[:-1]), self._weights()))
+        state = self._state(hx, x.shape[:-1], self.weight_hh)
+        return unwrapped(self.gates.step(x, state, self._weights()))
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}, bias={self.bias}"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gradsmith_ops import ops
 from gradsmith_runtime.launch.native import Array, Shape
@@ -16,9 +16,6 @@ from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 from gradsmith_standard.randomness import generator
 
 from .module import Module, Parameter, float_dtype
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 def _uniform(layer: str, shape: Shape, fan_in: int, dtype: DTypeLike | None) -> Parameter:
@@ -34,7 +31,7 @@ def _input_of(layer: Module, x: TensorLike, weight: Tensor | None) -> Tensor:
     given = as_tensor(name, "x", x)
     if weight is None or given.dtype == weight.dtype:
         return given
-    if isinstance(x, list | tuple):  # Python numbers have no dtype of their own
+    if isinstance(x, list | tuple):  # Python numbers have no dtype
         return given.astype(weight.dtype)
     other_way = f", or make the layer with dtype={given.dtype}" if given.dtype.char in "fd" else ""
     raise TypeError(
@@ -103,9 +100,8 @@ class Embedding(Module):
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return (
-            f"{self.num_embeddings}, {self.embedding_dim}{padding}" + ", sparse=True" * self.sparse
-        )
+        sparse = ", sparse=True" if self.sparse else ""
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}{sparse}"
 
 
 class _Norm(Module):

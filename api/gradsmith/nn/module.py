@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.tensors.grad_mode import no_grad
@@ -16,9 +17,6 @@ from gradsmith_runtime.tensors.operands import FLOATS
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 
 from ..states import StateError, fitted_copy
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result", covariant=True)
@@ -87,16 +85,16 @@ class Module:
         setattr(self, name, tensor)
         self._buffers = {**self._buffers, name: persistent}
 
-    def _own(self, kind: type[_Member]) -> list[tuple[str, _Member]]:
+    def _direct(self, kind: type[_Member]) -> list[tuple[str, _Member]]:
         return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
 
-    def _own_buffers(self) -> list[tuple[str, Tensor]]:
-        return [(name, value) for name, value in self._own(Tensor) if name in self._buffers]
+    def _direct_buffers(self) -> list[tuple[str, Tensor]]:
+        return [(name, value) for name, value in self._direct(Tensor) if name in self._buffers]
 
     def _walk(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
         """Each module with the prefix of its members; a shared one comes once for each name."""
         yield prefix, self
-        for name, child in self._own(Module):
+        for name, child in self._direct(Module):
             yield from child._walk(f"{prefix}{name}.")
 
     def _listed(self) -> Iterator[tuple[str, Module | Parameter]]:
@@ -114,14 +112,14 @@ class Module:
         """`_walk`, unless it misses a parameter that is meant to be trained."""
         modules = list(self._walk())
         listed = [(module, *found) for _, module in modules for found in module._listed()]
-        known = {id(p) for _, m in modules for _, p in m._own(Parameter)} if listed else set()
+        known = {id(p) for _, m in modules for _, p in m._direct(Parameter)} if listed else set()
         for module, name, item in listed:
             if isinstance(item, Parameter):
                 held = [item]
             elif any(self is below for below in item.modules()):
                 continue  # a reference to a parent
             else:
-                held = [p for below in item.modules() for _, p in below._own(Parameter)]
+                held = [p for below in item.modules() for _, p in below._direct(Parameter)]
             if any(p.requires_grad and id(p) not in known for p in held):
                 raise TypeError(
                     f"{type(module).__name__}.{name} is a plain container, so the "
@@ -132,7 +130,7 @@ class Module:
         return modules
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        return _distinct(self._own(Module))
+        return _distinct(self._direct(Module))
 
     def children(self) -> Iterator[Module]:
         return (child for _, child in self.named_children())
@@ -149,7 +147,7 @@ class Module:
         return _distinct(
             (prefix + name, parameter)
             for prefix, module in self._checked_walk()
-            for name, parameter in module._own(Parameter)
+            for name, parameter in module._direct(Parameter)
         )
 
     def parameters(self) -> Iterator[Parameter]:
@@ -159,7 +157,7 @@ class Module:
         return _distinct(
             (prefix + name, buffer)
             for prefix, module in self._walk()
-            for name, buffer in module._own_buffers()
+            for name, buffer in module._direct_buffers()
         )
 
     def buffers(self) -> Iterator[Tensor]:
@@ -168,8 +166,8 @@ class Module:
     def _saved_tensors(self) -> dict[str, Tensor]:
         saved: dict[str, Tensor] = {}
         for prefix, module in self._checked_walk():
-            buffers = [item for item in module._own_buffers() if module._buffers[item[0]]]
-            saved |= {prefix + name: value for name, value in (*module._own(Parameter), *buffers)}
+            buffers = [item for item in module._direct_buffers() if module._buffers[item[0]]]
+            saved |= {prefix + name: x for name, x in (*module._direct(Parameter), *buffers)}
         return saved
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -212,7 +210,7 @@ class Module:
             child.train(mode)
         for _, item in self._listed():
             # Nothing refuses a Dropout in a plain list, since it has no parameter to lose.
-            if isinstance(item, Module) and not any(m._own(Parameter) for m in item.modules()):
+            if isinstance(item, Module) and not any(m._direct(Parameter) for m in item.modules()):
                 for module in item.modules():
                     module.training = mode
         return self
@@ -252,7 +250,7 @@ class Module:
 
     def __repr__(self) -> str:
         extra = self.extra_repr()
-        children = [f"({name}): {child!r}" for name, child in self._own(Module)]
+        children = [f"({name}): {child!r}" for name, child in self._direct(Module)]
         if not children:
             return f"{type(self).__name__}({extra})"
         body = "\n".join(filter(None, [extra, *children])).replace("\n", "\n  ")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gradsmith_ops import ops
 from gradsmith_runtime.launch.native import Array
@@ -13,16 +15,14 @@ from gradsmith_runtime.tensors.grad_mode import no_grad
 from gradsmith_runtime.tensors.operands import as_tensor
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike, adopt
 
+from ..arguments import at_least
 from ..loops.lod import LoDTensor
 from ..loops.looping import Loop
 from ..loops.structure import accepted, mapped, tensors_in, zipped
 from ..loops.tensor_array import TensorArray
-from .cells import Cell, Gates, GRUGates, LSTMGates, State, Weights, positive, unwrapped
+from .cells import Cell, Gates, GRUGates, LSTMGates, Recurrent, State, Weights, unwrapped
 from .layers import _input_of
 from .module import Module
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 class _Batch:
@@ -87,7 +87,7 @@ class _Batch:
         """`new`, but `first` for the sequences that a reversed run begins at step `t`."""
         if t + 1 < self._shortest:
             return new
-        return zipped(lambda pair: _choose(self._is_real[t + 1], *pair), [new, first])
+        return zipped(partial(_choose, self._is_real[t + 1]), new, first)
 
     def zeroed_where_empty(self, state: Any) -> Any:
         if self._shortest:
@@ -97,8 +97,8 @@ class _Batch:
     def require_freezable(self, state: Any) -> None:
         """Raises unless `state` can be held still for just the sequences that have ended."""
 
-        def check(leaf: list[Any]) -> None:
-            shape = getattr(leaf[0], "shape", ())
+        def check(leaf: Any) -> None:
+            shape = getattr(leaf, "shape", ())
             if shape[:1] != (self.size,):
                 raise ValueError(
                     f"{self._caller}: with sequences of different lengths, each part of the state "
@@ -106,7 +106,7 @@ class _Batch:
                 )
 
         if self._shortest < self.length:
-            zipped(check, [state])
+            zipped(check, state)
 
     def run(self, step: Callable[[int, Any], Any], state: Any, reverse: bool) -> tuple[Tensor, Any]:
         """The first tensor of each state that `step(t, state)` gives, and the last state."""
@@ -117,7 +117,7 @@ class _Batch:
             new = step(t, state)
             outputs._append(new[0] if type(new[0]) is Tensor else tensors_in(new)[0])
             if t >= shortest:
-                new = zipped(lambda pair: _choose(self._is_real[t], *pair), [new, state])
+                new = zipped(partial(_choose, self._is_real[t]), new, state)
             return count + 1, new, outputs
 
         names = ("the count", "the state", "the outputs")
@@ -179,7 +179,7 @@ class RNN(Module):
             return batch.laid_out(outputs), state
         given = _sequences(cell, inputs, cell.weight_ih)
         batch = _Batch(self, given, sequence_length, self.time_major)
-        state = cell._state(initial_states, (batch.size,))
+        state = cell._state(initial_states, (batch.size,), cell.weight_hh)
         outputs, state = batch.run_gates(
             cell.gates, cell._weights(), batch.steps, state, self.is_reverse
         )
@@ -192,7 +192,7 @@ class RNN(Module):
             state = mapped(shown, lambda part: ops.zeros(part.shape, part.dtype))
         steps, reverse = batch.padded_with_real_steps(), self.is_reverse
         xs = ops.unstack(steps)
-        # A cell that gets no state chooses its own, so its first step comes before the loop.
+        # Given no state, the cell makes one, so the first time step comes before the loop.
         has_stepped = state is None
         if has_stepped:
             state = self.cell(ops.copy(batch.first_steps(steps, reverse)), None)
@@ -215,11 +215,8 @@ class RNN(Module):
         return f"is_reverse={self.is_reverse}, time_major={self.time_major}"
 
 
-class _Stack(Module):
+class _Stack(Recurrent):
     """Layers of one kind of cell, in one direction or both."""
-
-    gates: Gates
-    proj_size = 0
 
     def __init__(
         self,
@@ -234,26 +231,20 @@ class _Stack(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         caller = type(self).__name__
-        self.input_size = positive(self, "input_size", input_size)
-        self.hidden_size = positive(self, "hidden_size", hidden_size)
-        self.num_layers = positive(self, "num_layers", num_layers)
+        super().__init__(input_size, hidden_size, bias)
+        self.num_layers = at_least(caller, "num_layers", num_layers, 1)
         if not 0 <= dropout <= 1:
             raise ValueError(f"{caller}: dropout must be between 0 and 1, not {dropout}")
         if not 0 <= self.proj_size < hidden_size:
             raise ValueError(
                 f"{caller}: proj_size must be from 0 to {hidden_size - 1}, not {self.proj_size}"
             )
-        self.bias, self.batch_first = bias, batch_first
-        self.dropout, self.bidirectional = dropout, bidirectional
+        self.batch_first, self.dropout, self.bidirectional = batch_first, dropout, bidirectional
         self._directions = ("", "_reverse") if bidirectional else ("",)
         width = input_size
         for layer in range(num_layers):
             for direction in self._directions:
-                made = self.gates.parameters(
-                    caller, width, hidden_size, bias, dtype, self.proj_size
-                )
-                for name, parameter in made.items():
-                    setattr(self, f"{name}_l{layer}{direction}", parameter)
+                self._add_weights(f"_l{layer}{direction}", width, dtype)
             width = (self.proj_size or hidden_size) * len(self._directions)
 
     def _weights(self, layer: int, direction: str) -> Weights:
@@ -273,9 +264,7 @@ class _Stack(Module):
             given = ops.expand_dims(given, 1)
         batch = _Batch(self, given, sequence_length, is_single or not self.batch_first)
         leading = (self.num_layers * len(self._directions), *(() if is_single else (batch.size,)))
-        widths = (self.proj_size or self.hidden_size, self.hidden_size)
-        shapes = [(*leading, width) for width in widths[: len(self.gates.state_names)]]
-        state = self.gates.checked_state(self, hx, shapes, weight)
+        state = self._state(hx, leading, weight)
         if is_single:
             outputs, state = self._run(batch, tuple(ops.expand_dims(part, 1) for part in state))
             return outputs[:, 0], unwrapped(tuple(part[:, 0] for part in state))
@@ -294,7 +283,7 @@ class _Stack(Module):
             ]
             finals += [final for _, final in runs]
             xs = ops.concat([outputs for outputs, _ in runs], -1) if runs[1:] else runs[0][0]
-        return xs, zipped(ops.stack, finals)
+        return xs, tuple(map(ops.stack, zip(*finals, strict=True)))
 
     def extra_repr(self) -> str:
         usual = {"num_layers": 1, "bias": True, "batch_first": False, "dropout": 0}

@@ -55,7 +55,7 @@ class Optimizer:
         """Raises ValueError if the group's options make no sense."""
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
-        """Adds the tensors under "params", with options of their own."""
+        """Adds the tensors under "params", with the options that the group gives."""
         name = type(self).__name__
         if not isinstance(param_group, Mapping) or "params" not in param_group:
             raise TypeError(f'{name}: a parameter group is a dict with the key "params"')
@@ -154,12 +154,12 @@ class Optimizer:
         if not isinstance(saved, Mapping) or not {"state", "param_groups"} <= saved.keys():
             raise StateError('it needs the keys "state" and "param_groups"')
         saved_groups = saved["param_groups"]
-        sizes, own_sizes = (
+        sizes, expected = (
             [len(group["params"]) if "params" in group else 0 for group in groups]
             for groups in (saved_groups, self.param_groups)
         )
-        if sizes != own_sizes:
-            raise StateError(f"its groups have {sizes} parameters, not {own_sizes}")
+        if sizes != expected:
+            raise StateError(f"its groups have {sizes} parameters, not {expected}")
         groups: list[Group] = []
         params: dict[int, Tensor] = {}
         for current, saved_group in zip(self.param_groups, saved_groups, strict=True):

@@ -56,7 +56,7 @@ class Event:
 
 def events_of(window: recorder.Recorder, origin: int) -> Iterator[Event]:
     names: dict[tuple[str, str], tuple[str, TracerEventType]] = {}
-    # A span is taken down as it ends, so of two with equal times the outer now comes first.
+    # A span is recorded as it ends. Reading backwards puts the outer of two equal spans first.
     for last in range(len(window.spans), 0, -recorder.SPAN_FIELDS):
         span = window.spans[last - recorder.SPAN_FIELDS : last]
         kind, name, start, end, thread, moved, order, shapes = span

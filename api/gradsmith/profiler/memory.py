@@ -40,11 +40,11 @@ def wrapper_memory(holdings: Sequence[Holding], started: int, origin: int) -> Wr
         if held:
             buffer, size = claims[claim] = held[2:]
             users[buffer] += 1
-            change = size * (users[buffer] == 1)
+            change = size if users[buffer] == 1 else 0
         else:
             buffer, size = claims.pop(claim)
             users[buffer] -= 1
-            change = -size * (users[buffer] == 0)
+            change = -size if users[buffer] == 0 else 0
         if change:
             total += change
             latest = max(latest, time)  # threads may append a little out of order
@@ -61,6 +61,6 @@ def _holders(holdings: Sequence[Holding]) -> list[Holder]:
     counted: set[int] = set()
     for name, order, buffer, size in filter(None, claims.values()):
         nodes[name].add(order)
-        sizes[name] += size * (buffer not in counted)
+        sizes[name] += 0 if buffer in counted else size
         counted.add(buffer)
     return [Holder(name, len(nodes[name]), size) for name, size in sizes.most_common()]

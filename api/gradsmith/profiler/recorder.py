@@ -1,4 +1,4 @@
-"""Takes down what happens, and analyses nothing. `observing` adds the ops and the nodes."""
+"""Records what happens, and analyses nothing. `observing` adds the ops and the nodes."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ OPERATOR, GRAD_NODE = "Operator", "GradNode"
 BACKWARD, OPTIMIZATION = "Backward", "Optimization"
 
 # A span is its type, name, start, end, thread, bytes moved, the order of its node or 0, and its
-# input shapes or None. Spans lie end to end in one list: a tuple for each would wake the collector.
+# input shapes or None. Spans lie end to end in one list, since a tuple for each would make the
+# garbage collector run.
 SPAN_FIELDS = 8
-# Time, and a claim's number. Where it begins, also its node's name and order, and its buffer's
-# id and size; where it ends, None.
+# A tensor wrapper takes or releases a buffer: the time, the number of its claim, and what it holds.
+# That is its node's name and order and the buffer's id and size, or None for a release.
 Holding: TypeAlias = "tuple[int, int, tuple[str, int, int, int] | None]"
 
 active: Recorder | None = None
@@ -30,7 +31,7 @@ active: Recorder | None = None
 
 class _Thread(threading.local):
     def __init__(self, names: dict[int, str]) -> None:
-        # Python's own identifier goes to the next thread as soon as this one ends.
+        # Python reuses `get_ident()` for the next thread as soon as this one ends.
         self.id = threading.get_native_id()
         names[self.id] = threading.current_thread().name
 
@@ -44,9 +45,8 @@ class Recorder:
         self.spans: list[Any] = []
         self.holdings: list[Holding] = []
         self.thread_names: dict[int, str] = {}
-        self.is_full = False
         self.ended = 0
-        self.room = limit
+        self.room = limit  # how many more events fit
         self.thread = _Thread(self.thread_names)
         self._open: dict[int, tuple[str, str, int, int]] = {}
         self._numbers = itertools.count()
@@ -67,18 +67,17 @@ class Recorder:
             for number in list(self._open):
                 self._close(number, self.ended)
 
-    def stop_full(self) -> None:
-        self.is_full = True
-        self.stop()
+    def count_event(self) -> None:
+        self.room -= 1
+        if self.room <= 0:
+            self.stop()
 
     def begin_range(self, kind: str, name: str, started: int) -> int:
         """Returns a number for `end_range`."""
         number = next(self._numbers)
         if not self.ended:
             self._open[number] = kind, name, started, self.thread.id
-            self.room -= 1
-            if self.room <= 0:
-                self.stop_full()
+            self.count_event()
         return number
 
     def end_range(self, number: int, ended: int) -> None:

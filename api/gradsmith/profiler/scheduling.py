@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from gradsmith_runtime.tensors.attributes import as_int
+from ..arguments import at_least
 
 
 class ProfilerState(enum.Enum):
@@ -23,9 +24,10 @@ def make_scheduler(
     *, closed: int, ready: int, record: int, repeat: int = 0, skip_first: int = 0
 ) -> Scheduler:
     """After `skip_first` steps, cycles through the three states `repeat` times; 0 is for ever."""
-    closed, ready = at_least(0, "closed", closed), at_least(0, "ready", ready)
-    repeat, skip_first = at_least(0, "repeat", repeat), at_least(0, "skip_first", skip_first)
-    period = closed + ready + at_least(1, "record", record)
+    count = functools.partial(at_least, "make_scheduler")
+    closed, ready = count("closed", closed, 0), count("ready", ready, 0)
+    repeat, skip_first = count("repeat", repeat, 0), count("skip_first", skip_first, 0)
+    period = closed + ready + count("record", record, 1)
 
     def state_of(step: int) -> ProfilerState:
         cycle, place = divmod(step - skip_first, period)
@@ -38,12 +40,6 @@ def make_scheduler(
     return state_of
 
 
-def at_least(least: int, name: str, value: int, caller: str = "make_scheduler") -> int:
-    if (count := as_int(caller, name, value)) < least:
-        raise ValueError(f"{caller}: {name} must be at least {least}, not {count}")
-    return count
-
-
 def as_scheduler(given: Scheduler | Sequence[int] | None) -> Scheduler:
     if given is None:
         return lambda step: ProfilerState.RECORD
@@ -51,7 +47,7 @@ def as_scheduler(given: Scheduler | Sequence[int] | None) -> Scheduler:
         return given
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise TypeError(f"Profiler: scheduler must be a function or a pair of steps, not {given!r}")
-    first = at_least(0, "the scheduler's first step", given[0], "Profiler")
-    end = at_least(first + 1, "the scheduler's end", given[1], "Profiler")
+    first = at_least("Profiler", "the scheduler's first step", given[0], 0)
+    end = at_least("Profiler", "the scheduler's end", given[1], first + 1)
     ready = min(first, 1)
     return make_scheduler(closed=first - ready, ready=ready, record=end - first, repeat=1)

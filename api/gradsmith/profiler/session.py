@@ -11,16 +11,17 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from ..arguments import at_least
 from .events import TracerEventType
 from .recorder import Recorder, clock
 from .result import ProfilerResult
-from .scheduling import ProfilerState, Scheduler, as_scheduler, at_least
+from .scheduling import ProfilerState, Scheduler, as_scheduler
 from .window import Meter, Window, limit_notice, window_of
 
 MAX_EVENTS = 1_000_000
 
 _RECORDING = (ProfilerState.RECORD, ProfilerState.RECORD_AND_RETURN)
-# By process, since a forked child may start a profiler of its own.
+# By process, since a forked child may start another profiler.
 _running: dict[int, Profiler] = {}
 _starting = threading.Lock()
 
@@ -57,7 +58,7 @@ class Profiler(ProfilerResult):
         self.current_state = ProfilerState.CLOSED
         self._scheduler, self._on_trace_ready = as_scheduler(scheduler), on_trace_ready
         self._traces = ProfilerTarget.CPU in self.targets and not timer_only
-        limit = at_least(1, "max_events", max_events, "Profiler")
+        limit = at_least("Profiler", "max_events", max_events, 1)
         self._new_recorder = functools.partial(Recorder, limit, record_shapes, profile_memory)
         self._open: tuple[Recorder, Meter] | None = None
         # A window is analysed only once somebody asks for it.
@@ -144,7 +145,7 @@ class Profiler(ProfilerResult):
         (recorder, meter), self._open = self._open, None
         recorder.stop()
         self._latest = functools.partial(window_of, recorder, self._origin, meter, Meter())
-        if recorder.is_full:
+        if recorder.room <= 0:
             warnings.warn(limit_notice(recorder.limit), RuntimeWarning, stacklevel=3)
         if self._on_trace_ready:
             self._on_trace_ready(self)

@@ -95,7 +95,7 @@ class Summary:
         size, decimals = TIME_UNITS[self._unit]
         return f"{nanoseconds / size:.{decimals}f}"
 
-    def _share(self, nanoseconds: float) -> str:
+    def _percent(self, nanoseconds: float) -> str:
         return f"{nanoseconds / self._window.duration_ns:.1%}"
 
     def _heading(self, threads: int) -> str:
@@ -126,12 +126,16 @@ class Summary:
                 _PHASES.get(event.type, phase) if phase == "other" else phase
             )
             times[phase] += event.self_ns
-        rows = [[phase, self._time(time), self._share(time)] for phase, time in times.items()]
+        rows = [[phase, self._time(time), self._percent(time)] for phase, time in times.items()]
         return table([["Model", "Total", "Share"], *rows])
 
     def _cells(self, tally: _Tally) -> list[str]:
         calls, *times = tally.figures.values()
-        return [str(calls), *map(self._time, times), self._share(tally.figures[SortedKeys.CPUSelf])]
+        return [
+            str(calls),
+            *map(self._time, times),
+            self._percent(tally.figures[SortedKeys.CPUSelf]),
+        ]
 
     def _ranked(self, events: Iterable[Event], label: Callable[[Event], str]) -> dict[str, _Tally]:
         tallies = [(name, _Tally(group)) for name, group in _grouped(events, label).items()]

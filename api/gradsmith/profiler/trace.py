@@ -26,7 +26,7 @@ def write_trace(window: Window, path: Path) -> None:
         "usage": window.usage and asdict(window.usage),
         "wrappers_at_peak": window.memory and window.memory.at_peak,
     }
-    # Perfetto would show a \u escape as it is spelt.
+    # Perfetto would show a \u escape literally.
     encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
     path.parent.mkdir(parents=True, exist_ok=True)
     # Entry by entry, since all of them at once would take several times the events' memory.

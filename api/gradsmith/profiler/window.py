@@ -41,7 +41,7 @@ class Meter:
         self._before = time.process_time_ns(), clock()
         times = psutil.cpu_times()._asdict()
         self._idle = times["idle"] + times.get("iowait", 0)
-        # Linux counts a guest's time under `user` too.
+        # Linux counts the time of virtual machines under `user` too.
         self._all = sum(seconds for name, seconds in times.items() if not name.startswith("guest"))
         self._cores = psutil.cpu_count() or 1
         process = psutil.Process()
@@ -65,7 +65,7 @@ def window_of(recorder: Recorder, origin: int, first: Meter, last: Meter) -> Win
         recorder.ended - recorder.started,
         first.process,
         dict(recorder.thread_names),
-        recorder.limit if recorder.is_full else None,
+        recorder.limit if recorder.room <= 0 else None,
         last.since(first),
         wrapper_memory(recorder.holdings, recorder.started, origin)
         if recorder.profile_memory
