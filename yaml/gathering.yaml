@@ -13,7 +13,8 @@
   forward: take (Tensor x, Tensor<int64> indices, int axis) -> Tensor(out)
   args: (Tensor<int64> indices, Tensor out_grad, int axis)
   output: Tensor(x_grad)
-  invoke: x_grad = ["take", out_grad, indices, axis]
+  picked_by: take
+  invoke: out_grad
 
 - op: _add_taken
   args: (Tensor values, Tensor<int64> indices, IntArray shape, int axis = None)
@@ -39,7 +40,8 @@
   forward: take_along_axis (Tensor x, Tensor<int64> indices, int axis) -> Tensor(out)
   args: (Tensor<int64> indices, Tensor out_grad, int axis)
   output: Tensor(x_grad)
-  invoke: x_grad = ["take_along_axis", out_grad, indices, axis]
+  picked_by: take_along_axis
+  invoke: out_grad
 
 - op: scatter_add
   doc: A copy of x with values added where take_along_axis would read. Repeated indices add up.

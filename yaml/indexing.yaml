@@ -1,6 +1,6 @@
 # What `x[key]` and `x[key] = value` call. In a key, a placeholder stands for each index array.
-# A gradient written as `["index", values, indices, key]` is zero outside the picked elements. The
-# engine adds it to its total in place, so a pick costs what it picks: see `RegionGradient`.
+# With `picked_by`, a gradient holds only the picked elements and is zero elsewhere. The engine adds
+# it to its total in place, so a pick costs what it picks.
 
 - op: slice
   doc: A view of x by integers, slices, None and `...`.
@@ -15,7 +15,8 @@
   forward: slice (Tensor x, Index key) -> Tensor(out)
   args: (Tensor out_grad, Index key)
   output: Tensor(x_grad)
-  invoke: x_grad = ["index", out_grad, [], key]
+  picked_by: slice
+  invoke: out_grad
 
 - op: index
   doc: The elements of x that integer arrays or masks pick. Write it as `x[indices]`.
@@ -29,7 +30,8 @@
   forward: index (Tensor x, Tensor[] indices, Index key) -> Tensor(out)
   args: (Tensor[] indices, Tensor out_grad, Index key)
   output: Tensor(x_grad)
-  invoke: x_grad = ["index", out_grad, indices, key]
+  picked_by: index
+  invoke: out_grad
 
 - op: index_put
   doc: A copy of x with the picked elements set. Of repeated writes, the last one counts.

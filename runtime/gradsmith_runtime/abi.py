@@ -60,6 +60,7 @@ from .tensors.operands import (
     promote,
     promote_with_lists,
 )
+from .tensors.regions import RegionGradient
 from .tensors.routing import (
     attach,
     attach_missing,

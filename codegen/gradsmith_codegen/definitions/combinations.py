@@ -33,6 +33,7 @@ def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -
             refuse("optional", "formulas and C bodies always set every output")
     if not spec.is_backward:
         refuse("selected_rows", "`selected_rows` belongs to a `backward_op`")
+        refuse("picked_by", "`picked_by` belongs to a `backward_op`")
         refuse("forward", "`forward` belongs to a `backward_op`")
     if not spec.outputs:
         if spec.is_backward or not isinstance(spec.body, KernelBody):

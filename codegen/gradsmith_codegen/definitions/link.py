@@ -15,13 +15,21 @@ from .invoke import Callee, Composition, callable_names, impl_kernel, parse_comp
 from .load import load_specs
 from .shape_only import check_shape_only
 from .source import Source
-from .spec import NO_DEFAULT, NUMBER_KINDS, InvokeBody, OpSpec, Value, python_name
+from .spec import NO_DEFAULT, NUMBER_KINDS, InvokeBody, KernelBody, OpSpec, Value, python_name
 
 # What a generated package calls its own parts.
 _PACKAGE_NAMES = (
     *("ops", "nodes", "kernels", "torch", "jax", "bind_kernel", "Tensor", "TensorLike"),
     *MODULE_ALIASES,
 )
+
+# What `picked_by` may name, and what the entry must then take besides gradients.
+_PICKS: Mapping[str | None, str] = {
+    "slice": "Index",
+    "index": "Tensor[], Index",
+    "take": "Tensor<int64>, int",
+    "take_along_axis": "Tensor<int64>, int",
+}
 
 
 class Origin(enum.Enum):
@@ -157,6 +165,8 @@ def _link_backward(spec: OpSpec, by_name: Mapping[str, OpSpec]) -> BackwardLink:
         source = spec.args[positions[output.name]]
         _check_type(output, source, spec)
         gradients[positions[output.name]] = _inheriting(output, source)
+    if entry.picked_by:
+        _check_pick(spec, entry, bindings)
     inherited = {output.name: output for output in gradients.values()}
     entry = replace(
         entry,
@@ -165,6 +175,18 @@ def _link_backward(spec: OpSpec, by_name: Mapping[str, OpSpec]) -> BackwardLink:
         dtypes=entry.dtypes or spec.dtypes,
     )
     return BackwardLink(entry, tuple(bindings), gradients)
+
+
+def _check_pick(spec: OpSpec, entry: OpSpec, bindings: Sequence[Binding]) -> None:
+    """PyTorch and JAX never run a `kernel`, so they need not know such a gradient."""
+    if not isinstance(spec.body, KernelBody) or len(entry.outputs) > 1 or entry.outputs[0].is_list:
+        message = "`picked_by` is for the one gradient of an op that has a `kernel`"
+        raise error_at(entry.place, message)
+    given = ", ".join(b.arg.type_name for b in bindings if b.origin is not Origin.GRADIENT)
+    if _PICKS.get(entry.picked_by) != given:
+        forms = ", ".join(f"{name} ({types})" for name, types in _PICKS.items())
+        message = f"{entry.name} cannot be picked by {entry.picked_by} ({given})"
+        raise error_at(entry.place, message, f"The ops that pick are {forms}.")
 
 
 def _check_type(given: Value, real: Value, op: OpSpec) -> None:

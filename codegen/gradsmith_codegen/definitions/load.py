@@ -38,7 +38,7 @@ _BODY_KEYS = ("formula", "invoke", "c", "kernel")
 _KEYS = (
     *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
     *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
-    *("carry", "split", "updates", "selected_rows", "require", "surrogate", "verify"),
+    *("carry", "split", "updates", "selected_rows", "picked_by", "require", "surrogate", "verify"),
 )
 # Paddle's keys that mean nothing here.
 UNUSED_KEYS = (
@@ -167,6 +167,10 @@ class _Entry:
             updates=self._try(lambda: self._pairs("updates", tensors, outputs), ()),
             selected_rows=self._try(
                 lambda: self._pairs("selected_rows", [*tensors, *outputs], outputs), ()
+            ),
+            picked_by=self._try(
+                lambda: self._filled("picked_by").name if "picked_by" in self._fields else None,
+                None,
             ),
             surrogate=self._surrogate(tensors),
             hints=self._try(lambda: self._hints(args), Hints()),

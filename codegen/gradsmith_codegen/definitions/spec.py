@@ -152,6 +152,7 @@ class OpSpec:
     view: tuple[tuple[str, str], ...]
     updates: tuple[tuple[str, str], ...]
     selected_rows: tuple[tuple[str, str], ...]  # rows, gradient
+    picked_by: str | None  # its output is the gradient of just the elements that this op picks
     surrogate: frozenset[str]
     hints: Hints
     requirements: tuple[tuple[str, Text], ...]  # message, condition

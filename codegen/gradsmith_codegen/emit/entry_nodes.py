@@ -38,6 +38,9 @@ class EntryNodeView(NodeView):
             self.fields["outputs"] = python_tuple(f"_rt.meta_of({name})" for name in outputs)
             if any(output.is_list for output in spec.outputs):
                 self.fields["output_count"] = f"_rt.count_of({', '.join(outputs)})"
+        if link.entry.picked_by:
+            (picked,) = link.gradients
+            self.fields["shape"] = f"{self._take(spec.args[picked].name)}._data.shape"
         # backward() has the entry's names, not the op's.
         self._scope = Namer(METHOD_NAMES)
         values = (*link.entry.args, *link.entry.outputs)
@@ -82,7 +85,15 @@ class EntryNodeView(NodeView):
         pairs = self._link.entry.selected_rows
         return [python_name(rows) for rows, output in pairs if output == gradient.name]
 
+    def _picking_arguments(self) -> list[str]:
+        """The entry's names for the indices and the key or axis, if it has `picked_by`."""
+        bindings = self._link.bindings if self._link.entry.picked_by else ()
+        return [b.arg.python_name for b in bindings if b.origin is not Origin.GRADIENT]
+
     def _gradient(self, output: Value) -> str:
+        if pick := self._link.entry.picked_by:
+            parts = [self._locals[n] for n in (output.python_name, *self._picking_arguments())]
+            return f"_rt.RegionGradient.of_{pick}(self.shape, {', '.join(parts)})"
         parts = [self._locals[name] for name in (*self._rows_of(output), output.python_name)]
         if len(parts) == 1:
             return parts[0]
@@ -95,6 +106,7 @@ class EntryNodeView(NodeView):
             steps = composition.steps_for(output.python_name for output in entry.visible_outputs)
             read = {name for step in steps for name in step.reads}
             read |= {python_name(rows) for rows, _ in entry.selected_rows}
+            read.update(self._picking_arguments())
         statements = []
         for binding in self._link.bindings:
             arg, position = binding.arg, binding.position
@@ -154,7 +166,7 @@ class EntryNodeView(NodeView):
         return in_blocks(lines, tests)
 
     def _is_fresh(self) -> bool:
-        if self._link.entry.selected_rows:
+        if self._link.entry.selected_rows or self._link.entry.picked_by:
             return False
         if self._entry.composition is None:
             return _makes_new_memory(self._link.entry)

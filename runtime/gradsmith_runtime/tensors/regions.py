@@ -37,9 +37,9 @@ def last_writes(key: Index, shape: Shape) -> Array:
     """For each value that `array[key] = values` writes, whether no later one overwrites it."""
     writer = np.empty(shape, np.intp)
     written = writer[key]
-    turns = np.arange(written.size).reshape(written.shape)
-    writer[key] = turns
-    survives: Array = writer[key] == turns
+    order = np.arange(written.size).reshape(written.shape)
+    writer[key] = order
+    survives: Array = writer[key] == order
     return survives
 
 
@@ -109,25 +109,33 @@ class RegionGradient:
         region = Region((Placeholder.ARRAY,), [rows.rows._data])
         return RegionGradient(rows.value, region, rows.shape)
 
-    @staticmethod
-    def of_pick(shape: Shape, pick: str, value: Tensor, indices: Any, where: Any) -> RegionGradient:
-        """What a backward entry means by `[pick, value, indices, where]`.
+    # These serve `picked_by`: `value` is the gradient of what the op of that name picks.
 
-        `value` is the gradient of the elements that NumPy's `index`, `take` or `take_along_axis`
-        picks, with the key or the axis `where`.
-        """
-        if pick == "index":
-            return RegionGradient(value, Region(where, [index._data for index in indices]), shape)
-        array, key = indices._data, (Placeholder.ARRAY,)
-        if where is None or not shape:
-            flat = Window.flat(shape)
-            return RegionGradient(value, Region(key, [array], flat), shape)
-        axis = where % len(shape)
-        if pick == "take":
-            return RegionGradient(value, Region((slice(None),) * axis + key, [array]), shape)
+    @staticmethod
+    def of_slice(shape: Shape, value: Tensor, key: Index) -> RegionGradient:
+        return RegionGradient(value, Region(key), shape)
+
+    @staticmethod
+    def of_index(shape: Shape, value: Tensor, indices: list[Tensor], key: Index) -> RegionGradient:
+        return RegionGradient(value, Region(key, [index._data for index in indices]), shape)
+
+    @staticmethod
+    def of_take(shape: Shape, value: Tensor, indices: Tensor, axis: int | None) -> RegionGradient:
+        window = Window.flat(shape) if axis is None or not shape else None
+        before = (slice(None),) * (axis % len(shape)) if axis and shape else ()
+        region = Region((*before, Placeholder.ARRAY), [indices._data], window)
+        return RegionGradient(value, region, shape)
+
+    @staticmethod
+    def of_take_along_axis(
+        shape: Shape, value: Tensor, indices: Tensor, axis: int | None
+    ) -> RegionGradient:
+        if axis is None or not shape:
+            return RegionGradient.of_take(shape, value, indices, None)
+        axis %= len(shape)
         lines = np.ix_(*[np.arange(1 if k == axis else length) for k, length in enumerate(shape)])
-        arrays = [*lines[:axis], array, *lines[axis + 1 :]]
-        return RegionGradient(value, Region(key * len(shape), arrays), shape)
+        arrays = [*lines[:axis], indices._data, *lines[axis + 1 :]]
+        return RegionGradient(value, Region((Placeholder.ARRAY,) * len(shape), arrays), shape)
 
 
 @dataclass(slots=True)

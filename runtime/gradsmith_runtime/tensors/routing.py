@@ -125,8 +125,8 @@ def _fit(entry: str, name: str, meta: Any, grad: Any, edge: Edge) -> Any:
     if edge is None:
         return None
     if not isinstance(grad, Tensor):
-        if type(grad) is list and grad and isinstance(grad[0], str):
-            return RegionGradient.of_pick(meta[0], *grad)
+        if isinstance(grad, RegionGradient):
+            return grad
         if isinstance(grad, RowGradient):
             rows = grad.fit(entry, *meta)
             stays_sparse = grad.may_stay_sparse and edge[0].takes_sparse_gradients

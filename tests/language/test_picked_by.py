@@ -1,0 +1,39 @@
+"""`picked_by`: a backward entry that gives the gradient of only the picked elements."""
+
+import pytest
+
+import gradsmith as gs
+
+DEFINITION = """
+- op: rows
+  args: (Tensor x, Tensor<int64> ids, int axis = 0)
+  {body}
+  backward: rows_grad
+- backward_op: rows_grad
+  forward: rows (Tensor x, Tensor<int64> ids, int axis) -> Tensor(out)
+  args: (Tensor<int64> ids, Tensor out_grad, int axis)
+  output: Tensor(x_grad)
+  picked_by: {pick}
+  invoke: 2 * out_grad
+"""
+KERNEL = 'kernel: {func: "numpy:take"}'
+
+
+def test_the_gradient_is_zero_elsewhere_and_repeats_add_up():
+    ops = gs.define_ops(DEFINITION.format(body=KERNEL, pick="take"))
+    x = gs.tensor([1.0, 2, 3], requires_grad=True)
+    ops.rows(x, [2, 0, 2]).sum().backward()
+    assert x.grad.tolist() == [2, 0, 4]
+
+
+@pytest.mark.parametrize(
+    ("body", "pick", "words"),
+    [
+        (KERNEL, "gather", "cannot be picked by gather"),
+        (KERNEL, "slice", r"cannot be picked by slice \(Tensor<int64>, int\)"),
+        ("invoke: take(x, ids, axis)", "take", "an op that has a `kernel`"),
+    ],
+)
+def test_misuses(body, pick, words):
+    with pytest.raises(gs.DefinitionError, match=words):
+        gs.define_ops(DEFINITION.format(body=body, pick=pick))
