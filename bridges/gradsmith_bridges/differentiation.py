@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from gradsmith_runtime.launch.native import DType, Shape
+from gradsmith_runtime.launch.native import Shape
 
 from .linearity import is_nonlinear, no_forward_mode
 
@@ -105,14 +105,3 @@ def scatter(items: Values, positions: Sequence[int], into: Values) -> list[Any]:
 
 def present(values: Values) -> list[int]:
     return [position for position, value in enumerate(values) if value is not None]
-
-
-def zeros(fw: Framework[Any], shape: Any, dtype: DType) -> Any:
-    return fw.own.broadcast_to(fw.converted(0, dtype), shape)
-
-
-def sum_to_shape(grad: Any, shape: Shape) -> Any:
-    added = grad.ndim - len(shape)
-    ones = [added + k for k, n in enumerate(shape) if n == 1 and grad.shape[added + k] != 1]
-    axes = (*range(added), *ones)
-    return grad.sum(axes).reshape(shape) if axes else grad

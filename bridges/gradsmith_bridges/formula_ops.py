@@ -1,45 +1,85 @@
-"""Formulas and recurrences with the gradient that the generator derived."""
+"""Formulas and recurrences: in their portable form, and with their kernels."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from numpy.lib.array_utils import normalize_axis_index
-
+from gradsmith_runtime.launch.layouts import layout_of
 from gradsmith_runtime.launch.native import DType
-from gradsmith_runtime.launch.shapes import broadcast_shapes, with_rank
+from gradsmith_runtime.launch.shapes import broadcast_shapes
+from gradsmith_runtime.tensors.domain import Domain
+from gradsmith_runtime.tensors.steps import Steps
 
-from .differentiation import Call, Op, Values, Wanted, present, scatter, shapes_of, zeros
-from .domain import Domain
-from .rules import IS_FIRST, Derivative, Formula
+from .differentiation import Call, Op, Values, Wanted, present, scatter, shapes_of
+from .rules import Derivative, Formula, Given, Gradient, Operand, Shapes
 
 if TYPE_CHECKING:
     from .framework import Framework, Launcher
 
 
-class Derived(Op):
-    def __init__(
-        self, fw: Framework[Any], rule: Formula, derivative: Derivative, launcher: Launcher
-    ) -> None:
-        self.fw, self.rule, self.launcher, self._derivative = fw, rule, launcher, derivative
+class _ValueDomain(Domain):
+    """For values that nothing differentiates, where the framework's functions serve as they are."""
+
+    backend: Framework[Any]
+
+    def primitive(self, name: str) -> Callable[..., Any]:
+        if name in ("where", "detach"):
+            return super().primitive(name)
+        return self.backend.spelling(name)
+
+
+def _domain(
+    kind: type[Domain], fw: Framework[Any], rule: Formula, call: Call, tensors: Values
+) -> Domain:
+    dtype, attributes = call.details, call.attributes
+    axis = rule.setting(attributes, "axis", -1) if rule.reduces else ()
+    widened = [wide for narrow, wide in rule.widened.items() if fw.stored_as(narrow) == dtype]
+    like = next((tensor for tensor in tensors if tensor is not None), None)
+    reverse = bool(rule.states and rule.setting(attributes, "reverse"))
+    return kind(dtype, call.shapes, axis, reverse, next(iter(widened), None), fw, like)
+
+
+def portable_values(
+    fw: Framework[Any], rule: Formula, tensors: Values, attributes: Any, keeps: bool
+) -> Values:
+    call = Call(attributes, shapes_of(tensors), rule.element_type(tensors, fw.dtype_of))
+    scalars, settings = rule.launch_arguments(tensors, attributes, keeps)
+    if rule.reduces or broadcast_shapes(call.shapes) is None:
+        # It refuses what the kernel would.
+        layout_of(rule.kernel).solve(call.details, call.shapes, scalars, **settings)
+    xp = _domain(_ValueDomain, fw, rule, call, tensors)
+    for number in () if xp.arithmetic.kind == "f" else scalars:
+        if isinstance(number, float) and not number.is_integer():
+            raise TypeError(
+                f"{rule.op}: cannot compute with {number} on integer tensors; convert them to a "
+                "float dtype"
+            )
+    results: list[Any] = []
+    for value in rule.portable(xp, *(tensors[:-1] if rule.marks_first else tensors), *attributes):
+        results.append(fw.unshared(value, (*tensors, *results)))
+    # Only the backward kernel reads statistics.
+    return results + [None] * (len(rule.results) - len(results))
+
+
+class Portable(Op):
+    """A formula with the gradient that the generator derived. It calls no kernel."""
+
+    def __init__(self, fw: Framework[Any], rule: Formula, derivative: Derivative) -> None:
+        self.fw, self.rule, self._derivative = fw, rule, derivative
         self.output_count = len(rule.outputs)
         self.authored = rule.op if rule.is_authored else None
         # A recurrence's histories have derivatives; statistics are worked out again instead.
         if not rule.states:
             self.constant_results = range(len(rule.outputs), len(rule.results))
-        values, grads = [*rule.tensors, *rule.results], [f"{name}@grad" for name in rule.results]
-        self._names = values + grads
+        values = [*rule.tensors, *rule.results]
+        self._operands: list[Operand] = [*values, *map(Gradient, rule.results)]
         self._needed_by = [(values.index(name), ks) for name, ks in derivative.saved.items()]
-        self._given = [rule.tensors.index(name) for name in derivative.of]
-        self._zero = [k for k in range(len(rule.tensors)) if k not in self._given]
-        self._reads = [self._names.index(name) for name in derivative.reads]
-        self._scalars = rule.lookup(derivative.scalars, [*rule.tensors, *grads])
-        numbers = [name for name in derivative.takes if name not in self._names]
-        self._numbers = rule.lookup(numbers, [*rule.tensors, *grads])
+        # A tensor that is there may not be saved, but its shape is.
+        self._takes = rule.lookup(derivative.takes, [*map(Given, rule.tensors), *self._operands])
 
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        return self.launcher.forward(tensors, attributes, keeps)
+        return portable_values(self.fw, self.rule, tensors, attributes, keeps)
 
     def call(self, tensors: Values, attributes: Any = ()) -> Values:
         if self.rule.states:
@@ -58,6 +98,32 @@ class Derived(Op):
                     saved[position] = values[position]
                     break
         return saved
+
+    def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
+        given = [shape is not None for shape in call.shapes]
+        xp = _domain(Domain, self.fw, self.rule, call, grads)
+        found = self._derivative.portable(
+            xp, wanted, *self._takes(*given, *saved, *grads, *call.attributes)
+        )
+        return (*found, None) if self.rule.marks_first else found
+
+
+class Derived(Portable):
+    """The same, with kernels for the values and for a first derivative in reverse mode."""
+
+    def __init__(
+        self, fw: Framework[Any], rule: Formula, derivative: Derivative, launcher: Launcher
+    ) -> None:
+        super().__init__(fw, rule, derivative)
+        self.launcher = launcher
+        self._given = [rule.tensors.index(name) for name in derivative.of]
+        self._zero = [k for k in range(len(rule.tensors)) if k not in self._given]
+        self._reads = [self._operands.index(operand) for operand in derivative.reads]
+        grads = map(Gradient, rule.results)
+        self._scalars = rule.lookup(derivative.scalars, [*rule.tensors, *grads])
+
+    def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
+        return self.launcher.forward(tensors, attributes, keeps)
 
     def gradients(
         self, call: Call, saved: Values, grads: Values, wanted: Wanted, is_last: bool = False
@@ -83,64 +149,19 @@ class Derived(Op):
             [values[k] for k in self._reads],
             scalars,
         )
-        return self._completed(call, found, wanted) if self._zero else found
+        return self._with_zeros(dtype, shapes, found, wanted) if self._zero else found
 
-    def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
-        rule, derivative = self.rule, self._derivative
-        attributes, shapes, dtype = call.attributes, call.shapes, call.details
-        full = rule.full_shape(shapes)
-        axes = rule.axes(len(full), attributes)
-        domain = Domain(self.fw, rule.widened.get(dtype, dtype), full, axes)
-        tensors = dict(zip(self._names, (*saved, *grads), strict=True))
-        numbers = iter(self._numbers(*shapes, *grads, *attributes))
-        values = [
-            self._operand(domain, name, tensors[name])
-            if name in tensors
-            else self._number(name, next(numbers))
-            for name in derivative.takes
-        ]
-        if not rule.states:
-            shares = derivative.spelled(domain, wanted, *values)
-        elif domain.count == 0:
-            shares = [0] * len(self._given)
-        else:
-            reverse = not rule.setting(attributes, "reverse")
-            shares = domain.unroll(derivative.spelled, values, rule.states, reverse)
-        found = [
-            domain.gradient(share, shapes[k], self._dtype_of(k, dtype)) if wanted[k] else None
-            for k, share in zip(self._given, shares, strict=True)
-        ]
-        return self._completed(call, found, wanted)
-
-    def _operand(self, domain: Domain, name: str, tensor: Any) -> Any:
-        if name in self.rule.fixed and self.rule.fixed[name] == self.fw.BOOL:
-            tensor = self.fw.converted(False if tensor is None else tensor, self.fw.BOOL)
-        else:
-            tensor = domain.number(tensor)
-        is_per_slice = name.removesuffix("@grad") in self.rule.per_slice
-        return domain.per_slice(tensor) if is_per_slice else tensor
-
-    def _number(self, name: str, value: Any) -> Any:
-        """An attribute that is None reads as 0, and only a condition stays a bool."""
-        if self.rule.attributes.get(name, "bool").startswith("bool"):
-            return bool(value)
-        return 0 if value is None else value + 0
-
-    def _dtype_of(self, position: int, dtype: DType) -> DType:
-        return self.rule.fixed.get(self.rule.tensors[position], dtype)
-
-    def _completed(self, call: Call, found: Values, wanted: Wanted) -> Values:
-        """Adds the gradients that are zero."""
+    def _with_zeros(self, dtype: DType, shapes: Shapes, found: Values, wanted: Wanted) -> Values:
         gradients = scatter(found, self._given, [None] * len(wanted))
         for k in self._zero:
             if wanted[k]:
-                nothing = zeros(self.fw, call.shapes[k], self._dtype_of(k, call.details))
-                gradients[k] = self.fw.unshared(nothing, ())
+                fixed = self.rule.fixed.get(self.rule.tensors[k], dtype)
+                gradients[k] = self.fw.zeros(shapes[k] or (), fixed)
         return gradients
 
 
 class _Fused(Op):
-    """The backward kernel as an op, whose own derivative is that of the spelled gradient.
+    """The backward kernel as an op, whose own derivative is that of the portable gradient.
 
     So a first derivative is one kernel even where it is unknown whether a second will follow.
     """
@@ -162,13 +183,13 @@ class _Fused(Op):
         needed = [_chosen(self._wanted)[position] for position in seeded]
         asked = [k in needed for k in range(len(self._wanted))]
 
-        def spelled(*primals: Any) -> list[Any]:
+        def portable(*primals: Any) -> list[Any]:
             values = scatter(primals, varied, saved)
             parts = values[: self._count], values[self._count :]
             found = self._op.pull_back(self._call, *parts, asked)
             return [found[k] for k in needed]
 
-        found = self.fw.vjp(spelled, [saved[k] for k in varied], [grads[k] for k in seeded])
+        found = self.fw.vjp(portable, [saved[k] for k in varied], [grads[k] for k in seeded])
         return scatter(found, varied, [None] * len(wanted))
 
 
@@ -179,22 +200,8 @@ def _chosen(wanted: Wanted) -> list[int]:
 def with_steps(fw: Framework[Any], rule: Formula, tensors: Values, attributes: Any) -> Values:
     """The tensors of a recurrence as its kernel takes them: each start gets the step axis."""
     named = dict(zip(rule.tensors, tensors, strict=False))
-    stepped = [x.shape for name, x in named.items() if x is not None and name not in rule.starts]
-    rank = max(map(len, stepped))
-    axis = normalize_axis_index(rule.setting(attributes, "axis", -1), rank, rule.op)
-    for name in rule.starts:
-        if (start := named[name]) is None:
-            continue
-        if start.ndim >= rank:
-            raise ValueError(
-                f"{rule.op}: {name} is a start, which lacks the step axis, so it can have at most "
-                f"{rank - 1} axes; its shape is {tuple(start.shape)}"
-            )
-        shape: Sequence[int] = with_rank(start.shape, rank - 1)
-        named[name] = start.reshape((*shape[:axis], 1, *shape[axis:]))
-    if IS_FIRST in rule.tensors:
-        count = (broadcast_shapes(stepped) or rule.full_shape(shapes_of(tensors)))[axis]
-        first = count - 1 if rule.setting(attributes, "reverse") else 0
-        flags = fw.own.arange(0, count, 1, None) == first
-        named[IS_FIRST] = flags.reshape((count,) + (1,) * (rank - 1 - axis))
-    return tuple(named.values())
+    stepped = [x for name, x in named.items() if x is not None and name not in rule.starts]
+    axis, reverse = rule.setting(attributes, "axis", -1), rule.setting(attributes, "reverse")
+    steps = Steps(rule.op, axis, reverse, *stepped, backend=fw)
+    named |= {name: steps.with_step_axis(name, named[name]) for name in rule.starts}
+    return (*named.values(), steps.is_first(stepped[0])) if rule.marks_first else (*named.values(),)

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import abc
+import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from types import ModuleType
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
 from gradsmith_runtime.errors import GradError
-from gradsmith_runtime.launch.native import Array, DType
+from gradsmith_runtime.launch.native import Array, DType, Shape
 from gradsmith_runtime.packages import python_kernels
 from gradsmith_runtime.packages.package import package_of
 from gradsmith_runtime.tensors import attributes, operands
+from gradsmith_runtime.tensors.backend import Backend
 
 from .differentiation import Op
 from .formula_ops import Derived
-from .kernel_ops import Composed, Launched, bind
+from .kernel_ops import Composed, Launched, bind, bind_portable
 from .operators import Operators, invoke_float, with_invoke_float
-from .rules import Compiled, Rule, Shapes
+from .rules import Compiled, Formula, Rule, Shapes
 
 _Tensor = TypeVar("_Tensor")
 _Tensor_co = TypeVar("_Tensor_co", covariant=True)
@@ -59,11 +62,10 @@ class _Key:
         return key
 
 
-class Framework(abc.ABC, Generic[_Tensor]):
+class Framework(Backend, Generic[_Tensor]):
     title: str
     module: str  # its name inside a generated package
-    own: ModuleType  # its functions for the standard ops that run on NumPy
-    tensor_type: type
+    ops: ModuleType  # its functions for the standard ops that run on NumPy
     numbers: tuple[type, ...] = (bool, int, float)
 
     BOOL, INT32, INT64 = operands.BOOL, operands.INT32, operands.INT64
@@ -104,10 +106,6 @@ class Framework(abc.ABC, Generic[_Tensor]):
         """`value`, unless the bool tensor `fails` is true. Traced code fails when it runs."""
 
     @abc.abstractmethod
-    def converted(self, value: Any, dtype: DType) -> Any:
-        """A tensor or a number, as a tensor of `dtype`."""
-
-    @abc.abstractmethod
     def concrete(self, tensor: Any) -> Array | None:
         """Its values, unless a transform hides them."""
 
@@ -122,10 +120,8 @@ class Framework(abc.ABC, Generic[_Tensor]):
         """`value[key]`, where a slice may have a negative step."""
 
     @abc.abstractmethod
-    def scan(
-        self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
-    ) -> Sequence[Any]:
-        """What `carried, row = step(carried, items)` gives along axis 0, stacked."""
+    def spelling(self, primitive: str) -> Callable[..., Any]:
+        """Its function for the values of a primitive. That function's slopes need not be ours."""
 
     @abc.abstractmethod
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
@@ -161,6 +157,51 @@ class Framework(abc.ABC, Generic[_Tensor]):
     def require_grad(self, *tensors: Any) -> None:
         pass
 
+    def meta_of(self, tensor: Any) -> tuple[Shape, DType]:
+        return tensor.shape, self.dtype_of(tensor)
+
+    def zeros(self, shape: Shape, dtype: DType, like: Any = None) -> Any:
+        return self.unshared(self.ops.broadcast_to(self.converted(0, dtype, like), shape), ())
+
+    def fit_sparse(self, entry: str, grad: Any, meta: Any, edge: Any) -> Any:
+        shape, table = meta[0], self.zeros(meta[0], self.dtype_of(grad.value), grad.value)
+        rows = grad.rows.reshape((-1,) + (1,) * (len(shape) - 1))
+        return self.ops.scatter_add(table, rows, grad.value.reshape((-1, *shape[1:])), 0)
+
+    def primitive(self, name: str) -> Callable[..., Any]:
+        return self._primitives[name]
+
+    @functools.cached_property
+    def _primitives(self) -> dict[str, Callable[..., Any]]:
+        """Each is the portable form of the standard op of its name.
+
+        So its values are the framework's, and its slopes come from the generator's table. They are
+        calls of primitives again, which gives every order.
+        """
+
+        def function(rule: Formula) -> Callable[..., Any]:
+            call, count = bind_portable(self, rule, module).call, len(rule.tensors)
+            return lambda *given: call(given[:count], given[count:])[0]
+
+        module = import_module(f"gradsmith_ops.{self.module}").__name__
+        standard = {
+            name.removesuffix("_forward"): function(rule)
+            for rules in package_of(sys.modules[module]).rules()
+            for name, rule in vars(rules).items()
+            if isinstance(rule, Formula)
+        }
+        return standard | {
+            "detach": self.detach,
+            "where": self.choose,
+            "mask_gradient": lambda x, condition: self.choose(condition, x, self.detach(x)),
+        }
+
+    def choose(self, condition: Any, x: Any, y: Any) -> Any:
+        """`where`, for a condition that may be a bool."""
+        if isinstance(condition, bool):
+            return x if condition else y
+        return self.where(condition, x, y)
+
     def bind_rules(self, module: str) -> Calls[_Tensor]:
         """The ops of the package that `module` belongs to."""
         calls: Any = ModuleType(f"{module}.kernels")
@@ -180,7 +221,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
     def native(self, op: str) -> Callable[..., Any]:
         """The framework's own form of a standard op."""
         reason = "it has no counterpart there"
-        function: Callable[..., Any] = getattr(self.own, op, None) or self._absent(op, reason)
+        function: Callable[..., Any] = getattr(self.ops, op, None) or self._absent(op, reason)
         if op not in ("arange", "full") or invoke_float.get() is None:
             return function
 
@@ -235,7 +276,7 @@ class Framework(abc.ABC, Generic[_Tensor]):
         return math.prod(tensor.shape)
 
     def transposed(self, tensor: Any) -> Any:
-        return self.own.permute_dims(tensor, None)
+        return self.ops.permute_dims(tensor, None)
 
     def refusal(self, op: str, message: str, *tensors: Any) -> ValueError:
         shapes = ", ".join(str(tuple(t.shape)) for t in tensors if hasattr(t, "shape"))

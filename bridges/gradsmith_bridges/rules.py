@@ -1,8 +1,4 @@
-"""What a generated rules module says of each op, whichever framework is to run it.
-
-Values go by name: an argument, a result, `out@grad` for the gradient of the result `out`, and
-`name?` for whether that value is given.
-"""
+"""What a generated rules module says of each op, whichever framework is to run it."""
 
 from __future__ import annotations
 
@@ -12,7 +8,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gradsmith_runtime.launch.native import DType, Kernel, Shape, c_list
-from gradsmith_runtime.launch.shapes import broadcast, reduced_axes
 from gradsmith_runtime.tensors.operands import BOOL, FLOAT32, FLOAT64, INT32, INT64
 
 __all__ = [
@@ -26,14 +21,30 @@ __all__ = [
     "Derivative",
     "Entry",
     "Formula",
+    "Given",
+    "Gradient",
     "Rule",
     "c_list",
 ]
 
-# A recurrence with a start takes this after its tensors. It is true at the first step.
-IS_FIRST = "is@first"
-
 Shapes = Sequence[Shape | None]
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """The gradient of a result. An argument or a result itself goes by its name."""
+
+    of: str
+
+
+@dataclass(frozen=True)
+class Given:
+    """Whether an optional argument or a gradient is there."""
+
+    value: str | Gradient
+
+
+Operand = str | Gradient | Given
 
 
 class Default(NamedTuple):
@@ -47,7 +58,7 @@ class Entry:
     """How to call a backward entry."""
 
     function: str
-    takes: tuple[str | Default, ...]
+    takes: tuple[str | Gradient | Default, ...]
     gives: tuple[str | None, ...]  # for each of its outputs, whose gradient that is
     shape_only: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()  # outputs whose gradient it takes as None if there is none
@@ -57,15 +68,15 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Derivative:
-    """The gradients of a formula: spelled out in ops, and as one kernel where there is work."""
+    """The gradients of a formula: in portable form, and as one kernel where there is work."""
 
     of: tuple[str, ...]  # any other tensor's gradient is zero
-    spelled: Callable[..., Sequence[Any]]
-    takes: tuple[str, ...]
+    portable: Callable[..., Sequence[Any]]
+    takes: tuple[Operand, ...]
     saved: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # and for which tensors
     kernel: Kernel | None = None
-    reads: tuple[str, ...] = ()
-    scalars: tuple[str, ...] = ()
+    reads: tuple[str | Gradient, ...] = ()
+    scalars: tuple[Operand, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -126,14 +137,15 @@ class Body(Compiled):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Formula(Compiled):
-    scalars: tuple[str, ...] = ()
+    portable: Callable[..., Sequence[Any]]  # takes the tensor arguments and the attributes
+    scalars: tuple[Operand, ...] = ()
     reduces: bool = False
     # The attributes that act as `axis` and `keepdims`, where they have other names.
     aliases: Mapping[str, str] = field(default_factory=dict)
     states: int = 0  # of a recurrence
     starts: tuple[str, ...] = ()
+    marks_first: bool = False  # its last tensor is no argument, but true at the first time step
     kept: tuple[str, ...] = ()  # results for backward alone: statistics, or histories
-    per_slice: tuple[str, ...] = ()
     widened: Mapping[DType, DType] = field(default_factory=dict)  # T, and its arithmetic
     derivative: Derivative | None = None
 
@@ -150,10 +162,17 @@ class Formula(Compiled):
         position = self._attribute_positions.get(name)
         return default if position is None else attributes[position]
 
-    def lookup(self, names: Sequence[str], among: Sequence[str]) -> Callable[..., list[Any]]:
-        """A function from the values `among` and the attributes to the scalars `names`."""
+    def lookup(
+        self, operands: Sequence[Operand], among: Sequence[Operand]
+    ) -> Callable[..., list[Any]]:
+        """A function from the values `among` and the attributes to the `operands`."""
         known = [*among, *self.attributes]
-        places = [(known.index(name.rstrip("?")), name.endswith("?")) for name in names]
+        places = [
+            (known.index(x.value), True)
+            if isinstance(x, Given) and x not in known
+            else (known.index(x), False)
+            for x in operands
+        ]
         return lambda *values: [values[k] is not None if asks else values[k] for k, asks in places]
 
     @cached_property
@@ -175,11 +194,3 @@ class Formula(Compiled):
             reverse = self.setting(attributes, "reverse")
             return scalars, {"axis": axis, "reverse": reverse, "keeps": keeps}
         return scalars, {"axis": axis, "keepdims": self.setting(attributes, "keepdims")}
-
-    def axes(self, rank: int, attributes: Sequence[Any]) -> Shape:
-        """The reduced axes, or the step axis."""
-        axis = self.setting(attributes, "axis", -1) if self.reduces else ()
-        return reduced_axes(self.op, axis, rank)
-
-    def full_shape(self, shapes: Shapes) -> Shape:
-        return broadcast(self.op, self.tensors, shapes)

@@ -71,10 +71,10 @@ from .tensors.routing import (
     meta_of,
     needs_node,
     or_zeros,
+    pass_on,
     refuse_gradient,
     regroup,
     require_grad,
-    sum_to_shape,
 )
 from .tensors.selected_rows import RowGradient, SelectedRows
 from .tensors.standard import register_standard_ops

@@ -5,7 +5,7 @@ import inspect
 import re
 from pathlib import Path
 
-from gradsmith_bridges import domain, framework, rules
+from gradsmith_bridges import framework, rules
 from gradsmith_codegen.emit.package import render_package
 from gradsmith_codegen.inputs import read_definitions
 from gradsmith_codegen.plan import plan_package
@@ -48,7 +48,7 @@ def _signature(value):
 
 def current_abi():
     taken, read = _used_names()
-    found = {"frameworks.Domain": domain.Domain, "KernelRegistry": KernelRegistry}
+    found = {"KernelRegistry": KernelRegistry}
     for owner, names in taken.items():
         prefix = owner.__name__.removeprefix("gradsmith_runtime.")
         found |= {f"{prefix}.{name}": getattr(owner, name, None) for name in names}

@@ -22,7 +22,7 @@ from gradsmith_runtime.launch.native import DType
 
 from ..framework import Framework, Launcher, type_name
 from ..rules import Compiled
-from . import autodiff, bounds, launching, overflow, own, xla
+from . import autodiff, bounds, launching, overflow, own, primitives, xla
 from .varying import as_varying, varying_axes
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -31,12 +31,13 @@ TensorLike: TypeAlias = ArrayLike | Sequence[Any]
 
 
 class _Jax(Framework[Tensor]):
-    title, module, own = "JAX", "jax", own
+    title, module, ops = "JAX", "jax", own
     tensor_type = Tensor
 
     checked = staticmethod(xla.checked)  # type: ignore[assignment]
     apply = staticmethod(autodiff.apply)
     concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
+    spelling = staticmethod(primitives.spelling)
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
         return launching.XlaLauncher(rule, name, rules)
@@ -84,12 +85,18 @@ class _Jax(Framework[Tensor]):
         stored: DType = jax.dtypes.canonicalize_dtype(dtype)
         return stored
 
-    def converted(self, value: Any, dtype: DType) -> Any:
+    def converted(self, value: Any, dtype: DType, like: Any = None) -> Any:
         if dtype.kind not in "iu" or isinstance(value, jax.core.Tracer):
             return jnp.asarray(value, self.stored_as(dtype))
         # Under jit too, known integers stay known, so that they can be checked as indices.
         with jax.ensure_compile_time_eval():
             return jnp.asarray(value, self.stored_as(dtype))
+
+    def arange(self, count: int, like: Any) -> Any:
+        return jnp.arange(count)
+
+    def materialize(self, tensor: Any) -> Any:
+        return primitives.materialize(tensor)
 
     def native(self, op: str) -> Callable[..., Any]:
         function = super().native(op)

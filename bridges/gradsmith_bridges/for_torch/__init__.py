@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
@@ -24,7 +25,7 @@ from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
 from ..kernel_ops import Launched
 from ..rules import Compiled, Rule
-from . import autograd, checks, eager, internals, library, own
+from . import autograd, checks, eager, internals, library, own, primitives
 from .arrays import PLAIN_TYPES
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
@@ -35,12 +36,13 @@ DTypeLike: TypeAlias = torch.dtype | np.dtype[Any] | type | str
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _FLOATS: dict[Any, DType] = {torch.float32: FLOAT32, torch.float64: FLOAT64}
+_LARGEST_FLOAT32 = torch.finfo(torch.float32).max
 _HALVES = (torch.float16, torch.bfloat16)
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 class _PyTorch(Framework[Tensor]):
-    title, module, own = "PyTorch", "torch", own
+    title, module, ops = "PyTorch", "torch", own
     tensor_type = Tensor
     numbers = (bool, int, float, *_SYMBOLS)
 
@@ -49,6 +51,7 @@ class _PyTorch(Framework[Tensor]):
     detach = staticmethod(Tensor.detach)  # type: ignore[assignment]
     is_float = staticmethod(torch.is_floating_point)  # type: ignore[assignment]
     where = staticmethod(torch.where)  # type: ignore[assignment]
+    spelling = staticmethod(primitives.spelling)
 
     def entry_point(self, function: _Function) -> _Function:
         # Dynamo passes over it, and the tracer behind Dynamo sees the registered ops. But Dynamo
@@ -139,11 +142,18 @@ class _PyTorch(Framework[Tensor]):
         tensor = value if isinstance(value, Tensor) else self.converted(value, self.INT64)
         return checks.narrowed(tensor, TORCH_DTYPES[dtype], message)
 
-    def converted(self, value: Any, dtype: DType) -> Any:
+    def converted(self, value: Any, dtype: DType, like: Any = None) -> Any:
         target = TORCH_DTYPES[dtype]
         if isinstance(value, Tensor):
             return value if value.dtype is target else value.to(target)
-        return torch.scalar_tensor(value, dtype=target, device="cpu")
+        if type(value) is float and target is torch.float32 and abs(value) > _LARGEST_FLOAT32:
+            value *= math.inf  # PyTorch would refuse it
+        return torch.scalar_tensor(
+            value, dtype=target, device=like.device if like is not None else "cpu"
+        )
+
+    def arange(self, count: int, like: Any) -> Any:
+        return torch.arange(count, device=like.device)
 
     def concrete(self, tensor: Any) -> Array | None:
         is_plain = type(tensor) in PLAIN_TYPES and internals.has_storage(tensor)
@@ -151,15 +161,6 @@ class _PyTorch(Framework[Tensor]):
 
     def index(self, value: Any, key: Any) -> Any:
         return own.slice(value, key) if isinstance(value, Tensor) else value[key]
-
-    def scan(
-        self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
-    ) -> Sequence[Any]:
-        order, rows = -1 if reverse else 1, []
-        for items in list(zip(*map(torch.unbind, sequences), strict=True))[::order]:
-            carried, row = step(carried, items)
-            rows.append(row)
-        return [torch.stack(column) for column in zip(*rows[::order], strict=True)]
 
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
         return torch.func.vjp(function, *primals)[1](seeds)

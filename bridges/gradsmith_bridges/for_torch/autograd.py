@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gradsmith_runtime.errors import GradError
 
-from ..differentiation import Op, Values, present, push_forward, scatter, zeros
+from ..differentiation import Op, Values, present, push_forward, scatter
 from . import internals
 from .internals import has_tangent, is_in_dual_level, is_transforming, may_have_tangents
 
@@ -82,7 +82,7 @@ def _set_up(ctx: Any, job: _Job, tensors: Values, results: Values, wanted: Any) 
     ctx.save_for_backward(*saved)
     ctx.save_for_forward(*saved)
     ctx.result_count, ctx.seeded = len(results), op.seeded(results)
-    ctx.metas = [(results[k].shape, op.fw.dtype_of(results[k])) for k in ctx.seeded]
+    ctx.metas = [op.fw.meta_of(results[k]) for k in ctx.seeded]
 
 
 def backward(ctx: Any, *grads: Any) -> Any:
@@ -115,7 +115,7 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
     # see zeros. So it goes back on, for values that have shed the tangent of this level.
     with internals.set_forward_mode(True):
         saved = [None if x is None else internals.without_tangent(x) for x in ctx.saved_tensors]
-        seeds = [zeros(op.fw, *meta) + 1 for meta in ctx.metas]
+        seeds = [op.fw.zeros(*meta, tangents[varied[0]]) + 1 for meta in ctx.metas]
         pushed = push_forward(op, through, saved, seeds, [tangents[k] for k in varied])
         # An edit of the output in place must not reach the tangent of an input.
         return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))

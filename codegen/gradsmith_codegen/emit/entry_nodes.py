@@ -140,7 +140,7 @@ class EntryNodeView(NodeView):
             arguments += [] if holds_data else [f"kind=_rt.{kind}"]
         maker = f"_rt.{'ListWrapper' if arg.is_list else kind}({', '.join(arguments)})"
         may_be_absent = source.optional or (origin is Origin.OUTPUT and self.spec.is_backward)
-        return Wrapped(arg.name, maker, f"{name} is not None" * may_be_absent, holds_data)
+        return Wrapped(arg.name, maker, f"{name} is not None" if may_be_absent else "", holds_data)
 
     def _call(self) -> str:
         arguments = ", ".join(self._locals[arg.python_name] for arg in self._link.entry.args)

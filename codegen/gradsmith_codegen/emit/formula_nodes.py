@@ -2,49 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from ..definitions.spec import OpSpec
 from ..formulas import ir
-from ..formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Role
+from ..formulas.ir import PER_ELEMENT, Expr, Role
 from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
-from ..formulas.primitives import PRIMITIVES
 from . import signatures
-from .nodes import Block, NodeView, Wrapped, in_blocks
-from .printer import ATOM, UNARY, Code, Printer, with_operator
+from .nodes import NodeView, Wrapped
+from .portable import PortableForm
 from .text import python_literal
-
-
-class OpsPrinter(Printer):
-    """Prints calls of the standard ops."""
-
-    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
-        if node.op == ir.CONSTANT:
-            text = python_literal(node.value)
-            return Code(text, UNARY if text.startswith("-") else ATOM)
-        if node.op in ir.REDUCTIONS:
-            return Code(f"domain.{node.op}({operands[0].text})")
-        numbers = [k for k, operand in enumerate(node.operands) if not operand.is_condition]
-        if (
-            node not in self.plain
-            and numbers
-            and all(node.operands[k] in self.plain for k in numbers)
-        ):
-            # Python numbers alone would give float64.
-            operands = [*operands]
-            operands[numbers[0]] = Code(f"domain.number({operands[numbers[0]].text})")
-        if node.op == "detach":
-            return Code(f"{operands[0].at_least(ATOM)}.detach()")
-        if PRIMITIVES[node.op].symbol and not node.is_condition:
-            return with_operator(node, operands)
-        return Code(f"_std.{node.op}({', '.join(operand.text for operand in operands)})")
 
 
 class FormulaNodeView(NodeView):
     kind = "formula"
 
-    def __init__(self, spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> None:
+    def __init__(
+        self, spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan, portable: PortableForm
+    ) -> None:
         super().__init__(spec)
         self._plan, self._backward = plan, backward
         formula, tensors = plan.formula, spec.tensors
@@ -62,7 +36,6 @@ class FormulaNodeView(NodeView):
         )
         self.wrapped = [self._wrapped(index) for index in range(len(backward.saved))]
         self.axis = self._keep_axis() if formula.reduces and backward.recorded else []
-        self.is_widened = not formula.outputs_are_exact
         self._adjoints = {seed: f"grads[{k}]" for k, seed in enumerate(self._seeds())}
         self.output_count = len(self._adjoints)
         self.kernel = f"{spec.name}_backward" if backward.kernel else ""
@@ -72,7 +45,9 @@ class FormulaNodeView(NodeView):
         self._grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
         self.kernel_arguments = self._kernel_arguments() if backward.kernel else []
         self.kernel_results = [self._grads[k] for k in backward.recorded]
-        self.recoveries, self.blocks = self._recorded()
+        assert portable.gradients
+        self.portable_gradients = portable.gradients.name
+        self.portable_arguments = ["xp", "wanted", *map(self._operand, portable.takes)]
 
     def _seeds(self) -> list[Expr]:
         return [output.adjoint for output in self._plan.formula.outputs]
@@ -81,13 +56,10 @@ class FormulaNodeView(NodeView):
         axis = self._plan.formula.axis
         return [self._keep(axis) if axis else "-1"]
 
-    def _local(self, leaf: Expr) -> str:
-        return self._names.get(signatures.key_of(leaf)) or self._namer.claim(identifier(leaf))
-
-    def _cast_of(self, position: int) -> str:
-        """The argument with which `domain.gradient` casts, where it must."""
-        is_needed = self.spec.tensors[position].dtype or self.is_widened
-        return f", {self._dtype_of(position)}" if is_needed else ""
+    @property
+    def domain_arguments(self) -> list[str]:
+        widened = [] if self._plan.formula.outputs_are_exact else ["widened=_rt.FLOAT64"]
+        return ["self.dtype", "self.shapes", *self.axis[:1], *widened]
 
     def _wrapped(self, index: int) -> Wrapped:
         saved = self._backward.saved[index]
@@ -124,6 +96,12 @@ class FormulaNodeView(NodeView):
             return f"{grad}._data" if self.output_count == 1 else f"_rt.array_of({grad})"
         return f"self.saved_{identifier(leaf)}.array(self)"
 
+    def _operand(self, leaf: Expr) -> str:
+        """What the portable form takes for a leaf."""
+        if leaf.op != ir.TENSOR:
+            return self._attribute(leaf)
+        return self._adjoints.get(leaf) or f"self.saved_{identifier(leaf)}.recover(self)"
+
     def _kernel_arguments(self) -> list[str]:
         assert self._backward.kernel
         arrays = map(self._array, self._backward.kernel.inputs)
@@ -136,7 +114,7 @@ class FormulaNodeView(NodeView):
         return signatures.dtype_constant(fixed) if fixed else "self.dtype"
 
     def _returned(self, computed: str) -> list[str]:
-        """One expression for each edge. `computed` spells a gradient that has a rule."""
+        """One expression for each edge. `computed` is that of a gradient that is not zero."""
         items = []
         for k in range(len(self.spec.tensors)):
             if k in self._backward.recorded:
@@ -155,10 +133,6 @@ class FormulaNodeView(NodeView):
         return self._returned("None if {grad} is None else _rt.adopt({grad})")
 
     @property
-    def recorded_returned(self) -> list[str]:
-        return self._returned("{grad}")
-
-    @property
     def passes_gradient_on(self) -> bool:
         """Whether each gradient is the output's own, summed where its input was broadcast."""
         outputs, values = self._plan.formula.outputs, (*self.differentiable, *self.spec.outputs)
@@ -167,37 +141,4 @@ class FormulaNodeView(NodeView):
 
     @property
     def passed_on(self) -> list[str]:
-        summed = "_rt.sum_to_shape(grads[0], self.shapes[{k}])"
-        return self._returned(summed + " if wanted[{k}] else None")
-
-    def _known_numbers(self) -> dict[Expr, str]:
-        known = {ir.SLICE_SIZE: "domain.count"}
-        for leaf in ir.walk([*self._backward.recorded.values(), *self._backward.recorded_states]):
-            if leaf.op in (ir.ATTRIBUTE, ir.GIVEN):
-                arg = self.spec.argument(leaf.value)
-                known[leaf] = self._attribute(leaf)
-                if leaf.op == ir.ATTRIBUTE and arg is not None and arg.optional:
-                    known[leaf] = f"({known[leaf]} or {'False' if leaf.is_condition else 0})"
-        return known
-
-    def _recorded(self) -> tuple[list[str], list[Block]]:
-        backward = self._backward
-        tensors = {leaf: self._local(leaf) for leaf in ir.tensors_in(backward.recorded.values())}
-        recoveries = [f"{name} = {self._recovery(leaf)}" for leaf, name in tensors.items()]
-        printer = OpsPrinter(self._namer, backward.names)
-        statements, values = printer.print(backward.recorded, self._known_numbers() | tensors)
-        lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
-        for k, value in values.items():
-            gradient = f"domain.gradient({k}, {value.text}{self._cast_of(k)})"
-            lines.append((frozenset({k}), f"{self._grads[k]} = {gradient}"))
-        return recoveries, in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
-
-    def _recovery(self, leaf: Expr) -> str:
-        text = self._adjoints.get(leaf) or f"self.saved_{leaf.value}.recover(self)"
-        value = next(v for v in (*self.spec.tensors, *self.spec.outputs) if v.name == leaf.value)
-        may_be_absent = value.optional or (leaf in self._adjoints and self.output_count > 1)
-        if leaf.is_condition:
-            text = f"_std.not_equal(domain.number({text}), 0)" if may_be_absent else text
-        elif value.dtype or may_be_absent or self.is_widened:
-            text = f"domain.number({text})"
-        return f"domain.per_slice({text})" if leaf.indices == PER_SLICE else text
+        return self._returned("_rt.pass_on(grads[0], self.shapes[{k}]) if wanted[{k}] else None")

@@ -105,7 +105,7 @@ class FrameworkFunction:
         variables = self._locals | {_RUNTIME: "_rt"}
         hidden = {*variables.values(), self.body}
         return signatures.invoke_text(
-            _portable(value, self._tensors),
+            _for_frameworks(value, self._tensors),
             variables.__getitem__,
             lambda name: f"_ops.{name}" if name in hidden else name,
         )
@@ -132,11 +132,11 @@ def _may_be_tensor(node: ast.AST, tensors: Collection[str]) -> bool:
     return any(_may_be_tensor(child, tensors) for child in ast.iter_child_nodes(node))
 
 
-def _portable(node: Any, tensors: Collection[str]) -> Any:
+def _for_frameworks(node: Any, tensors: Collection[str]) -> Any:
     """A copy of an expression that means the same in every framework."""
 
     def call(function: str, *operands: ast.expr) -> ast.expr:
-        return ast.Call(_runtime(function), [_portable(x, tensors) for x in operands], [])
+        return ast.Call(_runtime(function), [_for_frameworks(x, tensors) for x in operands], [])
 
     match node:
         case OpName():
@@ -152,11 +152,13 @@ def _portable(node: Any, tensors: Collection[str]) -> Any:
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS and _may_be_tensor(node, tensors):
             return call(f"operators.{_OPERATORS[type(op)]}", operand)
         case ast.Subscript(operand, key) if not _is_shape(operand):
-            literal = ast.Subscript(_runtime("key"), _portable(key, tensors))
-            return ast.Call(_runtime("index"), [_portable(operand, tensors), literal], [])
+            literal = ast.Subscript(_runtime("key"), _for_frameworks(key, tensors))
+            return ast.Call(_runtime("index"), [_for_frameworks(operand, tensors), literal], [])
         case ast.AST():
-            return type(node)(**{name: _portable(x, tensors) for name, x in ast.iter_fields(node)})
-    return [_portable(x, tensors) for x in node] if isinstance(node, list) else node
+            return type(node)(
+                **{name: _for_frameworks(x, tensors) for name, x in ast.iter_fields(node)}
+            )
+    return [_for_frameworks(x, tensors) for x in node] if isinstance(node, list) else node
 
 
 def _callees(op: OpPlan) -> list[str]:

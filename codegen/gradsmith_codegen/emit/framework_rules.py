@@ -2,57 +2,44 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 
 from ..definitions.link import BackwardLink, Origin
 from ..definitions.spec import CBody, Kind, Value, python_name
 from ..formulas import ir
-from ..formulas.ir import PER_SLICE, Expr
+from ..formulas.ir import Expr, Role
 from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
 from ..formulas.recurrence import IS_FIRST, start_names
-from ..naming import MODULE_ALIASES, Namer
+from ..naming import Namer
 from . import signatures
-from .formula_nodes import OpsPrinter
 from .functions import FunctionView
-from .nodes import Block, in_blocks
-from .printer import Code
-from .signatures import key_of
+from .portable import PortableForm
 from .text import python_literal, python_tuple
 
 
-class _DomainPrinter(OpsPrinter):
-    """Prints calls of a `Domain`, which knows the framework."""
-
-    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
-        if node.op == "detach":
-            return Code(f"domain.detach(domain.number({operands[0].text}))")
-        code = super().spell(node, operands)
-        return code._replace(text=re.sub(r"^_std\.", "domain.", code.text))
-
-
-@dataclass(frozen=True)
-class Spelled:
-    """The function that gives each gradient's share at each element."""
-
-    name: str
-    parameters: list[str]
-    blocks: list[Block]
-    results: list[str]
-
-
 class RuleView:
-    def __init__(self, function: FunctionView, is_standard: bool) -> None:
+    def __init__(
+        self, module: str, function: FunctionView, portable: PortableForm | None, is_standard: bool
+    ) -> None:
         self._function, self._spec, op = function, function.spec, function.op
         spec = self._spec
-        self.name, self.comment = function.kernel, function.comment
+        self.module, self.name = module, function.kernel
         self.kind = "Formula" if op.formula else "Body" if isinstance(spec.body, CBody) else "Rule"
-        self.spelled: Spelled | None = None
+        namer = Namer(value.name for value in (*spec.args, *spec.outputs))
+        hidden = [*op.formula.statistics.values(), IS_FIRST] if op.formula else []
+        self._hidden = {(leaf.role, leaf.value): namer.claim(identifier(leaf)) for leaf in hidden}
         self._tensors = [tensor.name for tensor in spec.tensors]
         self._fixed = {v.name: v.dtype for v in (*spec.tensors, *spec.outputs) if v.dtype}
-        own = self._formula_fields(op.formula) if op.formula else self._body_fields()
+        if op.formula and portable:
+            formula = op.formula.formula
+            self._fixed |= {o.value.name: o.dtype for o in formula.outputs if o.dtype}
+            if IS_FIRST in op.formula.forward.inputs:
+                self._tensors.append(self._name(IS_FIRST))
+                self._fixed[self._name(IS_FIRST)] = "bool"
+            fields = self._formula_fields(op.formula, portable)
+        else:
+            fields = self._body_fields()
         self.arguments = _keywords(
             op=function.label,
             tensors=_names(self._tensors) or "()",
@@ -61,10 +48,24 @@ class RuleView:
             intermediate=_names(sorted(spec.intermediate)),
             constants=_names(self._constants()),
             **(self._compiled_fields() if self.kind != "Rule" else {}),
-            **own,
+            **fields,
             entry=self._entry(op.link) if op.link else "",
-            is_authored="True" if spec.has_authored_gradient and not is_standard else "",
+            is_authored=_flag(spec.has_authored_gradient and not is_standard),
         )
+
+    def _name(self, leaf: Expr) -> str:
+        """That of the tensor or attribute that a leaf is, or is the adjoint of."""
+        role = Role.STATE_BEFORE if leaf.role is Role.HISTORY_ADJOINT else leaf.role
+        return self._hidden.get((role, leaf.value), str(leaf.value))
+
+    def _operands(self, leaves: Iterable[Expr]) -> str:
+        texts = []
+        for leaf in leaves:
+            text = python_literal(self._name(leaf))
+            if leaf.role in (Role.OUTPUT_ADJOINT, Role.HISTORY_ADJOINT):
+                text = f"_rt.Gradient({text})"
+            texts.append(f"_rt.Given({text})" if leaf.op == ir.GIVEN else text)
+        return python_tuple(texts) if texts else ""
 
     def _constants(self) -> list[str]:
         op = self._function.op
@@ -89,13 +90,8 @@ class RuleView:
         parameters = ", ".join(self._function.variables(self._spec.attributes))
         return {"settings": f"lambda {parameters}: {passed}"}
 
-    def _formula_fields(self, plan: FormulaPlan) -> dict[str, str]:
+    def _formula_fields(self, plan: FormulaPlan, portable: PortableForm) -> dict[str, str]:
         formula, kept = plan.formula, list(plan.statistics.values())
-        self._fixed |= {o.value.name: o.dtype for o in formula.outputs if o.dtype}
-        if IS_FIRST in plan.forward.inputs:
-            self._tensors.append(key_of(IS_FIRST))
-            self._fixed[key_of(IS_FIRST)] = "bool"
-        results = [*(output.leaf for output in formula.outputs), *kept]
         widened = [
             f"{signatures.dtype_constant(dtype)}: {signatures.dtype_constant(wide)}"
             for dtype in formula.dtypes
@@ -104,58 +100,34 @@ class RuleView:
         settings = {"axis": formula.axis, "keepdims": formula.keepdims}
         aliases = {key: name for key, name in settings.items() if name not in (None, key)}
         return {
+            "portable": f"_ops.{portable.values.name}",
             "aliases": _mapping({key: python_literal(name) for key, name in aliases.items()}),
-            "scalars": _names(map(key_of, plan.forward.attributes)),
-            "reduces": "True" * formula.reduces,
+            "scalars": self._operands(plan.forward.attributes),
+            "reduces": _flag(formula.reduces),
             "states": str(len(formula.states) or ""),
             "starts": _names(start_names(formula)),
-            "kept": _names(key_of(leaf) for leaf in kept),
-            "per_slice": _names(key_of(leaf) for leaf in results if leaf.indices == PER_SLICE),
+            "marks_first": _flag(IS_FIRST in plan.forward.inputs),
+            "kept": self._operands(kept),
             "widened": f"{{{', '.join(widened)}}}" if widened else "",
-            "derivative": self._derivative(plan, plan.backward) if plan.backward else "",
+            "derivative": self._derivative(plan.backward, portable) if plan.backward else "",
         }
 
-    def _derivative(self, plan: FormulaPlan, backward: BackwardPlan) -> str:
-        recorded, recurs = backward.recorded, bool(plan.formula.states)
-        if recurs:
-            recorded = dict(enumerate([*recorded.values(), *backward.recorded_states]))
-        carried = [state.adjoint for state in plan.formula.states]
-        numbers = [x for x in ir.walk(recorded.values()) if x.op in (ir.ATTRIBUTE, ir.GIVEN)]
-        leaves = [*(x for x in ir.tensors_in(recorded.values()) if x not in carried), *numbers]
-        namer = Namer((*MODULE_ALIASES, "domain", "wanted", "Any"))
-        known = {
-            leaf: namer.claim(python_name("has_" * (leaf.op == ir.GIVEN) + identifier(leaf)))
-            for leaf in (*leaves, *carried)
-        }
-        parameters = ["domain", *["wanted"] * (not recurs), *known.values()]
-        printer = _DomainPrinter(namer, backward.names)
-        statements, values = printer.print(recorded, known | {ir.SLICE_SIZE: "domain.count"})
-        lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
-        results = [value.text for value in values.values()]
-        blocks = [Block("", [text for _, text in lines])]
-        if len(values) > 1 and not recurs:
-            results = [namer.claim(f"{self._tensors[k]}_grad") for k in values]
-            for name, (k, value) in zip(results, values.items(), strict=True):
-                lines.append((frozenset({k}), f"{name} = {value.text}"))
-            blocks = in_blocks(lines, {k: f"wanted[{k}]" for k in values})
-        self.spelled = Spelled(f"{self._spec.name}_gradients", parameters, blocks, results)
+    def _derivative(self, backward: BackwardPlan, portable: PortableForm) -> str:
+        assert portable.gradients
         kernel = backward.kernel
+        saved = {self._name(item.leaf): item.needed_by for item in backward.saved}
+        if self._name(IS_FIRST) in self._tensors:
+            saved[self._name(IS_FIRST)] = tuple(backward.gradients)
         fields = _keywords(
             of=_names(self._tensors[k] for k in backward.recorded) or "()",
-            spelled=self.spelled.name,
-            takes=_names(map(key_of, leaves)) or "()",
-            saved=_mapping(self._saved(backward)),
+            portable=f"_ops.{portable.gradients.name}",
+            takes=self._operands(portable.takes) or "()",
+            saved=_mapping({name: python_literal(readers) for name, readers in saved.items()}),
             kernel=f"_kernels.{self._spec.name}_backward" if kernel else "",
-            reads=_names(key_of(leaf) for leaf in kernel.inputs) if kernel else "",
-            scalars=_names(map(key_of, kernel.attributes)) if kernel else "",
+            reads=self._operands(kernel.inputs) if kernel else "",
+            scalars=self._operands(kernel.attributes) if kernel else "",
         )
         return f"_rt.Derivative({', '.join(fields)})"
-
-    def _saved(self, backward: BackwardPlan) -> dict[str, str]:
-        saved = {key_of(item.leaf): item.needed_by for item in backward.saved}
-        if key_of(IS_FIRST) in self._tensors:
-            saved[key_of(IS_FIRST)] = tuple(backward.gradients)
-        return {name: python_literal(readers) for name, readers in saved.items()}
 
     def _entry(self, link: BackwardLink) -> str:
         spec, entry = self._spec, link.entry
@@ -166,9 +138,11 @@ class RuleView:
                 takes.append(f"_rt.Default({python_literal(arg.default)})")
                 continue
             name = (spec.args if origin is Origin.ARGUMENT else spec.outputs)[binding.position].name
-            takes.append(python_literal(name + "@grad" * (origin is Origin.GRADIENT)))
+            text = python_literal(name)
+            takes.append(f"_rt.Gradient({text})" if origin is Origin.GRADIENT else text)
             if origin is not Origin.GRADIENT:
-                shape_only += [name] * (arg.name in entry.no_need_buffer)
+                if arg.name in entry.no_need_buffer:
+                    shape_only.append(name)
             elif arg.optional and not arg.is_list:
                 optional.append(name)
         owners = {output.name: spec.args[k].name for k, output in link.gradients.items()}
@@ -187,7 +161,12 @@ class RuleView:
 
 def _type_of(attribute: Value) -> str:
     kind = Kind.STR if attribute.kind is Kind.PLACE else attribute.kind
-    return f"{kind.value}{'[]' * attribute.is_list}{'?' * attribute.optional}"
+    name = f"{kind.value}[]" if attribute.is_list else kind.value
+    return f"{name}?" if attribute.optional else name
+
+
+def _flag(is_set: bool) -> str:
+    return "True" if is_set else ""
 
 
 def _names(names: Iterable[str]) -> str:

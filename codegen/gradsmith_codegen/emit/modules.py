@@ -20,6 +20,7 @@ from .framework_rules import RuleView
 from .functions import FunctionView
 from .inplace import InplaceView
 from .nodes import NodeView
+from .portable import Function, PortableForm, portable_form
 from .recurrence_nodes import RecurrenceNodeView
 
 _LONGEST_NAME = 40
@@ -32,6 +33,7 @@ class ModuleView:
     name: str
     functions: list[FunctionView]
     inplace: Mapping[str, InplaceView]
+    portable: Mapping[str, PortableForm]  # by op
     exported: list[str]
     imports: Mapping[str, list[str]]  # the functions that it needs of each other module
     framework_functions: list[FrameworkFunction]
@@ -39,6 +41,10 @@ class ModuleView:
     framework_exported: list[str]
     framework_imports: Mapping[str, list[str]]
     rules: list[RuleView]
+
+    def portable_functions(self, view: FunctionView) -> list[Function]:
+        form = self.portable.get(view.spec.name)
+        return [part for part in (form.values, form.gradients) if part] if form else []
 
     @property
     def hidden(self) -> list[str]:
@@ -66,7 +72,11 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
         for op in ops
         for function in _function_names(op.spec)
     }
-    views = {name: FunctionView(op, _node_of(op, plan)) for name, op in plan.ops.items()}
+    namer = Namer(homes)
+    forms = {
+        n: portable_form(op.spec, op.formula, namer) for n, op in plan.ops.items() if op.formula
+    }
+    views = {name: FunctionView(op, _node_of(op, plan, forms)) for name, op in plan.ops.items()}
     # In a framework, a backward entry is a function even if it only composes ops.
     shared = FrameworkModule(views.values(), is_standard)
 
@@ -78,19 +88,24 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
 
     def view(module: str, ops: list[OpPlan]) -> ModuleView:
         functions = [views[op.spec.name] for op in ops if not op.is_inlined]
-        portable = [f for f in shared.functions if homes[python_name(f.view.spec.name)] == module]
-        composed = (function.view.op for function in portable if not function.is_native)
+        bridged = [f for f in shared.functions if homes[python_name(f.view.spec.name)] == module]
+        composed = (function.view.op for function in bridged if not function.is_native)
         return ModuleView(
             name=module,
             functions=functions,
             inplace={f.name: InplaceView(f) for f in functions if f.spec.inplace},
+            portable=forms,
             exported=natural_sort(name for f in functions for name in public_names(f.spec)),
             imports=imports(module, (name for f in functions for name in _needs(f.op, plan))),
-            framework_functions=portable,
+            framework_functions=bridged,
             refusals={n: call for n, call in shared.refusals.items() if homes[n] == module},
             framework_exported=natural_sort(n for n in shared.exported if homes[n] == module),
             framework_imports=imports(module, (name for op in composed for name in _calls(op))),
-            rules=[RuleView(f.view, is_standard) for f in portable if f.has_rule],
+            rules=[
+                RuleView(module, f.view, forms.get(f.view.spec.name), is_standard)
+                for f in bridged
+                if f.has_rule
+            ],
         )
 
     return [view(module, ops) for module, ops in modules.items()]
@@ -116,12 +131,12 @@ def _module_name(file: str) -> str:
     return name if name[:1].isalpha() else f"ops_{name}".rstrip("_")
 
 
-def _node_of(op: OpPlan, plan: PackagePlan) -> NodeView | None:
+def _node_of(op: OpPlan, plan: PackagePlan, forms: Mapping[str, PortableForm]) -> NodeView | None:
     if op.link:
         return EntryNodeView(op.spec, op.link, plan.ops[op.link.entry.name])
     if op.formula and op.formula.backward:
         view = RecurrenceNodeView if op.formula.formula.states else FormulaNodeView
-        return view(op.spec, op.formula, op.formula.backward)
+        return view(op.spec, op.formula, op.formula.backward, forms[op.spec.name])
     return None
 
 

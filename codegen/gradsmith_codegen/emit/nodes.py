@@ -11,7 +11,7 @@ from ..naming import MODULE_ALIASES, Namer, natural_sort
 from . import signatures
 from .text import LINE_WIDTH, python_tuple
 
-METHOD_NAMES = (*MODULE_ALIASES, "self", "grads", "wanted", "wants", "domain")
+METHOD_NAMES = (*MODULE_ALIASES, "self", "grads", "wanted", "wants", "xp")
 # Stands for the `Steps` of a recurrence among the names of a call's values.
 STEPS = "@steps"
 
@@ -42,7 +42,7 @@ def in_blocks(
     statements: Iterable[tuple[frozenset[int], str]], tests: Mapping[int, str]
 ) -> list[Block]:
     """Takes statements in order, each with the gradients that need it."""
-    # What more gradients share never depends on what fewer need, so this keeps the order valid.
+    # What more gradients need never depends on what fewer need, so this keeps the order valid.
     ordered = sorted(statements, key=lambda item: (-len(item[0]), sorted(item[0])))
     return [
         Block(

@@ -7,498 +7,293 @@ import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
-from ..ops import _package
+from ..ops import _package, _arithmetic as _ops
 
-_package.check("_frameworks/arithmetic_rules.py", "a469d65c3e1b32f89005")
+_package.check("_frameworks/arithmetic_rules.py", "32b134cb83ae8419cdb7")
 _kernels = _package.kernels
-
-
-def add_gradients(domain: Any, wanted: Any, out_grad: Any) -> Any:
-    # x + y
-    x_grad = y_grad = None
-    if wanted[0]:
-        x_grad = out_grad
-    if wanted[1]:
-        y_grad = out_grad
-    return (x_grad, y_grad)
-
 
 add_forward = _rt.Formula(
     op="add",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     kernel=_kernels.add_forward,
+    portable=_ops.add_values,
     widened={_rt.BOOL: _rt.INT32},
-    derivative=_rt.Derivative(of=("x", "y"), spelled=add_gradients, takes=("out@grad",)),
+    derivative=_rt.Derivative(
+        of=("x", "y"), portable=_ops.add_gradients, takes=(_rt.Gradient("out"),)
+    ),
 )
-
-
-def subtract_gradients(domain: Any, wanted: Any, out_grad: Any) -> Any:
-    # x - y
-    x_grad = y_grad = None
-    if wanted[0]:
-        x_grad = out_grad
-    if wanted[1]:
-        y_grad = -out_grad
-    return (x_grad, y_grad)
-
 
 subtract_forward = _rt.Formula(
     op="subtract",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.subtract_forward,
+    portable=_ops.subtract_values,
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=subtract_gradients,
-        takes=("out@grad",),
+        portable=_ops.subtract_gradients,
+        takes=(_rt.Gradient("out"),),
         kernel=_kernels.subtract_backward,
-        reads=("out@grad",),
+        reads=(_rt.Gradient("out"),),
     ),
 )
-
-
-def multiply_gradients(domain: Any, wanted: Any, out_grad: Any, y: Any, x: Any) -> Any:
-    # x * y
-    x_grad = y_grad = None
-    if wanted[0]:
-        x_grad = out_grad * y
-    if wanted[1]:
-        y_grad = out_grad * x
-    return (x_grad, y_grad)
-
 
 multiply_forward = _rt.Formula(
     op="multiply",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     kernel=_kernels.multiply_forward,
+    portable=_ops.multiply_values,
     widened={_rt.BOOL: _rt.INT32},
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=multiply_gradients,
-        takes=("out@grad", "y", "x"),
+        portable=_ops.multiply_gradients,
+        takes=(_rt.Gradient("out"), "y", "x"),
         saved={"x": (1,), "y": (0,)},
         kernel=_kernels.multiply_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def divide_gradients(domain: Any, wanted: Any, out_grad: Any, y: Any, x: Any) -> Any:
-    # x / y
-    x_grad = y_grad = None
-    ratio_1 = out_grad / y
-    if wanted[0]:
-        x_grad = ratio_1
-    if wanted[1]:
-        out = x / y
-        y_grad = -(ratio_1 * out)
-    return (x_grad, y_grad)
-
 
 divide_forward = _rt.Formula(
     op="divide",
     tensors=("x", "y"),
     kernel=_kernels.divide_forward,
+    portable=_ops.divide_values,
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=divide_gradients,
-        takes=("out@grad", "y", "x"),
+        portable=_ops.divide_gradients,
+        takes=(_rt.Gradient("out"), "y", "x"),
         saved={"x": (1,), "y": (0, 1)},
         kernel=_kernels.divide_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def floor_divide_gradients(domain: Any, wanted: Any) -> Any:
-    # x // y
-    return ()
-
 
 floor_divide_forward = _rt.Formula(
     op="floor_divide",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.floor_divide_forward,
-    derivative=_rt.Derivative(of=(), spelled=floor_divide_gradients, takes=()),
+    portable=_ops.floor_divide_values,
+    derivative=_rt.Derivative(of=(), portable=_ops.floor_divide_gradients, takes=()),
 )
-
-
-def remainder_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any, y: Any) -> Any:
-    # x % y
-    x_grad = y_grad = None
-    if wanted[0]:
-        x_grad = out_grad
-    if wanted[1]:
-        y_grad = -(out_grad * domain.floor_divide(x, y))
-    return (x_grad, y_grad)
-
 
 remainder_forward = _rt.Formula(
     op="remainder",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.remainder_forward,
+    portable=_ops.remainder_values,
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=remainder_gradients,
-        takes=("out@grad", "x", "y"),
+        portable=_ops.remainder_gradients,
+        takes=(_rt.Gradient("out"), "x", "y"),
         saved={"x": (1,), "y": (1,)},
         kernel=_kernels.remainder_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def pow_gradients(domain: Any, wanted: Any, out_grad: Any, y: Any, x: Any) -> Any:
-    # x ** y
-    x_grad = y_grad = None
-    test_1 = domain.equal(out_grad, 0)
-    test_4 = domain.not_equal(x, 0)
-    if wanted[0]:
-        pow_1 = domain.pow(x, y - 1)
-        test_2 = domain.logical_and(domain.equal(y, 0), domain.equal(domain.abs(pow_1), _math.inf))
-        test_3 = domain.equal(domain.abs(domain.where(test_2, 0, y * pow_1)), _math.inf)
-        test_5 = domain.logical_and(test_1, domain.logical_and(test_3, test_4))
-        test_6 = domain.logical_and(domain.logical_not(test_5), domain.logical_not(test_2))
-        gated_1 = domain.mask_gradient(y, test_6)
-        product_1 = gated_1 * domain.pow(domain.mask_gradient(x, test_6), gated_1 - 1)
-        choice_1 = domain.where(test_2, 0, domain.mask_gradient(out_grad, test_6) * product_1)
-        x_grad = domain.where(test_5, out_grad, choice_1)
-    if wanted[1]:
-        test_7 = domain.logical_and(domain.equal(x, 0), domain.less_equal(0, y))
-        choice_2 = domain.where(test_7, 0, domain.pow(x, y) * domain.log(x))
-        test_8 = domain.logical_and(domain.equal(domain.abs(choice_2), _math.inf), test_4)
-        test_9 = domain.logical_and(test_1, test_8)
-        test_10 = domain.logical_and(domain.logical_not(test_9), domain.logical_not(test_7))
-        gated_2 = domain.mask_gradient(x, test_10)
-        out = domain.pow(gated_2, domain.mask_gradient(y, test_10))
-        product_2 = domain.mask_gradient(out_grad, test_10) * (out * domain.log(gated_2))
-        y_grad = domain.where(test_9, out_grad, domain.where(test_7, 0, product_2))
-    return (x_grad, y_grad)
-
 
 pow_forward = _rt.Formula(
     op="pow",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.pow_forward,
+    portable=_ops.pow_values,
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=pow_gradients,
-        takes=("out@grad", "y", "x"),
+        portable=_ops.pow_gradients,
+        takes=(_rt.Gradient("out"), "y", "x"),
         saved={"x": (0, 1), "y": (0, 1)},
         kernel=_kernels.pow_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def negative_gradients(domain: Any, wanted: Any, out_grad: Any) -> Any:
-    # -x
-    return (-out_grad,)
-
 
 negative_forward = _rt.Formula(
     op="negative",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.negative_forward,
+    portable=_ops.negative_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=negative_gradients,
-        takes=("out@grad",),
+        portable=_ops.negative_gradients,
+        takes=(_rt.Gradient("out"),),
         kernel=_kernels.negative_backward,
-        reads=("out@grad",),
+        reads=(_rt.Gradient("out"),),
     ),
 )
-
-
-def positive_gradients(domain: Any, wanted: Any, out_grad: Any) -> Any:
-    # +x
-    return (out_grad,)
-
 
 positive_forward = _rt.Formula(
     op="positive",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.positive_forward,
-    derivative=_rt.Derivative(of=("x",), spelled=positive_gradients, takes=("out@grad",)),
+    portable=_ops.positive_values,
+    derivative=_rt.Derivative(
+        of=("x",), portable=_ops.positive_gradients, takes=(_rt.Gradient("out"),)
+    ),
 )
-
-
-def abs_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any) -> Any:
-    # abs(x)
-    test_1 = domain.equal(x, 0)
-    gated_1 = domain.mask_gradient(out_grad, domain.logical_not(test_1))
-    return (domain.where(test_1, 0, gated_1 * domain.sign(x)),)
-
 
 abs_forward = _rt.Formula(
     op="abs",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     kernel=_kernels.abs_forward,
+    portable=_ops.abs_values,
     widened={_rt.BOOL: _rt.INT32},
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=abs_gradients,
-        takes=("x", "out@grad"),
+        portable=_ops.abs_gradients,
+        takes=("x", _rt.Gradient("out")),
         saved={"x": (0,)},
         kernel=_kernels.abs_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def sign_gradients(domain: Any, wanted: Any) -> Any:
-    # sign(x)
-    return ()
-
 
 sign_forward = _rt.Formula(
     op="sign",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.sign_forward,
-    derivative=_rt.Derivative(of=(), spelled=sign_gradients, takes=()),
+    portable=_ops.sign_values,
+    derivative=_rt.Derivative(of=(), portable=_ops.sign_gradients, takes=()),
 )
-
-
-def square_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # x ** 2
-    return (out_grad * (2 * x),)
-
 
 square_forward = _rt.Formula(
     op="square",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.square_forward,
+    portable=_ops.square_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=square_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.square_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.square_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def reciprocal_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # 1 / x
-    out = 1 / x
-    return (-(out_grad / x * out),)
-
 
 reciprocal_forward = _rt.Formula(
     op="reciprocal",
     tensors=("x",),
     kernel=_kernels.reciprocal_forward,
+    portable=_ops.reciprocal_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=reciprocal_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.reciprocal_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.reciprocal_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def floor_gradients(domain: Any, wanted: Any) -> Any:
-    # floor(x)
-    return ()
-
 
 floor_forward = _rt.Formula(
     op="floor",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.floor_forward,
-    derivative=_rt.Derivative(of=(), spelled=floor_gradients, takes=()),
+    portable=_ops.floor_values,
+    derivative=_rt.Derivative(of=(), portable=_ops.floor_gradients, takes=()),
 )
-
-
-def ceil_gradients(domain: Any, wanted: Any) -> Any:
-    # ceil(x)
-    return ()
-
 
 ceil_forward = _rt.Formula(
     op="ceil",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.ceil_forward,
-    derivative=_rt.Derivative(of=(), spelled=ceil_gradients, takes=()),
+    portable=_ops.ceil_values,
+    derivative=_rt.Derivative(of=(), portable=_ops.ceil_gradients, takes=()),
 )
-
-
-def round_gradients(domain: Any, wanted: Any) -> Any:
-    # round(x)
-    return ()
-
 
 round_forward = _rt.Formula(
     op="round",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.round_forward,
-    derivative=_rt.Derivative(of=(), spelled=round_gradients, takes=()),
+    portable=_ops.round_values,
+    derivative=_rt.Derivative(of=(), portable=_ops.round_gradients, takes=()),
 )
-
-
-def trunc_gradients(domain: Any, wanted: Any) -> Any:
-    # trunc(x)
-    return ()
-
 
 trunc_forward = _rt.Formula(
     op="trunc",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.trunc_forward,
-    derivative=_rt.Derivative(of=(), spelled=trunc_gradients, takes=()),
+    portable=_ops.trunc_values,
+    derivative=_rt.Derivative(of=(), portable=_ops.trunc_gradients, takes=()),
 )
-
-
-def minimum_gradients(domain: Any, wanted: Any, y: Any, x: Any, out_grad: Any) -> Any:
-    # minimum(x, y)
-    x_grad = y_grad = None
-    test_2 = domain.equal(x, y)
-    if wanted[0]:
-        test_1 = domain.less(y, x)
-        test_3 = domain.logical_not(test_1)
-        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_3, test_2))
-        choice_1 = domain.where(test_2, 0.5 * gated_1, domain.mask_gradient(out_grad, test_3))
-        x_grad = domain.where(test_1, 0, choice_1)
-    if wanted[1]:
-        test_4 = domain.less(x, y)
-        test_5 = domain.logical_not(test_4)
-        gated_2 = domain.mask_gradient(out_grad, domain.logical_and(test_5, test_2))
-        choice_2 = domain.where(test_2, 0.5 * gated_2, domain.mask_gradient(out_grad, test_5))
-        y_grad = domain.where(test_4, 0, choice_2)
-    return (x_grad, y_grad)
-
 
 minimum_forward = _rt.Formula(
     op="minimum",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     kernel=_kernels.minimum_forward,
+    portable=_ops.minimum_values,
     widened={_rt.BOOL: _rt.INT32},
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=minimum_gradients,
-        takes=("y", "x", "out@grad"),
+        portable=_ops.minimum_gradients,
+        takes=("y", "x", _rt.Gradient("out")),
         saved={"x": (0, 1), "y": (0, 1)},
         kernel=_kernels.minimum_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def maximum_gradients(domain: Any, wanted: Any, x: Any, y: Any, out_grad: Any) -> Any:
-    # maximum(x, y)
-    x_grad = y_grad = None
-    test_2 = domain.equal(x, y)
-    if wanted[0]:
-        test_1 = domain.less(x, y)
-        test_3 = domain.logical_not(test_1)
-        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_3, test_2))
-        choice_1 = domain.where(test_2, 0.5 * gated_1, domain.mask_gradient(out_grad, test_3))
-        x_grad = domain.where(test_1, 0, choice_1)
-    if wanted[1]:
-        test_4 = domain.less(y, x)
-        test_5 = domain.logical_not(test_4)
-        gated_2 = domain.mask_gradient(out_grad, domain.logical_and(test_5, test_2))
-        choice_2 = domain.where(test_2, 0.5 * gated_2, domain.mask_gradient(out_grad, test_5))
-        y_grad = domain.where(test_4, 0, choice_2)
-    return (x_grad, y_grad)
-
 
 maximum_forward = _rt.Formula(
     op="maximum",
     tensors=("x", "y"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     kernel=_kernels.maximum_forward,
+    portable=_ops.maximum_values,
     widened={_rt.BOOL: _rt.INT32},
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=maximum_gradients,
-        takes=("x", "y", "out@grad"),
+        portable=_ops.maximum_gradients,
+        takes=("x", "y", _rt.Gradient("out")),
         saved={"x": (0, 1), "y": (0, 1)},
         kernel=_kernels.maximum_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def clip_gradients(
-    domain: Any, wanted: Any, max: Any, x: Any, min: Any, out_grad: Any, has_max: Any, has_min: Any
-) -> Any:
-    # raised = min if min is not None and (x < min or min != min) else x
-    # out = max if max is not None and (raised > max or max != max) else raised
-    x_grad = min_grad = max_grad = None
-    test_1 = domain.logical_or(domain.less(x, min), domain.not_equal(min, min))
-    test_2 = domain.logical_and(has_min, test_1)
-    raised = domain.where(test_2, min, x)
-    test_3 = domain.logical_or(domain.less(max, raised), domain.not_equal(max, max))
-    test_4 = domain.logical_and(has_max, test_3)
-    if wanted[0] or wanted[1]:
-        test_5 = domain.logical_not(test_4)
-    if wanted[0]:
-        gated_1 = domain.mask_gradient(
-            out_grad, domain.logical_and(test_5, domain.logical_not(test_2))
-        )
-        choice_1 = domain.where(test_2, 0, domain.where(test_4, 0, gated_1))
-        x_grad = domain.where(test_4, 0, choice_1)
-    if wanted[1]:
-        gated_2 = domain.mask_gradient(out_grad, domain.logical_and(test_5, test_2))
-        choice_2 = domain.where(test_2, domain.where(test_4, 0, gated_2), 0)
-        min_grad = domain.where(test_4, 0, choice_2)
-    if wanted[2]:
-        max_grad = domain.where(test_4, out_grad, 0)
-    return (x_grad, min_grad, max_grad)
-
 
 clip_forward = _rt.Formula(
     op="clip",
     tensors=("x", "min", "max"),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.clip_forward,
-    scalars=("max?", "min?"),
+    portable=_ops.clip_values,
+    scalars=(_rt.Given("max"), _rt.Given("min")),
     derivative=_rt.Derivative(
         of=("x", "min", "max"),
-        spelled=clip_gradients,
-        takes=("max", "x", "min", "out@grad", "max?", "min?"),
+        portable=_ops.clip_gradients,
+        takes=("max", "x", "min", _rt.Gradient("out"), _rt.Given("max"), _rt.Given("min")),
         saved={"x": (0, 1, 2), "min": (0, 1, 2), "max": (0, 1, 2)},
         kernel=_kernels.clip_backward,
-        reads=("out@grad", "x", "min", "max"),
-        scalars=("max?", "min?"),
+        reads=(_rt.Gradient("out"), "x", "min", "max"),
+        scalars=(_rt.Given("max"), _rt.Given("min")),
     ),
 )
-
-
-def copysign_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any, y: Any) -> Any:
-    # copysign(x, y)
-    return (out_grad * (domain.sign(x) * domain.copysign(1, y)),)
-
 
 copysign_forward = _rt.Formula(
     op="copysign",
     tensors=("x", "y"),
     kernel=_kernels.copysign_forward,
+    portable=_ops.copysign_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=copysign_gradients,
-        takes=("out@grad", "x", "y"),
+        portable=_ops.copysign_gradients,
+        takes=(_rt.Gradient("out"), "x", "y"),
         saved={"x": (0,), "y": (0,)},
         kernel=_kernels.copysign_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )

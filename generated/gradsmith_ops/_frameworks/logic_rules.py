@@ -7,9 +7,9 @@ import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
-from ..ops import _package
+from ..ops import _package, _logic as _ops
 
-_package.check("_frameworks/logic_rules.py", "57ff3142249f0ce916a8")
+_package.check("_frameworks/logic_rules.py", "692a857b7e15c04bda58")
 _kernels = _package.kernels
 
 equal_forward = _rt.Formula(
@@ -19,6 +19,7 @@ equal_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.equal_forward,
+    portable=_ops.equal_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -29,6 +30,7 @@ not_equal_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.not_equal_forward,
+    portable=_ops.not_equal_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -39,6 +41,7 @@ less_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.less_forward,
+    portable=_ops.less_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -49,6 +52,7 @@ less_equal_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.less_equal_forward,
+    portable=_ops.less_equal_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -59,6 +63,7 @@ greater_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.greater_forward,
+    portable=_ops.greater_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -69,6 +74,7 @@ greater_equal_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.greater_equal_forward,
+    portable=_ops.greater_equal_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -79,6 +85,7 @@ logical_and_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_and_forward,
+    portable=_ops.logical_and_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -89,6 +96,7 @@ logical_or_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_or_forward,
+    portable=_ops.logical_or_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -99,6 +107,7 @@ logical_xor_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_xor_forward,
+    portable=_ops.logical_xor_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -109,6 +118,7 @@ logical_not_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.logical_not_forward,
+    portable=_ops.logical_not_values,
     widened={_rt.BOOL: _rt.INT32},
 )
 
@@ -118,6 +128,7 @@ isnan_forward = _rt.Formula(
     constants=("x",),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.isnan_forward,
+    portable=_ops.isnan_values,
 )
 
 isinf_forward = _rt.Formula(
@@ -126,6 +137,7 @@ isinf_forward = _rt.Formula(
     constants=("x",),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.isinf_forward,
+    portable=_ops.isinf_values,
 )
 
 isfinite_forward = _rt.Formula(
@@ -134,6 +146,7 @@ isfinite_forward = _rt.Formula(
     constants=("x",),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.isfinite_forward,
+    portable=_ops.isfinite_values,
 )
 
 signbit_forward = _rt.Formula(
@@ -142,18 +155,8 @@ signbit_forward = _rt.Formula(
     constants=("x",),
     fixed={"out": _rt.BOOL},
     kernel=_kernels.signbit_forward,
+    portable=_ops.signbit_values,
 )
-
-
-def where_gradients(domain: Any, wanted: Any, condition: Any, out_grad: Any) -> Any:
-    # x if condition else y
-    x_grad = y_grad = None
-    if wanted[1]:
-        x_grad = domain.where(condition, out_grad, 0)
-    if wanted[2]:
-        y_grad = domain.where(condition, 0, out_grad)
-    return (x_grad, y_grad)
-
 
 where_forward = _rt.Formula(
     op="where",
@@ -161,35 +164,30 @@ where_forward = _rt.Formula(
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     fixed={"condition": _rt.BOOL},
     kernel=_kernels.where_forward,
+    portable=_ops.where_values,
     widened={_rt.BOOL: _rt.INT32},
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=where_gradients,
-        takes=("condition", "out@grad"),
+        portable=_ops.where_gradients,
+        takes=("condition", _rt.Gradient("out")),
         saved={"condition": (1, 2)},
         kernel=_kernels.where_backward,
-        reads=("out@grad", "condition"),
+        reads=(_rt.Gradient("out"), "condition"),
     ),
 )
-
-
-def mask_gradient_gradients(domain: Any, wanted: Any, condition: Any, out_grad: Any) -> Any:
-    # x
-    # x_grad = out_grad if condition else 0
-    return (domain.where(condition, out_grad, 0),)
-
 
 mask_gradient_forward = _rt.Formula(
     op="mask_gradient",
     tensors=("x", "condition"),
     fixed={"condition": _rt.BOOL},
     kernel=_kernels.mask_gradient_forward,
+    portable=_ops.mask_gradient_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=mask_gradient_gradients,
-        takes=("condition", "out@grad"),
+        portable=_ops.mask_gradient_gradients,
+        takes=("condition", _rt.Gradient("out")),
         saved={"condition": (0,)},
         kernel=_kernels.mask_gradient_backward,
-        reads=("out@grad", "condition"),
+        reads=(_rt.Gradient("out"), "condition"),
     ),
 )

@@ -7,624 +7,428 @@ import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
-from ..ops import _package
+from ..ops import _package, _math as _ops
 
-_package.check("_frameworks/math_rules.py", "5975e57641cf20505813")
+_package.check("_frameworks/math_rules.py", "ba125264d7b0829e7674")
 _kernels = _package.kernels
-
-
-def sqrt_gradients(domain: Any, wanted: Any, out_grad: Any, out: Any) -> Any:
-    # sqrt(x)
-    return (0.5 * out_grad / out,)
-
 
 sqrt_forward = _rt.Formula(
     op="sqrt",
     tensors=("x",),
     kernel=_kernels.sqrt_forward,
+    portable=_ops.sqrt_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=sqrt_gradients,
-        takes=("out@grad", "out"),
+        portable=_ops.sqrt_gradients,
+        takes=(_rt.Gradient("out"), "out"),
         saved={"out": (0,)},
         kernel=_kernels.sqrt_backward,
-        reads=("out@grad", "out"),
+        reads=(_rt.Gradient("out"), "out"),
     ),
 )
-
-
-def rsqrt_gradients(domain: Any, wanted: Any, out_grad: Any, out: Any) -> Any:
-    # rsqrt(x)
-    return (-0.5 * out_grad * out * out * out,)
-
 
 rsqrt_forward = _rt.Formula(
     op="rsqrt",
     tensors=("x",),
     kernel=_kernels.rsqrt_forward,
+    portable=_ops.rsqrt_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=rsqrt_gradients,
-        takes=("out@grad", "out"),
+        portable=_ops.rsqrt_gradients,
+        takes=(_rt.Gradient("out"), "out"),
         saved={"out": (0,)},
         kernel=_kernels.rsqrt_backward,
-        reads=("out@grad", "out"),
+        reads=(_rt.Gradient("out"), "out"),
     ),
 )
-
-
-def exp_gradients(domain: Any, wanted: Any, out_grad: Any, out: Any) -> Any:
-    # exp(x)
-    test_1 = domain.logical_and(domain.equal(out_grad, 0), domain.equal(out, _math.inf))
-    test_2 = domain.logical_not(test_1)
-    product_1 = domain.mask_gradient(out_grad, test_2) * domain.mask_gradient(out, test_2)
-    return (domain.where(test_1, out_grad, product_1),)
-
 
 exp_forward = _rt.Formula(
     op="exp",
     tensors=("x",),
     kernel=_kernels.exp_forward,
+    portable=_ops.exp_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=exp_gradients,
-        takes=("out@grad", "out"),
+        portable=_ops.exp_gradients,
+        takes=(_rt.Gradient("out"), "out"),
         saved={"out": (0,)},
         kernel=_kernels.exp_backward,
-        reads=("out@grad", "out"),
+        reads=(_rt.Gradient("out"), "out"),
     ),
 )
-
-
-def expm1_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # expm1(x)
-    test_1 = domain.logical_and(domain.equal(out_grad, 0), domain.equal(domain.exp(x), _math.inf))
-    test_2 = domain.logical_not(test_1)
-    product_1 = domain.mask_gradient(out_grad, test_2) * domain.exp(domain.mask_gradient(x, test_2))
-    return (domain.where(test_1, out_grad, product_1),)
-
 
 expm1_forward = _rt.Formula(
     op="expm1",
     tensors=("x",),
     kernel=_kernels.expm1_forward,
+    portable=_ops.expm1_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=expm1_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.expm1_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.expm1_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def log_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # log(x)
-    return (out_grad / x,)
-
 
 log_forward = _rt.Formula(
     op="log",
     tensors=("x",),
     kernel=_kernels.log_forward,
+    portable=_ops.log_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=log_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.log_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.log_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def log1p_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # log1p(x)
-    return (out_grad / (1 + x),)
-
 
 log1p_forward = _rt.Formula(
     op="log1p",
     tensors=("x",),
     kernel=_kernels.log1p_forward,
+    portable=_ops.log1p_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=log1p_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.log1p_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.log1p_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def log2_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # log2(x)
-    return (out_grad * 1.4426950408889634 / x,)
-
 
 log2_forward = _rt.Formula(
     op="log2",
     tensors=("x",),
     kernel=_kernels.log2_forward,
+    portable=_ops.log2_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=log2_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.log2_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.log2_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def log10_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # log10(x)
-    return (out_grad * 0.4342944819032518 / x,)
-
 
 log10_forward = _rt.Formula(
     op="log10",
     tensors=("x",),
     kernel=_kernels.log10_forward,
+    portable=_ops.log10_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=log10_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.log10_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.log10_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def sin_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # sin(x)
-    return (out_grad * domain.cos(x),)
-
 
 sin_forward = _rt.Formula(
     op="sin",
     tensors=("x",),
     kernel=_kernels.sin_forward,
+    portable=_ops.sin_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=sin_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.sin_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.sin_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def cos_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # cos(x)
-    return (-(out_grad * domain.sin(x)),)
-
 
 cos_forward = _rt.Formula(
     op="cos",
     tensors=("x",),
     kernel=_kernels.cos_forward,
+    portable=_ops.cos_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=cos_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.cos_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.cos_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def tan_gradients(domain: Any, wanted: Any, out_grad: Any, out: Any) -> Any:
-    # tan(x)
-    return (out_grad * (1 + out * out),)
-
 
 tan_forward = _rt.Formula(
     op="tan",
     tensors=("x",),
     kernel=_kernels.tan_forward,
+    portable=_ops.tan_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=tan_gradients,
-        takes=("out@grad", "out"),
+        portable=_ops.tan_gradients,
+        takes=(_rt.Gradient("out"), "out"),
         saved={"out": (0,)},
         kernel=_kernels.tan_backward,
-        reads=("out@grad", "out"),
+        reads=(_rt.Gradient("out"), "out"),
     ),
 )
-
-
-def asin_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # asin(x)
-    return (out_grad * domain.rsqrt((1 - x) * (1 + x)),)
-
 
 asin_forward = _rt.Formula(
     op="asin",
     tensors=("x",),
     kernel=_kernels.asin_forward,
+    portable=_ops.asin_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=asin_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.asin_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.asin_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def acos_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # acos(x)
-    return (-(out_grad * domain.rsqrt((1 - x) * (1 + x))),)
-
 
 acos_forward = _rt.Formula(
     op="acos",
     tensors=("x",),
     kernel=_kernels.acos_forward,
+    portable=_ops.acos_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=acos_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.acos_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.acos_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def atan_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # atan(x)
-    return (out_grad / (1 + x * x),)
-
 
 atan_forward = _rt.Formula(
     op="atan",
     tensors=("x",),
     kernel=_kernels.atan_forward,
+    portable=_ops.atan_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=atan_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.atan_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.atan_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def sinh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # sinh(x)
-    test_1 = domain.logical_and(
-        domain.equal(out_grad, 0), domain.equal(domain.abs(domain.cosh(x)), _math.inf)
-    )
-    test_2 = domain.logical_not(test_1)
-    product_1 = domain.mask_gradient(out_grad, test_2) * domain.cosh(
-        domain.mask_gradient(x, test_2)
-    )
-    return (domain.where(test_1, out_grad, product_1),)
-
 
 sinh_forward = _rt.Formula(
     op="sinh",
     tensors=("x",),
     kernel=_kernels.sinh_forward,
+    portable=_ops.sinh_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=sinh_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.sinh_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.sinh_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def cosh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # cosh(x)
-    test_1 = domain.logical_and(
-        domain.equal(out_grad, 0), domain.equal(domain.abs(domain.sinh(x)), _math.inf)
-    )
-    test_2 = domain.logical_not(test_1)
-    product_1 = domain.mask_gradient(out_grad, test_2) * domain.sinh(
-        domain.mask_gradient(x, test_2)
-    )
-    return (domain.where(test_1, out_grad, product_1),)
-
 
 cosh_forward = _rt.Formula(
     op="cosh",
     tensors=("x",),
     kernel=_kernels.cosh_forward,
+    portable=_ops.cosh_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=cosh_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.cosh_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.cosh_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def tanh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # tanh(x)
-    product_1 = 2 * x
-    product_2 = 4 * (domain.sigmoid(product_1) * domain.sigmoid(-product_1))
-    return (out_grad * product_2,)
-
 
 tanh_forward = _rt.Formula(
     op="tanh",
     tensors=("x",),
     kernel=_kernels.tanh_forward,
+    portable=_ops.tanh_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=tanh_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.tanh_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.tanh_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def asinh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # asinh(x)
-    return (out_grad / domain.hypot(x, 1),)
-
 
 asinh_forward = _rt.Formula(
     op="asinh",
     tensors=("x",),
     kernel=_kernels.asinh_forward,
+    portable=_ops.asinh_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=asinh_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.asinh_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.asinh_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def acosh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # acosh(x)
-    return (out_grad * domain.rsqrt(x - 1) * domain.rsqrt(x + 1),)
-
 
 acosh_forward = _rt.Formula(
     op="acosh",
     tensors=("x",),
     kernel=_kernels.acosh_forward,
+    portable=_ops.acosh_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=acosh_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.acosh_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.acosh_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def atanh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # atanh(x)
-    return (out_grad / ((1 - x) * (1 + x)),)
-
 
 atanh_forward = _rt.Formula(
     op="atanh",
     tensors=("x",),
     kernel=_kernels.atanh_forward,
+    portable=_ops.atanh_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=atanh_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.atanh_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.atanh_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def erf_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # erf(x)
-    return (out_grad * (1.1283791670955126 * domain.exp(-(x * x))),)
-
 
 erf_forward = _rt.Formula(
     op="erf",
     tensors=("x",),
     kernel=_kernels.erf_forward,
+    portable=_ops.erf_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=erf_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.erf_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.erf_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def erfc_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # erfc(x)
-    return (-(out_grad * (1.1283791670955126 * domain.exp(-(x * x)))),)
-
 
 erfc_forward = _rt.Formula(
     op="erfc",
     tensors=("x",),
     kernel=_kernels.erfc_forward,
+    portable=_ops.erfc_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=erfc_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.erfc_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.erfc_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def sigmoid_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # sigmoid(x)
-    out = domain.sigmoid(x)
-    return (out_grad * (out * domain.sigmoid(-x)),)
-
 
 sigmoid_forward = _rt.Formula(
     op="sigmoid",
     tensors=("x",),
     kernel=_kernels.sigmoid_forward,
+    portable=_ops.sigmoid_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=sigmoid_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.sigmoid_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.sigmoid_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def softplus_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # softplus(x)
-    return (out_grad * domain.sigmoid(x),)
-
 
 softplus_forward = _rt.Formula(
     op="softplus",
     tensors=("x",),
     kernel=_kernels.softplus_forward,
+    portable=_ops.softplus_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=softplus_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.softplus_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.softplus_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def atan2_gradients(domain: Any, wanted: Any, y: Any, x: Any, out_grad: Any) -> Any:
-    # atan2(y, x)
-    y_grad = x_grad = None
-    test_1 = domain.equal(domain.hypot(y, x), 0)
-    test_2 = domain.logical_not(test_1)
-    gated_1 = domain.mask_gradient(out_grad, test_2)
-    gated_2 = domain.mask_gradient(x, test_2)
-    gated_3 = domain.mask_gradient(y, test_2)
-    hypot_1 = domain.hypot(gated_3, gated_2)
-    if wanted[0]:
-        y_grad = domain.where(test_1, 0, gated_1 * (gated_2 / hypot_1 / hypot_1))
-    if wanted[1]:
-        x_grad = domain.where(test_1, 0, gated_1 * (-gated_3 / hypot_1 / hypot_1))
-    return (y_grad, x_grad)
-
 
 atan2_forward = _rt.Formula(
     op="atan2",
     tensors=("y", "x"),
     kernel=_kernels.atan2_forward,
+    portable=_ops.atan2_values,
     derivative=_rt.Derivative(
         of=("y", "x"),
-        spelled=atan2_gradients,
-        takes=("y", "x", "out@grad"),
+        portable=_ops.atan2_gradients,
+        takes=("y", "x", _rt.Gradient("out")),
         saved={"y": (0, 1), "x": (0, 1)},
         kernel=_kernels.atan2_backward,
-        reads=("out@grad", "y", "x"),
+        reads=(_rt.Gradient("out"), "y", "x"),
     ),
 )
-
-
-def hypot_gradients(domain: Any, wanted: Any, x: Any, y: Any, out_grad: Any) -> Any:
-    # hypot(x, y)
-    x_grad = y_grad = None
-    test_1 = domain.equal(domain.hypot(x, y), 0)
-    test_2 = domain.logical_not(test_1)
-    gated_1 = domain.mask_gradient(out_grad, test_2)
-    gated_2 = domain.mask_gradient(x, test_2)
-    gated_3 = domain.mask_gradient(y, test_2)
-    out = domain.hypot(gated_2, gated_3)
-    if wanted[0]:
-        x_grad = domain.where(test_1, 0, gated_1 * (gated_2 / out))
-    if wanted[1]:
-        y_grad = domain.where(test_1, 0, gated_1 * (gated_3 / out))
-    return (x_grad, y_grad)
-
 
 hypot_forward = _rt.Formula(
     op="hypot",
     tensors=("x", "y"),
     kernel=_kernels.hypot_forward,
+    portable=_ops.hypot_values,
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=hypot_gradients,
-        takes=("x", "y", "out@grad"),
+        portable=_ops.hypot_gradients,
+        takes=("x", "y", _rt.Gradient("out")),
         saved={"x": (0, 1), "y": (0, 1)},
         kernel=_kernels.hypot_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def logaddexp_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any, y: Any) -> Any:
-    # logaddexp(x, y)
-    x_grad = y_grad = None
-    if wanted[0]:
-        test_1 = domain.logical_and(domain.equal(x, y), domain.equal(domain.abs(x), _math.inf))
-        test_2 = domain.logical_not(test_1)
-        difference_1 = domain.mask_gradient(x, test_2) - domain.mask_gradient(y, test_2)
-        x_grad = out_grad * domain.sigmoid(domain.where(test_1, 0, difference_1))
-    if wanted[1]:
-        test_3 = domain.logical_and(domain.equal(y, x), domain.equal(domain.abs(y), _math.inf))
-        test_4 = domain.logical_not(test_3)
-        difference_2 = domain.mask_gradient(y, test_4) - domain.mask_gradient(x, test_4)
-        y_grad = out_grad * domain.sigmoid(domain.where(test_3, 0, difference_2))
-    return (x_grad, y_grad)
-
 
 logaddexp_forward = _rt.Formula(
     op="logaddexp",
     tensors=("x", "y"),
     kernel=_kernels.logaddexp_forward,
+    portable=_ops.logaddexp_values,
     derivative=_rt.Derivative(
         of=("x", "y"),
-        spelled=logaddexp_gradients,
-        takes=("out@grad", "x", "y"),
+        portable=_ops.logaddexp_gradients,
+        takes=(_rt.Gradient("out"), "x", "y"),
         saved={"x": (0, 1), "y": (0, 1)},
         kernel=_kernels.logaddexp_backward,
-        reads=("out@grad", "x", "y"),
+        reads=(_rt.Gradient("out"), "x", "y"),
     ),
 )
-
-
-def relu_gradients(domain: Any, wanted: Any, out: Any, out_grad: Any) -> Any:
-    # relu(x)
-    return (domain.where(domain.less_equal(out, 0), 0, out_grad),)
-
 
 relu_forward = _rt.Formula(
     op="relu",
     tensors=("x",),
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64),
     kernel=_kernels.relu_forward,
+    portable=_ops.relu_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=relu_gradients,
-        takes=("out", "out@grad"),
+        portable=_ops.relu_gradients,
+        takes=("out", _rt.Gradient("out")),
         saved={"out": (0,)},
         kernel=_kernels.relu_backward,
-        reads=("out@grad", "out"),
+        reads=(_rt.Gradient("out"), "out"),
     ),
 )

@@ -7,274 +7,121 @@ import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
-from ..ops import _package
+from ..ops import _package, _nn_activations as _ops
 
-_package.check("_frameworks/nn_activations_rules.py", "4b6b8f76debb55eb5a87")
+_package.check("_frameworks/nn_activations_rules.py", "686a941abc2fd9c0b26d")
 _kernels = _package.kernels
-
-
-def leaky_relu_gradients(
-    domain: Any, wanted: Any, x: Any, out_grad: Any, negative_slope: Any
-) -> Any:
-    # x if x > 0 else negative_slope * x
-    test_1 = domain.less(0, x)
-    gated_1 = domain.mask_gradient(out_grad, domain.logical_not(test_1))
-    choice_1 = domain.where(test_1, 0, domain.where(test_1, 0, gated_1) * negative_slope)
-    return (domain.where(test_1, out_grad, 0) + choice_1,)
-
 
 leaky_relu_forward = _rt.Formula(
     op="leaky_relu",
     tensors=("x",),
     attributes={"negative_slope": "float"},
     kernel=_kernels.leaky_relu_forward,
+    portable=_ops.leaky_relu_values,
     scalars=("negative_slope",),
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=leaky_relu_gradients,
-        takes=("x", "out@grad", "negative_slope"),
+        portable=_ops.leaky_relu_gradients,
+        takes=("x", _rt.Gradient("out"), "negative_slope"),
         saved={"x": (0,)},
         kernel=_kernels.leaky_relu_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
         scalars=("negative_slope",),
     ),
 )
-
-
-def silu_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # x * sigmoid(x)
-    sigmoid_1 = domain.sigmoid(x)
-    return (out_grad * sigmoid_1 + out_grad * x * (sigmoid_1 * domain.sigmoid(-x)),)
-
 
 silu_forward = _rt.Formula(
     op="silu",
     tensors=("x",),
     kernel=_kernels.silu_forward,
+    portable=_ops.silu_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=silu_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops.silu_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels.silu_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def _gelu_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # 0.5 * x * (1 + erf(0.7071067811865476 * x))
-    product_1 = 0.7071067811865476 * x
-    product_2 = 1.1283791670955126 * domain.exp(-(product_1 * product_1))
-    return (
-        out_grad * (0.5 * x) * product_2 * 0.7071067811865476 + out_grad * (
-            1 + domain.erf(product_1)
-        ) * 0.5,
-    )
-
 
 _gelu_forward = _rt.Formula(
     op="gelu",
     tensors=("x",),
     kernel=_kernels._gelu_forward,
+    portable=_ops._gelu_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=_gelu_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops._gelu_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels._gelu_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def _gelu_tanh_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any) -> Any:
-    # # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative u.
-    # out = x * sigmoid(1.5957691216057308 * x * (1 + 0.044715 * x * x))
-    product_1 = 1.5957691216057308 * x
-    product_2 = 0.044715 * x
-    total_1 = 1 + product_2 * x
-    product_3 = product_1 * total_1
-    sigmoid_1 = domain.sigmoid(product_3)
-    product_4 = out_grad * x * (sigmoid_1 * domain.sigmoid(-product_3))
-    product_5 = product_4 * product_1
-    total_2 = out_grad * sigmoid_1 + product_5 * product_2 + product_5 * x * 0.044715
-    return (total_2 + product_4 * total_1 * 1.5957691216057308,)
-
 
 _gelu_tanh_forward = _rt.Formula(
     op="gelu_tanh",
     tensors=("x",),
     kernel=_kernels._gelu_tanh_forward,
+    portable=_ops._gelu_tanh_values,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=_gelu_tanh_gradients,
-        takes=("out@grad", "x"),
+        portable=_ops._gelu_tanh_gradients,
+        takes=(_rt.Gradient("out"), "x"),
         saved={"x": (0,)},
         kernel=_kernels._gelu_tanh_backward,
-        reads=("out@grad", "x"),
+        reads=(_rt.Gradient("out"), "x"),
     ),
 )
-
-
-def softmax_gradients(domain: Any, wanted: Any, out: Any, out_grad: Any) -> Any:
-    # powers = exp(x - max(x))
-    # out = powers * (1 / sum(powers))
-    # x_grad = out * (out_grad - sum(out_grad * out))
-    return (out * (out_grad - domain.sum(out_grad * out)),)
-
 
 softmax_forward = _rt.Formula(
     op="softmax",
     tensors=("x",),
     attributes={"axis": "int"},
     kernel=_kernels.softmax_forward,
+    portable=_ops.softmax_values,
     reduces=True,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=softmax_gradients,
-        takes=("out", "out@grad"),
+        portable=_ops.softmax_gradients,
+        takes=("out", _rt.Gradient("out")),
         saved={"out": (0,)},
         kernel=_kernels.softmax_backward,
-        reads=("out@grad", "out"),
+        reads=(_rt.Gradient("out"), "out"),
     ),
 )
-
-
-def log_softmax_gradients(domain: Any, wanted: Any, out: Any, out_grad: Any) -> Any:
-    # top = max(x)
-    # ties = sum(x == top)
-    # # The sum without the 1 of the largest term, which would round the small ones away.
-    # rest = sum(0 if x == top else exp(x - top)) + (ties - 1)
-    # # One logit of inf takes all. Several, or nothing but -inf, have no limit and give NaN.
-    # total = log1p(rest) + (0 if top == inf and ties == 1 else top - top)
-    # out = (0 if x == top else x - top) - total
-    # x_grad = out_grad - exp(out) * sum(out_grad) if out <= -0.5 else out_grad - sum(out_grad) -
-    # ( expm1(sum(0 if out <= -0.5 else out)) * sum(out_grad) if sum(out_grad) != 0 or sum(0 if
-    # out <= -0.5 else out) <= 0 else 0)
-    test_1 = domain.less_equal(out, -0.5)
-    sum_1 = domain.sum(out_grad)
-    product_1 = domain.exp(domain.mask_gradient(out, test_1)) * domain.mask_gradient(sum_1, test_1)
-    test_2 = domain.logical_not(test_1)
-    difference_1 = domain.mask_gradient(out_grad, test_2) - domain.mask_gradient(sum_1, test_2)
-    test_3 = domain.less_equal(domain.sum(domain.where(test_1, 0, out)), 0)
-    test_4 = domain.logical_or(domain.not_equal(sum_1, 0), test_3)
-    test_5 = domain.less(0, domain.sum(domain.where(test_1, domain.number(0), 1)))
-    test_6 = domain.logical_and(test_5, test_4)
-    choice_1 = domain.where(test_1, 0, domain.mask_gradient(out, test_6))
-    product_2 = domain.expm1(domain.sum(choice_1)) * domain.mask_gradient(sum_1, test_6)
-    gated_1 = domain.mask_gradient(domain.where(test_4, product_2, 0), test_2)
-    return (
-        domain.where(
-            test_1, domain.mask_gradient(out_grad, test_1) - product_1, difference_1 - gated_1
-        ),
-    )
-
 
 log_softmax_forward = _rt.Formula(
     op="log_softmax",
     tensors=("x",),
     attributes={"axis": "int"},
     kernel=_kernels.log_softmax_forward,
+    portable=_ops.log_softmax_values,
     reduces=True,
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=log_softmax_gradients,
-        takes=("out", "out@grad"),
+        portable=_ops.log_softmax_gradients,
+        takes=("out", _rt.Gradient("out")),
         saved={"out": (0,)},
         kernel=_kernels.log_softmax_backward,
-        reads=("out@grad", "out"),
+        reads=(_rt.Gradient("out"), "out"),
     ),
 )
-
-
-def layer_norm_gradients(
-    domain: Any, wanted: Any, out_grad: Any, weight: Any, x: Any, has_weight: Any, eps: Any
-) -> Any:
-    # scaled = x * (0.5 / sum(1))
-    # size = sum(abs(scaled)) + sqrt(abs(eps))
-    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
-    # centered = rough - mean(rough)
-    # squares = sum(rough * rough) - mean(rough) * sum(rough)
-    # variance = squares / sum(1)
-    # # Without a spread only eps counts, which may underflow when it is scaled.
-    # inverse = (
-    #     rsqrt(variance + eps * unit * unit) if variance > 0
-    #     else rsqrt((0 if variance < 0 else variance) / unit / unit + eps) / unit
-    # )
-    # normal = centered * inverse
-    # gain = 1 if weight is None else weight
-    # out = normal * gain if bias is None else normal * gain + bias
-    # x_grad = (out_grad * gain - mean(out_grad * gain) - normal * mean(out_grad * gain * normal))
-    # * (inverse * unit)
-    # weight_grad = out_grad * normal
-    # bias_grad = out_grad
-    x_grad = weight_grad = bias_grad = None
-    if wanted[0] or wanted[1]:
-        scaled = x * (domain.number(0.5) / domain.count)
-        size = domain.sum(domain.abs(scaled)) + domain.sqrt(domain.abs(domain.number(eps)))
-        test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
-        choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
-        unit = domain.detach(domain.number(choice_1))
-        mean_1 = domain.sum(x) / domain.count
-        choice_2 = domain.where(
-            domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
-        )
-        rough = x * unit - domain.detach(domain.number(choice_2))
-        sum_1 = domain.sum(rough)
-        mean_2 = sum_1 / domain.count
-        centered = rough - mean_2
-        mean_3 = (domain.sum(rough * rough) - mean_2 * sum_1) / domain.count
-        test_2 = domain.less(0, mean_3)
-        test_3 = domain.logical_not(test_2)
-        test_4 = domain.less(mean_3, 0)
-        abs_1 = domain.abs(domain.where(test_4, 0, mean_3) / unit / unit + eps)
-        test_5 = domain.logical_not(domain.equal(abs_1, _math.inf))
-        test_6 = domain.logical_and(test_3, test_5)
-        test_7 = domain.equal(domain.abs(mean_3 + eps * unit * unit), _math.inf)
-        test_8 = domain.logical_not(test_7)
-        test_9 = domain.logical_and(test_2, test_8)
-        test_10 = domain.logical_or(domain.logical_and(test_6, domain.logical_not(test_4)), test_9)
-        gated_1 = domain.mask_gradient(rough, test_10)
-        product_2 = domain.mask_gradient(mean_2, test_10) * domain.mask_gradient(sum_1, test_10)
-        squares = domain.sum(gated_1 * gated_1) - product_2
-        variance = squares / domain.count
-        gated_2 = domain.mask_gradient(unit, test_9)
-        total_1 = domain.mask_gradient(variance, test_9) + eps * gated_2 * gated_2
-        choice_3 = domain.where(test_4, 0, domain.mask_gradient(variance, test_6))
-        gated_3 = domain.mask_gradient(unit, test_6)
-        gated_4 = domain.mask_gradient(choice_3 / gated_3 / gated_3 + eps, test_5)
-        ratio_1 = domain.rsqrt(gated_4) / domain.mask_gradient(unit, test_3)
-        inverse = domain.where(test_2, domain.rsqrt(domain.mask_gradient(total_1, test_8)), ratio_1)
-        normal = centered * inverse
-    if wanted[0]:
-        gain = domain.where(has_weight, weight, 1)
-        product_1 = out_grad * gain
-        difference_1 = product_1 - domain.sum(product_1) / domain.count - normal * (
-            domain.sum(product_1 * normal) / domain.count
-        )
-        x_grad = difference_1 * (inverse * unit)
-    if wanted[1]:
-        weight_grad = out_grad * normal
-    if wanted[2]:
-        bias_grad = out_grad
-    return (x_grad, weight_grad, bias_grad)
-
 
 layer_norm_forward = _rt.Formula(
     op="layer_norm",
     tensors=("x", "weight", "bias"),
     attributes={"eps": "float", "axis": "int[]"},
     kernel=_kernels.layer_norm_forward,
-    scalars=("bias?", "eps", "weight?"),
+    portable=_ops.layer_norm_values,
+    scalars=(_rt.Given("bias"), "eps", _rt.Given("weight")),
     reduces=True,
     kept=("sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
-    per_slice=("sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
     derivative=_rt.Derivative(
         of=("x", "weight", "bias"),
-        spelled=layer_norm_gradients,
-        takes=("out@grad", "weight", "x", "weight?", "eps"),
+        portable=_ops.layer_norm_gradients,
+        takes=(_rt.Gradient("out"), "weight", "x", _rt.Given("weight"), "eps"),
         saved={
             "x": (0, 1),
             "weight": (0,),
@@ -285,62 +132,27 @@ layer_norm_forward = _rt.Formula(
             "sum_5": (0, 1),
         },
         kernel=_kernels.layer_norm_backward,
-        reads=("out@grad", "x", "weight", "sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
-        scalars=("weight?", "eps"),
+        reads=(_rt.Gradient("out"), "x", "weight", "sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
+        scalars=(_rt.Given("weight"), "eps"),
     ),
 )
-
-
-def rms_norm_gradients(
-    domain: Any, wanted: Any, out_grad: Any, weight: Any, x: Any, has_weight: Any, eps: Any
-) -> Any:
-    # size = maximum(max(abs(x)), sqrt(abs(eps)))
-    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # inverse = rsqrt(mean((x * unit)**2) + eps * unit * unit)
-    # normal = x * unit * inverse
-    # gain = 1 if weight is None else weight
-    # out = normal * gain
-    # x_grad = (out_grad * gain - normal * mean(out_grad * gain * normal)) * (inverse * unit)
-    # weight_grad = out_grad * normal
-    x_grad = weight_grad = None
-    size = domain.maximum(domain.max(domain.abs(x)), domain.sqrt(domain.abs(domain.number(eps))))
-    test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
-    choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
-    unit = domain.detach(domain.number(choice_1))
-    product_2 = x * unit
-    total_1 = domain.sum(product_2 * product_2) / domain.count + eps * unit * unit
-    test_2 = domain.logical_not(domain.equal(domain.abs(total_1), _math.inf))
-    gated_1 = domain.mask_gradient(product_2, test_2)
-    gated_2 = domain.mask_gradient(unit, test_2)
-    total_2 = domain.sum(gated_1 * gated_1) / domain.count + eps * gated_2 * gated_2
-    inverse = domain.rsqrt(domain.mask_gradient(total_2, test_2))
-    normal = product_2 * inverse
-    if wanted[0]:
-        gain = domain.where(has_weight, weight, 1)
-        product_1 = out_grad * gain
-        difference_1 = product_1 - normal * (domain.sum(product_1 * normal) / domain.count)
-        x_grad = difference_1 * (inverse * unit)
-    if wanted[1]:
-        weight_grad = out_grad * normal
-    return (x_grad, weight_grad)
-
 
 rms_norm_forward = _rt.Formula(
     op="rms_norm",
     tensors=("x", "weight"),
     attributes={"eps": "float", "axis": "int[]"},
     kernel=_kernels.rms_norm_forward,
-    scalars=("eps", "weight?"),
+    portable=_ops.rms_norm_values,
+    scalars=("eps", _rt.Given("weight")),
     reduces=True,
     kept=("max_1", "sum_1"),
-    per_slice=("max_1", "sum_1"),
     derivative=_rt.Derivative(
         of=("x", "weight"),
-        spelled=rms_norm_gradients,
-        takes=("out@grad", "weight", "x", "weight?", "eps"),
+        portable=_ops.rms_norm_gradients,
+        takes=(_rt.Gradient("out"), "weight", "x", _rt.Given("weight"), "eps"),
         saved={"x": (0, 1), "weight": (0,), "max_1": (0, 1), "sum_1": (0, 1)},
         kernel=_kernels.rms_norm_backward,
-        reads=("out@grad", "x", "weight", "max_1", "sum_1"),
-        scalars=("weight?", "eps"),
+        reads=(_rt.Gradient("out"), "x", "weight", "max_1", "sum_1"),
+        scalars=(_rt.Given("weight"), "eps"),
     ),
 )

@@ -7,157 +7,44 @@ import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
-from ..ops import _package
+from ..ops import _package, _nn_losses as _ops
 
-_package.check("_frameworks/nn_losses_rules.py", "8086118793251f38362b")
+_package.check("_frameworks/nn_losses_rules.py", "b569ab8649ae152644cf")
 _kernels = _package.kernels
-
-
-def _mse_loss_gradients(domain: Any, wanted: Any, out_grad: Any, x: Any, target: Any) -> Any:
-    # (x - target) ** 2
-    x_grad = target_grad = None
-    product_1 = out_grad * (2 * (x - target))
-    if wanted[0]:
-        x_grad = product_1
-    if wanted[1]:
-        target_grad = -product_1
-    return (x_grad, target_grad)
-
 
 _mse_loss_forward = _rt.Formula(
     op="mse_loss",
     tensors=("x", "target"),
     kernel=_kernels._mse_loss_forward,
+    portable=_ops._mse_loss_values,
     derivative=_rt.Derivative(
         of=("x", "target"),
-        spelled=_mse_loss_gradients,
-        takes=("out@grad", "x", "target"),
+        portable=_ops._mse_loss_gradients,
+        takes=(_rt.Gradient("out"), "x", "target"),
         saved={"x": (0, 1), "target": (0, 1)},
         kernel=_kernels._mse_loss_backward,
-        reads=("out@grad", "x", "target"),
+        reads=(_rt.Gradient("out"), "x", "target"),
     ),
 )
-
-
-def _logistic_loss_gradients(
-    domain: Any,
-    wanted: Any,
-    weight: Any,
-    target: Any,
-    pos_weight: Any,
-    x: Any,
-    out_grad: Any,
-    has_weight: Any,
-    has_pos_weight: Any,
-) -> Any:
-    # positive = target if pos_weight is None else target * pos_weight
-    # missed = 0 if positive == 0 and x == -inf else positive * softplus(-x)
-    # loss = missed + (0 if target == 1 and x == inf else (1 - target) * softplus(x))
-    # out = loss if weight is None else 0 if weight == 0 and not abs(loss) < inf else loss *
-    # weight
-    x_grad = target_grad = weight_grad = pos_weight_grad = None
-    positive = domain.where(has_pos_weight, target * pos_weight, target)
-    test_1 = domain.logical_and(domain.equal(positive, 0), domain.equal(x, -_math.inf))
-    test_2 = domain.logical_and(domain.equal(target, 1), domain.equal(x, _math.inf))
-    choice_1 = domain.where(test_2, 0, (1 - target) * domain.softplus(x))
-    total_1 = domain.where(test_1, 0, positive * domain.softplus(-x)) + choice_1
-    test_3 = domain.logical_not(domain.less(domain.abs(total_1), _math.inf))
-    test_4 = domain.logical_and(domain.equal(weight, 0), test_3)
-    test_5 = domain.logical_not(test_4)
-    test_6 = domain.logical_and(has_weight, test_5)
-    test_10 = domain.logical_not(test_1)
-    if wanted[0] or wanted[1] or wanted[2]:
-        test_8 = domain.logical_not(test_2)
-    if wanted[0] or wanted[1] or wanted[3]:
-        test_7 = domain.logical_or(domain.logical_not(has_weight), test_6)
-        test_11 = domain.logical_and(test_7, test_10)
-        test_15 = domain.logical_and(test_11, has_pos_weight)
-    if wanted[0] or wanted[1]:
-        test_9 = domain.logical_and(test_7, test_8)
-        test_12 = domain.logical_and(test_9, test_8)
-        gated_2 = domain.mask_gradient(x, test_9)
-        gated_4 = domain.mask_gradient(pos_weight, test_15)
-    if wanted[0] or wanted[3]:
-        gated_3 = domain.mask_gradient(target, test_15)
-    if wanted[1] or wanted[3]:
-        test_16 = domain.logical_and(test_15, has_pos_weight)
-    if wanted[0]:
-        test_13 = domain.logical_or(domain.logical_and(test_11, test_10), test_12)
-        choice_2 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, test_13))
-        test_14 = domain.logical_and(test_13, test_6)
-        gated_1 = domain.mask_gradient(out_grad, domain.logical_and(test_14, test_5))
-        choice_3 = domain.where(test_4, 0, domain.where(has_weight, gated_1, 0))
-        choice_4 = domain.where(test_6, choice_3 * domain.mask_gradient(weight, test_14), 0)
-        total_2 = choice_2 + choice_4
-        choice_5 = domain.where(test_2, 0, domain.mask_gradient(total_2, test_9))
-        product_1 = choice_5 * (1 - domain.mask_gradient(target, test_9)) * domain.sigmoid(gated_2)
-        choice_6 = domain.where(test_1, 0, domain.mask_gradient(total_2, test_11))
-        positive_ = domain.where(
-            has_pos_weight, gated_3 * gated_4, domain.mask_gradient(target, test_11)
-        )
-        product_2 = choice_6 * positive_ * domain.sigmoid(-domain.mask_gradient(x, test_11))
-        x_grad = domain.where(test_9, product_1, 0) + domain.where(test_11, -product_2, 0)
-    if wanted[1]:
-        test_17 = domain.logical_and(test_11, domain.logical_not(has_pos_weight))
-        test_18 = domain.logical_or(test_16, test_17)
-        test_19 = domain.logical_or(domain.logical_and(test_18, test_10), test_12)
-        choice_7 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, test_19))
-        test_20 = domain.logical_and(test_19, test_6)
-        gated_5 = domain.mask_gradient(out_grad, domain.logical_and(test_20, test_5))
-        choice_8 = domain.where(test_4, 0, domain.where(has_weight, gated_5, 0))
-        choice_9 = domain.where(test_6, choice_8 * domain.mask_gradient(weight, test_20), 0)
-        total_3 = choice_7 + choice_9
-        choice_10 = domain.where(test_2, 0, domain.mask_gradient(total_3, test_9))
-        choice_11 = domain.where(test_9, -(choice_10 * domain.softplus(gated_2)), 0)
-        choice_12 = domain.where(test_1, 0, domain.mask_gradient(total_3, test_18))
-        product_3 = choice_12 * domain.softplus(-domain.mask_gradient(x, test_18))
-        choice_13 = domain.where(has_pos_weight, 0, domain.mask_gradient(product_3, test_11))
-        choice_14 = domain.where(has_pos_weight, domain.mask_gradient(product_3, test_15), 0)
-        target_grad = choice_11 + domain.where(test_11, choice_13, 0) + domain.where(
-            test_15, choice_14 * gated_4, 0
-        )
-    if wanted[2]:
-        gated_6 = domain.mask_gradient(out_grad, domain.logical_and(test_6, test_5))
-        choice_15 = domain.where(test_4, 0, domain.where(has_weight, gated_6, 0))
-        test_21 = domain.logical_and(test_6, test_10)
-        test_22 = domain.logical_and(test_21, has_pos_weight)
-        product_4 = domain.mask_gradient(target, test_22) * domain.mask_gradient(
-            pos_weight, test_22
-        )
-        positive_1 = domain.where(has_pos_weight, product_4, domain.mask_gradient(target, test_21))
-        product_5 = positive_1 * domain.softplus(-domain.mask_gradient(x, test_21))
-        missed = domain.where(test_1, 0, product_5)
-        test_23 = domain.logical_and(test_6, test_8)
-        product_6 = (
-            1 - domain.mask_gradient(target, test_23)
-        ) * domain.softplus(domain.mask_gradient(x, test_23))
-        loss = missed + domain.where(test_2, 0, product_6)
-        weight_grad = domain.where(test_6, choice_15 * loss, 0)
-    if wanted[3]:
-        test_24 = domain.logical_and(test_16, test_10)
-        choice_16 = domain.where(has_weight, 0, domain.mask_gradient(out_grad, test_24))
-        test_25 = domain.logical_and(test_24, test_6)
-        gated_7 = domain.mask_gradient(out_grad, domain.logical_and(test_25, test_5))
-        choice_17 = domain.where(test_4, 0, domain.where(has_weight, gated_7, 0))
-        choice_18 = domain.where(test_6, choice_17 * domain.mask_gradient(weight, test_25), 0)
-        product_7 = domain.where(test_1, 0, choice_16 + choice_18) * domain.softplus(
-            -domain.mask_gradient(x, test_16)
-        )
-        pos_weight_grad = domain.where(
-            test_15, domain.where(has_pos_weight, product_7, 0) * gated_3, 0
-        )
-    return (x_grad, target_grad, weight_grad, pos_weight_grad)
-
 
 _logistic_loss_forward = _rt.Formula(
     op="logistic_loss",
     tensors=("x", "target", "weight", "pos_weight"),
     kernel=_kernels._logistic_loss_forward,
-    scalars=("weight?", "pos_weight?"),
+    portable=_ops._logistic_loss_values,
+    scalars=(_rt.Given("weight"), _rt.Given("pos_weight")),
     derivative=_rt.Derivative(
         of=("x", "target", "weight", "pos_weight"),
-        spelled=_logistic_loss_gradients,
-        takes=("weight", "target", "pos_weight", "x", "out@grad", "weight?", "pos_weight?"),
+        portable=_ops._logistic_loss_gradients,
+        takes=(
+            "weight",
+            "target",
+            "pos_weight",
+            "x",
+            _rt.Gradient("out"),
+            _rt.Given("weight"),
+            _rt.Given("pos_weight"),
+        ),
         saved={
             "x": (0, 1, 2, 3),
             "target": (0, 1, 2, 3),
@@ -165,7 +52,7 @@ _logistic_loss_forward = _rt.Formula(
             "pos_weight": (0, 1, 2, 3),
         },
         kernel=_kernels._logistic_loss_backward,
-        reads=("out@grad", "x", "target", "weight", "pos_weight"),
-        scalars=("weight?", "pos_weight?"),
+        reads=(_rt.Gradient("out"), "x", "target", "weight", "pos_weight"),
+        scalars=(_rt.Given("weight"), _rt.Given("pos_weight")),
     ),
 )

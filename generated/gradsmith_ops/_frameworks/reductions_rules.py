@@ -7,16 +7,10 @@ import math as _math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from gradsmith_bridges import rules as _rt
-from ..ops import _package
+from ..ops import _package, _reductions as _ops
 
-_package.check("_frameworks/reductions_rules.py", "f635aa27935c40d474eb")
+_package.check("_frameworks/reductions_rules.py", "7b2e05c4f891dd09f1a6")
 _kernels = _package.kernels
-
-
-def sum_gradients(domain: Any, wanted: Any, out_grad: Any) -> Any:
-    # sum(x)
-    return (out_grad,)
-
 
 sum_forward = _rt.Formula(
     op="sum",
@@ -24,41 +18,26 @@ sum_forward = _rt.Formula(
     attributes={"axis": "int[]?", "keepdims": "bool"},
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT64),
     kernel=_kernels.sum_forward,
+    portable=_ops.sum_values,
     reduces=True,
-    per_slice=("out",),
-    derivative=_rt.Derivative(of=("x",), spelled=sum_gradients, takes=("out@grad",)),
+    derivative=_rt.Derivative(of=("x",), portable=_ops.sum_gradients, takes=(_rt.Gradient("out"),)),
 )
-
-
-def mean_gradients(domain: Any, wanted: Any, out_grad: Any) -> Any:
-    # mean(x)
-    return (out_grad / domain.count,)
-
 
 mean_forward = _rt.Formula(
     op="mean",
     tensors=("x",),
     attributes={"axis": "int[]?", "keepdims": "bool"},
     kernel=_kernels.mean_forward,
+    portable=_ops.mean_values,
     reduces=True,
-    per_slice=("out",),
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=mean_gradients,
-        takes=("out@grad",),
+        portable=_ops.mean_gradients,
+        takes=(_rt.Gradient("out"),),
         kernel=_kernels.mean_backward,
-        reads=("out@grad",),
+        reads=(_rt.Gradient("out"),),
     ),
 )
-
-
-def max_gradients(domain: Any, wanted: Any, x: Any, out: Any, out_grad: Any) -> Any:
-    # max(x)
-    test_1 = domain.logical_or(domain.equal(x, out), domain.not_equal(x, x))
-    sum_1 = domain.sum(domain.where(test_1, domain.number(1), 0))
-    ratio_1 = domain.mask_gradient(out_grad, domain.less(0, sum_1)) / sum_1
-    return (domain.where(test_1, ratio_1, 0),)
-
 
 max_forward = _rt.Formula(
     op="max",
@@ -66,27 +45,18 @@ max_forward = _rt.Formula(
     attributes={"axis": "int[]?", "keepdims": "bool"},
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     kernel=_kernels.max_forward,
+    portable=_ops.max_values,
     reduces=True,
-    per_slice=("out",),
     widened={_rt.BOOL: _rt.INT32},
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=max_gradients,
-        takes=("x", "out", "out@grad"),
+        portable=_ops.max_gradients,
+        takes=("x", "out", _rt.Gradient("out")),
         saved={"x": (0,), "out": (0,)},
         kernel=_kernels.max_backward,
-        reads=("out@grad", "x", "out"),
+        reads=(_rt.Gradient("out"), "x", "out"),
     ),
 )
-
-
-def min_gradients(domain: Any, wanted: Any, x: Any, out: Any, out_grad: Any) -> Any:
-    # min(x)
-    test_1 = domain.logical_or(domain.equal(x, out), domain.not_equal(x, x))
-    sum_1 = domain.sum(domain.where(test_1, domain.number(1), 0))
-    ratio_1 = domain.mask_gradient(out_grad, domain.less(0, sum_1)) / sum_1
-    return (domain.where(test_1, ratio_1, 0),)
-
 
 min_forward = _rt.Formula(
     op="min",
@@ -94,331 +64,113 @@ min_forward = _rt.Formula(
     attributes={"axis": "int[]?", "keepdims": "bool"},
     dtypes=(_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.INT64, _rt.BOOL),
     kernel=_kernels.min_forward,
+    portable=_ops.min_values,
     reduces=True,
-    per_slice=("out",),
     widened={_rt.BOOL: _rt.INT32},
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=min_gradients,
-        takes=("x", "out", "out@grad"),
+        portable=_ops.min_gradients,
+        takes=("x", "out", _rt.Gradient("out")),
         saved={"x": (0,), "out": (0,)},
         kernel=_kernels.min_backward,
-        reads=("out@grad", "x", "out"),
+        reads=(_rt.Gradient("out"), "x", "out"),
     ),
 )
-
-
-def var_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, correction: Any) -> Any:
-    # scaled = x * (0.5 / sum(1))
-    # size = sum(abs(scaled))
-    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
-    # centered = rough - mean(rough)
-    # squares = sum(rough * rough) - mean(rough) * sum(rough)
-    # divisor = maximum(sum(1) - correction, 0)
-    # out = abs(squares) / divisor / unit / unit
-    # x_grad = centered * (2 * out_grad / divisor / unit)
-    scaled = x * (domain.number(0.5) / domain.count)
-    size = domain.sum(domain.abs(scaled))
-    test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
-    choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
-    unit = domain.detach(domain.number(choice_1))
-    mean_1 = domain.sum(x) / domain.count
-    choice_2 = domain.where(
-        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
-    )
-    rough = x * unit - domain.detach(domain.number(choice_2))
-    centered = rough - domain.sum(rough) / domain.count
-    divisor = domain.maximum(domain.number(domain.count - correction), 0)
-    return (centered * (2 * out_grad / divisor / unit),)
-
 
 var_forward = _rt.Formula(
     op="var",
     tensors=("x",),
     attributes={"axis": "int[]?", "correction": "float", "keepdims": "bool"},
     kernel=_kernels.var_forward,
+    portable=_ops.var_values,
     scalars=("correction",),
     reduces=True,
     kept=("size", "sum_1", "sum_2", "sum_3"),
-    per_slice=("out", "size", "sum_1", "sum_2", "sum_3"),
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=var_gradients,
-        takes=("x", "out@grad", "correction"),
+        portable=_ops.var_gradients,
+        takes=("x", _rt.Gradient("out"), "correction"),
         saved={"x": (0,), "size": (0,), "sum_1": (0,), "sum_2": (0,), "sum_3": (0,)},
         kernel=_kernels.var_backward,
-        reads=("out@grad", "x", "size", "sum_1", "sum_2", "sum_3"),
+        reads=(_rt.Gradient("out"), "x", "size", "sum_1", "sum_2", "sum_3"),
         scalars=("correction",),
     ),
 )
-
-
-def std_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, correction: Any) -> Any:
-    # scaled = x * (0.5 / sum(1))
-    # size = sum(abs(scaled))
-    # unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    # rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
-    # centered = rough - mean(rough)
-    # squares = sum(rough * rough) - mean(rough) * sum(rough)
-    # divisor = maximum(sum(1) - correction, 0)
-    # root = sqrt(abs(squares) / divisor)
-    # out = root / unit
-    # x_grad = centered * (out_grad / (divisor * root)) if root != 0 else 0
-    scaled = x * (domain.number(0.5) / domain.count)
-    size = domain.sum(domain.abs(scaled))
-    test_1 = domain.logical_and(domain.less(0, size), domain.less(size, _math.inf))
-    choice_1 = domain.where(test_1, domain.pow(2, domain.round(-0.8 * domain.log2(size))), 1)
-    unit = domain.detach(domain.number(choice_1))
-    mean_1 = domain.sum(x) / domain.count
-    choice_2 = domain.where(
-        domain.less(domain.abs(mean_1), _math.inf), mean_1 * unit, domain.sum(scaled) * unit * 2
-    )
-    detach_1 = domain.detach(domain.number(choice_2))
-    difference_1 = x * unit - detach_1
-    sum_1 = domain.sum(difference_1)
-    difference_2 = domain.sum(difference_1 * difference_1) - sum_1 / domain.count * sum_1
-    divisor = domain.maximum(domain.number(domain.count - correction), 0)
-    sqrt_1 = domain.sqrt(domain.abs(difference_2) / divisor)
-    test_2 = domain.not_equal(sqrt_1, 0)
-    rough = domain.mask_gradient(x, test_2) * unit - detach_1
-    sum_2 = domain.sum(rough)
-    mean_2 = sum_2 / domain.count
-    centered = rough - mean_2
-    test_3 = domain.logical_not(domain.equal(domain.abs(divisor * sqrt_1), _math.inf))
-    test_4 = domain.logical_and(test_2, test_3)
-    gated_1 = domain.mask_gradient(rough, test_4)
-    product_1 = domain.mask_gradient(mean_2, test_4) * domain.mask_gradient(sum_2, test_4)
-    squares = domain.sum(gated_1 * gated_1) - product_1
-    root = domain.sqrt(domain.abs(squares) / divisor)
-    ratio_1 = domain.mask_gradient(out_grad, test_2) / domain.mask_gradient(divisor * root, test_3)
-    return (domain.where(test_2, centered * ratio_1, 0),)
-
 
 std_forward = _rt.Formula(
     op="std",
     tensors=("x",),
     attributes={"axis": "int[]?", "correction": "float", "keepdims": "bool"},
     kernel=_kernels.std_forward,
+    portable=_ops.std_values,
     scalars=("correction",),
     reduces=True,
     kept=("size", "sum_1", "sum_2", "sum_3", "sum_4"),
-    per_slice=("out", "size", "sum_1", "sum_2", "sum_3", "sum_4"),
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=std_gradients,
-        takes=("x", "out@grad", "correction"),
+        portable=_ops.std_gradients,
+        takes=("x", _rt.Gradient("out"), "correction"),
         saved={"x": (0,), "size": (0,), "sum_1": (0,), "sum_2": (0,), "sum_3": (0,), "sum_4": (0,)},
         kernel=_kernels.std_backward,
-        reads=("out@grad", "x", "size", "sum_1", "sum_2", "sum_3", "sum_4"),
+        reads=(_rt.Gradient("out"), "x", "size", "sum_1", "sum_2", "sum_3", "sum_4"),
         scalars=("correction",),
     ),
 )
-
-
-def _logsumexp_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any) -> Any:
-    # top = detach(max(x))
-    # shift = top if abs(top) < inf else 0
-    # # The sum without the 1 of the largest term, which would round the small ones away.
-    # rest = sum(exp(x - shift) - (x == top)) + (sum(x == top) - 1)
-    # out = log1p(rest) + shift if top != -inf else -inf
-    top = domain.detach(domain.number(domain.max(x)))
-    test_1 = domain.not_equal(top, -_math.inf)
-    choice_1 = domain.where(test_1, out_grad, 0)
-    shift = domain.where(domain.less(domain.abs(top), _math.inf), top, 0)
-    exp_1 = domain.exp(x - shift)
-    choice_2 = domain.where(domain.equal(x, top), domain.number(1), 0)
-    difference_1 = domain.sum(choice_2) - 1
-    total_1 = domain.sum(exp_1 - choice_2) + difference_1
-    test_2 = domain.logical_and(
-        domain.equal(domain.abs(total_1), _math.inf), domain.less(0, domain.abs(choice_1))
-    )
-    test_3 = domain.logical_and(
-        domain.equal(choice_1 / (1 + total_1), 0), domain.logical_not(test_2)
-    )
-    test_4 = domain.logical_and(test_3, domain.equal(exp_1, _math.inf))
-    choice_3 = domain.where(test_1, domain.mask_gradient(out_grad, test_1), 0)
-    exp_2 = domain.exp(domain.mask_gradient(x, test_1) - shift)
-    rest = domain.sum(exp_2 - choice_2) + difference_1
-    ratio_1 = choice_3 / (1 + rest)
-    test_5 = domain.logical_and(test_1, domain.logical_not(test_4))
-    product_1 = domain.mask_gradient(ratio_1, test_5) * domain.mask_gradient(exp_2, test_5)
-    return (domain.where(test_1, domain.where(test_4, ratio_1, product_1), 0),)
-
 
 _logsumexp_forward = _rt.Formula(
     op="logsumexp",
     tensors=("x",),
     attributes={"axis": "int[]?", "keepdims": "bool"},
     kernel=_kernels._logsumexp_forward,
+    portable=_ops._logsumexp_values,
     reduces=True,
     kept=("max_1", "sum_1", "sum_2"),
-    per_slice=("out", "max_1", "sum_1", "sum_2"),
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=_logsumexp_gradients,
-        takes=("x", "out@grad"),
+        portable=_ops._logsumexp_gradients,
+        takes=("x", _rt.Gradient("out")),
         saved={"x": (0,), "max_1": (0,), "sum_1": (0,), "sum_2": (0,)},
         kernel=_kernels._logsumexp_backward,
-        reads=("out@grad", "x", "max_1", "sum_1", "sum_2"),
+        reads=(_rt.Gradient("out"), "x", "max_1", "sum_1", "sum_2"),
     ),
 )
-
-
-def _euclidean_norm_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, step: Any) -> Any:
-    # raised = sum((x * step)**2)
-    # plain = sum(x**2)
-    # # Small terms do not count in this one, and their squares would be slow subnormal numbers.
-    # lowered = sum((x * (1 / step) if abs(x) > step**0.3 else 0)**2)
-    # unit = step if raised < inf else 1 / step if plain == inf else 1
-    # root = sqrt(raised if raised < inf else lowered if plain == inf else plain)
-    # out = root / unit
-    # x_grad = x * unit * (out_grad / root) if root != 0 else 0
-    product_1 = x * step
-    sum_1 = domain.sum(product_1 * product_1)
-    test_1 = domain.less(sum_1, _math.inf)
-    sum_2 = domain.sum(x * x)
-    test_2 = domain.equal(sum_2, _math.inf)
-    test_3 = domain.less(domain.pow(domain.number(step), 0.3), domain.abs(x))
-    ratio_1 = domain.number(1) / step
-    choice_1 = domain.where(test_3, x * ratio_1, 0)
-    choice_2 = domain.where(test_2, domain.sum(choice_1 * choice_1), sum_2)
-    test_4 = domain.not_equal(domain.sqrt(domain.where(test_1, sum_1, choice_2)), 0)
-    unit = domain.where(test_1, step, domain.where(test_2, ratio_1, 1))
-    gated_1 = domain.mask_gradient(x, domain.logical_and(test_4, test_1))
-    product_2 = gated_1 * step
-    raised = domain.sum(product_2 * product_2)
-    test_5 = domain.logical_and(test_4, domain.logical_not(test_1))
-    test_6 = domain.logical_and(domain.logical_and(test_5, test_2), test_3)
-    choice_3 = domain.where(test_3, domain.mask_gradient(x, test_6) * ratio_1, 0)
-    lowered = domain.sum(choice_3 * choice_3)
-    gated_2 = domain.mask_gradient(x, domain.logical_and(test_5, domain.logical_not(test_2)))
-    plain = domain.sum(gated_2 * gated_2)
-    choice_4 = domain.where(test_1, raised, domain.where(test_2, lowered, plain))
-    root = domain.sqrt(choice_4)
-    product_3 = domain.mask_gradient(x, test_4) * unit * (
-        domain.mask_gradient(out_grad, test_4) / root
-    )
-    return (domain.where(test_4, product_3, 0),)
-
 
 _euclidean_norm_forward = _rt.Formula(
     op="euclidean_norm",
     tensors=("x",),
     attributes={"axis": "int[]?", "keepdims": "bool", "step": "float"},
     kernel=_kernels._euclidean_norm_forward,
+    portable=_ops._euclidean_norm_values,
     scalars=("step",),
     reduces=True,
     kept=("raised", "plain", "lowered"),
-    per_slice=("out", "raised", "plain", "lowered"),
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=_euclidean_norm_gradients,
-        takes=("x", "out@grad", "step"),
+        portable=_ops._euclidean_norm_gradients,
+        takes=("x", _rt.Gradient("out"), "step"),
         saved={"x": (0,), "raised": (0,), "plain": (0,), "lowered": (0,)},
         kernel=_kernels._euclidean_norm_backward,
-        reads=("out@grad", "x", "raised", "plain", "lowered"),
+        reads=(_rt.Gradient("out"), "x", "raised", "plain", "lowered"),
         scalars=("step",),
     ),
 )
-
-
-def _power_norm_gradients(domain: Any, wanted: Any, x: Any, out_grad: Any, ord: Any) -> Any:
-    # # Divided by the element that counts most, no power overflows.
-    # leading = detach(max(abs(x)) if ord > 0 else min(abs(x)))
-    # size = leading if 0 < leading < inf else 1
-    # total = sum((abs(x) / size)**ord if x != 0 else 0 if ord > 0 else inf)
-    # out = size * total**(1 / ord) if total != 0 else 0 if ord > 0 else inf
-    test_1 = domain.not_equal(x, 0)
-    abs_1 = domain.abs(x)
-    test_2 = domain.less(domain.number(0), ord)
-    choice_1 = domain.where(test_2, domain.max(abs_1), domain.min(abs_1))
-    detach_1 = domain.detach(domain.number(choice_1))
-    test_3 = domain.logical_and(domain.less(0, detach_1), domain.less(detach_1, _math.inf))
-    choice_2 = domain.where(test_3, detach_1, 1)
-    ratio_1 = abs_1 / choice_2
-    choice_3 = domain.where(test_2, domain.number(0), _math.inf)
-    sum_1 = domain.sum(domain.where(test_1, domain.pow(ratio_1, ord), choice_3))
-    test_4 = domain.not_equal(sum_1, 0)
-    test_5 = domain.logical_and(test_4, test_1)
-    test_6 = domain.equal(x, 0)
-    product_1 = domain.where(test_4, out_grad, 0) * choice_2
-    ratio_2 = domain.number(1) / ord
-    difference_1 = ratio_2 - 1
-    pow_1 = domain.pow(sum_1, difference_1)
-    test_7 = domain.logical_and(
-        domain.equal(ratio_2, 0), domain.equal(domain.abs(pow_1), _math.inf)
-    )
-    product_2 = ratio_2 * pow_1
-    test_8 = domain.equal(domain.abs(domain.where(test_7, 0, product_2)), _math.inf)
-    test_9 = domain.logical_and(domain.equal(product_1, 0), domain.logical_and(test_8, test_4))
-    choice_4 = domain.where(test_9, product_1, domain.where(test_7, 0, product_1 * product_2))
-    test_10 = domain.equal(domain.abs(domain.pow(sum_1, ratio_2)), _math.inf)
-    test_11 = domain.logical_and(test_10, domain.less(0, domain.abs(product_1)))
-    test_12 = domain.logical_and(
-        domain.equal(domain.where(test_1, choice_4, 0), 0), domain.logical_not(test_11)
-    )
-    difference_2 = ord - 1
-    pow_2 = domain.pow(ratio_1, difference_2)
-    test_13 = domain.logical_and(
-        domain.equal(domain.number(ord), 0), domain.equal(domain.abs(pow_2), _math.inf)
-    )
-    test_14 = domain.equal(domain.abs(domain.where(test_13, 0, ord * pow_2)), _math.inf)
-    test_15 = domain.logical_and(test_14, domain.not_equal(ratio_1, 0))
-    test_16 = domain.logical_and(test_12, test_15)
-    test_17 = domain.logical_and(test_5, domain.logical_not(test_6))
-    test_18 = domain.logical_not(test_16)
-    test_19 = domain.logical_not(test_13)
-    test_20 = domain.logical_or(test_16, domain.logical_and(test_18, test_19))
-    test_21 = domain.logical_and(test_17, test_20)
-    choice_5 = domain.where(domain.logical_and(test_21, test_1), domain.number(1), 0)
-    test_22 = domain.less(0, domain.sum(choice_5))
-    test_23 = domain.logical_not(test_9)
-    test_24 = domain.logical_not(test_7)
-    test_25 = domain.logical_or(test_9, domain.logical_and(test_23, test_24))
-    test_26 = domain.logical_and(test_22, test_25)
-    choice_6 = domain.where(test_4, domain.mask_gradient(out_grad, test_26), 0)
-    test_27 = domain.logical_and(domain.logical_and(test_17, test_18), test_19)
-    test_28 = domain.logical_and(domain.logical_and(test_22, test_23), test_24)
-    test_29 = domain.logical_and(test_28, test_1)
-    test_30 = domain.logical_or(test_27, test_29)
-    abs_2 = domain.abs(domain.mask_gradient(x, test_30))
-    choice_7 = domain.where(test_2, domain.max(abs_2), domain.min(abs_2))
-    leading = domain.detach(domain.number(choice_7))
-    size = domain.where(test_3, leading, 1)
-    product_3 = choice_6 * domain.mask_gradient(size, test_26)
-    ratio_3 = abs_2 / domain.mask_gradient(size, test_30)
-    choice_8 = domain.where(
-        test_1, domain.pow(domain.mask_gradient(ratio_3, test_29), ord), choice_3
-    )
-    total = domain.sum(choice_8)
-    product_4 = domain.mask_gradient(product_3, test_28) * (
-        ratio_2 * domain.pow(total, difference_1)
-    )
-    choice_9 = domain.where(test_9, product_3, domain.where(test_7, 0, product_4))
-    choice_10 = domain.where(test_1, domain.mask_gradient(choice_9, test_21), 0)
-    pow_3 = domain.pow(domain.mask_gradient(ratio_3, test_27), difference_2)
-    choice_11 = domain.where(test_13, 0, domain.mask_gradient(choice_10, test_27) * (ord * pow_3))
-    ratio_4 = domain.where(test_16, choice_10, choice_11) / domain.mask_gradient(size, test_17)
-    return (domain.where(test_5, domain.where(test_6, 0, ratio_4 * domain.sign(x)), 0),)
-
 
 _power_norm_forward = _rt.Formula(
     op="power_norm",
     tensors=("x",),
     attributes={"ord": "float", "axis": "int[]?", "keepdims": "bool"},
     kernel=_kernels._power_norm_forward,
+    portable=_ops._power_norm_values,
     scalars=("ord",),
     reduces=True,
     kept=("max_1", "min_1", "total"),
-    per_slice=("out", "max_1", "min_1", "total"),
     derivative=_rt.Derivative(
         of=("x",),
-        spelled=_power_norm_gradients,
-        takes=("x", "out@grad", "ord"),
+        portable=_ops._power_norm_gradients,
+        takes=("x", _rt.Gradient("out"), "ord"),
         saved={"x": (0,), "max_1": (0,), "min_1": (0,), "total": (0,)},
         kernel=_kernels._power_norm_backward,
-        reads=("out@grad", "x", "max_1", "min_1", "total"),
+        reads=(_rt.Gradient("out"), "x", "max_1", "min_1", "total"),
         scalars=("ord",),
     ),
 )

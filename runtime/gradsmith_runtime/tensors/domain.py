@@ -1,77 +1,156 @@
-"""The broadcast shape of one call of a formula op, for derivatives written as standard ops."""
+"""The array namespace that the portable form of a formula calls, where it is named `xp`.
+
+Any name that the class lacks is a primitive of the formula language, as in `xp.exp(x)`.
+"""
 
 from __future__ import annotations
 
-import functools
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..launch.native import DType, Shape
-from .operands import constant
+from ..launch.shapes import broadcast_shapes
+from .backend import TENSORS, Backend
+from .operands import BOOL
 from .routing import sum_to_shape
-from .standard import ops
-from .tensor import Tensor
 
 
-@functools.lru_cache(maxsize=256)
-def _broadcast(shapes: tuple[Shape | None, ...]) -> Shape:
-    return np.broadcast_shapes(*(shape for shape in shapes if shape is not None))
-
-
+@dataclass
 class Domain:
-    __slots__ = ("axes", "dtype", "shape", "shapes")
+    """One call of a formula op: its dtype T, and the shape that its tensors broadcast to."""
 
-    def __init__(
-        self, dtype: DType, shapes: tuple[Any, ...], axis: int | Sequence[int] | None = ()
-    ) -> None:
-        self.dtype, self.shapes = dtype, shapes
-        self.shape: Shape = shapes[0] if len(shapes) == 1 else _broadcast(shapes)
-        ndim = len(self.shape)
-        axes = range(ndim) if axis is None else (axis,) if isinstance(axis, int) else axis
-        self.axes = tuple([axis % ndim for axis in axes]) if ndim else ()
+    dtype: DType
+    shapes: Sequence[Any]  # of the tensor arguments; None for an absent one
+    axis: int | Sequence[int] | None = ()  # reduced, or that of the time steps
+    reverse: bool = False
+    widened: DType | None = None  # the dtype of the arithmetic, if it is not T
+    backend: Backend = TENSORS
+    like: Any = None  # a tensor on the device of the call
+
+    def __post_init__(self) -> None:
+        shapes = self.shapes
+        self.shape: Shape = (shapes[0] if len(shapes) == 1 else broadcast_shapes(shapes)) or ()
+        self.arithmetic = self.dtype if self.widened is None else self.widened
+        rank, axis = len(self.shape), self.axis
+        axes = range(rank) if axis is None else (axis,) if isinstance(axis, int) else axis
+        self.axes = tuple([k % rank for k in axes]) if rank else ()
+        self.count = math.prod([self.shape[k] for k in self.axes])  # elements in one slice
 
     @property
-    def count(self) -> float:
-        """Elements in one slice."""
-        return float(math.prod(self.shape[axis] for axis in self.axes))
+    def slice_shape(self) -> Shape:
+        return tuple([1 if k in self.axes else n for k, n in enumerate(self.shape)])
+
+    def primitive(self, name: str) -> Callable[..., Any]:
+        return self.backend.primitive(name)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return lambda *operands: self.primitive(name)(*map(self.number, operands))
 
     def number(self, value: Any) -> Any:
-        """An input, or a Python number, in the op's dtype. An absent input reads as 0."""
-        if not isinstance(value, Tensor):
-            return constant(value or 0, self.dtype)
-        return value if value._data.dtype == self.dtype else ops.astype(value, self.dtype)
+        """A tensor or a number, in the dtype of the arithmetic. An absent one reads as 0."""
+        return self.backend.converted(0 if value is None else value, self.arithmetic, self.like)
 
-    def per_slice(self, value: Tensor | None) -> Any:
+    def condition(self, value: Any) -> Any:
+        return self.backend.converted(False if value is None else value, BOOL, self.like)
+
+    def per_slice(self, value: Any) -> Any:
         """Gives a value that lacks the reduced axes those axes back, with length 1."""
-        if value is None or value._data.ndim in (0, len(self.shape)):
-            return value
-        shape = tuple([1 if axis in self.axes else n for axis, n in enumerate(self.shape)])
-        return ops.reshape(value, shape)
+        value = self.number(value)
+        return value if value.ndim in (0, len(self.shape)) else value.reshape(self.slice_shape)
 
-    def spread(self, value: Tensor) -> Tensor:
-        return value if value._data.shape == self.shape else ops.broadcast_to(value, self.shape)
+    def materialize(self, value: Any) -> Any:
+        return self.backend.materialize(value)
 
-    def sum(self, value: Any) -> Tensor:
-        return ops.sum(self.spread(self.number(value)), self.axes, True)
+    # A condition is a tensor, or a bool if only attributes decide it.
 
-    def max(self, value: Any) -> Tensor:
-        return (
-            ops.max(self.spread(self.number(value)), self.axes, True)
-            if self.count
-            else self.sum(value)
+    def logical_and(self, x: Any, y: Any) -> Any:
+        return x & y
+
+    def logical_or(self, x: Any, y: Any) -> Any:
+        return x | y
+
+    def logical_not(self, x: Any) -> Any:
+        return x ^ True
+
+    def where(self, condition: Any, x: Any, y: Any) -> Any:
+        return self.primitive("where")(condition, self.number(x), self.number(y))
+
+    def mask_gradient(self, x: Any, condition: Any) -> Any:
+        return self.primitive("mask_gradient")(self.number(x), condition)
+
+    def sum(self, value: Any) -> Any:
+        value = self._broadcast(self.number(value), self.shape)
+        return self.number(value.sum(self.axes, keepdims=True)) if self.axes else value
+
+    def max(self, value: Any) -> Any:
+        return self._extreme("max", self.number(value))
+
+    def min(self, value: Any) -> Any:
+        return self._extreme("min", self.number(value))
+
+    def _extreme(self, name: str, value: Any) -> Any:
+        if self.count == 0:
+            return self.sum(value)
+        # Not of a broadcast copy, which a compiler may compute again and round differently.
+        rank = len(self.shape)
+        axes = tuple([k - rank for k in self.axes if rank - k <= value.ndim])
+        return self.primitive(name)(value, axes, True) if axes else value
+
+    def _broadcast(self, tensor: Any, shape: Any) -> Any:
+        fits = tensor.ndim == len(shape) and tensor.shape == shape
+        return tensor if fits else self.backend.ops.broadcast_to(tensor, shape)
+
+    def output(self, value: Any, dtype: DType | None = None) -> Any:
+        return self._broadcast(self._cast(self.number(value), dtype), self.shape)
+
+    def reduced_output(self, value: Any, keepdims: bool, dtype: DType | None = None) -> Any:
+        value = self._broadcast(self._cast(self.number(value), dtype), self.slice_shape)
+        kept = tuple([n for k, n in enumerate(self.shape) if k not in self.axes])
+        return value if keepdims else value.reshape(kept)
+
+    def gradient(self, argument: int, adjoint: Any, dtype: DType | None = None) -> Any:
+        """The gradient of a tensor argument, from its adjoint at each element."""
+        adjoint = self._broadcast(self.number(adjoint), self.shape)
+        return self._cast(sum_to_shape(adjoint, self.shapes[argument]), dtype)
+
+    def zero_gradient(self, argument: int, dtype: DType | None = None) -> Any:
+        return self.backend.zeros(
+            self.shapes[argument], self.dtype if dtype is None else dtype, self.like
         )
 
-    def min(self, value: Any) -> Tensor:
-        return (
-            ops.min(self.spread(self.number(value)), self.axes, True)
-            if self.count
-            else self.sum(value)
-        )
+    def _cast(self, tensor: Any, dtype: DType | None) -> Any:
+        return self.backend.converted(tensor, self.dtype if dtype is None else dtype)
 
-    def gradient(self, argument: int, value: Any, dtype: DType | None = None) -> Tensor:
-        """The gradient of a tensor argument, given its share at each element."""
-        grad = sum_to_shape(self.spread(self.number(value)), self.shapes[argument])
-        return grad if dtype is None or dtype == self.dtype else ops.astype(grad, dtype)
+    def scan(
+        self, step: Callable[..., Any], sequences: Any, starts: Any, count: int, back: bool = False
+    ) -> Sequence[Any]:
+        """Runs `step` through time, or `back` through it, and stacks its first `count` results.
+
+        `step` takes a domain, one time step of each sequence, and the states. Its other results are
+        the next states.
+        """
+        if self.count == 0:
+            return [0] * count
+        ops, (axis,), lanes = self.backend.ops, self.axes, copy.copy(self)
+        lanes.shape = self.shape[:axis] + self.shape[axis + 1 :]
+
+        def advance(states: Any, items: Sequence[Any]) -> tuple[Any, Any]:
+            results = step(lanes, *items[: len(sequences)], *states)
+            results = [self._broadcast(self.number(x), lanes.shape) for x in results]
+            return results[count:], results[:count]
+
+        states = [self._broadcast(self.number(x), self.slice_shape) for x in starts]
+        # One that was not saved is None, and some sequence must give the number of time steps.
+        columns = [self.number(0) if x is None else x for x in sequences or [None]]
+        rows = self.backend.scan(
+            advance,
+            [x.reshape(lanes.shape) for x in states],
+            [ops.moveaxis(self._broadcast(x, self.shape), (axis,), (0,)) for x in columns],
+            self.reverse != back,
+        )
+        return [ops.moveaxis(x, (0,), (axis,)) for x in rows]

@@ -1,7 +1,8 @@
 """What generated nodes share: tying outputs to a node, and fitting gradients to inputs.
 
 A value here is a tensor, a list of tensors, or None. Edges and gradients are flat: a list takes
-one place for each of its tensors, and None takes one place.
+one place for each of its tensors, and None takes one place. What takes a backend serves PyTorch and
+JAX too.
 """
 
 from __future__ import annotations
@@ -12,12 +13,12 @@ from typing import Any, TypeAlias
 
 from ..errors import GradError, MissingDerivativeError
 from ..launch.native import DType, Shape
-from .node import Edge, Edges, Gradient, Gradients, GradNode, MissingDerivative
+from ..launch.shapes import broadcast_shapes
+from .backend import TENSORS, Backend
+from .node import Edges, Gradients, GradNode
 from .regions import RegionGradient
 from .selected_rows import RowGradient, SelectedRows
-from .standard import ops
 from .tensor import Tensor
-from .wrappers import zero_gradient
 
 Meta: TypeAlias = "tuple[Shape, DType] | list[Meta] | None"
 
@@ -71,16 +72,29 @@ def require_grad(*outputs: Any) -> None:
             tensor.requires_grad = True
 
 
+class MissingDerivative(GradNode):
+    """Stands where an op has no derivative, so that a gradient there is an error and not zero."""
+
+    __slots__ = ("_op", "output_count")
+
+    def __init__(self, op: str, edges: Edges, outputs: int) -> None:
+        self.connect(edges)
+        self._op, self.output_count = op, outputs
+
+    def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
+        raise no_derivative(self._op)
+
+
 def attach_missing(op: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
     attach(MissingDerivative(op, edges_of(*inputs), count_of(*outputs)), *outputs)
 
 
-def regroup(metas: Sequence[Meta], flat: Sequence[Any]) -> list[Any]:
-    """Flat items, grouped as the values were."""
+def regroup(values: Sequence[Any], flat: Sequence[Any]) -> list[Any]:
+    """Flat items, grouped as the values or their metas are."""
     items = iter(flat)
     return [
-        list(itertools.islice(items, len(meta))) if type(meta) is list else next(items)
-        for meta in metas
+        list(itertools.islice(items, len(value))) if type(value) is list else next(items)
+        for value in values
     ]
 
 
@@ -88,79 +102,89 @@ def has_any(group: Any) -> bool:
     return any(item is not None for item in flatten(group))
 
 
-def or_zeros(grad: Any, meta: Meta) -> Any:
+def or_zeros(grad: Any, meta: Meta, backend: Backend = TENSORS) -> Any:
     """The gradient of an output, or zeros if it got none."""
     if isinstance(meta, list):
-        return [or_zeros(item, item_meta) for item, item_meta in zip(grad, meta, strict=True)]
-    return zero_gradient(*meta) if grad is None and meta is not None else grad
+        return [or_zeros(*pair, backend) for pair in zip(grad, meta, strict=True)]
+    return backend.zeros(*meta) if grad is None and meta is not None else grad
 
 
-def refuse_gradient(node: GradNode, entry: str, output: str, grad: Any) -> None:
+def no_derivative(op: str) -> MissingDerivativeError:
+    return MissingDerivativeError(
+        f"{op} has no derivative. Add `backward: {op}_grad` to its definition, with a "
+        f"`backward_op: {op}_grad` entry; or detach its inputs if it should count as a constant."
+    )
+
+
+def untaken_gradient(entry: str, output: str) -> MissingDerivativeError:
+    return MissingDerivativeError(
+        f"a derivative is needed through the output {output!r}, but {entry} does not take its "
+        f"gradient. Add `Tensor {output}_grad` to its args, or detach that output."
+    )
+
+
+def refuse_gradient(entry: str, output: str, grad: Any) -> None:
     if has_any(grad):
-        raise MissingDerivativeError(
-            f"{node.name()} got a gradient for its output {output!r}, but {entry} does not take "
-            f"one. Add `Tensor {output}_grad` to its args, or detach that output."
-        )
+        raise untaken_gradient(entry, output)
 
 
 def fit_gradients(
-    entry: str, names: Sequence[str], metas: Sequence[Meta], wanted: Edges, *grads: Any
+    entry: str,
+    names: Sequence[str],
+    metas: Sequence[Meta],
+    wanted: Sequence[Any],
+    *grads: Any,
+    backend: Backend = TENSORS,
 ) -> Gradients:
     """The flat gradients of the wanted inputs, each in its input's shape and dtype."""
-    fitted: list[Gradient | None] = []
+    fitted: list[Any] = []
     for position, meta in enumerate(metas):
         name, grad = names[position], grads[position]
         if type(meta) is not list:
-            fitted.append(_fit(entry, name, meta, grad, wanted[len(fitted)]))
+            edge = wanted[len(fitted)]
+            fitted.append(_fit(backend, entry, name, meta, grad, edge) if edge else None)
             continue
         items = grad if isinstance(grad, list | tuple) else [grad] * len(meta)
-        if isinstance(grad, Tensor) or len(items) != len(meta):
+        if isinstance(grad, backend.tensor_type) or len(items) != len(meta):
             raise GradError(f"{entry} must give a list of {len(meta)} gradients for {name}")
         for item_meta, item in zip(meta, items, strict=True):
-            fitted.append(_fit(entry, name, item_meta, item, wanted[len(fitted)]))
+            edge = wanted[len(fitted)]
+            fitted.append(_fit(backend, entry, name, item_meta, item, edge) if edge else None)
     return fitted
 
 
-def _fit(entry: str, name: str, meta: Any, grad: Any, edge: Edge) -> Any:
-    if edge is None:
-        return None
-    if not isinstance(grad, Tensor):
-        if isinstance(grad, RegionGradient):
-            return grad
-        if isinstance(grad, RowGradient):
-            rows = grad.fit(entry, *meta)
-            stays_sparse = grad.may_stay_sparse and edge[0].takes_sparse_gradients
-            return rows if stays_sparse else RegionGradient.of_rows(rows)
-        if isinstance(grad, SelectedRows):
-            if edge[0].takes_sparse_gradients and (grad.shape, grad.dtype) == meta:
-                return grad
-            return _fit(entry, name, meta, grad.to_dense(), edge)
-        raise MissingDerivativeError(
-            f"{entry} gives no gradient for {name!r}, which needs one. "
-            f"Add `Tensor({name}_grad)` to its outputs and return it, or detach that input."
-        )
-    shape, dtype = meta
-    if grad._data.shape != shape:
-        if not _broadcasts(shape, grad.shape):
-            raise GradError(
-                f"{entry} gave a gradient of shape {grad.shape} for {name!r}, which has {shape}"
+def _fit(backend: Backend, entry: str, name: str, meta: Any, grad: Any, edge: Any) -> Any:
+    if not isinstance(grad, backend.tensor_type):
+        if not isinstance(grad, (RegionGradient, RowGradient, SelectedRows)):
+            raise MissingDerivativeError(
+                f"{entry} gives no gradient for {name!r}, which needs one. "
+                f"Add `Tensor({name}_grad)` to its outputs and return it, or detach that input."
             )
-        grad = sum_to_shape(grad, shape)
-    return grad if grad._data.dtype == dtype else ops.astype(grad, dtype)
-
-
-def _broadcasts(small: Shape, large: Shape) -> bool:
-    pairs = zip(reversed(small), reversed(large), strict=False)
-    return len(small) <= len(large) and all(own in (1, other) for own, other in pairs)
-
-
-def sum_to_shape(grad: Tensor, shape: Shape) -> Tensor:
-    """Undoes broadcasting."""
-    given = grad._data.shape
-    if given == shape:
+        grad = backend.fit_sparse(entry, grad, meta, edge)
+        if not isinstance(grad, backend.tensor_type):
+            return grad
+    found = backend.meta_of(grad)
+    if found == meta:
         return grad
+    given, shape = tuple(found[0]), tuple(meta[0])
+    if broadcast_shapes((shape, given)) != given:
+        raise GradError(f"{entry} gave a gradient of shape {given} for {name!r}, which has {shape}")
+    return backend.converted(sum_to_shape(grad, shape), meta[1])
+
+
+def pass_on(grad: Tensor, shape: Shape) -> Any:
+    """`sum_to_shape`, at the least cost for our tensors."""
+    return grad if grad._data.shape == shape else sum_to_shape(grad, shape)
+
+
+def sum_to_shape(grad: Any, shape: Shape) -> Any:
+    """Undoes broadcasting."""
+    given = grad.shape
     added = len(given) - len(shape)
+    # Lengths are compared only at equal rank, since a tracer records each comparison.
+    if not added and given == shape:
+        return grad
     if given[added:] == shape:
-        return ops.sum(grad, tuple(range(added)))
-    axes = tuple(axis for axis in range(len(given)) if axis < added or shape[axis - added] == 1)
-    return ops.reshape(ops.sum(grad, axes, True), shape)
+        return grad.sum(tuple(range(added)))
+    axes = tuple([k for k in range(len(given)) if k < added or shape[k - added] == 1])
+    return grad.sum(axes, keepdims=True).reshape(shape)

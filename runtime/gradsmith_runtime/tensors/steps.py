@@ -1,89 +1,49 @@
-"""The step axis of one call of a recurrence."""
+"""The axis of the time steps in one call of a recurrence."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..launch.native import Array
-from .domain import Domain
-from .standard import ops
-from .tensor import Tensor, adopt
-
-_Start = TypeVar("_Start", bound=Tensor | None)
+from ..launch.shapes import broadcast_shapes, with_rank
+from .backend import TENSORS, Backend
 
 
 class Steps:
-    __slots__ = ("_count", "_ndim", "_op", "_shapes", "axis", "reverse")
+    __slots__ = ("_backend", "_op", "_rank", "_shapes", "axis", "reverse")
 
-    def __init__(self, op: str, axis: int, reverse: bool, *tensors: Tensor | None) -> None:
+    def __init__(
+        self, op: str, axis: int, reverse: bool, *tensors: Any, backend: Backend = TENSORS
+    ) -> None:
         """`tensors` are those that have the step axis, or broadcast along it."""
-        shapes = [tensor._data.shape for tensor in tensors if tensor is not None]
-        self._op, self._ndim, self.reverse = op, max(map(len, shapes)), reverse
-        self._shapes = shapes
-        self.axis = normalize_axis_index(axis, self._ndim, op)
-        from_end = self._ndim - self.axis
-        lengths = {shape[-from_end] for shape in shapes if len(shape) >= from_end} - {1}
-        # If they disagree, the kernel says so, with the names of the operands.
-        self._count = min(lengths, default=1)
+        self._shapes = [tensor.shape for tensor in tensors if tensor is not None]
+        self._op, self._rank, self._backend = op, max(map(len, self._shapes)), backend
+        self.axis, self.reverse = normalize_axis_index(axis, self._rank, op), reverse
 
-    def with_step_axis(self, name: str, start: _Start) -> _Start:
+    def with_step_axis(self, name: str, start: Any) -> Any:
         """A start, which lacks the step axis, as a view that broadcasts along it."""
         if start is None:
-            return start
-        missing = self._ndim - 1 - start.ndim
-        if missing < 0:
+            return None
+        if start.ndim >= self._rank:
             raise ValueError(
                 f"{self._op}: {name} is a start, which lacks the step axis, so it can have at most "
-                f"{self._ndim - 1} axes; its shape is {start.shape}"
+                f"{self._rank - 1} axes; its shape is {tuple(start.shape)}"
             )
-        shape = (1,) * missing + start.shape
+        shape = with_rank(start.shape, self._rank - 1)
         shape = (*shape[: self.axis], 1, *shape[self.axis :])
         for other in self._shapes:
-            pairs = zip(reversed(shape), reversed(other), strict=False)
-            if any(ours != theirs and 1 not in (ours, theirs) for ours, theirs in pairs):
+            if broadcast_shapes((shape, other)) is None:
                 raise ValueError(
-                    f"{self._op}: {name} of shape {start.shape} does not broadcast "
-                    f"against an argument of shape {other} without its step axis, "
-                    f"{self.axis - self._ndim}"
+                    f"{self._op}: {name} of shape {tuple(start.shape)} does not broadcast "
+                    f"against an argument of shape {tuple(other)} without its step axis, "
+                    f"{self.axis - self._rank}"
                 )
-        return cast(_Start, ops.reshape(start, shape))
+        return start.reshape(shape)
 
-    def is_first(self) -> Array:
-        flags = np.zeros(self._count, np.bool_)
-        flags[slice(-1, None) if self.reverse else slice(1)] = True
-        return flags.reshape((self._count,) + (1,) * (self._ndim - 1 - self.axis))
-
-    def unroll_backward(
-        self,
-        domain: Domain,
-        step: Callable[..., Sequence[Any]],
-        sequences: Sequence[Tensor | Array | None],
-        gradient_count: int,
-        state_count: int,
-    ) -> list[Any]:
-        """Backward through time in recorded ops: each gradient's share at each element.
-
-        `step` takes one step of each sequence and then the states' gradients. It returns the
-        shares at that step, and then the states' gradients for the step before.
-        """
-        if not self._count:
-            return [0] * gradient_count
-        lanes = Domain(domain.dtype, (domain.shape[: self.axis] + domain.shape[self.axis + 1 :],))
-        columns = [self._apart(domain, sequence) for sequence in sequences]
-        carried: Sequence[Any] = [0] * state_count
-        rows: list[Any] = [None] * self._count
-        for index in range(self._count) if self.reverse else reversed(range(self._count)):
-            results = step(*(column[index] for column in columns), *map(lanes.number, carried))
-            rows[index] = [lanes.spread(lanes.number(share)) for share in results[:gradient_count]]
-            carried = results[gradient_count:]
-        return [ops.stack(shares, self.axis) for shares in zip(*rows, strict=True)]
-
-    def _apart(self, domain: Domain, sequence: Tensor | Array | None) -> Any:
-        if sequence is None:
-            return [domain.number(0)] * self._count
-        tensor = sequence if isinstance(sequence, Tensor) else adopt(sequence)
-        return ops.unstack(domain.spread(domain.number(tensor)), self.axis)
+    def is_first(self, like: Any = None) -> Any:
+        """True at the first time step."""
+        # If the shapes disagree, the kernel says so, with the names of the operands.
+        count = full[self.axis] if (full := broadcast_shapes(self._shapes)) else 1
+        flags = self._backend.arange(count, like) == (count - 1 if self.reverse else 0)
+        return flags.reshape((count,) + (1,) * (self._rank - 1 - self.axis))

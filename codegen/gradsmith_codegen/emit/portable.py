@@ -1,0 +1,250 @@
+"""The portable form of a formula: its values and its gradients, as calls on an array namespace.
+
+That namespace, `xp`, is a `Domain` of the runtime. One text serves our tensors, PyTorch and JAX.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..definitions.spec import OpSpec, python_name
+from ..formulas import ir
+from ..formulas.expressions import leaf_of
+from ..formulas.ir import PER_SLICE, Expr, Role
+from ..formulas.model import identifier
+from ..formulas.plan import BackwardPlan, FormulaPlan
+from ..formulas.primitives import PRIMITIVES, as_products
+from ..naming import MODULE_ALIASES, Namer
+from . import signatures
+from .nodes import Block, in_blocks
+from .printer import ATOM, UNARY, Code, Printer, with_operator
+from .text import python_literal, python_tuple, targets
+
+
+class _Printer(Printer):
+    def __init__(self, namer: Namer, names: Mapping[Expr, str], roots: Sequence[Expr]) -> None:
+        super().__init__(namer, names)
+        order = ir.walk(roots)
+        readers = Counter(operand for node in order for operand in node.operands)
+        extremes = [node.operands[0] for node in order if node.op in ("max", "min")]
+        # These are compared with their extreme, so they must round the same way each time.
+        self._compared = {node for node in extremes if readers[node] > 1}
+
+    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
+        if node.op == ir.CONSTANT:
+            text = python_literal(node.value)
+            return Code(text, UNARY if text.startswith("-") else ATOM)
+        if node.op == ir.COUNT:
+            return Code("xp.count")
+        # The frameworks' own slopes of a division overflow sooner than ours.
+        is_call = node.op == "divide" and not _is_literal(node.operands[1])
+        if is_call or not PRIMITIVES[node.op].symbol:
+            code = Code(f"xp.{node.op}({', '.join(operand.text for operand in operands)})")
+        else:
+            code = _with_operator(node, self._converted(node, operands))
+        return Code(f"xp.materialize({code.text})") if node in self._compared else code
+
+    def _converted(self, node: Expr, operands: Sequence[Code]) -> Sequence[Code]:
+        """Python numbers take the dtype of the arithmetic where an operator would not give it."""
+        if node in self.plain:
+            return operands
+        converts = [x in self.plain and not _is_literal(x) for x in node.operands]
+        converts[0] |= all(map(_is_literal, node.operands))
+        pairs = zip(operands, converts, strict=True)
+        return [Code(f"xp.number({code.text})") if is_due else code for code, is_due in pairs]
+
+
+def _with_operator(node: Expr, operands: Sequence[Code]) -> Code:
+    """Writes x > 0, not 0 < x."""
+    if node.is_condition and node.operands[0].op == ir.CONSTANT:
+        symbol = PRIMITIVES[node.op].symbol.replace("<", ">")
+        return Code(f"{operands[1].text} {symbol} {operands[0].text}", 0)
+    return with_operator(node, operands)
+
+
+def _is_literal(node: Expr) -> bool:
+    """Whether every framework takes it as it is, beside a tensor of any dtype."""
+    if node.op == ir.CONSTANT:
+        return not 2**31 <= abs(node.value) < float("inf")
+    return node.op == ir.COUNT
+
+
+def _with_products(node: Expr) -> Expr:
+    """Small powers round as they do in a kernel."""
+    return (as_products(*node.operands) if node.op == "pow" else None) or node
+
+
+@dataclass
+class Function:
+    name: str
+    parameters: list[str]
+    conversions: list[str] = field(default_factory=list)
+    step: Function | None = None  # one time step of a recurrence
+    blocks: list[Block] = field(default_factory=list)
+    guarded: list[str] = field(default_factory=list)  # what a block may leave as None
+    results: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PortableForm:
+    values: Function  # takes the tensor arguments and then the attributes
+    gradients: Function | None
+    takes: Sequence[Expr]  # what that takes after `wanted`
+
+
+def portable_form(spec: OpSpec, plan: FormulaPlan, module: Namer) -> PortableForm:
+    values = _Writer(spec, plan).values(module.claim(f"{spec.name}_values"))
+    if plan.backward is None:
+        return PortableForm(values, None, ())
+    roots = [*plan.backward.recorded.values(), *plan.backward.recorded_states]
+    leaves = [x for x in ir.walk(roots) if x.role not in (None, Role.LATER_ADJOINT)]
+    takes = sorted(leaves, key=lambda leaf: leaf.op != ir.TENSOR)
+    name = module.claim(f"{spec.name}_gradients")
+    return PortableForm(values, _Writer(spec, plan).gradients(name, plan.backward, takes), takes)
+
+
+class _Writer:
+    """Writes one function."""
+
+    def __init__(self, spec: OpSpec, plan: FormulaPlan) -> None:
+        self._spec, self._plan, self._formula = spec, plan, plan.formula
+        self._namer = Namer((*MODULE_ALIASES, "xp", "wanted", "Any"))
+        self._known: dict[Expr, str] = {}
+
+    def _local(self, leaf: Expr) -> str:
+        if leaf not in self._known:
+            name = f"has_{identifier(leaf)}" if leaf.op == ir.GIVEN else identifier(leaf)
+            self._known[leaf] = self._namer.claim(python_name(name))
+        return self._known[leaf]
+
+    def values(self, name: str) -> Function:
+        spec, formula = self._spec, self._formula
+        arguments = {
+            arg.name: self._local(leaf_of(arg)) for arg in (*spec.tensors, *spec.attributes)
+        }
+        function = Function(name, ["xp", *arguments.values()])
+        histories = list(self._plan.statistics) if formula.states else []
+        results = [*(output.expression for output in formula.outputs), *histories]
+        after, starts = [s.after for s in formula.states], [s.start for s in formula.states]
+        expanded = ir.rewrite([*results, *after, *starts], _with_products)
+        names = {expanded[node]: name for node, name in formula.names.items() if node in expanded}
+        results, after, starts = ([expanded[x] for x in part] for part in (results, after, starts))
+        leaves = [x for x in ir.walk([*results, *after, *starts]) if x.role is Role.ARGUMENT]
+        function.conversions = [
+            f"{self._local(leaf)} = {arguments[leaf.value]} is not None"
+            for leaf in leaves
+            if leaf.op == ir.GIVEN
+        ]
+        is_widened = any(formula.computes_in(dtype) != dtype for dtype in formula.dtypes)
+        function.conversions += self._conversions(leaves, is_widened)
+        if formula.states:
+            stems = [
+                *(output.value.name for output in formula.outputs),
+                *map(identifier, histories),
+            ]
+            states = {s.before: start for s, start in zip(formula.states, starts, strict=True)}
+            texts = self._scan(function, dict(enumerate(stems)), [*results, *after], states, names)
+        else:
+            lines, texts = self._print(dict(enumerate(results)), names)
+            function.blocks = [Block("", [text for _, text in lines])]
+        keepdims = arguments[formula.keepdims] if formula.keepdims else "False"
+        for k, output in enumerate(formula.outputs):
+            if output.indices == PER_SLICE:
+                call = f"xp.reduced_output({texts[k]}, {keepdims}{_dtype(output.dtype)})"
+            else:
+                call = f"xp.output({texts[k]}{_dtype(output.dtype)})"
+            function.results.append(call)
+        hidden = list(texts.values())[len(formula.outputs) :]
+        function.results += [f"xp.output({history}, xp.arithmetic)" for history in hidden]
+        return function
+
+    def gradients(self, name: str, backward: BackwardPlan, takes: Sequence[Expr]) -> Function:
+        tensors, recorded = self._spec.tensors, backward.recorded
+        function = Function(name, ["xp", "wanted", *map(self._local, takes)])
+        function.conversions = self._conversions(takes, not self._formula.outputs_are_exact)
+        function.results = ["None"] * len(tensors)
+        grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in recorded}
+        lines: list[tuple[frozenset[int], str]] = []
+        if self._formula.states:
+            stems = {k: f"{tensors[k].name}_adjoint" for k in recorded}
+            roots = [*recorded.values(), *backward.recorded_states]
+            states = {state.adjoint: ir.ZERO for state in self._formula.states}
+            adjoints = self._scan(function, stems, roots, states, backward.names, ", back=True")
+        else:
+            lines, adjoints = self._print(recorded, backward.names)
+        for k in backward.gradients:
+            dtype = _dtype(tensors[k].dtype)
+            if k in recorded:
+                lines.append(
+                    (frozenset({k}), f"{grads[k]} = xp.gradient({k}, {adjoints[k]}{dtype})")
+                )
+                function.results[k] = grads[k]
+            else:
+                function.results[k] = f"xp.zero_gradient({k}{dtype}) if wanted[{k}] else None"
+        function.blocks += in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
+        function.guarded = list(grads.values())
+        return function
+
+    def _conversions(self, leaves: Sequence[Expr], is_widened: bool) -> list[str]:
+        """Statements after which no value is None, and each tensor has the arithmetic's dtype."""
+        statements = []
+        has_several_results = len(self._formula.outputs) > 1 or bool(self._formula.states)
+        for leaf in (leaf for leaf in leaves if leaf.op != ir.GIVEN):
+            name = self._local(leaf)
+            arg = self._spec.argument(leaf.value) if leaf.role is Role.ARGUMENT else None
+            is_adjoint = leaf.role in (Role.OUTPUT_ADJOINT, Role.HISTORY_ADJOINT)
+            may_be_absent = arg.optional if arg else is_adjoint and has_several_results
+            has_other_dtype = is_widened or bool(self._formula.fixed_dtypes - {"bool"})
+            if leaf.op == ir.ATTRIBUTE:
+                absent = "False" if leaf.is_condition else "0"
+                text = f"{absent} if {name} is None else {name}" if may_be_absent else ""
+            elif leaf.is_condition:
+                text = f"xp.condition({name})" if may_be_absent or self._formula.states else ""
+            elif leaf.indices == PER_SLICE:
+                text = f"xp.per_slice({name})"
+            else:
+                text = f"xp.number({name})" if may_be_absent or has_other_dtype else ""
+            if text:
+                statements.append(f"{name} = {text}")
+        return statements
+
+    def _print(
+        self, results: Mapping[int, Expr], names: Mapping[Expr, str]
+    ) -> tuple[list[tuple[frozenset[int], str]], dict[int, str]]:
+        """Statements, each with the keys of the results that need it; and the results."""
+        printer = _Printer(self._namer, names, list(results.values()))
+        statements, codes = printer.print(results, self._known)
+        lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
+        return lines, {key: code.text for key, code in codes.items()}
+
+    def _scan(
+        self,
+        function: Function,
+        stems: Mapping[int, str],
+        roots: Sequence[Expr],
+        states: Mapping[Expr, Expr],
+        names: Mapping[Expr, str],
+        direction: str = "",
+    ) -> dict[int, str]:
+        """Adds a loop over the time steps, and returns a variable for each sequence that it makes.
+
+        `roots` has one time step of each of those, and then the next value of each of the `states`.
+        These map to their starts.
+        """
+        before, starts = self._print(dict(enumerate(states.values())), {})
+        made = {key: self._namer.claim(python_name(stem)) for key, stem in stems.items()}
+        sequences = [self._local(leaf) for leaf in ir.tensors_in(roots) if leaf not in states]
+        step = Function(self._namer.claim("step"), ["xp", *sequences, *map(self._local, states)])
+        lines, results = self._print(dict(enumerate(roots)), names)
+        step.blocks, step.results = [Block("", [text for _, text in lines])], [*results.values()]
+        given = f"{step.name}, {python_tuple(sequences)}, {python_tuple(starts.values())}"
+        call = f"{targets(made.values(), unpack=True)} = xp.scan({given}, {len(made)}{direction})"
+        function.step, function.blocks = step, [Block("", [*(text for _, text in before), call])]
+        return made
+
+
+def _dtype(fixed: str | None) -> str:
+    """The last argument of a call that casts to T by default."""
+    return f", {signatures.dtype_constant(fixed)}" if fixed else ""

@@ -1,0 +1,96 @@
+"""What the rules of autograd need of a kind of tensor: ours here, others in the bridges.
+
+All kinds have `shape`, `ndim`, `reshape`, `sum` and the operators.
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..launch.native import DType, Shape
+from .regions import RegionGradient
+from .selected_rows import RowGradient, SelectedRows
+from .standard import ops
+from .tensor import Tensor, adopt
+from .wrappers import zero_gradient
+
+
+class Backend(abc.ABC):
+    """A parameter `like` is a tensor on whose device a new one is made."""
+
+    tensor_type: type
+    ops: Any  # the standard ops that only move elements, such as `stack`
+
+    @abc.abstractmethod
+    def meta_of(self, tensor: Any) -> tuple[Shape, DType]: ...
+
+    @abc.abstractmethod
+    def converted(self, value: Any, dtype: DType, like: Any = None) -> Any:
+        """A tensor or a number, as a tensor of `dtype`."""
+
+    @abc.abstractmethod
+    def zeros(self, shape: Shape, dtype: DType, like: Any = None) -> Any: ...
+
+    @abc.abstractmethod
+    def arange(self, count: int, like: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def primitive(self, name: str) -> Callable[..., Any]:
+        """A function of the formula language, with the slopes that the language gives it."""
+
+    @abc.abstractmethod
+    def fit_sparse(self, entry: str, grad: Any, meta: Any, edge: Any) -> Any:
+        """A sparse gradient, in a form that the input behind `edge` can take."""
+
+    def materialize(self, tensor: Any) -> Any:
+        """Keeps a compiler from computing the tensor twice, which might round differently."""
+        return tensor
+
+    def scan(
+        self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
+    ) -> Sequence[Any]:
+        """What `carried, row = step(carried, items)` gives along axis 0, stacked."""
+        order, rows = -1 if reverse else 1, []
+        for items in list(zip(*(self.ops.unstack(x, 0) for x in sequences), strict=True))[::order]:
+            carried, row = step(carried, items)
+            rows.append(row)
+        return [self.ops.stack(column, 0) for column in zip(*rows[::order], strict=True)]
+
+
+class _Tensors(Backend):
+    tensor_type, ops = Tensor, ops
+
+    def meta_of(self, tensor: Any) -> tuple[Shape, DType]:
+        return tensor._data.shape, tensor._data.dtype
+
+    def converted(self, value: Any, dtype: DType, like: Any = None) -> Any:
+        if not isinstance(value, Tensor):
+            with np.errstate(over="ignore"):
+                return adopt(np.asarray(value, dtype))
+        return value if value._data.dtype == dtype else ops.astype(value, dtype)
+
+    def zeros(self, shape: Shape, dtype: DType, like: Any = None) -> Any:
+        return zero_gradient(shape, dtype)
+
+    def arange(self, count: int, like: Any) -> Any:
+        return np.arange(count)  # kernels take arrays
+
+    def primitive(self, name: str) -> Callable[..., Any]:
+        return Tensor.detach if name == "detach" else getattr(ops, name)
+
+    def fit_sparse(self, entry: str, grad: Any, meta: Any, edge: Any) -> Any:
+        if isinstance(grad, RowGradient):
+            rows = grad.fit(entry, *meta)
+            stays_sparse = grad.may_stay_sparse and edge[0].takes_sparse_gradients
+            return rows if stays_sparse else RegionGradient.of_rows(rows)
+        if isinstance(grad, SelectedRows):
+            stays_sparse = edge[0].takes_sparse_gradients and (grad.shape, grad.dtype) == meta
+            return grad if stays_sparse else grad.to_dense()
+        return grad
+
+
+TENSORS: Backend = _Tensors()

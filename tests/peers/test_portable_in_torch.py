@@ -1,0 +1,74 @@
+"""The portable form of every standard formula agrees with its kernel in PyTorch, and calls none."""
+
+import pytest
+import torch
+
+from gradsmith_bridges.for_torch import runtime
+from gradsmith_bridges.kernel_ops import bind_portable
+from support.portable_cases import cases, scaled_cases
+
+CASES = cases("float64", "float32", "int64", "int32", "bool") + scaled_cases()
+
+
+def portable(case):
+    op = bind_portable(runtime, case.rule, case.package.torch.__name__)
+    return lambda *tensors: op.call(tensors, case.attributes)
+
+
+def vjp(function, primals, weights):
+    outputs, pull_back = torch.func.vjp(function, *primals)
+    return pull_back(weights(outputs))
+
+
+def jvp(*given):
+    return torch.func.jvp(*given)[1]
+
+
+def derivatives(case, device):
+    def make(array):
+        return torch.tensor(array, device=device)
+
+    return case.derivatives(portable(case), case.tensors(make), make, vjp, jvp)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_it_agrees_with_the_kernel(case):
+    case.check(derivatives(case, "cpu"))
+
+
+@pytest.mark.parametrize("case", cases("float32"), ids=str)
+def test_it_runs_where_there_are_no_values(case):
+    for what, values in derivatives(case, "meta").items():
+        assert [(x.device.type, x.shape) for x in values] == [
+            ("meta", x.shape) for x in case.expected[what]
+        ]
+
+
+def named(name):
+    return next(case for case in CASES if case.view.name == name)
+
+
+def test_it_refuses_what_the_kernel_refuses():
+    with pytest.raises(ValueError, match="max: an axis of length 0 has no largest"):
+        portable(named("max"))(torch.ones(2, 0))
+    with pytest.raises(ValueError, match=r"add: operands could not be broadcast"):
+        portable(named("add"))(torch.ones(2), torch.ones(3))
+    counted = named("counted")
+    op = bind_portable(runtime, counted.rule, counted.package.torch.__name__)
+    with pytest.raises(TypeError, match=r"counted: cannot compute with 2\.5 on integer tensors"):
+        op.call((torch.arange(3),), (2.5,))
+
+
+def test_an_output_is_never_an_input():
+    x = torch.ones(3)
+    portable(named("positive"))(x)[0].zero_()
+    assert x.tolist() == [1, 1, 1]
+
+
+def test_no_time_steps_and_broadcast_inputs():
+    ema = portable(named("ema"))
+    for steps, slope in (0, 0), (2, -3):
+        decay = torch.tensor(0.25, requires_grad=True)
+        (out,) = ema(torch.ones(2, steps), decay)
+        assert out.shape == (2, steps)
+        assert torch.autograd.grad(out.sum(), decay)[0].item() == slope
