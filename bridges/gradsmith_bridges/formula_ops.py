@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from gradsmith_runtime.launch.layouts import layout_of
 from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.launch.shapes import broadcast_shapes
 from gradsmith_runtime.tensors.domain import Domain
 from gradsmith_runtime.tensors.steps import Steps
 
 from .differentiation import Call, Op, Values, Wanted, present, scatter, shapes_of
+from .layouts import layout_of
 from .rules import Derivative, Formula, Given, Gradient, Operand, Shapes
 
 if TYPE_CHECKING:
