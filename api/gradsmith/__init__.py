@@ -7,13 +7,12 @@ from numpy import bool, e, float32, float64, inf, int32, int64, nan, newaxis, pi
 
 from gradsmith_ops import nodes, ops
 from gradsmith_ops.ops import *  # noqa: F403
-from gradsmith_runtime.engine.backward import grad
 from gradsmith_runtime.errors import BuildError, GradError, UnboundKernelError
 from gradsmith_runtime.launch.native import empty_cache, get_num_threads, set_num_threads
-from gradsmith_runtime.tensors.grad_mode import enable_grad, is_grad_enabled, no_grad
+from gradsmith_runtime.tensors.grad_mode import is_grad_enabled
 from gradsmith_runtime.tensors.node import GradNode, GradNodeAccumulation
 from gradsmith_runtime.tensors.selected_rows import SelectedRows
-from gradsmith_runtime.tensors.tensor import Tensor, TensorLike, from_dlpack, tensor
+from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 from gradsmith_runtime.tensors.wrappers import TensorWrapper
 from gradsmith_standard.randomness import get_rng_state, manual_seed, set_rng_state
 
@@ -21,9 +20,12 @@ from . import nn, optim, sparse
 from . import observing as _observing  # noqa: F401  (it registers itself)
 from .anomaly import detect_anomaly
 from .checkpoints import load, save
+from .constructors import from_dlpack, tensor
 from .defining import define_ops, load_ops
 from .derivatives.functional import hessian, jacobian, jvp, value_and_grad
 from .derivatives.gradcheck import gradcheck, gradgradcheck
+from .derivatives.selective import grad
+from .grad_mode import enable_grad, no_grad
 from .loops.lod import LoDTensor
 from .loops.looping import scan, while_loop
 from .loops.nodes import GradNodeWhileMid

@@ -2,9 +2,8 @@
 
 # mypy: implicit-reexport
 # ruff: noqa: F401
-from .engine.backward import grad
-from .errors import BuildError, GradError, UnboundKernelError
-from .launch.native import Array, c_list, empty_cache, get_num_threads, set_num_threads, shapes_of
+from .engine import backward as _backward  # gives Tensor its `backward`
+from .launch.native import Array, c_list, shapes_of
 from .packages.package import Package
 from .packages.python_kernels import (
     CALL_ERRORS,
@@ -39,9 +38,9 @@ from .tensors.editing import (
     reassign_view,
     records,
 )
-from .tensors.grad_mode import enable_grad, is_grad_enabled, no_grad
+from .tensors.grad_mode import is_grad_enabled, no_grad
 from .tensors.indexing import Index, as_index
-from .tensors.node import Edges, Gradients, GradNode, GradNodeAccumulation
+from .tensors.node import Edges, Gradients, GradNode
 from .tensors.operands import (
     ALL_DTYPES,
     BOOL,
@@ -79,7 +78,7 @@ from .tensors.routing import (
 from .tensors.selected_rows import RowGradient, SelectedRows
 from .tensors.standard import register_standard_ops
 from .tensors.steps import Steps
-from .tensors.tensor import Tensor, TensorLike, adopt, from_dlpack, tensor
+from .tensors.tensor import Tensor, TensorLike, adopt
 from .tensors.watching import clock, observer, watchers
 from .tensors.wrappers import (
     UNSAVED,

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gradsmith_bridges.linearity import is_nonlinear, no_forward_mode
-from gradsmith_runtime.engine.backward import Policy, collect_gradients
 from gradsmith_runtime.errors import MissingDerivativeError
 from gradsmith_runtime.launch.native import Array
 from gradsmith_runtime.tensors.grad_mode import no_grad
@@ -16,6 +15,8 @@ from gradsmith_runtime.tensors.node import Edges, Gradient, GradNode, Hook
 from gradsmith_runtime.tensors.operands import as_tensor
 from gradsmith_runtime.tensors.selected_rows import SelectedRows, as_dense
 from gradsmith_runtime.tensors.tensor import Tensor, adopt
+
+from .selective import SelectivePolicy, collect_gradients
 
 
 def places_in(model: Gradient) -> Array:
@@ -42,16 +43,18 @@ def _require_linear(
             raise no_forward_mode(culprit)
 
 
-class _LinearPolicy(Policy):
+class _LinearPolicy(SelectivePolicy):
     """Its seeds are stand-ins, so each rule and hook on the way must be linear."""
 
     __slots__ = ()
 
     shows_gradients = False
 
-    def before_node(self, node: GradNode, grads: Sequence[Any], wanted: Edges) -> None:
-        if node.has_authored_gradient:
+    def visit(self, node: GradNode, grads: list[Any], are_fresh: bool) -> Edges | None:
+        wanted = super().visit(node, grads, are_fresh)
+        if wanted and node.has_authored_gradient:
             _require_linear(node.name(), lambda tried: node.backward(tried, wanted), grads)
+        return wanted
 
     def call_hook(self, hook: Hook, grad: Gradient) -> Gradient | None:
         def rule(tried: list[Any]) -> list[Any]:
@@ -79,7 +82,7 @@ def gradients(
     to_transpose: bool,
 ) -> tuple[Any, ...]:
     """`grad`, which with `to_transpose` refuses a pass that has no transpose."""
-    policy = (_LinearPolicy if to_transpose else Policy)(create_graph, retain_graph)
+    policy = (_LinearPolicy if to_transpose else SelectivePolicy)(create_graph, retain_graph)
     return collect_gradients(policy, outputs, inputs, seeds, allow_unused)
 
 

@@ -12,7 +12,9 @@ from gradsmith_runtime.errors import GradError
 from gradsmith_runtime.tensors.grad_mode import no_grad
 from gradsmith_runtime.tensors.operands import FLOAT64
 from gradsmith_runtime.tensors.selected_rows import SelectedRows
-from gradsmith_runtime.tensors.tensor import Tensor, tensor
+from gradsmith_runtime.tensors.tensor import Tensor
+
+from ..constructors import tensor
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

@@ -312,27 +312,6 @@ def _restore(kind: type[Tensor], data: Array, requires_grad: bool, name: str | N
     return restored
 
 
-def tensor(
-    data: TensorLike,
-    dtype: DTypeLike | None = None,
-    requires_grad: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """A new tensor with a copy of `data`."""
-    return Tensor(data, dtype, requires_grad, name)
-
-
-def from_dlpack(source: Any) -> Tensor:
-    """A tensor on the memory of a PyTorch, JAX or NumPy array, without copying."""
-    refuse_masked("from_dlpack", source)
-    if hasattr(source, "is_neg") and source.is_neg():
-        raise BufferError(
-            "from_dlpack: PyTorch keeps this tensor's sign in a flag, which DLPack leaves out; "
-            "pass x.resolve_neg()"
-        )
-    return borrow(real_array("from_dlpack", np.from_dlpack(source)))
-
-
 # Makes a tensor of an array that nothing else refers to.
 adopt = adopter(Tensor)
 # What getrefcount says of a storage that only one tensor holds.
