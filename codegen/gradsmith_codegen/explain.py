@@ -24,13 +24,13 @@ _CONNECTIVES = {"logical_and": "{} and {}", "logical_or": "{} or {}", "logical_n
 
 
 class _FormulaPrinter(Printer):
-    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
+    def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
         if not node.operands:
             if node.op == ir.COUNT:
                 return Code("count")
             text = identifier(node) if node.role else str(node.value)
             if node.op == ir.GIVEN:
-                return Code(f"({text} is not None)")
+                return Code(f"({text.removeprefix('has_')} is not None)")
             return Code(text, UNARY if text.startswith("-") else ATOM)
         if PRIMITIVES[node.op].symbol:
             return with_operator(node, operands)

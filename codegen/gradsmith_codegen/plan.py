@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from .definitions.invoke import Composition, parse_condition
+from .definitions.invoke import Assignment, Composition, parse_condition
 from .definitions.limits import MOST_SLOTS
 from .definitions.link import BackwardLink, LinkedOp, link
 from .definitions.load import load_specs
@@ -39,6 +39,24 @@ class OpPlan:
         return self.link is not None or bool(self.formula and self.formula.backward)
 
     @property
+    def assignments(self) -> tuple[Assignment, ...]:
+        return self.composition.assignments if self.composition else ()
+
+    @property
+    def callees(self) -> list[OpSpec]:
+        """The ops of the package that it invokes."""
+        return [spec for spec, _ in self.composition.calls] if self.composition else []
+
+    @property
+    def statistics(self) -> list[ir.Expr]:
+        """What a formula's forward kernel returns after the outputs."""
+        return list(self.formula.statistics.values()) if self.formula else []
+
+    @property
+    def recurs(self) -> bool:
+        return bool(self.formula and self.formula.formula.states)
+
+    @property
     def is_compiled(self) -> bool:
         return isinstance(self.spec.body, FormulaBody | CBody)
 
@@ -62,8 +80,7 @@ class OpPlan:
     @property
     def private_callees(self) -> tuple[str, ...]:
         """The labels of the private ops that it calls, which its errors must not show."""
-        calls = self.composition.calls if self.composition else ()
-        labels = {callee.label for callee, _ in calls if callee.name.startswith("_")}
+        labels = {callee.label for callee in self.callees if callee.name.startswith("_")}
         return tuple(sorted(labels - {self.spec.label}))
 
     @property

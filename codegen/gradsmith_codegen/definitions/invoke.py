@@ -11,7 +11,7 @@ from ..diagnostics import did_you_mean
 from ..naming import Namer
 from .literals import DTYPE_NAMES, NAMED_CONSTANTS
 from .source import Text
-from .spec import NO_DEFAULT, KernelBody, OpSpec, Value, python_name
+from .spec import NO_DEFAULT, KernelBody, OpSpec, Value
 from .suggestions import suggest
 from .syntax import Program, parse_program
 
@@ -36,7 +36,7 @@ class OpName(ast.Name):
 
 
 @dataclass(frozen=True)
-class Step:
+class Assignment:
     targets: tuple[str, ...]
     value: ast.expr
 
@@ -47,27 +47,22 @@ class Step:
 
 @dataclass(frozen=True)
 class Composition:
-    """Steps that end with every output set, each name assigned once. Names are Python's."""
+    """Assignments that set every output, and each name once. Names are Python's."""
 
-    steps: tuple[Step, ...]
+    assignments: tuple[Assignment, ...]
     calls: tuple[tuple[OpSpec, int], ...]  # ops of this package, with the offset of the call
 
-    def steps_for(self, names: Iterable[str]) -> list[Step]:
-        needed, steps = set(names), []
-        for step in reversed(self.steps):
-            if needed.intersection(step.targets):
-                steps.append(step)
-                needed |= step.reads
-        return steps[::-1]
+    def needed_for(self, names: Iterable[str]) -> list[Assignment]:
+        wanted, needed = set(names), []
+        for assignment in reversed(self.assignments):
+            if wanted.intersection(assignment.targets):
+                needed.append(assignment)
+                wanted |= assignment.reads
+        return needed[::-1]
 
 
 def callable_names(specs: Iterable[OpSpec], is_standard: bool) -> dict[str, Callee]:
-    callees = {}
-    for spec in specs:
-        callees[python_name(spec.name)] = Callee(spec, is_standard)
-        if spec.inplace_name:
-            callees[spec.inplace_name] = Callee(spec, is_standard)
-    return callees
+    return {name: Callee(spec, is_standard) for spec in specs for name in spec.function_names}
 
 
 def accepts_omission(args: tuple[Value, ...], index: int) -> bool:
@@ -134,12 +129,12 @@ class _Resolver(ast.NodeTransformer):
 
     def run(self) -> Composition:
         outputs = [output.python_name for output in self._spec.outputs]
-        assignments = [self._assignment(s, outputs) for s in self._program.statements]
-        last = {name: index for index, (names, _) in enumerate(assignments) for name in names}
+        written = [self._assignment(s, outputs) for s in self._program.statements]
+        last = {name: index for index, (names, _) in enumerate(written) for name in names}
         namer = Namer([*self._scope, *last])
         arguments = set(self._scope)
-        steps: list[Step] = []
-        for index, (names, value) in enumerate(assignments):
+        assignments: list[Assignment] = []
+        for index, (names, value) in enumerate(written):
             parts = [(names, value)]
             if isinstance(value, ast.Tuple) and len(names) == len(value.elts) > 1:
                 parts = [([name], item) for name, item in zip(names, value.elts, strict=True)]
@@ -156,12 +151,14 @@ class _Resolver(ast.NodeTransformer):
             for targets, part in parts:
                 if isinstance(part, ast.Starred):
                     raise self._program.error(part, "* unpacks only inside a list or a tuple")
-                steps.append(Step(tuple(renamed[name] for name in targets), self.visit(part)))
+                assignments.append(
+                    Assignment(tuple(map(renamed.__getitem__, targets)), self.visit(part))
+                )
             self._scope |= renamed
         for name in outputs:
             if name not in last:
                 raise self._program.text.error(0, f"the output {name!r} is never set")
-        return Composition(tuple(steps), tuple(self._calls))
+        return Composition(tuple(assignments), tuple(self._calls))
 
     def _assignment(self, statement: ast.stmt, outputs: list[str]) -> tuple[list[str], ast.expr]:
         match statement:

@@ -15,9 +15,9 @@ from .invoke import Callee, Composition, callable_names, impl_kernel, parse_comp
 from .load import load_specs
 from .shape_only import check_shape_only
 from .source import Source
-from .spec import NO_DEFAULT, NUMBER_KINDS, InvokeBody, KernelBody, OpSpec, Value, python_name
+from .spec import NO_DEFAULT, NUMBER_KINDS, InvokeBody, KernelBody, OpSpec, Value
 
-# What a generated package calls its own parts.
+# What a generated package calls its parts.
 _PACKAGE_NAMES = (
     *("ops", "nodes", "kernels", "torch", "jax", "bind_kernel", "Tensor", "TensorLike"),
     *MODULE_ALIASES,
@@ -68,8 +68,7 @@ def standard_ops() -> Mapping[str, Callee]:
     folder = Path(__file__).parent.parent / "standard"
     sources = [Source(path.name, path.read_bytes()) for path in sorted(folder.glob("*.yaml"))]
     specs, _ = load_specs(sources, Report())
-    public = [spec for spec in specs if not spec.is_backward and not spec.name.startswith("_")]
-    return callable_names(public, is_standard=True)
+    return callable_names((spec for spec in specs if spec.is_public), is_standard=True)
 
 
 def link(specs: Sequence[OpSpec], left_out: Collection[str], report: Report) -> list[LinkedOp]:
@@ -90,8 +89,8 @@ def link(specs: Sequence[OpSpec], left_out: Collection[str], report: Report) -> 
         is_orphan = spec.is_backward and name not in mentioned
         if is_orphan and not (spec.forward and spec.forward.op in left_out):
             report.warn(spec.place, f"no op names {name} as its backward, so it is left out")
-    kept = {name: by_name[name] for name in by_name.keys() & reached}
-    kept = {name: kept[name] for name in by_name if name in kept}
+    used = set(reached)
+    kept = {name: spec for name, spec in by_name.items() if name in used}
     compositions = _compose(kept, left_out, report)
     check_shape_only(kept, compositions, report)
     called = {spec.name for composition in compositions.values() for spec, _ in composition.calls}
@@ -106,18 +105,17 @@ def _index(specs: Sequence[OpSpec], report: Report) -> dict[str, OpSpec]:
     by_name: dict[str, OpSpec] = {}
     functions: dict[str, OpSpec] = {}
     for spec in specs:
-        names = dict.fromkeys(filter(None, (python_name(spec.name), spec.inplace_name)))
         if spec.name in _PACKAGE_NAMES:
             report.error(spec.place, f"a generated package needs the name {spec.name!r} for itself")
         elif spec.name.startswith("__"):
             message = "an op's name cannot start with two underscores, which Python rewrites"
             report.error(spec.place, message)
-        elif clash := next((name for name in names if name in functions), None):
+        elif clash := next((name for name in spec.function_names if name in functions), None):
             first = functions[clash].place
             report.error(spec.place, f"{clash} is already defined at {first.file}:{first.line}")
         else:
             by_name[spec.name] = spec
-            functions |= dict.fromkeys(names, spec)
+            functions |= dict.fromkeys(spec.function_names, spec)
     return by_name
 
 
@@ -223,19 +221,19 @@ def _compose(
     specs: dict[str, OpSpec], left_out: Collection[str], report: Report
 ) -> dict[str, Composition]:
     """Resolves each `invoke`. One that turns out to mean a kernel is replaced in `specs`."""
-    own = callable_names(specs.values(), is_standard=False)
+    local = callable_names(specs.values(), is_standard=False)
     compositions = {}
     follows_errors = {f"unknown op {name!r}" for name in left_out if report.errors}
-    local = Report()
+    found = Report()
     for name, spec in specs.items():
         if not isinstance(spec.body, InvokeBody):
             continue
-        with local.catching():
-            if kernel := impl_kernel(spec, spec.body.text, own):
+        with found.catching():
+            if kernel := impl_kernel(spec, spec.body.text, local):
                 specs[name] = replace(spec, body=kernel)
             else:
-                compositions[name] = parse_composition(spec, spec.body.text, own, standard_ops)
-    report.errors += [problem for problem in local.errors if problem.message not in follows_errors]
+                compositions[name] = parse_composition(spec, spec.body.text, local, standard_ops)
+    report.errors += [problem for problem in found.errors if problem.message not in follows_errors]
     calls = {
         name: {callee.name: offset for callee, offset in composition.calls}
         for name, composition in compositions.items()

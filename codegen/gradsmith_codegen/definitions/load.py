@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -78,11 +78,8 @@ def _entry_nodes(source: Source) -> list[yaml.Node]:
         if isinstance(document, yaml.SequenceNode):
             nodes += [node for node in document.value if node.value != ""]  # not a bare dash
         elif document.value:
-            raise source.misshapen(
-                document,
-                "a definition file must be a list",
-                "Start each entry with '- op: name'.",
-            )
+            hint = "Start each entry with '- op: name'."
+            raise source.misshapen(document, "a definition file must be a list", hint)
     return nodes
 
 
@@ -102,17 +99,22 @@ class _Entry:
     def _check_keys(self, fields: dict[str, tuple[Text, yaml.Node]], known: Sequence[str]) -> None:
         for name, (key, _) in fields.items():
             if name not in known:
-                at, *problem = first_lookalike(name) or (
-                    0,
-                    f"unknown key {name!r}",
-                    did_you_mean(_OTHER_KEYS.get(name, name), known),
-                )
+                hint = did_you_mean(_OTHER_KEYS.get(name, name), known)
+                at, *problem = first_lookalike(name) or (0, f"unknown key {name!r}", hint)
                 self._report.error(key.place_of(at), *problem)
 
-    def _text(self, key: str) -> Text:
+    def _node(self, key: str) -> yaml.Node:
         if key not in self._fields:
             raise self._name_text.error(0, f"{self.name} has no `{key}`")
-        return self._source.text(self._fields[key][1], f"`{key}`")
+        return self._fields[key][1]
+
+    def _text(self, key: str) -> Text:
+        return self._source.text(self._node(key), f"`{key}`")
+
+    def _texts(self, key: str, what: str) -> Iterator[tuple[Text, Text]]:
+        """The keys and values of a mapping of texts, which may be absent."""
+        entries = self._source.mapping(self._node(key), f"`{key}`") if key in self._fields else {}
+        return ((name, self._source.text(node, what)) for name, node in entries.values())
 
     def _filled(self, key: str) -> Text:
         text = self._text(key)
@@ -125,6 +127,11 @@ class _Entry:
             return read()
         return otherwise
 
+    def _optional(
+        self, key: str, read: Callable[[str], _Result], absent: _Other
+    ) -> _Result | _Other:
+        return self._try(lambda: read(key), absent) if key in self._fields else absent
+
     def _is_sound(self) -> bool:
         return len(self._report.errors) == self._errors_before
 
@@ -132,12 +139,12 @@ class _Entry:
         before = len(self._report.errors)
         args = self._try(lambda: signature.parse_args(self._text("args")), ())
         outputs = self._try(self._outputs, ())
-        dtypes = self._try(self._dtypes, None)
+        dtypes = self._optional("dtypes", self._dtypes, None)
         if len(self._report.errors) > before:
             return None
         tensors = [arg for arg in args if arg.is_tensor]
         optional = self._names("optional", [*args, *outputs], "an argument or an output")
-        inplace = self._try(lambda: self._pairs("inplace", tensors, outputs), ())
+        inplace = self._pairs("inplace", tensors, outputs)
         args, outputs = _with_optional(args, optional), _with_optional(outputs, optional)
         body = self._try(lambda: self._body(args, outputs), None)
         if body is None:
@@ -146,16 +153,12 @@ class _Entry:
             name=self.name,
             name_text=self._name_text,
             is_backward=self._is_backward,
-            doc=self._try(
-                lambda: self._text("doc").value.strip() if "doc" in self._fields else "", ""
-            ),
+            doc=self._optional("doc", lambda key: self._text(key).value.strip(), ""),
             args=args,
             outputs=outputs,
             dtypes=dtypes,
             body=body,
-            backward=self._try(
-                lambda: self._filled("backward") if "backward" in self._fields else None, None
-            ),
+            backward=self._optional("backward", self._filled, None),
             forward=self._try(lambda: signature.parse_forward(self._text("forward")), None)
             if self._is_backward
             else None,
@@ -163,22 +166,18 @@ class _Entry:
             no_need_buffer=self._names("no_need_buffer", tensors, "a tensor argument"),
             # On a backward entry, Paddle means only that memory may be reused.
             inplace=() if self._is_backward else inplace,
-            view=self._try(lambda: self._pairs("view", tensors, outputs), ()),
-            updates=self._try(lambda: self._pairs("updates", tensors, outputs), ()),
-            selected_rows=self._try(
-                lambda: self._pairs("selected_rows", [*tensors, *outputs], outputs), ()
-            ),
-            picked_by=self._try(
-                lambda: self._filled("picked_by").name if "picked_by" in self._fields else None,
-                None,
-            ),
+            view=self._pairs("view", tensors, outputs),
+            updates=self._pairs("updates", tensors, outputs),
+            selected_rows=self._pairs("selected_rows", [*tensors, *outputs], outputs),
+            picked_by=self._optional("picked_by", lambda key: self._filled(key).name, None),
             surrogate=self._surrogate(tensors),
-            hints=self._try(lambda: self._hints(args), Hints()),
-            requirements=self._try(self._requirements, ()),
+            hints=self._optional(
+                "verify", lambda key: read_hints(self._source, self._node(key), args), Hints()
+            ),
+            requirements=self._optional("require", self._requirements, ()),
         )
-        check_combinations(
-            spec, {key: text for key, (text, _) in self._fields.items()}, self._report
-        )
+        keys = {name: key for name, (key, _) in self._fields.items()}
+        check_combinations(spec, keys, self._report)
         # An unknown key spoils nothing else, so the rest of the entry can still be checked.
         return spec if len(self._report.errors) == before else None
 
@@ -187,31 +186,26 @@ class _Entry:
             return signature.parse_outputs(self._text("output"))
         return (Value("out", Kind.TENSOR, self._name_text, 0),)
 
-    def _words(self, node: yaml.Node, key: str) -> list[tuple[str, Text, int]]:
+    def _words(self, node: yaml.Node, key: str) -> list[signature.Word]:
         """The names in a YAML list, or in one line with commas."""
         nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
         texts = [self._source.text(item, f"each of `{key}`") for item in nodes]
-        return [(name, text, at) for text in texts for name, at in signature.parse_names(text)]
+        return [word for text in texts for word in signature.parse_names(text)]
 
-    def _dtypes(self) -> tuple[str, ...] | None:
-        if "dtypes" not in self._fields:
-            return None
-        key, node = self._fields["dtypes"]
-        words = self._words(node, "dtypes")
+    def _dtypes(self, key: str) -> tuple[str, ...]:
+        words = self._words(self._node(key), key)
         for name, text, at in words:
             if name not in DTYPES:
                 raise text.error(at, f"unknown dtype {name!r}", suggest_dtype(name))
         if not words:
-            raise key.error(0, "`dtypes` lists nothing")
+            raise self._fields[key][0].error(0, "`dtypes` lists nothing")
         return tuple(dtype for dtype in DTYPES if any(dtype == word[0] for word in words))
 
     def _names(self, key: str, among: Sequence[Value], what: str) -> frozenset[str]:
-        if key not in self._fields:
-            return frozenset()
-        words = self._try(lambda: self._words(self._fields[key][1], key), ())
+        words = self._optional(key, lambda key: self._words(self._node(key), key), ())
         return frozenset(self._known(word, among, what) for word in words)
 
-    def _known(self, word: tuple[str, Text, int], among: Sequence[Value], what: str) -> str:
+    def _known(self, word: signature.Word, among: Sequence[Value], what: str) -> str:
         name, text, at = word
         known = [value.name for value in among]
         if name not in known:
@@ -222,20 +216,17 @@ class _Entry:
     def _pairs(
         self, key: str, tensors: Sequence[Value], outputs: Sequence[Value]
     ) -> tuple[tuple[str, str], ...]:
-        if key not in self._fields:
-            return ()
-        text = self._text(key)
-        pairs = tuple(
-            (
-                self._known((source, text, source_at), tensors, "a tensor argument"),
-                self._known((output, text, output_at), outputs, "an output"),
-            )
-            for (source, source_at), (output, output_at) in signature.parse_pairs(text)
-        )
-        repeats_input = key in ("inplace", "updates") and len(dict(pairs)) < len(pairs)
-        if repeats_input or len({output for _, output in pairs}) < len(pairs):
-            raise text.error(0, f"`{key}` names a tensor twice")
-        return pairs
+        def read(key: str) -> tuple[tuple[str, str], ...]:
+            text, pairs = self._text(key), []
+            for source, output in signature.parse_pairs(text):
+                name = self._known(source, tensors, "a tensor argument")
+                pairs.append((name, self._known(output, outputs, "an output")))
+            repeats_input = key in ("inplace", "updates") and len(dict(pairs)) < len(pairs)
+            if repeats_input or len({output for _, output in pairs}) < len(pairs):
+                raise text.error(0, f"`{key}` names a tensor twice")
+            return tuple(pairs)
+
+        return self._optional(key, read, ())
 
     def _surrogate(self, tensors: Sequence[Value]) -> frozenset[str]:
         node = self._fields["surrogate"][1] if "surrogate" in self._fields else None
@@ -243,19 +234,8 @@ class _Entry:
             return frozenset(tensor.name for tensor in tensors if node.value.lower() == "true")
         return self._names("surrogate", tensors, "a tensor argument")
 
-    def _requirements(self) -> tuple[tuple[str, Text], ...]:
-        if "require" not in self._fields:
-            return ()
-        entries = self._source.mapping(self._fields["require"][1], "`require`")
-        return tuple(
-            (message, self._source.text(node, "a condition"))
-            for message, (_, node) in entries.items()
-        )
-
-    def _hints(self, args: Sequence[Value]) -> Hints:
-        if "verify" not in self._fields:
-            return Hints()
-        return read_hints(self._source, self._fields["verify"][1], args)
+    def _requirements(self, key: str) -> tuple[tuple[str, Text], ...]:
+        return tuple((message.value, test) for message, test in self._texts(key, "a condition"))
 
     def _body(self, args: Sequence[Value], outputs: Sequence[Value]) -> Body | None:
         keys = [key for key in self._fields if key in _BODY_KEYS]
@@ -275,31 +255,18 @@ class _Entry:
         if keys == ["c"]:
             split = self._text("split") if "split" in self._fields else None
             return read_c_body(self.name, text, self._text("layout"), split, args, outputs)
-        return (
-            FormulaBody(text, self._grads(), self._carry())
-            if keys == ["formula"]
-            else InvokeBody(text)
-        )
+        return self._formula(text) if keys == ["formula"] else InvokeBody(text)
 
-    def _carry(self) -> tuple[tuple[Text, Text], ...]:
-        if "carry" not in self._fields:
-            return ()
-        key, node = self._fields["carry"]
-        states = self._source.mapping(node, "`carry`").values()
-        if not states:
-            raise key.error(0, "`carry` names no state")
-        return tuple((name, self._source.text(start, "a start")) for name, start in states)
-
-    def _grads(self) -> tuple[tuple[Text, Text], ...]:
-        if "grad" not in self._fields:
-            return ()
+    def _formula(self, text: Text) -> FormulaBody:
         grads = []
-        for key, node in self._source.mapping(self._fields["grad"][1], "`grad`").values():
-            text = self._source.text(node, "a gradient")
-            if not text.value.strip():
-                raise key.error(0, f"{key.value!r} has no gradient after it")
-            grads.append((key, text))
-        return tuple(grads)
+        for name, gradient in self._texts("grad", "a gradient"):
+            if not gradient.value.strip():
+                raise name.error(0, f"{name.value!r} has no gradient after it")
+            grads.append((name, gradient))
+        carry = tuple(self._texts("carry", "a start"))
+        if "carry" in self._fields and not carry:
+            raise self._fields["carry"][0].error(0, "`carry` names no state")
+        return FormulaBody(text, tuple(grads), carry)
 
     def _kernel(self, args: Sequence[Value]) -> KernelBody:
         key, node = self._fields["kernel"]

@@ -67,17 +67,17 @@ class _Reader:
             self._known[key] = set()  # a cycle is reported elsewhere
             composition = None if callee.is_standard else self._compositions.get(spec.name)
             self._known[key] = (
-                self._read_by_steps(spec, composition, for_values)
+                self._read_by_invoke(spec, composition, for_values)
                 if composition
                 else _read_by_kernel(callee, for_values)
             )
         return self._known[key]
 
-    def _read_by_steps(self, spec: OpSpec, composition: Composition, for_values: bool) -> set[str]:
+    def _read_by_invoke(self, spec: OpSpec, composition: Composition, for_values: bool) -> set[str]:
         outputs = {output.python_name for output in spec.outputs}
         read = set(outputs) if for_values else set()
-        for step in reversed(composition.steps_for(outputs)):
-            read |= self._names(step.value, not read.isdisjoint(step.targets))
+        for assignment in reversed(composition.needed_for(outputs)):
+            read |= self._names(assignment.value, not read.isdisjoint(assignment.targets))
         return read
 
     def _names(self, node: ast.AST, for_values: bool) -> set[str]:

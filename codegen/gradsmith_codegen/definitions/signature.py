@@ -39,6 +39,7 @@ _TOKEN = re.compile(rf"{STRING}|[()\[\]{{}},]")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 Span = tuple[int, int]
+Word = tuple[str, Text, int]  # a name, the text that holds it, and its offset there
 
 
 def identifier(text: Text, start: int, end: int) -> str:
@@ -191,23 +192,21 @@ def parse_forward(text: Text) -> Forward:
     )
 
 
-def parse_names(text: Text) -> list[tuple[str, int]]:
-    """Names between commas, each with its offset."""
-    return [(identifier(text, *span), span[0]) for span in _listed(text)]
+def _word(text: Text, start: int, end: int) -> Word:
+    return identifier(text, start, end), text, start
 
 
-def parse_pairs(text: Text) -> list[tuple[tuple[str, int], tuple[str, int]]]:
+def parse_names(text: Text) -> list[Word]:
+    return [_word(text, *span) for span in _listed(text)]
+
+
+def parse_pairs(text: Text) -> list[tuple[Word, Word]]:
     pairs = []
     for start, end in _listed(text):
         found = _PAIR.fullmatch(text.value, start, end)
         if not found:
             raise text.unreadable(start, end, "expected a pair such as (x -> out)")
-        pairs.append(
-            (
-                (identifier(text, *found.span("input")), found.start("input")),
-                (identifier(text, *found.span("output")), found.start("output")),
-            )
-        )
+        pairs.append((_word(text, *found.span("input")), _word(text, *found.span("output"))))
     return pairs
 
 

@@ -71,7 +71,7 @@ class Value:
     @property
     def type_name(self) -> str:
         fixed = f"<{self.dtype}>" if self.dtype else ""
-        return f"{self.kind.value}{fixed}{'[]' * self.is_list}"
+        return f"{self.kind.value}{fixed}{'[]' if self.is_list else ''}"
 
 
 def python_name(name: str) -> str:
@@ -98,7 +98,7 @@ class CBody:
     text: Text
     inputs: tuple[Core, ...]
     outputs: tuple[Core, ...]
-    split: str | None = None  # the letter whose range threads may share
+    split: str | None = None  # the letter whose range threads may divide
 
     @property
     def letters(self) -> tuple[str, ...]:
@@ -197,6 +197,15 @@ class OpSpec:
         if not self.inplace:
             return None
         return self.name if self.edits_in_place else f"{self.name}_"
+
+    @property
+    def function_names(self) -> list[str]:
+        """What Python calls the op, and its in-place form if that is another function."""
+        return list(dict.fromkeys(filter(None, (python_name(self.name), self.inplace_name))))
+
+    @property
+    def is_public(self) -> bool:
+        return not self.is_backward and not self.name.startswith("_")
 
     def argument(self, name: str) -> Value | None:
         return next((arg for arg in self.args if arg.name == name), None)

@@ -27,7 +27,7 @@ class _CPrinter(Printer):
     def must_name(self, node: Expr) -> bool:
         return not node.indices and node not in self.plain
 
-    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
+    def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
         if node.op == ir.CONSTANT:
             return _c_constant(node.value)
         if node not in self.plain:
@@ -152,8 +152,7 @@ class _PassWriter:
                 name = self._known[node] = self._namer.claim("count")
                 self._prologue.append(f"const gs_number {name} = tile->count;")
             elif node in self._kernel.attributes:
-                wanted = f"has_{identifier(node)}" if node.op == ir.GIVEN else node.value
-                name = self._known[node] = self._namer.claim(wanted)
+                name = self._known[node] = self._namer.claim(identifier(node))
                 value = f"gs_attribute(tile, {self._kernel.attributes.index(node)})"
                 self._prologue.append(
                     f"const M {name} = gs_splat_mask({value} != 0);"

@@ -25,12 +25,6 @@ _COSTLY_CALL, _MOST_INLINED_CALLS = 6, 64
 
 
 @dataclass(frozen=True)
-class Parameter:
-    declaration: str
-    value: str
-
-
-@dataclass(frozen=True)
 class BodySlot:
     """A tensor of a C body, with the fields of `gs_slot`."""
 
@@ -47,7 +41,7 @@ class Unit:
     spec: OpSpec
     dtypes: tuple[str, ...]
     kernels: tuple[KernelView, ...] = ()  # of a formula
-    parameters: tuple[Parameter, ...] = ()  # of a C body
+    parameters: tuple[tuple[str, str], ...] = ()  # of a C body: each declaration, and its value
     attribute_kinds: str = ""
     reduces: bool = False
 
@@ -58,14 +52,6 @@ class Unit:
     @property
     def file_name(self) -> str:
         return f"{self.symbol}.c"
-
-    @property
-    def is_formula(self) -> bool:
-        return bool(self.kernels)
-
-    @property
-    def directions(self) -> list[str]:
-        return [kernel.direction for kernel in self.kernels] or ["forward"]
 
     @property
     def source_lines(self) -> list[str]:
@@ -112,9 +98,16 @@ class Unit:
             return {}
         return {c.function_name(call): "abc"[: len(call.operands)] for call in calls}
 
-    def is_compiled(self, direction: str, dtype: str) -> bool:
-        return direction == "forward" or dtype.startswith("float")
+    @property
+    def kernel_symbols(self) -> list[str]:
+        return [
+            f"gs_{self.symbol}_{direction}_{dtype}"
+            for direction in [kernel.direction for kernel in self.kernels] or ["forward"]
+            for dtype in self.dtypes
+            if direction == "forward" or dtype.startswith("float")
+        ]
 
+    @property
     def flags(self) -> list[list[str]]:
         # -O3 vectorises a hand-written loop, and moves a formula's tests out of its loops.
         return [["-O3", f"-DGS_{dtype.upper()}"] for dtype in self.dtypes]
@@ -165,7 +158,7 @@ def _lengths(body: CBody) -> list[str | int]:
     return list(dict.fromkeys([*body.letters, *(n for core in cores for n in core)]))
 
 
-def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
+def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[tuple[str, str]], str]:
     namer = Namer(RESERVED)
     parameters = []
     for position, tensor in enumerate((*spec.tensors, *spec.outputs)):
@@ -174,12 +167,12 @@ def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
         element = _ELEMENT_TYPES.get(tensor.dtype or "", tensor.dtype or "T")
         pointer = f"const {element} *" if position < len(spec.tensors) else f"{element} *"
         declaration = f"{pointer}restrict {namer.claim(tensor.name)}"
-        parameters.append(Parameter(declaration, f"({pointer})tensors[{position}]"))
+        parameters.append((declaration, f"({pointer})tensors[{position}]"))
     for position, letter in enumerate(body.letters):
-        parameters.append(Parameter(f"int64_t {namer.claim(letter)}", f"sizes[{position}]"))
+        parameters.append((f"int64_t {namer.claim(letter)}", f"sizes[{position}]"))
     for offset, bound in enumerate(("begin", "end") if body.split else ()):
         declaration = f"int64_t {namer.claim(f'{body.split}_{bound}')}"
-        parameters.append(Parameter(declaration, f"sizes[{len(_lengths(body)) + offset}]"))
+        parameters.append((declaration, f"sizes[{len(_lengths(body)) + offset}]"))
     kinds = ""
     for arg in c_attributes(spec, body):
         name, element = namer.claim(arg.name), _ATTRIBUTE_TYPES.get(arg.kind, "char")
@@ -192,6 +185,6 @@ def _body_parameters(spec: OpSpec, body: CBody) -> tuple[list[Parameter], str]:
             if arg.optional:
                 members.append((f"bool {namer.claim(f'has_{arg.name}')}", "integer"))
         for declaration, member in members:
-            parameters.append(Parameter(declaration, f"attributes[{len(kinds)}].{member}"))
+            parameters.append((declaration, f"attributes[{len(kinds)}].{member}"))
             kinds += member[0]
     return parameters, kinds + "i" * len(given_lengths(spec, body))

@@ -5,19 +5,31 @@ from __future__ import annotations
 import ast
 
 from ..definitions.invoke import OpName
-from ..definitions.link import BackwardLink, Origin
+from ..definitions.link import BackwardLink, Binding, Origin
 from ..definitions.spec import InvokeBody, OpSpec, Value, python_name
-from ..naming import Namer
 from ..plan import OpPlan
-from . import signatures
 from .nodes import METHOD_NAMES, Block, NodeView, Wrapped, in_blocks
+from .scope import Scope
 from .text import python_literal, python_tuple, targets
 
 
+class _MethodScope(Scope):
+    """A backward entry that is written out inside a node calls ops through their module."""
+
+    def _hides(self, op: str) -> bool:
+        return True
+
+
 class EntryNodeView(NodeView):
-    def __init__(self, spec: OpSpec, link: BackwardLink, entry: OpPlan) -> None:
-        super().__init__(spec)
+    kind = "entry"
+
+    def __init__(self, op: OpPlan, link: BackwardLink, entry: OpPlan) -> None:
+        super().__init__(op)
+        spec = op.spec
         self._link, self._entry = link, entry
+        # backward() has the entry's names, not the op's.
+        self._method = _MethodScope(entry, METHOD_NAMES)
+        self._locals = self._method.locals
         self.entry = link.entry.name
         self.differentiable = [
             arg
@@ -25,50 +37,56 @@ class EntryNodeView(NodeView):
             if arg.may_be_float
             and (position in link.gradients or arg.name not in spec.no_need_buffer)
         ]
-        for output in spec.outputs:
-            self._types[output.name] = "Any" if len(spec.outputs) > 1 else self._types[output.name]
-        self.edges = self._edges()
         self.input_names = tuple(tensor.name for tensor in spec.tensors)
-        self.fields["inputs"] = python_tuple(
-            name if name == "None" else f"_rt.meta_of({name})" for name in self._inputs()
-        )
         self.has_one_output = len(spec.outputs) == 1 and not spec.outputs[0].is_list
-        if not self.has_one_output:
-            outputs = [self._take(output.name) for output in spec.outputs]
-            self.fields["outputs"] = python_tuple(f"_rt.meta_of({name})" for name in outputs)
-            if any(output.is_list for output in spec.outputs):
-                self.fields["output_count"] = f"_rt.count_of({', '.join(outputs)})"
-        if link.entry.picked_by:
-            (picked,) = link.gradients
-            self.fields["shape"] = f"{self._take(spec.args[picked].name)}._data.shape"
-        # backward() has the entry's names, not the op's.
-        self._scope = Namer(METHOD_NAMES)
-        values = (*link.entry.args, *link.entry.outputs)
-        self._locals = {value.python_name: self._scope.claim(value.python_name) for value in values}
-        self.recoveries = self._recoveries()
-        has_flag = link.entry.selected_rows and spec.argument("sparse")
-        self._sparse_flag = [self._keep("sparse")] if has_flag else []
-        self.refused = [
-            (position, output.name)
-            for position, output in enumerate(spec.outputs)
-            if not any(
-                b.origin is Origin.GRADIENT and b.position == position for b in link.bindings
-            )
-        ]
         self.has_lists = any(value.is_list for value in self.differentiable)
+        self._keeps_sparse_flag = bool(link.entry.selected_rows and spec.argument("sparse"))
+        self._picked = [spec.args[k] for k in link.gradients if link.entry.picked_by]
+
+        saved = [b for b in link.bindings if b.origin in (Origin.ARGUMENT, Origin.OUTPUT)]
+        kept = [self._source(binding).name for binding in saved if not binding.arg.is_tensor]
+        if self._keeps_sparse_flag:
+            kept.append("sparse")
+        self.wrapped = [self._wrapped(binding) for binding in saved if binding.arg.is_tensor]
+        self.fields = self._shape_fields() | self._attribute_fields(kept)
+        measured = [
+            *self.differentiable,
+            *self._picked,
+            *(() if self.has_one_output else spec.outputs),
+        ]
+        self.taken = {*kept, *(value.name for value in (*measured, *map(self._source, saved)))}
+
+        seeded = {b.position for b in link.bindings if b.origin is Origin.GRADIENT}
+        self.refused = [
+            (k, output.name) for k, output in enumerate(spec.outputs) if k not in seeded
+        ]
         self.blocks = self._inlined() if entry.is_inlined else [Block("", [self._call()])]
         self.makes_fresh_gradients = self._is_fresh()
+        # A view of the only argument, whose gradient is handed on as it is, computes nothing.
+        gradients = [b.arg.python_name for b in link.bindings if b.origin is Origin.GRADIENT]
+        is_view = bool(spec.view) and len(spec.args) == 1 and self.has_one_output
+        passes_on = [ast.unparse(line.value) for line in entry.assignments] == gradients
+        self.takes_sparse_gradients = is_view and passes_on
 
-    @property
-    def takes_sparse_gradients(self) -> bool:
-        """A view of the only argument, whose gradient is handed on as it is, computes nothing."""
-        composition = self._entry.composition
-        if not (
-            self.spec.view and len(self.spec.args) == 1 and self.has_one_output and composition
-        ):
-            return False
-        gradients = [b.arg.python_name for b in self._link.bindings if b.origin is Origin.GRADIENT]
-        return [ast.unparse(step.value) for step in composition.steps] == gradients
+    def _source(self, binding: Binding) -> Value:
+        values = self.spec.args if binding.origin is Origin.ARGUMENT else self.spec.outputs
+        return values[binding.position]
+
+    def _annotation(self, key: str) -> str:
+        is_one_of_several = self.output_count > 1 and not self.spec.argument(key)
+        return "Any" if is_one_of_several else super()._annotation(key)
+
+    def _shape_fields(self) -> dict[str, str]:
+        inputs = (name if name == "None" else f"_rt.meta_of({name})" for name in self._inputs())
+        fields = {"inputs": python_tuple(inputs)}
+        if not self.has_one_output:
+            outputs = self.variables(self.spec.outputs)
+            fields["outputs"] = python_tuple(f"_rt.meta_of({name})" for name in outputs)
+            if any(output.is_list for output in self.spec.outputs):
+                fields["output_count"] = f"_rt.count_of({', '.join(outputs)})"
+        if self._picked:
+            fields["shape"] = f"{self.names[self._picked[0].name]}._data.shape"
+        return fields
 
     @property
     def results(self) -> list[str]:
@@ -97,14 +115,16 @@ class EntryNodeView(NodeView):
         parts = [self._locals[name] for name in (*self._rows_of(output), output.python_name)]
         if len(parts) == 1:
             return parts[0]
-        return f"_rt.RowGradient({', '.join([*parts, *self._sparse_flag])})"
+        flag = ", self.attr_sparse" if self._keeps_sparse_flag else ""
+        return f"_rt.RowGradient({', '.join(parts)}{flag})"
 
-    def _recoveries(self) -> list[str]:
+    @property
+    def recoveries(self) -> list[str]:
         composition, entry = self._entry.composition, self._link.entry
         read = {arg.python_name for arg in entry.args}
         if composition and self._entry.is_inlined:
-            steps = composition.steps_for(output.python_name for output in entry.visible_outputs)
-            read = {name for step in steps for name in step.reads}
+            needed = composition.needed_for(output.python_name for output in entry.visible_outputs)
+            read = {name for assignment in needed for name in assignment.reads}
             read |= {python_name(rows) for rows, _ in entry.selected_rows}
             read.update(self._picking_arguments())
         statements = []
@@ -117,21 +137,21 @@ class EntryNodeView(NodeView):
                 if not self.has_one_output and (arg.is_list or not arg.optional):
                     text = f"_rt.or_zeros({text}, self.outputs[{position}])"
             elif arg.is_tensor:
-                self.wrapped.append(self._wrapped(arg, binding.origin, position))
                 text = f"self.saved_{arg.name}.recover(self)"
             else:
-                text = self._keep(self.spec.args[position].name)
+                text = f"self.attr_{self._source(binding).name}"
             if arg.python_name in read:
                 statements.append(f"{self._locals[arg.python_name]} = {text}")
         return statements
 
-    def _wrapped(self, arg: Value, origin: Origin, position: int) -> Wrapped:
-        source = (self.spec.args if origin is Origin.ARGUMENT else self.spec.outputs)[position]
-        name = self._take(source.name)
+    def _wrapped(self, binding: Binding) -> Wrapped:
+        arg, origin, position = binding.arg, binding.origin, binding.position
+        source = self._source(binding)
+        name = self.names[source.name]
         arguments = [python_literal(arg.name), name]
         if origin is Origin.OUTPUT:
             before = self.spec.outputs[:position]
-            counted = ", ".join(self._take(output.name) for output in before)
+            counted = ", ".join(self.variables(before))
             is_fixed = not any(output.is_list for output in before)
             arguments.append(str(position) if is_fixed else f"_rt.count_of({counted})")
         holds_data = arg.name not in self._link.entry.no_need_buffer
@@ -149,20 +169,13 @@ class EntryNodeView(NodeView):
     def _inlined(self) -> list[Block]:
         composition = self._entry.composition
         assert composition
-        tests, serves = {}, {step: frozenset[int]() for step in composition.steps}
+        tests, serves = {}, dict.fromkeys(composition.assignments, frozenset[int]())
         for position, output in self._link.gradients.items():
             k = self.spec.tensors.index(self.spec.args[position])
             tests[k] = f"_rt.has_any(wants[{k}])" if self.has_lists else f"wanted[{k}]"
-            for step in composition.steps_for([*self._rows_of(output), output.python_name]):
-                serves[step] |= {k}
-        lines = []
-        for step in filter(serves.__getitem__, composition.steps):
-            for target in step.targets:
-                self._locals[target] = self._locals.get(target) or self._scope.claim(target)
-            value = signatures.invoke_text(step.value, self._locals.__getitem__, "_ops.{}".format)
-            lines.append(
-                (serves[step], f"{targets(map(self._locals.__getitem__, step.targets))} = {value}")
-            )
+            for assignment in composition.needed_for([*self._rows_of(output), output.python_name]):
+                serves[assignment] |= {k}
+        lines = [(keys, self._method.statement(line)) for line, keys in serves.items() if keys]
         return in_blocks(lines, tests)
 
     def _is_fresh(self) -> bool:
@@ -170,15 +183,14 @@ class EntryNodeView(NodeView):
             return False
         if self._entry.composition is None:
             return _makes_new_memory(self._link.entry)
-        steps = self._entry.composition.steps
         outputs = {output.python_name for output in self._link.entry.outputs}
+        values = [x.value for x in self._entry.assignments if outputs.intersection(x.targets)]
         return all(
-            isinstance(step.value, ast.Call)
-            and isinstance(step.value.func, OpName)
-            and step.value.func.id == step.value.func.callee.spec.name
-            and _makes_new_memory(step.value.func.callee.spec)
-            for step in steps
-            if outputs.intersection(step.targets)
+            isinstance(value, ast.Call)
+            and isinstance(value.func, OpName)
+            and value.func.id == value.func.callee.spec.name
+            and _makes_new_memory(value.func.callee.spec)
+            for value in values
         )
 
 

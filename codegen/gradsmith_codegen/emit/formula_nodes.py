@@ -2,96 +2,98 @@
 
 from __future__ import annotations
 
-from ..definitions.spec import OpSpec
 from ..formulas import ir
 from ..formulas.ir import PER_ELEMENT, Expr, Role
 from ..formulas.model import identifier
-from ..formulas.plan import BackwardPlan, FormulaPlan
+from ..formulas.plan import Saved
+from ..formulas.recurrence import IS_FIRST, history_adjoint
+from ..plan import OpPlan
 from . import signatures
 from .nodes import NodeView, Wrapped
 from .portable import PortableForm
+from .scope import STEPS, key_of
 from .text import python_literal
 
 
 class FormulaNodeView(NodeView):
     kind = "formula"
 
-    def __init__(
-        self, spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan, portable: PortableForm
-    ) -> None:
-        super().__init__(spec)
-        self._plan, self._backward = plan, backward
-        formula, tensors = plan.formula, spec.tensors
+    def __init__(self, op: OpPlan, portable: PortableForm) -> None:
+        super().__init__(op)
+        assert op.formula and op.formula.backward and portable.gradients
+        self._plan, self._backward = op.formula, op.formula.backward
+        formula, backward, tensors = op.formula.formula, op.formula.backward, op.spec.tensors
+        kernel = backward.kernel
         self.differentiable = [tensors[k] for k in backward.gradients]
-        for leaf in plan.statistics.values():
-            self._names[signatures.key_of(leaf)] = self._namer.claim(identifier(leaf))
-            self._types[signatures.key_of(leaf)] = "Tensor"
-        self.edges = self._edges()
-        self.fields["shapes"] = f"_rt.shapes_of({', '.join(self._take(t.name) for t in tensors)})"
-        generic = [tensor for tensor in tensors if tensor.dtype is None and not tensor.optional]
-        self.fields["dtype"] = (
-            f"{self._take(generic[0].name)}._data.dtype"
-            if generic
-            else signatures.dtype_constant(formula.dtypes[0])
-        )
-        self.wrapped = [self._wrapped(index) for index in range(len(backward.saved))]
-        self.axis = self._keep_axis() if formula.reduces and backward.recorded else []
-        self._adjoints = {seed: f"grads[{k}]" for k, seed in enumerate(self._seeds())}
-        self.output_count = len(self._adjoints)
-        self.kernel = f"{spec.name}_backward" if backward.kernel else ""
-        self.makes_fresh_gradients = (
-            bool(backward.kernel) and None not in backward.gradients.values()
-        )
-        self._grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
-        self.kernel_arguments = self._kernel_arguments() if backward.kernel else []
+        seeds = [output.adjoint for output in formula.outputs]
+        seeds += map(history_adjoint, op.statistics if op.recurs else ())
+        self._adjoints = {seed: f"grads[{k}]" for k, seed in enumerate(seeds)}
+        self.output_count = len(seeds)
+        self._grads = {k: self.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
+
+        generic = self.variables(t for t in tensors if t.dtype is None and not t.optional)
+        only_dtype = signatures.dtype_constant(formula.dtypes[0])
+        self.fields = {
+            "shapes": f"_rt.shapes_of({', '.join(self.variables(tensors))})",
+            "dtype": f"{generic[0]}._data.dtype" if generic else only_dtype,
+        }
+        self._axis: list[str] = []  # and after it, for a recurrence, the direction
+        kept = []
+        if op.recurs:
+            self._axis = ["self.steps.axis", "not self.steps.reverse"]
+            self.fields["steps"] = self.names[STEPS]
+        elif formula.reduces and backward.recorded:
+            self._axis = [f"self.attr_{formula.axis}" if formula.axis else "-1"]
+            kept = [formula.axis] if formula.axis else []
+        read = (*(kernel.attributes if kernel else ()), *portable.takes)
+        attributes = {arg.name for arg in op.spec.attributes}
+        kept += [x.value for x in read if x.role is Role.ARGUMENT and x.value in attributes]
+        self.fields |= self._attribute_fields(kept)
+        self.wrapped = list(map(self._wrapped, backward.saved))
+        self.taken = {*(t.name for t in tensors), *(key_of(x.leaf) for x in backward.saved)}
+        self.taken |= {*kept, STEPS}
+
+        self.kernel = f"{op.spec.name}_backward" if kernel else ""
+        self.makes_fresh_gradients = bool(kernel) and None not in backward.gradients.values()
         self.kernel_results = [self._grads[k] for k in backward.recorded]
-        assert portable.gradients
         self.portable_gradients = portable.gradients.name
         self.portable_arguments = ["xp", "wanted", *map(self._operand, portable.takes)]
 
-    def _seeds(self) -> list[Expr]:
-        return [output.adjoint for output in self._plan.formula.outputs]
-
-    def _keep_axis(self) -> list[str]:
-        axis = self._plan.formula.axis
-        return [self._keep(axis) if axis else "-1"]
-
     @property
     def domain_arguments(self) -> list[str]:
-        widened = [] if self._plan.formula.outputs_are_exact else ["widened=_rt.FLOAT64"]
-        return ["self.dtype", "self.shapes", *self.axis[:1], *widened]
+        formula = self._plan.formula
+        widened = [] if formula.outputs_are_exact else ["widened=_rt.FLOAT64"]
+        reverse = ["reverse=self.steps.reverse"] if formula.states else []
+        return ["self.dtype", "self.shapes", *self._axis[:1], *widened, *reverse]
 
-    def _wrapped(self, index: int) -> Wrapped:
-        saved = self._backward.saved[index]
-        name = self._take(signatures.key_of(saved.leaf))
+    def _wrapped(self, saved: Saved) -> Wrapped:
+        name, label = self.names[key_of(saved.leaf)], identifier(saved.leaf)
         # A recurrence's histories are outputs too, though the caller never sees them.
         is_output = saved.leaf.role in (Role.OUTPUT, Role.STATE_BEFORE)
         number = f", {saved.position}" if is_output else ""
-        label = identifier(saved.leaf)
         tests = []
         if len(saved.needed_by) < len(self.differentiable):
             tests.append(" or ".join(f"self.edges[{k}]" for k in saved.needed_by))
         if saved.leaf.role is Role.ARGUMENT and self.spec.tensors[saved.position].optional:
-            tests = [
-                f"{name} is not None",
-                *(f"({test})" if " or " in test else test for test in tests),
-            ]
+            tests = [f"{name} is not None", *(f"({t})" if " or " in t else t for t in tests)]
         maker = f"_rt.wrap({python_literal(label)}, {name}{number})"
         return Wrapped(label, maker, " and ".join(tests))
 
     def _attribute(self, leaf: Expr) -> str:
         arg = self.spec.argument(leaf.value)
         if leaf.op == ir.ATTRIBUTE:
-            return self._keep(leaf.value)
+            return f"self.attr_{leaf.value}"
         if arg is None or leaf.role is Role.OUTPUT_ADJOINT:
             slot = next(text for node, text in self._adjoints.items() if ir.given(node) is leaf)
         elif arg.is_tensor:
             slot = f"self.shapes[{self.spec.tensors.index(arg)}]"
         else:
-            slot = self._keep(arg.name)
+            slot = f"self.attr_{arg.name}"
         return f"{slot} is not None"
 
     def _array(self, leaf: Expr) -> str:
+        if leaf is IS_FIRST:
+            return "self.steps.is_first()"
         if grad := self._adjoints.get(leaf):
             return f"{grad}._data" if self.output_count == 1 else f"_rt.array_of({grad})"
         return f"self.saved_{identifier(leaf)}.array(self)"
@@ -100,28 +102,29 @@ class FormulaNodeView(NodeView):
         """What the portable form takes for a leaf."""
         if leaf.op != ir.TENSOR:
             return self._attribute(leaf)
+        if leaf is IS_FIRST:
+            return self._array(leaf)
         return self._adjoints.get(leaf) or f"self.saved_{identifier(leaf)}.recover(self)"
 
-    def _kernel_arguments(self) -> list[str]:
+    @property
+    def kernel_arguments(self) -> list[str]:
         assert self._backward.kernel
         arrays = map(self._array, self._backward.kernel.inputs)
         attributes = map(self._attribute, self._backward.kernel.attributes)
-        axis = [f"{key}={text}" for key, text in zip(("axis", "reverse"), self.axis, strict=False)]
+        axis = [f"{key}={text}" for key, text in zip(("axis", "reverse"), self._axis, strict=False)]
         return ["self.dtype", *arrays, *attributes, *axis, "shapes=self.shapes", "wanted=wanted"]
-
-    def _dtype_of(self, position: int) -> str:
-        fixed = self.spec.tensors[position].dtype
-        return signatures.dtype_constant(fixed) if fixed else "self.dtype"
 
     def _returned(self, computed: str) -> list[str]:
         """One expression for each edge. `computed` is that of a gradient that is not zero."""
         items = []
-        for k in range(len(self.spec.tensors)):
+        for k, tensor in enumerate(self.spec.tensors):
             if k in self._backward.recorded:
                 items.append(computed.format(k=k, grad=self._grads[k]))
             elif k in self._backward.gradients:
-                zeros = f"_rt.zero_gradient(self.shapes[{k}], {self._dtype_of(k)})"
-                items.append(f"{zeros} if wanted[{k}] else None")
+                dtype = signatures.dtype_constant(tensor.dtype) if tensor.dtype else "self.dtype"
+                items.append(
+                    f"_rt.zero_gradient(self.shapes[{k}], {dtype}) if wanted[{k}] else None"
+                )
             else:
                 items.append("None")
         return items
@@ -134,7 +137,7 @@ class FormulaNodeView(NodeView):
 
     @property
     def passes_gradient_on(self) -> bool:
-        """Whether each gradient is the output's own, summed where its input was broadcast."""
+        """Whether each gradient is that of the output, summed where its input was broadcast."""
         outputs, values = self._plan.formula.outputs, (*self.differentiable, *self.spec.outputs)
         is_plain = len(outputs) == 1 and not any(value.dtype or value.optional for value in values)
         return is_plain and not self.kernel and outputs[0].indices == PER_ELEMENT

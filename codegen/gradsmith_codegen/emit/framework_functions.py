@@ -8,11 +8,9 @@ from typing import Any
 
 from ..definitions.invoke import OpName
 from ..definitions.spec import REQUIRES_GRAD, KernelBody, Kind, python_name
-from ..naming import MODULE_ALIASES, Namer
 from ..plan import OpPlan
-from . import signatures
 from .functions import FunctionView
-from .text import python_literal, python_tuple, targets
+from .text import python_literal, python_tuple
 
 # Properties that mean something else, or nothing, on another framework's tensors.
 _PROPERTY_FUNCTIONS = {"size": "size", "dtype": "dtype_of", "T": "transposed"}
@@ -40,79 +38,52 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Eq: "eq",
     ast.NotEq: "ne",
 }
-_RUNTIME = "@runtime"  # no author's name
 
 
-class FrameworkFunction:
+class FrameworkFunction(FunctionView):
     def __init__(self, view: FunctionView, is_native: bool) -> None:
-        """A native op is handed to the framework's own function of that meaning."""
-        self.view, self.is_native = view, is_native
+        """A native op is handed to the framework's function of that meaning."""
+        super().__init__(view.op, view.node, view.portable)
         spec, op = view.spec, view.op
+        self.is_native = is_native
         self.has_rule = not is_native and (op.composition is None or op.link is not None)
         self.parameters = [text.replace("_rt.Scalar", "float") for text in view.parameters]
         # A native op gets its indices and widths as given: a tracer would hide their values.
-        converted = [arg for arg in spec.args if not (is_native and arg.dtype)]
-        self.conversions = signatures.conversions(
-            spec.label, converted, op.dtypes, view.names, op.compares
-        )
-        namer = Namer((*MODULE_ALIASES, *view.names.values()))
-        self._locals = {v.python_name: view.names[v.name] for v in (*spec.args, *spec.outputs)}
+        self.converted = [arg for arg in spec.args if not (is_native and arg.dtype)]
+        self.body = self.claim("body")
         self._tensors = {tensor.python_name for tensor in spec.tensors}  # and what may hold one
-        for step in op.composition.steps if op.composition else ():
-            if _may_be_tensor(step.value, self._tensors):
-                self._tensors.update(step.targets)
-            fresh = [target for target in step.targets if target not in self._locals]
-            self._locals |= {target: namer.claim(target) for target in fresh}
-        self.body = namer.claim("body")
+        for assignment in op.assignments:
+            if _may_be_tensor(assignment.value, self._tensors):
+                self._tensors.update(assignment.targets)
 
     @property
     def native_arguments(self) -> list[str]:
-        return self.view.variables(arg for arg in self.view.spec.args if arg.name != REQUIRES_GRAD)
+        return self.variables(arg for arg in self.spec.args if arg.name != REQUIRES_GRAD)
 
     @property
     def rule_arguments(self) -> list[str]:
-        spec, variables = self.view.spec, self.view.variables
-        attributes = [python_tuple(variables(spec.attributes))] if spec.attributes else []
-        return [python_tuple(variables(spec.tensors)), *attributes]
+        spec = self.spec
+        attributes = [python_tuple(self.variables(spec.attributes))] if spec.attributes else []
+        return [python_tuple(self.variables(spec.tensors)), *attributes]
 
     @property
     def invoking(self) -> str:
-        """The context of the steps, which is told of every dtype that they are given."""
-        spec, composition = self.view.spec, self.view.op.composition
-        assert composition
-        given = self.view.variables(a for a in spec.args if a.is_tensor or a.kind is Kind.DTYPE)
-        nodes = (node for step in composition.steps for node in ast.walk(step.value))
+        """The context of an `invoke` body, which is told of every dtype that the body is given."""
+        given = self.variables(a for a in self.spec.args if a.is_tensor or a.kind is Kind.DTYPE)
+        nodes = (node for assignment in self.op.assignments for node in ast.walk(assignment.value))
         if any(isinstance(node, ast.Constant) and node.value == "float64" for node in nodes):
             given.append("_rt.FLOAT64")
         return f"_rt.invoking({', '.join(given)})"
 
-    @property
-    def requirements(self) -> dict[str, str]:
-        conditions = self.view.op.requirements
-        return {text: self._text(ast.UnaryOp(ast.Not(), conditions[text])) for text in conditions}
+    def _hides(self, op: str) -> bool:
+        return op == self.body or super()._hides(op)
 
-    @property
-    def steps(self) -> list[str]:
-        composition = self.view.op.composition
-        assert composition
-        steps = composition.steps_for(output.python_name for output in self.view.spec.outputs)
-        return [
-            f"{targets(map(self._locals.__getitem__, step.targets))} = {self._text(step.value)}"
-            for step in steps
-        ]
-
-    def _text(self, value: ast.expr) -> str:
-        variables = self._locals | {_RUNTIME: "_rt"}
-        hidden = {*variables.values(), self.body}
-        return signatures.invoke_text(
-            _for_frameworks(value, self._tensors),
-            variables.__getitem__,
-            lambda name: f"_ops.{name}" if name in hidden else name,
-        )
+    def expression(self, value: ast.expr) -> str:
+        return super().expression(_for_frameworks(value, self._tensors))
 
 
 def _runtime(name: str) -> ast.expr:
-    return ast.Attribute(ast.Name(_RUNTIME), name)
+    return ast.Name(f"_rt.{name}")
 
 
 def _is_shape(node: ast.expr) -> bool:
@@ -138,6 +109,9 @@ def _for_frameworks(node: Any, tensors: Collection[str]) -> Any:
     def call(function: str, *operands: ast.expr) -> ast.expr:
         return ast.Call(_runtime(function), [_for_frameworks(x, tensors) for x in operands], [])
 
+    def is_on_tensors(op: ast.AST) -> bool:
+        return type(op) in _OPERATORS and _may_be_tensor(node, tensors)
+
     match node:
         case OpName():
             return node
@@ -145,11 +119,9 @@ def _for_frameworks(node: Any, tensors: Collection[str]) -> Any:
             return call("detach", operand)
         case ast.Attribute(operand, name) if name in _PROPERTY_FUNCTIONS:
             return call(_PROPERTY_FUNCTIONS[name], operand)
-        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(
-            op
-        ) in _OPERATORS and _may_be_tensor(node, tensors):
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if is_on_tensors(op):
             return call(f"operators.{_OPERATORS[type(op)]}", left, right)
-        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS and _may_be_tensor(node, tensors):
+        case ast.UnaryOp(op, operand) if is_on_tensors(op):
             return call(f"operators.{_OPERATORS[type(op)]}", operand)
         case ast.Subscript(operand, key) if not _is_shape(operand):
             literal = ast.Subscript(_runtime("key"), _for_frameworks(key, tensors))
@@ -161,13 +133,9 @@ def _for_frameworks(node: Any, tensors: Collection[str]) -> Any:
     return [_for_frameworks(x, tensors) for x in node] if isinstance(node, list) else node
 
 
-def _callees(op: OpPlan) -> list[str]:
-    return [spec.name for spec, _ in op.composition.calls] if op.composition else []
-
-
 def _is_native(op: OpPlan, ops: Mapping[str, OpPlan]) -> bool:
     """Whether a standard op is a NumPy kernel, or is made of one that is no op to a user."""
-    private = (ops[name] for name in _callees(op) if name.startswith("_"))
+    private = (ops[spec.name] for spec in op.callees if spec.name.startswith("_"))
     return isinstance(op.spec.body, KernelBody) or any(_is_native(x, ops) for x in private)
 
 
@@ -177,7 +145,7 @@ class FrameworkModule:
     def __init__(self, views: Iterable[FunctionView], is_standard: bool) -> None:
         by_name = {view.spec.name: view for view in views}
         ops = {name: view.op for name, view in by_name.items()}
-        reached = [n for n, op in ops.items() if not (op.spec.is_backward or n.startswith("_"))]
+        reached = [n for n, op in ops.items() if op.spec.is_public]
         self.exported: Sequence[str] = [
             python_name(name) for name in reached if not ops[name].spec.edits_in_place
         ]
@@ -195,6 +163,6 @@ class FrameworkModule:
                 continue
             functions[name] = FrameworkFunction(by_name[name], is_standard and _is_native(op, ops))
             if not functions[name].is_native:
-                needed = dict.fromkeys([*_callees(op), *([op.link.entry.name] if op.link else [])])
-                reached += [other for other in needed if other not in reached]
+                needed = [*op.callees, op.link.entry] if op.link else op.callees
+                reached += dict.fromkeys(x.name for x in needed if x.name not in reached)
         self.functions = [functions[name] for name in ops if name in functions]

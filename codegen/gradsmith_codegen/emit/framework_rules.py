@@ -19,25 +19,23 @@ from .text import python_literal, python_tuple
 
 
 class RuleView:
-    def __init__(
-        self, module: str, function: FunctionView, portable: PortableForm | None, is_standard: bool
-    ) -> None:
+    def __init__(self, function: FunctionView, is_standard: bool) -> None:
         self._function, self._spec, op = function, function.spec, function.op
         spec = self._spec
-        self.module, self.name = module, function.kernel
+        self.name = function.kernel
         self.kind = "Formula" if op.formula else "Body" if isinstance(spec.body, CBody) else "Rule"
         namer = Namer(value.name for value in (*spec.args, *spec.outputs))
-        hidden = [*op.formula.statistics.values(), IS_FIRST] if op.formula else []
+        hidden = [*op.statistics, IS_FIRST]
         self._hidden = {(leaf.role, leaf.value): namer.claim(identifier(leaf)) for leaf in hidden}
         self._tensors = [tensor.name for tensor in spec.tensors]
         self._fixed = {v.name: v.dtype for v in (*spec.tensors, *spec.outputs) if v.dtype}
-        if op.formula and portable:
+        if op.formula and function.portable:
             formula = op.formula.formula
             self._fixed |= {o.value.name: o.dtype for o in formula.outputs if o.dtype}
             if IS_FIRST in op.formula.forward.inputs:
                 self._tensors.append(self._name(IS_FIRST))
                 self._fixed[self._name(IS_FIRST)] = "bool"
-            fields = self._formula_fields(op.formula, portable)
+            fields = self._formula_fields(op.formula, function.portable)
         else:
             fields = self._body_fields()
         self.arguments = _keywords(
@@ -161,8 +159,7 @@ class RuleView:
 
 def _type_of(attribute: Value) -> str:
     kind = Kind.STR if attribute.kind is Kind.PLACE else attribute.kind
-    name = f"{kind.value}[]" if attribute.is_list else kind.value
-    return f"{name}?" if attribute.optional else name
+    return signatures.marked(kind.value, attribute)
 
 
 def _flag(is_set: bool) -> str:

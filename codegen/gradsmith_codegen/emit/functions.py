@@ -3,58 +3,47 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from ..definitions.spec import REQUIRES_GRAD, CBody, KernelBody, Kind, Value, python_name
 from ..formulas import ir
 from ..formulas.ir import Expr
-from ..formulas.model import identifier
 from ..formulas.recurrence import IS_FIRST, start_names
-from ..naming import MODULE_ALIASES, Namer
+from ..naming import MODULE_ALIASES
 from ..plan import OpPlan
 from . import signatures
 from .c_units import c_attributes, definition_comment, given_lengths
-from .nodes import STEPS, NodeView
-from .text import python_literal, targets
+from .nodes import NodeView
+from .portable import PortableForm
+from .scope import STEPS, Scope, key_of
+from .text import python_literal
 
 _LIST_DTYPES = {Kind.BOOL: "bool", Kind.INT: "int64"}
 
 
-class FunctionView:
-    def __init__(self, op: OpPlan, node: NodeView | None) -> None:
-        self.op, self.spec = op, op.spec
+class FunctionView(Scope):
+    def __init__(self, op: OpPlan, node: NodeView | None, portable: PortableForm | None) -> None:
+        super().__init__(op, MODULE_ALIASES)
         spec = op.spec
+        self.op, self.spec, self.node, self.portable = op, spec, node, portable
         self.label = python_literal(spec.label)
         # An op that edits in place still needs an out-of-place form to do the work.
         self.name = f"_{spec.name}out_of_place" if spec.edits_in_place else python_name(spec.name)
         self.kernel = f"{spec.name}_forward"
-        self._namer = Namer(MODULE_ALIASES)
-        values = (*spec.args, *spec.outputs)
-        self.names = {value.name: self._namer.claim(value.python_name) for value in values}
-        self._locals = {value.python_name: self.names[value.name] for value in values}
-        statistics = op.formula.statistics.values() if op.formula else ()
-        self.names |= {signatures.key_of(x): self._namer.claim(identifier(x)) for x in statistics}
-        for step in op.composition.steps if op.composition else ():
-            fresh = [target for target in step.targets if target not in self._locals]
-            self._locals |= {target: self._namer.claim(target) for target in fresh}
-        self.results = self._namer.claim("results")
-        self.recurs = bool(op.formula and op.formula.formula.states)
-        self.names[STEPS] = self.steps = self._namer.claim("steps")
-        self.recorded = self._namer.claim("recorded")
-        self.edited = self._namer.claim("edited")
-        self.started = self._namer.claim("started")
-        self.node = node
+        self.results = self.claim("results")
+        self.steps = self.names.get(STEPS, "")
+        self.recorded = self.claim("recorded")
+        self.edited = self.claim("edited")
+        self.started = self.claim("started")
         self.parameters = signatures.parameters(spec, self.names)
         self.returns = signatures.return_annotation(self.outputs(spec.visible_outputs))
-        self.conversions = signatures.conversions(
-            spec.label, spec.args, op.dtypes, self.names, op.compares
-        )
         self.comment = definition_comment(spec)
 
-    def variables(self, values: Iterable[Value]) -> list[str]:
-        return [self.names[value.name] for value in values]
+    def conversions(self, args: Sequence[Value]) -> list[str]:
+        op = self.op
+        return signatures.conversions(op.spec.label, args, op.dtypes, self.names, op.compares)
 
     def outputs(self, outputs: Sequence[Value]) -> list[Value]:
         return [replace(output, optional=self._may_be_none(output)) for output in outputs]
@@ -91,17 +80,11 @@ class FunctionView:
             arrays.append(f"{self.steps}.is_first()")
         settings = {"axis": formula.axis, "keepdims": formula.keepdims} if formula.reduces else {}
         keywords = [f"{key}={self.names[name]}" for key, name in settings.items() if name]
-        if self.recurs:
+        if self.op.recurs:
             keywords = [f"axis={self.steps}.axis", f"reverse={self.steps}.reverse"]
-            if self.histories:
+            if self.statistics:
                 keywords.append(f"keeps={self.recorded}")
         return [self.dtype, *arrays, *map(self._formula_attribute, forward.attributes), *keywords]
-
-    @property
-    def _axis(self) -> str:
-        assert self.op.formula
-        axis = self.op.formula.formula.axis
-        return self.names[axis] if axis else "-1"
 
     @property
     def starts(self) -> dict[str, str]:
@@ -111,13 +94,15 @@ class FunctionView:
 
     @property
     def steps_arguments(self) -> list[str]:
+        assert self.op.formula
+        axis = self.names[self.op.formula.formula.axis] if self.op.formula.formula.axis else "-1"
         reverse = self.names["reverse"] if self.spec.argument("reverse") else "False"
         stepped = [tensor for tensor in self.spec.tensors if tensor.name not in self.starts]
-        return [self.label, self._axis, reverse, *self.variables(stepped)]
+        return [self.label, axis, reverse, *self.variables(stepped)]
 
     @property
-    def histories(self) -> list[str]:
-        return self.made[len(self.spec.outputs) :]
+    def statistics(self) -> list[str]:
+        return [self.names[key_of(leaf)] for leaf in self.op.statistics]
 
     def _formula_attribute(self, leaf: Expr) -> str:
         name = self.names[leaf.value]
@@ -126,11 +111,7 @@ class FunctionView:
     @property
     def made(self) -> list[str]:
         """What a compiled kernel returns, in order."""
-        statistics = self.op.formula.statistics.values() if self.op.formula else ()
-        return [
-            *self.variables(self.spec.outputs),
-            *(self.names[signatures.key_of(leaf)] for leaf in statistics),
-        ]
+        return [*self.variables(self.spec.outputs), *self.statistics]
 
     @property
     def body_attributes(self) -> list[str]:
@@ -158,17 +139,13 @@ class FunctionView:
     @property
     def requirements(self) -> dict[str, str]:
         """For each message, the test that calls for it."""
-        return {
-            message: signatures.invoke_text(
-                ast.UnaryOp(ast.Not(), condition), self._locals.__getitem__, str
-            )
-            for message, condition in self.op.requirements.items()
-        }
+        conditions = self.op.requirements.items()
+        return {text: self.expression(ast.UnaryOp(ast.Not(), test)) for text, test in conditions}
 
     @property
     def output_conversions(self) -> list[str]:
         """Holds a Python body to the fixed dtypes that its outputs declare."""
-        if self.op.formula or isinstance(self.spec.body, CBody):
+        if self.op.is_compiled:
             return []
         fixed = {self.names[o.name]: o.dtype for o in self.spec.outputs if o.dtype}
         return [
@@ -186,27 +163,19 @@ class FunctionView:
         return [self.results] if count == 1 else [f"{self.results}[{k}]" for k in range(count)]
 
     @property
-    def default_doc(self) -> str:
+    def doc(self) -> str:
         forward = self.spec.forward
-        return f"The backward of `{forward.op}`." if forward else f"The op `{self.spec.name}`."
+        default = f"The backward of `{forward.op}`." if forward else f"The op `{self.spec.name}`."
+        return self.spec.doc or default
 
     @property
-    def invoke_steps(self) -> list[str]:
+    def invoke_statements(self) -> list[str]:
         assert self.op.composition
-        in_scope = set(self._locals.values())
-
-        def package_op(name: str) -> str:
-            return f"_ops.{name}" if name in in_scope else name
-
-        steps = self.op.composition.steps_for(output.python_name for output in self.spec.outputs)
-        return [
-            f"{targets(map(self._locals.__getitem__, step.targets))} = "
-            + signatures.invoke_text(step.value, self._locals.__getitem__, package_op)
-            for step in steps
-        ]
+        needed = self.op.composition.needed_for(output.python_name for output in self.spec.outputs)
+        return list(map(self.statement, needed))
 
     def adoptions(self, sources: Sequence[str]) -> list[str]:
-        """Statements that make each output a tensor of its own, unless it is declared a view."""
+        """Statements that make each output a separate tensor, unless it is declared a view."""
         # An edit gives a view the history of plain indexing, which would lose a surrogate gradient.
         views = [pair for pair in self.spec.view if pair[0] not in self.spec.surrogate]
         viewed = {output: self.names[source] for source, output in views}
@@ -254,12 +223,8 @@ class FunctionView:
     @property
     def output_is_surely_float(self) -> bool:
         """Whether the one output is a float tensor in every call that is recorded."""
-        if not self.op.formula and not isinstance(self.spec.body, CBody):
+        formula, outputs = self.op.formula, self.spec.outputs
+        if not self.op.is_compiled or len(outputs) != 1:
             return False
-        fixed = (
-            self.op.formula.formula.outputs[0].dtype
-            if self.op.formula
-            else self.spec.outputs[0].dtype
-        )
-        is_generic = fixed is None and all(value.dtype is None for value in self.differentiable)
-        return len(self.spec.outputs) == 1 and is_generic
+        fixed = formula.formula.outputs[0].dtype if formula else outputs[0].dtype
+        return fixed is None and all(value.dtype is None for value in self.differentiable)

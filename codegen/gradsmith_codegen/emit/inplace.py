@@ -12,12 +12,14 @@ class InplaceView:
     def __init__(self, function: FunctionView) -> None:
         spec = function.spec
         self.function = function
-        self.name = spec.inplace_name
+        self.name = spec.function_names[-1]
         self.label = python_literal(self.name)
         self._sources = {output: source for source, output in spec.inplace}
         edited = [self._sources[o.name] for o in spec.outputs if o.name in self._sources]
         self.targets = [function.names[name] for name in edited]
         self.parameters = signatures.parameters(spec, function.names, edited)
+        dtypes = function.op.dtypes
+        self.conversions = signatures.conversions(self.name, spec.args, dtypes, function.names)
         self.callee = (
             f"_ops.{function.name}" if function.name in function.names.values() else function.name
         )
@@ -33,9 +35,7 @@ class InplaceView:
     @property
     def doc(self) -> str:
         spec = self.function.spec
-        if spec.edits_in_place:
-            return spec.doc or self.function.default_doc
-        return f"`{spec.name}`, in place."
+        return self.function.doc if spec.edits_in_place else f"`{spec.name}`, in place."
 
     @property
     def target_arrays(self) -> list[str]:
@@ -52,21 +52,11 @@ class InplaceView:
         return is_total and not op.requirements and (is_one_pass or is_update)
 
     @property
-    def conversions(self) -> list[str]:
-        function = self.function
-        assert self.name
-        return signatures.conversions(
-            self.name, function.spec.args, function.op.dtypes, function.names
-        )
-
-    @property
     def arguments(self) -> list[str]:
-        function = self.function
+        names, edited = self.function.names, self.function.edited
         return [
-            f"_rt.before_edit({name}, {function.edited})" if arg.is_tensor else name
-            for arg, name in zip(
-                function.spec.args, function.variables(function.spec.args), strict=True
-            )
+            f"_rt.before_edit({names[arg.name]}, {edited})" if arg.is_tensor else names[arg.name]
+            for arg in self.function.spec.args
         ]
 
     def _target(self, output: Value) -> str | None:

@@ -20,8 +20,7 @@ from .framework_rules import RuleView
 from .functions import FunctionView
 from .inplace import InplaceView
 from .nodes import NodeView
-from .portable import Function, PortableForm, portable_form
-from .recurrence_nodes import RecurrenceNodeView
+from .portable import portable_form
 
 _LONGEST_NAME = 40
 
@@ -33,7 +32,6 @@ class ModuleView:
     name: str
     functions: list[FunctionView]
     inplace: Mapping[str, InplaceView]
-    portable: Mapping[str, PortableForm]  # by op
     exported: list[str]
     imports: Mapping[str, list[str]]  # the functions that it needs of each other module
     framework_functions: list[FrameworkFunction]
@@ -42,13 +40,9 @@ class ModuleView:
     framework_imports: Mapping[str, list[str]]
     rules: list[RuleView]
 
-    def portable_functions(self, view: FunctionView) -> list[Function]:
-        form = self.portable.get(view.spec.name)
-        return [part for part in (form.values, form.gradients) if part] if form else []
-
     @property
     def hidden(self) -> list[str]:
-        names = (name for view in self.functions for name in _function_names(view.spec))
+        names = (name for view in self.functions for name in view.spec.function_names)
         return natural_sort(name for name in names if name not in self.exported)
 
     @property
@@ -56,12 +50,8 @@ class ModuleView:
         return natural_sort(view.spec.node_name for view in self.functions if view.node)
 
 
-def _function_names(spec: OpSpec) -> list[str]:
-    return list(dict.fromkeys(filter(None, (python_name(spec.name), spec.inplace_name))))
-
-
 def public_names(spec: OpSpec) -> list[str]:
-    return [] if spec.is_backward or spec.name.startswith("_") else _function_names(spec)
+    return spec.function_names if spec.is_public else []
 
 
 def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
@@ -70,13 +60,10 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
         function: name
         for name, ops in modules.items()
         for op in ops
-        for function in _function_names(op.spec)
+        for function in op.spec.function_names
     }
     namer = Namer(homes)
-    forms = {
-        n: portable_form(op.spec, op.formula, namer) for n, op in plan.ops.items() if op.formula
-    }
-    views = {name: FunctionView(op, _node_of(op, plan, forms)) for name, op in plan.ops.items()}
+    views = {name: _function_of(op, plan, namer) for name, op in plan.ops.items()}
     # In a framework, a backward entry is a function even if it only composes ops.
     shared = FrameworkModule(views.values(), is_standard)
 
@@ -88,24 +75,19 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
 
     def view(module: str, ops: list[OpPlan]) -> ModuleView:
         functions = [views[op.spec.name] for op in ops if not op.is_inlined]
-        bridged = [f for f in shared.functions if homes[python_name(f.view.spec.name)] == module]
-        composed = (function.view.op for function in bridged if not function.is_native)
+        bridged = [f for f in shared.functions if homes[python_name(f.spec.name)] == module]
+        composed = (function.op for function in bridged if not function.is_native)
         return ModuleView(
             name=module,
             functions=functions,
             inplace={f.name: InplaceView(f) for f in functions if f.spec.inplace},
-            portable=forms,
             exported=natural_sort(name for f in functions for name in public_names(f.spec)),
             imports=imports(module, (name for f in functions for name in _needs(f.op, plan))),
             framework_functions=bridged,
             refusals={n: call for n, call in shared.refusals.items() if homes[n] == module},
             framework_exported=natural_sort(n for n in shared.exported if homes[n] == module),
             framework_imports=imports(module, (name for op in composed for name in _calls(op))),
-            rules=[
-                RuleView(module, f.view, forms.get(f.view.spec.name), is_standard)
-                for f in bridged
-                if f.has_rule
-            ],
+            rules=[RuleView(f, is_standard) for f in bridged if f.has_rule],
         )
 
     return [view(module, ops) for module, ops in modules.items()]
@@ -131,25 +113,26 @@ def _module_name(file: str) -> str:
     return name if name[:1].isalpha() else f"ops_{name}".rstrip("_")
 
 
-def _node_of(op: OpPlan, plan: PackagePlan, forms: Mapping[str, PortableForm]) -> NodeView | None:
+def _function_of(op: OpPlan, plan: PackagePlan, namer: Namer) -> FunctionView:
+    portable = portable_form(op.spec, op.formula, namer) if op.formula else None
+    node: NodeView | None = None
     if op.link:
-        return EntryNodeView(op.spec, op.link, plan.ops[op.link.entry.name])
-    if op.formula and op.formula.backward:
-        view = RecurrenceNodeView if op.formula.formula.states else FormulaNodeView
-        return view(op.spec, op.formula, op.formula.backward, forms[op.spec.name])
-    return None
+        node = EntryNodeView(op, op.link, plan.ops[op.link.entry.name])
+    elif portable and portable.gradients:
+        node = FormulaNodeView(op, portable)
+    return FunctionView(op, node, portable)
 
 
 def _calls(op: OpPlan) -> Iterator[str]:
-    """The package's own functions that an `invoke` body calls."""
-    for step in op.composition.steps if op.composition else ():
-        for node in ast.walk(step.value):
+    """The functions of the package that an `invoke` body calls."""
+    for assignment in op.assignments:
+        for node in ast.walk(assignment.value):
             if isinstance(node, OpName) and not node.callee.is_standard:
                 yield python_name(node.id)
 
 
 def _needs(op: OpPlan, plan: PackagePlan) -> Iterator[str]:
-    """The package's own functions that an op and its node call."""
+    """The functions of the package that an op and its node call."""
     yield from _calls(op)
     if op.link:
         entry = plan.ops[op.link.entry.name]

@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ..definitions.spec import OpSpec, Value
-from ..naming import MODULE_ALIASES, Namer, natural_sort
+from ..definitions.spec import Value
+from ..naming import MODULE_ALIASES, natural_sort
+from ..plan import OpPlan
 from . import signatures
+from .scope import STEPS, Scope
 from .text import LINE_WIDTH, python_tuple
 
 METHOD_NAMES = (*MODULE_ALIASES, "self", "grads", "wanted", "wants", "xp")
-# Stands for the `Steps` of a recurrence among the names of a call's values.
-STEPS = "@steps"
 
 
 @dataclass(frozen=True)
@@ -53,39 +53,39 @@ def in_blocks(
     ]
 
 
-class NodeView:
-    kind = "entry"
+class NodeView(Scope):
+    """Its variables are those of the node's constructor. A subclass says what the node holds."""
+
+    kind: str
     kernel = ""  # the fused backward kernel, if there is one
+    takes_sparse_gradients = False
+    makes_fresh_gradients: bool
+    differentiable: list[Value]
+    wrapped: list[Wrapped]
+    fields: dict[str, str]  # the other slots, with their values
+    taken: set[str]  # the keys of the values that the constructor takes
 
-    def __init__(self, spec: OpSpec) -> None:
-        self.spec = spec
-        self.differentiable: list[Value] = []
-        self.wrapped: list[Wrapped] = []
-        self.fields: dict[str, str] = {}  # the other slots, with their values
-        self.makes_fresh_gradients = False
-        self.output_count = len(spec.outputs)
-        self._namer = Namer(METHOD_NAMES)
-        values = (*spec.args, *spec.outputs)
-        self._names = {value.name: self._namer.claim(value.python_name) for value in values}
-        self._types = {value.name: signatures.annotation(value, converted=True) for value in values}
-        self._taken: set[str] = set()
+    def __init__(self, op: OpPlan) -> None:
+        super().__init__(op, METHOD_NAMES)
+        self.spec = op.spec
+        self.output_count = len(op.spec.outputs)
 
-    def _take(self, name: str) -> str:
-        """The constructor's parameter for a value of the forward call."""
-        self._taken.add(name)
-        return self._names[name]
+    def _attribute_fields(self, attributes: Iterable[str]) -> dict[str, str]:
+        return {f"attr_{name}": self.names[name] for name in attributes}
 
-    def _keep(self, attribute: str) -> str:
-        self.fields[f"attr_{attribute}"] = self._take(attribute)
-        return f"self.attr_{attribute}"
+    def _annotation(self, key: str) -> str:
+        for value in (*self.spec.args, *self.spec.outputs):
+            if value.name == key:
+                return signatures.annotation(value, converted=True)
+        return "_rt.Steps" if key == STEPS else "Tensor"
 
     @property
     def parameter_sources(self) -> list[str]:
-        return [name for name in self._names if name in self._taken]
+        return [key for key in self.names if key in self.taken]
 
     @property
     def parameters(self) -> list[str]:
-        return [f"{self._names[name]}: {self._types[name]}" for name in self.parameter_sources]
+        return [f"{self.names[key]}: {self._annotation(key)}" for key in self.parameter_sources]
 
     @property
     def slots(self) -> tuple[str, ...]:
@@ -98,10 +98,11 @@ class NodeView:
     def _inputs(self) -> list[str]:
         """Each tensor argument, or None for one that gets no gradient."""
         return [
-            self._take(t.name) if t in self.differentiable else "None" for t in self.spec.tensors
+            self.names[t.name] if t in self.differentiable else "None" for t in self.spec.tensors
         ]
 
-    def _edges(self) -> str:
+    @property
+    def edges(self) -> str:
         if any(value.is_list or value.optional for value in self.differentiable):
             return f"_rt.edges_of({', '.join(self._inputs())})"
         return python_tuple(name if name == "None" else f"{name}._edge" for name in self._inputs())

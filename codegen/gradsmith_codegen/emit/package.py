@@ -21,7 +21,7 @@ from ..naming import natural_sort
 from ..plan import OpPlan, PackagePlan
 from . import text
 from .c_units import Unit, unit_of
-from .modules import ModuleView, module_views, public_names
+from .modules import ModuleView, module_views
 
 STANDARD_PACKAGE = "gradsmith_ops"
 
@@ -72,7 +72,7 @@ def render(template: str, path: str, **fields: Any) -> str:
 
 
 def render_unit(unit: Unit) -> str:
-    template = "c/formula.c.j2" if unit.is_formula else "c/body.c.j2"
+    template = "c/formula.c.j2" if unit.kernels else "c/body.c.j2"
     return render(template, f"{SOURCE_FOLDER}/{unit.file_name}", unit=unit)
 
 
@@ -101,8 +101,8 @@ def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
         MANIFEST,
         definitions=definitions_digest(plan),
         files=dict(sorted(digests.items())),
-        units={u.file_name: {"flags": u.flags(), "kernels": _kernel_symbols(u)} for u in units},
-        ops={op.spec.name: _describe(op) for op in ops if public_names(op.spec)},
+        units={u.file_name: {"flags": u.flags, "kernels": u.kernel_symbols} for u in units},
+        ops={op.spec.name: _describe(op) for op in ops if op.spec.is_public},
     )
     return files
 
@@ -115,25 +115,16 @@ def _python_files(modules: list[ModuleView]) -> Iterator[tuple[str, str, dict[st
     for name, title in _FRAMEWORKS.items():
         yield f"{name}.py", "framework.py", {"framework": name, "title": title}
     for module in modules:
-        own, stem = {"module": module}, f"_frameworks/{module.name}"
+        fields, stem = {"module": module}, f"_frameworks/{module.name}"
         if module.functions:
-            yield f"ops/_{module.name}.py", "module.py", own
+            yield f"ops/_{module.name}.py", "module.py", fields
         if module.framework_functions or module.refusals:
-            yield f"{stem}_functions.py", "shared_functions.py", own
-        if rules := module.rules:
-            yield f"{stem}_rules.py", "_rules.py", {"rules": rules}
+            yield f"{stem}_functions.py", "shared_functions.py", fields
+        if module.rules:
+            yield f"{stem}_rules.py", "_rules.py", fields
         if module.framework_exported:
             for name in _FRAMEWORKS:
-                yield f"{stem}_{name}.pyi", "framework.pyi", {**own, "framework": name}
-
-
-def _kernel_symbols(unit: Unit) -> list[str]:
-    return [
-        f"gs_{unit.symbol}_{direction}_{dtype}"
-        for direction in unit.directions
-        for dtype in unit.dtypes
-        if unit.is_compiled(direction, dtype)
-    ]
+                yield f"{stem}_{name}.pyi", "framework.pyi", {**fields, "framework": name}
 
 
 def _json(path: str, **sections: Any) -> str:
@@ -153,9 +144,12 @@ def _describe(op: OpPlan) -> dict[str, Any]:
     """What `gradsmith verify` needs in order to call an op."""
     spec, hints = op.spec, op.spec.hints
     cores = spec.body.inputs if isinstance(spec.body, CBody) else ()
-    layouts = dict(zip((tensor.name for tensor in spec.tensors), cores, strict=False))
+    layouts: Mapping[str, Any] = dict(
+        zip((tensor.name for tensor in spec.tensors), cores, strict=False)
+    )
     starts = start_names(op.formula.formula) if op.formula else []
     shapes = {name: [1] for name in starts} | dict(hints.shapes)
+    given = {"core": layouts, "shape": shapes, "range": hints.ranges, "value": hints.values}
     args = []
     for arg in spec.args:
         facts: dict[str, Any] = {"name": arg.name, "type": arg.kind.value}
@@ -169,15 +163,8 @@ def _describe(op: OpPlan) -> dict[str, Any]:
         facts |= {key: value for key, value in flags.items() if value}
         if arg.default is not NO_DEFAULT:
             facts["default"] = arg.default
-        given: dict[str, Mapping[str, Any]] = {
-            "core": layouts,
-            "shape": shapes,
-            "range": hints.ranges,
-            "value": hints.values,
-        }
-        args.append(
-            facts | {key: table[arg.name] for key, table in given.items() if arg.name in table}
-        )
+        facts |= {key: table[arg.name] for key, table in given.items() if arg.name in table}
+        args.append(facts)
     return {"dtypes": op.dtypes, "differentiable": _may_have_gradient(op), "args": args}
 
 

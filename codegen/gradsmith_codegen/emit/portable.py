@@ -15,7 +15,7 @@ from ..formulas.expressions import leaf_of
 from ..formulas.ir import PER_SLICE, Expr, Role
 from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
-from ..formulas.primitives import PRIMITIVES, as_products
+from ..formulas.primitives import PRIMITIVES, expand_power
 from ..naming import MODULE_ALIASES, Namer
 from . import signatures
 from .nodes import Block, in_blocks
@@ -32,7 +32,7 @@ class _Printer(Printer):
         # These are compared with their extreme, so they must round the same way each time.
         self._compared = {node for node in extremes if readers[node] > 1}
 
-    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
+    def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
         if node.op == ir.CONSTANT:
             text = python_literal(node.value)
             return Code(text, UNARY if text.startswith("-") else ATOM)
@@ -69,11 +69,6 @@ def _is_literal(node: Expr) -> bool:
     if node.op == ir.CONSTANT:
         return not 2**31 <= abs(node.value) < float("inf")
     return node.op == ir.COUNT
-
-
-def _with_products(node: Expr) -> Expr:
-    """Small powers round as they do in a kernel."""
-    return (as_products(*node.operands) if node.op == "pow" else None) or node
 
 
 @dataclass
@@ -115,8 +110,7 @@ class _Writer:
 
     def _local(self, leaf: Expr) -> str:
         if leaf not in self._known:
-            name = f"has_{identifier(leaf)}" if leaf.op == ir.GIVEN else identifier(leaf)
-            self._known[leaf] = self._namer.claim(python_name(name))
+            self._known[leaf] = self._namer.claim(python_name(identifier(leaf)))
         return self._known[leaf]
 
     def values(self, name: str) -> Function:
@@ -128,8 +122,8 @@ class _Writer:
         histories = list(self._plan.statistics) if formula.states else []
         results = [*(output.expression for output in formula.outputs), *histories]
         after, starts = [s.after for s in formula.states], [s.start for s in formula.states]
-        expanded = ir.rewrite([*results, *after, *starts], _with_products)
-        names = {expanded[node]: name for node, name in formula.names.items() if node in expanded}
+        expanded = ir.rewrite([*results, *after, *starts], expand_power)
+        names = ir.moved(formula.names, expanded)
         results, after, starts = ([expanded[x] for x in part] for part in (results, after, starts))
         leaves = [x for x in ir.walk([*results, *after, *starts]) if x.role is Role.ARGUMENT]
         function.conversions = [
@@ -140,10 +134,7 @@ class _Writer:
         is_widened = any(formula.computes_in(dtype) != dtype for dtype in formula.dtypes)
         function.conversions += self._conversions(leaves, is_widened)
         if formula.states:
-            stems = [
-                *(output.value.name for output in formula.outputs),
-                *map(identifier, histories),
-            ]
+            stems = [*(output.name for output in spec.outputs), *map(identifier, histories)]
             states = {s.before: start for s, start in zip(formula.states, starts, strict=True)}
             texts = self._scan(function, dict(enumerate(stems)), [*results, *after], states, names)
         else:

@@ -1,4 +1,4 @@
-"""Expressions as straight-line code. A subclass spells the operations of one language."""
+"""Expressions as straight-line code. A subclass writes the operations of one language."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Printer:
         # precision until they meet a tensor, so that `1 - beta` keeps its digits in float32.
         self.plain: set[Expr] = set()
 
-    def spell(self, node: Expr, operands: Sequence[Code]) -> Code:
+    def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
         raise NotImplementedError
 
     def must_name(self, node: Expr) -> bool:
@@ -67,7 +67,7 @@ class Printer:
             if node in known:
                 codes[node] = Code(known[node])
                 continue
-            code = codes[node] = self.spell(node, [codes[operand] for operand in node.operands])
+            code = codes[node] = self.operation(node, [codes[operand] for operand in node.operands])
             is_inner = uses[node] > 1 or node not in results.values()
             is_named = node in self._names or len(code.text) > _LONGEST_INLINE
             if node.operands and (

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..definitions.invoke import accepts_omission
 from ..definitions.spec import NO_DEFAULT, FormulaBody
 from ..plan import OpPlan, PackagePlan
-from .modules import public_names
 from .package import render
 from .text import printable, python_literal
 
@@ -17,17 +15,13 @@ from .text import printable, python_literal
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-@dataclass(frozen=True)
-class _Row:
-    call: str
-    description: str
-    dtypes: str
+_Row = tuple[str, str, str]  # the call, its description and its dtypes
 
 
 def render_reference(plan: PackagePlan, file_name: str) -> str:
     sections: dict[str, list[_Row]] = {}
     for op in plan.ops.values():
-        if public_names(op.spec):
+        if op.spec.is_public:
             family = _text(Path(op.spec.place.file).stem).replace("#", r"\#")
             sections.setdefault(family, []).append(_row(op))
     return render("reference.md.j2", file_name, sections=sections)
@@ -41,7 +35,7 @@ def _row(op: OpPlan) -> _Row:
         else arg.python_name
         for index, arg in enumerate(spec.args)
     ]
-    name, *in_place = public_names(spec)
+    name, *in_place = spec.function_names
     call = f"{name}({', '.join(parameters)})"
     if len(spec.visible_outputs) > 1:
         call += f" -> {', '.join(output.name for output in spec.visible_outputs)}"
@@ -49,7 +43,7 @@ def _row(op: OpPlan) -> _Row:
     if not description and isinstance(spec.body, FormulaBody):
         description = _code("; ".join(spec.body.text.value.strip().splitlines()))
     description += "".join(f" In place: {_code(other)}." for other in in_place)
-    return _Row(_code(call), description.strip(), ", ".join(op.dtypes or ()))
+    return _code(call), description.strip(), ", ".join(op.dtypes or ())
 
 
 def _default(value: object) -> str:
@@ -57,7 +51,7 @@ def _default(value: object) -> str:
 
 
 def _text(text: str) -> str:
-    """Escapes what Markdown would read as markup, outside the author's own `code`."""
+    """Escapes what Markdown would read as markup, outside the author's `code`."""
     parts = re.split(r"(`[^`]+`)", " ".join(printable(text).split()))
     return "".join(
         _code(part[1:-1]) if index % 2 else _MARKUP.sub(r"\\\g<0>", part)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from ..definitions.invoke import OpName, accepts_omission
-from ..definitions.spec import DTYPES, FLOAT_DTYPES, NO_DEFAULT, Kind, OpSpec, Value, python_name
-from ..formulas.ir import GIVEN, Expr, Role
+from ..definitions.invoke import accepts_omission
+from ..definitions.spec import DTYPES, FLOAT_DTYPES, NO_DEFAULT, Kind, OpSpec, Value
 from .text import python_literal, python_tuple, targets
 
 _ANNOTATIONS = {
@@ -65,6 +62,11 @@ def dtype_constant(dtype: str) -> str:
     return f"_rt.{dtype.upper()}"
 
 
+def marked(text: str, value: Value) -> str:
+    """As the runtime reads it: with [] for a list, and then ? if it is optional."""
+    return f"{text}{'[]' if value.is_list else ''}{'?' if value.optional else ''}"
+
+
 def conversions(
     op: str,
     args: Sequence[Value],
@@ -77,12 +79,7 @@ def conversions(
     together = [a for a in args if a.is_tensor and a.dtype is None and (dtypes or not a.is_list)]
     statements = []
     if together:
-        described = python_literal(
-            tuple(
-                f"{arg.name}{'[]' if arg.is_list else ''}{'?' if arg.optional else ''}"
-                for arg in together
-            )
-        )
+        described = python_literal(tuple(marked(arg.name, arg) for arg in together))
         variables = [names[arg.name] for arg in together]
         if compares:
             pair = ", ".join(variables)
@@ -114,40 +111,3 @@ def _converter(arg: Value) -> list[str]:
     if not arg.is_list:
         return [one]
     return ["as_ints"] if arg.kind is Kind.INT else ["as_list", f"_rt.{one}"]
-
-
-def invoke_text(
-    value: ast.expr, variable: Callable[[str], str], own_op: Callable[[str], str]
-) -> str:
-    """An `invoke` expression as Python, with the names of the scope that it is printed in."""
-
-    def renamed(node: Any) -> Any:
-        if isinstance(node, OpName):
-            name = python_name(node.id)
-            return ast.Name(f"_std.{name}" if node.callee.is_standard else own_op(name))
-        if isinstance(node, ast.Name):
-            return ast.Name(variable(node.id))
-        if isinstance(node, ast.Constant) and isinstance(node.value, str | float):
-            text = python_literal(node.value)
-            return ast.Name(text)
-        if isinstance(node, ast.AST):
-            return type(node)(**{field: renamed(child) for field, child in ast.iter_fields(node)})
-        return list(map(renamed, node)) if isinstance(node, list) else node
-
-    return ast.unparse(renamed(value))
-
-
-_ROLE_KEYS = {
-    Role.OUTPUT_ADJOINT: "{}@grad",
-    Role.STATE_BEFORE: "{}@before",
-    Role.HISTORY_ADJOINT: "{}@before@grad",
-    Role.LATER_ADJOINT: "{}@later@grad",
-    Role.IS_FIRST: "is@first",
-}
-
-
-def key_of(leaf: Expr) -> str:
-    """The string by which rules modules and views know a leaf. No author's name has an `@`."""
-    assert leaf.role
-    key = _ROLE_KEYS.get(leaf.role, "{}").format(leaf.value)
-    return f"{key}?" if leaf.op == GIVEN else key

@@ -63,7 +63,8 @@ _SUFFIXES = {
 def identifier(leaf: Expr) -> str:
     """What to call a named leaf in code. An author may have taken the same name."""
     assert leaf.role
-    return f"{leaf.value}{_SUFFIXES.get(leaf.role, '')}"
+    name = f"{leaf.value}{_SUFFIXES.get(leaf.role, '')}"
+    return f"has_{name}" if leaf.op == ir.GIVEN else name
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,67 @@
+"""The variables of one generated Python function, and `invoke` expressions in their terms."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+from ..definitions.invoke import Assignment, OpName
+from ..definitions.spec import Value, python_name
+from ..formulas.ir import Expr, Role
+from ..formulas.model import identifier
+from ..naming import Namer
+from ..plan import OpPlan
+from .text import python_literal, targets
+
+# The key of a recurrence's `Steps`. No author's name has an `@`.
+STEPS = "@steps"
+
+
+def key_of(leaf: Expr) -> str:
+    """The key of a saved tensor. A state may have the name of an argument or an output."""
+    return f"{leaf.value}@before" if leaf.role is Role.STATE_BEFORE else str(leaf.value)
+
+
+class Scope:
+    def __init__(self, op: OpPlan, reserved: Iterable[str]) -> None:
+        self.claim = Namer(reserved).claim
+        values = (*op.spec.args, *op.spec.outputs)
+        written = [value.python_name for value in values]
+        written += [target for assignment in op.assignments for target in assignment.targets]
+        # By the name that an `invoke` body uses.
+        self.locals = {name: self.claim(name) for name in dict.fromkeys(written)}
+        # By the name of an argument or an output, or by the key of a hidden value.
+        self.names = {value.name: self.locals[value.python_name] for value in values}
+        self.names |= {key_of(leaf): self.claim(identifier(leaf)) for leaf in op.statistics}
+        if op.recurs:
+            self.names[STEPS] = self.claim("steps")
+
+    def variables(self, values: Iterable[Value]) -> list[str]:
+        return [self.names[value.name] for value in values]
+
+    def _hides(self, op: str) -> bool:
+        """Whether an op of the package cannot be called by its plain name."""
+        return op in self.locals.values()
+
+    def statement(self, assignment: Assignment) -> str:
+        left = targets(self.locals[target] for target in assignment.targets)
+        return f"{left} = {self.expression(assignment.value)}"
+
+    def expression(self, value: ast.expr) -> str:
+        def renamed(node: Any) -> Any:
+            if isinstance(node, OpName):
+                name = python_name(node.id)
+                module = (
+                    "_std." if node.callee.is_standard else "_ops." if self._hides(name) else ""
+                )
+                return ast.Name(module + name)
+            if isinstance(node, ast.Name):
+                return ast.Name(self.locals.get(node.id, node.id))
+            if isinstance(node, ast.Constant) and isinstance(node.value, str | float):
+                return ast.Name(python_literal(node.value))
+            if isinstance(node, ast.AST):
+                return type(node)(**{field: renamed(x) for field, x in ast.iter_fields(node)})
+            return list(map(renamed, node)) if isinstance(node, list) else node
+
+        return ast.unparse(renamed(value))
