@@ -75,7 +75,7 @@ from .tensors.routing import (
     regroup,
     require_grad,
 )
-from .tensors.selected_rows import RowGradient, SelectedRows
+from .tensors.selected_rows import RowGradient
 from .tensors.standard import register_standard_ops
 from .tensors.steps import Steps
 from .tensors.tensor import Tensor, TensorLike, adopt

@@ -1,4 +1,4 @@
-"""The exceptions that are gradsmith's own."""
+"""gradsmith's exceptions."""
 
 
 class GradError(RuntimeError):

@@ -13,6 +13,7 @@ import numpy as np
 
 from gradsmith_runtime.errors import GradError
 from gradsmith_runtime.tensors.grad_mode import is_grad_enabled
+from gradsmith_runtime.tensors.operands import holds_history
 from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor
 
@@ -82,12 +83,7 @@ def call_function(function: Any, args: tuple[Any, ...], options: dict[str, Any])
 
 
 def _has_history(values: Iterable[Any]) -> bool:
-    return is_grad_enabled() and any(
-        value._edge is not None
-        if isinstance(value, Tensor)
-        else isinstance(value, list | tuple) and _has_history(value)
-        for value in values
-    )
+    return is_grad_enabled() and holds_history(values)
 
 
 def _on_arrays(function: Any, args: tuple[Any, ...], options: Mapping[str, Any]) -> Any:

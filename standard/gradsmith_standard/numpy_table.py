@@ -81,7 +81,7 @@ def _extreme(op: Rule) -> Rule:
     return lambda a, axis=None, out=None, keepdims=False: op(a, axis, keepdims)
 
 
-def _spread(op: Rule) -> Rule:
+def _dispersion(op: Rule) -> Rule:
     return lambda a, axis=None, dtype=None, out=None, ddof=0, keepdims=False, *, correction=0: op(
         _tensor(a, dtype), axis, ddof or correction, keepdims
     )
@@ -185,8 +185,8 @@ def _diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
 def _diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     moved = ops.moveaxis(a, (axis1, axis2), (-2, -1))
     row, column = max(-offset, 0), max(offset, 0)
-    steps = np.arange(min(moved.shape[-2] - row, moved.shape[-1] - column))
-    return moved[..., row + steps, column + steps]
+    places = np.arange(min(moved.shape[-2] - row, moved.shape[-1] - column))
+    return moved[..., row + places, column + places]
 
 
 def _diag(v: Tensor, k: int = 0) -> Tensor:
@@ -257,8 +257,8 @@ FUNCTIONS: dict[Any, Rule] = {
     np.amin: _extreme(ops.min),
     np.ptp: _extreme(lambda a, *how: ops.max(a, *how) - ops.min(a, *how)),
     np.average: _average,
-    np.var: _spread(ops.var),
-    np.std: _spread(ops.std),
+    np.var: _dispersion(ops.var),
+    np.std: _dispersion(ops.std),
     np.cumsum: _running(ops.cumulative_sum),
     np.cumprod: _running(ops.cumulative_prod),
     np.cumulative_sum: _cumulative(ops.cumulative_sum),

@@ -122,15 +122,15 @@ class _Source:
 
     def __init__(self, jumps: dict[int, State]) -> None:
         self._jumps, self._count = jumps, 0
-        self._own: Generator | None = None
+        self._copy: Generator | None = None
 
     def draw(self, call: Draw) -> Any:
         """Calls `call` on a generator that no other thread uses."""
         raise NotImplementedError
 
     def _private(self) -> Generator:
-        self._own = self._own or _new_generator(0)
-        return self._own
+        self._copy = self._copy or _new_generator(0)
+        return self._copy
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return lambda *args, **options: self.draw(

@@ -7,7 +7,7 @@ import os
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ from ..toolchain.cores import default_thread_count
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
-_Made = TypeVar("_Made")
 
 
 class Kernel(Hashable, Protocol):
@@ -65,7 +64,7 @@ empty: Callable[[Shape, DType], Array] = core.empty
 bytes_moved: Callable[..., int] = core.bytes_moved
 # The `order` that a node made now would have.
 next_order: Callable[[], int] = core.next_order
-# Each tensor's shape, or None for None. Nodes share equal results, which take more than the node.
+# Each tensor's shape, or None for None. Equal results are one object, which keeps nodes small.
 shapes_of: Callable[..., tuple[Any, ...]] = core.shapes_of
 # Runs a kernel on row-major arrays, as csrc/dense.c describes; and the same for callers in C.
 run_dense: Callable[[bytes, tuple[Array, ...]], None] = core.run_dense
@@ -109,27 +108,6 @@ if TYPE_CHECKING:
         """Runs nodes, newest first. A `runner` is handed each node's method, to call it."""
 else:
     Storage, NodeFields, run_graph = core.Storage, core.NodeFields, core.run_graph
-
-
-def adopter(tensor_type: type[_Made]) -> Callable[[Array], _Made]:
-    """A function that makes a tensor with that `_data`, a new `_storage`, and None elsewhere."""
-    core.set_tensor_type(tensor_type)
-    adopt: Callable[[Array], _Made] = core.adopt
-    return adopt
-
-
-def quick_constructor(wrapper_type: type[_Made]) -> Callable[..., _Made]:
-    """The constructor of TensorWrapper, without a Python call where nothing is copied."""
-    core.set_wrapper_type(wrapper_type)
-    wrap: Callable[..., _Made] = core.wrap
-    return wrap
-
-
-def with_shortcut(promote: _Made) -> _Made:
-    """`promote`, skipped where the tensors share an allowed dtype that any numbers can take."""
-    core.set_general_promote(promote)
-    shortened: _Made = core.promote
-    return shortened
 
 
 def load_table(package: Path, sources: binaries.Sources) -> int:

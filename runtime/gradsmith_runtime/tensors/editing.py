@@ -137,7 +137,7 @@ def _check_editable(op: str, target: Tensor) -> None:
 
 
 def _check_source(op: str, base: Tensor, edge: Edge) -> None:
-    """Minds the history that `base` left behind, before an edit whose own history is `edge`."""
+    """Before an edit with the history `edge`, refuses or outdates the one that `base` left."""
     reference, is_detached = getattr(base, "_source", None) or (None, False)
     source = reference() if reference else None
     if source is None or source._edge is None or source._storage is not base._storage:
@@ -224,8 +224,8 @@ def overwrite(op: str, target: Tensor, key: Index, indices: Sequence[Array], val
     base = target if target._base is None else target._base
     where = join(key, indices)
     # `x[key] += y` ends by assigning the edited view to itself.
-    is_own = type(value) is _OutdatedView and value._base is base and not indices
-    if is_own and is_same_memory(target._data[where], value._data):
+    is_its_view = type(value) is _OutdatedView and value._base is base and not indices
+    if is_its_view and is_same_memory(target._data[where], value._data):
         return
     if target.dtype.kind != "f" or not records(base, value):
         _write(op, base, target._data, where, value._data, None)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .tensor import Tensor, TensorLike
 
     Axis = int | Sequence[int] | None
+    Binary = Callable[[Any, TensorLike], Tensor]
 
 _functions: dict[str, Callable[..., Tensor]] = vars(ops)
 
@@ -27,7 +28,7 @@ def _unary(op: str) -> Callable[[Any], Tensor]:
     return method
 
 
-def _binary(op: str) -> Callable[[Any, TensorLike], Tensor]:
+def _binary(op: str) -> Binary:
     def method(self: Tensor, other: TensorLike) -> Tensor:
         return _functions[op](self, other)
 
@@ -35,7 +36,7 @@ def _binary(op: str) -> Callable[[Any, TensorLike], Tensor]:
     return method
 
 
-def _operator(op: str, *, reflected: bool = False) -> Callable[[Any, TensorLike], Tensor]:
+def _operator(op: str, *, reflected: bool = False) -> Binary:
     def method(self: Tensor, other: TensorLike) -> Any:
         if not isinstance(other, _OPERAND_TYPES) and not _takes_pandas(op, self, other):
             # Left to Python, `x += rows` would bind a new tensor and leave x as it was.
@@ -46,8 +47,12 @@ def _operator(op: str, *, reflected: bool = False) -> Callable[[Any, TensorLike]
     return method
 
 
+def _with_reflection(op: str) -> tuple[Binary, Binary]:
+    return _operator(op), _operator(op, reflected=True)
+
+
 def _takes_pandas(op: str, tensor: Tensor, other: Any) -> bool:
-    """Whether `other` is of pandas, whose own operator would lose history or an edit."""
+    """Whether `other` is of pandas, whose operator would lose history or an edit."""
     is_pandas = hasattr(other, "__pandas_priority__")
     return is_pandas and (op.endswith("_") or tensor._has_history_to_lose())
 
@@ -60,39 +65,26 @@ def _ints(values: tuple[int | Sequence[int], ...]) -> Any:
 class TensorMethods:
     __slots__ = ()
 
-    __add__ = _operator("add")
-    __radd__ = _operator("add", reflected=True)
+    __add__, __radd__ = _with_reflection("add")
     __iadd__ = _operator("add_")
-    __sub__ = _operator("subtract")
-    __rsub__ = _operator("subtract", reflected=True)
+    __sub__, __rsub__ = _with_reflection("subtract")
     __isub__ = _operator("subtract_")
-    __mul__ = _operator("multiply")
-    __rmul__ = _operator("multiply", reflected=True)
+    __mul__, __rmul__ = _with_reflection("multiply")
     __imul__ = _operator("multiply_")
-    __truediv__ = _operator("divide")
-    __rtruediv__ = _operator("divide", reflected=True)
+    __truediv__, __rtruediv__ = _with_reflection("divide")
     __itruediv__ = _operator("divide_")
-    __floordiv__ = _operator("floor_divide")
-    __rfloordiv__ = _operator("floor_divide", reflected=True)
+    __floordiv__, __rfloordiv__ = _with_reflection("floor_divide")
     __ifloordiv__ = _operator("floor_divide_")
-    __mod__ = _operator("remainder")
-    __rmod__ = _operator("remainder", reflected=True)
+    __mod__, __rmod__ = _with_reflection("remainder")
     __imod__ = _operator("remainder_")
-    __pow__ = _operator("pow")
-    __rpow__ = _operator("pow", reflected=True)
+    __pow__, __rpow__ = _with_reflection("pow")
     __ipow__ = _operator("pow_")
-    __matmul__ = _operator("matmul")
-    __rmatmul__ = _operator("matmul", reflected=True)
-    __and__ = _operator("bitwise_and")
-    __rand__ = _operator("bitwise_and", reflected=True)
-    __or__ = _operator("bitwise_or")
-    __ror__ = _operator("bitwise_or", reflected=True)
-    __xor__ = _operator("bitwise_xor")
-    __rxor__ = _operator("bitwise_xor", reflected=True)
-    __lshift__ = _operator("bitwise_left_shift")
-    __rlshift__ = _operator("bitwise_left_shift", reflected=True)
-    __rshift__ = _operator("bitwise_right_shift")
-    __rrshift__ = _operator("bitwise_right_shift", reflected=True)
+    __matmul__, __rmatmul__ = _with_reflection("matmul")
+    __and__, __rand__ = _with_reflection("bitwise_and")
+    __or__, __ror__ = _with_reflection("bitwise_or")
+    __xor__, __rxor__ = _with_reflection("bitwise_xor")
+    __lshift__, __rlshift__ = _with_reflection("bitwise_left_shift")
+    __rshift__, __rrshift__ = _with_reflection("bitwise_right_shift")
     __lt__ = _operator("less")
     __le__ = _operator("less_equal")
     __gt__ = _operator("greater")

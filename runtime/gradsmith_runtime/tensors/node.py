@@ -1,4 +1,4 @@
-"""The base of every grad node, and the two nodes that belong to the engine."""
+"""The base of every grad node, and the node that holds a leaf's gradient."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from ..errors import MissingDerivativeError
 from ..launch.native import NodeFields
 
 if TYPE_CHECKING:
@@ -87,7 +86,7 @@ class GradNode(NodeFields):
         return self.backward(grads, wanted)
 
     def open(self, grads: Sequence[Any]) -> tuple[Edges, Gradients]:
-        """With `has_steps`: the edges into the steps, and the gradient for each."""
+        """With `has_steps`: the edges into the time steps, and the gradient for each."""
         raise NotImplementedError
 
     def routes(self) -> Edges:
@@ -105,8 +104,8 @@ class GradNode(NodeFields):
         """What the node holds now, by name."""
         if self.is_tensor_wrappers_cleared:
             return {}
-        held = {name: getattr(self, f"saved_{name}") for name in self.tensor_wrapper_names}
-        return {name: wrapper for name, wrapper in held.items() if wrapper}
+        names = self.tensor_wrapper_names
+        return {name: held for name in names if (held := getattr(self, f"saved_{name}"))}
 
     def data_wrappers(self) -> list[TensorWrapper]:
         """A wrapper for each tensor whose data it holds now, those of lists included."""
@@ -126,7 +125,7 @@ class GradNode(NodeFields):
         return f"<{self.name()}>"
 
 
-# Leaves share these, so that a forked child, which lacks their holders, can replace them all.
+# A fixed pool for all leaves, so that a forked child can replace locks that other threads held.
 _leaf_locks: list[threading.RLock] = []
 
 
@@ -165,20 +164,3 @@ class GradNodeAccumulation(GradNode):
     def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
         self.accumulate(grads[0])
         return ()
-
-
-class MissingDerivative(GradNode):
-    """Stands where an op has no derivative, so that a gradient there is an error and not zero."""
-
-    __slots__ = ("_op", "output_count")
-
-    def __init__(self, op: str, edges: Edges, outputs: int) -> None:
-        self.connect(edges)
-        self._op, self.output_count = op, outputs
-
-    def backward(self, grads: Sequence[Any], wanted: Edges) -> Gradients:
-        raise MissingDerivativeError(
-            f"{self._op} has no derivative. Add `backward: {self._op}_grad` to its definition, "
-            f"with a `backward_op: {self._op}_grad` entry; or detach its inputs if it should "
-            "count as a constant."
-        )

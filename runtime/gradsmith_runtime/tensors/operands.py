@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..launch.native import Array, DType, with_shortcut
+from ..launch.native import Array, DType, core
 from .standard import ops
 from .tensor import Tensor, adopt, borrow, real_array, refuse_masked
 
@@ -30,7 +30,7 @@ def as_tensor(op: str, name: str, value: Any) -> Tensor:
         return value
     if type(value) is np.ndarray and value.dtype in ALL_DTYPES:
         return borrow(value)
-    if isinstance(value, list | tuple) and _holds_history(value):
+    if isinstance(value, list | tuple) and holds_history(value):
         raise TypeError(
             f"{op}: {name} is a list of tensors, whose gradients would be lost; stack them first, "
             "or pass x.detach() for each that is a constant here"
@@ -61,11 +61,11 @@ def _framework_of(value: Any) -> str | None:
     return next((package for package in packages if package in _FOREIGN), None)
 
 
-def _holds_history(values: Sequence[Any]) -> bool:
+def holds_history(values: Iterable[Any]) -> bool:
     return any(
         value._edge is not None
         if isinstance(value, Tensor)
-        else isinstance(value, list | tuple) and _holds_history(value)
+        else isinstance(value, list | tuple) and holds_history(value)
         for value in values
     )
 
@@ -155,7 +155,9 @@ def _refuse_rounding(op: str, operands: list[Any], *, adds_up: bool) -> None:
             )
 
 
-promote = with_shortcut(promote_with_lists)
+core.set_general_promote(promote_with_lists)
+# The same, but done in C where all tensors have one allowed dtype that any numbers can take.
+promote: Callable[..., Sequence[Any]] = core.promote
 
 
 def comparable(op: str, names: Sequence[str], x: Any, y: Any) -> Sequence[Any]:
@@ -271,7 +273,3 @@ def _converted(op: str, value: Any, dtype: DType) -> Any:
         return None if value is None else adopt(np.array(value, dtype))
     except OverflowError as error:
         raise OverflowError(f"{op}: {error}") from None
-
-
-def constant(value: float, dtype: DType) -> Tensor:
-    return adopt(np.array(value, dtype))

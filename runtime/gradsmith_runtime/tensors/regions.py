@@ -80,8 +80,8 @@ class Region:
         frame = self.frame(whole)
         if self.window and has_overlap(frame):
             memory = self.window.layout.in_memory_order(whole).reshape(-1)
-            steps = zip(self.window.strides, self.window.shape, strict=True)
-            offsets: Any = sum(np.ix_(*[np.arange(length) * stride for stride, length in steps]))
+            axes = zip(self.window.strides, self.window.shape, strict=True)
+            offsets: Any = sum(np.ix_(*[np.arange(length) * stride for stride, length in axes]))
             add_at(memory, (offsets + self.window.offset)[self.key], values)
         elif self.may_repeat and frame.flags.c_contiguous and frame.size <= 16 * values.size:
             # Flat positions, because np.add.at has a fast loop only for one axis.

@@ -42,7 +42,7 @@ class SelectedRows:
     Rows come in any order, and repeats add up. Arrays are copied; a tensor `value` is shared.
     """
 
-    __slots__ = ("_dtype", "_height", "_parts", "_row_shape")
+    __slots__ = ("_dtype", "_parts", "_shape")
 
     # Makes `array + rows` ask this class.
     __array_ufunc__ = None
@@ -63,7 +63,7 @@ class SelectedRows:
 
     def _fill(self, rows: Tensor, value: Tensor, height: int) -> None:
         self._parts: _Part | _Sum = _Part(rows, value)
-        self._height, self._row_shape, self._dtype = height, value.shape[1:], value.dtype
+        self._shape, self._dtype = (height, *value.shape[1:]), value.dtype
 
     def _joined(self) -> _Part:
         parts = self._parts
@@ -82,12 +82,12 @@ class SelectedRows:
 
     @property
     def height(self) -> int:
-        return self._height
+        return self._shape[0]
 
     @property
     def shape(self) -> Shape:
         """That of the dense tensor."""
-        return (self._height, *self._row_shape)
+        return self._shape
 
     @property
     def dtype(self) -> DType:
@@ -97,7 +97,7 @@ class SelectedRows:
         """The same rows, not copied, with other values."""
         if value.shape[:1] != self.rows.shape:
             raise ValueError(f"expected values for {len(self.rows)} rows, got {value.shape}")
-        return _trusted(self.rows, value, self._height)
+        return _trusted(self.rows, value, self._shape[0])
 
     def copy(self) -> SelectedRows:
         return self.with_value(ops.copy(self.value))
@@ -110,13 +110,13 @@ class SelectedRows:
 
     def to_dense(self) -> Tensor:
         *_, order = ops.private("_rank_rows")(self.rows)
-        return _summed_into(self.rows, order, self.value, self._height)
+        return _summed_into(self.rows, order, self.value, self._shape[0])
 
     def merge(self) -> SelectedRows:
         """The same tensor with sorted, unique rows."""
         ranks, distinct, count, order = ops.private("_rank_rows")(self.rows)
         rows = _frozen(distinct._data[: count.item()].copy())
-        return _trusted(rows, _summed_into(ranks, order, self.value, len(rows)), self._height)
+        return _trusted(rows, _summed_into(ranks, order, self.value, len(rows)), self._shape[0])
 
     def __add__(self, other: SelectedRows | TensorLike) -> Any:
         """Sparse with another SelectedRows, and dense with a tensor."""
@@ -166,11 +166,11 @@ class SelectedRows:
         value = np.array2string(self.value._data, separator=", ", prefix="    value=")
         return (
             f"SelectedRows(\n    rows={rows},\n    value={value},\n"
-            f"    height={self._height}, dtype={self.dtype})"
+            f"    height={self.height}, dtype={self.dtype})"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SelectedRows, (self.rows._data, self.value, self._height)
+        return SelectedRows, (self.rows._data, self.value, self._shape[0])
 
 
 def as_dense(value: Any) -> Any:
@@ -236,8 +236,7 @@ def concatenate(caller: str, parts: Sequence[SelectedRows]) -> SelectedRows:
     for part in parts[1:]:
         require_same_shape(caller, parts[0].shape, part.shape)
     made = object.__new__(SelectedRows)
-    made._height, made._row_shape = parts[0].height, parts[0]._row_shape
-    made._dtype = np.result_type(*{part.dtype for part in parts})
+    made._shape, made._dtype = parts[0].shape, np.result_type(*{part.dtype for part in parts})
     terms = [_term(part, made._dtype) for part in parts]
     made._parts = _Sum(terms, any(term.has_history for term in terms))
     return made

@@ -89,8 +89,8 @@ def _add_to_leaf(leaf: GradNodeAccumulation, grad: RegionGradient) -> bool:
             return False
         total = leaf.grad
         flags = total._data.flags
-        is_own = flags.owndata and flags.writeable and not total._storage.borrowed
-        if not is_own or total._edge or not grad.region.fits(total._data):
+        is_private = flags.owndata and flags.writeable and not total._storage.borrowed
+        if not is_private or total._edge or not grad.region.fits(total._data):
             return False
         add_values(total._data, grad)
         return True

@@ -12,7 +12,7 @@ from ..launch.native import Array, DType, Shape, empty
 
 
 def is_nested(array: Array) -> bool:
-    """Whether each stride steps over all that the smaller ones reach, as after any slicing."""
+    """Whether each stride exceeds the reach of all smaller ones, as after any slicing."""
     reach = array.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if length > 1 and stride < reach:

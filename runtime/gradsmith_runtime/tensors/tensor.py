@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 import numpy as np
 
 from ..errors import GradError
-from ..launch.native import Array, DType, Shape, Storage, adopter
+from ..launch.native import Array, DType, Shape, Storage, core
 from .grad_mode import enable_grad, is_grad_enabled, is_inside_transform
 from .methods import TensorMethods
 from .node import Edge, Gradient, GradNode, GradNodeAccumulation, Hook, HookHandle
@@ -312,8 +312,9 @@ def _restore(kind: type[Tensor], data: Array, requires_grad: bool, name: str | N
     return restored
 
 
-# Makes a tensor of an array that nothing else refers to.
-adopt = adopter(Tensor)
+core.set_tensor_type(Tensor)
+# Makes a tensor, with a new storage and no history, of an array that nothing else refers to.
+adopt: Callable[[Array], Tensor] = core.adopt
 # What getrefcount says of a storage that only one tensor holds.
 _LONE_STORAGE = (lambda lone: sys.getrefcount(lone._storage))(adopt(np.empty(0)))
 

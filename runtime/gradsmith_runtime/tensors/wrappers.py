@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import GradError
-from ..launch.native import Array, DType, Shape, Storage, quick_constructor
+from ..launch.native import Array, DType, Shape, Storage, core
 from .node import GradNode
 from .sharing import has_changed_since_export
 from .tensor import Tensor, adopt
@@ -106,7 +106,9 @@ class TensorWrapper(Wrapper):
         return [self]
 
 
-wrap = quick_constructor(TensorWrapper)
+core.set_wrapper_type(TensorWrapper)
+# Its constructor, without a Python call where nothing is copied.
+wrap: Callable[..., TensorWrapper] = core.wrap
 
 
 class ShapeWrapper(Wrapper):

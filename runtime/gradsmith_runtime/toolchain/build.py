@@ -14,11 +14,11 @@ import subprocess
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,8 +48,7 @@ _GLUE = "cffi-glue.c"
 _UNDEFINED = re.compile(r"(?:undefined symbol: |symbol not found in flat namespace '_)(\w+)")
 
 
-@dataclass(frozen=True)
-class _Unit:
+class _Unit(NamedTuple):
     """One run of the compiler."""
 
     source: Path
@@ -93,7 +92,7 @@ class _Compiler:
                     stderr=subprocess.PIPE,
                     encoding="utf-8",
                     errors="replace",
-                    # Its own scratch files go where they are cleared away if it is killed.
+                    # Its scratch files go where they are cleared away if it is killed.
                     env={**os.environ, "LC_ALL": "C", "TMPDIR": str(self.drafts)},
                 )
             except OSError as error:
@@ -175,12 +174,10 @@ def build_module(sources: Sources, module: str, progress: Progress | None = None
     def build(cache: Path) -> Path:
         target = cache / binaries.MODULES_FOLDER / name
         if not _is_sound(target):
-            with locked(cache, name), draft_folder(target.parent) as drafts:
+            with locked(cache, name):
                 if not _is_sound(target):
-                    compiler = _Compiler(level, cache, drafts)
-                    draft = _build(sources, module, name, compiler, progress)
-                    _try_loading(draft)
-                    draft.replace(target)
+                    with _draft(sources, module, level, cache, progress) as draft:
+                        draft.replace(target)
         binaries.mark_used(target)
         return target
 
@@ -189,36 +186,35 @@ def build_module(sources: Sources, module: str, progress: Progress | None = None
 
 def build_for_shipping(sources: Sources, module: str, level: str, folder: Path) -> Path:
     """Links a binary anew into `folder`, for a level that this CPU need not have."""
-    name = binaries.binary_name(module, sources.digest, level)
 
     def build(cache: Path) -> Path:
-        with draft_folder(cache / binaries.MODULES_FOLDER) as drafts:
-            draft = _build(sources, module, name, _Compiler(level, cache, drafts), None)
-            if level in binaries.cpu_levels():
-                _try_loading(draft)
+        with _draft(sources, module, level, cache, None) as draft:
             return Path(shutil.copy(draft, folder))
 
     return in_cache(build)
 
 
-def _build(
-    sources: Sources, module: str, name: str, compiler: _Compiler, progress: Progress | None
-) -> Path:
-    # A private copy cannot change between being hashed and being compiled.
-    folder = compiler.drafts / binaries.SOURCE_FOLDER
-    folder.mkdir()
-    for file, content in sources.read().items():
-        (folder / file).write_bytes(content)
-    units = (_core_units if module == binaries.CORE_MODULE else _kernel_units)(folder, compiler)
-    for unit in units:
-        binaries.mark_used(unit.target)
-    missing = [unit for unit in units if not binaries.is_whole(unit.target)]
-    _compile(compiler, missing, progress)
-    try:
-        return compiler.link(units, name)
-    except BuildError:  # a cached object may be damaged in a way that only the linker sees
-        _compile(compiler, [unit for unit in units if unit not in missing], progress)
-        return compiler.link(units, name)
+@contextmanager
+def _draft(
+    sources: Sources, module: str, level: str, cache: Path, progress: Progress | None
+) -> Iterator[Path]:
+    """A newly linked binary, which is removed after the block."""
+    name = binaries.binary_name(module, sources.digest, level)
+    with draft_folder(cache / binaries.MODULES_FOLDER) as drafts:
+        compiler = _Compiler(level, cache, drafts)
+        units = _units(sources, module, compiler)
+        for unit in units:
+            binaries.mark_used(unit.target)
+        missing = [unit for unit in units if not binaries.is_whole(unit.target)]
+        _compile(compiler, missing, progress)
+        try:
+            draft = compiler.link(units, name)
+        except BuildError:  # a cached object may be damaged in a way that only the linker sees
+            _compile(compiler, [unit for unit in units if unit not in missing], progress)
+            draft = compiler.link(units, name)
+        if level in binaries.cpu_levels():
+            _try_loading(draft)
+        yield draft
 
 
 def _try_loading(binary: Path) -> None:
@@ -243,35 +239,30 @@ def _is_sound(binary: Path) -> bool:
     return True
 
 
-def _headers_digest(sources: Path) -> str:
-    return binaries.digest(*(header.read_bytes() for header in sorted(sources.glob("*.h"))))
-
-
-def _python_flags() -> tuple[str, ...]:
-    return ("-isystem", sysconfig.get_path("include"))
-
-
-def _core_units(sources: Path, compiler: _Compiler) -> list[_Unit]:
-    flags = ("-O3", *_python_flags(), "-isystem", np.get_include())
-    depends_on = (_headers_digest(sources), sys.version, np.__version__)
-    return [
-        compiler.unit(source, flags, source.read_bytes(), *depends_on)
-        for source in sorted(sources.glob("*.c"))
-    ]
-
-
-def _kernel_units(sources: Path, compiler: _Compiler) -> list[_Unit]:
+def _units(sources: Sources, module: str, compiler: _Compiler) -> list[_Unit]:
+    # A private copy cannot change between being hashed and being compiled.
+    folder, files = compiler.drafts / binaries.SOURCE_FOLDER, sources.read()
+    folder.mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    headers = binaries.digest(*(files[name] for name in sorted(files) if name.endswith(".h")))
+    python = ("-isystem", sysconfig.get_path("include"))
+    if module == binaries.CORE_MODULE:
+        flags = ("-O3", *python, "-isystem", np.get_include())
+        return [
+            compiler.unit(folder / name, flags, files[name], headers, sys.version, np.__version__)
+            for name in sorted(files)
+            if name.endswith(".c")
+        ]
     import _cffi_backend
 
-    headers = _headers_digest(sources)
-    listed: dict[str, list[list[str]]] = json.loads((sources / "units.json").read_bytes())["units"]
     units = [
-        compiler.unit(sources / name, flags, (sources / name).read_bytes(), headers)
-        for name, variants in listed.items()
+        compiler.unit(folder / name, flags, files[name], headers)
+        for name, variants in json.loads(files["units.json"])["units"].items()
         for flags in variants
     ]
     glue = (_KERNEL_TABLE, _cffi_backend.__version__, sys.version)
-    return [*units, compiler.unit(compiler.drafts / _GLUE, ("-O0", *_python_flags()), *glue)]
+    return [*units, compiler.unit(compiler.drafts / _GLUE, ("-O0", *python), *glue)]
 
 
 def _write_glue(path: Path) -> None:

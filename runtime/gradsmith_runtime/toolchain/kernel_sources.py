@@ -1,4 +1,4 @@
-"""All that a generated package's binary is built from: its own C, our headers, and a table."""
+"""All that a generated package's binary is built from: its C, our headers, and a table."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ def kernel_sources(manifest: Mapping[str, Any], read: Callable[[str], bytes]) ->
     digests = {name: manifest["files"][f"{SOURCE_FOLDER}/{name}"] for name in units}
 
     def files() -> dict[str, bytes]:
-        own = {name: read(f"{SOURCE_FOLDER}/{name}").replace(b"\r\n", b"\n") for name in units}
-        for name, content in own.items():
+        found = {name: read(f"{SOURCE_FOLDER}/{name}").replace(b"\r\n", b"\n") for name in units}
+        for name, content in found.items():
             if binaries.digest(content) != digests[name]:
                 raise ValueError(f"{name} is not the file that was generated with the others")
         flags = {name: unit["flags"] for name, unit in units.items()} | {_TABLE: [["-O0"]]}
         table = _table(symbol for unit in units.values() for symbol in unit["kernels"])
         listing = json.dumps({"units": flags})
-        return own | headers() | {_TABLE: table.encode(), "units.json": listing.encode()}
+        return found | headers() | {_TABLE: table.encode(), "units.json": listing.encode()}
 
     return Sources(binaries.build_digest(json.dumps([units, digests]), *headers().values()), files)
 

@@ -42,8 +42,8 @@ def sum_grids(grids: Sequence[Array], models: Sequence[Array], indexing: str) ->
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
     return [
-        summed(grid, tuple(axis for axis in axes if axis != own)).reshape(model.shape)
-        for grid, model, own in zip(grids, models, axes, strict=True)
+        summed(grid, tuple(axis for axis in axes if axis != kept)).reshape(model.shape)
+        for grid, model, kept in zip(grids, models, axes, strict=True)
     ]
 
 
