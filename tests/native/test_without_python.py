@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.native import ROOT, RUNTIME, compiled, objects_of, sources_of
+from support.native import ROOT, RUNTIME, compiled, objects_of, sources_of, staged
 
 DEFINITIONS = """
 - op: waves
@@ -84,7 +84,7 @@ def test_reductions(run, operands):
 
 
 def test_every_standard_kernel_compiles_for_aarch64(tmp_path):
-    sources = ROOT / "generated/gradsmith_ops/csrc"
+    sources = staged(ROOT / "generated/gradsmith_ops", tmp_path / "csrc")
     objects = objects_of(sources, tmp_path, "aarch64-linux-gnu-gcc")
     elf_machine_aarch64 = b"\xb7\x00"
     assert {path.read_bytes()[18:20] for path in objects} == {elf_machine_aarch64}

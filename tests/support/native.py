@@ -16,12 +16,17 @@ FLAGS = ("-std=gnu11", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp
 def sources_of(definitions: str, folder: Path) -> Path:
     (folder / "ops.yaml").write_text(definitions)
     assert main(["generate", str(folder / "ops.yaml"), f"--out={folder}/ops", "--no-build"]) == 0
-    package = folder / "ops"
+    return staged(folder / "ops", folder / "csrc")
+
+
+def staged(package: Path, folder: Path) -> Path:
+    """A package's C files, with the headers and the table that a build adds."""
+    folder.mkdir()
     manifest = json.loads((package / "gradsmith.json").read_bytes())
     sources = kernel_sources(manifest, lambda path: (package / path).read_bytes())
-    for name, content in sources.read().items():  # with the headers and the table
-        (package / "csrc" / name).write_bytes(content)
-    return package / "csrc"
+    for name, content in sources.read().items():
+        (folder / name).write_bytes(content)
+    return folder
 
 
 def compiled(compiler, *arguments) -> subprocess.CompletedProcess:
