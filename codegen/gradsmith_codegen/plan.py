@@ -6,9 +6,9 @@ import ast
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from .definitions.invoke import Assignment, Composition, parse_condition
+from .definitions.invoke import Assignment, parse_condition
 from .definitions.limits import MOST_SLOTS
-from .definitions.link import BackwardLink, LinkedOp, link
+from .definitions.link import LinkedOp, link
 from .definitions.load import load_specs
 from .definitions.source import Source
 from .definitions.spec import FLOAT_DTYPES, CBody, FormulaBody, OpSpec
@@ -25,14 +25,9 @@ class UsageError(ValueError):
 
 
 @dataclass(frozen=True)
-class OpPlan:
-    spec: OpSpec
-    link: BackwardLink | None
-    composition: Composition | None
+class OpPlan(LinkedOp):
     formula: FormulaPlan | None
     requirements: Mapping[str, ast.expr]  # by message
-    # A backward entry that only composes ops is written out inside its node.
-    is_inlined: bool
 
     @property
     def has_node(self) -> bool:
@@ -127,9 +122,7 @@ def _plan_op(linked: LinkedOp, report: Report) -> OpPlan:
     spec = linked.spec
     formula = _plan_formula(spec, spec.body, report) if isinstance(spec.body, FormulaBody) else None
     requirements = {message: parse_condition(spec, text) for message, text in spec.requirements}
-    needs_function = not spec.is_backward or spec.backward or linked.is_called or requirements
-    is_inlined = linked.composition is not None and not needs_function
-    return OpPlan(spec, linked.backward, linked.composition, formula, requirements, is_inlined)
+    return OpPlan(**vars(linked), formula=formula, requirements=requirements)
 
 
 def _plan_formula(spec: OpSpec, body: FormulaBody, report: Report) -> FormulaPlan:

@@ -46,6 +46,7 @@ class Binding:
     arg: Value
     origin: Origin
     position: int  # among the forward op's arguments or outputs
+    source: Value  # that argument or output; for a default, `arg` itself
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,10 @@ class BackwardLink:
 @dataclass(frozen=True)
 class LinkedOp:
     spec: OpSpec
-    backward: BackwardLink | None
+    link: BackwardLink | None
     composition: Composition | None
-    is_called: bool  # by some `invoke`
+    # A backward entry that only composes ops is written out inside its node.
+    is_inlined: bool
 
 
 @functools.cache
@@ -95,10 +97,14 @@ def link(specs: Sequence[OpSpec], left_out: Collection[str], report: Report) -> 
     check_shape_only(kept, compositions, report)
     called = {spec.name for composition in compositions.values() for spec, _ in composition.calls}
     links = {name: replace(found, entry=kept[found.entry.name]) for name, found in links.items()}
-    return [
-        LinkedOp(spec, links.get(name), compositions.get(name), name in called)
-        for name, spec in kept.items()
-    ]
+    linked = []
+    for name, spec in kept.items():
+        needs_function = (
+            not spec.is_backward or spec.backward or name in called or spec.requirements
+        )
+        is_inlined = name in compositions and not needs_function
+        linked.append(LinkedOp(spec, links.get(name), compositions.get(name), is_inlined))
+    return linked
 
 
 def _index(specs: Sequence[OpSpec], report: Report) -> dict[str, OpSpec]:
@@ -206,7 +212,7 @@ def _bind(arg: Value, spec: OpSpec, entry: OpSpec) -> Binding:
     sources |= {value.name: (Origin.ARGUMENT, at) for at, value in enumerate(args)}
     if arg.name not in sources:
         if not arg.is_tensor and arg.default is not NO_DEFAULT:
-            return Binding(arg, Origin.DEFAULT, 0)
+            return Binding(arg, Origin.DEFAULT, 0, arg)
         message = (
             f"{arg.name!r} is not an argument, an output or an output's gradient of {spec.name}"
         )
@@ -214,7 +220,7 @@ def _bind(arg: Value, spec: OpSpec, entry: OpSpec) -> Binding:
     origin, position = sources[arg.name]
     source = (spec.args if origin is Origin.ARGUMENT else spec.outputs)[position]
     _check_type(arg, source, spec)
-    return Binding(_inheriting(arg, source), origin, position)
+    return Binding(_inheriting(arg, source), origin, position, source)
 
 
 def _compose(

@@ -44,22 +44,17 @@ class EntryNodeView(NodeView):
         self._picked = [spec.args[k] for k in link.gradients if link.entry.picked_by]
 
         saved = [b for b in link.bindings if b.origin in (Origin.ARGUMENT, Origin.OUTPUT)]
-        kept = [self._source(binding).name for binding in saved if not binding.arg.is_tensor]
+        kept = [binding.source.name for binding in saved if not binding.arg.is_tensor]
         if self._keeps_sparse_flag:
             kept.append("sparse")
         self.wrapped = [self._wrapped(binding) for binding in saved if binding.arg.is_tensor]
         self.fields = self._shape_fields() | self._attribute_fields(kept)
-        measured = [
-            *self.differentiable,
-            *self._picked,
-            *(() if self.has_one_output else spec.outputs),
-        ]
-        self.taken = {*kept, *(value.name for value in (*measured, *map(self._source, saved)))}
+        measured = [*self.differentiable, *self._picked]
+        measured += () if self.has_one_output else spec.outputs
+        self.taken = {*kept, *(value.name for value in (*measured, *(b.source for b in saved)))}
 
         seeded = {b.position for b in link.bindings if b.origin is Origin.GRADIENT}
-        self.refused = [
-            (k, output.name) for k, output in enumerate(spec.outputs) if k not in seeded
-        ]
+        self.refused = [(k, out.name) for k, out in enumerate(spec.outputs) if k not in seeded]
         self.blocks = self._inlined() if entry.is_inlined else [Block("", [self._call()])]
         self.makes_fresh_gradients = self._is_fresh()
         # A view of the only argument, whose gradient is handed on as it is, computes nothing.
@@ -67,10 +62,6 @@ class EntryNodeView(NodeView):
         is_view = bool(spec.view) and len(spec.args) == 1 and self.has_one_output
         passes_on = [ast.unparse(line.value) for line in entry.assignments] == gradients
         self.takes_sparse_gradients = is_view and passes_on
-
-    def _source(self, binding: Binding) -> Value:
-        values = self.spec.args if binding.origin is Origin.ARGUMENT else self.spec.outputs
-        return values[binding.position]
 
     def _annotation(self, key: str) -> str:
         is_one_of_several = self.output_count > 1 and not self.spec.argument(key)
@@ -139,15 +130,14 @@ class EntryNodeView(NodeView):
             elif arg.is_tensor:
                 text = f"self.saved_{arg.name}.recover(self)"
             else:
-                text = f"self.attr_{self._source(binding).name}"
+                text = f"self.attr_{binding.source.name}"
             if arg.python_name in read:
                 statements.append(f"{self._locals[arg.python_name]} = {text}")
         return statements
 
     def _wrapped(self, binding: Binding) -> Wrapped:
         arg, origin, position = binding.arg, binding.origin, binding.position
-        source = self._source(binding)
-        name = self.names[source.name]
+        name = self.names[binding.source.name]
         arguments = [python_literal(arg.name), name]
         if origin is Origin.OUTPUT:
             before = self.spec.outputs[:position]
@@ -159,7 +149,9 @@ class EntryNodeView(NodeView):
         if arg.is_list:
             arguments += [] if holds_data else [f"kind=_rt.{kind}"]
         maker = f"_rt.{'ListWrapper' if arg.is_list else kind}({', '.join(arguments)})"
-        may_be_absent = source.optional or (origin is Origin.OUTPUT and self.spec.is_backward)
+        may_be_absent = binding.source.optional or (
+            origin is Origin.OUTPUT and self.spec.is_backward
+        )
         return Wrapped(arg.name, maker, f"{name} is not None" if may_be_absent else "", holds_data)
 
     def _call(self) -> str:

@@ -31,12 +31,8 @@ class FormulaNodeView(NodeView):
         self.output_count = len(seeds)
         self._grads = {k: self.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
 
-        generic = self.variables(t for t in tensors if t.dtype is None and not t.optional)
-        only_dtype = signatures.dtype_constant(formula.dtypes[0])
-        self.fields = {
-            "shapes": f"_rt.shapes_of({', '.join(self.variables(tensors))})",
-            "dtype": f"{generic[0]}._data.dtype" if generic else only_dtype,
-        }
+        shapes = f"_rt.shapes_of({', '.join(self.variables(tensors))})"
+        self.fields = {"shapes": shapes, "dtype": self.dtype}
         self._axis: list[str] = []  # and after it, for a recurrence, the direction
         kept = []
         if op.recurs:

@@ -20,8 +20,8 @@ from .text import python_literal, python_tuple
 
 class RuleView:
     def __init__(self, function: FunctionView, is_standard: bool) -> None:
-        self._function, self._spec, op = function, function.spec, function.op
-        spec = self._spec
+        spec, op = function.spec, function.op
+        self._function, self._spec = function, spec
         self.name = function.kernel
         self.kind = "Formula" if op.formula else "Body" if isinstance(spec.body, CBody) else "Rule"
         namer = Namer(value.name for value in (*spec.args, *spec.outputs))
@@ -135,7 +135,7 @@ class RuleView:
             if origin is Origin.DEFAULT:
                 takes.append(f"_rt.Default({python_literal(arg.default)})")
                 continue
-            name = (spec.args if origin is Origin.ARGUMENT else spec.outputs)[binding.position].name
+            name = binding.source.name
             text = python_literal(name)
             takes.append(f"_rt.Gradient({text})" if origin is Origin.GRADIENT else text)
             if origin is not Origin.GRADIENT:

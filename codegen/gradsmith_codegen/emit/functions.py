@@ -27,7 +27,7 @@ class FunctionView(Scope):
     def __init__(self, op: OpPlan, node: NodeView | None, portable: PortableForm | None) -> None:
         super().__init__(op, MODULE_ALIASES)
         spec = op.spec
-        self.op, self.spec, self.node, self.portable = op, spec, node, portable
+        self.node, self.portable = node, portable
         self.label = python_literal(spec.label)
         # An op that edits in place still needs an out-of-place form to do the work.
         self.name = f"_{spec.name}out_of_place" if spec.edits_in_place else python_name(spec.name)
@@ -52,14 +52,6 @@ class FunctionView(Scope):
         if isinstance(self.spec.body, KernelBody):
             return output.optional or (self.spec.is_backward and len(self.spec.outputs) > 1)
         return output.optional and self.op.composition is not None
-
-    @property
-    def dtype(self) -> str:
-        for tensor in self.spec.tensors:
-            if tensor.dtype is None and not tensor.optional:
-                return f"{self.names[tensor.name]}._data.dtype"
-        assert self.op.dtypes
-        return signatures.dtype_constant(self.op.dtypes[0])
 
     def _array(self, value: Value) -> str:
         name = self.names[value.name]

@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from ..definitions.invoke import OpName
 from ..definitions.source import Source
-from ..definitions.spec import OpSpec, python_name
+from ..definitions.spec import Kind, python_name
 from ..naming import Namer, natural_sort
 from ..plan import OpPlan, PackagePlan
 from .entry_nodes import EntryNodeView
@@ -39,6 +39,9 @@ class ModuleView:
     framework_exported: list[str]
     framework_imports: Mapping[str, list[str]]
     rules: list[RuleView]
+    # These decide what its annotations import.
+    takes_lists: bool
+    takes_dtypes: bool
 
     @property
     def hidden(self) -> list[str]:
@@ -48,10 +51,6 @@ class ModuleView:
     @property
     def node_names(self) -> list[str]:
         return natural_sort(view.spec.node_name for view in self.functions if view.node)
-
-
-def public_names(spec: OpSpec) -> list[str]:
-    return spec.function_names if spec.is_public else []
 
 
 def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
@@ -75,19 +74,22 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
 
     def view(module: str, ops: list[OpPlan]) -> ModuleView:
         functions = [views[op.spec.name] for op in ops if not op.is_inlined]
+        public = [f.spec for f in functions if f.spec.is_public]
         bridged = [f for f in shared.functions if homes[python_name(f.spec.name)] == module]
         composed = (function.op for function in bridged if not function.is_native)
         return ModuleView(
             name=module,
             functions=functions,
             inplace={f.name: InplaceView(f) for f in functions if f.spec.inplace},
-            exported=natural_sort(name for f in functions for name in public_names(f.spec)),
+            exported=natural_sort(name for spec in public for name in spec.function_names),
             imports=imports(module, (name for f in functions for name in _needs(f.op, plan))),
             framework_functions=bridged,
             refusals={n: call for n, call in shared.refusals.items() if homes[n] == module},
             framework_exported=natural_sort(n for n in shared.exported if homes[n] == module),
             framework_imports=imports(module, (name for op in composed for name in _calls(op))),
             rules=[RuleView(f, is_standard) for f in bridged if f.has_rule],
+            takes_lists=any(arg.is_list for op in ops for arg in op.spec.args),
+            takes_dtypes=any(arg.kind is Kind.DTYPE for op in ops for arg in op.spec.args),
         )
 
     return [view(module, ops) for module, ops in modules.items()]

@@ -24,7 +24,9 @@ class Wrapped:
     holds_data: bool = True
 
     @property
-    def conditional_maker(self) -> str:
+    def value(self) -> str:
+        if not self.condition:
+            return self.maker
         text = f"{self.maker} if {self.condition} else _rt.UNSAVED"
         fits = len(f"        self.saved_{self.name} = {text}") <= LINE_WIDTH
         return text if fits else f"(\n            {text}\n        )"
@@ -67,7 +69,6 @@ class NodeView(Scope):
 
     def __init__(self, op: OpPlan) -> None:
         super().__init__(op, METHOD_NAMES)
-        self.spec = op.spec
         self.output_count = len(op.spec.outputs)
 
     def _attribute_fields(self, attributes: Iterable[str]) -> dict[str, str]:

@@ -17,7 +17,6 @@ from gradsmith_runtime.toolchain.binaries import ABI_VERSION, SOURCE_FOLDER, STA
 from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody
 from ..digests import definitions_digest
 from ..formulas.recurrence import start_names
-from ..naming import natural_sort
 from ..plan import OpPlan, PackagePlan
 from . import text
 from .c_units import Unit, unit_of
@@ -49,15 +48,14 @@ def _environment() -> jinja2.Environment:
         "literal": text.python_literal,
         "tuple": text.python_tuple,
         "targets": text.targets,
-        "natural_sort": natural_sort,
         "commas": ", ".join,
         "annotated": "{}: {}".format,
         "reexported": "{0} as {0}".format,
         "without_default": functools.partial(re.sub, r" = .*", " = ..."),
         "docstring": text.docstring,
         "c_string": text.c_string,
-        "wrap": text.wrap_python,
-        "wrap_c": text.wrap_c,
+        "wrap": text.wrap,
+        "wrap_c": functools.partial(text.wrap, trailing_comma=False),
     }
     environment.tests |= {
         "c_body": lambda body: isinstance(body, CBody),

@@ -12,6 +12,7 @@ from ..formulas.ir import Expr, Role
 from ..formulas.model import identifier
 from ..naming import Namer
 from ..plan import OpPlan
+from .signatures import dtype_constant
 from .text import python_literal, targets
 
 # The key of a recurrence's `Steps`. No author's name has an `@`.
@@ -25,7 +26,7 @@ def key_of(leaf: Expr) -> str:
 
 class Scope:
     def __init__(self, op: OpPlan, reserved: Iterable[str]) -> None:
-        self.claim = Namer(reserved).claim
+        self.op, self.spec, self.claim = op, op.spec, Namer(reserved).claim
         values = (*op.spec.args, *op.spec.outputs)
         written = [value.python_name for value in values]
         written += [target for assignment in op.assignments for target in assignment.targets]
@@ -39,6 +40,15 @@ class Scope:
 
     def variables(self, values: Iterable[Value]) -> list[str]:
         return [self.names[value.name] for value in values]
+
+    @property
+    def dtype(self) -> str:
+        """T, which the first tensor that must have it gives."""
+        for tensor in self.spec.tensors:
+            if tensor.dtype is None and not tensor.optional:
+                return f"{self.names[tensor.name]}._data.dtype"
+        assert self.op.dtypes
+        return dtype_constant(self.op.dtypes[0])
 
     def _hides(self, op: str) -> bool:
         """Whether an op of the package cannot be called by its plain name."""

@@ -71,15 +71,8 @@ def c_string(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def wrap_python(code: str) -> str:
-    return _wrap(code, trailing_comma=True)
-
-
-def wrap_c(code: str) -> str:
-    return _wrap(code, trailing_comma=False)
-
-
-def _wrap(code: str, trailing_comma: bool) -> str:
+def wrap(code: str, trailing_comma: bool = True) -> str:
+    """Breaks long lines inside their brackets."""
     done, pending = [], code.split("\n")[::-1]
     while pending:
         line = pending.pop()
