@@ -72,3 +72,18 @@ def test_no_time_steps_and_broadcast_inputs():
         (out,) = ema(torch.ones(2, steps), decay)
         assert out.shape == (2, steps)
         assert torch.autograd.grad(out.sum(), decay)[0].item() == slope
+
+
+@pytest.mark.parametrize("name", ["sinh", "cosh"])
+def test_just_short_of_an_overflow(name):
+    x = torch.tensor([-89.0, 89.0] * 16)
+    torch.testing.assert_close(portable(named(name))(x)[0], getattr(x.double(), name)().float())
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "started"])
+def test_vmap_of_the_gradient(name):
+    case = named(name)
+    x, *others = case.tensors(torch.tensor)
+    gradient = torch.func.grad(lambda x: portable(case)(x, *others)[0].square().sum())
+    expected = torch.stack([gradient(x), gradient(-x)])
+    torch.testing.assert_close(torch.vmap(gradient)(torch.stack([x, -x])), expected, equal_nan=True)

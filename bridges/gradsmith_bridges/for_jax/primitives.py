@@ -33,7 +33,7 @@ def _pow(base: Array, power: Array) -> Array:
     return result
 
 
-_SPELLINGS: dict[str, Any] = shared_spellings(jnp, _is_float) | {
+_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(jnp, _is_float) | {
     "divide": _divide,
     "pow": _pow,
     "sigmoid": lax.logistic,

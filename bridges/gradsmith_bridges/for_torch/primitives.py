@@ -6,10 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..primitives import shared_spellings
 
-_SPELLINGS = shared_spellings(torch, torch.is_floating_point) | {
+
+def _large_cosh(x: Tensor) -> Tensor:
+    """PyTorch's sinh and cosh overflow where exp does, which is a little too soon."""
+    root = torch.exp(0.5 * x.abs())
+    return 0.5 * root * root
+
+
+_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(torch, torch.is_floating_point) | {
+    "sinh": lambda x: torch.where(x.abs() > 80, _large_cosh(x).copysign(x), torch.sinh(x)),
+    "cosh": lambda x: torch.where(x.abs() > 80, _large_cosh(x), torch.cosh(x)),
     "max": torch.amax,
     "min": torch.amin,
 }

@@ -28,10 +28,8 @@ class RuleView:
         hidden = [*op.statistics, IS_FIRST]
         self._hidden = {(leaf.role, leaf.value): namer.claim(identifier(leaf)) for leaf in hidden}
         self._tensors = [tensor.name for tensor in spec.tensors]
-        self._fixed = {v.name: v.dtype for v in (*spec.tensors, *spec.outputs) if v.dtype}
+        self._fixed = {v.name: v.dtype for v in spec.tensors if v.dtype}
         if op.formula and function.portable:
-            formula = op.formula.formula
-            self._fixed |= {o.value.name: o.dtype for o in formula.outputs if o.dtype}
             if IS_FIRST in op.formula.forward.inputs:
                 self._tensors.append(self._name(IS_FIRST))
                 self._fixed[self._name(IS_FIRST)] = "bool"
