@@ -30,7 +30,7 @@ class Call:
 
     attributes: Any
     shapes: tuple[Shape | None, ...]  # of the tensors
-    details: Any  # the op's own
+    details: Any  # a formula's dtype, or the shape and dtype of each value of another op
 
 
 class Op(abc.ABC):

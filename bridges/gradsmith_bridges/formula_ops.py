@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gradsmith_runtime.launch.native import DType
-from gradsmith_runtime.launch.shapes import broadcast_shapes
+from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes
 from gradsmith_runtime.tensors.domain import Domain
 from gradsmith_runtime.tensors.steps import Steps
 
 from .differentiation import Call, Op, Values, Wanted, present, scatter, shapes_of
 from .layouts import layout_of
-from .rules import Derivative, Formula, Given, Gradient, Operand, Shapes
+from .rules import Derivative, Formula, Given, Gradient, Operand
 
 if TYPE_CHECKING:
     from .framework import Framework, Launcher
@@ -140,15 +140,10 @@ class Derived(Portable):
         scalars = []
         if self._derivative.scalars:
             scalars = self._scalars(*shapes, *values[-len(rule.results) :], *attributes)
-        found = self.launcher.backward(
-            dtype,
-            rule.setting(attributes, "axis", -1) if rule.reduces else (),
-            bool(rule.states) and not rule.setting(attributes, "reverse"),
-            shapes,
-            wanted,
-            [values[k] for k in self._reads],
-            scalars,
-        )
+        axis = rule.setting(attributes, "axis", -1) if rule.reduces else ()
+        reverse = bool(rule.states) and not rule.setting(attributes, "reverse")
+        settings = {"axis": axis, "reverse": reverse, "shapes": shapes, "wanted": wanted}
+        found = self.launcher.backward(dtype, [values[k] for k in self._reads], scalars, settings)
         return self._with_zeros(dtype, shapes, found, wanted) if self._zero else found
 
     def _with_zeros(self, dtype: DType, shapes: Shapes, found: Values, wanted: Wanted) -> Values:
@@ -161,7 +156,7 @@ class Derived(Portable):
 
 
 class _Fused(Op):
-    """The backward kernel as an op, whose own derivative is that of the portable gradient.
+    """The backward kernel as an op, whose derivative is that of the portable gradient.
 
     So a first derivative is one kernel even where it is unknown whether a second will follow.
     """
@@ -198,7 +193,7 @@ def _chosen(wanted: Wanted) -> list[int]:
 
 
 def with_steps(fw: Framework[Any], rule: Formula, tensors: Values, attributes: Any) -> Values:
-    """The tensors of a recurrence as its kernel takes them: each start gets the step axis."""
+    """The tensors of a recurrence as its kernel takes them: each start gets the time axis."""
     named = dict(zip(rule.tensors, tensors, strict=False))
     stepped = [x for name, x in named.items() if x is not None and name not in rule.starts]
     axis, reverse = rule.setting(attributes, "axis", -1), rule.setting(attributes, "reverse")

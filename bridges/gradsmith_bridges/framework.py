@@ -20,11 +20,11 @@ from gradsmith_runtime.packages.package import package_of
 from gradsmith_runtime.tensors import attributes, operands
 from gradsmith_runtime.tensors.backend import Backend
 
-from .differentiation import Op
+from .differentiation import Op, Values
 from .formula_ops import Derived
 from .kernel_ops import Composed, Launched, bind, bind_portable
 from .operators import Operators, invoke_float, with_invoke_float
-from .rules import Compiled, Formula, Rule, Shapes
+from .rules import Compiled, Formula, Rule
 
 _Tensor = TypeVar("_Tensor")
 _Tensor_co = TypeVar("_Tensor_co", covariant=True)
@@ -37,20 +37,14 @@ class Launcher(Protocol):
     def serve(self, op: Op) -> None:
         """Learns which op it works for."""
 
-    def forward(self, tensors: Sequence[Any], attributes: Any, keeps: bool) -> Sequence[Any]:
+    def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         """The outputs; with `keeps`, also the results that only backward reads."""
 
-    def backward(
-        self,
-        dtype: DType,
-        axis: Any,
-        reverse: bool,
-        shapes: Shapes,
-        wanted: Sequence[bool],
-        operands: Sequence[Any],
-        scalars: Sequence[Any],
-    ) -> Sequence[Any]:
-        """A formula's gradients, in the order of `Derivative.of`; None for an unwanted one."""
+    def backward(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
+        """A formula's gradients, in the order of `Derivative.of`; None for an unwanted one.
+
+        `settings` are the backward kernel's keywords: `axis`, `reverse`, `shapes` and `wanted`.
+        """
 
 
 class Calls(Protocol[_Tensor_co]):
@@ -91,7 +85,7 @@ class Framework(Backend, Generic[_Tensor]):
 
     @abc.abstractmethod
     def common_dtype(self, values: Sequence[Any]) -> DType:
-        """Its own promotion of tensors and numbers."""
+        """The framework's promotion of tensors and numbers."""
 
     @abc.abstractmethod
     def promotes_as(self, value: Any) -> Any:
@@ -114,10 +108,6 @@ class Framework(Backend, Generic[_Tensor]):
 
     @abc.abstractmethod
     def where(self, condition: Any, x: Any, y: Any) -> Any: ...
-
-    @abc.abstractmethod
-    def index(self, value: Any, key: Any) -> Any:
-        """`value[key]`, where a slice may have a negative step."""
 
     @abc.abstractmethod
     def spelling(self, primitive: str) -> Callable[..., Any]:
@@ -151,7 +141,7 @@ class Framework(Backend, Generic[_Tensor]):
         return call
 
     def unshared(self, result: Any, tensors: Sequence[Any]) -> Any:
-        """`result`, in a form that `apply` can give a derivative of its own."""
+        """`result`, in a form that `apply` can give a separate derivative."""
         return result
 
     def require_grad(self, *tensors: Any) -> None:
@@ -207,19 +197,20 @@ class Framework(Backend, Generic[_Tensor]):
         calls: Any = ModuleType(f"{module}.kernels")
         for rules in package_of(sys.modules[module]).rules():
             for name, rule in vars(rules).items():
+                stem = name.removesuffix("_forward")
                 if isinstance(rule, Compiled):
-                    launcher = self.launcher(rule, name.removesuffix("_forward"), rules)
+                    launcher = self.launcher(rule, stem, rules)
                     op = bind(self, rule, launcher, module)
                     launcher.serve(op)
                     setattr(calls, name, self.caller(op))
                 elif isinstance(rule, Rule):
                     call = Composed.caller(self, rule, module)
-                    setattr(calls, name, self.composition(rule, name, rules, call))
+                    setattr(calls, name, self.composition(rule, stem, rules, call))
         bound: Calls[_Tensor] = calls
         return bound
 
     def native(self, op: str) -> Callable[..., Any]:
-        """The framework's own form of a standard op."""
+        """The framework's version of a standard op."""
         reason = "it has no counterpart there"
         function: Callable[..., Any] = getattr(self.ops, op, None) or self._absent(op, reason)
         if op not in ("arange", "full") or invoke_float.get() is None:
@@ -272,6 +263,10 @@ class Framework(Backend, Generic[_Tensor]):
             return np.result_type(*floats) if floats else made_of_integers
         return common
 
+    def index(self, value: Any, key: Any) -> Any:
+        """`value[key]`, where a slice may have a negative step."""
+        return self.ops.slice(value, key) if isinstance(value, self.tensor_type) else value[key]
+
     def size(self, tensor: Any) -> Any:
         return math.prod(tensor.shape)
 
@@ -282,7 +277,7 @@ class Framework(Backend, Generic[_Tensor]):
         shapes = ", ".join(str(tuple(t.shape)) for t in tensors if hasattr(t, "shape"))
         return python_kernels.refusal(op, f"{message} (operands: {shapes})" if shapes else message)
 
-    # Arguments. These have the names and parameters that the functions for our own tensors use.
+    # Arguments. These have the names and parameters that the functions for gradsmith's tensors use.
 
     def promote(self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Any:
         return self.promote_with_lists(op, names, dtypes, *values)
@@ -373,14 +368,8 @@ class Framework(Backend, Generic[_Tensor]):
             raise OverflowError(message)
         return self.converted(value, dtype)
 
-    def as_scalar(self, op: str, name: str, value: Any) -> float:
-        return attributes.as_scalar(op, name, value)
-
     def as_float(self, op: str, name: str, value: Any) -> float:
         return value if type(value) is float else float(self.as_scalar(op, name, value))
-
-    def as_int(self, op: str, name: str, value: Any) -> int:
-        return attributes.as_int(op, name, value)
 
     def as_ints(self, op: str, name: str, values: Any) -> Any:
         return self.as_list(op, name, values, self.as_int)
@@ -389,15 +378,13 @@ class Framework(Backend, Generic[_Tensor]):
         is_array = hasattr(values, "tolist")
         return attributes.as_list(op, name, values.tolist() if is_array else values, convert)
 
-    def as_dtype(self, op: str, name: str, value: Any) -> DType:
-        return attributes.as_dtype(op, name, value)
-
     def as_index(self, op: str, name: str, key: Any) -> Any:
         return key if isinstance(key, tuple) else (key,)
 
-    def as_bool(self, op: str, name: str, value: Any) -> bool:
-        return attributes.as_bool(op, name, value)
-
+    as_bool = staticmethod(attributes.as_bool)
+    as_dtype = staticmethod(attributes.as_dtype)
+    as_int = staticmethod(attributes.as_int)
+    as_scalar = staticmethod(attributes.as_scalar)
     as_place = staticmethod(attributes.as_place)
     as_str = staticmethod(attributes.as_str)
 

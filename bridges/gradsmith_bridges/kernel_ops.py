@@ -43,26 +43,26 @@ class _Authored(Op):
         self._takes = rule.entry.takes if rule.entry else ()
         # Hidden outputs whose gradient the entry does not take.
         self._sealed = [name for name in rule.intermediate if Gradient(name) not in self._takes]
-        self._set_owners(rule.tensors, rule.outputs)
+        self._set_nesting(rule.tensors, rule.outputs)
 
-    def _set_owners(self, inputs: Values, outputs: Values) -> None:
+    def _set_nesting(self, inputs: Values, outputs: Values) -> None:
         """Notes which argument or output each flat value belongs to, for values nested as given."""
         rule = self.rule
         named = zip((*rule.tensors, *rule.outputs), (*inputs, *outputs), strict=True)
         self._nesting = [[name] * len(x) if type(x) is list else name for name, x in named]
-        self._owners = flatten(*self._nesting)
+        self._names = flatten(*self._nesting)
         results = flatten(*self._nesting[len(inputs) :])
         self.constant_results = [k for k, name in enumerate(results) if name in self._sealed]
         shape_only = self.rule.entry.shape_only if self.rule.entry else ()
         read = {name for name in self._takes if name not in shape_only}
         if read.intersection(self._sealed):
             read.update(self.rule.tensors)
-        self._is_saved = [name in read for name in self._owners]
+        self._is_saved = [name in read for name in self._names]
 
     def _without_constants(self, tensors: Values) -> Values:
         return [
             self.fw.detach(x) if x is not None and name in self.rule.constants else x
-            for name, x in zip(self._owners, tensors, strict=False)
+            for name, x in zip(self._names, tensors, strict=False)
         ]
 
     def remember(self, tensors: Values, attributes: Any, results: Values) -> Call:
@@ -100,7 +100,7 @@ class _Authored(Op):
 
     def _saved_values(self, entry: Entry, call: Call, saved: Values) -> dict[str, Any]:
         fw, values = self.fw, []
-        for name, value, meta in zip(self._owners, saved, call.details, strict=True):
+        for name, value, meta in zip(self._names, saved, call.details, strict=True):
             if meta is not None and name in entry.shape_only:
                 shape, dtype = meta
                 filler = fw.converted(math.nan if dtype.kind == "f" else 0, dtype)
@@ -145,7 +145,7 @@ class Composed(_Authored):
         def call(body: Callable[..., Any], tensors: Values, attributes: Any = ()) -> Values:
             op = cls(fw, rule, functions)
             op._body = body
-            op._set_owners(_as_lists(tensors), rule.outputs)
+            op._set_nesting(_as_lists(tensors), rule.outputs)
             results = fw.apply(op, op._without_constants(flatten(*_as_lists(tensors))), attributes)
             return regroup(op._nesting[len(tensors) :], results)
 
@@ -154,7 +154,7 @@ class Composed(_Authored):
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         inputs = regroup(self._nesting[: len(self.rule.tensors)], tensors)
         outputs = _as_lists(self._body(*inputs))
-        self._set_owners(inputs, outputs)
+        self._set_nesting(inputs, outputs)
         return [None if x is None else self.fw.unshared(x, tensors) for x in flatten(*outputs)]
 
 

@@ -1,6 +1,6 @@
-"""`cross_entropy` in the functions that PyTorch and JAX share.
+"""`cross_entropy` in the functions that PyTorch and JAX both have.
 
-Their own forms round small losses to 0, and give NaN where a weight of 0 meets an infinity.
+Their versions round small losses to 0, and give NaN where a weight of 0 meets an infinity.
 """
 
 from __future__ import annotations
@@ -32,8 +32,8 @@ def cross_entropy(
         return shifted - xp.log1p(xp.where(is_top, 0, xp.exp(shifted)).sum(axis, keepdims=True))
 
     if target.shape == x.shape:
-        shares = ((1 - smoothing) * target + smoothing / classes) * weights
-        each = weighted(shares, -log_softmax((shares == 0).all(axis, keepdims=True))).sum(axis)
+        factors = ((1 - smoothing) * target + smoothing / classes) * weights
+        each = weighted(factors, -log_softmax((factors == 0).all(axis, keepdims=True))).sum(axis)
         return each.mean() if reduction == "mean" else each.sum() if reduction == "sum" else each
 
     counted = target != ignored

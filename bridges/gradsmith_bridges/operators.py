@@ -1,6 +1,6 @@
 """What the operators of an `invoke` mean on another framework's tensors.
 
-They give the values that they give on gradsmith's own. The frameworks differ from that on integers
+They give the values that they give on gradsmith's. The frameworks differ from that on integers
 and bools, on mixed dtypes, and at the edges of `//`, `%` and `**`.
 """
 
@@ -29,7 +29,7 @@ _COMPARISONS: dict[str, Callable[..., Any]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
 }
-# On floats these are the framework's own, which its compiler can fuse.
+# On floats these are left to the framework, so that its compiler can fuse them.
 _SAME_ON_FLOATS: dict[str, Callable[..., Any]] = {
     **_COMPARISONS,
     "add": operator.add,

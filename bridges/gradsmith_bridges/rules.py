@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gradsmith_runtime.launch.native import DType, Kernel, Shape, c_list
+from gradsmith_runtime.launch.native import DType, Kernel, c_list
 from gradsmith_runtime.tensors.operands import BOOL, FLOAT32, FLOAT64, INT32, INT64
 
 __all__ = [
@@ -26,8 +26,6 @@ __all__ = [
     "Rule",
     "c_list",
 ]
-
-Shapes = Sequence[Shape | None]
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class Derivative:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rule:
-    """An op with a gradient of its own. This base is that of a composition with `backward`."""
+    """An op that has a gradient rule. A plain Rule describes a composition with `backward`."""
 
     op: str
     tensors: tuple[str, ...]

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from gradsmith_runtime.launch.native import Shape
+from gradsmith_runtime.launch.shapes import reduced_axes
 from gradsmith_runtime.tensors.indexing import Index, Placeholder
 
 
-def reduced_axes(rank: int, axis: Shape | None) -> Shape:
-    """In ascending order. A single number may be reduced along its first or last axis."""
-    if axis is None or (rank == 0 and axis in ((0,), (-1,))):
-        return tuple(range(rank))
-    return tuple(sorted(normalize_axis_tuple(axis, rank)))
+def reduction(function: Any, permute_dims: Callable[..., Any]) -> Callable[..., Any]:
+    """A reduction over any axes, from a framework's function that reduces one."""
+
+    def reduce(x: Any, axis: Shape | None, keepdims: bool) -> Any:
+        axes = sorted(reduced_axes(function.__name__, axis, x.ndim))
+        kept = [each for each in range(x.ndim) if each not in axes]
+        shape = [*(x.shape[each] for each in kept), math.prod(x.shape[each] for each in axes)]
+        found = function(permute_dims(x, (*kept, *axes)).reshape(shape), -1)
+        with_axes = [1 if each in axes else length for each, length in enumerate(x.shape)]
+        return found.reshape(with_axes) if keepdims else found
+
+    return reduce
 
 
 def cuts(length: int, indices_or_sections: Any) -> list[int]:

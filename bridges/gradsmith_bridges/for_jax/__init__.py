@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,9 +19,8 @@ from jax.typing import ArrayLike, DTypeLike
 
 from gradsmith_runtime.launch.native import DType
 
-from ..framework import Framework, Launcher, type_name
-from ..rules import Compiled
-from . import autodiff, bounds, launching, overflow, own, primitives, xla
+from ..framework import Framework, type_name
+from . import autodiff, bounds, launching, overflow, primitives, standard_ops, xla
 from .varying import as_varying, varying_axes
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -31,16 +29,18 @@ TensorLike: TypeAlias = ArrayLike | Sequence[Any]
 
 
 class _Jax(Framework[Tensor]):
-    title, module, ops = "JAX", "jax", own
+    title, module, ops = "JAX", "jax", standard_ops
     tensor_type = Tensor
 
     checked = staticmethod(xla.checked)  # type: ignore[assignment]
     apply = staticmethod(autodiff.apply)
     concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
     spelling = staticmethod(primitives.spelling)
-
-    def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-        return launching.XlaLauncher(rule, name, rules)
+    materialize = staticmethod(primitives.materialize)
+    launcher = staticmethod(launching.XlaLauncher)
+    detach = staticmethod(jax.lax.stop_gradient)  # type: ignore[assignment]
+    where = staticmethod(jnp.where)  # type: ignore[assignment]
+    is_float = staticmethod(primitives.is_float)  # type: ignore[assignment]
 
     def as_tensor(self, op: str, name: str, value: Any) -> Any:
         if isinstance(value, Tensor):
@@ -55,9 +55,6 @@ class _Jax(Framework[Tensor]):
     def dtype_of(self, tensor: Any) -> DType:
         dtype: DType = tensor.dtype
         return dtype
-
-    def is_float(self, tensor: Any) -> bool:
-        return bool(jnp.issubdtype(tensor.dtype, jnp.floating))
 
     def common_dtype(self, values: Sequence[Any]) -> DType:
         common: DType = jnp.result_type(*values)
@@ -95,9 +92,6 @@ class _Jax(Framework[Tensor]):
     def arange(self, count: int, like: Any) -> Any:
         return jnp.arange(count)
 
-    def materialize(self, tensor: Any) -> Any:
-        return primitives.materialize(tensor)
-
     def native(self, op: str) -> Callable[..., Any]:
         function = super().native(op)
         if op in overflow.GROWING:
@@ -109,15 +103,6 @@ class _Jax(Framework[Tensor]):
             return function(x, dtype, *others)
 
         return convert if op in ("asarray", "astype") else function
-
-    def detach(self, tensor: Any) -> Any:
-        return jax.lax.stop_gradient(tensor)
-
-    def where(self, condition: Any, x: Any, y: Any) -> Any:
-        return jnp.where(condition, x, y)
-
-    def index(self, value: Any, key: Any) -> Any:
-        return own.slice(value, key) if isinstance(value, Tensor) else value[key]
 
     def scan(
         self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool

@@ -1,6 +1,6 @@
 """Reads and adds by index arrays, so that float32 terms on one place keep their digits.
 
-XLA adds them one by one, and may have no float64. So the terms are dealt out over several copies
+XLA adds them one by one, and may have no float64. So the terms are divided among several copies
 of the array, which are then summed as a tree.
 """
 
@@ -33,9 +33,9 @@ def _over_copies(x: jax.Array, key: Index) -> tuple[int, int, Index] | None:
     copies = min(count // _RUN, 4 * count // places)  # their size follows that of the terms
     if copies < 2:
         return None
-    owners = jnp.arange(count).reshape(shape) // math.ceil(count / copies)
+    copy_of_term = jnp.arange(count).reshape(shape) // math.ceil(count / copies)
     first = min(arrays)
-    return sum(widths[:first]), copies, (*key[:first], owners, *key[first:])
+    return sum(widths[:first]), copies, (*key[:first], copy_of_term, *key[first:])
 
 
 def gather(x: jax.Array, key: Index) -> jax.Array:

@@ -1,6 +1,6 @@
 """A linear primitive that stands for an op's Jacobian times the tangents.
 
-Reverse mode transposes it, and so finds the op's own gradient. Only forward mode evaluates it.
+Reverse mode transposes it, and so finds the op's gradient rule. Only forward mode evaluates it.
 """
 
 from __future__ import annotations

@@ -6,7 +6,6 @@ the axis that vmap puts in front is one more to broadcast over.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from operator import attrgetter
 from types import ModuleType
 from typing import Any
@@ -15,7 +14,6 @@ import jax
 import numpy as np
 
 from gradsmith_runtime.launch.native import DType, Kernel
-from gradsmith_runtime.launch.shapes import Shapes
 from gradsmith_runtime.packages.package import package_of
 from gradsmith_runtime.tensors.operands import FLOAT32, FLOAT64, INT32, INT64
 from gradsmith_runtime.toolchain import binaries
@@ -46,18 +44,8 @@ class XlaLauncher:
         scalars, settings = self._rule.launch_arguments(tensors, attributes, keeps)
         return self._launch(self._rule.kernel, dtype, tensors, scalars, **settings)
 
-    def backward(
-        self,
-        dtype: DType,
-        axis: Any,
-        reverse: bool,
-        shapes: Shapes,
-        wanted: Sequence[bool],
-        operands: Values,
-        scalars: Values,
-    ) -> Values:
+    def backward(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
         assert self._rule.backward_kernel
-        settings = {"axis": axis, "reverse": reverse, "shapes": shapes, "wanted": wanted}
         return self._launch(self._rule.backward_kernel, dtype, operands, scalars, **settings)
 
     def _launch(

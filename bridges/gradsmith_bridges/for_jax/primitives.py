@@ -13,7 +13,7 @@ from ..primitives import shared_spellings
 materialize: Callable[..., Any] = lax.optimization_barrier
 
 
-def _is_float(x: Array) -> bool:
+def is_float(x: Array) -> bool:
     return bool(jnp.issubdtype(x.dtype, jnp.floating))
 
 
@@ -23,7 +23,7 @@ def _divide(a: Array, b: Array) -> Array:
 
 
 def _pow(base: Array, power: Array) -> Array:
-    if _is_float(base):
+    if is_float(base):
         return jnp.pow(base, power)
     # JAX reads only six bits of an integer power. Only 1 and -1 survive a negative one.
     result = jnp.where((power < 0) & (base != 1) & (base != -1), 0, jnp.ones_like(base))
@@ -33,7 +33,7 @@ def _pow(base: Array, power: Array) -> Array:
     return result
 
 
-_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(jnp, _is_float) | {
+_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(jnp, is_float) | {
     "divide": _divide,
     "pow": _pow,
     "sigmoid": lax.logistic,

@@ -25,8 +25,9 @@ from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
 from ..kernel_ops import Launched
 from ..rules import Compiled, Rule
-from . import autograd, checks, eager, internals, library, own, primitives
+from . import autograd, checks, eager, internals, library, primitives, standard_ops
 from .arrays import PLAIN_TYPES
+from .compositions import Composition
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -42,7 +43,7 @@ _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 class _PyTorch(Framework[Tensor]):
-    title, module, ops = "PyTorch", "torch", own
+    title, module, ops = "PyTorch", "torch", standard_ops
     tensor_type = Tensor
     numbers = (bool, int, float, *_SYMBOLS)
 
@@ -72,25 +73,25 @@ class _PyTorch(Framework[Tensor]):
         return op.call
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-        return library.launcher(rule, name, rules)
+        return library.registered(library.TorchLauncher, rule, name, rules)
 
     def composition(
         self, rule: Rule, name: str, rules: ModuleType, call: Callable[..., Any]
     ) -> Callable[..., Any]:
-        return library.composition(rule, name.removesuffix("_forward"), rules, call)
+        return library.registered(functools.partial(Composition, call=call), rule, name, rules)
 
     def promote(self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Any:
         # The usual call: tensors of one float dtype, and perhaps numbers or absent ones.
-        shared, are_tensors = None, True
+        common, are_tensors = None, True
         for value in values:
             if not isinstance(value, Tensor):
                 are_tensors = False
-            elif value.is_cpu and (shared is None or shared is value.dtype):
-                shared = value.dtype
+            elif value.is_cpu and (common is None or common is value.dtype):
+                common = value.dtype
             else:
                 break
         else:
-            if (dtype := _FLOATS.get(shared)) is not None and dtype in dtypes:
+            if (dtype := _FLOATS.get(common)) is not None and dtype in dtypes:
                 if are_tensors:
                     return values
                 if all(map(_is_plain, names, values)):
@@ -158,9 +159,6 @@ class _PyTorch(Framework[Tensor]):
     def concrete(self, tensor: Any) -> Array | None:
         is_plain = type(tensor) in PLAIN_TYPES and internals.has_storage(tensor)
         return tensor.numpy(force=True) if is_plain and not internals.is_watched() else None
-
-    def index(self, value: Any, key: Any) -> Any:
-        return own.slice(value, key) if isinstance(value, Tensor) else value[key]
 
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
         return torch.func.vjp(function, *primals)[1](seeds)

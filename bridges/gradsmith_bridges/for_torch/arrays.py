@@ -37,7 +37,7 @@ def plain_arrays(tensors: Values) -> list[Array | None] | None:
                 arrays.append(tensor.numpy())
             else:
                 return None
-    except (RuntimeError, TypeError):  # it has no memory of its own, as under is_grads_batched
+    except (RuntimeError, TypeError):  # it has no storage, as under is_grads_batched
         return None
     return arrays
 

@@ -49,7 +49,7 @@ def _requires_grad(tensors: Values) -> bool:
 
 
 def is_differentiated(name: str, tensors: Values, batch: int) -> bool:
-    """For a registered op, which a loaded program may call inside a dual level of its own."""
+    """For a registered op, which a loaded program may call inside a dual level that it opened."""
     may_be_dual = may_have_tangents() or not internals.is_watched()
     has_tangents = may_be_dual and any(map(has_tangent, tensors))
     if not (has_tangents or _requires_grad(tensors)):

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -19,35 +19,23 @@ from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes, reduced_ax
 from gradsmith_runtime.packages.package import package_of
 
 from ..differentiation import Op, Values, shapes_of
-from ..framework import Launcher
 from ..layouts import layout_of
 from ..rules import Compiled, Rule
 from . import arrays, autograd, internals
-from .compositions import Composition
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .registration import Attributes, define, returned
 
 # By namespace and name. An op stays for good, since a loaded program knows it only by those.
 _registered: dict[tuple[str, str], Any] = {}
 _dtype_of = attrgetter("dtype")
+_Made = TypeVar("_Made")
 
 
-def launcher(rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-    made: Launcher = _once(_Launcher, rule, name, rules)
-    return made
+def registered(register: Callable[..., _Made], rule: Rule, name: str, rules: ModuleType) -> _Made:
+    """What `register(rule, name, library)` gave the first time.
 
-
-def composition(
-    rule: Rule, name: str, rules: ModuleType, call: Callable[..., Values]
-) -> Composition:
-    made: Composition = _once(functools.partial(Composition, call=call), rule, name, rules)
-    return made
-
-
-def _once(register: Callable[..., Any], rule: Rule, name: str, rules: ModuleType) -> Any:
-    """The namespace comes from the definitions alone, so that a program loads in any process.
-
-    A package that is imported again has the same definitions, and so shares the registered ops.
+    The namespace comes from the definitions alone, so that a program loads in any process. A
+    package that is imported again has the same definitions, and so uses the same registered ops.
     """
     package = package_of(rules)
     namespace = re.sub(r"\W", "_", f"{package.name}_{package.digest}", flags=re.ASCII)
@@ -55,10 +43,10 @@ def _once(register: Callable[..., Any], rule: Rule, name: str, rules: ModuleType
     if (namespace, name) not in _registered:
         library = torch.library.Library(namespace, "FRAGMENT")
         _registered[namespace, name] = register(rule, name, library)
-    return _registered[namespace, name]
+    return cast(_Made, _registered[namespace, name])
 
 
-class _Launcher:
+class TorchLauncher:
     """Registers an op for each kernel.
 
     The forward one takes the tensors, the attributes, and how many leading axes vmap has added.
@@ -141,21 +129,12 @@ class _Launcher:
         aligned = _batch_first(tensors, in_dims, example.aligned)
         return self._forward(*aligned, *given[len(tensors) : -1], batch + 1)
 
-    def backward(
-        self,
-        dtype: DType,
-        axis: Any,
-        reverse: bool,
-        shapes: Shapes,
-        wanted: Sequence[bool],
-        operands: Values,
-        scalars: Values,
-    ) -> Values:
+    def backward(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
         given = arrays.plain_arrays(operands)
         if given is not None:
-            settings = {"axis": axis, "reverse": reverse, "shapes": shapes, "wanted": wanted}
             return arrays.launch(self._backward_kernel, dtype, given, scalars, settings)
-        axes = reduced_axes(self._rule.op, axis, len(broadcast_shapes(shapes) or ()))
+        shapes, reverse, wanted = settings["shapes"], settings["reverse"], settings["wanted"]
+        axes = reduced_axes(self._rule.op, settings["axis"], len(broadcast_shapes(shapes) or ()))
         found = self._backward(
             *operands, *shapes, TORCH_DTYPES[dtype], axes, reverse, wanted, *scalars
         )

@@ -1,4 +1,4 @@
-"""PyTorch's own functions for the standard ops that run on NumPy, with the ops' parameters."""
+"""PyTorch's versions of the standard ops whose kernels are NumPy, with the ops' parameters."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from gradsmith_runtime.launch.native import DType, Shape
+from gradsmith_runtime.launch.shapes import reduced_axes
 from gradsmith_runtime.tensors.indexing import Index
 
 from .. import losses
-from ..standard import borders, cuts, fill_key, padded_places, reduced_axes
+from ..standard import borders, cuts, fill_key, padded_places, reduction
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .gathering import as_places, gathered, with_wide_indices
 
@@ -104,7 +105,7 @@ def matrix_transpose(x: Tensor) -> Tensor:
 def squeeze(x: Tensor, axis: Shape | None) -> Tensor:
     if axis and builtins.any(x.shape[each] != 1 for each in axis):
         raise ValueError(f"squeeze: the axes {axis} of {tuple(x.shape)} must have length 1")
-    return x.squeeze(reduced_axes(x.ndim, axis))
+    return x.squeeze(reduced_axes("squeeze", axis, x.ndim))
 
 
 def expand_dims(x: Tensor, axis: Shape) -> Tensor:
@@ -126,7 +127,7 @@ def split(x: Tensor, indices_or_sections: Any, axis: int) -> list[Tensor]:
 
 
 def flip(x: Tensor, axis: Shape | None) -> Tensor:
-    return x.flip(reduced_axes(x.ndim, axis))
+    return x.flip(reduced_axes("flip", axis, x.ndim))
 
 
 def roll(x: Tensor, shift: Shape, axis: Shape | None) -> Tensor:
@@ -149,21 +150,8 @@ def pad(x: Tensor, pad_width: Any, mode: str, constant_values: float) -> Tensor:
     return x
 
 
-def _reduction(function: Any) -> Callable[..., Tensor]:
-    """From one that runs along one axis."""
-
-    def reduce(x: Tensor, axis: Shape | None, keepdims: bool) -> Tensor:
-        axes = reduced_axes(x.ndim, axis)
-        kept = [each for each in range(x.ndim) if each not in axes]
-        shape = [*(x.shape[each] for each in kept), math.prod(x.shape[each] for each in axes)]
-        found = function(x.permute((*kept, *axes)).reshape(shape), -1)
-        return expand_dims(found, axes) if keepdims else found
-
-    return reduce
-
-
-all, any, prod = map(_reduction, (torch.all, torch.any, torch.prod))
-argmax, argmin = map(_reduction, (torch.argmax, torch.argmin))
+all, any, prod = (reduction(f, permute_dims) for f in (torch.all, torch.any, torch.prod))
+argmax, argmin = (reduction(f, permute_dims) for f in (torch.argmax, torch.argmin))
 
 
 def _running(function: Callable[..., Tensor], initial: int) -> Callable[..., Tensor]:
@@ -208,10 +196,10 @@ def take_along_axis(x: Tensor, indices: Any, axis: int) -> Tensor:
 def scatter_add(x: Tensor, indices: Any, values: Tensor, axis: int) -> Tensor:
     if x.dtype is torch.float32:  # PyTorch adds one term at a time
         return scatter_add(x.double(), indices, values.double(), axis).float()
-    spread, places = _along(x, as_places("scatter_add", "indices", indices), axis)
-    if spread.shape == x.shape:
+    expanded, places = _along(x, as_places("scatter_add", "indices", indices), axis)
+    if expanded.shape == x.shape:
         return x.scatter_add(axis, places, values.expand(places.shape))
-    added = torch.zeros_like(spread).scatter_add(axis, places, values.expand(places.shape))
+    added = torch.zeros_like(expanded).scatter_add(axis, places, values.expand(places.shape))
     return x + added.sum_to_size(x.shape)
 
 
@@ -227,7 +215,7 @@ def topk(x: Tensor, k: int, axis: int, largest: bool) -> tuple[Tensor, ...]:
     return tuple(x.topk(k, axis, largest))
 
 
-def _stepping_forward(x: Tensor, key: Any) -> tuple[list[int], Index]:
+def _without_negative_steps(x: Tensor, key: Any) -> tuple[list[int], Index]:
     """The axes to flip, and the key for the flipped tensor. PyTorch has no negative steps."""
     parts = with_wide_indices(key if isinstance(key, tuple) else (key,))
     widths = [
@@ -245,7 +233,7 @@ def _stepping_forward(x: Tensor, key: Any) -> tuple[list[int], Index]:
 
 
 def slice(x: Tensor, key: Any) -> Tensor:
-    flipped, forward = _stepping_forward(x, key)
+    flipped, forward = _without_negative_steps(x, key)
     if not flipped:
         may_repeat = builtins.any(isinstance(part, Tensor | list) for part in forward)
         return gathered(x, lambda source: source[forward]) if may_repeat else x[forward]
@@ -260,7 +248,7 @@ def index(x: Tensor, indices: Sequence[Tensor], key: Index) -> Tensor:
 
 
 def index_put(x: Tensor, value: Tensor, indices: Sequence[Tensor], key: Index) -> Tensor:
-    flipped, forward = _stepping_forward(x, fill_key(key, indices))
+    flipped, forward = _without_negative_steps(x, fill_key(key, indices))
     # PyTorch's own assignment would give a gradient to a value that a later one overwrites.
     writers = torch.full(x.shape, value.numel())
     writers[forward] = torch.arange(value.numel()).reshape(value.shape)

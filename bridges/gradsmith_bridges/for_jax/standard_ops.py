@@ -1,4 +1,4 @@
-"""JAX's own functions for the standard ops that run on NumPy, with the ops' parameters.
+"""JAX's versions of the standard ops whose kernels are NumPy, with the ops' parameters.
 
 The random ones are absent, because JAX would need a key.
 """
@@ -21,7 +21,7 @@ from gradsmith_runtime.tensors.indexing import Index
 from gradsmith_standard.kernels.windows import max_pool2d_windows
 
 from .. import losses
-from ..standard import borders, cuts, fill_key, reduced_axes
+from ..standard import borders, cuts, fill_key, reduction
 from .bounds import checked_ids, checked_indices, checked_key, guarded, widened
 from .gathering import add_at, gather
 
@@ -93,21 +93,8 @@ def pad(x: Array, pad_width: Any, mode: str, constant_values: float) -> Array:
     return jnp.pad(x, borders(pad_width, x.ndim), mode, **options)
 
 
-def _reduction(function: Any) -> Callable[..., Array]:
-    """From one that runs along one axis."""
-
-    def reduce(x: Array, axis: Shape | None, keepdims: bool) -> Array:
-        axes = reduced_axes(x.ndim, axis)
-        kept = [each for each in range(x.ndim) if each not in axes]
-        shape = [*(x.shape[each] for each in kept), math.prod(x.shape[each] for each in axes)]
-        found = function(x.transpose((*kept, *axes)).reshape(shape), -1)
-        return jnp.expand_dims(found, axes) if keepdims else found
-
-    return reduce
-
-
-all, any, prod = map(_reduction, (jnp.all, jnp.any, jnp.prod))
-argmax, argmin = map(_reduction, (jnp.argmax, jnp.argmin))
+all, any, prod = (reduction(f, permute_dims) for f in (jnp.all, jnp.any, jnp.prod))
+argmax, argmin = (reduction(f, permute_dims) for f in (jnp.argmax, jnp.argmin))
 
 
 def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
