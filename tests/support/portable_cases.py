@@ -69,8 +69,7 @@ class Case:
     @functools.cached_property
     def rule(self):
         """A package has rules only for the formulas that a framework's functions reach."""
-        form = self.module.portable[self.view.spec.name]
-        fields = RuleView(self.module.name, self.view, form, self.is_standard).arguments
+        fields = RuleView(self.view, self.is_standard).arguments
         names = {"_rt": rules, "_ops": self._generated, "_kernels": self.package.kernels}
         return eval(f"_rt.Formula({', '.join(fields)})", names)
 
