@@ -63,7 +63,7 @@
     ranges: {weight: [0.5, 2]}
     values: {target: [2, 0, -100, 2], label_smoothing: 0.1}
 
-# Minus the log probability of each target. It is linear, and `_spread_losses` is its transpose.
+# Minus the log probability of each target. It is linear, and `_scatter_losses` is its transpose.
 - op: _cross_entropy
   args: (Tensor log_probs, Tensor<int64> target, int ignore_index, str reduction)
   kernel: {func: "gradsmith_standard.kernels.losses:pick_losses"}
@@ -76,16 +76,16 @@
   args: (Tensor log_probs, Tensor target, Tensor out_grad, int ignore_index, str reduction)
   output: Tensor(log_probs_grad)
   no_need_buffer: log_probs
-  invoke: _spread_losses(out_grad, target, log_probs.shape, ignore_index, reduction)
+  invoke: _scatter_losses(out_grad, target, log_probs.shape, ignore_index, reduction)
 
-- op: _spread_losses
+- op: _scatter_losses
   args: (Tensor grad, Tensor<int64> target, IntArray shape, int ignore_index, str reduction)
-  kernel: {func: "gradsmith_standard.kernels.losses:spread_losses"}
-  backward: spread_losses_grad
+  kernel: {func: "gradsmith_standard.kernels.losses:scatter_losses"}
+  backward: scatter_losses_grad
 
-- backward_op: spread_losses_grad
+- backward_op: scatter_losses_grad
   forward: >-
-    _spread_losses (Tensor grad, Tensor<int64> target, IntArray shape, int ignore_index,
+    _scatter_losses (Tensor grad, Tensor<int64> target, IntArray shape, int ignore_index,
     str reduction) -> Tensor(out)
   args: (Tensor target, Tensor out_grad, int ignore_index, str reduction)
   output: Tensor(grad_grad)

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gradsmith_runtime.tensors.operands import as_tensor
-from gradsmith_runtime.tensors.row_updates import Update, in_dtype_of, update_listed_rows
 from gradsmith_runtime.tensors.selected_rows import (
     UPDATES,
     SelectedRows,
@@ -18,6 +17,7 @@ from gradsmith_runtime.tensors.selected_rows import (
 )
 from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
+from gradsmith_standard.row_updates import Update, in_dtype_of, update_listed_rows
 
 __all__ = [
     "add",

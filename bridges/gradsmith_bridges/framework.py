@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import functools
 import math
-import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from types import ModuleType
@@ -16,7 +15,6 @@ import numpy as np
 from gradsmith_runtime.errors import GradError
 from gradsmith_runtime.launch.native import Array, DType, Shape
 from gradsmith_runtime.packages import python_kernels
-from gradsmith_runtime.packages.package import package_of
 from gradsmith_runtime.tensors import attributes, operands
 from gradsmith_runtime.tensors.backend import Backend
 
@@ -24,6 +22,7 @@ from .differentiation import Op, Values
 from .formula_ops import Derived
 from .kernel_ops import Composed, Launched, bind, bind_portable
 from .operators import Operators, invoke_float, with_invoke_float
+from .package_files import define_functions, rules_of
 from .rules import Compiled, Formula, Rule
 
 _Tensor = TypeVar("_Tensor")
@@ -67,6 +66,7 @@ class Framework(Backend, Generic[_Tensor]):
     FLOATS, NUMBERS, ALL_DTYPES = operands.FLOATS, operands.NUMBERS, operands.ALL_DTYPES
     REQUIRED = attributes.REQUIRED
     CALL_ERRORS = python_kernels.CALL_ERRORS
+    define_functions = staticmethod(define_functions)
     name_caller = staticmethod(python_kernels.name_caller)
     key = _Key()
 
@@ -176,7 +176,7 @@ class Framework(Backend, Generic[_Tensor]):
         module = import_module(f"gradsmith_ops.{self.module}").__name__
         standard = {
             name.removesuffix("_forward"): function(rule)
-            for rules in package_of(sys.modules[module]).rules()
+            for rules in rules_of(module)
             for name, rule in vars(rules).items()
             if isinstance(rule, Formula)
         }
@@ -195,7 +195,7 @@ class Framework(Backend, Generic[_Tensor]):
     def bind_rules(self, module: str) -> Calls[_Tensor]:
         """The ops of the package that `module` belongs to."""
         calls: Any = ModuleType(f"{module}.kernels")
-        for rules in package_of(sys.modules[module]).rules():
+        for rules in rules_of(module):
             for name, rule in vars(rules).items():
                 stem = name.removesuffix("_forward")
                 if isinstance(rule, Compiled):

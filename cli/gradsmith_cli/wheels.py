@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +31,6 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
         if flags := os.environ.pop("GRADSMITH_CFLAGS", None):
             self._scratch.callback(os.environ.update, GRADSMITH_CFLAGS=flags)
         from gradsmith_runtime.toolchain import binaries
-        from gradsmith_runtime.toolchain.build import build_for_shipping
 
         folder = Path(self._scratch.enter_context(tempfile.TemporaryDirectory()))
         for package, module in self.modules().items():
@@ -39,7 +39,7 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
             )
             sources = _sources_of(package, module)
             for level in binaries.all_levels():
-                binary = build_for_shipping(sources, module, level, folder)
+                binary = _build_into(sources, module, level, folder)
                 build_data["force_include"][str(binary)] = f"{builds}/{binary.name}"
             build_data.update(pure_python=False, infer_tag=True)
 
@@ -64,6 +64,17 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
         package = Path(self.root, out)
         has_c = any((package / binaries.SOURCE_FOLDER).glob("*.c"))
         return {package: binaries.KERNELS_MODULE} if has_c else {}
+
+
+def _build_into(sources: Sources, module: str, level: str, folder: Path) -> Path:
+    from gradsmith_runtime.toolchain.build import draft_binary
+    from gradsmith_runtime.toolchain.cache import in_cache
+
+    def build(cache: Path) -> Path:
+        with draft_binary(sources, module, level, cache, None) as draft:
+            return Path(shutil.copy(draft, folder))
+
+    return in_cache(build)
 
 
 def _sources_of(package: Path, module: str) -> Sources:

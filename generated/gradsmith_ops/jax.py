@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .ops import _package
 
-_package.check("jax.py", "131be5f7ec7620d2f630")
+_package.check("jax.py", "794271f94819a83ab1cb")
 
 # The functions that are defined below use these names.
 from gradsmith_bridges.for_jax import Tensor, TensorLike, runtime as _rt
@@ -30,5 +30,5 @@ if TYPE_CHECKING:
     from ._frameworks.reductions_jax import *
     from ._frameworks.shapes_jax import *
 
-_ops = _package.define_functions(__name__)
+_ops = _rt.define_functions(__name__)
 _kernels = _rt.bind_rules(__name__)

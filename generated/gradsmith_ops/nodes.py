@@ -4,7 +4,7 @@
 
 from .ops import _package
 
-_package.check("nodes.py", "8993da970f058e90c5bc")
+_package.check("nodes.py", "4de1868c845c1d632031")
 
 from .ops._arithmetic import GradNodeAbsMid as GradNodeAbsMid
 from .ops._arithmetic import GradNodeAddMid as GradNodeAddMid
@@ -101,9 +101,9 @@ from .ops._nn_layers import GradNodeLinearMid as GradNodeLinearMid
 from .ops._nn_losses import GradNodeCrossEntropyMid as GradNodeCrossEntropyMid
 from .ops._nn_losses import GradNodeLogisticLossMid as GradNodeLogisticLossMid
 from .ops._nn_losses import GradNodeMseLossMid as GradNodeMseLossMid
+from .ops._nn_losses import GradNodeScatterLossesMid as GradNodeScatterLossesMid
 from .ops._nn_losses import GradNodeSmoothLogProbsMid as GradNodeSmoothLogProbsMid
 from .ops._nn_losses import GradNodeSoftCrossEntropyMid as GradNodeSoftCrossEntropyMid
-from .ops._nn_losses import GradNodeSpreadLossesMid as GradNodeSpreadLossesMid
 from .ops._nn_recurrent import GradNodeGruGatesMid as GradNodeGruGatesMid
 from .ops._nn_recurrent import GradNodeLstmGatesMid as GradNodeLstmGatesMid
 from .ops._nn_recurrent import GradNodeProjectStateMid as GradNodeProjectStateMid

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .ops import _package
 
-_package.check("torch.py", "8ddea418ec044255e9c3")
+_package.check("torch.py", "1d9055071ef41d66c666")
 
 # The functions that are defined below use these names.
 from gradsmith_bridges.for_torch import Tensor, TensorLike, runtime as _rt
@@ -30,5 +30,5 @@ if TYPE_CHECKING:
     from ._frameworks.reductions_torch import *
     from ._frameworks.shapes_torch import *
 
-_ops = _package.define_functions(__name__)
+_ops = _rt.define_functions(__name__)
 _kernels = _rt.bind_rules(__name__)

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from gradsmith_runtime.tensors.grad_mode import enable_grad, no_grad
-from gradsmith_runtime.tensors.row_updates import take_rows, update_distinct_rows
 from gradsmith_runtime.tensors.selected_rows import SelectedRows
 from gradsmith_runtime.tensors.tensor import Tensor, adopt
+from gradsmith_standard.row_updates import take_rows, update_distinct_rows
 
 from ..profiler.recorder import OPTIMIZATION, Range
 from ..states import StateError, fitted_copy

@@ -48,7 +48,7 @@ def _register_handler() -> None:
     files["units.json"] = json.dumps({"units": {"handler.c": [["-O2"]]}}).encode()
     sources = binaries.Sources(binaries.build_digest(*files.values()), lambda: files)
     handler = _Handler.from_address(native.load_table(Path(__file__).parent, sources))
-    handler.run_dense = native.RUN_DENSE_ADDRESS
+    handler.run_dense = native.core.run_dense_address()
     for target, address in ((_TARGET, handler.handle), (_CHECK_TARGET, handler.check)):
         capsule = jax.ffi.pycapsule(ctypes.c_void_p(address))
         jax.ffi.register_ffi_target(target, capsule, platform="cpu")
@@ -150,7 +150,7 @@ def _in_python(
     added = (x.shape[: x.ndim - len(shape)] for x, shape in zip(arrays, shapes, strict=True))
     batch = np.broadcast_shapes(*added)
     made = [np.empty(batch + x.aligned, np.int64 if x.is_narrowed else x.dtype) for x in results]
-    native.run_dense(words, (*arrays, *made))
+    native.core.run_dense(words, (*arrays, *made))  # as csrc/dense.c describes
     stored = [array.astype(x.dtype, copy=False) for array, x in zip(made, results, strict=True)]
     if any(x is not y and (x != y).any() for x, y in zip(made, stored, strict=True)):
         raise OverflowError(overflow_message(op))

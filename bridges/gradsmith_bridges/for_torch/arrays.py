@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from gradsmith_runtime.launch.native import (
     Array,
     DType,
     Kernel,
+    core,
     get_num_threads,
-    on_openmp_of,
     set_num_threads,
 )
 
@@ -21,7 +22,9 @@ from ..differentiation import Values
 from .internals import LIBRARY_PATH, is_watched
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_on_torchs_threads = on_openmp_of(LIBRARY_PATH)
+core.find_openmp(os.fsencode(LIBRARY_PATH))
+# `call(kernel, *arguments)`, on PyTorch's OpenMP threads if it has any.
+_on_torchs_threads = core.call_on_openmp
 
 
 def plain_arrays(tensors: Values) -> list[Array | None] | None:

@@ -5,7 +5,7 @@
 from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "dc83286c022d6d6f1d92")
+_package.check("ops/__init__.py", "e81fbb0cdc6cd06b7269")
 
 from ._arithmetic import *
 from ._creation import *
@@ -65,9 +65,9 @@ from ._nn_losses import (
     _logistic_loss as _logistic_loss,
     _mse_loss as _mse_loss,
     _reduce_losses as _reduce_losses,
+    _scatter_losses as _scatter_losses,
     _smooth_log_probs as _smooth_log_probs,
     _soft_cross_entropy as _soft_cross_entropy,
-    _spread_losses as _spread_losses,
     _weighted_cross_entropy as _weighted_cross_entropy,
 )
 from ._nn_recurrent import (
@@ -100,8 +100,8 @@ from ._sparse import (
     _update_rows_ as _update_rows_,
 )
 import gradsmith_runtime.abi as _rt
-from gradsmith_standard import numpy_dispatch as _numpy
+from gradsmith_standard import numpy_dispatch as _numpy, row_updates as _rows
 from .. import ops as _ops
 
 _kernels = _package.kernels
-_rt.register_standard_ops(_ops, _numpy)
+_rt.register_standard_ops(_ops, _numpy, _rows)

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_losses as _ops
 
-_package.check("ops/_nn_losses.py", "475ed24b9d13d74f48d5")
+_package.check("ops/_nn_losses.py", "b33124c5ed948c826527")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 _kernels = _package.kernels
@@ -22,8 +22,8 @@ _nodes = _ops
 _kernels._cross_entropy_forward = _package.registry.declare(
     "cross_entropy", "gradsmith_standard.kernels.losses:pick_losses"
 )
-_kernels._spread_losses_forward = _package.registry.declare(
-    "spread_losses", "gradsmith_standard.kernels.losses:spread_losses"
+_kernels._scatter_losses_forward = _package.registry.declare(
+    "scatter_losses", "gradsmith_standard.kernels.losses:scatter_losses"
 )
 
 
@@ -509,7 +509,7 @@ class GradNodeCrossEntropyMid(_rt.GradNode):
         out_grad = grads[0]
         ignore_index = self.attr_ignore_index
         reduction = self.attr_reduction
-        log_probs_grad = _ops._spread_losses(
+        log_probs_grad = _ops._scatter_losses(
             out_grad, target, log_probs.shape, ignore_index, reduction
         )
         return _rt.fit_gradients(
@@ -521,33 +521,33 @@ class GradNodeCrossEntropyMid(_rt.GradNode):
         self.is_tensor_wrappers_cleared = True
 
 
-def _spread_losses(
+def _scatter_losses(
     grad: TensorLike,
     target: TensorLike,
     shape: int | Sequence[int],
     ignore_index: int,
     reduction: str,
 ) -> Tensor:
-    """The op `_spread_losses`."""
+    """The op `_scatter_losses`."""
     started = _rt.clock() if _rt.watchers else 0
-    (grad,) = _rt.as_tensors("spread_losses", ("grad",), grad)
-    target = _rt.as_fixed("spread_losses", "target", target, _rt.INT64)
-    shape = _rt.as_ints("spread_losses", "shape", shape)
-    ignore_index = _rt.as_int("spread_losses", "ignore_index", ignore_index)
-    reduction = _rt.as_str("spread_losses", "reduction", reduction)
-    results = _kernels._spread_losses_forward(
+    (grad,) = _rt.as_tensors("scatter_losses", ("grad",), grad)
+    target = _rt.as_fixed("scatter_losses", "target", target, _rt.INT64)
+    shape = _rt.as_ints("scatter_losses", "shape", shape)
+    ignore_index = _rt.as_int("scatter_losses", "ignore_index", ignore_index)
+    reduction = _rt.as_str("scatter_losses", "reduction", reduction)
+    results = _kernels._scatter_losses_forward(
         grad._data, target._data, shape, ignore_index, reduction
     )
-    out = _rt.result("spread_losses", results, grad, target)
+    out = _rt.result("scatter_losses", results, grad, target)
     if grad._edge and _rt.is_grad_enabled():
-        _rt.attach(_nodes.GradNodeSpreadLossesMid(grad, target, ignore_index, reduction), out)
+        _rt.attach(_nodes.GradNodeScatterLossesMid(grad, target, ignore_index, reduction), out)
     if started:
-        _rt.observer.op("spread_losses", started, (grad, target), (out,))
+        _rt.observer.op("scatter_losses", started, (grad, target), (out,))
     return out
 
 
-class GradNodeSpreadLossesMid(_rt.GradNode):
-    """The backward of `_spread_losses`."""
+class GradNodeScatterLossesMid(_rt.GradNode):
+    """The backward of `_scatter_losses`."""
 
     __slots__ = ("attr_ignore_index", "attr_reduction", "inputs", "saved_target")
     tensor_wrapper_names = ("target",)
@@ -567,7 +567,7 @@ class GradNodeSpreadLossesMid(_rt.GradNode):
         reduction = self.attr_reduction
         grad_grad = _ops._cross_entropy(out_grad, target, ignore_index, reduction)
         return _rt.fit_gradients(
-            "spread_losses_grad", ("grad", "target"), self.inputs, wanted, grad_grad, None
+            "scatter_losses_grad", ("grad", "target"), self.inputs, wanted, grad_grad, None
         )
 
     def clear_tensor_wrappers(self) -> None:

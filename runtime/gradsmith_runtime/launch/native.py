@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
@@ -66,9 +65,6 @@ bytes_moved: Callable[..., int] = core.bytes_moved
 next_order: Callable[[], int] = core.next_order
 # Each tensor's shape, or None for None. Equal results are one object, which keeps nodes small.
 shapes_of: Callable[..., tuple[Any, ...]] = core.shapes_of
-# Runs a kernel on row-major arrays, as csrc/dense.c describes; and the same for callers in C.
-run_dense: Callable[[bytes, tuple[Array, ...]], None] = core.run_dense
-RUN_DENSE_ADDRESS: int = core.run_dense_address()
 
 
 if TYPE_CHECKING:
@@ -125,13 +121,6 @@ def load_kernels(package: Path, sources: binaries.Sources) -> dict[str, Kernel]:
 def c_list(values: Sequence[float] | None, dtype: DType) -> tuple[bytes, int]:
     """A list attribute as a C body sees it: the items and their number."""
     return np.array(values or (), dtype).tobytes(), len(values or ())
-
-
-def on_openmp_of(library: str) -> Callable[..., Any]:
-    """`call(kernel, *arguments)`, on the OpenMP threads of a loaded library if it has any."""
-    core.find_openmp(os.fsencode(library))
-    call: Callable[..., Any] = core.call_on_openmp
-    return call
 
 
 def set_num_threads(count: int) -> None:

@@ -5,13 +5,11 @@ one run of `gradsmith generate`, even if a later run replaces the files or is cu
 """
 
 from __future__ import annotations
-import __future__
 
 import json
 import sys
 from contextlib import suppress
 from importlib import import_module
-from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -31,25 +29,24 @@ DEFINED = "gradsmith.defined"
 class Package:
     def __init__(self, module: str, file: str, abi: int) -> None:
         """Takes the name and the file of the package's `ops` module."""
-        self._root, self._folder = module.rpartition(".")[0], Path(file).parent.parent
-        self.name = "defined_ops" if self._root.startswith(f"{DEFINED}.") else self._root
+        self.root, self.folder = module.rpartition(".")[0], Path(file).parent.parent
+        self.name = "defined_ops" if self.root.startswith(f"{DEFINED}.") else self.root
         if abi != ABI_VERSION:
             raise other_abi(self.name)
         try:
-            manifest = json.loads((self._folder / MANIFEST).read_bytes())
+            manifest = json.loads((self.folder / MANIFEST).read_bytes())
             self.digest: str = manifest["definitions"]
-            self._files: dict[str, str] = manifest["files"]
-            self.sources = kernel_sources(manifest, lambda path: (self._folder / path).read_bytes())
+            self.files: dict[str, str] = manifest["files"]
+            self.sources = kernel_sources(manifest, lambda path: (self.folder / path).read_bytes())
         except (OSError, ValueError, KeyError, TypeError):
-            raise self._mixed(f"its {MANIFEST} is missing, damaged or out of date") from None
-        has_c = bool(manifest["units"])
-        self.compiled = native.load_kernels(self._folder, self.sources) if has_c else {}
+            raise self.mismatch(f"its {MANIFEST} is missing, damaged or out of date") from None
         self.registry = KernelRegistry(self.name)
         # A module, since Python looks up its attributes fastest.
-        self.kernels: Any = ModuleType(f"{self._root}.kernels")
-        vars(self.kernels).update(self.compiled)
+        self.kernels: Any = ModuleType(f"{self.root}.kernels")
+        if manifest["units"]:
+            vars(self.kernels).update(native.load_kernels(self.folder, self.sources))
 
-    def _mixed(self, reason: str) -> ImportError:
+    def mismatch(self, reason: str) -> ImportError:
         return ImportError(
             f"the files of {self.name} do not belong together: {reason}. If it was generated again "
             "while this program ran, restart the program. Otherwise run `gradsmith generate`."
@@ -57,15 +54,15 @@ class Package:
 
     def check(self, path: str, digest: str) -> None:
         """Each module calls this first, with the digest that it was generated with."""
-        if self._files.get(path) != digest:
+        if self.files.get(path) != digest:
             # Python trusts its cached code when a file keeps its size and its second.
             with suppress(OSError):
-                Path(cache_from_source(str(self._folder / path))).unlink()
-            raise self._mixed(f"{path} is from another run of the generator")
+                Path(cache_from_source(str(self.folder / path))).unlink()
+            raise self.mismatch(f"{path} is from another run of the generator")
 
     def export_ops(self) -> None:
         """Fills `ops.__all__`. Pickles name `ops`, whichever definition file an op is in."""
-        ops = sys.modules[f"{self._root}.ops"]
+        ops = sys.modules[f"{self.root}.ops"]
         found = {name: op for name, op in vars(ops).items() if isinstance(op, FunctionType)}
         for op in found.values():
             op.__module__ = ops.__name__
@@ -74,35 +71,8 @@ class Package:
     def framework(self, name: str) -> ModuleType:
         """The package's `__getattr__`, which imports `torch` and `jax` when they are first used."""
         if name not in FRAMEWORKS:
-            raise AttributeError(f"module {self._root!r} has no attribute {name!r}")
-        return import_module(f"{self._root}.{name}")
-
-    def define_functions(self, module: str) -> ModuleType:
-        """Runs the files that all frameworks share, in the module of one of them."""
-        namespace, exported = vars(sys.modules[module]), []
-        for path in self._shared("functions"):
-            loader = SourceFileLoader(module, str(self._folder / path))
-            code, defined = loader.get_code(module), dict[str, Any]()
-            assert code
-            exec(code, namespace, defined)
-            exported += defined["__all__"]
-            # An op of an earlier file may be called `annotations`.
-            namespace |= {n: x for n, x in defined.items() if x is not __future__.annotations}
-        namespace["__all__"] = sorted(exported)
-        return sys.modules[module]
-
-    def rules(self) -> list[ModuleType]:
-        names = (path.removesuffix(".py").replace("/", ".") for path in self._shared("rules"))
-        return [import_module(f"{self._root}.{name}") for name in names]
-
-    def _shared(self, kind: str) -> list[str]:
-        paths = [
-            p for p in self._files if p.startswith("_frameworks/") and p.endswith(f"{kind}.py")
-        ]
-        for path in paths:
-            if not (self._folder / path).exists():
-                raise self._mixed(f"{path} is missing")
-        return paths
+            raise AttributeError(f"module {self.root!r} has no attribute {name!r}")
+        return import_module(f"{self.root}.{name}")
 
 
 def package_of(module: ModuleType) -> Package:

@@ -40,8 +40,7 @@ def _operator(op: str, *, reflected: bool = False) -> Binary:
     def method(self: Tensor, other: TensorLike) -> Any:
         if not isinstance(other, _OPERAND_TYPES) and not _takes_pandas(op, self, other):
             # Left to Python, `x += rows` would bind a new tensor and leave x as it was.
-            edit = getattr(other, "_edit_dense", None) if op.endswith("_") else None
-            return edit(op, self) if edit else NotImplemented
+            return ops.rows.edit_in_place(op, self, other) if op.endswith("_") else NotImplemented
         return _functions[op](other, self) if reflected else _functions[op](self, other)
 
     return method

@@ -138,14 +138,6 @@ class SelectedRows:
     def __array__(self, *options: Any, **named: Any) -> NoReturn:
         raise TypeError("expected a dense tensor, not SelectedRows; to_dense() makes one")
 
-    def _edit_dense(self, op: str, target: Tensor) -> Tensor:
-        """`target += self` and `target -= self`."""
-        from .row_updates import update_listed_rows
-
-        if op not in ("add_", "subtract_"):
-            raise TypeError(f"{op}: a tensor takes SelectedRows only in += and -=")
-        return update_listed_rows(op, "add" if op == "add_" else "sub", self, target)
-
     def __mul__(self, factor: float | np.generic | Tensor) -> SelectedRows:
         if not _is_one_number(factor):
             return NotImplemented

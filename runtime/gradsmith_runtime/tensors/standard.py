@@ -20,6 +20,7 @@ WORTH_THREADS = 1 << 16
 class _StandardOps:
     _module: ModuleType
     numpy: ModuleType  # what NumPy's functions do with tensors
+    rows: ModuleType  # edits of a dense tensor by SelectedRows
     _add_kernel: Kernel
     _copy_kernel: Kernel
 
@@ -51,8 +52,8 @@ class _StandardOps:
 ops = _StandardOps()
 
 
-def register_standard_ops(module: ModuleType, numpy: ModuleType) -> None:
-    ops.numpy = numpy
+def register_standard_ops(module: ModuleType, numpy: ModuleType, rows: ModuleType) -> None:
+    ops.numpy, ops.rows = numpy, rows
     ops._module, kernels = module, module._kernels
     ops._add_kernel, ops._copy_kernel = kernels.add_forward, kernels.positive_forward
     for name in module.__all__:

@@ -176,7 +176,7 @@ def build_module(sources: Sources, module: str, progress: Progress | None = None
         if not _is_sound(target):
             with locked(cache, name):
                 if not _is_sound(target):
-                    with _draft(sources, module, level, cache, progress) as draft:
+                    with draft_binary(sources, module, level, cache, progress) as draft:
                         draft.replace(target)
         binaries.mark_used(target)
         return target
@@ -184,21 +184,11 @@ def build_module(sources: Sources, module: str, progress: Progress | None = None
     return in_cache(build)
 
 
-def build_for_shipping(sources: Sources, module: str, level: str, folder: Path) -> Path:
-    """Links a binary anew into `folder`, for a level that this CPU need not have."""
-
-    def build(cache: Path) -> Path:
-        with _draft(sources, module, level, cache, None) as draft:
-            return Path(shutil.copy(draft, folder))
-
-    return in_cache(build)
-
-
 @contextmanager
-def _draft(
+def draft_binary(
     sources: Sources, module: str, level: str, cache: Path, progress: Progress | None
 ) -> Iterator[Path]:
-    """A newly linked binary, which is removed after the block."""
+    """A newly linked binary, removed after the block. This CPU need not have the level."""
     name = binaries.binary_name(module, sources.digest, level)
     with draft_folder(cache / binaries.MODULES_FOLDER) as drafts:
         compiler = _Compiler(level, cache, drafts)

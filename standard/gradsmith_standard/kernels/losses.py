@@ -46,7 +46,7 @@ def pick_losses(log_probs: Array, target: Array, ignore_index: int, reduction: s
     return np.array(total, log_probs.dtype)
 
 
-def spread_losses(
+def scatter_losses(
     grad: Array, target: Array, shape: Shape, ignore_index: int, reduction: str
 ) -> Array:
     positions, counted = _locate(shape, target, ignore_index)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from .editing import edit_targets, records
-from .selected_rows import (
-    SelectedRows,
-    require_same_shape,
-    update_rows,
-)
-from .standard import ops
-from .tensor import Tensor
+from gradsmith_runtime.tensors.editing import edit_targets, records
+from gradsmith_runtime.tensors.selected_rows import SelectedRows, require_same_shape, update_rows
+from gradsmith_runtime.tensors.standard import ops
+from gradsmith_runtime.tensors.tensor import Tensor
 
 Update = Literal["assign", "add", "sub", "mul", "div"]
 
@@ -34,6 +30,15 @@ def update_listed_rows(caller: str, op: Update, source: SelectedRows, target: Te
     merged = in_dtype_of(caller, source, target).merge()
     update_distinct_rows(op, merged.rows, merged.value, target)
     return target
+
+
+def edit_in_place(op: str, target: Tensor, source: object) -> Any:
+    """`target += source` and `target -= source`, for a source that is no dense operand."""
+    if not isinstance(source, SelectedRows):
+        return NotImplemented
+    if op not in ("add_", "subtract_"):
+        raise TypeError(f"{op}: a tensor takes SelectedRows only in += and -=")
+    return update_listed_rows(op, "add" if op == "add_" else "sub", source, target)
 
 
 def update_distinct_rows(op: Update, rows: Tensor, value: Tensor, target: Tensor) -> None:
