@@ -173,12 +173,3 @@ class _Sealed(Op):
 
     def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
         raise self._error
-
-
-def flattened(values: Values) -> tuple[list[Any], list[Any]]:
-    nested = _as_lists(values)
-    return flatten(*nested), [[0] * len(x) if isinstance(x, list) else 0 for x in nested]
-
-
-def grouped(flat: Values, nesting: Values) -> list[Any]:
-    return regroup(nesting, flat)

@@ -89,7 +89,7 @@ def test_generate_is_cut_short_after_each_rename(monkeypatch, start):
 def test_a_late_import_does_not_take_newer_files():
     regenerate(SQUARE)
     ops = imported()
-    regenerate(CUBE)
+    regenerate("exp(x)")  # it saves its output, so its rule is another
     assert results(ops) == RESULTS[SQUARE]
     with pytest.raises(ImportError, match="restart the program"):
         import_module(f"{ops.__name__}._frameworks.power_rules")

@@ -19,18 +19,32 @@ ACT = "- op: act\n  args: (Tensor x)\n  dtypes: [float32]\n  formula: {}\n"
 UNBOUND = "- op: other\n  args: (Tensor x)\n  kernel: {func: other}\n"
 
 
-@pytest.mark.parametrize("framework", ["torch", "jax"])
-def test_a_first_use_after_the_package_was_generated_again_is_refused(tmp_path, framework):
+def square_then_regenerated(folder, formula):
     def regenerate(formula):
-        (tmp_path / "ops.yaml").write_text(ACT.format(formula))
-        assert generate(str(tmp_path / "ops.yaml"), f"--out={tmp_path}/my_ops").status == 0
+        (folder / "ops.yaml").write_text(ACT.format(formula))
+        assert generate(str(folder / "ops.yaml"), f"--out={folder}/my_ops").status == 0
 
     regenerate("x * x")
-    ops = import_folder(tmp_path / "my_ops", f"regenerated_for_{framework}")
-    regenerate("x * x * x")
+    ops = import_folder(folder / "my_ops", folder.name)
+    regenerate(formula)
+    return ops
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_a_first_use_after_the_package_was_generated_again_is_refused(tmp_path, framework):
+    ops = square_then_regenerated(tmp_path, "exp(x)")
     for _ in range(2):
         with pytest.raises(ImportError, match="restart the program"):
             getattr(ops, framework)
+
+
+def test_it_is_the_old_op_at_every_order_if_the_frameworks_files_are_unchanged(tmp_path):
+    ops = square_then_regenerated(tmp_path, "x * x * x")
+    for act, grad, x in (
+        (ops.torch.act, torch.func.grad, torch.tensor(3.0)),
+        (ops.jax.act, jax.grad, np.float32(3)),
+    ):
+        assert [f(x).item() for f in (act, grad(act), grad(grad(act)))] == [9, 6, 2]
 
 
 def test_pickles_give_their_own_op_in_another_process(tmp_path):

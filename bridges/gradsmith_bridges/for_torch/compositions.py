@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
+from gradsmith_runtime.tensors.routing import flatten, regroup
+
 from ..differentiation import Values, present, scatter
-from ..kernel_ops import flattened, grouped
 from ..rules import Rule
 from . import autograd, internals
 from .registration import Attributes, define
@@ -78,10 +79,12 @@ def _copies(inputs: Values, results: Values, *_: Any) -> Values:
 
 def _packed(values: Values) -> tuple[Values, Any]:
     """The tensors in lists and beside them, and what `_unpacked` needs to put them back."""
-    flat, counts = flattened(values)
-    return [x for x in flat if x is not None], (counts, present(flat), len(flat))
+    values = [list(value) if isinstance(value, tuple) else value for value in values]
+    nesting = [[0] * len(value) if isinstance(value, list) else 0 for value in values]
+    flat = flatten(*values)
+    return [x for x in flat if x is not None], (nesting, present(flat), len(flat))
 
 
 def _unpacked(tensors: Values, nesting: Any) -> Values:
-    counts, places, length = nesting
-    return grouped(scatter(tensors, places, [None] * length), counts)
+    groups, places, length = nesting
+    return regroup(groups, scatter(tensors, places, [None] * length))
