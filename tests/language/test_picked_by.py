@@ -37,3 +37,10 @@ def test_the_gradient_is_zero_elsewhere_and_repeats_add_up():
 def test_misuses(body, pick, words):
     with pytest.raises(gs.DefinitionError, match=words):
         gs.define_ops(DEFINITION.format(body=body, pick=pick))
+
+
+@pytest.mark.parametrize("name", ["x", "ids"])
+def test_what_is_picked_and_its_indices_must_be_there(name):
+    definition = DEFINITION.format(body=f"{KERNEL}\n  optional: {name}", pick="take")
+    with pytest.raises(gs.DefinitionError, match=f"{name} cannot be optional"):
+        gs.define_ops(definition)

@@ -15,7 +15,7 @@ from .invoke import Callee, Composition, callable_names, impl_kernel, parse_comp
 from .load import load_specs
 from .shape_only import check_shape_only
 from .source import Source
-from .spec import NO_DEFAULT, NUMBER_KINDS, InvokeBody, KernelBody, OpSpec, Value
+from .spec import NO_DEFAULT, NUMBER_KINDS, InvokeBody, KernelBody, Kind, OpSpec, Value
 
 # What a generated package calls its parts.
 _PACKAGE_NAMES = (
@@ -170,7 +170,7 @@ def _link_backward(spec: OpSpec, by_name: Mapping[str, OpSpec]) -> BackwardLink:
         _check_type(output, source, spec)
         gradients[positions[output.name]] = _inheriting(output, source)
     if entry.picked_by:
-        _check_pick(spec, entry, bindings)
+        _check_pick(spec, entry, bindings, spec.args[next(iter(gradients))])
     inherited = {output.name: output for output in gradients.values()}
     entry = replace(
         entry,
@@ -181,16 +181,20 @@ def _link_backward(spec: OpSpec, by_name: Mapping[str, OpSpec]) -> BackwardLink:
     return BackwardLink(entry, tuple(bindings), gradients)
 
 
-def _check_pick(spec: OpSpec, entry: OpSpec, bindings: Sequence[Binding]) -> None:
+def _check_pick(spec: OpSpec, entry: OpSpec, bindings: Sequence[Binding], picked: Value) -> None:
     """PyTorch and JAX never run a `kernel`, so they need not know such a gradient."""
     if not isinstance(spec.body, KernelBody) or len(entry.outputs) > 1 or entry.outputs[0].is_list:
         message = "`picked_by` is for the one gradient of an op that has a `kernel`"
         raise error_at(entry.place, message)
-    given = ", ".join(b.arg.type_name for b in bindings if b.origin is not Origin.GRADIENT)
+    picking = [b.arg for b in bindings if b.origin is not Origin.GRADIENT]
+    given = ", ".join(arg.type_name for arg in picking)
     if _PICKS.get(entry.picked_by) != given:
         forms = ", ".join(f"{name} ({types})" for name, types in _PICKS.items())
         message = f"{entry.name} cannot be picked by {entry.picked_by} ({given})"
         raise error_at(entry.place, message, f"The ops that pick are {forms}.")
+    for value in (picked, *picking):
+        if value.optional and value.kind is not Kind.INT:
+            raise error_at(entry.place, f"with `picked_by`, {value.name} cannot be optional")
 
 
 def _check_type(given: Value, real: Value, op: OpSpec) -> None:
