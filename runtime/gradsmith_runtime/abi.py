@@ -66,6 +66,7 @@ from .tensors.routing import (
     count_of,
     edges_of,
     fit_gradients,
+    fit_picked,
     has_any,
     meta_of,
     needs_node,

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import gradsmith as gs
 from gradsmith_bridges.for_torch import runtime
 from gradsmith_bridges.kernel_ops import bind_portable
 from support.portable_cases import cases, scaled_cases
@@ -87,3 +88,9 @@ def test_vmap_of_the_gradient(name):
     gradient = torch.func.grad(lambda x: portable(case)(x, *others)[0].square().sum())
     expected = torch.stack([gradient(x), gradient(-x)])
     torch.testing.assert_close(torch.vmap(gradient)(torch.stack([x, -x])), expected, equal_nan=True)
+
+
+def test_a_product_of_attributes_may_pass_int64():
+    ops = gs.define_ops("- {op: f, args: '(Tensor x, int k)', formula: x * x / (k * k * k)}")
+    x = torch.tensor(1.0, dtype=torch.float64)
+    assert torch.func.hessian(lambda x: ops.torch.f(x, 2**22))(x).item() == 2.0**-65

@@ -147,6 +147,8 @@ class _PyTorch(Framework[Tensor]):
         target = TORCH_DTYPES[dtype]
         if isinstance(value, Tensor):
             return value if value.dtype is target else value.to(target)
+        if type(value) is int and dtype.kind == "f" and abs(value) >= 2**63:
+            value = float(value)  # a product of attributes
         if type(value) is float and target is torch.float32 and abs(value) > _LARGEST_FLOAT32:
             value *= math.inf  # PyTorch would refuse it
         return torch.scalar_tensor(

@@ -23,10 +23,10 @@ class _MethodScope(Scope):
 class EntryNodeView(NodeView):
     kind = "entry"
 
-    def __init__(self, op: OpPlan, link: BackwardLink, entry: OpPlan) -> None:
+    def __init__(self, op: OpPlan, link: BackwardLink, entry: OpPlan, is_standard: bool) -> None:
         super().__init__(op)
         spec = op.spec
-        self._link, self._entry = link, entry
+        self._link, self._entry, self._is_standard = link, entry, is_standard
         # backward() has the entry's names, not the op's.
         self._method = _MethodScope(entry, METHOD_NAMES)
         self._locals = self._method.locals
@@ -102,7 +102,13 @@ class EntryNodeView(NodeView):
     def _gradient(self, output: Value) -> str:
         if pick := self._link.entry.picked_by:
             parts = [self._locals[n] for n in (output.python_name, *self._picking_arguments())]
-            return f"_rt.RegionGradient.of_{pick}(self.shape, {', '.join(parts)})"
+            region = f"_rt.RegionGradient.of_{pick}(self.shape, {', '.join(parts)})"
+            if self._is_standard:  # these always fit, and a check would pick everything again
+                return region
+            (picked,) = self._picked
+            names = f"{python_literal(self.entry)}, {python_literal(picked.name)}"
+            meta = f"self.inputs[{self.spec.tensors.index(picked)}]"
+            return f"_rt.fit_picked({names}, {meta}, {region})"
         parts = [self._locals[name] for name in (*self._rows_of(output), output.python_name)]
         if len(parts) == 1:
             return parts[0]

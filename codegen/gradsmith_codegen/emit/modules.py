@@ -62,7 +62,7 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
         for function in op.spec.function_names
     }
     namer = Namer(homes)
-    views = {name: _function_of(op, plan, namer) for name, op in plan.ops.items()}
+    views = {name: _function_of(op, plan, namer, is_standard) for name, op in plan.ops.items()}
     # In a framework, a backward entry is a function even if it only composes ops.
     shared = FrameworkModule(views.values(), is_standard)
 
@@ -115,11 +115,11 @@ def _module_name(file: str) -> str:
     return name if name[:1].isalpha() else f"ops_{name}".rstrip("_")
 
 
-def _function_of(op: OpPlan, plan: PackagePlan, namer: Namer) -> FunctionView:
+def _function_of(op: OpPlan, plan: PackagePlan, namer: Namer, is_standard: bool) -> FunctionView:
     portable = portable_form(op.spec, op.formula, namer) if op.formula else None
     node: NodeView | None = None
     if op.link:
-        node = EntryNodeView(op, op.link, plan.ops[op.link.entry.name])
+        node = EntryNodeView(op, op.link, plan.ops[op.link.entry.name], is_standard)
     elif portable and portable.gradients:
         node = FormulaNodeView(op, portable)
     return FunctionView(op, node, portable)

@@ -16,6 +16,7 @@ from ..launch.native import DType, Shape
 from ..launch.shapes import broadcast_shapes
 from .backend import TENSORS, Backend
 from .node import Edges, Gradients, GradNode
+from .operands import BOOL
 from .regions import RegionGradient
 from .selected_rows import RowGradient, SelectedRows
 from .tensor import Tensor
@@ -170,6 +171,16 @@ def _fit(backend: Backend, entry: str, name: str, meta: Any, grad: Any, edge: An
     if broadcast_shapes((shape, given)) != given:
         raise GradError(f"{entry} gave a gradient of shape {given} for {name!r}, which has {shape}")
     return backend.converted(sum_to_shape(grad, shape), meta[1])
+
+
+def fit_picked(entry: str, name: str, meta: Any, grad: RegionGradient) -> Any:
+    """Fits a user's `picked_by` gradient to the picked elements, as a dense one to its input."""
+    if grad.value is None:
+        return None
+    region, (shape, dtype) = grad.region, meta
+    picked = region.frame(region.empty(shape, BOOL))[region.key].shape
+    grad.value = _fit(TENSORS, entry, f"{name}[picked]", (picked, dtype), grad.value, None)
+    return grad
 
 
 def pass_on(grad: Tensor, shape: Shape) -> Any:
