@@ -12,7 +12,7 @@ from support import random_formulas
 from support.calls import random_call
 from support.reference import Bounded, Reference
 
-pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing left to reduce")
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing (left to reduce|reads)")
 
 FORMULAS = random_formulas.random_formulas(*random_formulas.seed_and_count(22, 16))
 each_formula = pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula.name)

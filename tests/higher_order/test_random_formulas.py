@@ -19,7 +19,7 @@ from support.random_formulas import (
     seed_and_count,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing left to reduce")
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*nothing (left to reduce|reads)")
 
 TOLERANCE = 1e-11  # of the summed sizes of a gradient's terms
 NARROW_TOLERANCE = 1e-6  # where a gradient passes through float32

@@ -79,7 +79,8 @@ def test_the_generator_spells_no_name_that_is_only_paddles(paddle_files):
     for path in (ROOT / "templates").rglob("*.j2"):
         spelled |= set(re.findall(r"""["'](\w+)["']""", path.read_text()))
     # Single words, such as "shape" and "exp", have other meanings; the next test covers them.
-    assert {name for name in spelled & names if "_" in name} <= PRIMITIVES.keys()
+    ours = {*PRIMITIVES, "take_along_axis"}  # a value of `picked_by`
+    assert {name for name in spelled & names if "_" in name} <= ours
 
 
 def test_renaming_every_op_changes_only_the_names(paddle_files, expected_nodes, tmp_path):

@@ -1,5 +1,6 @@
 """Ctrl-C at a chosen moment."""
 
+import gc
 import itertools
 import sys
 
@@ -16,6 +17,7 @@ def interrupted(work, moment, at="opcode"):
 
     previous = sys.gettrace()
     sys._getframe().f_trace_opcodes = True  # Python 3.12 looks for one before settrace
+    gc.disable()  # an interrupt would be lost in a collector's callback
     try:
         sys.settrace(trace)
         work()
@@ -23,4 +25,5 @@ def interrupted(work, moment, at="opcode"):
         return True
     finally:
         sys.settrace(previous)
+        gc.enable()
     return False

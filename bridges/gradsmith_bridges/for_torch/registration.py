@@ -17,6 +17,7 @@ from ..differentiation import Values
 
 _SCHEMA_TYPES = ("bool", "int", "float", "Scalar", "str", "int[]")
 _NAMED_PARTS = {"...": ..., "array": Placeholder.ARRAY}
+_MOST_ARGUMENTS = 64  # PyTorch's dispatcher takes no more
 
 
 def define(
@@ -32,6 +33,15 @@ def define(
 
     Without a `result_count`, the op's one result is that list.
     """
+
+    def refuse(*arguments: Any) -> Sequence[Tensor]:
+        raise NotImplementedError(
+            f"{name} has {len(types)} arguments, and PyTorch can trace or transform an op with at "
+            f"most {_MOST_ARGUMENTS}. Call it on plain tensors, or split it into smaller ops."
+        )
+
+    if len(types) > _MOST_ARGUMENTS:
+        return refuse
     parameters = ", ".join(f"{kind} a{position}" for position, kind in enumerate(types))
     results = "Tensor[]" if result_count is None else f"({', '.join(['Tensor'] * result_count)})"
     tags = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides)

@@ -65,9 +65,13 @@ def _with_operator(node: Expr, operands: Sequence[Code]) -> Code:
 
 
 def _is_literal(node: Expr) -> bool:
-    """Whether every framework takes it as it is, beside a tensor of any dtype."""
+    """Whether it is safe as it is beside a tensor of any dtype, in every framework.
+
+    A large one may not fit, and XLA joins constant factors, whose product can leave the range.
+    """
     if node.op == ir.CONSTANT:
-        return not 2**31 <= abs(node.value) < float("inf")
+        size = abs(node.value)
+        return not (0 < size < 2**-31 or 2**31 <= size < float("inf"))
     return node.op == ir.COUNT
 
 

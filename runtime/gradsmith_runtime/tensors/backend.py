@@ -47,7 +47,7 @@ class Backend(abc.ABC):
         """A sparse gradient, in a form that the input behind `edge` can take."""
 
     def materialize(self, tensor: Any) -> Any:
-        """Keeps a compiler from computing the tensor twice, which might round differently."""
+        """Keeps a compiler from computing the tensor twice, or folding it into a constant."""
         return tensor
 
     def scan(

@@ -53,7 +53,8 @@ class Domain:
 
     def number(self, value: Any) -> Any:
         """A tensor or a number, in the dtype of the arithmetic. An absent one reads as 0."""
-        return self.backend.converted(0 if value is None else value, self.arithmetic, self.like)
+        tensor = self.backend.converted(0 if value is None else value, self.arithmetic, self.like)
+        return self.materialize(tensor) if isinstance(value, float) else tensor
 
     def condition(self, value: Any) -> Any:
         return self.backend.converted(False if value is None else value, BOOL, self.like)
