@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import gradsmith as gs
+from gradsmith_bridges.for_torch import internals
 from support.framework_cases import CASES, package
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -100,6 +101,12 @@ def test_nothing_is_copied(ops):
         torch.autograd.grad(out, x, out)
     assert out.stride() == x.stride()
     assert not {event.name for event in profile.events()} & {"aten::copy_", "aten::clone"}
+
+
+def test_nothing_changes_once_a_compiled_graph_has_used_forward_mode(ops, monkeypatch):
+    monkeypatch.setattr(internals, "_graphs_open_dual_levels", True)
+    test_values_and_finite_differences(ops, CASES["c body"])
+    test_the_node_is_named_after_the_op(ops)
 
 
 def test_the_node_is_named_after_the_op(ops):

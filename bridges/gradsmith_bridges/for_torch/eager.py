@@ -14,7 +14,7 @@ from ..differentiation import Call, Values
 from ..formula_ops import Derived
 from . import autograd
 from .arrays import PLAIN_TYPES, launch
-from .internals import has_storage, is_watched, may_have_tangents, unchecked_apply
+from .internals import has_storage, has_tangent, is_watched, may_have_tangents, unchecked_apply
 
 
 def shortened(op: Derived) -> Callable[..., Values]:
@@ -52,7 +52,9 @@ def shortened(op: Derived) -> Callable[..., Values]:
                 if type(tensor) not in PLAIN_TYPES or not has_storage(tensor):
                     return general(tensors, attributes)
                 records = records or tensor.requires_grad
-        if tensors[typed] is None or may_have_tangents() or is_watched():
+        if tensors[typed] is None or is_watched():
+            return general(tensors, attributes)
+        if may_have_tangents() and any(map(has_tangent, tensors)):
             return general(tensors, attributes)
         try:
             if records and torch.is_grad_enabled():

@@ -70,7 +70,10 @@ def notice_dual_level() -> None:
 
 
 def has_tangent(tensor: Tensor | None) -> bool:
-    return tensor is not None and forward_ad.unpack_dual(tensor, level=0).tangent is not None
+    # The batches of `is_grads_batched` cannot be unpacked, and no compiled graph makes them dual.
+    if tensor is None or (_functorch.is_legacy_batchedtensor(tensor) and not is_in_dual_level()):
+        return False
+    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
 
 
 def without_tangent(tensor: Tensor) -> Any:
