@@ -45,7 +45,10 @@ def make_picklable(module: ModuleType, reducer: Callable[[], tuple[Any, ...]]) -
     name.module = module
     for value in vars(module).values():
         if isinstance(value, FunctionType | type) and value.__module__ == name:
+            line = vars(value).get("__firstlineno__")
             value.__module__ = name
+            if line:  # Python 3.13 drops it here, and `inspect` then finds no source
+                setattr(value, "__firstlineno__", line)  # noqa: B010
 
 
 class _WeakModule(ModuleType):
