@@ -11,7 +11,7 @@ from .gates import differentiable_operands, insert_gates, remove_gates
 from .ir import Expr, Indices
 from .model import Formula
 from .overflow import OverflowMasks
-from .primitives import PRIMITIVES
+from .primitives import primitive_of
 
 
 def derive(formula: Formula) -> dict[Expr, Expr]:
@@ -54,7 +54,7 @@ def adjoints(seeds: Sequence[tuple[Expr, Expr]]) -> dict[Expr, Expr]:
             found[node] = adjoint
         indices = node.indices | {node.value} if node.op in ir.REDUCTIONS else node.indices
         for position, operand in differentiable_operands(node):
-            rule = PRIMITIVES[node.op].rules[position]
+            rule = primitive_of(node).rules[position]
             term = rule(adjoint, node, *node.operands) if rule else None
             if term is not None:
                 send(overflows.masked(node, position, adjoint, term), operand, over=indices)

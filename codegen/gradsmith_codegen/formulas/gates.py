@@ -19,7 +19,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from . import ir
 from .ir import Expr, Indices
-from .primitives import PRIMITIVES
+from .primitives import primitive_of
 
 # Conditions that all hold. Empty means everywhere.
 Region = tuple[Expr, ...]
@@ -47,7 +47,7 @@ class _Conjunctions:
 
 
 def differentiable_operands(node: Expr) -> Iterator[tuple[int, Expr]]:
-    rules = PRIMITIVES[node.op].rules if node.operands else ()
+    rules = primitive_of(node).rules if node.operands else ()
     for position, (rule, operand) in enumerate(zip(rules, node.operands, strict=True)):
         if rule is not None and operand.reads_tensors:
             yield position, operand
@@ -88,7 +88,7 @@ def _branches(order: Sequence[Expr]) -> Branches:
             continue
         if not _is_piecewise_linear(node) or not curved.isdisjoint(node.operands):
             curved.add(node)
-        row = PRIMITIVES[node.op]
+        row = primitive_of(node)
         for position, operand in enumerate(node.operands):
             if node.op == "where" and position:
                 branches[node, position] = node.operands[0] if position == 1 else ~node.operands[0]
@@ -107,7 +107,7 @@ def _is_piecewise_linear(node: Expr) -> bool:
     if node.op in ("multiply", "divide"):
         factors = node.operands if node.op == "multiply" else node.operands[1:]
         return any(factor.op in (ir.CONSTANT, ir.COUNT) for factor in factors)
-    return PRIMITIVES[node.op].is_piecewise_linear
+    return primitive_of(node).is_piecewise_linear
 
 
 def _live_regions(

@@ -36,6 +36,10 @@ class Index(NamedTuple):
     name: str
     # Whether its range is known to be neither empty nor filtered.
     is_dense: bool = False
+    # In an indexed formula, bounds that lengths and attributes give, where there are any. Bounds
+    # that vary are conditions of the reduction.
+    start: Expr | None = None
+    stop: Expr | None = None
 
 
 Indices = frozenset[Index]
@@ -58,6 +62,10 @@ class Role(enum.Enum):
     LATER_ADJOINT = enum.auto()  # the adjoint of a state, from the later time steps
     CARRIED = enum.auto()  # what a kernel holds of a state, which is 0 at the first time step
     IS_FIRST = enum.auto()  # true at the first time step
+    LENGTH = enum.auto()  # a name of a layout
+    POSITION = enum.auto()  # the number of a slice among all that the tensors broadcast to
+    GRADIENT = enum.auto()
+    STORED = enum.auto()  # an array that one kernel writes, reads and drops
 
 
 REDUCTIONS = frozenset({"sum", "max", "min"})
@@ -66,8 +74,27 @@ _CONDITIONS = COMPARISONS | {"logical_and", "logical_or", "logical_not"}
 # These make integers of integers. Any other function gives a real.
 _KEEP_INTEGERS = REDUCTIONS | {"add", "subtract", "multiply", "negative", "floor_divide"}
 _KEEP_INTEGERS |= {"remainder", "abs", "minimum", "maximum", "where", "detach", "mask_gradient"}
+BITWISE = frozenset({"bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"})
 # Leaves. `given` is whether an optional value is there; `count` is the length of an index's range.
 CONSTANT, TENSOR, ATTRIBUTE, GIVEN, COUNT = "constant", "tensor", "attribute", "given", "count"
+VARIABLE = "variable"
+
+
+class Operator:
+    """The `value` of an operation that its name and operands do not describe in full.
+
+    A subclass is immutable and hashable.
+    """
+
+    def result_type(self, operands: Sequence[Expr]) -> Type:
+        return REAL
+
+    def reads_tensors(self, operands: Sequence[Expr]) -> bool:
+        return any(operand.reads_tensors for operand in operands)
+
+    def bound_indices(self) -> Indices:
+        """Those of its operands over which the result does not vary."""
+        return frozenset()
 
 
 @dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
@@ -76,7 +103,8 @@ class Expr:
 
     op: str
     operands: tuple[Expr, ...]
-    value: Any  # a constant's number, the index of a reduction or a count, or another leaf's name
+    # A constant's number, the index of a reduction or a count, another leaf's name, or an Operator.
+    value: Any
     role: Role | None  # of a leaf that has a name
     type: Type
     indices: Indices
@@ -153,7 +181,8 @@ def _leaf(
     node = Expr(op, (), value, role, type, indices, reads_tensors=op == TENSOR)
     with _interning:
         # By repr, so that 0.0 and -0.0 stay apart and NaN meets itself.
-        return _interned.setdefault((op, repr(value), type, indices, role), node)
+        key = repr(value) if op == CONSTANT else value
+        return _interned.setdefault((op, key, type, indices, role), node)
 
 
 def _operation(op: str, operands: tuple[Expr, ...], index: Index | None = None) -> Expr:
@@ -164,6 +193,19 @@ def _operation(op: str, operands: tuple[Expr, ...], index: Index | None = None) 
             indices = frozenset[Index]().union(*(x.indices for x in operands)) - {index}
             type, reads_tensors = _result_type(op, operands), any(x.reads_tensors for x in operands)
             node = _interned[key] = Expr(op, operands, index, None, type, indices, reads_tensors)
+    return node
+
+
+def apply(op: str, operator: Operator, operands: Sequence[Expr]) -> Expr:
+    key = (op, operator, *map(id, operands))
+    with _interning:
+        node = _interned.get(key)
+        if node is None:
+            indices = frozenset[Index]().union(*(x.indices for x in operands))
+            indices -= operator.bound_indices()
+            type, reads_tensors = operator.result_type(operands), operator.reads_tensors(operands)
+            node = Expr(op, tuple(operands), operator, None, type, indices, reads_tensors)
+            _interned[key] = node
     return node
 
 
@@ -181,8 +223,13 @@ def tensor(name: str, role: Role, indices: Indices, type: Type = REAL) -> Expr:
     return _leaf(TENSOR, name, type, indices, role)
 
 
-def attribute(name: str, type: Type = REAL) -> Expr:
-    return _leaf(ATTRIBUTE, name, type, role=Role.ARGUMENT)
+def attribute(name: str, type: Type = REAL, role: Role = Role.ARGUMENT) -> Expr:
+    return _leaf(ATTRIBUTE, name, type, role=role)
+
+
+def variable(index: Index) -> Expr:
+    """An index as a number."""
+    return _leaf(VARIABLE, index, INTEGER, frozenset({index}))
 
 
 def given(leaf: Expr) -> Expr:
@@ -221,6 +268,8 @@ def reduce(op: str, operand: Expr, index: Index) -> Expr:
 
 def with_operands(node: Expr, operands: Sequence[Expr]) -> Expr:
     """The same operation on other operands."""
+    if isinstance(node.value, Operator):
+        return apply(node.op, node.value, operands)
     if node.op in REDUCTIONS:
         return reduce(node.op, operands[0], node.value)
     return call(node.op, *operands) if operands else node
@@ -229,6 +278,8 @@ def with_operands(node: Expr, operands: Sequence[Expr]) -> Expr:
 def _result_type(op: str, operands: Sequence[Expr]) -> Type:
     if op in _CONDITIONS:
         return CONDITION
+    if op == "int" or op in BITWISE:
+        return INTEGER
     if op in _KEEP_INTEGERS and all(operand.type.kind != "real" for operand in operands):
         return INTEGER
     return REAL

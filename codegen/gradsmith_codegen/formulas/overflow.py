@@ -12,14 +12,14 @@ from collections.abc import Mapping, Sequence
 
 from . import ir
 from .ir import Expr
-from .primitives import PRIMITIVES, Growth, is_infinite, is_small_whole, known_sign
+from .primitives import Growth, is_infinite, is_small_whole, known_sign, primitive_of
 
 
 def _is_exponential(node: Expr) -> bool:
     if node.op == "pow":
         power = node.operands[1]
         return not is_small_whole(power) and not (power.op == ir.CONSTANT and 0 < power.value < 2)
-    row = PRIMITIVES[node.op]
+    row = primitive_of(node)
     is_decay = row.levels_off_below and known_sign(node.operands[0]) < 0
     return row.growth is Growth.EXPONENTIAL and not is_decay
 
@@ -30,7 +30,7 @@ def _unbounded(order: Sequence[Expr]) -> set[Expr]:
     for node in order:
         if node.is_condition or not node.operands or not node.reads_tensors:
             continue
-        if PRIMITIVES[node.op].growth in (Growth.LEVELS_OFF, Growth.BOUNDED):
+        if primitive_of(node).growth in (Growth.LEVELS_OFF, Growth.BOUNDED):
             continue
         operands = node.operands[:1] if node.op == "divide" else node.operands
         if _is_exponential(node) or not found.isdisjoint(operands):
@@ -69,7 +69,7 @@ class OverflowMasks:
         if node.op == "divide" and position == 1 and first in self._unbounded:
             return is_infinite(first)
         if node in self._exponentials or (node.op == "pow" and first in self._unbounded):
-            rule = PRIMITIVES[node.op].rules[position]
+            rule = primitive_of(node).rules[position]
             slope = rule(ir.ONE, node, *node.operands) if rule else None
             assert slope is not None
             if node.op != "pow":
@@ -82,7 +82,7 @@ class OverflowMasks:
         if operand not in self._unbounded:
             return
         conditions = [self._false_zeros[node]] if node in self._false_zeros else []
-        is_logarithm = PRIMITIVES[node.op].growth is Growth.LOGARITHMIC
+        is_logarithm = primitive_of(node).growth is Growth.LOGARITHMIC
         if is_logarithm or node.op in ("sqrt", "pow"):
             value = operand if is_logarithm else node
             conditions.append(is_infinite(value) & (ir.call("abs", adjoint) > 0))
@@ -106,8 +106,8 @@ def finite_branches(order: Sequence[Expr]) -> dict[tuple[Expr, int], Expr]:
             products.add(node)
         if not node.operands or (last := node.operands[-1]) not in products:
             continue
-        if PRIMITIVES[node.op].growth is Growth.LEVELS_OFF or node.op == "divide":
+        if primitive_of(node).growth is Growth.LEVELS_OFF or node.op == "divide":
             branches[node, len(node.operands) - 1] = ~is_infinite(last)
-        elif PRIMITIVES[node.op].levels_off_below:
+        elif primitive_of(node).levels_off_below:
             branches[node, 0] = ~last.equals(-math.inf)
     return branches

@@ -252,10 +252,24 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda g, y, a, b: _logaddexp_rule(g, a, b),
         lambda g, y, a, b: _logaddexp_rule(g, b, a),
     ),
+    # Only indexed formulas have these. `real` keeps an integer from being taken for one.
+    "int": Primitive((None,), in_formulas=False, is_piecewise_linear=True),
+    "real": Primitive((None,), in_formulas=False),
+    "bitwise_and": _operator("&", None, None),
+    "bitwise_or": _operator("|", None, None),
+    "bitwise_xor": _operator("^", None, None),
+    "shift_left": _operator("<<", None, None),
+    "shift_right": _operator(">>", None, None),
     "sum": _piecewise_linear(lambda g, y, x: g),
     "max": _piecewise_linear(_reduced_extreme_rule, beyond=lambda y, x: (x < y,)),
     "min": _piecewise_linear(_reduced_extreme_rule, beyond=lambda y, x: (y < x,)),
 }
+
+
+def primitive_of(node: Expr) -> Primitive:
+    """The calculus of an operation. An Operator brings its own."""
+    row: Primitive = PRIMITIVES.get(node.op) or node.value.primitive(node)
+    return row
 
 
 _NOUNS = {"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from . import ir
 from .ir import PER_ELEMENT, PER_SLICE, Expr
 from .model import Formula, Output
-from .primitives import PRIMITIVES
+from .primitives import primitive_of
 from .target import Target
 
 
@@ -76,7 +76,7 @@ def _mixed_decisions(formula: Formula, expressions: Iterable[Expr]) -> list[Expr
 
 
 def _depends_on_rounding(node: Expr) -> bool:
-    is_flat = not node.is_condition and node.op != "detach" and not any(PRIMITIVES[node.op].rules)
+    is_flat = not node.is_condition and node.op != "detach" and not any(primitive_of(node).rules)
     return (
         (is_flat or node.op in ir.COMPARISONS)
         and any(operand.operands for operand in node.operands)

@@ -1,0 +1,1 @@
+"""Indexed formulas: their language, their gradients, and their loops."""
