@@ -86,7 +86,7 @@ def _branches(order: Sequence[Expr]) -> Branches:
     for node in order:
         if not node.operands or node.is_condition or node.op == "detach" or not node.reads_tensors:
             continue
-        if not _is_piecewise_linear(node) or not curved.isdisjoint(node.operands):
+        if not is_piecewise_linear(node) or not curved.isdisjoint(node.operands):
             curved.add(node)
         row = primitive_of(node)
         for position, operand in enumerate(node.operands):
@@ -103,7 +103,7 @@ def _branches(order: Sequence[Expr]) -> Branches:
     return branches
 
 
-def _is_piecewise_linear(node: Expr) -> bool:
+def is_piecewise_linear(node: Expr) -> bool:
     if node.op in ("multiply", "divide"):
         factors = node.operands if node.op == "multiply" else node.operands[1:]
         return any(factor.op in (ir.CONSTANT, ir.COUNT) for factor in factors)

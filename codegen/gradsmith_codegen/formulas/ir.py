@@ -219,6 +219,11 @@ def constant(value: float) -> Expr:
     return _leaf(CONSTANT, value, INTEGER if isinstance(value, int) else REAL)
 
 
+def integer(value: int) -> Expr:
+    """A constant that wraps to 64 bits."""
+    return _leaf(CONSTANT, (value + 2**63) % 2**64 - 2**63, INTEGER)
+
+
 def tensor(name: str, role: Role, indices: Indices, type: Type = REAL) -> Expr:
     return _leaf(TENSOR, name, type, indices, role)
 
@@ -356,13 +361,14 @@ def rewrite(
     roots: Iterable[Expr],
     change: Callable[[Expr], Expr] = lambda node: node,
     replacing: Mapping[Expr, Expr] | None = None,
+    rebuild: Callable[[Expr, Sequence[Expr]], Expr] = with_operands,
 ) -> dict[Expr, Expr]:
     """Rebuilds from the leaves up, and maps each old node to its new one."""
     new = dict(replacing or {})
     for node in walk(roots, stop_at=new):
         if node not in new:
             operands = tuple(map(new.__getitem__, node.operands))
-            new[node] = change(node if operands == node.operands else with_operands(node, operands))
+            new[node] = change(node if operands == node.operands else rebuild(node, operands))
     return new
 
 

@@ -44,8 +44,9 @@ class Read(ir.Operator):
     """An element of an array. The operands are the subscripts."""
 
     array: Array
-    # What is read out of range: a constant. Of NaN, integers and conditions read 0.
-    fill: Expr = NAN
+    # What is read out of range: a constant. Of NaN, integers and conditions read 0. Loops over tiles
+    # have None, where they know that they stay in range.
+    fill: Expr | None = NAN
 
     def result_type(self, operands: Sequence[Expr]) -> Type:
         return Type(self.array.type.kind)

@@ -38,5 +38,5 @@ class Order:
 @dataclass(frozen=True)
 class IndexedPlan:
     formula: IndexedFormula
-    # Only order 0 if the op derives no gradient. Past the last, its portable form is differentiated.
+    # Only order 0 if the op derives no gradient.
     orders: tuple[Order, ...]

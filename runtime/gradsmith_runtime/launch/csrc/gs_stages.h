@@ -16,8 +16,8 @@ typedef struct {
     int64_t row_stride, column_stride;
 } gs_matrix;
 
-/* result = left @ right, where `result` is row-major and dense, and `depth` may be 0. No side is
- * longer than 512, so the terms are simply added in the kernel's dtype. Where a matrix is masked,
+/* result = left @ right, where `result` is row-major and dense, and `depth` may be 0. It is at
+ * most 512, so the terms are simply added in the kernel's dtype. Where a matrix is masked,
  * each -0.0 in it is a term left out: it adds nothing, even beside NaN or infinity. */
 typedef struct {
     void *result;
