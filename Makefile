@@ -16,7 +16,8 @@ DEPENDENCY_TESTS := tests/definitions tests/nn tests/ops tests/profiler tests/ru
     tests/native/test_launcher_source.py tests/peers/test_jax_ops.py
 KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_functors.py \
     tests/language/test_c_bodies.py tests/language/test_split.py tests/nn/test_layer_ops.py \
-    tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py
+    tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py \
+    tests/runtime/test_stages.py tests/runtime/test_stage_services.py
 
 # Many tests start Python anew, and would compile every module each time.
 unexport PYTHONDONTWRITEBYTECODE

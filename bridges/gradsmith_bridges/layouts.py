@@ -50,7 +50,7 @@ class SymbolicLayout(Layout):
         full, axes, lengths = self.check(inputs, attributes, axis, shapes)
         aligned = self._aligned(inputs, len(full), axes)
         order = _memory_order(full, aligned, self._aligned(strides, len(full), axes))
-        if self._is_body:
+        if self._takes_slices:
             order.sort()
 
         def result(slot: Slot) -> Result | None:
@@ -59,6 +59,7 @@ class SymbolicLayout(Layout):
             if slot.role is Role.GRADIENT:
                 if not wanted[slot.argument] or (shape := shapes[slot.argument]) is None:
                     return None
+                shape = shape[: len(shape) - len(slot.core)]
                 outer, lacks = with_rank(shape, len(full)), tuple(range(len(full) - len(shape)))
             elif slot.role is Role.STATISTIC and self._recurs and not keeps:
                 return None
@@ -82,7 +83,7 @@ class SymbolicLayout(Layout):
         return aligned
 
     def _dtype_of(self, slot: Slot, dtype: DType) -> DType:
-        if slot.role is Role.STATISTIC:  # it has the dtype of the arithmetic
+        if slot.role is Role.STATISTIC and slot.dtype is None:  # that of the arithmetic
             return next(x for x in DTYPES[DTYPES.index(dtype) :] if x in self._compiled)
         return dtype if slot.dtype is None else slot.dtype
 

@@ -23,6 +23,7 @@ DEFINITIONS = """
 """
 ROWS, COLUMNS = 130, 301
 PARTS = "launch layout bodies driver sweep blocks threads watch buffer_pool"
+PARTS += " stages sums services product sort"
 DRIVER = [RUNTIME / f"{name}.c" for name in PARTS.split()]
 # The compiler and its flags, then what runs the program.
 BUILDS = {

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import gradsmith as gs
 from gradsmith_bridges.layouts import layout_of
 from gradsmith_runtime.launch.layouts import Role
+from support.stage_kernels import costs, stage_kernels
 
 DEFINITIONS = """
 - op: mixed
@@ -107,6 +108,20 @@ def test_the_evaluators_agree(ops, name, data):
     operands = [known[slot.name] for slot in layout_of(backward).inputs]
     keywords |= {"shapes": shapes, "wanted": [draw(st.booleans()) for _ in shapes]}
     assert compare(backward, operands, [1] * layout_of(backward).attribute_count, keywords)
+
+
+@settings(max_examples=200)
+@given(st.data())
+def test_the_evaluators_agree_on_indexed_kernels(data):
+    draw, kernels = data.draw, stage_kernels()
+    full = (*draw(st.lists(LENGTHS, max_size=3)), draw(st.sampled_from([2, 3])))
+    shapes = [draw(shapes_like(full[:-1])) + draw(shapes_like(full))[-1:] for _ in range(4)]
+    x, w, bias, picks = (draw(arrays(shape)) for shape in shapes)
+    attributes = [full[-1], full[-1], *costs()]
+    compare(kernels.picked, [x, w, bias, picks], attributes, {})
+    keywords = {"shapes": [shapes[0], (7, 7), shapes[1], shapes[3]]}
+    keywords["wanted"] = [draw(st.booleans()) for _ in range(4)]
+    compare(kernels.slopes, [x, w, bias], attributes, keywords)
 
 
 def test_a_body_takes_slices_of_any_strides(ops):

@@ -6,7 +6,7 @@ The bridges check the symbolic lengths of a tracing compiler with it too.
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -35,13 +35,14 @@ class Slot(NamedTuple):
     dtype: DType | None  # None for T
     combine: str
     argument: int  # of a gradient: the position of its tensor
-    core: tuple[Length, ...]  # the last axes, which a body sees
+    core: tuple[Length, ...]  # the last axes, which a body or a stage sees
 
 
 class Layout:
     def __init__(self, kernel: Kernel) -> None:
         self.op, self.attribute_count, kind, compiled, slots, lengths = kernel.describe()
-        self._reduces, self._recurs, self._is_body = kind
+        self._reduces, self._recurs, is_body, is_indexed = kind
+        self._takes_slices = is_body or is_indexed
         self._compiled = [dtype for dtype, flag in zip(DTYPES, compiled, strict=True) if flag]
         self._lengths = [Length(*fields) for fields in lengths]
         self._slots = [self._slot(*fields) for fields in slots]
@@ -60,9 +61,9 @@ class Layout:
     ) -> tuple[Shape, Shape, dict[Length, int]]:
         """The shape of the launch, its reduced axes, and the lengths of the core axes."""
         outers, lengths = self._measure(inputs, attributes)
-        if not self._is_body:
+        if not self._takes_slices:
             full = broadcast(self.op, [slot.name for slot in self.inputs], [*outers, *shapes])
-        elif (outer := broadcast_shapes(outers)) is not None:
+        elif (outer := broadcast_shapes([*outers, *self._outer_axes(shapes, lengths)])) is not None:
             full = outer
         else:
             raise self._misfit("the outer axes could not be broadcast together", inputs)
@@ -103,6 +104,18 @@ class Layout:
                     due = length.name if length.fixed >= 0 else f"{length.name} = {lengths[length]}"
                     raise self._misfit(f"{slot.name} has length {found} where {due} is due", inputs)
         return outers, lengths
+
+    def _outer_axes(self, shapes: Shapes, lengths: dict[Length, int]) -> Iterator[Shape]:
+        """Those of each tensor that has a gradient."""
+        for slot in self.results:
+            is_given = slot.role is Role.GRADIENT and slot.argument < len(shapes)
+            if not is_given or (shape := shapes[slot.argument]) is None:
+                continue
+            rank = len(shape) - len(slot.core)
+            core = tuple(lengths.get(length, 0) for length in slot.core)
+            if rank < 0 or tuple(shape[rank:]) != core:
+                raise ValueError(f"{self.op}: {slot.name} {shape} must end in the lengths {core}")
+            yield shape[:rank]
 
     def _needs_elements(self) -> bool:
         has_slice_output = any(s.is_per_slice and s.role is Role.OUTPUT for s in self.results)

@@ -18,7 +18,7 @@ _TABLE = "kernel-table.c"  # no op's file has a hyphen
 
 @functools.cache
 def headers() -> dict[str, bytes]:
-    paths = (LAUNCHER_SOURCES / "gs_kernel.h", *sorted(_INCLUDE.glob("*.h")))
+    paths = (*sorted(LAUNCHER_SOURCES.glob("gs_*.h")), *sorted(_INCLUDE.glob("*.h")))
     return {path.name: path.read_bytes() for path in paths}
 
 

@@ -47,6 +47,7 @@ void *gs_malloc(size_t size) {
 }
 
 void *gs_take_buffer(size_t size) {
+    if (size > PTRDIFF_MAX) return NULL; /* as a negative size is */
     size = (size + HEADER_BYTES + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
     char *buffer = NULL;
     lock();

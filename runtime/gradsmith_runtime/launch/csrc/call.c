@@ -4,6 +4,7 @@
 
 #include "blocks.h"
 #include "launch.h"
+#include "stages.h"
 
 /* Below this many elements, letting go of the GIL costs more than other threads gain. */
 #define SMALLEST_WITHOUT_GIL 8192
@@ -74,6 +75,17 @@ static outcome set_array(call *c, int slot, PyObject *object, gs_dtype dtype) {
     return OK;
 }
 
+/* Of a tensor's shape, only the axes before the core axes of its gradient broadcast. Returns how
+ * many those are, or -1 if the others do not fit. */
+static int outer_rank(const gs_launch *l, Py_ssize_t argument, int rank, const int64_t *dims) {
+    const gs_slot *slot = l->kernel->slots, *end = slot + l->kernel->slot_count;
+    while (slot < end && (slot->role != GS_GRADIENT || slot->argument != argument)) slot++;
+    if (slot == end) return 0;
+    for (int axis = slot->rank - 1; axis >= 0; axis--)
+        if (--rank < 0 || dims[rank] != l->lengths[slot->core[axis]]) return -1;
+    return rank;
+}
+
 static outcome read_inputs(call *c, PyObject *const *values) {
     const gs_kernel *kernel = c->launch.kernel;
     for (int slot = 0; slot < kernel->input_count; slot++) {
@@ -93,8 +105,10 @@ static outcome read_inputs(call *c, PyObject *const *values) {
     PyObject *shape;
     for (Py_ssize_t k = 0; (shape = item_of(c->settings[SHAPES], k)); k++) {
         int64_t dims[GS_MAX_DIMS];
-        int rank = shape == Py_None ? 0 : read_shape(shape, dims);
+        if (shape == Py_None) continue;
+        int rank = read_shape(shape, dims);
         if (rank < 0) return RAISED;
+        if (kernel->program && (rank = outer_rank(&c->launch, k, rank, dims)) < 0) return MISFIT;
         if (!gs_broadcast(&c->launch, rank, dims)) return MISFIT;
     }
     return OK;
@@ -135,7 +149,7 @@ static void bounds(PyArrayObject *array, char **low, char **high) {
 static bool is_safe_target(const call *c, int slot, PyArrayObject *target, gs_dtype dtype, int rank,
                            const int64_t *dims) {
     const gs_kernel *kernel = c->launch.kernel;
-    if (kernel->reduces || !PyArray_Check(target) || !PyArray_ISBEHAVED(target) ||
+    if (kernel->reduces || kernel->program || !PyArray_Check(target) || !PyArray_ISBEHAVED(target) ||
         gs_dtype_of(PyArray_DESCR(target)) != (int)dtype || PyArray_NDIM(target) != rank)
         return false;
     for (int axis = 0; axis < rank; axis++)
@@ -166,10 +180,11 @@ static outcome make_result(call *c, int index) {
         if (wanted == Py_None || wanted == Py_False) return OK;
         rank = read_shape(item_of(c->settings[SHAPES], slot->argument), dims);
         if (rank < 0) return RAISED;
+        rank -= slot->rank;
     } else if (c->settings[KEEPS] == Py_False && gs_may_skip(kernel, slot)) {
         return OK;
     }
-    gs_dtype dtype = slot->role == GS_STATISTIC ? kernel->dtype : gs_slot_dtype(slot, c->dtype);
+    gs_dtype dtype = gs_slot_dtype(slot, slot->role == GS_STATISTIC ? kernel->dtype : c->dtype);
     rank = gs_lay_out(&c->launch, slot, c->settings[KEEPDIMS] == Py_True, gs_item_bytes(dtype), rank,
                       dims, strides);
     PyObject *target = item_of(c->targets, index - kernel->input_count);
@@ -178,6 +193,27 @@ static outcome make_result(call *c, int index) {
     PyObject *result = target ? Py_NewRef(target)
                               : gs_new_array(dtype, rank, (npy_intp *)dims, (npy_intp *)strides);
     return set_array(c, index, result, dtype);
+}
+
+/* As how many elements of a formula the launch counts. What a body costs is unknown. */
+static int64_t size_of_slices(const gs_launch *l) {
+    if (l->kernel->body) return INT64_MAX;
+    double size = gs_volume(l->ndim, l->dims) * gs_slice_work(l->kernel, l->attributes) / 2;
+    /* Any array may have to be copied or zeroed. */
+    for (const gs_array *array = l->arrays; array < l->arrays + l->kernel->slot_count; array++)
+        size += gs_volume(array->ndim, array->dims) / 4;
+    return size < SMALLEST_WATCHED ? (int64_t)size : INT64_MAX;
+}
+
+static void raise_fault(const char *op, gs_failure failure) {
+    const gs_fault *fault = failure.fault;
+    if (!fault->is_index) {
+        PyErr_Format(PyExc_ValueError, "%s: %s", op, fault->message);
+        return;
+    }
+    char text[strlen(fault->message) + 2 * sizeof "-9223372036854775808"];
+    snprintf(text, sizeof text, fault->message, (long long)failure.subscript, (long long)failure.length);
+    PyErr_Format(PyExc_IndexError, "%s: %s", op, text);
 }
 
 static outcome run(call *c, PyObject *const *inputs) {
@@ -191,8 +227,7 @@ static outcome run(call *c, PyObject *const *inputs) {
     if (result != OK) return result;
     l->reverse = c->settings[REVERSE] == Py_True;
 
-    /* What a body costs is unknown, so it counts as large. */
-    int64_t size = kernel->body ? INT64_MAX : gs_volume(l->ndim, l->dims);
+    int64_t size = gs_takes_slices(kernel) ? size_of_slices(l) : gs_volume(l->ndim, l->dims);
     /* A kernel that writes over its input must finish, or that would be left half changed. */
     bool may_stop = !c->targets && size >= SMALLEST_WATCHED;
     gs_released_gil gil;
@@ -200,6 +235,7 @@ static outcome run(call *c, PyObject *const *inputs) {
     gs_status status = gs_run(l);
     if (size >= SMALLEST_WITHOUT_GIL && gs_restore_gil(&gil) < 0) return RAISED;
     if (status == GS_UNFINISHED) PyErr_NoMemory();
+    if (status == GS_FAULTED) raise_fault(kernel->op, l->failure);
     return status == GS_DONE ? OK : status == GS_MISFIT ? MISFIT : RAISED;
 }
 

@@ -77,7 +77,8 @@ static gs_status run(const gs_kernel *kernel, const int64_t *words, const int64_
         gs_row_major(&arrays[k], strides[k]);
         given++;
     }
-    gs_launch launch = {kernel, attributes, arrays, lengths, .reverse = words[REVERSE]};
+    gs_launch launch = {kernel, attributes, arrays, lengths, .reverse = words[REVERSE],
+                        .skips_checks = true};
     if (given_count || !read_attributes(kernel, is_there + count, end, attributes) ||
         !gs_broadcast(&launch, (int)rank, words + LENGTHS) || !gs_measure(&launch, count))
         return GS_MISFIT;
@@ -91,7 +92,8 @@ const char *gs_run_dense(const int64_t *words, size_t word_count, const gs_dense
     static const char *const problems[] = {
         [GS_DONE] = NULL,
         [GS_MISFIT] = "gradsmith: the arrays do not fit the kernel",
-        [GS_UNFINISHED] = "gradsmith: out of memory"};
+        [GS_UNFINISHED] = "gradsmith: out of memory",
+        [GS_FAULTED] = "gradsmith: an indexed formula cannot be computed for these inputs"};
     if (word_count < LENGTHS || words[DTYPE] < 0 || words[DTYPE] >= GS_T_DATA)
         return problems[GS_MISFIT];
     const published *entry = find(words[KEY]);

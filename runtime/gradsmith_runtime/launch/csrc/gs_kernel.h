@@ -68,7 +68,7 @@ typedef struct {
     gs_dtype dtype;
     gs_combine combine;
     int argument; /* for a gradient or an update: the position of its tensor among the op's */
-    int rank;     /* how many of its last axes a body sees; these are its core axes */
+    int rank;     /* how many of its last axes a body or a stage sees; these are its core axes */
     const int *core; /* for each of them, which of the kernel's lengths it has */
 } gs_slot;
 
@@ -112,6 +112,9 @@ typedef struct {
     int length_count;
     const gs_length *lengths;
     int split; /* the length whose range may be cut into parts, or -1 */
+
+    /* An indexed formula has the lengths, and stages: see gs_stages.h. */
+    const struct gs_program *program;
 } gs_kernel;
 
 #endif

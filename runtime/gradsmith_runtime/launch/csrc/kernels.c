@@ -38,9 +38,10 @@ static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(nothing)) {
         PyList_SET_ITEM(lengths, k, Py_BuildValue("sLi", length->name, (long long)length->fixed,
                                                   length->attribute));
     }
-    PyObject *fields = Py_BuildValue("si(iii)y#NN", kernel->op, kernel->attribute_count,
+    PyObject *fields = Py_BuildValue("si(iiii)y#NN", kernel->op, kernel->attribute_count,
                                      kernel->reduces, kernel->recurs, kernel->body != NULL,
-                                     is_compiled, (Py_ssize_t)GS_T_DATA, slots, lengths);
+                                     kernel->program != NULL, is_compiled, (Py_ssize_t)GS_T_DATA,
+                                     slots, lengths);
     if (PyErr_Occurred()) Py_CLEAR(fields);
     return fields;
 }

@@ -1,10 +1,11 @@
-/* Runs a launch: checks its arrays, merges its axes, and starts the passes or the body. */
+/* Runs a launch: checks its arrays, merges its axes, and starts the passes, the body or the stages. */
 #include "launch.h"
 
 #include <string.h>
 
 #include "blocks.h"
 #include "buffer_pool.h"
+#include "stages.h"
 
 static int64_t zero, no_strides[GS_MAX_DIMS];
 
@@ -40,6 +41,13 @@ static void reverse_axis(gs_operand *operands, int count, int axis, const int64_
     }
 }
 
+static void zero_results(const gs_launch *l) {
+    const gs_array *results = l->arrays + l->kernel->input_count;
+    for (const gs_array *array = results; array < results + l->kernel->result_count; array++)
+        if (array->data)
+            memset(array->data, 0, gs_volume(array->ndim, array->dims) * gs_item_bytes(array->dtype));
+}
+
 /* With no elements, every result starts as zeros, but empty slices still have their sums. */
 static gs_status run_empty(const gs_launch *l, const gs_job *job, const int64_t *extents,
                            gs_operand *operands) {
@@ -52,15 +60,12 @@ static gs_status run_empty(const gs_launch *l, const gs_job *job, const int64_t 
         has_extreme |= slot->combine == GS_MAX || slot->combine == GS_MIN;
     }
     if (has_slice_output && has_extreme && job->count == 0) return GS_MISFIT;
-    const gs_array *results = l->arrays + kernel->input_count;
-    for (const gs_array *array = results; array < results + kernel->result_count; array++)
-        if (array->data)
-            memset(array->data, 0, gs_volume(array->ndim, array->dims) * gs_item_bytes(array->dtype));
+    zero_results(l);
     if (!has_slice_output || !has_slices) return GS_DONE;
     return gs_run_passes(job, extents, operands) ? GS_DONE : GS_UNFINISHED;
 }
 
-static gs_status run(const gs_launch *l) {
+static gs_status run(gs_launch *l) {
     const gs_kernel *kernel = l->kernel;
     int count = kernel->input_count + kernel->result_count;
     int64_t strides[count][GS_MAX_DIMS], merged[count][GS_MAX_DIMS], extents[GS_MAX_DIMS];
@@ -74,8 +79,8 @@ static gs_status run(const gs_launch *l) {
         if (array->data) {
             if (slot->role == GS_GRADIENT) job.wanted |= UINT64_C(1) << slot->argument;
         } else if (slot->role == GS_INPUT) {
-            /* A formula reads an absent input as 0. A body gets NULL. */
-            if (!kernel->body) operands[k].data = (char *)&zero;
+            /* A formula reads an absent input as 0. A body gets NULL, and stages a slice of zeros. */
+            if (!gs_takes_slices(kernel)) operands[k].data = (char *)&zero;
         } else if (!gs_may_skip(kernel, slot)) {
             return GS_MISFIT;
         }
@@ -85,6 +90,11 @@ static gs_status run(const gs_launch *l) {
     if (gs_volume(job.ndim, extents) == 0) return run_empty(l, &job, extents, operands);
     if (kernel->recurs && l->reverse && job.reduced)
         reverse_axis(operands, count, __builtin_ctz(job.reduced), extents);
+    if (kernel->program) {
+        if (gs_run_stages(&job, extents, operands, l->lengths, !l->skips_checks, &l->failure))
+            return GS_DONE;
+        return l->failure.fault ? GS_FAULTED : GS_UNFINISHED;
+    }
     if (!kernel->body) return gs_run_passes(&job, extents, operands) ? GS_DONE : GS_UNFINISHED;
     gs_run_body(&job, extents, operands, l->lengths);
     return GS_DONE;
@@ -128,14 +138,36 @@ static bool has_contiguous_slices(const gs_array *array, int rank) {
     return true;
 }
 
-/* A body needs contiguous slices of its very dtypes, so it works on copies of other arrays. */
-static gs_status run_on_copies(const gs_launch *l) {
+/* Gives `array` new row-major memory, which for an input has the same values. An outer axis with a
+ * stride of 0 keeps it. `strides` is room for the new strides. */
+static bool replace_by_copy(gs_array *array, const gs_slot *slot, gs_dtype dtype, int64_t *strides) {
+    int64_t dims[GS_MAX_DIMS];
+    bool is_input = slot->role == GS_INPUT;
+    for (int axis = 0; axis < array->ndim; axis++) {
+        bool repeats = is_input && axis < array->ndim - slot->rank && !array->strides[axis];
+        dims[axis] = repeats ? 1 : array->dims[axis];
+    }
+    gs_array copy = {NULL, dtype, array->ndim, dims, strides};
+    copy.data = gs_take_buffer(gs_row_major(&copy, strides));
+    if (copy.data && is_input) copy_array(&copy, array);
+    for (int axis = 0; axis < array->ndim; axis++)
+        if (dims[axis] != array->dims[axis]) strides[axis] = 0;
+    *array = (gs_array){copy.data, dtype, array->ndim, array->dims, strides};
+    return copy.data;
+}
+
+/* Bodies and stages need contiguous slices of their very dtypes, so they work on copies of other
+ * arrays. */
+static gs_status run_on_copies(gs_launch *l) {
     const gs_kernel *kernel = l->kernel;
     int inputs = kernel->input_count, count = kernel->slot_count;
-    if (gs_volume(l->ndim, l->dims) == 0) return GS_DONE;
-    gs_array arrays[count];
+    if (gs_volume(l->ndim, l->dims) == 0) {
+        zero_results(l);
+        return GS_DONE;
+    }
+    gs_array arrays[count], *given = l->arrays;
     int64_t strides[count][GS_MAX_DIMS];
-    memcpy(arrays, l->arrays, sizeof arrays);
+    memcpy(arrays, given, sizeof arrays);
     /* The body finds an updated input in its output. */
     for (int k = inputs; k < count; k++)
         if (kernel->slots[k].role == GS_UPDATE) arrays[kernel->slots[k].argument].data = NULL;
@@ -145,25 +177,21 @@ static gs_status run_on_copies(const gs_launch *l) {
         gs_array *array = &arrays[k];
         gs_dtype dtype = gs_slot_dtype(slot, kernel->dtype);
         if (!array->data) continue;
-        if (array->dtype != dtype || !has_contiguous_slices(array, slot->rank)) {
-            array->dtype = dtype, array->strides = strides[k];
-            array->data = gs_take_buffer(gs_row_major(array, strides[k]));
-        }
-        const gs_array *source = &l->arrays[slot->role == GS_UPDATE ? slot->argument : k];
-        if (!array->data)
+        bool fits = array->dtype == dtype && has_contiguous_slices(array, slot->rank);
+        if (!fits && !replace_by_copy(array, slot, dtype, strides[k]))
             status = GS_UNFINISHED;
-        else if (slot->role != GS_OUTPUT && array->data != source->data)
-            copy_array(array, source);
+        else if (slot->role == GS_UPDATE && array->data != given[slot->argument].data)
+            copy_array(array, &given[slot->argument]);
     }
-    gs_launch copied = *l;
-    copied.arrays = arrays;
-    if (status == GS_DONE) status = run(&copied);
+    l->arrays = arrays;
+    if (status == GS_DONE) status = run(l);
+    l->arrays = given;
     for (int k = 0; k < count; k++) {
-        if (!arrays[k].data || arrays[k].data == l->arrays[k].data) continue;
-        if (k >= inputs && status == GS_DONE) copy_array(&l->arrays[k], &arrays[k]);
+        if (!arrays[k].data || arrays[k].data == given[k].data) continue;
+        if (k >= inputs && status == GS_DONE) copy_array(&given[k], &arrays[k]);
         gs_give_buffer(arrays[k].data);
     }
     return status;
 }
 
-gs_status gs_run(const gs_launch *l) { return l->kernel->body ? run_on_copies(l) : run(l); }
+gs_status gs_run(gs_launch *l) { return gs_takes_slices(l->kernel) ? run_on_copies(l) : run(l); }

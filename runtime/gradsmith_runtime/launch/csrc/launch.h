@@ -6,6 +6,7 @@
 #define GS_LAUNCH_H
 
 #include "driver.h"
+#include "services.h"
 
 typedef struct {
     char *data; /* NULL for an absent input, and for a result that is not wanted */
@@ -26,6 +27,8 @@ typedef struct {
     uint32_t reduced;       /* bit k: axis k is reduced, or is the time of a recurrence */
     bool reverse;           /* a recurrence runs from the end */
     gs_watch *watch;        /* NULL for a kernel that must finish */
+    bool skips_checks;      /* of an indexed kernel, where no error can be raised */
+    gs_failure failure;     /* set with GS_FAULTED */
 } gs_launch;
 
 /* layout.c. Those that return a bool say whether the shapes fit. */
@@ -39,17 +42,26 @@ bool gs_align(const gs_launch *launch, int slot, int64_t *strides);
 /* Orders a formula's axes as the last input that spans them all does. */
 void gs_follow_inputs(gs_launch *launch);
 /* The shape and strides of a new result; returns its rank. For a gradient, `rank` and `dims`
- * already hold the shape of its tensor. */
+ * already hold the shape of its tensor, without the core axes. */
 int gs_lay_out(const gs_launch *launch, const gs_slot *slot, bool keepdims, int64_t item_bytes,
                int rank, int64_t *dims, int64_t *strides);
-/* The strides that `array` would have if it were row-major. Returns its size in bytes. */
+/* The strides that `array` would have if it were row-major. Returns its size in bytes, which is
+ * negative if it is too large. */
 int64_t gs_row_major(const gs_array *array, int64_t *strides);
 
 /* launch.c */
 
-typedef enum { GS_DONE, GS_MISFIT, GS_UNFINISHED /* out of memory, or stopped */ } gs_status;
+typedef enum {
+    GS_DONE,
+    GS_MISFIT,
+    GS_UNFINISHED, /* out of memory, or stopped */
+    GS_FAULTED     /* a stage has failed the launch */
+} gs_status;
 
-gs_status gs_run(const gs_launch *launch);
+gs_status gs_run(gs_launch *launch);
+
+/* Whether the kernel has a layout, and so works on dense slices. */
+static inline bool gs_takes_slices(const gs_kernel *kernel) { return kernel->body || kernel->program; }
 
 /* Only gradients and a recurrence's histories can be left out. Passes read the other results. */
 static inline bool gs_may_skip(const gs_kernel *kernel, const gs_slot *slot) {

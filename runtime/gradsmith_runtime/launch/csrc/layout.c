@@ -68,7 +68,7 @@ bool gs_align(const gs_launch *l, int k, int64_t *strides) {
 
 /* In backward the last input is a saved tensor, if there is one, and not the incoming gradient. */
 void gs_follow_inputs(gs_launch *l) {
-    for (int k = l->kernel->input_count - 1; k >= 0 && l->ndim > 1 && !l->kernel->body; k--) {
+    for (int k = l->kernel->input_count - 1; k >= 0 && l->ndim > 1 && !gs_takes_slices(l->kernel); k--) {
         int64_t strides[GS_MAX_DIMS];
         int axes[GS_MAX_DIMS], count = 0;
         bool spans = gs_align(l, k, strides);
@@ -116,6 +116,9 @@ int gs_lay_out(const gs_launch *l, const gs_slot *slot, bool keepdims, int64_t i
 
 int64_t gs_row_major(const gs_array *array, int64_t *strides) {
     int64_t bytes = gs_item_bytes(array->dtype);
-    for (int axis = array->ndim - 1; axis >= 0; bytes *= array->dims[axis--]) strides[axis] = bytes;
+    for (int axis = array->ndim - 1; axis >= 0; axis--) {
+        strides[axis] = bytes;
+        if (__builtin_mul_overflow(bytes, array->dims[axis], &bytes)) bytes = INT64_MIN;
+    }
     return bytes;
 }

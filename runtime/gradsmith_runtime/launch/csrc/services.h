@@ -1,0 +1,42 @@
+/* What the stages of one task ask of the runtime: memory, products, sorting, and a way to fail. */
+#ifndef GS_SERVICES_H
+#define GS_SERVICES_H
+
+#include "gs_stages.h"
+
+/* The first failure of a task or a launch. */
+typedef struct {
+    const gs_fault *fault; /* NULL where memory ran out */
+    int64_t subscript, length;
+} gs_failure;
+
+typedef struct {
+    void *data;
+    int64_t bytes;
+} gs_scratch;
+
+/* What lies behind a frame. */
+typedef struct {
+    gs_frame frame;
+    const gs_kernel *kernel;
+    gs_scratch *scratch; /* gs_scratch_count of them */
+    bool has_failed;
+    gs_failure failure;
+} gs_workspace;
+
+/* The last one is for products. */
+static inline int gs_scratch_count(const gs_kernel *kernel) { return kernel->program->scratch_count + 1; }
+
+/* services.c */
+void gs_open_workspace(gs_workspace *workspace, const gs_kernel *kernel, const gs_scalar *attributes,
+                       char *const *arrays, gs_scratch *scratch);
+void gs_close_workspace(gs_workspace *workspace);
+
+/* product.c. `packed` is memory of this size, aligned to 64. */
+#define GS_PACKED_BYTES (256 << 10)
+void gs_multiply(gs_dtype dtype, const gs_product *product, void *packed);
+
+/* sort.c */
+void gs_sort(gs_term *terms, int64_t count, int64_t needed, bool are_integers);
+
+#endif
