@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes
+from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.domain import Domain
 from gradsmith_runtime.tensors.steps import Steps
 
@@ -186,6 +187,20 @@ class _Fused(Op):
 
         found = self.fw.vjp(portable, [saved[k] for k in varied], [grads[k] for k in seeded])
         return scatter(found, varied, [None] * len(wanted))
+
+
+class Inlined(Op):
+    """A call that a formula makes of an op with a `grad`. The first tensor is its value."""
+
+    def __init__(self, fw: Framework[Any], op: str, pull_back: PullBack) -> None:
+        self.fw, self.authored, self._pull_back = fw, op, pull_back
+
+    def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
+        return [self.fw.unshared(tensors[0], tensors)]
+
+    def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
+        _, *inputs, result = saved
+        return (None, *self._pull_back(wanted[1:], grads[0], result, *inputs))
 
 
 def _chosen(wanted: Wanted) -> list[int]:

@@ -16,10 +16,11 @@ from gradsmith_runtime.errors import GradError
 from gradsmith_runtime.launch.native import Array, DType, Shape
 from gradsmith_runtime.packages import python_kernels
 from gradsmith_runtime.tensors import attributes, operands
+from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.backend import Backend
 
 from .differentiation import Op, Values
-from .formula_ops import Derived
+from .formula_ops import Derived, Inlined
 from .kernel_ops import Composed, Launched, bind, bind_portable
 from .operators import Operators, invoke_float, with_invoke_float
 from .package_files import define_functions, rules_of
@@ -185,6 +186,9 @@ class Framework(Backend, Generic[_Tensor]):
             "where": self.choose,
             "mask_gradient": lambda x, condition: self.choose(condition, x, self.detach(x)),
         }
+
+    def with_gradient(self, op: str, pull_back: PullBack, value: Any, inputs: Sequence[Any]) -> Any:
+        return self.apply(Inlined(self, op, pull_back), (value, *inputs), ())[0]
 
     def choose(self, condition: Any, x: Any, y: Any) -> Any:
         """`where`, for a condition that may be a bool."""

@@ -11,6 +11,7 @@ from .emit.c_units import unit_of
 from .emit.package import render_unit
 from .emit.printer import ATOM, UNARY, Code, Printer, with_operator
 from .formulas import ir
+from .formulas.authored import plain_value
 from .formulas.gates import remove_gates
 from .formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Indices, Role
 from .formulas.model import identifier
@@ -93,8 +94,10 @@ def _gradient_lines(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> 
         results.append((f"{spec.tensors[k].name}_grad", gradient or ir.ZERO, note))
     for state, adjoint in zip(formula.states, backward.recorded_states, strict=True):
         results.append((identifier(state.adjoint), ungated[adjoint], "    # for the step before"))
-    printer = _FormulaPrinter(Namer(v.name for v in (*spec.args, *spec.outputs)), formula.names)
-    statements, values = printer.print(dict(enumerate(node for _, node, _ in results)), {})
+    plain = ir.rewrite((node for _, node, _ in results), plain_value)
+    namer = Namer(value.name for value in (*spec.args, *spec.outputs))
+    printer = _FormulaPrinter(namer, ir.moved(formula.names, plain))
+    statements, values = printer.print(dict(enumerate(plain[node] for _, node, _ in results)), {})
     lines = [f"{statement.name} = {statement.text}" for statement in statements]
     lines += [f"{name} = {values[k].text}{note}" for k, (name, _, note) in enumerate(results)]
     if len(spec.tensors) > 1:

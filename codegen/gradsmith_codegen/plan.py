@@ -14,7 +14,7 @@ from .definitions.source import Source
 from .definitions.spec import FLOAT_DTYPES, CBody, FormulaBody, OpSpec
 from .diagnostics import Problem, Report, error_at
 from .formulas import ir
-from .formulas.parse import parse_formula
+from .formulas.callees import Callees
 from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
 from .targets import c
@@ -27,7 +27,10 @@ class UsageError(ValueError):
 @dataclass(frozen=True)
 class OpPlan(LinkedOp):
     formula: FormulaPlan | None
+    # These three include what a formula takes over from the ops that it calls.
     requirements: Mapping[str, ast.expr]  # by message
+    has_authored_gradient: bool
+    surrogates: frozenset[str]
 
     @property
     def has_node(self) -> bool:
@@ -103,9 +106,12 @@ def plan_package(
             sources.append(Source(name, content))
     specs, left_out = load_specs(sources, report, skip)
     ops = {}
-    for linked in link(specs, left_out, report):
+    linked_ops = link(specs, left_out, report)
+    faulty = set(left_out).difference(skip) if report.errors else set()
+    callees = Callees((linked.spec for linked in linked_ops), report, faulty)
+    for linked in linked_ops:
         with report.catching():
-            ops[linked.spec.name] = _plan_op(linked, report)
+            ops[linked.spec.name] = _plan_op(linked, callees)
     _check_names(ops.values(), report)
     report.raise_errors()
     if unknown := sorted(set(skip) - left_out):
@@ -118,15 +124,22 @@ def plan_package(
     return PackagePlan(ops, tuple(report.warnings))
 
 
-def _plan_op(linked: LinkedOp, report: Report) -> OpPlan:
+def _plan_op(linked: LinkedOp, callees: Callees) -> OpPlan:
     spec = linked.spec
-    formula = _plan_formula(spec, spec.body, report) if isinstance(spec.body, FormulaBody) else None
+    formula = _plan_formula(spec, callees) if isinstance(spec.body, FormulaBody) else None
     requirements = {message: parse_condition(spec, text) for message, text in spec.requirements}
-    return OpPlan(**vars(linked), formula=formula, requirements=requirements)
+    inherited = callees.inherited(spec)
+    return OpPlan(
+        **vars(linked),
+        formula=formula,
+        requirements=inherited.requirements() | requirements,
+        has_authored_gradient=spec.has_authored_gradient or inherited.has_authored_gradient,
+        surrogates=inherited.surrogates(spec),
+    )
 
 
-def _plan_formula(spec: OpSpec, body: FormulaBody, report: Report) -> FormulaPlan:
-    formula = parse_formula(spec, body, report)
+def _plan_formula(spec: OpSpec, callees: Callees) -> FormulaPlan:
+    formula = callees.formula(spec)
     plan = (plan_recurrence if formula.states else plan_formula)(spec, formula, c.TARGET)
     for kernel in plan.forward, plan.backward.kernel if plan.backward else None:
         if kernel and len(kernel.slots) > MOST_SLOTS:

@@ -18,15 +18,14 @@ def warnings_of(formula):
 
 
 OTHER_FUNCTIONS = """
-    gelu square erfcx rrelu rand selu elu relu6 sinc cot sech exp2 cbrt logit softmax softsign
-    logaddexp2 logsigmoid dsigmoid cumsum argmax fmax nanmean median erfinv isinf fmod signbit
-    logsumexp
+    erfcx rrelu selu elu relu6 cot sech exp2 cbrt logit softsign logaddexp2 logsigmoid dsigmoid
+    cumsum fmax nanmean median fmod
 """
 
 
 @pytest.mark.parametrize("name", OTHER_FUNCTIONS.split())
 def test_another_function_is_not_taken_for_a_typo(name):
-    assert suggestion(f"{name}(x)") == "Other ops can be called from an `invoke` body."
+    assert suggestion(f"{name}(x)").startswith("A formula calls the functions of its language")
 
 
 @pytest.mark.parametrize("name", ["phi", "int", "ee"])

@@ -234,7 +234,7 @@ class _Resolver(ast.NodeTransformer):
                 if callee is None:
                     hint = suggest(name, [*self._local, *self._standard()])
                     raise self._program.error(written, f"unknown op {name!r}", hint)
-                self._check_arguments(node, name, callee.spec.args)
+                check_arguments(self._program, node, name, callee.spec.args)
                 if not callee.is_standard:
                     self._calls.append((callee.spec, self._program.offset(node)))
                 function = OpName(name, ast.Load())
@@ -243,18 +243,19 @@ class _Resolver(ast.NodeTransformer):
                 return ast.Call(function, [self.visit(value) for value in given], named)
         raise self._program.error(node, "only ops can be called, by their plain names")
 
-    def _check_arguments(self, call: ast.Call, op: str, args: tuple[Value, ...]) -> None:
-        names = [arg.python_name for arg in args]
-        usage = f"It is {op}({', '.join(names)})."
-        if any(isinstance(value, ast.Starred) for value in call.args):
-            raise self._program.error(call, "write out each argument of an op", usage)
-        if len(call.args) > len(args):
-            raise self._program.error(call.args[len(args)], f"too many arguments for {op}", usage)
-        unset = names[len(call.args) :]
-        for word in call.keywords:
-            if word.arg not in unset:
-                raise self._program.error(word, f"{op} cannot take {word.arg} here", usage)
-            unset.remove(word.arg)
-        for name in unset:
-            if not accepts_omission(args, names.index(name)):
-                raise self._program.error(call, f"{op} also needs {name}", usage)
+
+def check_arguments(program: Program, call: ast.Call, op: str, args: tuple[Value, ...]) -> None:
+    names = [arg.python_name for arg in args]
+    usage = f"It is {op}({', '.join(names)})."
+    if any(isinstance(value, ast.Starred) for value in call.args):
+        raise program.error(call, "write out each argument of an op", usage)
+    if len(call.args) > len(args):
+        raise program.error(call.args[len(args)], f"too many arguments for {op}", usage)
+    unset = names[len(call.args) :]
+    for word in call.keywords:
+        if word.arg not in unset:
+            raise program.error(word, f"{op} cannot take {word.arg} here", usage)
+        unset.remove(word.arg)
+    for name in unset:
+        if not accepts_omission(args, names.index(name)):
+            raise program.error(call, f"{op} also needs {name}", usage)

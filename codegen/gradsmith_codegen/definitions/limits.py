@@ -8,6 +8,7 @@ LONGEST_NAME: Final = 100
 MOST_VALUES: Final = 256  # in `args`, and in `output`
 LONGEST_PROGRAM: Final = 100_000  # characters of a formula, a gradient, an `invoke` or a condition
 MOST_OPERATIONS: Final = 2_000  # in one of those
+MOST_INLINED: Final = 2_000  # more, from the ops that a formula calls
 LONGEST_CHAIN: Final = 500  # operators in a row; Python's parser recurses over them
 DEEPEST_EXPRESSION: Final = 100
 MOST_TENSORS: Final = 64  # of a formula; the kernels keep one bit for each

@@ -66,11 +66,16 @@ class LinkedOp:
 
 
 @functools.cache
-def standard_ops() -> Mapping[str, Callee]:
+def standard_specs() -> Sequence[OpSpec]:
     folder = Path(__file__).parent.parent / "standard"
     sources = [Source(path.name, path.read_bytes()) for path in sorted(folder.glob("*.yaml"))]
     specs, _ = load_specs(sources, Report())
-    return callable_names((spec for spec in specs if spec.is_public), is_standard=True)
+    return specs
+
+
+@functools.cache
+def standard_ops() -> Mapping[str, Callee]:
+    return callable_names((spec for spec in standard_specs() if spec.is_public), is_standard=True)
 
 
 def link(specs: Sequence[OpSpec], left_out: Collection[str], report: Report) -> list[LinkedOp]:

@@ -46,7 +46,7 @@ class RuleView:
             **(self._compiled_fields() if self.kind != "Rule" else {}),
             **fields,
             entry=self._entry(op.link) if op.link else "",
-            is_authored=_flag(spec.has_authored_gradient and not is_standard),
+            is_authored=_flag(op.has_authored_gradient and not is_standard),
         )
 
     def _name(self, leaf: Expr) -> str:

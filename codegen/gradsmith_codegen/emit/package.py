@@ -155,7 +155,7 @@ def _describe(op: OpPlan) -> dict[str, Any]:
             "list": arg.is_list,
             "dtype": arg.dtype,
             "optional": arg.optional,
-            "surrogate": arg.name in spec.surrogate,
+            "surrogate": arg.name in op.surrogates,
             "edited": spec.edits_in_place and arg.name in dict(spec.inplace),
         }
         facts |= {key: value for key, value in flags.items() if value}

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 
 from ..definitions.spec import OpSpec, python_name
 from ..formulas import ir
+from ..formulas.authored import AUTHORED, AuthoredGradient, plain_value
 from ..formulas.expressions import leaf_of
 from ..formulas.ir import PER_SLICE, Expr, Role
 from ..formulas.model import identifier
-from ..formulas.plan import BackwardPlan, FormulaPlan
+from ..formulas.plan import BackwardPlan, FormulaPlan, as_recorded
 from ..formulas.primitives import PRIMITIVES, expand_power
 from ..naming import MODULE_ALIASES, Namer
 from . import signatures
@@ -24,8 +25,11 @@ from .text import python_literal, python_tuple, targets
 
 
 class _Printer(Printer):
-    def __init__(self, namer: Namer, names: Mapping[Expr, str], roots: Sequence[Expr]) -> None:
+    def __init__(
+        self, namer: Namer, names: Mapping[Expr, str], roots: Sequence[Expr], rules: Rules
+    ) -> None:
         super().__init__(namer, names)
+        self._rules = rules
         order = ir.walk(roots)
         readers = Counter(operand for node in order for operand in node.operands)
         extremes = [node.operands[0] for node in order if node.op in ("max", "min")]
@@ -38,6 +42,8 @@ class _Printer(Printer):
             return Code(text, UNARY if text.startswith("-") else ATOM)
         if node.op == ir.COUNT:
             return Code("xp.count")
+        if node.op == AUTHORED:
+            return Code(authored_call(node, [x.text for x in operands], self._rules, self._namer))
         # The frameworks' own slopes of a division overflow sooner than ours.
         is_call = node.op == "divide" and not _is_literal(node.operands[1])
         if is_call or not PRIMITIVES[node.op].symbol:
@@ -80,10 +86,48 @@ class Function:
     name: str
     parameters: list[str]
     conversions: list[str] = field(default_factory=list)
+    rules: Rules = field(default_factory=dict)
     step: Function | None = None  # one time step of a recurrence
     blocks: list[Block] = field(default_factory=list)
     guarded: list[str] = field(default_factory=list)  # what a block may leave as None
     results: list[str] = field(default_factory=list)
+
+
+# The gradients of the inlined ops that have a `grad`, as functions within the one that needs them.
+Rules = dict[AuthoredGradient, Function]
+
+
+def authored_call(node: Expr, operands: Sequence[str], rules: Rules, namer: Namer) -> str:
+    """The text of such a call. Its rule is added to `rules`, if that lacks it."""
+    gradient = node.value.gradient
+    if gradient not in rules:
+        rules[gradient] = _rule(gradient, namer.claim(f"{gradient.op}_rule"))
+    value, *arguments = operands
+    for k, parameter in enumerate(gradient.parameters):
+        if parameter.is_condition:
+            arguments[k] = f"xp.condition({arguments[k]})"
+    texts = [python_literal(gradient.op), rules[gradient].name, value, *arguments]
+    return f"xp.authored({', '.join(texts)})"
+
+
+def _rule(gradient: AuthoredGradient, name: str) -> Function:
+    namer = Namer((*MODULE_ALIASES, "xp", "wanted", "Any"))
+    takes = (gradient.output.adjoint, gradient.output.leaf, *gradient.parameters)
+    known = {leaf: namer.claim(python_name(identifier(leaf))) for leaf in takes}
+    function = Function(name, ["xp", "wanted", *known.values()])
+    gated, _ = as_recorded(list(gradient.gradients.values()), {})
+    positions = {x: k for k, x in enumerate(gradient.parameters)}
+    roots = {positions[x]: gated[adjoint] for x, adjoint in gradient.gradients.items()}
+    statements, codes = _Printer(namer, {}, [*roots.values()], function.rules).print(roots, known)
+    lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
+    grads = {k: namer.claim(f"{gradient.parameters[k].value}_grad") for k in roots}
+    lines += [(frozenset({k}), f"{grads[k]} = xp.gradient({k}, {codes[k].text})") for k in roots]
+    function.blocks = in_blocks(lines, {k: f"wanted[{k}]" for k in positions.values()})
+    function.guarded = list(grads.values())
+    function.results = [
+        grads.get(k, f"xp.zero_gradient({k}) if wanted[{k}] else None") for k in positions.values()
+    ]
+    return function
 
 
 @dataclass(frozen=True)
@@ -111,6 +155,7 @@ class _Writer:
         self._spec, self._plan, self._formula = spec, plan, plan.formula
         self._namer = Namer((*MODULE_ALIASES, "xp", "wanted", "Any"))
         self._known: dict[Expr, str] = {}
+        self._rules: Rules = {}
 
     def _local(self, leaf: Expr) -> str:
         if leaf not in self._known:
@@ -126,7 +171,7 @@ class _Writer:
         histories = list(self._plan.statistics) if formula.states else []
         results = [*(output.expression for output in formula.outputs), *histories]
         after, starts = [s.after for s in formula.states], [s.start for s in formula.states]
-        expanded = ir.rewrite([*results, *after, *starts], expand_power)
+        expanded = ir.rewrite([*results, *after, *starts], lambda x: expand_power(plain_value(x)))
         names = ir.moved(formula.names, expanded)
         results, after, starts = ([expanded[x] for x in part] for part in (results, after, starts))
         leaves = [x for x in ir.walk([*results, *after, *starts]) if x.role is Role.ARGUMENT]
@@ -157,7 +202,7 @@ class _Writer:
 
     def gradients(self, name: str, backward: BackwardPlan, takes: Sequence[Expr]) -> Function:
         tensors, recorded = self._spec.tensors, backward.recorded
-        function = Function(name, ["xp", "wanted", *map(self._local, takes)])
+        function = Function(name, ["xp", "wanted", *map(self._local, takes)], rules=self._rules)
         function.conversions = self._conversions(takes, not self._formula.outputs_are_exact)
         function.results = ["None"] * len(tensors)
         grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in recorded}
@@ -209,7 +254,7 @@ class _Writer:
         self, results: Mapping[int, Expr], names: Mapping[Expr, str]
     ) -> tuple[list[tuple[frozenset[int], str]], dict[int, str]]:
         """Statements, each with the keys of the results that need it; and the results."""
-        printer = _Printer(self._namer, names, list(results.values()))
+        printer = _Printer(self._namer, names, list(results.values()), self._rules)
         statements, codes = printer.print(results, self._known)
         lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
         return lines, {key: code.text for key, code in codes.items()}

@@ -6,14 +6,19 @@ import ast
 import functools
 import math
 import unicodedata
+from typing import TYPE_CHECKING
 
 from ..definitions.spec import NUMBER_KINDS, Kind, OpSpec, Value
 from ..definitions.suggestions import suggest
 from ..definitions.syntax import Program
 from ..diagnostics import DefinitionError, Report, did_you_mean
 from . import ir
+from .inlining import Inliner
 from .ir import PER_ELEMENT, REDUCED, Expr, Role
 from .primitives import PRIMITIVES
+
+if TYPE_CHECKING:
+    from .callees import Callees
 
 FUNCTIONS = ("mean", *(name for name, primitive in PRIMITIVES.items() if primitive.in_formulas))
 
@@ -49,8 +54,8 @@ FAULT = ir.tensor("", Role.ARGUMENT, PER_ELEMENT)
 class Converter:
     """Also notes what the expressions ask of the op as a whole."""
 
-    def __init__(self, spec: OpSpec, report: Report) -> None:
-        self._spec, self._report = spec, report
+    def __init__(self, spec: OpSpec, report: Report, callees: Callees) -> None:
+        self._spec, self._report, self._callees = spec, report, callees
         self._args = {arg.python_name: arg for arg in spec.args}
         self._tested: set[str] = set()
         self._used: dict[str, DefinitionError] = {}
@@ -75,6 +80,18 @@ class Converter:
 
     def number(self, node: ast.expr) -> Expr:
         return ir.as_number(self.convert(node))
+
+    def as_real(self, number: Expr) -> Expr:
+        """What goes into or out of a called op. Without subscripts, integers compute as reals."""
+        return number
+
+    def presence(self, node: ast.expr) -> Expr | None:
+        """If that is an optional argument, whether it is there. It then counts as tested."""
+        name = node.id if isinstance(node, ast.Name) else ""
+        if name in self.scope or name not in self._args or not self._args[name].optional:
+            return None
+        test = ast.Compare(node, [ast.IsNot()], [ast.Constant(None)])
+        return self.convert(ast.copy_location(test, node))
 
     def _condition(self, node: ast.expr) -> Expr:
         return ir.as_condition(self.convert(node))
@@ -198,10 +215,7 @@ class Converter:
 
     def _call(self, name: str, node: ast.Call) -> Expr:
         if name not in FUNCTIONS:
-            for argument in node.args:
-                self.convert(argument)
-            hint = suggest(name, FUNCTIONS, "Other ops can be called from an `invoke` body.")
-            raise self.program.error(node, f"unknown function {name!r}", hint)
+            return self._call_op(name, node)
         reduces = name == "mean" or name in ir.REDUCTIONS
         arity = 1 if reduces else PRIMITIVES[name].arity
         if node.keywords or len(node.args) != arity:
@@ -228,6 +242,29 @@ class Converter:
             self._require_floats(node, name)
             return ir.reduce("sum", operands[0], REDUCED) / ir.SLICE_SIZE
         return ir.reduce(name, operands[0], REDUCED)
+
+    def _call_op(self, name: str, node: ast.Call) -> Expr:
+        if name in self._callees.faulty:
+            return FAULT
+        callee = self._callees.find(name, self._spec)
+        if callee is None:
+            for argument in node.args:
+                self.convert(argument)
+            otherwise = (
+                "A formula calls the functions of its language, and elementwise formula ops."
+            )
+            hint = suggest(name, FUNCTIONS) or suggest(name, self._callees.names(), otherwise)
+            raise self.program.error(node, f"unknown function {name!r}", hint)
+        inliner, faults = Inliner(self, self._spec, self._callees, node), len(self._report.errors)
+        try:
+            value = inliner.inline(name, callee)
+        except DefinitionError:
+            if len(self._report.errors) > faults:  # it follows from a fault in an argument
+                return FAULT
+            raise
+        if inliner.needs_floats:
+            self._require_floats(node, name)
+        return value
 
     def _warn_if_already_reduced(self, name: str, node: ast.Call, operand: Expr) -> None:
         # sum(1) is the way to count the elements.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import TYPE_CHECKING
 
 from ..definitions.limits import MOST_REDUCTIONS, MOST_TENSORS
 from ..definitions.signature import whole_name
@@ -24,24 +25,27 @@ from .expressions import FAULT, Converter, leaf_of
 from .ir import PER_ELEMENT, PER_SLICE, Expr
 from .model import Formula, Output, State, state_leaf
 
+if TYPE_CHECKING:
+    from .callees import Callees
+
 # What other libraries call `axis` and `keepdims`. Ignoring one would give a wrong result.
 _OTHER_NAMES = {"axis": ("dim", "dims", "axes"), "keepdims": ("keepdim", "keep_dim", "keep_dims")}
 
 
-def parse_formula(spec: OpSpec, body: FormulaBody, report: Report) -> Formula:
+def parse_formula(spec: OpSpec, body: FormulaBody, report: Report, callees: Callees) -> Formula:
     """Raises its errors, and leaves its warnings in `report`."""
     if len(spec.tensors) + len(spec.outputs) > MOST_TENSORS:
         raise error_at(spec.place, f"a formula takes and gives at most {MOST_TENSORS} tensors")
-    return _Parser(spec, report.warnings).run(body)
+    return _Parser(spec, report.warnings, callees).run(body)
 
 
 class _Parser:
-    def __init__(self, spec: OpSpec, warnings: list[Problem]) -> None:
+    def __init__(self, spec: OpSpec, warnings: list[Problem], callees: Callees) -> None:
         self._spec = spec
         self._declared = [value.name for value in (*spec.args, *spec.outputs)]
         self._names: dict[Expr, str] = {}
         self._report = Report()
-        self._converter = Converter(spec, self._report)
+        self._converter = Converter(spec, self._report, callees)
         self._warnings = warnings
 
     def run(self, body: FormulaBody) -> Formula:

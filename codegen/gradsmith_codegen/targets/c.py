@@ -38,6 +38,7 @@ _LOWERINGS: dict[str, Callable[..., Expr | None]] = {
     "multiply": _as_sigmoid_slope,
     "pow": as_products,
     "detach": lambda x: x,
+    "authored": lambda value, *arguments: value,
     "mask_gradient": lambda x, condition: x,
     "relu": lambda x: where(x <= 0, 0, x),
     "clip": lambda x, low, high: call("minimum", call("maximum", x, low), high),
@@ -60,7 +61,7 @@ _USUAL_COST = 20
 _COSTS = {
     name: cost
     for cost, names in {
-        0: "detach mask_gradient",
+        0: "authored detach mask_gradient",
         1: "add subtract multiply negative less less_equal equal not_equal where abs copysign relu "
         "logical_and logical_or logical_not floor ceil round trunc",
         2: "sign minimum maximum sum max min",

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..launch.native import DType, Shape
+from .authored import PullBack, with_gradient
 from .regions import RegionGradient
 from .selected_rows import RowGradient, SelectedRows
 from .standard import ops
@@ -46,6 +47,10 @@ class Backend(abc.ABC):
     def fit_sparse(self, entry: str, grad: Any, meta: Any, edge: Any) -> Any:
         """A sparse gradient, in a form that the input behind `edge` can take."""
 
+    @abc.abstractmethod
+    def with_gradient(self, op: str, pull_back: PullBack, value: Any, inputs: Sequence[Any]) -> Any:
+        """`value`, which has no history, as a function of `inputs` whose gradient is authored."""
+
     def materialize(self, tensor: Any) -> Any:
         """Keeps a compiler from computing the tensor twice, or folding it into a constant."""
         return tensor
@@ -63,6 +68,7 @@ class Backend(abc.ABC):
 
 class _Tensors(Backend):
     tensor_type, ops = Tensor, ops
+    with_gradient = staticmethod(with_gradient)
 
     def meta_of(self, tensor: Any) -> tuple[Shape, DType]:
         return tensor._data.shape, tensor._data.dtype

@@ -84,6 +84,25 @@ class Domain:
     def mask_gradient(self, x: Any, condition: Any) -> Any:
         return self.primitive("mask_gradient")(self.number(x), condition)
 
+    def authored(self, op: str, rule: Callable[..., Any], value: Any, *arguments: Any) -> Any:
+        """The `value` of an inlined op, with that op's gradient by its arguments.
+
+        `rule` takes a domain, what is wanted, the adjoint, the value and the arguments.
+        """
+        backend, dtype = self.backend, self.arithmetic
+        tensors = [x if self._is_condition(x) else self.number(x) for x in arguments]
+        shapes = [tensor.shape for tensor in tensors]
+
+        def pull_back(wanted: Any, adjoint: Any, *values: Any) -> Any:
+            xp = Domain(dtype, shapes, backend=backend, like=adjoint)
+            return rule(xp, wanted, adjoint, *values)
+
+        value = self._broadcast(self.number(value), broadcast_shapes(shapes))
+        return backend.with_gradient(op, pull_back, value, tensors)
+
+    def _is_condition(self, value: Any) -> bool:
+        return hasattr(value, "shape") and self.backend.meta_of(value)[1] == BOOL
+
     def sum(self, value: Any) -> Any:
         value = self._broadcast(self.number(value), self.shape)
         return self.number(value.sum(self.axes, keepdims=True)) if self.axes else value
