@@ -66,12 +66,7 @@
 
 - op: _logsumexp
   args: (Tensor x, int[] axis = None, bool keepdims = false)
-  formula: |
-    top = detach(max(x))
-    shift = top if abs(top) < inf else 0
-    # The sum without the 1 of the largest term, which would round the small ones away.
-    rest = sum(exp(x - shift) - (x == top)) + (sum(x == top) - 1)
-    out = log1p(rest) + shift if top != -inf else -inf
+  formula: logsumexp(x)
 
 - op: norm
   doc: The vector norm along the axes; ord is any number, inf or -inf. Its slope at 0 is 0.
@@ -87,6 +82,7 @@
     else _power_norm(x, ord, axis, keepdims)
 
 # Sums the squares at three scales in one pass, and takes the largest that did not overflow.
+# A formula's own `norm` takes two passes.
 - op: _euclidean_norm
   args: (Tensor x, int[] axis = None, bool keepdims = false, float step = 1e27)
   formula: |

@@ -38,3 +38,7 @@
     g = tanh(g * h)
     out = h
     other = g
+
+- op: length
+  args: (Tensor x)
+  formula: norm(x)

@@ -13,6 +13,7 @@ from ..definitions.suggestions import suggest
 from ..definitions.syntax import Program
 from ..diagnostics import DefinitionError, Report, did_you_mean
 from . import ir
+from .compound_reductions import COMPOUND_REDUCTIONS
 from .inlining import Inliner
 from .ir import PER_ELEMENT, REDUCED, Expr, Role
 from .primitives import PRIMITIVES
@@ -20,7 +21,7 @@ from .primitives import PRIMITIVES
 if TYPE_CHECKING:
     from .callees import Callees
 
-FUNCTIONS = ("mean", *(name for name, primitive in PRIMITIVES.items() if primitive.in_formulas))
+FUNCTIONS = (*COMPOUND_REDUCTIONS, *(name for name, row in PRIMITIVES.items() if row.in_formulas))
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 _OPERATORS: dict[type, str] = {
@@ -216,7 +217,7 @@ class Converter:
     def _call(self, name: str, node: ast.Call) -> Expr:
         if name not in FUNCTIONS:
             return self._call_op(name, node)
-        reduces = name == "mean" or name in ir.REDUCTIONS
+        reduces = name in COMPOUND_REDUCTIONS or name in ir.REDUCTIONS
         arity = 1 if reduces else PRIMITIVES[name].arity
         if node.keywords or len(node.args) != arity:
             hint = ""
@@ -238,9 +239,9 @@ class Converter:
         if not reduces:
             return self._apply(node, name, *operands)
         self._warn_if_already_reduced(name, node, operands[0])
-        if name == "mean":
+        if name in COMPOUND_REDUCTIONS:
             self._require_floats(node, name)
-            return ir.reduce("sum", operands[0], REDUCED) / ir.SLICE_SIZE
+            return COMPOUND_REDUCTIONS[name](operands[0])
         return ir.reduce(name, operands[0], REDUCED)
 
     def _call_op(self, name: str, node: ast.Call) -> Expr:
@@ -270,9 +271,9 @@ class Converter:
         # sum(1) is the way to count the elements.
         if REDUCED in operand.indices or (name == "sum" and not operand.reads_tensors):
             return
-        effect = (
-            "multiplies it by the length of the axis" if name == "sum" else "returns it as it is"
-        )
+        effect = "multiplies it by the length of the axis" if name == "sum" else "only repeats it"
+        if name in ("mean", "max", "min"):
+            effect = "returns it as it is"
         message = (
             f"{name} has nothing left to reduce: its operand is one value along the op's axis, "
             f"so it {effect}. To reduce along another axis, call {name} in an `invoke` body."

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _reductions as _ops
 
-_package.check("ops/_reductions.py", "6d9b068fd84465a505b3")
+_package.check("ops/_reductions.py", "f802c7b62205fe86a7a2")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
@@ -594,11 +594,7 @@ def _logsumexp(
     x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """The op `_logsumexp`."""
-    # top = detach(max(x))
-    # shift = top if abs(top) < inf else 0
-    # # The sum without the 1 of the largest term, which would round the small ones away.
-    # rest = sum(exp(x - shift) - (x == top)) + (sum(x == top) - 1)
-    # out = log1p(rest) + shift if top != -inf else -inf
+    # logsumexp(x)
     started = _rt.clock() if _rt.watchers else 0
     (x,) = _rt.promote("logsumexp", ("x",), _rt.FLOATS, x)
     if axis is not None:
@@ -617,33 +613,35 @@ def _logsumexp(
 
 
 def _logsumexp_values(xp: Any, x: Any, axis: Any, keepdims: Any) -> tuple[Any, ...]:
-    top = xp.detach(xp.max(x))
-    shift = xp.where(xp.abs(top) < _math.inf, top, 0)
-    choice_1 = xp.where(x == top, 1, 0)
-    rest = xp.sum(xp.exp(x - shift) - choice_1) + (xp.sum(choice_1) - 1)
+    detach_1 = xp.detach(xp.max(x))
+    choice_1 = xp.where(xp.abs(detach_1) < _math.inf, detach_1, 0)
+    choice_2 = xp.where(x == detach_1, 1, 0)
+    total_1 = xp.sum(xp.exp(x - choice_1) - choice_2) + (xp.sum(choice_2) - 1)
     return (
         xp.reduced_output(
-            xp.where(top != -_math.inf, xp.log1p(rest) + shift, -_math.inf), keepdims
+            xp.where(detach_1 != -_math.inf, xp.log1p(total_1) + choice_1, -_math.inf), keepdims
         ),
     )
 
 
 def _logsumexp_gradients(xp: Any, wanted: Any, x: Any, out_grad: Any) -> tuple[Any, ...]:
     out_grad = xp.per_slice(out_grad)
-    top = xp.detach(xp.max(x))
-    test_1 = top != -_math.inf
+    detach_1 = xp.detach(xp.max(x))
+    test_1 = detach_1 != -_math.inf
     choice_1 = xp.where(test_1, out_grad, 0)
-    shift = xp.where(xp.abs(top) < _math.inf, top, 0)
-    exp_1 = xp.exp(x - shift)
-    choice_2 = xp.where(x == top, 1, 0)
-    difference_1 = xp.sum(choice_2) - 1
-    total_1 = xp.sum(exp_1 - choice_2) + difference_1
+    choice_2 = xp.where(xp.abs(detach_1) < _math.inf, detach_1, 0)
+    exp_1 = xp.exp(x - choice_2)
+    choice_3 = xp.where(x == detach_1, 1, 0)
+    difference_1 = xp.sum(choice_3) - 1
+    total_1 = xp.sum(exp_1 - choice_3) + difference_1
     test_2 = xp.logical_and(xp.abs(total_1) == _math.inf, xp.abs(choice_1) > 0)
     test_3 = xp.logical_and(xp.divide(choice_1, 1 + total_1) == 0, xp.logical_not(test_2))
     test_4 = xp.logical_and(test_3, exp_1 == _math.inf)
-    exp_2 = xp.exp(xp.mask_gradient(x, test_1) - shift)
-    rest = xp.sum(exp_2 - choice_2) + difference_1
-    ratio_1 = xp.divide(xp.where(test_1, xp.mask_gradient(out_grad, test_1), 0), 1 + rest)
+    exp_2 = xp.exp(xp.mask_gradient(x, test_1) - choice_2)
+    ratio_1 = xp.divide(
+        xp.where(test_1, xp.mask_gradient(out_grad, test_1), 0),
+        1 + (xp.sum(exp_2 - choice_3) + difference_1),
+    )
     test_5 = xp.logical_and(test_1, xp.logical_not(test_4))
     product_1 = xp.mask_gradient(ratio_1, test_5) * xp.mask_gradient(exp_2, test_5)
     x_grad = xp.gradient(0, xp.where(test_1, xp.where(test_4, ratio_1, product_1), 0))
