@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.native import ROOT, RUNTIME, compiled, objects_of, sources_of, staged
+from support.native import DRIVER, ROOT, RUNTIME, compiled, objects_of, sources_of, staged
 
 DEFINITIONS = """
 - op: waves
@@ -22,9 +22,6 @@ DEFINITIONS = """
     x: out * (out_grad - sum(out_grad * out))
 """
 ROWS, COLUMNS = 130, 301
-PARTS = "launch layout bodies driver sweep blocks threads watch buffer_pool"
-PARTS += " stages sums services product sort"
-DRIVER = [RUNTIME / f"{name}.c" for name in PARTS.split()]
 # The compiler and its flags, then what runs the program.
 BUILDS = {
     "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),

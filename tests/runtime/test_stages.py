@@ -54,6 +54,13 @@ def test_inputs_of_any_strides_and_dtype(work, dtype):
     assert_array_equal(picked(x, w, None, picks, dtype, work=work)[0], (x * w)[..., picks])
 
 
+@pytest.mark.parametrize("shape", [(200_001,), (2, 3, 40_001), (301, 500)])
+def test_a_large_input_is_copied_in_shares(shape):
+    x = random.random(shape[::-1], FLOAT32).T
+    out, _ = picked(x, np.ones(shape[-1]), None, np.arange(shape[-1]))
+    assert_array_equal(out, x)
+
+
 def test_a_repeated_slice_is_converted_once():
     """All of them would take 800 GB."""
     x = np.broadcast_to(np.arange(10**6, dtype=np.int32), (10**5, 10**6))

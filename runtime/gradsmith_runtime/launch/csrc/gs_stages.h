@@ -10,7 +10,7 @@
 
 #include "gs_kernel.h"
 
-/* A matrix of the kernel's dtype. Strides count elements. */
+/* A matrix of the kernel's dtype, which must be a float. Strides count elements. */
 typedef struct {
     const void *data;
     int64_t row_stride, column_stride;

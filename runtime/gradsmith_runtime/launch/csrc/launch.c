@@ -6,6 +6,10 @@
 #include "blocks.h"
 #include "buffer_pool.h"
 #include "stages.h"
+#include "threads.h"
+
+#define COPIED_PER_TASK 32768
+#define MOST_COPYING_TASKS 32
 
 static int64_t zero, no_strides[GS_MAX_DIMS];
 
@@ -113,6 +117,22 @@ static void copy_box(int ndim, const int64_t *extents, gs_operand to, gs_operand
         copy_box(ndim - 1, extents + 1, to, from);
 }
 
+/* A box cut along one axis into tasks. */
+typedef struct {
+    int ndim, axis, tasks;
+    const int64_t *extents;
+    gs_operand to, from;
+} cut_copy;
+
+static void copy_share(void *context, int task) {
+    cut_copy c = *(const cut_copy *)context;
+    int64_t extents[GS_MAX_DIMS], length = c.extents[c.axis], start = length * task / c.tasks;
+    memcpy(extents, c.extents, c.ndim * sizeof *extents);
+    extents[c.axis] = length * (task + 1) / c.tasks - start;
+    c.to.data += start * c.to.strides[c.axis], c.from.data += start * c.from.strides[c.axis];
+    copy_box(c.ndim, extents, c.to, c.from);
+}
+
 /* `from` broadcasts to the shape of `to`, and reads as 0 if it is absent. */
 static void copy_array(const gs_array *to, const gs_array *from) {
     int64_t strides[2][GS_MAX_DIMS], merged[2][GS_MAX_DIMS], extents[GS_MAX_DIMS];
@@ -127,7 +147,14 @@ static void copy_array(const gs_array *to, const gs_array *from) {
                              {from->data ? from->data : (char *)&zero, merged[1], from->dtype}};
     gs_broadcast(&copying, to->ndim, to->dims);
     merge_axes(&copying, strides, 2, &job, extents, operands);
-    if (gs_volume(job.ndim, extents)) copy_box(job.ndim, extents, operands[0], operands[1]);
+    int64_t size = gs_volume(job.ndim, extents);
+    if (!size) return;
+    cut_copy c = {job.ndim, 0, (int)gs_min(MOST_COPYING_TASKS, 1 + size / COPIED_PER_TASK), extents,
+                  operands[0], operands[1]};
+    for (int axis = 1; axis < c.ndim && extents[c.axis] < c.tasks; axis++)
+        if (extents[axis] > extents[c.axis]) c.axis = axis;
+    c.tasks = (int)gs_min(c.tasks, extents[c.axis]);
+    gs_parallel(copy_share, &c, c.tasks, NULL);
 }
 
 static bool has_contiguous_slices(const gs_array *array, int rank) {

@@ -1,28 +1,91 @@
-/* Multiplies two tiles on this thread. */
-#include <math.h>
+/* Multiplies two tiles on this thread. product_of_type.h has the algorithm, which is compiled for
+ * each float dtype at the build's vector width, and beside AVX2 also for AVX-512. Both give the
+ * same bits. */
+#include <stdlib.h>
+#include <string.h>
 
+#include "driver.h"
 #include "services.h"
 
-#define BY_TERMS(T)                                                                                \
-    static void multiply_##T(const gs_product *p) {                                                \
-        const T *left = p->left.data, *right = p->right.data;                                      \
-        for (int64_t i = 0; i < p->rows; i++)                                                      \
-            for (int64_t j = 0; j < p->columns; j++) {                                             \
-                T total = 0;                                                                       \
-                for (int64_t k = 0; k < p->depth; k++) {                                           \
-                    T a = left[i * p->left.row_stride + k * p->left.column_stride];                \
-                    T b = right[k * p->right.row_stride + j * p->right.column_stride];             \
-                    if (p->left_is_masked && a == 0 && signbit(a)) continue;                       \
-                    if (p->right_is_masked && b == 0 && signbit(b)) continue;                      \
-                    total += a * b;                                                                \
-                }                                                                                  \
-                ((T *)p->result)[i * p->columns + j] = total;                                      \
-            }                                                                                      \
-    }
+#if defined(__AVX2__) && defined(__FMA__)
+#include <immintrin.h>
+#define HAS_WIDER_VECTORS
+#define OWN_BYTES 32
+#define OWN_PANEL 2
+#define OWN_FMA_float _mm256_fmadd_ps
+#define OWN_FMA_double _mm256_fmadd_pd
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define OWN_BYTES 16
+#define OWN_PANEL 4
+#define OWN_FMA_float(a, b, c) vfmaq_f32(c, a, b)
+#define OWN_FMA_double(a, b, c) vfmaq_f64(c, a, b)
+#else
+#define OWN_BYTES 16
+#define OWN_PANEL 2
+#endif
 
-BY_TERMS(float)
-BY_TERMS(double)
+#if defined(OWN_FMA_float)
+#define FMA_float __builtin_fmaf
+#define FMA_double __builtin_fma
+#else
+#define FMA_float(a, b, c) ((a) * (b) + (c))
+#define FMA_double FMA_float
+#define OWN_FMA_float FMA_float
+#define OWN_FMA_double FMA_float
+#endif
+#define WIDE_FMA_float _mm512_fmadd_ps
+#define WIDE_FMA_double _mm512_fmadd_pd
+
+/* The registers hold the totals of this many rows of a panel. */
+#define BLOCK_ROWS 6
+/* Up to this many terms, plain loops beat packing. */
+#define FEW_TERMS 48
+/* Dot products serve a side this short, if the depth is not. */
+#define SHORT_SIDE 4
+#define SHORT_DEPTH 16
+#define DOTS_AT_ONCE 8
+#define LINE_BYTES 64
+#define FAR_BYTES 1024
+
+#define JOINED(a, b) a##_##b
+#define JOIN(a, b) JOINED(a, b)
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* Interleaves the lanes of two vectors, from lane `k` of each. */
+#define ZIP_2(k, n) k, k + n
+#define ZIP_4(k, n) ZIP_2(k, n), ZIP_2(k + 1, n)
+#define ZIP_8(k, n) ZIP_4(k, n), ZIP_4(k + 2, n)
+#define ZIP_16(k, n) ZIP_8(k, n), ZIP_8(k + 4, n)
+#if defined(__clang__)
+#define ZIP(a, b, k) __builtin_shufflevector(a, b, JOIN(ZIP, LANES)(k, LANES))
+#else
+#define ZIP(a, b, k) __builtin_shuffle(a, b, (SIZED(integers)){JOIN(ZIP, LANES)(k, LANES)})
+#endif
+
+static gs_matrix transposed(gs_matrix m) { return (gs_matrix){m.data, m.column_stride, m.row_stride}; }
+
+static gs_product transposed_product(const gs_product *p, void *result) {
+    return (gs_product){result, transposed(p->right), transposed(p->left), p->columns, p->rows, p->depth};
+}
+
+#define T float
+#define INTEGER int32_t
+#define ITEM_BYTES 4
+#include "product_of_type.h"
+
+#define T double
+#define INTEGER int64_t
+#define ITEM_BYTES 8
+#include "product_of_type.h"
 
 void gs_multiply(gs_dtype dtype, const gs_product *product, void *packed) {
-    (dtype == GS_FLOAT32_DATA ? multiply_float : multiply_double)(product);
+    bool is_wide = false;
+#if defined(HAS_WIDER_VECTORS)
+    is_wide = __builtin_cpu_supports("avx512f");
+#endif
+    if (dtype == GS_FLOAT32_DATA)
+        multiply_float(product, packed, is_wide);
+    else
+        multiply_double(product, packed, is_wide);
 }

@@ -32,8 +32,10 @@ void gs_open_workspace(gs_workspace *workspace, const gs_kernel *kernel, const g
                        char *const *arrays, gs_scratch *scratch);
 void gs_close_workspace(gs_workspace *workspace);
 
-/* product.c. `packed` is memory of this size, aligned to 64. */
-#define GS_PACKED_BYTES (256 << 10)
+/* product.c. `packed` is aligned to 64, and has room for a panel and a padded left matrix. */
+#define GS_LONGEST_SIDE 512
+#define GS_PANEL_BYTES (GS_LONGEST_SIDE * 256)
+#define GS_PACKED_BYTES (GS_PANEL_BYTES + GS_LONGEST_SIDE * (GS_LONGEST_SIDE * 8 + 64))
 void gs_multiply(gs_dtype dtype, const gs_product *product, void *packed);
 
 /* sort.c */
