@@ -39,7 +39,8 @@ def backward(
     edge = output._recorded_edge("backward")
     if (journal := replay_journal.get()) is not None:
         journal.before_backward(edge)
-    Policy(create_graph, retain_graph).run((edge,), (seed_for("backward", output, gradient),))
+    policy = Policy(create_graph, retain_graph) if create_graph or retain_graph else _PLAIN
+    policy.run((edge,), (seed_for("backward", output, gradient),))
 
 
 def zeros_like(tensor: Tensor) -> Tensor:
@@ -100,9 +101,11 @@ class Policy:
         # In a separate context, no interrupt can leave the caller's grad mode changed.
         context = copy_context()
         context.run(recording.set, self.creates_graph)
-        modes = self.creates_graph, self.keeps_graph, self.goals is not None
+        creates, keeps, selects = self.creates_graph, self.keeps_graph, self.goals is not None
         try:
-            context.run(run_graph, edges, seeds, self, runner, GradNodeAccumulation, *modes)
+            context.run(
+                run_graph, edges, seeds, self, runner, GradNodeAccumulation, creates, keeps, selects
+            )
         finally:
             if span:
                 span.end()
@@ -191,5 +194,8 @@ class Policy:
         with Scope(is_recomputing, True):
             return observer.open_node(node, grads) if watchers else node.open(grads)
 
+
+# Most passes share this one, since making it costs as much as a small kernel.
+_PLAIN = Policy(create_graph=False, retain_graph=False)
 
 Tensor._run_backward = backward

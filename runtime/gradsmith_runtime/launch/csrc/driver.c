@@ -149,7 +149,11 @@ static bool run_tasks(partition *p, const int *slots) {
             gs_reset_cells(job->kernel->slots[*slots].combine, gs_cell_dtype(job->kernel->dtype),
                            t->cells, t->size);
     }
-    if (!p->failed) gs_parallel(run_task, p, p->tasks, job->watch);
+    /* Most small launches need neither cutting nor cells. */
+    if (p->pass && p->tasks == 1 && !p->total_count)
+        gs_sweep(job, p->pass, p->extents, p->operands);
+    else if (!p->failed)
+        gs_parallel(run_task, p, p->tasks, job->watch);
     if (gs_is_stopped(job->watch)) p->failed = true;
     for (total *t = totals; t < totals + p->total_count; t++) {
         if (!p->failed) finish_total(p, t);

@@ -219,7 +219,8 @@ static int run_next(pass *p) {
     Py_ssize_t count = PyList_GET_SIZE(grads) - 1;
     bool has_hooks = next->hooks && next->hooks != Py_None;
     bool fresh = PyList_GET_ITEM(grads, count) == Py_True && !has_hooks;
-    PyList_SetSlice(grads, count, count + 1, NULL);
+    Py_DECREF(PyList_GET_ITEM(grads, count));
+    Py_SET_SIZE(grads, count);
     PyObject *wanted = Py_NewRef(next->edges ? next->edges : Py_None);
     bool were_dense = are_dense(p, grads);
     if (has_hooks || p->is_selective || !were_dense)

@@ -43,7 +43,8 @@ static PyObject *outer_of(PyObject *entry) {
 }
 
 static PyObject *store(const setting *s, PyObject *value, PyObject *outer) {
-    PyObject *entry = Py_BuildValue("KOO", this_thread(), value, outer);
+    PyObject *entry = PyLong_FromUnsignedLongLong(this_thread());
+    if (entry) Py_SETREF(entry, PyTuple_Pack(3, entry, value, outer));
     if (entry) Py_SETREF(entry, PyContextVar_Set(s->variable, entry));
     return entry;
 }

@@ -238,15 +238,18 @@ static void sweep_part(sweeper *s, int64_t first, int64_t rows, int64_t columns)
     const gs_job *job = s->job;
     s->plane.rows = rows, s->plane.columns = columns;
     s->slices_are_rows = !job->kernel->recurs && columns >= s->lanes && job->reduced >> s->plane.column_axis & 1;
+    bool is_direct = true;
     for (channel *c = s->channels; c < s->channels + s->total; c++) {
         c->route = choose_route(s, c, columns);
         c->offset = first * c->column_stride;
+        is_direct &= c->route == DIRECT;
     }
-    plane tile = choose_tile(s);
+    bool is_one_tile = is_direct && rows * columns <= MOST_TILE_ELEMENTS;
+    plane tile = is_one_tile ? s->plane : choose_tile(s);
     int64_t bytes = 1;
-    for (channel *c = s->channels; c < s->channels + s->total; c++) bytes += buffer_bytes(s, c, tile);
+    for (int k = 0; k < s->total && !is_direct; k++) bytes += buffer_bytes(s, &s->channels[k], tile);
     _Alignas(CACHE_LINE) char workspace[bytes];
-    place_buffers(s, tile, workspace);
+    if (!is_direct) place_buffers(s, tile, workspace);
     int64_t index[job->ndim];
     for (int axis = 0; axis < job->ndim; axis++) index[axis] = 0;
     for (int axis = 0; axis >= 0 && run_plane(s, tile);) {
