@@ -141,6 +141,8 @@ class Derived(Portable):
         scalars = []
         if self._derivative.scalars:
             scalars = self._scalars(*shapes, *values[-len(rule.results) :], *attributes)
+        if self._derivative.draws:
+            scalars.append(max(len(shape) for shape in shapes if shape is not None))
         axis = rule.setting(attributes, "axis", -1) if rule.reduces else ()
         reverse = bool(rule.states) and not rule.setting(attributes, "reverse")
         settings = {"axis": axis, "reverse": reverse, "shapes": shapes, "wanted": wanted}

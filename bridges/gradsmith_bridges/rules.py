@@ -75,6 +75,7 @@ class Derivative:
     kernel: Kernel | None = None
     reads: tuple[str | Gradient, ...] = ()
     scalars: tuple[Operand, ...] = ()
+    draws: bool = False  # after its scalars, the kernel takes the rank of one example
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,6 +138,7 @@ class Body(Compiled):
 class Formula(Compiled):
     portable: Callable[..., Sequence[Any]]  # takes the tensor arguments and the attributes
     scalars: tuple[Operand, ...] = ()
+    draws: bool = False  # after its scalars, the kernel takes the rank of one example
     reduces: bool = False
     # The attributes that act as `axis` and `keepdims`, where they have other names.
     aliases: Mapping[str, str] = field(default_factory=dict)
@@ -185,6 +187,8 @@ class Formula(Compiled):
         self, tensors: Sequence[Any], attributes: Any, keeps: bool
     ) -> tuple[Sequence[Any], dict[str, Any]]:
         scalars = self.forward_scalars(*tensors, *attributes) if self.scalars else ()
+        if self.draws:
+            scalars = [*scalars, max([0, *(x.ndim for x in tensors if x is not None)])]
         if not self.reduces:
             return scalars, {}
         axis = self.setting(attributes, "axis", -1)

@@ -12,6 +12,7 @@ from .emit.package import render_unit
 from .emit.printer import ATOM, UNARY, Code, Printer, with_operator
 from .formulas import ir
 from .formulas.authored import plain_value
+from .formulas.draws import DRAWS
 from .formulas.gates import remove_gates
 from .formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Indices, Role
 from .formulas.model import identifier
@@ -26,6 +27,8 @@ _CONNECTIVES = {"logical_and": "{} and {}", "logical_or": "{} or {}", "logical_n
 
 class _FormulaPrinter(Printer):
     def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
+        if node.op in DRAWS:  # the position goes without saying
+            return Code(f"{node.op}({', '.join(x.text for x in (*operands[:2], *operands[3:]))})")
         if not node.operands:
             if node.op == ir.COUNT:
                 return Code("count")

@@ -164,7 +164,7 @@ REFUSED = {
     "silu(x, §y=1)": "silu cannot take y here",
     "§silu(None)": "x of silu cannot be None",
     "§silu('x')": "x of silu must be a number",
-    "§leaky_relu(x, y)": "is an attribute, so it cannot depend on a tensor",
+    "§leaky_relu(x, y)": "is an attribute, so it cannot take a gradient",
     "§times(x, 0.5)": "n of times must be an integer",
     "leaky_relu(x, §q)": "unknown name 'q'",
     "§_gelu(x)": "unknown function '_gelu'",

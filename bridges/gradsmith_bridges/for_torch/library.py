@@ -20,7 +20,7 @@ from gradsmith_runtime.packages.package import package_of
 
 from ..differentiation import Op, Values, shapes_of
 from ..layouts import layout_of
-from ..rules import Compiled, Rule
+from ..rules import Compiled, Formula, Rule
 from . import arrays, autograd, internals
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .registration import Attributes, define, returned
@@ -113,6 +113,8 @@ class TorchLauncher:
     def _forward_with(self, launch: Callable[..., Values], *given: Any) -> Values:
         rule, (tensors, attributes, batch) = self._rule, self._forward_parts(given)
         scalars, settings = rule.launch_arguments(tensors, attributes, True)
+        if batch and isinstance(rule, Formula) and rule.draws:
+            scalars = [*scalars[:-1], scalars[-1] - batch]
         if batch and "axis" in settings:
             rank = max(x.ndim for x in tensors if x is not None) - batch
             axes = reduced_axes(rule.op, settings["axis"], rank)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..formulas import ir
+from ..formulas.draws import DRAWS, EXACT, LOW_WORD
 from ..formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Indices
 from ..formulas.model import identifier
 from ..formulas.schedule import KernelPlan, Pass, Slot, SlotRole
@@ -30,6 +31,8 @@ class _CPrinter(Printer):
     def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
         if node.op == ir.CONSTANT:
             return _c_constant(node.value)
+        if node.op in DRAWS:
+            return _draw(node, operands)
         if node not in self.plain:
             operands = list(map(self.vector, node.operands, operands))
         if node.op in c.OPERATORS:
@@ -42,6 +45,21 @@ class _CPrinter(Printer):
         node = statement.node
         kind = "gs_number" if node in self.plain else "M" if node.is_condition else "V"
         return f"const {kind} {statement.name} = {statement.text};"
+
+
+def _draw(node: Expr, operands: Sequence[Code]) -> Code:
+    """Each operand that varies has become two words."""
+    texts, whole = zip(node.operands, (code.text for code in operands), strict=True), []
+    for operand, text in texts:
+        if operand.op == LOW_WORD:
+            whole.append(f"gs_read_word_pair({text}, {next(texts)[1]})")
+        else:
+            whole.append(text if len(whole) == 1 else f"gs_splat_word_pair({text})")
+    seed, call, *counters = whole
+    bits = f"gs_key({seed}, {call})"
+    for counter in counters:
+        bits = f"gs_threefry({bits}, {counter})"
+    return Code(f"gs_{node.op}({bits})")
 
 
 def _c_constant(value: float) -> Code:
@@ -106,6 +124,11 @@ class KernelView:
     plan: KernelPlan
     passes: list[PassView]
 
+    @property
+    def attribute_kinds(self) -> str:
+        kinds = "".join("i" if leaf.type == EXACT else "e" for leaf in self.plan.attributes)
+        return f"{kinds}i" if self.plan.draws else kinds
+
     @staticmethod
     def unit(indices: Indices) -> str:
         """What a slot has one value for, or a pass runs once for."""
@@ -153,12 +176,14 @@ class _PassWriter:
                 self._prologue.append(f"const gs_number {name} = tile->count;")
             elif node in self._kernel.attributes:
                 name = self._known[node] = self._namer.claim(identifier(node))
-                value = f"gs_attribute(tile, {self._kernel.attributes.index(node)})"
-                self._prologue.append(
-                    f"const M {name} = gs_splat_mask({value} != 0);"
-                    if node.is_condition
-                    else f"const gs_number {name} = {value};"
-                )
+                k = self._kernel.attributes.index(node)
+                if node.is_condition:
+                    statement = f"const M {name} = gs_splat_mask(gs_attribute(tile, {k}) != 0);"
+                elif node.type == EXACT:
+                    statement = f"const int64_t {name} = tile->attributes[{k}].integer;"
+                else:
+                    statement = f"const gs_number {name} = gs_attribute(tile, {k});"
+                self._prologue.append(statement)
 
     def _print(
         self, results: Mapping[int, Expr]

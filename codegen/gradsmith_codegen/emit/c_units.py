@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..definitions.spec import CBody, FormulaBody, Kind, OpSpec, Value
 from ..formulas import ir
+from ..formulas.draws import DRAWS
 from ..naming import Namer
 from ..plan import OpPlan
 from ..targets import c
@@ -93,7 +94,7 @@ class Unit:
         """Math functions to call rather than inline, each with a letter for each operand."""
         passes = [work for kernel in self.kernels for work in kernel.plan.passes]
         nodes = [n for work in passes for n in ir.walk(work.writes.values(), stop_at=work.reads)]
-        calls = [node for node in nodes if c.cost(node) >= _COSTLY_CALL]
+        calls = [node for node in nodes if c.cost(node) >= _COSTLY_CALL and node.op not in DRAWS]
         if len(calls) <= _MOST_INLINED_CALLS:
             return {}
         return {c.function_name(call): "abc"[: len(call.operands)] for call in calls}

@@ -9,7 +9,7 @@ from ..formulas.plan import Saved
 from ..formulas.recurrence import IS_FIRST, history_adjoint
 from ..plan import OpPlan
 from . import signatures
-from .nodes import NodeView, Wrapped
+from .nodes import NodeView, Wrapped, position_axes
 from .portable import PortableForm
 from .scope import STEPS, key_of
 from .text import python_literal
@@ -106,7 +106,8 @@ class FormulaNodeView(NodeView):
     def kernel_arguments(self) -> list[str]:
         assert self._backward.kernel
         arrays = map(self._array, self._backward.kernel.inputs)
-        attributes = map(self._attribute, self._backward.kernel.attributes)
+        attributes = list(map(self._attribute, self._backward.kernel.attributes))
+        attributes += position_axes(self._backward.kernel)
         axis = [f"{key}={text}" for key, text in zip(("axis", "reverse"), self._axis, strict=False)]
         return ["self.dtype", *arrays, *attributes, *axis, "shapes=self.shapes", "wanted=wanted"]
 

@@ -99,6 +99,7 @@ class RuleView:
             "portable": f"_ops.{portable.values.name}",
             "aliases": _mapping({key: python_literal(name) for key, name in aliases.items()}),
             "scalars": self._operands(plan.forward.attributes),
+            "draws": _flag(plan.forward.draws),
             "reduces": _flag(formula.reduces),
             "states": str(len(formula.states) or ""),
             "starts": _names(start_names(formula)),
@@ -122,6 +123,7 @@ class RuleView:
             kernel=f"_kernels.{self._spec.name}_backward" if kernel else "",
             reads=self._operands(kernel.inputs) if kernel else "",
             scalars=self._operands(kernel.attributes) if kernel else "",
+            draws=_flag(bool(kernel and kernel.draws)),
         )
         return f"_rt.Derivative({', '.join(fields)})"
 

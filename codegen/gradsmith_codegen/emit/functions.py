@@ -15,7 +15,7 @@ from ..naming import MODULE_ALIASES
 from ..plan import OpPlan
 from . import signatures
 from .c_units import c_attributes, definition_comment, given_lengths
-from .nodes import NodeView
+from .nodes import NodeView, position_axes
 from .portable import PortableForm
 from .scope import STEPS, Scope, key_of
 from .text import python_literal
@@ -76,7 +76,8 @@ class FunctionView(Scope):
             keywords = [f"axis={self.steps}.axis", f"reverse={self.steps}.reverse"]
             if self.statistics:
                 keywords.append(f"keeps={self.recorded}")
-        return [self.dtype, *arrays, *map(self._formula_attribute, forward.attributes), *keywords]
+        attributes = [*map(self._formula_attribute, forward.attributes), *position_axes(forward)]
+        return [self.dtype, *arrays, *attributes, *keywords]
 
     @property
     def starts(self) -> dict[str, str]:

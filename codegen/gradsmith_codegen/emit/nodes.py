@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..definitions.spec import Value
+from ..formulas.schedule import KernelPlan
 from ..naming import MODULE_ALIASES, natural_sort
 from ..plan import OpPlan
 from . import signatures
@@ -53,6 +54,11 @@ def in_blocks(
         )
         for serves, group in itertools.groupby(ordered, key=lambda item: item[0])
     ]
+
+
+def position_axes(kernel: KernelPlan) -> list[str]:
+    """The last attribute of a kernel that draws. Outside `vmap`, a position counts all axes."""
+    return ["-1"] if kernel.draws else []
 
 
 class NodeView(Scope):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from ..definitions.spec import OpSpec, python_name
 from ..formulas import ir
 from ..formulas.authored import AUTHORED, AuthoredGradient, plain_value
+from ..formulas.draws import ANY_DRAW, DRAWS, draws_in
 from ..formulas.expressions import leaf_of
 from ..formulas.ir import PER_SLICE, Expr, Role
 from ..formulas.model import identifier
@@ -113,7 +114,7 @@ def authored_call(node: Expr, operands: Sequence[str], rules: Rules, namer: Name
 def _rule(gradient: AuthoredGradient, name: str) -> Function:
     namer = Namer((*MODULE_ALIASES, "xp", "wanted", "Any"))
     takes = (gradient.output.adjoint, gradient.output.leaf, *gradient.parameters)
-    known = {leaf: namer.claim(python_name(identifier(leaf))) for leaf in takes}
+    known = {x: namer.claim(x.op if x.op in DRAWS else python_name(identifier(x))) for x in takes}
     function = Function(name, ["xp", "wanted", *known.values()])
     gated, _ = as_recorded(list(gradient.gradients.values()), {})
     positions = {x: k for k, x in enumerate(gradient.parameters)}
@@ -174,14 +175,15 @@ class _Writer:
         expanded = ir.rewrite([*results, *after, *starts], lambda x: expand_power(plain_value(x)))
         names = ir.moved(formula.names, expanded)
         results, after, starts = ([expanded[x] for x in part] for part in (results, after, starts))
-        leaves = [x for x in ir.walk([*results, *after, *starts]) if x.role is Role.ARGUMENT]
+        roots = [*results, *after, *starts]
+        leaves = [x for x in ir.walk(roots, stop_at=ANY_DRAW) if x.role is Role.ARGUMENT]
         function.conversions = [
             f"{self._local(leaf)} = {arguments[leaf.value]} is not None"
             for leaf in leaves
             if leaf.op == ir.GIVEN
         ]
         is_widened = any(formula.computes_in(dtype) != dtype for dtype in formula.dtypes)
-        function.conversions += self._conversions(leaves, is_widened)
+        function.conversions += [*self._draws(roots), *self._conversions(leaves, is_widened)]
         if formula.states:
             stems = [*(output.name for output in spec.outputs), *map(identifier, histories)]
             states = {s.before: start for s, start in zip(formula.states, starts, strict=True)}
@@ -203,13 +205,15 @@ class _Writer:
     def gradients(self, name: str, backward: BackwardPlan, takes: Sequence[Expr]) -> Function:
         tensors, recorded = self._spec.tensors, backward.recorded
         function = Function(name, ["xp", "wanted", *map(self._local, takes)], rules=self._rules)
-        function.conversions = self._conversions(takes, not self._formula.outputs_are_exact)
+        roots = [*recorded.values(), *backward.recorded_states]
+        numbers = set(ir.walk(roots, stop_at=ANY_DRAW))
+        leaves, is_widened = [x for x in takes if x in numbers], not self._formula.outputs_are_exact
+        function.conversions = [*self._draws(roots), *self._conversions(leaves, is_widened)]
         function.results = ["None"] * len(tensors)
         grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in recorded}
         lines: list[tuple[frozenset[int], str]] = []
         if self._formula.states:
             stems = {k: f"{tensors[k].name}_adjoint" for k in recorded}
-            roots = [*recorded.values(), *backward.recorded_states]
             states = {state.adjoint: ir.ZERO for state in self._formula.states}
             adjoints = self._scan(function, stems, roots, states, backward.names, ", back=True")
         else:
@@ -226,6 +230,16 @@ class _Writer:
         function.blocks += in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
         function.guarded = list(grads.values())
         return function
+
+    def _draws(self, roots: Sequence[Expr]) -> list[str]:
+        """They come first, while their seeds are still integers."""
+        statements = []
+        for node in draws_in(roots):
+            operands = (x for x in node.operands if x is not ir.POSITION)
+            texts = [self._local(x) if x.role else str(x.value) for x in operands]
+            name = self._known[node] = self._namer.numbered(node.op)
+            statements.append(f"{name} = xp.{node.op}({', '.join(texts)})")
+        return statements
 
     def _conversions(self, leaves: Sequence[Expr], is_widened: bool) -> list[str]:
         """Statements after which no value is None, and each tensor has the arithmetic's dtype."""
@@ -275,7 +289,8 @@ class _Writer:
         """
         before, starts = self._print(dict(enumerate(states.values())), {})
         made = {key: self._namer.claim(python_name(stem)) for key, stem in stems.items()}
-        sequences = [self._local(leaf) for leaf in ir.tensors_in(roots) if leaf not in states]
+        varying = (x for x in ir.walk(roots, stop_at=ANY_DRAW) if x.op in (ir.TENSOR, *DRAWS))
+        sequences = [self._local(x) for x in varying if x not in states]
         step = Function(self._namer.claim("step"), ["xp", *sequences, *map(self._local, states)])
         lines, results = self._print(dict(enumerate(roots)), names)
         step.blocks, step.results = [Block("", [text for _, text in lines])], [*results.values()]

@@ -13,6 +13,7 @@ from ..definitions.link import standard_ops, standard_specs
 from ..definitions.spec import FormulaBody, InvokeBody, OpSpec
 from ..definitions.syntax import parse_program
 from ..diagnostics import DefinitionError, Report
+from .draws import draws_in
 from .expressions import FUNCTIONS
 from .inlining import Inherited, Template, refusal
 from .model import Formula
@@ -30,6 +31,7 @@ class Callees:
         self._inherited: defaultdict[int, Inherited] = defaultdict(Inherited)
         self._parsed: dict[int, Formula | Composition | DefinitionError] = {}
         self._templates: dict[int, Template] = {}
+        self._draw_counts: dict[int, int] = {}
         self._waiting: dict[int, OpSpec] = {}  # each calls the next
 
     @functools.cached_property
@@ -76,6 +78,15 @@ class Callees:
             self._templates[id(spec)] = Template(spec, self.formula(spec), self.inherited(spec))
         return self._templates[id(spec)]
 
+    def draw_count(self, name: str, caller: OpSpec) -> int:
+        """How many call numbers the draws of that op take up."""
+        callee = self.find(name, caller)
+        if callee is None or refusal(name, callee) or id(callee) in self._waiting:
+            return 0
+        with contextlib.suppress(DefinitionError):  # the call will report it
+            self._result(callee)
+        return self._draw_counts.get(id(callee), 0)
+
     def _result(self, spec: OpSpec) -> Formula | Composition:
         if id(spec) not in self._parsed:
             self._parse_with_callees(spec)
@@ -102,9 +113,14 @@ class Callees:
 
     def _parse(self, spec: OpSpec) -> Formula | Composition:
         if isinstance(spec.body, InvokeBody):
+            counts = (self._draw_counts.get(id(callee), 0) for callee in self._called_by(spec))
+            self._draw_counts[id(spec)] = max(counts, default=0)
             return parse_composition(spec, spec.body.text, self._scope_of(spec), standard_ops)
         assert isinstance(spec.body, FormulaBody)
-        return parse_formula(spec, spec.body, self._report, self)
+        formula = parse_formula(spec, spec.body, self._report, self)
+        draws = draws_in([*(o.expression for o in formula.outputs), *formula.authored.values()])
+        self._draw_counts[id(spec)] = max((x.operands[1].value + 1 for x in draws), default=0)
+        return formula
 
     def _called_by(self, spec: OpSpec) -> Iterator[OpSpec]:
         for name in _called_names(spec):

@@ -6,6 +6,7 @@ import ast
 import functools
 import math
 import unicodedata
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..definitions.spec import NUMBER_KINDS, Kind, OpSpec, Value
@@ -14,6 +15,7 @@ from ..definitions.syntax import Program
 from ..diagnostics import DefinitionError, Report, did_you_mean
 from . import ir
 from .compound_reductions import COMPOUND_REDUCTIONS
+from .draws import DRAWS, MOST_CALLS, draw
 from .inlining import Inliner
 from .ir import PER_ELEMENT, REDUCED, Expr, Role
 from .primitives import PRIMITIVES
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from .callees import Callees
 
 FUNCTIONS = (*COMPOUND_REDUCTIONS, *(name for name, row in PRIMITIVES.items() if row.in_formulas))
+FUNCTIONS += DRAWS
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 _OPERATORS: dict[type, str] = {
@@ -60,6 +63,7 @@ class Converter:
         self._args = {arg.python_name: arg for arg in spec.args}
         self._tested: set[str] = set()
         self._used: dict[str, DefinitionError] = {}
+        self._call_numbers: dict[ast.AST, int] = {}
         self.scope: dict[str, Expr] = {}
         self.read: set[str] = set()  # the arguments whose values or presence it reads
         self.reduces = self.recurs = False
@@ -93,6 +97,34 @@ class Converter:
             return None
         test = ast.Compare(node, [ast.IsNot()], [ast.Constant(None)])
         return self.convert(ast.copy_location(test, node))
+
+    def indices_in_scope(self) -> Sequence[Expr]:
+        return ()
+
+    def draw(
+        self, node: ast.Call, kind: str, seed: Expr, call: int, indices: Sequence[Expr]
+    ) -> Expr:
+        for operand in (seed, *indices):
+            is_plain = operand.op == ir.CONSTANT or operand.role is Role.ARGUMENT
+            if operand is not FAULT and not (is_plain and operand.type.kind == "integer"):
+                message = f"{kind} takes only whole literals, int attributes and integer tensors"
+                hint = f"To mix in another number, name the draw: {kind}(seed, 0, step)."
+                raise self.program.error(node, message, hint)
+        return draw(kind, seed, call, ir.POSITION, indices)
+
+    def call_number(self, node: ast.Call) -> int:
+        """How many draws stand before it in the text, those of called ops included."""
+        if node not in self._call_numbers:
+            nodes = (x for statement in self.program.statements for x in ast.walk(statement))
+            calls = sorted((x for x in nodes if isinstance(x, ast.Call)), key=self.program.offset)
+            count = 0
+            for call in calls:
+                self._call_numbers[call], name = count, getattr(call.func, "id", "")
+                if name in DRAWS:
+                    count += len(call.args) == 1
+                elif name not in FUNCTIONS:
+                    count += self._callees.draw_count(name, self._spec)
+        return self._call_numbers[node]
 
     def _condition(self, node: ast.expr) -> Expr:
         return ir.as_condition(self.convert(node))
@@ -217,6 +249,8 @@ class Converter:
     def _call(self, name: str, node: ast.Call) -> Expr:
         if name not in FUNCTIONS:
             return self._call_op(name, node)
+        if name in DRAWS:
+            return self._draw(name, node)
         reduces = name in COMPOUND_REDUCTIONS or name in ir.REDUCTIONS
         arity = 1 if reduces else PRIMITIVES[name].arity
         if node.keywords or len(node.args) != arity:
@@ -243,6 +277,20 @@ class Converter:
             self._require_floats(node, name)
             return COMPOUND_REDUCTIONS[name](operands[0])
         return ir.reduce(name, operands[0], REDUCED)
+
+    def _draw(self, kind: str, node: ast.Call) -> Expr:
+        if node.keywords or not node.args:
+            message = f"write {kind}(seed), or {kind}(seed, call, ...) to name a draw"
+            raise self.program.error(node, message)
+        self._require_floats(node, kind)
+        seed, *others = map(self.number, node.args)
+        if not others:
+            return self.draw(node, kind, seed, self.call_number(node), self.indices_in_scope())
+        call, *indices = others
+        if call.op != ir.CONSTANT or call.type != ir.INTEGER or not 0 <= call.value < MOST_CALLS:
+            message = f"the call of a draw is a whole literal, from 0 to {MOST_CALLS - 1}"
+            raise self.program.error(node.args[1], message)
+        return self.draw(node, kind, seed, call.value, indices)
 
     def _call_op(self, name: str, node: ast.Call) -> Expr:
         if name in self._callees.faulty:

@@ -27,6 +27,7 @@ from ..diagnostics import DefinitionError
 from . import ir
 from .authored import AUTHORED, AuthoredGradient, authored_call
 from .derive import derive
+from .draws import ANY_DRAW, DRAWS
 from .ir import Expr, Role
 from .model import Formula
 
@@ -112,7 +113,9 @@ class Template:
             gradients = {x: g for x, g in found if x.value in floats and g is not ir.ZERO}
             roots += [*gradients, *formula.authored.values()]
         self.size = _size(roots)
-        self.parameters = tuple(node for node in ir.walk(roots) if node.role is Role.ARGUMENT)
+        # Each draw is one too, since the caller gives it a number and a position.
+        leaves = ir.walk(roots, stop_at=ANY_DRAW)
+        self.parameters = tuple(x for x in leaves if x.role is Role.ARGUMENT or x.op in DRAWS)
         if is_authored:
             size = _size(formula.authored.values())
             self.gradient = AuthoredGradient(spec.label, self.parameters, output, gradients, size)
@@ -225,8 +228,8 @@ class Inliner:
                 raise self._error(f"{what} is {parameter.type_name}, not a number")
         elif value is None:
             raise self._error(f"{what} must be a number")
-        elif value.reads_tensors and not parameter.is_tensor:
-            raise self._error(f"{what} is an attribute, so it cannot depend on a tensor")
+        elif value.reads_tensors and value.type.kind == "real" and not parameter.is_tensor:
+            raise self._error(f"{what} is an attribute, so it cannot take a gradient")
         elif value.type.kind == "real" and (
             parameter.kind is Kind.INT or "int" in (parameter.dtype or "")
         ):
@@ -296,13 +299,16 @@ class Inliner:
         inherited.has_authored_gradient |= template.inherited.has_authored_gradient
         surrogates = (bound[python_name(name)].value for name in template.surrogates)
         inherited.surrogate_arguments += filter(None, surrogates)
-        values = {x: self._value_for(x, bound[python_name(x.value)]) for x in template.parameters}
+        values = {x: self._value_for(x, bound) for x in template.parameters}
         value = ir.rewrite([template.value], _renew_call, values)[template.value]
         if not template.gradient:
             return value
         return authored_call(template.gradient, self._converter.as_real(value), [*values.values()])
 
-    def _value_for(self, parameter: Expr, argument: _Argument) -> Expr:
+    def _value_for(self, parameter: Expr, bound: _Bound) -> Expr:
+        if parameter.op in DRAWS:
+            return self._draw_for(parameter, bound)
+        argument = bound[python_name(parameter.value)]
         if parameter.op == ir.GIVEN:
             return argument.given
         if parameter.is_condition:
@@ -312,6 +318,16 @@ class Inliner:
             )
         value = ir.as_number(argument.value or ir.ZERO)
         return value if value.op == ir.CONSTANT else self._converter.as_real(value)
+
+    def _draw_for(self, draw: Expr, bound: _Bound) -> Expr:
+        converter = self._converter
+        seed, call, _, *indices = (
+            ir.as_number(bound[python_name(x.value)].value or ir.ZERO) if x.role else x
+            for x in draw.operands
+        )
+        number = converter.call_number(self._call) + call.value
+        scope = converter.indices_in_scope()
+        return converter.draw(self._call, draw.op, seed, number, (*scope, *indices))
 
 
 def _by_parameter(call: ast.Call, callee: OpSpec) -> list[tuple[Value, ast.expr]]:

@@ -247,6 +247,8 @@ def count(index: Index) -> Expr:
 
 
 SLICE_SIZE = count(REDUCED)
+# In an unindexed formula, the row-major number of an element in the broadcast shape.
+POSITION = _leaf("position", None, INTEGER, PER_ELEMENT)
 ZERO, ONE = constant(0), constant(1)
 
 _FOLDED: dict[str, Callable[..., float]] = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ..definitions.limits import MOST_REDUCTIONS, MOST_TENSORS
@@ -21,6 +22,7 @@ from ..definitions.spec import (
 from ..definitions.syntax import parse_program
 from ..diagnostics import Problem, Report, did_you_mean, error_at
 from . import ir
+from .draws import ANY_DRAW
 from .expressions import FAULT, Converter, leaf_of
 from .ir import PER_ELEMENT, PER_SLICE, Expr
 from .model import Formula, Output, State, state_leaf
@@ -57,7 +59,7 @@ class _Parser:
         self._read_statements(body.text)
         states = tuple(map(self._state, starts, starts.values(), (name for name, _ in body.carry)))
         outputs = [self._output(value, body.text) for value in spec.outputs]
-        dtypes = self._dtypes()
+        dtypes = self._dtypes(self._without_seeds(outputs, states, ()))
         authored = self._authored(body, outputs, states)
         self._converter.report_untested_optionals()
         has_axis = self._converter.reduces or self._converter.recurs
@@ -75,7 +77,8 @@ class _Parser:
         self._warn_of_unread_attributes(axis, keepdims, reverse)
         self._warnings += self._report.warnings
         inputs = tuple(map(leaf_of, spec.tensors))
-        fixed = frozenset(value.dtype for value in (*spec.tensors, *spec.outputs) if value.dtype)
+        numbers = self._without_seeds(outputs, states, authored.values())
+        fixed = frozenset(value.dtype for value in (*numbers, *spec.outputs) if value.dtype)
         return Formula(
             inputs,
             tuple(outputs),
@@ -125,7 +128,7 @@ class _Parser:
                 return ir.as_number(leaf_of(tensor))
         match self._parse(text):
             case [ast.Expr(value)] if (
-                not (start := self._converter.number(value)).reads_tensors or self._report.errors
+                not (start := self._converter.number(value)).indices or self._report.errors
             ):
                 return start
         raise text.error(0, "a state starts at a number, an attribute or a tensor argument")
@@ -195,12 +198,21 @@ class _Parser:
         indices = PER_SLICE if node.indices == PER_SLICE else PER_ELEMENT
         return Output(value, ir.as_number(node), indices, dtype)
 
-    def _dtypes(self) -> tuple[str, ...]:
+    def _without_seeds(
+        self, outputs: list[Output], states: tuple[State, ...], gradients: Iterable[Expr]
+    ) -> list[Value]:
+        """The tensors that have a say in the dtype. One that only draws read has none."""
+        roots = [*(output.expression for output in outputs), *gradients]
+        roots += [value for state in states for value in (state.start, state.after)]
+        seeds = set(ir.tensors_in(roots)).difference(ir.walk(roots, stop_at=ANY_DRAW))
+        return [tensor for tensor in self._spec.tensors if leaf_of(tensor) not in seeds]
+
+    def _dtypes(self, tensors: list[Value]) -> tuple[str, ...]:
         spec = self._spec
         generic = [tensor for tensor in spec.tensors if tensor.dtype is None]
         if generic and all(tensor.optional for tensor in generic):
             self._report.error(spec.place, "one tensor that is not optional must give the dtype T")
-        fixed = {tensor.dtype for tensor in spec.tensors}
+        fixed = {tensor.dtype for tensor in tensors}
         if generic:
             dtypes = spec.dtypes or FLOAT_DTYPES
         elif spec.dtypes:

@@ -6,11 +6,12 @@ Every pass is elementwise. A reduction is a write that many elements make to one
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..naming import Namer
 from . import ir
+from .draws import HIGH_WORD, LOW_WORD, in_words
 from .ir import PER_ELEMENT, PER_SLICE, Expr, Indices
 from .primitives import noun_for
 from .target import Target
@@ -26,6 +27,8 @@ class SlotRole(enum.Enum):
     GRADIENT = "gradient"
     LOCAL = "local"
     STATE = "state"
+    LOW_WORD = LOW_WORD
+    HIGH_WORD = HIGH_WORD
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ class Slot:
     indices: Indices
     dtype: str | None = None  # None for T
     combine: str = "store"  # or the reduction that merges what lands on one element
-    argument: int = 0  # for a gradient, the position of its tensor among the op's tensors
+    # For a gradient, the position of its tensor among the op's tensors. For a word, the slot of its
+    # input, or -1 for the position.
+    argument: int = 0
 
     @property
     def may_be_skipped(self) -> bool:
@@ -62,6 +67,11 @@ class KernelPlan:
     attributes: tuple[Expr, ...]
     names: Mapping[Expr, str]
 
+    @property
+    def draws(self) -> bool:
+        """If so, one more attribute says how many last axes a position counts, or -1 for all."""
+        return any(slot.role is SlotRole.LOW_WORD for slot in self.slots)
+
 
 def schedule(
     inputs: Mapping[Expr, Slot],
@@ -83,14 +93,17 @@ class _Scheduler:
         names: Mapping[Expr, str],
         target: Target,
     ) -> None:
-        lowered = ir.rewrite([expression for _, expression in results], target.lower)
+        lowered = ir.rewrite((x for _, x in results), lambda node: in_words(target.lower(node)))
         self._names = ir.moved(names, lowered)
         self._inputs, self._cost_of = tuple(inputs), target.cost_of
-        self._slots = [*inputs.values(), *(slot for slot, _ in results)]
-        self._namer = Namer(slot.name for slot in self._slots)
-        self._results = {k: lowered[x] for k, (_, x) in enumerate(results, start=len(inputs))}
-        self._order = ir.walk(self._results.values())
+        self._order = ir.walk(lowered[expression] for _, expression in results)
         self._homes = {leaf: number for number, leaf in enumerate(inputs)}
+        self._slots = list(inputs.values())
+        self._results: dict[int, Expr] = {}
+        self._namer = Namer(slot.name for slot in (*self._slots, *(slot for slot, _ in results)))
+        self._add_results((s, lowered[x]) for s, x in results if s.role is not SlotRole.STATE)
+        self._add_words()
+        self._add_results((s, lowered[x]) for s, x in results if s.role is SlotRole.STATE)
         # How many passes over the elements must be over before a value is known.
         self._depth: dict[Expr, int] = {}
         for node in self._order:
@@ -99,7 +112,7 @@ class _Scheduler:
         # What each phase writes. Even phases run over the slices and odd ones over the elements, so
         # a value of depth d can be computed in phase 2d or 2d + 1.
         self._writes: list[dict[int, Expr]] = [{} for _ in range(2 * max(self._depth.values()) + 2)]
-        self._ready = dict.fromkeys(inputs, -1)
+        self._ready = dict.fromkeys(self._homes, -1)
 
     def run(self, may_reread_outputs: bool, carried: Sequence[Expr]) -> KernelPlan:
         for number, leaf in enumerate(carried, start=len(self._slots) - len(carried)):
@@ -117,6 +130,19 @@ class _Scheduler:
         return KernelPlan(
             tuple(self._slots), self._with_serves(passes), self._inputs, attributes, self._names
         )
+
+    def _add_results(self, results: Iterable[tuple[Slot, Expr]]) -> None:
+        for slot, expression in results:
+            self._results[len(self._slots)] = expression
+            self._slots.append(slot)
+
+    def _add_words(self) -> None:
+        for node in self._order:
+            if node.op in (LOW_WORD, HIGH_WORD):
+                (whole,), self._homes[node] = node.operands, len(self._slots)
+                name = self._namer.claim(f"{whole.value or whole.op}_{node.op}")
+                source = self._homes.get(whole, -1)
+                self._slots.append(Slot(name, SlotRole(node.op), PER_ELEMENT, argument=source))
 
     def _add_local(self, node: Expr) -> int:
         named = self._names.get(node)

@@ -45,7 +45,9 @@ class Linear:
     @property
     def is_small(self) -> bool:
         sizes = map(abs, self.terms.values())
-        return abs(self.constant) < _LARGEST_CONSTANT and max(sizes, default=0) < _LARGEST_COEFFICIENT
+        return (
+            abs(self.constant) < _LARGEST_CONSTANT and max(sizes, default=0) < _LARGEST_COEFFICIENT
+        )
 
     def expression(self) -> Expr:
         total = None

@@ -199,7 +199,9 @@ def count(loops: Sequence[Index], conditions: Sequence[Expr], one: Expr) -> Expr
     for index in loops:
         assert index.start and index.stop
         length = terms.integer_call("subtract", index.stop, index.start)
-        total = terms.integer_call("multiply", total, terms.integer_call("maximum", length, ir.ZERO))
+        total = terms.integer_call(
+            "multiply", total, terms.integer_call("maximum", length, ir.ZERO)
+        )
     return total if is_integer(one) else terms.as_real(total)
 
 

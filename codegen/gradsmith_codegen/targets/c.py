@@ -77,6 +77,8 @@ _COSTS = {
         18: "tan sinh",
         22: "atan2 softplus",
         26: "logaddexp",
+        40: "uniform",
+        80: "normal",
         28: "asinh acosh",
         90: "pow",
         200: "floor_divide remainder",

@@ -15,7 +15,9 @@ from .native import DType, Kernel, Shape
 from .shapes import Shapes, broadcast, broadcast_shapes, reduced_axes
 
 # These follow the enums of csrc/gs_kernel.h.
-Role = enum.Enum("Role", "INPUT OUTPUT UPDATE STATISTIC GRADIENT LOCAL STATE", start=0)
+Role = enum.Enum(
+    "Role", "INPUT OUTPUT UPDATE STATISTIC GRADIENT LOCAL STATE LOW_WORD HIGH_WORD", start=0
+)
 DTYPES = tuple(map(np.dtype, ("bool", "int32", "int64", "float32", "float64")))
 _COMBINES = ("store", "sum", "max", "min")
 
@@ -47,7 +49,7 @@ class Layout:
         self._lengths = [Length(*fields) for fields in lengths]
         self._slots = [self._slot(*fields) for fields in slots]
         self.inputs = [slot for slot in self._slots if slot.role is Role.INPUT]
-        hidden = (Role.INPUT, Role.LOCAL, Role.STATE)
+        hidden = (Role.INPUT, Role.LOCAL, Role.STATE, Role.LOW_WORD, Role.HIGH_WORD)
         self.results = [slot for slot in self._slots if slot.role not in hidden]
 
     def _slot(

@@ -13,8 +13,9 @@ from typing import Any
 
 from ..launch.native import DType, Shape
 from ..launch.shapes import broadcast_shapes
+from . import draws
 from .backend import TENSORS, Backend
-from .operands import BOOL
+from .operands import BOOL, INT64
 from .routing import sum_to_shape
 
 
@@ -102,6 +103,17 @@ class Domain:
 
     def _is_condition(self, value: Any) -> bool:
         return hasattr(value, "shape") and self.backend.meta_of(value)[1] == BOOL
+
+    def uniform(self, seed: Any, call: int, *indices: Any) -> Any:
+        return draws.uniform(self, seed, call, self._positions(), *indices)
+
+    def normal(self, seed: Any, call: int, *indices: Any) -> Any:
+        return draws.normal(self, seed, call, self._positions(), *indices)
+
+    def _positions(self) -> Any:
+        like = self.number(0) if self.like is None else self.like
+        numbers = self.backend.arange(math.prod(self.shape), like)
+        return self.backend.converted(numbers.reshape(self.shape), INT64)
 
     def sum(self, value: Any) -> Any:
         value = self._broadcast(self.number(value), self.shape)

@@ -106,6 +106,32 @@ void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns) {
         copy(to, from, rows, columns);
 }
 
+#define FILL_WORDS(value)                                                                          \
+    for (int64_t row = 0; row < rows; row++) {                                                     \
+        char *restrict target = to.data + row * to.row_stride;                                     \
+        if (to.column_stride == 4)                                                                 \
+            for (int64_t i = 0; i < columns; i++) ((uint32_t *)target)[i] = (uint32_t)(value);     \
+        else                                                                                       \
+            for (int64_t i = 0; i < columns; i++) ((uint64_t *)target)[i] = (uint32_t)(value);     \
+    }
+
+void gs_copy_words(gs_block to, gs_block from, int shift, int64_t rows, int64_t columns) {
+    if (from.dtype == GS_INT32_DATA) {
+        FILL_WORDS((int64_t) * (const int32_t *)moved(from, row, i).data >> shift)
+    } else {
+        FILL_WORDS(*(const int64_t *)moved(from, row, i).data >> shift)
+    }
+}
+
+void gs_count_words(gs_block to, uint64_t first, int64_t down, int64_t across, int shift,
+                    int64_t rows, int64_t columns) {
+    if (shift) {
+        FILL_WORDS((first + row * down + i * across) >> 32)
+    } else {
+        FILL_WORDS(first + row * down + i * across)
+    }
+}
+
 /* MAX and MIN keep a NaN from either side. */
 #define SUM(a, b) ((a) + (b))
 #define MAX(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))

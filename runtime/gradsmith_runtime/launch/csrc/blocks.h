@@ -24,6 +24,12 @@ static inline int64_t gs_item_bytes(gs_dtype dtype) {
 
 void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns);
 
+/* These two fill contiguous rows with the 32 bits from bit `shift` up: of integers, and of numbers
+ * that start at `first` and rise by a step down and a step across. */
+void gs_copy_words(gs_block to, gs_block from, int shift, int64_t rows, int64_t columns);
+void gs_count_words(gs_block to, uint64_t first, int64_t down, int64_t across, int shift,
+                    int64_t rows, int64_t columns);
+
 /* Merges rows of contiguous values into cells. A cell stride of 0 reduces that direction. */
 void gs_merge_block(gs_combine combine, gs_block cells, gs_block values, int64_t rows,
                     int64_t columns);

@@ -40,6 +40,11 @@ void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
 void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
                  const int64_t *lengths);
 
+static inline bool gs_is_word(const gs_slot *slot) { return slot->role >= GS_LOW_WORD; }
+
+/* The position is an operand without memory: it is the distance of an element from this address. */
+#define GS_FIRST_POSITION ((char *)1)
+
 static inline gs_dtype gs_slot_dtype(const gs_slot *slot, gs_dtype element_type) {
     return slot->dtype == GS_T_DATA ? element_type : slot->dtype;
 }

@@ -23,7 +23,11 @@ typedef enum {
     GS_STATISTIC, /* an output that only backward reads; it keeps every axis */
     GS_GRADIENT,  /* an output with the shape of one argument, made only when wanted */
     GS_LOCAL,     /* one value per slice, handed from pass to pass */
-    GS_STATE      /* of a recurrence: what one time step writes, the next reads; it starts at 0 */
+    GS_STATE,     /* of a recurrence: what one time step writes, the next reads; it starts at 0 */
+    /* 32 bits of an integer, as they are, in a lane: of the input `argument`, or for -1 of the
+     * row-major position. The last attribute says how many last axes that counts, or -1 for all. */
+    GS_LOW_WORD,
+    GS_HIGH_WORD
 } gs_role;
 
 /* How the values that land on one element are merged. */
@@ -101,7 +105,7 @@ typedef struct {
     /* A letter for each attribute: real, integer, pointer, or e for "as the element type". */
     const char *attributes;
     int attribute_count, input_count, result_count, slot_count;
-    const gs_slot *slots; /* inputs first, then results, then locals or states */
+    const gs_slot *slots; /* inputs first, then results, then words, then locals or states */
 
     /* A formula has passes. */
     int pass_count;

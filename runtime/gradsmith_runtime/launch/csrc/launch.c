@@ -69,13 +69,20 @@ static gs_status run_empty(const gs_launch *l, const gs_job *job, const int64_t 
     return gs_run_passes(job, extents, operands) ? GS_DONE : GS_UNFINISHED;
 }
 
+static void number_positions(const gs_launch *l, int64_t *strides) {
+    int64_t rank = l->attributes[l->kernel->attribute_count - 1].integer, stride = 1;
+    for (int axis = l->ndim - 1; axis >= 0; stride *= l->dims[axis--])
+        strides[axis] = rank < 0 || l->ndim - axis <= rank ? stride : 0;
+}
+
 static gs_status run(gs_launch *l) {
     const gs_kernel *kernel = l->kernel;
-    int count = kernel->input_count + kernel->result_count;
+    int arrays = kernel->input_count + kernel->result_count, count = arrays;
+    while (count < kernel->slot_count && gs_is_word(&kernel->slots[count])) count++;
     int64_t strides[count][GS_MAX_DIMS], merged[count][GS_MAX_DIMS], extents[GS_MAX_DIMS];
     gs_operand operands[kernel->slot_count];
     gs_job job = {.kernel = kernel, .attributes = l->attributes, .watch = l->watch};
-    for (int k = 0; k < count; k++) {
+    for (int k = 0; k < arrays; k++) {
         const gs_slot *slot = &kernel->slots[k];
         const gs_array *array = &l->arrays[k];
         if (!gs_align(l, k, strides[k])) return GS_MISFIT;
@@ -88,6 +95,15 @@ static gs_status run(gs_launch *l) {
         } else if (!gs_may_skip(kernel, slot)) {
             return GS_MISFIT;
         }
+    }
+    for (int k = arrays; k < count; k++) {
+        int input = kernel->slots[k].argument;
+        operands[k] = input < 0 ? (gs_operand){GS_FIRST_POSITION} : operands[input];
+        operands[k].strides = merged[k];
+        if (input < 0)
+            number_positions(l, strides[k]);
+        else
+            memcpy(strides[k], strides[input], sizeof strides[k]);
     }
     for (int k = count; k < kernel->slot_count; k++) operands[k] = (gs_operand){.strides = no_strides};
     merge_axes(l, strides, count, &job, extents, operands);

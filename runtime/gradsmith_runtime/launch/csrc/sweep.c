@@ -94,7 +94,7 @@ static void open_channels(sweeper *s, const int *slots, const gs_operand *operan
 
 static route choose_route(const sweeper *s, const channel *c, int64_t columns) {
     bool is_read = c < s->channels + s->reads, merges = c->operand->combine != GS_STORE;
-    bool is_plain = !merges && c->operand->dtype == s->dtype;
+    bool is_plain = !merges && c->operand->dtype == s->dtype && !gs_is_word(c->slot);
     if (c->slot->role == GS_STATE) return CARRIED;
     if (!c->operand->data) return SKIPPED;
     if (s->slices_are_rows && c->slot->level == GS_PER_SLICE)
@@ -116,6 +116,20 @@ static gs_block in_buffer(const sweeper *s, const channel *c, int64_t *rows, int
     return (gs_block){c->buffer, pitch, s->item, s->dtype};
 }
 
+static void fill(const channel *c, gs_block buffer, gs_block source, int64_t rows, int64_t columns) {
+    if (!gs_is_word(c->slot)) {
+        gs_copy_block(buffer, source, rows, columns);
+        return;
+    }
+    int shift = c->slot->role == GS_HIGH_WORD ? 32 : 0;
+    if (c->slot->argument >= 0) {
+        gs_copy_words(buffer, source, shift, rows, columns);
+        return;
+    }
+    uint64_t first = (uintptr_t)source.data - (uintptr_t)GS_FIRST_POSITION;
+    gs_count_words(buffer, first, source.row_stride, source.column_stride, shift, rows, columns);
+}
+
 static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int64_t rows,
                                 int64_t columns) {
     if (c->route == DIRECT) return (gs_stream){origin, c->row_stride, GS_STORED};
@@ -124,12 +138,12 @@ static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int6
     if (c->route == CARRIED || (c->buffered_from == origin && c->buffered_columns >= columns))
         return stream;
     if (c->route == ONE_ROW) c->buffered_from = origin, c->buffered_columns = columns;
-    gs_copy_block(buffer, source, rows, columns);
+    fill(c, buffer, source, rows, columns);
     if (columns < s->lanes) {
         /* Spare lanes repeat a real value: leftovers could take a slow path. */
         buffer.data += columns * s->item;
         source.column_stride = 0;
-        gs_copy_block(buffer, source, rows, s->lanes - columns);
+        fill(c, buffer, source, rows, s->lanes - columns);
     }
     return stream;
 }
