@@ -17,7 +17,7 @@ DEPENDENCY_TESTS := tests/definitions tests/nn tests/ops tests/profiler tests/ru
 KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_functors.py \
     tests/language/test_c_bodies.py tests/language/test_split.py tests/nn/test_layer_ops.py \
     tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py \
-    tests/runtime/test_stages.py tests/runtime/test_stage_services.py
+    tests/runtime/test_stages.py tests/runtime/test_stage_services.py tests/indexed
 
 # Many tests start Python anew, and would compile every module each time.
 unexport PYTHONDONTWRITEBYTECODE
@@ -76,7 +76,7 @@ install: | $(BIN)/python
 	touch $(addprefix $(VENV)/.,examples lint peers test)
 
 fuzz: $(VENV)/.fuzz
-	for parser in args output forward layout formula recurrence invoke file; do \
+	for parser in args output forward layout formula indexed lengths recurrence invoke file; do \
 		$(BIN)/python tests/fuzz.py $$parser -max_total_time=60 || exit; \
 	done
 

@@ -38,6 +38,20 @@ TARGETS = {
             "a, b = x % 3, -x\na += 1\nout = where(0 < a <= b or not x, clip(a, 0, pi), detach(b))",
         ],
     ),
+    "indexed": (
+        "- op: f\n  args: (Tensor x, Tensor<int64> ids, Tensor b = None, int k = 2)\n"
+        "  layout: (N, D), (E), (D) -> (N, D)\n  pad: {x: [edge, 0]}\n  formula: §",
+        [
+            "out[i, d] = sum(x[i + j - k // 2, d] for j in range(k)) + (0 if b is None else b[d])",
+            "a[0, n] = max(x[j, 0] for j in range(E) if ids[j] == n)\na[1, n] = n << 1 ^ N\n"
+            "out[i, d] = a[d % 2, i] * x[argsort(x[j, d] for j in range(i + 1))[0], int(x[i, d])]",
+        ],
+    ),
+    "lengths": (
+        "- op: f\n  args: (Tensor x, Tensor y, int k)\n  formula: out[i] = x[i, 0] * y\n"
+        "  layout: §",
+        ["(N, 3), () -> ((N + 2 * k) // 2 - 1)"],
+    ),
     "recurrence": (
         "- op: f\n  args: (Tensor x, Tensor s)\n  carry: {h: s}\n  formula: §",
         ["h = maximum(0.5 * h, x) + tanh(x)\nout = h"],
@@ -63,6 +77,7 @@ TOKENS = [
     *"()[]{}<>,:;=+-*/%^&|!~@#.'\"\\ \t\n\r\0_019ex\u00a0\u2212\u00b5\u00b2\u2028\ufeff\u0663",
     *("->", "**", "<<", "1e999", "0.0", "9" * 30, "None", "True", "nan", "inf", "lambda", "Tensor"),
     *(" if ", " else ", " is ", " not ", " and ", "sum(", "where(", "pow(", "out", "&a ", "*a"),
+    *(" for ", " in ", "range(", " for j in range(N)", "[i]", "int(", "sorted(", "argmax(", "=="),
 ]
 
 
