@@ -39,7 +39,7 @@ test-native: $(VENV)/.test
 test-sanitized: $(VENV)/.test
 	LD_PRELOAD=$$(gcc -print-file-name=libasan.so) CC="env -u LD_PRELOAD gcc" \
 	GRADSMITH_CFLAGS="-O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \
-	ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
 	$(BIN)/pytest -n auto --capture=sys $(KERNEL_TESTS) -k "not (type_checker or nist or threads)"
 
 test-packaging: $(VENV)/.test

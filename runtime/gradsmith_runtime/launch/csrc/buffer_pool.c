@@ -6,6 +6,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#endif
+
 #define MOST_KEPT_BYTES ((size_t)512 << 20)
 #define MOST_KEPT 256
 #define HEADER_BYTES 64 /* holds the size, and keeps the data on a cache line */
@@ -25,6 +29,15 @@ __attribute__((constructor)) static void lock_across_forks(void) {
 }
 
 static size_t size_of(const char *buffer) { return *(const size_t *)buffer; }
+
+/* Buffers are whole pages, so AddressSanitizer is told where the part in use ends. */
+static void *data_of(const char *buffer, size_t used) {
+#if defined(__SANITIZE_ADDRESS__)
+    ASAN_POISON_MEMORY_REGION(buffer + HEADER_BYTES, size_of(buffer) - HEADER_BYTES);
+    ASAN_UNPOISON_MEMORY_REGION(buffer + HEADER_BYTES, used);
+#endif
+    return (char *)buffer + HEADER_BYTES;
+}
 
 static char *take_kept(int index) {
     char *buffer = kept[index];
@@ -46,15 +59,15 @@ void *gs_malloc(size_t size) {
     return malloc(size);
 }
 
-void *gs_take_buffer(size_t size) {
-    if (size > PTRDIFF_MAX) return NULL; /* as a negative size is */
-    size = (size + HEADER_BYTES + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+void *gs_take_buffer(size_t used) {
+    if (used > PTRDIFF_MAX) return NULL; /* as a negative size is */
+    size_t size = (used + HEADER_BYTES + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
     char *buffer = NULL;
     lock();
     for (int index = kept_count - 1; index >= 0 && !buffer; index--)
         if (size_of(kept[index]) == size) buffer = take_kept(index);
     unlock();
-    if (buffer) return buffer + HEADER_BYTES;
+    if (buffer) return data_of(buffer, used);
     if (!(buffer = aligned_alloc(HEADER_BYTES, size))) {
         gs_release_buffers();
         if (!(buffer = aligned_alloc(HEADER_BYTES, size))) return NULL;
@@ -64,7 +77,7 @@ void *gs_take_buffer(size_t size) {
         madvise(buffer + -(uintptr_t)buffer % PAGE_BYTES, size - PAGE_BYTES, MADV_HUGEPAGE);
 #endif
     *(size_t *)buffer = size;
-    return buffer + HEADER_BYTES;
+    return data_of(buffer, used);
 }
 
 void gs_give_buffer(void *data) {
@@ -82,5 +95,8 @@ void gs_give_buffer(void *data) {
 }
 
 size_t gs_buffer_capacity(const void *data) {
-    return size_of((const char *)data - HEADER_BYTES) - HEADER_BYTES;
+    const char *buffer = (const char *)data - HEADER_BYTES;
+    size_t capacity = size_of(buffer) - HEADER_BYTES;
+    data_of(buffer, capacity); /* the caller may now read all of it */
+    return capacity;
 }

@@ -200,8 +200,8 @@ static bool replace_by_copy(gs_array *array, const gs_slot *slot, gs_dtype dtype
 }
 
 /* Bodies and stages need contiguous slices of their very dtypes, so they work on copies of other
- * arrays. */
-static gs_status run_on_copies(gs_launch *l) {
+ * arrays. Inlined, this would make every small formula pay for its frame. */
+__attribute__((noinline)) static gs_status run_on_copies(gs_launch *l) {
     const gs_kernel *kernel = l->kernel;
     int inputs = kernel->input_count, count = kernel->slot_count;
     if (gs_volume(l->ndim, l->dims) == 0) {
