@@ -194,7 +194,7 @@ class _Fused(Op):
 class Inlined(Op):
     """A call that a formula makes of an op with a `grad`. The first tensor is its value."""
 
-    def __init__(self, fw: Framework[Any], op: str, pull_back: PullBack) -> None:
+    def __init__(self, fw: Framework[Any], op: str | None, pull_back: PullBack) -> None:
         self.fw, self.authored, self._pull_back = fw, op, pull_back
 
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:

@@ -12,7 +12,6 @@ from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
-from gradsmith_runtime.errors import GradError
 from gradsmith_runtime.launch.native import Array, DType, Shape
 from gradsmith_runtime.packages import python_kernels
 from gradsmith_runtime.tensors import attributes, operands
@@ -97,10 +96,6 @@ class Framework(Backend, Generic[_Tensor]):
         """Converts a traced value. When it runs, one that does not fit raises the message."""
 
     @abc.abstractmethod
-    def checked(self, value: Any, fails: Any, error: GradError) -> Any:
-        """`value`, unless the bool tensor `fails` is true. Traced code fails when it runs."""
-
-    @abc.abstractmethod
     def concrete(self, tensor: Any) -> Array | None:
         """Its values, unless a transform hides them."""
 
@@ -127,9 +122,6 @@ class Framework(Backend, Generic[_Tensor]):
 
     def entry_point(self, function: _Function) -> _Function:
         return function
-
-    def stored_as(self, dtype: DType) -> DType:
-        return dtype
 
     def caller(self, op: Derived | Launched) -> Callable[..., Any]:
         """`op.call`, or something quicker that does the same."""
@@ -187,7 +179,9 @@ class Framework(Backend, Generic[_Tensor]):
             "mask_gradient": lambda x, condition: self.choose(condition, x, self.detach(x)),
         }
 
-    def with_gradient(self, op: str, pull_back: PullBack, value: Any, inputs: Sequence[Any]) -> Any:
+    def with_gradient(
+        self, op: str | None, pull_back: PullBack, value: Any, inputs: Sequence[Any]
+    ) -> Any:
         return self.apply(Inlined(self, op, pull_back), (value, *inputs), ())[0]
 
     def choose(self, condition: Any, x: Any, y: Any) -> Any:

@@ -77,7 +77,7 @@ from .tensors.routing import (
     require_grad,
 )
 from .tensors.selected_rows import RowGradient
-from .tensors.standard import register_standard_ops
+from .tensors.standard import IndexedDomain, register_standard_ops
 from .tensors.steps import Steps
 from .tensors.tensor import Tensor, TensorLike, adopt
 from .tensors.watching import clock, observer, watchers

@@ -20,7 +20,7 @@ from jax.typing import ArrayLike, DTypeLike
 from gradsmith_runtime.launch.native import DType
 
 from ..framework import Framework, type_name
-from . import autodiff, bounds, launching, overflow, primitives, standard_ops, xla
+from . import autodiff, bounds, gathering, launching, overflow, primitives, standard_ops, xla
 from .varying import as_varying, varying_axes
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -31,6 +31,7 @@ TensorLike: TypeAlias = ArrayLike | Sequence[Any]
 class _Jax(Framework[Tensor]):
     title, module, ops = "JAX", "jax", standard_ops
     tensor_type = Tensor
+    traces_subscript_checks = False
 
     checked = staticmethod(xla.checked)  # type: ignore[assignment]
     apply = staticmethod(autodiff.apply)
@@ -91,6 +92,19 @@ class _Jax(Framework[Tensor]):
 
     def arange(self, count: int, like: Any) -> Any:
         return jnp.arange(count)
+
+    def largest(self, tensor: Any) -> int | None:
+        values = self.concrete(tensor)
+        return None if values is None else int(values.max())
+
+    def take_rows(self, table: Any, rows: Any) -> Any:
+        return gathering.gather(table, (rows,))
+
+    def add_rows(self, table: Any, rows: Any, values: Any) -> Any:
+        return gathering.add_at(table, (rows,), values)
+
+    def max_rows(self, table: Any, rows: Any, values: Any) -> Any:
+        return table.at[rows].max(values)
 
     def native(self, op: str) -> Callable[..., Any]:
         function = super().native(op)

@@ -156,7 +156,18 @@ class _PyTorch(Framework[Tensor]):
         )
 
     def arange(self, count: int, like: Any) -> Any:
-        return torch.arange(count, device=like.device)
+        return torch.arange(count, device=like.device if like is not None else "cpu")
+
+    def largest(self, tensor: Any) -> int | None:
+        # Under vmap it is the largest of the whole batch.
+        values = None if internals.is_recording() else torch.func.debug_unwrap(tensor)
+        if type(values) is not Tensor or values.is_meta or not internals.has_storage(values):
+            return None
+        with internals.without_transforms():
+            return int(values.max()) if values.numel() else 0
+
+    def max_rows(self, table: Any, rows: Any, values: Any) -> Any:
+        return table.scatter_reduce(0, rows[:, None].expand(values.shape), values, "amax")
 
     def concrete(self, tensor: Any) -> Array | None:
         is_plain = type(tensor) in PLAIN_TYPES and internals.has_storage(tensor)

@@ -36,21 +36,31 @@ def narrowed(tensor: Tensor, dtype: torch.dtype, message: str) -> Tensor:
     return _narrow(tensor, dtype, message)[0]
 
 
-def _refuse(fails: Tensor, message: str) -> list[Tensor]:
+_ERRORS = {kind.__name__: kind for kind in (GradError, IndexError, ValueError)}
+
+
+def _refuse(fails: Tensor, kind: str, message: str) -> list[Tensor]:
     if fails.any():
-        raise GradError(message)
+        raise _ERRORS[kind](message)
     return [fails.clone()]
 
 
-def _refuse_batched(size: int, in_dims: Any, fails: Tensor, message: str) -> Any:
-    return _check(fails.movedim(in_dims[0], 0), message)
+def _refuse_batched(size: int, in_dims: Any, fails: Tensor, *others: str) -> Any:
+    return _check(fails.movedim(in_dims[0], 0), *others)
 
 
 _check = define(
-    _library, "check", ["Tensor", "str"], 1, _refuse, lambda x, _: [x.clone()], _refuse_batched
+    _library,
+    "check",
+    ["Tensor", "str", "str"],
+    1,
+    _refuse,
+    lambda x, *_: [x.clone()],
+    _refuse_batched,
 )
 
 
-def checked(value: Tensor, fails: Tensor, error: GradError) -> Tensor:
+def checked(value: Tensor, fails: Tensor, error: Exception) -> Tensor:
     # The value must depend on the check, or a compiler would drop it.
-    return torch.where(_check(fails, str(error))[0], torch.nan, value)
+    failed = _check(fails, type(error).__name__, str(error))[0]
+    return torch.where(failed, torch.nan if value.is_floating_point() else ~value, value)

@@ -24,6 +24,7 @@ has_storage = torch._C._has_storage
 is_transforming = torch._C._are_functorch_transforms_active
 is_view = Tensor._is_view
 set_forward_mode = forward_ad._set_fwd_grad_enabled
+without_transforms = torch._C._DisableFuncTorch
 _dispatch_mode_count = torch._C._len_torch_dispatch_stack
 
 _graphs_open_dual_levels = False
@@ -37,6 +38,11 @@ def is_watched() -> bool:
         or is_transforming()
         or is_tracing()
     )
+
+
+def is_recording() -> bool:
+    """Whether a tracer would take any value that is read now for a constant."""
+    return bool(_dispatch_mode_count() or is_tracing() or torch.compiler.is_compiling())
 
 
 def is_capturing() -> bool:

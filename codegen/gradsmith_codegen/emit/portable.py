@@ -50,7 +50,7 @@ class _Printer(Printer):
         if is_call or not PRIMITIVES[node.op].symbol:
             code = Code(f"xp.{node.op}({', '.join(operand.text for operand in operands)})")
         else:
-            code = _with_operator(node, self._converted(node, operands))
+            code = with_constant_last(node, self._converted(node, operands))
         return Code(f"xp.materialize({code.text})") if node in self._compared else code
 
     def _converted(self, node: Expr, operands: Sequence[Code]) -> Sequence[Code]:
@@ -63,7 +63,7 @@ class _Printer(Printer):
         return [Code(f"xp.number({code.text})") if is_due else code for code, is_due in pairs]
 
 
-def _with_operator(node: Expr, operands: Sequence[Code]) -> Code:
+def with_constant_last(node: Expr, operands: Sequence[Code]) -> Code:
     """Writes x > 0, not 0 < x."""
     if node.is_condition and node.operands[0].op == ir.CONSTANT:
         symbol = PRIMITIVES[node.op].symbol.replace("<", ">")
@@ -194,9 +194,9 @@ class _Writer:
         keepdims = arguments[formula.keepdims] if formula.keepdims else "False"
         for k, output in enumerate(formula.outputs):
             if output.indices == PER_SLICE:
-                call = f"xp.reduced_output({texts[k]}, {keepdims}{_dtype(output.dtype)})"
+                call = f"xp.reduced_output({texts[k]}, {keepdims}{dtype_argument(output.dtype)})"
             else:
-                call = f"xp.output({texts[k]}{_dtype(output.dtype)})"
+                call = f"xp.output({texts[k]}{dtype_argument(output.dtype)})"
             function.results.append(call)
         hidden = list(texts.values())[len(formula.outputs) :]
         function.results += [f"xp.output({history}, xp.arithmetic)" for history in hidden]
@@ -219,7 +219,7 @@ class _Writer:
         else:
             lines, adjoints = self._print(recorded, backward.names)
         for k in backward.gradients:
-            dtype = _dtype(tensors[k].dtype)
+            dtype = dtype_argument(tensors[k].dtype)
             if k in recorded:
                 lines.append(
                     (frozenset({k}), f"{grads[k]} = xp.gradient({k}, {adjoints[k]}{dtype})")
@@ -300,6 +300,6 @@ class _Writer:
         return made
 
 
-def _dtype(fixed: str | None) -> str:
+def dtype_argument(fixed: str | None) -> str:
     """The last argument of a call that casts to T by default."""
     return f", {signatures.dtype_constant(fixed)}" if fixed else ""

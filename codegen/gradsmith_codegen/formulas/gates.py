@@ -30,7 +30,7 @@ _NEVER = ir.constant(False)
 _NOWHERE: Region = (_NEVER,)
 
 
-class _Conjunctions:
+class Conjunctions:
     """The condition of each region. A nested branch extends that of the branch around it."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ def insert_gates(roots: Sequence[Expr], more: Branches | None = None) -> dict[Ex
     `more` are branches of functions that do not choose by themselves.
     """
     order, more = ir.walk(roots), more or {}
-    all_of = _Conjunctions()
+    all_of = Conjunctions()
     live = _live_regions(roots, order, {**_branches(order), **more}, all_of)
     gated: dict[Expr, Expr] = {}
     for node in order:
@@ -111,14 +111,14 @@ def is_piecewise_linear(node: Expr) -> bool:
 
 
 def _live_regions(
-    roots: Sequence[Expr], order: Sequence[Expr], branches: Branches, all_of: _Conjunctions
+    roots: Sequence[Expr], order: Sequence[Expr], branches: Branches, all_of: Conjunctions
 ) -> dict[Expr, Region]:
     needs: defaultdict[Expr, list[Region]] = defaultdict(list, {root: [()] for root in roots})
     live = {}
     for node in reversed(order):
         if node not in needs:
             continue
-        region = _union(needs[node], all_of) if node.operands else ()
+        region = union(needs[node], all_of) if node.operands else ()
         region = live[node] = _projected(region, node.indices, all_of)
         for position, operand in enumerate(node.operands):
             if branches.get((node, position)) is _NEVER:
@@ -132,7 +132,7 @@ def _live_regions(
     return live
 
 
-def _union(regions: Sequence[Region], all_of: _Conjunctions) -> Region:
+def union(regions: Sequence[Region], all_of: Conjunctions) -> Region:
     distinct = [region for region in dict.fromkeys(regions) if region != _NOWHERE] or [_NOWHERE]
     if len(distinct) == 1:
         return distinct[0]
@@ -144,7 +144,7 @@ def _union(regions: Sequence[Region], all_of: _Conjunctions) -> Region:
     return (*common, functools.reduce(Expr.__or__, map(all_of, rests)))
 
 
-def _projected(region: Region, indices: Indices, all_of: _Conjunctions) -> Region:
+def _projected(region: Region, indices: Indices, all_of: Conjunctions) -> Region:
     """A value is live if it is needed at any value of the indices that it lacks."""
     outside = tuple(condition for condition in region if not condition.indices <= indices)
     if not outside:

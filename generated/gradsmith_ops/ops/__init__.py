@@ -5,7 +5,7 @@
 from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "e81fbb0cdc6cd06b7269")
+_package.check("ops/__init__.py", "4f7a0551925d204bfd91")
 
 from ._arithmetic import *
 from ._creation import *
@@ -100,8 +100,8 @@ from ._sparse import (
     _update_rows_ as _update_rows_,
 )
 import gradsmith_runtime.abi as _rt
-from gradsmith_standard import numpy_dispatch as _numpy, row_updates as _rows
+from gradsmith_standard import indexed as _indexed, numpy_dispatch as _numpy, row_updates as _rows
 from .. import ops as _ops
 
 _kernels = _package.kernels
-_rt.register_standard_ops(_ops, _numpy, _rows)
+_rt.register_standard_ops(_ops, _numpy, _rows, _indexed)

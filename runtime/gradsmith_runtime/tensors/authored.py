@@ -33,8 +33,21 @@ class GradNodeInlined(GradNode):
         return gradients
 
 
-def with_gradient(op: str, pull_back: PullBack, value: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+class GradNodeMaskedProduct(GradNodeInlined):
+    """Its rule is ours, and so known to be linear."""
+
+    __slots__ = ()
+    has_authored_gradient = False
+
+    def name(self) -> str:
+        return type(self).__name__
+
+
+def with_gradient(
+    op: str | None, pull_back: PullBack, value: Tensor, inputs: Sequence[Tensor]
+) -> Tensor:
     out = adopt(value._data.copy())
     if is_grad_enabled() and any(tensor._edge for tensor in inputs):
-        out._edge = (GradNodeInlined(op, pull_back, out, inputs), 0)
+        kind = GradNodeInlined if op else GradNodeMaskedProduct
+        out._edge = (kind(op or "", pull_back, out, inputs), 0)
     return out

@@ -24,6 +24,7 @@ class Backend(abc.ABC):
     """A parameter `like` is a tensor on whose device a new one is made."""
 
     tensor_type: type
+    traces_subscript_checks = True  # else traced code reads NaN out of range
     ops: Any  # the standard ops that only move elements, such as `stack`
 
     @abc.abstractmethod
@@ -48,8 +49,37 @@ class Backend(abc.ABC):
         """A sparse gradient, in a form that the input behind `edge` can take."""
 
     @abc.abstractmethod
-    def with_gradient(self, op: str, pull_back: PullBack, value: Any, inputs: Sequence[Any]) -> Any:
-        """`value`, which has no history, as a function of `inputs` whose gradient is authored."""
+    def with_gradient(
+        self, op: str | None, pull_back: PullBack, value: Any, inputs: Sequence[Any]
+    ) -> Any:
+        """`value`, which has no history, as a function of `inputs` with that gradient.
+
+        `op` names the op whose author wrote it, if one did.
+        """
+
+    @abc.abstractmethod
+    def largest(self, tensor: Any) -> int | None:
+        """The largest of some integers or bools, unless a tracer hides them."""
+
+    @abc.abstractmethod
+    def max_rows(self, table: Any, rows: Any, values: Any) -> Any:
+        """As `add_rows`, with maxima for sums and with no gradient."""
+
+    def add_rows(self, table: Any, rows: Any, values: Any) -> Any:
+        """A matrix, with each row of `values` added to the row that `rows` names for it."""
+        return self.ops.scatter_add(table, rows.reshape((-1, 1)), values, 0)
+
+    def take_rows(self, table: Any, rows: Any) -> Any:
+        return self.ops.take(table, rows, 0)
+
+    def checked(self, value: Any, fails: Any, error: Exception) -> Any:
+        """`value`, unless any of `fails` is true. Traced code fails when it runs."""
+        if self.largest(fails):
+            raise error
+        return value
+
+    def stored_as(self, dtype: DType) -> DType:
+        return dtype
 
     def materialize(self, tensor: Any) -> Any:
         """Keeps a compiler from computing the tensor twice, or folding it into a constant."""
@@ -84,6 +114,15 @@ class _Tensors(Backend):
 
     def arange(self, count: int, like: Any) -> Any:
         return np.arange(count)  # kernels take arrays
+
+    def largest(self, tensor: Any) -> int:
+        return int(tensor._data.max())
+
+    def max_rows(self, table: Any, rows: Any, values: Any) -> Any:
+        result = table._data.copy()
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(result, rows._data, values._data)
+        return adopt(result)
 
     def primitive(self, name: str) -> Callable[..., Any]:
         return Tensor.detach if name == "detach" else getattr(ops, name)

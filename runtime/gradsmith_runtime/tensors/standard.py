@@ -21,6 +21,7 @@ class _StandardOps:
     _module: ModuleType
     numpy: ModuleType  # what NumPy's functions do with tensors
     rows: ModuleType  # edits of a dense tensor by SelectedRows
+    indexed: ModuleType  # the namespace of indexed formulas' portable form
     _add_kernel: Kernel
     _copy_kernel: Kernel
 
@@ -52,8 +53,14 @@ class _StandardOps:
 ops = _StandardOps()
 
 
-def register_standard_ops(module: ModuleType, numpy: ModuleType, rows: ModuleType) -> None:
-    ops.numpy, ops.rows = numpy, rows
+def IndexedDomain(*arguments: Any, **keywords: Any) -> Any:  # noqa: N802
+    return ops.indexed.IndexedDomain(*arguments, **keywords)
+
+
+def register_standard_ops(
+    module: ModuleType, numpy: ModuleType, rows: ModuleType, indexed: ModuleType
+) -> None:
+    ops.numpy, ops.rows, ops.indexed = numpy, rows, indexed
     ops._module, kernels = module, module._kernels
     ops._add_kernel, ops._copy_kernel = kernels.add_forward, kernels.positive_forward
     for name in module.__all__:

@@ -1,0 +1,254 @@
+"""The portable form of an indexed formula: a function for each order, of calls on `xp`.
+
+That is an `IndexedDomain`, whose values have an axis for each index that they vary with.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..definitions.spec import OpSpec, python_name
+from ..formulas import ir
+from ..formulas.authored import AUTHORED
+from ..formulas.ir import Expr, Index, Role
+from ..indexed import terms
+from ..indexed.linear import linear
+from ..indexed.model import NAN, READ, Array, Definition
+from ..indexed.plan import IndexedPlan, Order
+from ..indexed.portable.gates import gated
+from ..indexed.portable.lower import Lowering, summed_over
+from ..indexed.portable.nodes import FOLD, LOOKUP, TABLE, TERMS, Whole
+from ..indexed.traits import is_integer
+from ..naming import MODULE_ALIASES, Namer
+from .nodes import Block, in_blocks
+from .portable import Function, Rules, authored_call, dtype_argument, with_constant_last
+from .printer import ATOM, UNARY, Code, Printer
+from .text import python_literal, python_tuple
+
+_CALL = "call"
+_INFIX = ir.COMPARISONS | {"add", "subtract", "multiply", "negative"}
+_SUFFIXES = ("values", "gradients", "second_gradients")
+
+
+def indexed_portable_form(spec: OpSpec, plan: IndexedPlan, module: Namer) -> list[Function]:
+    return [
+        _Writer(spec, plan, order).function(module.claim(f"{spec.name}_{suffix}"), below)
+        for order, below, suffix in zip(plan.orders, (None, *plan.orders), _SUFFIXES, strict=False)
+    ]
+
+
+@dataclass(frozen=True)
+class _Call(Whole):
+    """`xp.method(before, *operands, after)`"""
+
+    method: str = ""
+    before: str = ""
+    after: str = ""
+    index: Index | None = None  # keeps two indices with the same bounds apart
+
+
+def _call(method: str, *operands: Expr, before: str = "", after: str = "") -> Expr:
+    return ir.apply(_CALL, _Call(ir.REAL, method=method, before=before, after=after), operands)
+
+
+def _identifier(name: str) -> str:
+    return python_name(re.sub(r"\W+", "_", name).strip("_"))
+
+
+class _Writer:
+    """Writes one function."""
+
+    def __init__(self, spec: OpSpec, plan: IndexedPlan, order: Order) -> None:
+        self._spec, self._order, self._program = spec, order, order.portable
+        self._namer = Namer((*MODULE_ALIASES, "xp", "wanted", "Any"))
+        self._lower = Lowering(self._program)
+        self._authors_names = plan.formula.names
+        self._gated: list[dict[Expr, Expr]] = []
+        self._batches: dict[Index, int] = {}
+        self._ranges: dict[Index, Expr] = {}
+        self._printed: dict[Expr, Expr] = {}
+
+    def function(self, name: str, below: Order | None) -> Function:
+        order, claim = self._order, self._namer.claim
+        arrays = {array: claim(_identifier(array.name)) for array in self._program.inputs}
+        known = {x: claim(_attribute_name(x)) for x in order.attributes}
+        parameters = ["xp", *(["wanted"] if below else []), *arrays.values(), *known.values()]
+        function = Function(name, parameters)
+        known = {node: text for node, text in known.items() if node.op != ir.CONSTANT}
+        function.conversions = [
+            f"{text} = {text} or {'False' if node.is_condition else 0}"
+            for node, text in known.items()
+            if node.op == ir.ATTRIBUTE and node.role is Role.ARGUMENT and self._is_optional(node)
+        ]
+        roots = self._gradients(below) if below else self._values()
+        roots = {key: self._with_ranges(root) for key, root in roots.items()}
+        printer = _Printer(self._namer, self._names(), [*roots.values()], arrays, function.rules)
+        statements, codes = printer.print(roots, known)
+        lines = [
+            (x.serves, x.text if _is_call(x.node, "check") else f"{x.name} = {x.text}")
+            for x in statements
+        ]
+        if below is None:
+            function.blocks = [Block("", [text for _, text in lines])]
+            function.results = [code.text for key, code in codes.items() if key >= 0]
+            return function
+        tensors = below.portable.inputs
+        outputs = {tensors.index(tensor): output for output, tensor in order.gradient_of.items()}
+        grads = {k: claim(_identifier(outputs[k].name)) for k in roots}
+        lines += [(frozenset({k}), f"{grads[k]} = {codes[k].text}") for k in roots]
+        # Even a lone gradient is tested, since what it reads may not have been saved.
+        tests = {k: f"wanted[{k}]" for k in roots} | {-1: ""}
+        function.blocks, function.guarded = in_blocks(lines, tests), list(grads.values())
+        function.results = [grads.get(k, "None") for k in range(len(tensors))]
+        return function
+
+    def _is_optional(self, attribute: Expr) -> bool:
+        return any(arg.name == attribute.value and arg.optional for arg in self._spec.attributes)
+
+    def _definition(self, output: Array) -> Definition:
+        return next(x for x in self._program.definitions if x.array == output)
+
+    def _values(self) -> dict[int, Expr]:
+        """The checks come first, and have negative keys."""
+        roots = {}
+        for k, check in enumerate(self._program.checks):
+            message = python_literal(f"{self._spec.name}: {check.message}")
+            roots[-1 - k] = _call("check", *self._lower.check(check), before=message)
+        for k, output in enumerate(self._program.outputs):
+            value = self._lower(self._definition(output).value)
+            roots[k] = self._result("output", "", output, value)
+        return roots
+
+    def _gradients(self, below: Order) -> dict[int, Expr]:
+        roots = {}
+        for output, tensor in self._order.gradient_of.items():
+            k = below.portable.inputs.index(tensor)
+            self._batches[batch := Index(f"{tensor.name}@batch")] = k
+            value = summed_over(batch, self._lower(self._definition(output).value))
+            roots[k] = self._result("gradient", str(k), output, value)
+        return dict(sorted(roots.items()))
+
+    def _result(self, method: str, before: str, output: Array, value: Expr) -> Expr:
+        # Each has its own gates: another's conditions may read tensors that were not saved.
+        self._gated.append(gated(value))
+        indices = terms.variables(self._definition(output).indices)
+        dtype = dtype_argument(output.type.dtype).replace(", ", "dtype=")
+        return _call(method, self._gated[-1][value], *indices, before=before, after=dtype)
+
+    def _with_ranges(self, root: Expr) -> Expr:
+        """Each index becomes a call, which is printed once and after what its bounds need."""
+        for node in ir.walk([root], stop_at=self._printed):
+            if node.op == ir.VARIABLE:
+                self._printed[node] = self._range(node.value)
+            elif node not in self._printed:
+                operands = [self._printed[operand] for operand in node.operands]
+                self._printed[node] = ir.with_operands(node, operands) if operands else node
+        return self._printed[root]
+
+    def _range(self, index: Index) -> Expr:
+        if index.start and index.stop:
+            ends = [index.stop] if index.start is ir.ZERO else [index.start, index.stop]
+            operator = _Call(ir.INTEGER, method="range", index=index)
+            node = ir.apply(_CALL, operator, [self._with_ranges(self._lower(x)) for x in ends])
+        else:
+            node = _call("batch", before=str(self._batches[index]))
+        return self._ranges.setdefault(index, node)
+
+    def _names(self) -> dict[Expr, str]:
+        names = ir.moved(self._authors_names, self._lower.done)
+        names |= {table: array.name for array, table in self._lower.tables.items()}
+        for gates in self._gated:
+            names |= ir.moved(names, gates)
+        names = ir.moved(names, self._printed) | {x: i.name for i, x in self._ranges.items()}
+        return {node: _identifier(name) for node, name in names.items()}
+
+
+def _attribute_name(node: Expr) -> str:
+    if node.op == ir.GIVEN:
+        return _identifier(f"has_{node.value}")
+    return _identifier(node.value) if node.op == ir.ATTRIBUTE else "length"
+
+
+def _is_call(node: Expr, *methods: str) -> bool:
+    return node.op == _CALL and node.value.method in methods
+
+
+class _Printer(Printer):
+    def __init__(
+        self,
+        namer: Namer,
+        names: Mapping[Expr, str],
+        roots: Sequence[Expr],
+        arrays: Mapping[Array, str],
+        rules: Rules,
+    ) -> None:
+        super().__init__(namer, names)
+        self._arrays, self._rules = arrays, rules
+        # These may be compared with their own extreme, so they must round the same way each time.
+        self._compared: set[Expr] = set()
+        reduced: set[Expr] = set()
+        for node in ir.walk(roots):
+            if node.op == FOLD or not reduced.isdisjoint(node.operands):
+                reduced.add(node)
+            if node.op in ir.COMPARISONS and node in reduced:
+                self._compared.update(node.operands)
+            elif node.op == FOLD and node.value.kind in ("max", "min"):
+                self._compared.add(node.operands[0])
+
+    def must_name(self, node: Expr) -> bool:
+        return _is_call(node, "range", "check") or node.op == TABLE
+
+    def fresh_name(self, node: Expr) -> str:
+        if node.op == FOLD and node not in self._names:
+            return self._namer.numbered(node.value.kind)
+        return super().fresh_name(node)
+
+    def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
+        if node.op == ir.CONSTANT:
+            text = python_literal(node.value)
+            return Code(text, UNARY if text.startswith("-") else ATOM)
+        # Python's own integers would not wrap.
+        may_wrap = node.op == "multiply" and is_integer(node) and node in linear(node).terms
+        if node.op in _INFIX and not (may_wrap and not any(map(_is_varying, node.operands))):
+            code = with_constant_last(node, operands)
+        else:
+            code = Code(self._call(node, [operand.text for operand in operands]))
+        is_computed = node.type.kind == "real" and node.op not in (READ, LOOKUP)
+        is_compared = is_computed and node in self._compared
+        return Code(f"xp.materialize({code.text})") if is_compared else code
+
+    def _call(self, node: Expr, texts: list[str]) -> str:
+        operator, function = node.value, f"xp.{node.op}"
+        if node.op == AUTHORED:
+            return authored_call(node, texts, self._rules, self._namer)
+        if node.op == _CALL:
+            function, texts = f"xp.{operator.method}", [operator.before, *texts, operator.after]
+        elif node.op == FOLD:
+            function = f"{texts.pop()}.{operator.kind}"
+        elif node.op == TERMS:
+            texts = _terms_arguments(node, texts)
+        elif node.op in (READ, LOOKUP):
+            array = [self._arrays[operator.array]] if node.op == READ else []
+            fill = "" if operator.fill is NAN else f"fill={python_literal(operator.fill.value)}"
+            function, texts = "xp.read", [*array, *texts, fill]
+        text = f"{function}({', '.join(filter(None, texts))})"
+        is_optional = node.op == READ and operator.array.optional and node.type.kind == "real"
+        return f"xp.real({text})" if is_optional else text
+
+
+def _is_varying(node: Expr) -> bool:
+    return any(x.op in (_CALL, READ) for x in ir.walk([node]))
+
+
+def _terms_arguments(node: Expr, texts: list[str]) -> list[str]:
+    loops, count = len(node.value.loops), len(node.value.targets)
+    targets, places = texts[loops : loops + count], texts[loops + count : loops + 2 * count]
+    conditions = texts[loops + 2 * count :]
+    return [
+        *texts[:loops],
+        f"where=[{', '.join(conditions)}]" if conditions else "",
+        f"at=[{', '.join(map(python_tuple, zip(targets, places, strict=True)))}]" if count else "",
+        "is_ordered=True" if node.value.is_ordered else "",
+    ]
