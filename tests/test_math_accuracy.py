@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from numpy.typing import ArrayLike
 
-from support import ulp
+from support import special, ulp
 from support.ulp import Array
 
 TESTS = Path(__file__).parent
@@ -119,6 +119,15 @@ def integer_values(dtype: str) -> Array:
 def test_is_within_the_bound_of_mpmath(floats: Harness, name: str) -> None:
     cases = ulp.cases(name, floats.dtype)
     cases.check(floats(name, *cases.inputs))
+
+
+@pytest.mark.parametrize("name", special.EXACT)
+def test_a_special_function_is_within_its_bound(floats: Harness, name: str) -> None:
+    cases = special.cases(name, floats.dtype)
+    results = floats(name, *cases.inputs)
+    cases.check(results, special.BOUND)
+    alone = floats(name, *(np.repeat(x, floats.lanes) for x in cases.inputs))
+    assert_identical(alone[:: floats.lanes], results)
 
 
 def test_a_lane_does_not_depend_on_its_neighbours(floats: Harness) -> None:

@@ -1,31 +1,20 @@
-"""Fit the polynomials and split the constants in the runtime's gs_coefficients.h.
+"""Fit the polynomials and split the constants of the runtime's math headers.
 
 Each polynomial is a weighted minimax fit of the lowest degree that meets its bound once its
-coefficients are rounded. All arithmetic is mpmath's, so the header is the same on every machine.
+coefficients are rounded. All arithmetic is mpmath's, so a header is the same on every machine.
 """
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
 
-import mpmath  # type: ignore[import-untyped, unused-ignore]
+import special_fits
+from minimax import FORMATS, Format, Problem, Real, array, define, fit, mp, pieces
 
-Real: TypeAlias = Any  # mpmath has no type hints
-
-RUNTIME = Path(__file__).resolve().parents[1] / "runtime/gradsmith_runtime"
-HEADER = RUNTIME / "toolchain/include/gs_coefficients.h"
-GRID_POINTS = 300
-MAX_TERMS = 30
-MAX_EXCHANGES = 30
-
-mp = mpmath.mp.clone()
-mp.prec = 256
+INCLUDE = Path(__file__).resolve().parents[1] / "runtime/gradsmith_runtime/toolchain/include"
 
 # Where gs_tanh, gs_sinh and gs_erf change from a series to a formula in the exponential.
 TANH_SPLIT = 0.5625
@@ -33,72 +22,6 @@ SINH_SPLIT = 1.0
 ERF_SPLIT = 0.875
 # The tail of erf is a polynomial in 1 / (x + ERF_POLE), which needs no clamp at infinity.
 ERF_POLE = 2.0
-
-
-@dataclass(frozen=True)
-class Format:
-    """A floating-point format, and the largest angles that it reduces without libm."""
-
-    macro: str
-    suffix: str
-    precision: int
-    exponent_bits: int
-    fused_angle_bits: int
-    unfused_angle_bits: int
-
-    @property
-    def max_exponent(self) -> int:
-        return 1 << (self.exponent_bits - 1)
-
-    def literal(self, value: Real) -> str:
-        """Spell the nearest value in hexadecimal, which no compiler rounds again."""
-        digits, exponent = float(rounded(value, self.precision)).hex().split("p")
-        return f"{digits.rstrip('0').rstrip('.')}p{exponent}{self.suffix}"
-
-
-FORMATS = (
-    Format("GS_FLOAT32", "f", 24, 8, fused_angle_bits=17, unfused_angle_bits=12),
-    Format("GS_FLOAT64", "", 53, 11, fused_angle_bits=30, unfused_angle_bits=20),
-)
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Find P on an interval so that `weight * |P - target|` stays under `bound`.
-
-    The weight turns an error in P into a relative error in the function's result. The bound is in
-    units of 2^-precision, each of which is between half an ULP and one ULP.
-    """
-
-    name: str
-    formula: str
-    interval: tuple[Real, Real]
-    target: Callable[[Real], Real]
-    weight: Callable[[Real], Real]
-    bound: float
-
-
-@dataclass(frozen=True)
-class Sample:
-    x: Real
-    target: Real
-    weight: Real
-
-    def error(self, coefficients: Sequence[Real]) -> Real:
-        return self.weight * (mp.polyval(coefficients[::-1], self.x) - self.target)
-
-
-def rounded(value: Real, bits: int) -> Real:
-    with mp.workprec(bits):
-        return +mp.mpf(value)
-
-
-def pieces(value: Real, widths: Sequence[int]) -> list[Real]:
-    """Split a value into terms with that many significant bits each."""
-    terms: list[Real] = []
-    for width in widths:
-        terms.append(rounded(value - mp.fsum(terms), width))
-    return terms
 
 
 def odd_series(name: str, function: Callable[[Real], Real], limit: Real, bound: float) -> Problem:
@@ -216,68 +139,13 @@ def problems(form: Format) -> Iterator[Problem]:
     yield odd_series("atan", mp.atan, 1, 0.75)
 
 
-def sample(problem: Problem) -> list[Sample]:
-    """Sample at Chebyshev nodes, which miss the zeros at the ends and middle of an interval."""
-    low, high = problem.interval
-    angles = (mp.pi * (index + 0.5) / GRID_POINTS for index in range(GRID_POINTS))
-    points = (low + (high - low) * (1 - mp.cos(angle)) / 2 for angle in angles)
-    return [Sample(x, problem.target(x), problem.weight(x)) for x in points]
-
-
-def level(reference: Sequence[Sample]) -> list[Real]:
-    """Find the polynomial whose errors at these points are equal in size and alternate in sign."""
-    count = len(reference) - 1
-    rows = [
-        [point.x**power for power in range(count)] + [(-1) ** index / point.weight]
-        for index, point in enumerate(reference)
-    ]
-    solution = mp.lu_solve(rows, [point.target for point in reference])
-    return [solution[power] for power in range(count)]
-
-
-def alternating_peaks(errors: Sequence[Real], count: int) -> list[int]:
-    runs = groupby(range(len(errors)), key=lambda index: errors[index] > 0)
-    peaks = [max(run, key=lambda index: abs(errors[index])) for _, run in runs]
-    while len(peaks) > count:
-        peaks.pop(0 if abs(errors[peaks[0]]) < abs(errors[peaks[-1]]) else -1)
-    return peaks
-
-
-def minimax(grid: Sequence[Sample], count: int) -> list[Real]:
-    """Run the Remez exchange on a grid."""
-    reference = [index * (len(grid) - 1) // count for index in range(count + 1)]
-    for _ in range(MAX_EXCHANGES):
-        coefficients = level([grid[index] for index in reference])
-        peaks = alternating_peaks([point.error(coefficients) for point in grid], count + 1)
-        if peaks == reference:
-            return coefficients
-        reference = peaks
-    raise ArithmeticError(f"the exchange for {count} terms did not settle")
-
-
-def fit(problem: Problem, form: Format) -> tuple[list[Real], float]:
-    """Return the fewest rounded coefficients that meet the bound, and their error."""
-    grid = sample(problem)
-    for count in range(2, MAX_TERMS + 1):
-        coefficients = [rounded(value, form.precision) for value in minimax(grid, count)]
-        error = max(abs(point.error(coefficients)) for point in grid) * 2**form.precision
-        if error <= problem.bound:
-            return coefficients, float(error)
-    raise ArithmeticError(f"no polynomial for {problem.name} meets its bound in {form.macro}")
-
-
 def constants(form: Format) -> Iterator[str]:
-    def define(comment: str, **values: Real) -> Iterator[str]:
-        yield f"/* {comment} */"
-        for name, value in values.items():
-            yield f"#define GS_{name} ({form.literal(value)})"
-        yield ""
-
     short = (form.precision - form.exponent_bits, form.precision)
     full = (form.precision, form.precision)
     ln2, log10_2 = pieces(mp.ln2, short), pieces(mp.log10(2), short)
     half_pi, two_thirds = pieces(mp.pi / 2, full), pieces(mp.mpf(2) / 3, full)
     yield from define(
+        form,
         "Nearest values. A LOW constant is what its namesake misses.",
         LN2=mp.ln2,
         LOG2_E=1 / mp.ln2,
@@ -290,6 +158,7 @@ def constants(form: Format) -> Iterator[str]:
         TWO_THIRDS_LOW=two_thirds[1],
     )
     yield from define(
+        form,
         "HIGH is short enough that its product with any exponent is exact.",
         LN2_HIGH=ln2[0],
         LN2_LOW=ln2[1],
@@ -297,11 +166,13 @@ def constants(form: Format) -> Iterator[str]:
         LOG10_2_LOW=log10_2[1],
     )
     yield from define(
+        form,
         "exp is 0 or infinite at the first, and has just overflowed at the second.",
         EXP_LIMIT=mp.ceil((form.max_exponent + form.precision) * mp.ln2),
         EXPM1_LIMIT=mp.ceil(form.max_exponent * mp.ln2),
     )
     yield from define(
+        form,
         "What the fits below assume.",
         TANH_SPLIT=TANH_SPLIT,
         SINH_SPLIT=SINH_SPLIT,
@@ -309,13 +180,6 @@ def constants(form: Format) -> Iterator[str]:
         ERF_POLE=ERF_POLE,
         ERFC_LIMIT=erfc_limit(form),
     )
-
-
-def array(name: str, values: Sequence[Real], form: Format) -> Iterator[str]:
-    yield f"static const T gs_{name}[] = {{"
-    for start in range(0, len(values), 3):
-        yield "    " + " ".join(f"{form.literal(value)}," for value in values[start : start + 3])
-    yield "};"
 
 
 def angle_reduction(form: Format) -> Iterator[str]:
@@ -331,14 +195,22 @@ def angle_reduction(form: Format) -> Iterator[str]:
     yield "#endif"
 
 
-def header_lines() -> Iterator[str]:
+def preamble(form: Format) -> Iterator[str]:
+    yield from constants(form)
+    yield from angle_reduction(form)
+
+
+def header_lines(
+    name: str,
+    preamble: Callable[[Format], Iterator[str]],
+    problems: Callable[[Format], Iterator[Problem]],
+) -> Iterator[str]:
     yield "/* Written by tools/fit_coefficients.py; do not edit. Coefficients go from x^0 up. */"
-    yield "#ifndef GS_COEFFICIENTS_H"
-    yield "#define GS_COEFFICIENTS_H"
+    yield f"#ifndef {name.upper()}_H"
+    yield f"#define {name.upper()}_H"
     for form in FORMATS:
         yield from ("", f"#if defined({form.macro})", "")
-        yield from constants(form)
-        yield from angle_reduction(form)
+        yield from preamble(form)
         for problem in problems(form):
             coefficients, error = fit(problem, form)
             yield ""
@@ -348,17 +220,24 @@ def header_lines() -> Iterator[str]:
     yield from ("", "#endif")
 
 
+HEADERS = {
+    "gs_coefficients": (preamble, problems),
+    "gs_special_coefficients": (special_fits.preamble, special_fits.problems),
+}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="exit 1 if the header is stale")
+    parser.add_argument("--check", action="store_true", help="exit 1 if a header is stale")
     arguments = parser.parse_args()
-    text = "\n".join(header_lines()) + "\n"
-    if HEADER.exists() and HEADER.read_text(encoding="ascii") == text:
-        return 0
-    if arguments.check:
-        print(f"{HEADER} is stale: run tools/fit_coefficients.py", file=sys.stderr)
-        return 1
-    HEADER.write_text(text, encoding="ascii", newline="\n")
+    for name, parts in HEADERS.items():
+        header, text = INCLUDE / f"{name}.h", "\n".join(header_lines(name, *parts)) + "\n"
+        if header.exists() and header.read_text(encoding="ascii") == text:
+            continue
+        if arguments.check:
+            print(f"{header} is stale: run tools/fit_coefficients.py", file=sys.stderr)
+            return 1
+        header.write_text(text, encoding="ascii", newline="\n")
     return 0
 
 

@@ -17,6 +17,7 @@ from gradsmith_runtime.packages import python_kernels
 from gradsmith_runtime.tensors import attributes, operands
 from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.backend import Backend
+from gradsmith_runtime.tensors.domain import TAKE_ORDER
 
 from .differentiation import Op, Values
 from .formula_ops import Derived, Inlined
@@ -162,13 +163,15 @@ class Framework(Backend, Generic[_Tensor]):
         calls of primitives again, which gives every order.
         """
 
-        def function(rule: Formula) -> Callable[..., Any]:
+        def function(name: str, rule: Formula) -> Callable[..., Any]:
             call, count = bind_portable(self, rule, module).call, len(rule.tensors)
+            if name in TAKE_ORDER:
+                return lambda n, x: call((x,), (n,))[0]
             return lambda *given: call(given[:count], given[count:])[0]
 
         module = import_module(f"gradsmith_ops.{self.module}").__name__
         standard = {
-            name.removesuffix("_forward"): function(rule)
+            name.removesuffix("_forward"): function(name.removesuffix("_forward"), rule)
             for rules in rules_of(module)
             for name, rule in vars(rules).items()
             if isinstance(rule, Formula)

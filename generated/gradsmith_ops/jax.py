@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .ops import _package
 
-_package.check("jax.py", "794271f94819a83ab1cb")
+_package.check("jax.py", "180973da5c6d41ab8f97")
 
 # The functions that are defined below use these names.
 from gradsmith_bridges.for_jax import Tensor, TensorLike, runtime as _rt
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ._frameworks.rearranging_jax import *
     from ._frameworks.reductions_jax import *
     from ._frameworks.shapes_jax import *
+    from ._frameworks.special_jax import *
 
 _ops = _rt.define_functions(__name__)
 _kernels = _rt.bind_rules(__name__)

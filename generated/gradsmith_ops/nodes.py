@@ -4,7 +4,7 @@
 
 from .ops import _package
 
-_package.check("nodes.py", "4de1868c845c1d632031")
+_package.check("nodes.py", "30e9a03db972ae9dc7a6")
 
 from .ops._arithmetic import GradNodeAbsMid as GradNodeAbsMid
 from .ops._arithmetic import GradNodeAddMid as GradNodeAddMid
@@ -153,3 +153,17 @@ from .ops._shapes import GradNodeSwapaxesMid as GradNodeSwapaxesMid
 from .ops._shapes import GradNodeUnstackMid as GradNodeUnstackMid
 from .ops._sparse import GradNodeAddRowsMid as GradNodeAddRowsMid
 from .ops._sparse import GradNodeTakeRowsMid as GradNodeTakeRowsMid
+from .ops._special import GradNodeDigammaMid as GradNodeDigammaMid
+from .ops._special import GradNodeErfinvMid as GradNodeErfinvMid
+from .ops._special import GradNodeI0eDerivativeMid as GradNodeI0eDerivativeMid
+from .ops._special import GradNodeI0eMid as GradNodeI0eMid
+from .ops._special import GradNodeI1eDerivativeMid as GradNodeI1eDerivativeMid
+from .ops._special import GradNodeI1eMid as GradNodeI1eMid
+from .ops._special import GradNodeInverseMillsMid as GradNodeInverseMillsMid
+from .ops._special import GradNodeLgammaMid as GradNodeLgammaMid
+from .ops._special import GradNodeLogNdtrMid as GradNodeLogNdtrMid
+from .ops._special import GradNodeMillsFractionMid as GradNodeMillsFractionMid
+from .ops._special import GradNodePolygammaMid as GradNodePolygammaMid
+from .ops._special import GradNodeSincDerivativeMid as GradNodeSincDerivativeMid
+from .ops._special import GradNodeSincMid as GradNodeSincMid
+from .ops._special import GradNodeXlogyMid as GradNodeXlogyMid

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .ops import _package
 
-_package.check("torch.py", "1d9055071ef41d66c666")
+_package.check("torch.py", "56d8b13ebea2e1e07631")
 
 # The functions that are defined below use these names.
 from gradsmith_bridges.for_torch import Tensor, TensorLike, runtime as _rt
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ._frameworks.rearranging_torch import *
     from ._frameworks.reductions_torch import *
     from ._frameworks.shapes_torch import *
+    from ._frameworks.special_torch import *
 
 _ops = _rt.define_functions(__name__)
 _kernels = _rt.bind_rules(__name__)

@@ -13,15 +13,17 @@ SCALAR_ARITHMETIC = re.compile(r"\tv?(?:add|sub|mul|div|sqrt|min|max|u?comi|fn?m
 WIDE_ARITHMETIC = re.compile(r"\tv\w+p[sd]\s.*%ymm")
 # These two call libm's fmod for each lane.
 BY_LANE = ("floor_divide", "remainder")
+HEADERS = "".join(path.read_text() for path in sorted(ROOT.glob("runtime/*/toolchain/include/*.h")))
+LONG_FUNCTION = "|".join(re.findall(r"^GS_LONG \w+ (\w+)", HEADERS, re.M))
 
 
 @pytest.fixture(scope="module")
 def formulas(tmp_path_factory):
     """The benchmark's ops, and two that use every function between them."""
     calls = [
-        f"{name}({', '.join(['x', 'y', '2 * y'][: primitive.arity])})"
-        for name, primitive in PRIMITIVES.items()
-        if primitive.in_formulas and name not in BY_LANE
+        f"{name}({'2, x' if row.takes_order else ', '.join(['x', 'y', '2 * y'][: row.arity])})"
+        for name, row in PRIMITIVES.items()
+        if row.in_formulas and name not in BY_LANE
     ]
     definitions = (ROOT / "benchmarks/ops.yaml").read_text()
     for half in (0, 1):
@@ -32,7 +34,9 @@ def formulas(tmp_path_factory):
 
 
 def steps_in(assembly):
-    return re.findall(r"^((?:forward|backward)\w*):(.*?)^\t\.size", assembly, re.M | re.S)
+    """With the long functions that they call."""
+    names = rf"(?:forward|backward)\w*|(?:{LONG_FUNCTION})[.\w]*"
+    return re.findall(rf"^({names}):(.*?)^\t\.size", assembly, re.M | re.S)
 
 
 @pytest.mark.parametrize("dtype", ["FLOAT32", "FLOAT64"])
@@ -49,7 +53,8 @@ def test_steps_have_no_scalar_arithmetic(formulas, compiler, dtype):
         for name, code in steps:
             assert not SCALAR_ARITHMETIC.findall(code), f"{source.name}, {name}"
             calls = re.findall(r"\tcallq?\t(\w+)", code)
-            assert all(call.endswith("_of_huge") for call in calls), f"{source.name}, {name}"
+            others = [x for x in calls if not re.fullmatch(rf"\w+_of_huge|{LONG_FUNCTION}", x)]
+            assert not others, f"{source.name}, {name}"
 
 
 def test_the_check_sees_a_scalar_step(tmp_path):

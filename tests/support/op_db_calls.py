@@ -30,7 +30,7 @@ SAME_NAME = """
     floor_divide hypot isfinite isinf isnan log log10 log1p log2 logaddexp logical_and logical_not
     logical_or logical_xor matmul maximum minimum nextafter positive pow reciprocal remainder
     reshape roll round rsqrt sigmoid sign signbit sin sinh sqrt square stack tan tanh tile tril triu
-    trunc
+    trunc digamma erfinv lgamma sinc xlogy
 """
 
 
@@ -47,8 +47,14 @@ SAME_NAME = """
 @serves(dropout=F + "dropout", mse_loss=F + "mse_loss", cross_entropy=F + "cross_entropy")
 @serves(binary_cross_entropy_with_logits=F + "binary_cross_entropy_with_logits")
 @serves(scaled_dot_product_attention=F + "scaled_dot_product_attention")
+@serves(i0e="special.i0e", i1e="special.i1e", log_ndtr="special.log_ndtr")
 def unchanged(op, *args, **options):
     return op(*args, **options)
+
+
+@serves(polygamma="polygamma.polygamma_n_0")
+def order_last(op, x, n):
+    return op(n, x)
 
 
 @serves(add="add", subtract="sub")

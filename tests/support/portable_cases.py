@@ -99,7 +99,7 @@ class Case:
             if arg.name == "axis":
                 value = (-1,) if arg.is_list else -1
             elif value is NO_DEFAULT or (value is None and self.has_optionals):
-                value = True if arg.kind.value == "bool" else 0.5
+                value = {"bool": True, "int": 2}.get(arg.kind.value, 0.5)
             values.append(value)
         return tuple(values)
 
@@ -112,7 +112,7 @@ class Case:
     @property
     def has_second_order(self):
         """The primitives have, and the test package. Tracing the long formulas takes too long."""
-        is_primitive = self.module.name in ("arithmetic", "logic", "math")
+        is_primitive = self.module.name in ("arithmetic", "logic", "math", "special")
         is_short = is_primitive or self.view.name in ("sum", "max", "min") or not self.is_standard
         return is_short and self.dtype == "float64"
 

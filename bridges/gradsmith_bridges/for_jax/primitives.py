@@ -7,8 +7,10 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.scipy import special
 
 from ..primitives import shared_spellings
+from ..special import special_spellings
 
 materialize: Callable[..., Any] = lax.optimization_barrier
 
@@ -40,6 +42,7 @@ _SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(jnp, is_float) | {
     "max": lambda x, axes, keepdims: jnp.max(x, axes, keepdims=keepdims),
     "min": lambda x, axes, keepdims: jnp.min(x, axes, keepdims=keepdims),
 }
+_SPELLINGS |= special_spellings(jnp, special)
 
 
 def spelling(primitive: str) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..primitives import shared_spellings
+from ..special import special_spellings
 
 
 def _large_cosh(x: Tensor) -> Tensor:
@@ -23,6 +24,7 @@ _SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(torch, torch.is_flo
     "max": torch.amax,
     "min": torch.amin,
 }
+_SPELLINGS |= special_spellings(torch, torch.special)
 
 
 def spelling(primitive: str) -> Callable[..., Any]:

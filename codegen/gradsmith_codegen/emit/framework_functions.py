@@ -8,6 +8,7 @@ from typing import Any
 
 from ..definitions.invoke import OpName
 from ..definitions.spec import REQUIRES_GRAD, KernelBody, Kind, python_name
+from ..formulas.primitives import PRIMITIVES
 from ..plan import OpPlan
 from .functions import FunctionView
 from .text import python_literal, python_tuple
@@ -149,6 +150,8 @@ class FrameworkModule:
         self.exported: Sequence[str] = [
             python_name(name) for name in reached if not ops[name].spec.edits_in_place
         ]
+        if is_standard:  # any portable form may call a private primitive
+            reached += [name for name in ops if name in PRIMITIVES and name not in reached]
         functions: dict[str, FrameworkFunction] = {}
         self.refusals: dict[str, str] = {}  # for each function that can only say why it fails
         for name in reached:  # grows

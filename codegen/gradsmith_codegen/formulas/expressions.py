@@ -18,7 +18,7 @@ from .compound_reductions import COMPOUND_REDUCTIONS
 from .draws import DRAWS, MOST_CALLS, draw
 from .inlining import Inliner
 from .ir import PER_ELEMENT, REDUCED, Expr, Role
-from .primitives import PRIMITIVES
+from .primitives import ORDERS, PRIMITIVES, is_order
 
 if TYPE_CHECKING:
     from .callees import Callees
@@ -271,6 +271,8 @@ class Converter:
         self.reduces |= reduces
         operands = [self.number(argument) for argument in node.args]
         if not reduces:
+            if PRIMITIVES[name].takes_order and not (is_order(operands[0]) or operands[0] is FAULT):
+                raise self.program.error(node.args[0], f"the order of {name} must be {ORDERS}")
             return self._apply(node, name, *operands)
         self._warn_if_already_reduced(name, node, operands[0])
         if name in COMPOUND_REDUCTIONS:

@@ -30,6 +30,7 @@ from .derive import derive
 from .draws import ANY_DRAW, DRAWS
 from .ir import Expr, Role
 from .model import Formula
+from .primitives import ORDERS, PRIMITIVES, is_order
 
 if TYPE_CHECKING:
     from .callees import Callees
@@ -116,6 +117,8 @@ class Template:
         # Each draw is one too, since the caller gives it a number and a position.
         leaves = ir.walk(roots, stop_at=ANY_DRAW)
         self.parameters = tuple(x for x in leaves if x.role is Role.ARGUMENT or x.op in DRAWS)
+        calls = (node for node in leaves if node.op in PRIMITIVES)
+        self.orders = {node.operands[0] for node in calls if PRIMITIVES[node.op].takes_order}
         if is_authored:
             size = _size(formula.authored.values())
             self.gradient = AuthoredGradient(spec.label, self.parameters, output, gradients, size)
@@ -300,6 +303,10 @@ class Inliner:
         surrogates = (bound[python_name(name)].value for name in template.surrogates)
         inherited.surrogate_arguments += filter(None, surrogates)
         values = {x: self._value_for(x, bound) for x in template.parameters}
+        for order in filter(template.orders.__contains__, template.parameters):
+            values[order] = bound[python_name(order.value)].value or ir.ZERO
+            if not is_order(values[order]):
+                raise self._error(f"{order.value} of {callee.label} must be {ORDERS}")
         value = ir.rewrite([template.value], _renew_call, values)[template.value]
         if not template.gradient:
             return value

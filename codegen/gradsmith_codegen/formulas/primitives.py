@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .ir import CONSTANT, COUNT, ONE, ZERO, Expr, call, reduce, where
+from .ir import ATTRIBUTE, CONSTANT, COUNT, INTEGER, ONE, ZERO, Expr, call, reduce, where
 
 # rule(g, y, *operands): what the adjoint g of the result y adds to an operand's adjoint, or None.
 Rule = Callable[..., Expr | None]
@@ -32,6 +32,7 @@ class Primitive:
     growth: Growth = Growth.ORDINARY
     levels_off_below: bool = False  # towards -inf, whatever its growth
     is_piecewise_linear: bool = False
+    takes_order: bool = False  # its first operand is a whole number that is fixed for the call
     # For a clamp: from its result and operands, where each operand is beyond the bound. Ties and
     # NaN are not.
     beyond: Callable[..., tuple[Expr, ...]] | None = None
@@ -57,6 +58,23 @@ def _piecewise_linear(
     growth: Growth = Growth.ORDINARY,
 ) -> Primitive:
     return Primitive(rules, growth=growth, is_piecewise_linear=True, beyond=beyond)
+
+
+def _of_order(rule: Rule, growth: Growth = Growth.LEVELS_OFF) -> Primitive:
+    return Primitive((None, rule), float_only=True, growth=growth, takes_order=True)
+
+
+def _derivatives(name: str, growth: Growth = Growth.LEVELS_OFF) -> dict[str, Primitive]:
+    """The row of a primitive that is some function's n-th derivative."""
+    return {name: _of_order(lambda g, y, n, x: g * call(name, n + 1, x), growth)}
+
+
+ORDERS = "one of 0, 1, 2, ... or an int attribute"
+
+
+def is_order(n: Expr) -> bool:
+    """Whether an author may pass it as the first operand of a primitive that `takes_order`."""
+    return n.type == INTEGER and (n.op == ATTRIBUTE or (n.op == CONSTANT and n.value >= 0))
 
 
 def _exp(x: Expr) -> Expr:
@@ -152,6 +170,17 @@ def expand_power(node: Expr) -> Expr:
 
 def _inverse_sine_slope(x: Expr) -> Expr:
     return call("rsqrt", (1 - x) * (1 + x))
+
+
+def _mills_fraction_slope(n: Expr, x: Expr) -> Expr:
+    fraction = call("_mills_fraction", n, x)
+    return fraction * (call("_mills_fraction", n + 1, x) - fraction)
+
+
+def _inverse_mills_rule(g: Expr, y: Expr, x: Expr) -> Expr:
+    # To the left x + y cancels, more so at each order. There y is the fraction minus x.
+    plain = where(y.equals(0), 0, -(y * (x + y)))
+    return g * where(x < -2, _mills_fraction_slope(ONE, x) - 1, plain)
 
 
 PRIMITIVES: dict[str, Primitive] = {
@@ -252,6 +281,27 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda g, y, a, b: _logaddexp_rule(g, a, b),
         lambda g, y, a, b: _logaddexp_rule(g, b, a),
     ),
+    "lgamma": _real(lambda g, y, x: g * call("digamma", x)),
+    "digamma": _real(lambda g, y, x: g * call("polygamma", 1, x), growth=Growth.LOGARITHMIC),
+    **_derivatives("polygamma"),
+    "erfinv": _real(
+        lambda g, y, x: g * (math.sqrt(math.pi) / 2 * _exp(y * y)), growth=Growth.BOUNDED
+    ),
+    "log_ndtr": _real(lambda g, y, x: g * call("_inverse_mills", x)),
+    "i0e": _real(lambda g, y, x: g * call("_i0e_derivative", 1, x), growth=Growth.LEVELS_OFF),
+    "i1e": _real(lambda g, y, x: g * call("_i1e_derivative", 1, x), growth=Growth.LEVELS_OFF),
+    "sinc": _real(lambda g, y, x: g * call("_sinc_derivative", 1, x), growth=Growth.BOUNDED),
+    # Guarded only where they are singular, or the mixed derivative at x = 0 would be lost.
+    "xlogy": _real(
+        lambda g, _, x, y: where(x.equals(0) & (y <= 0), 0, g * call("log", y)),
+        lambda g, _, x, y: where(x.equals(0) & y.equals(0), 0, g * (x / y)),
+    ),
+    # Private, for derivatives. Written with the public functions, they would cancel or be 0 / 0.
+    "_inverse_mills": _real(_inverse_mills_rule),
+    "_mills_fraction": _of_order(lambda g, y, n, x: g * _mills_fraction_slope(n, x)),
+    **_derivatives("_i0e_derivative"),
+    **_derivatives("_i1e_derivative"),
+    **_derivatives("_sinc_derivative", Growth.BOUNDED),
     # Only indexed formulas have these. `real` keeps an integer from being taken for one.
     "int": Primitive((None,), in_formulas=False, is_piecewise_linear=True),
     "real": Primitive((None,), in_formulas=False),
@@ -280,4 +330,4 @@ def noun_for(node: Expr) -> str:
     """What to call a value that its author did not name."""
     if node.op == "divide" and node.operands[1].op == COUNT:
         return "mean"
-    return "test" if node.is_condition else _NOUNS.get(node.op, node.op)
+    return "test" if node.is_condition else _NOUNS.get(node.op, node.op.lstrip("_"))

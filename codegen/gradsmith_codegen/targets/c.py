@@ -71,17 +71,18 @@ _COSTS = {
         9: "rsqrt exp",
         11: "expm1",
         13: "sin cos",
-        14: "hypot log log2 log10 cosh",
+        14: "hypot log log2 log10 cosh xlogy",
         15: "log1p sigmoid",
         16: "asin acos atan",
         18: "tan sinh",
         22: "atan2 softplus",
         26: "logaddexp",
-        40: "uniform",
         80: "normal",
         28: "asinh acosh",
-        90: "pow",
-        200: "floor_divide remainder",
+        40: "uniform lgamma digamma erfinv i0e i1e _inverse_mills",
+        60: "log_ndtr",
+        90: "pow polygamma _sinc_derivative",
+        200: "floor_divide remainder _mills_fraction _i0e_derivative _i1e_derivative",
     }.items()
     for name in names.split()
 }

@@ -5,7 +5,7 @@
 from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "4f7a0551925d204bfd91")
+_package.check("ops/__init__.py", "c6e86ed0b7cd8db06bdc")
 
 from ._arithmetic import *
 from ._creation import *
@@ -26,6 +26,7 @@ from ._rearranging import *
 from ._reductions import *
 from ._shapes import *
 from ._sparse import *
+from ._special import *
 
 _package.export_ops()
 
@@ -98,6 +99,13 @@ from ._sparse import (
     _rank_rows as _rank_rows,
     _take_rows as _take_rows,
     _update_rows_ as _update_rows_,
+)
+from ._special import (
+    _i0e_derivative as _i0e_derivative,
+    _i1e_derivative as _i1e_derivative,
+    _inverse_mills as _inverse_mills,
+    _mills_fraction as _mills_fraction,
+    _sinc_derivative as _sinc_derivative,
 )
 import gradsmith_runtime.abi as _rt
 from gradsmith_standard import indexed as _indexed, numpy_dispatch as _numpy, row_updates as _rows

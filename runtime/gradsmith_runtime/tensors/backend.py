@@ -125,7 +125,9 @@ class _Tensors(Backend):
         return adopt(result)
 
     def primitive(self, name: str) -> Callable[..., Any]:
-        return Tensor.detach if name == "detach" else getattr(ops, name)
+        if name == "detach":
+            return Tensor.detach
+        return ops.private(name) if name.startswith("_") else getattr(ops, name)
 
     def fit_sparse(self, entry: str, grad: Any, meta: Any, edge: Any) -> Any:
         if isinstance(grad, RowGradient):

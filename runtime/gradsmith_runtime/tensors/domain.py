@@ -18,6 +18,15 @@ from .backend import TENSORS, Backend
 from .operands import BOOL, INT64
 from .routing import sum_to_shape
 
+# The primitives whose first operand stays a Python int.
+TAKE_ORDER = (
+    "polygamma",
+    "_mills_fraction",
+    "_i0e_derivative",
+    "_i1e_derivative",
+    "_sinc_derivative",
+)
+
 
 @dataclass
 class Domain:
@@ -48,8 +57,10 @@ class Domain:
         return self.backend.primitive(name)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_"):
+        if name.startswith("__"):
             raise AttributeError(name)
+        if name in TAKE_ORDER:
+            return lambda n, x: self.primitive(name)(n, self.number(x))
         return lambda *operands: self.primitive(name)(*map(self.number, operands))
 
     def number(self, value: Any) -> Any:

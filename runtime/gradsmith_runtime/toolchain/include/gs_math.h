@@ -1,4 +1,4 @@
-/* Elementary functions on vectors, within 4 ULP with or without FMA.
+/* Elementary functions on vectors, within 4 ULP with or without FMA, and special ones within 8.
  *
  * A lane's result never depends on the other lanes. Link with libm: remainders and huge angles
  * call it.
@@ -11,6 +11,8 @@
 #if GS_IS_FLOAT
 
 #include "gs_exp_log.h"
+#include "gs_gamma.h"
+#include "gs_special.h"
 #include "gs_trig.h"
 
 GS_INLINE V gs_rsqrt(V x) { return 1 / gs_sqrt(x); }

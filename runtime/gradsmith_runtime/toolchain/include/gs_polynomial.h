@@ -6,6 +6,9 @@
 
 #include "gs_coefficients.h"
 
+/* For a long function, which the compiler need not inline. Unless it is called, it is not compiled. */
+#define GS_LONG static inline __attribute__((const, unused))
+
 #define GS_COUNT(array) ((int)(sizeof(array) / sizeof(array)[0]))
 #define GS_POLYNOMIAL(coefficients, x) gs_polynomial(coefficients, GS_COUNT(coefficients), x)
 

@@ -80,6 +80,25 @@ GS_INLINE V gs_tan(V x) {
     return gs_any(angle.huge) ? gs_tan_of_huge(x, y) : y;
 }
 
+typedef struct {
+    V sine, cosine;
+} gs_phase;
+
+/* Of the angle pi x, which is reduced before it is rounded. */
+GS_INLINE gs_phase gs_half_turns(V x) {
+    V within = x - 2 * gs_round((T)0.5 * x), shifted = (within + within) + GS_ROUNDER;
+    V rest = (within + within) - (shifted - GS_ROUNDER);
+    V r = gs_fma(rest, gs_splat(GS_HALF_PI), rest * GS_HALF_PI_LOW), z = r * r;
+    V sine = gs_fma(r * z, GS_POLYNOMIAL(gs_sin_terms, z), r);
+    V cosine = gs_fma(z, GS_POLYNOMIAL(gs_cos_terms, z), gs_splat(1));
+    gs_bits quadrant = (gs_bits)shifted;
+    V odd = (V)(quadrant << (GS_ELEMENT_BITS - 1));
+    return (gs_phase){
+        gs_flip_sign(gs_where_negative(odd, cosine, sine), gs_quadrant_sign(quadrant)),
+        gs_flip_sign(gs_where_negative(odd, sine, cosine), gs_quadrant_sign(quadrant + 1)),
+    };
+}
+
 /* pi/2 - angle */
 GS_INLINE V gs_complement(V angle) { return (GS_HALF_PI - angle) + GS_HALF_PI_LOW; }
 
