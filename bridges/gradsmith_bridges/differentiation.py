@@ -105,3 +105,7 @@ def scatter(items: Values, positions: Sequence[int], into: Values) -> list[Any]:
 
 def present(values: Values) -> list[int]:
     return [position for position, value in enumerate(values) if value is not None]
+
+
+def chosen(wanted: Wanted) -> list[int]:
+    return [position for position, is_wanted in enumerate(wanted) if is_wanted]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes
@@ -11,7 +11,7 @@ from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.domain import Domain
 from gradsmith_runtime.tensors.steps import Steps
 
-from .differentiation import Call, Op, Values, Wanted, present, scatter, shapes_of
+from .differentiation import Call, Op, Values, Wanted, chosen, present, scatter, shapes_of
 from .layouts import layout_of
 from .rules import Derivative, Formula, Given, Gradient, Operand
 
@@ -133,8 +133,8 @@ class Derived(Portable):
             return self.pull_back(call, saved, grads, wanted)
         if is_last:
             return self.fused(call, (*saved, *grads), wanted)
-        found = self.fw.apply(_Fused(self, call, wanted, len(saved)), (*saved, *grads), ())
-        return scatter(found, _chosen(wanted), [None] * len(wanted))
+        found = self.fw.apply(Fused(self, call, wanted, len(saved)), (*saved, *grads), ())
+        return scatter(found, chosen(wanted), [None] * len(wanted))
 
     def fused(self, call: Call, values: Values, wanted: Wanted) -> Values:
         rule, attributes, shapes, dtype = self.rule, call.attributes, call.shapes, call.details
@@ -146,7 +146,8 @@ class Derived(Portable):
         axis = rule.setting(attributes, "axis", -1) if rule.reduces else ()
         reverse = bool(rule.states) and not rule.setting(attributes, "reverse")
         settings = {"axis": axis, "reverse": reverse, "shapes": shapes, "wanted": wanted}
-        found = self.launcher.backward(dtype, [values[k] for k in self._reads], scalars, settings)
+        operands = [values[k] for k in self._reads]
+        found = self.launcher.backward(0, dtype, operands, scalars, settings)
         return self._with_zeros(dtype, shapes, found, wanted) if self._zero else found
 
     def _with_zeros(self, dtype: DType, shapes: Shapes, found: Values, wanted: Wanted) -> Values:
@@ -158,27 +159,35 @@ class Derived(Portable):
         return gradients
 
 
-class _Fused(Op):
+class _HasKernel(Protocol):
+    fw: Framework[Any]
+
+    def fused(self, call: Call, values: Values, wanted: Wanted) -> Values: ...
+
+    def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values: ...
+
+
+class Fused(Op):
     """The backward kernel as an op, whose derivative is that of the portable gradient.
 
     So a first derivative is one kernel even where it is unknown whether a second will follow.
     """
 
-    def __init__(self, op: Derived, call: Call, wanted: Wanted, saved_count: int) -> None:
+    def __init__(self, op: _HasKernel, call: Call, wanted: Wanted, saved_count: int) -> None:
         self.fw, self._op, self._call = op.fw, op, call
         self._wanted, self._count = tuple(wanted), saved_count
 
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         found = self._op.fused(self._call, tensors, self._wanted)
-        return [found[k] for k in _chosen(self._wanted)]
+        return [found[k] for k in chosen(self._wanted)]
 
     def saved(self, values: Values, wanted: Wanted) -> Values:
         return values[: len(wanted)]
 
     def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
-        varied, seeded = _chosen(wanted), present(grads)
+        varied, seeded = chosen(wanted), present(grads)
         # A gradient that nothing depends on stays out: its slope may be NaN.
-        needed = [_chosen(self._wanted)[position] for position in seeded]
+        needed = [chosen(self._wanted)[position] for position in seeded]
         asked = [k in needed for k in range(len(self._wanted))]
 
         def portable(*primals: Any) -> list[Any]:
@@ -203,10 +212,6 @@ class Inlined(Op):
     def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
         _, *inputs, result = saved
         return (None, *self._pull_back(wanted[1:], grads[0], result, *inputs))
-
-
-def _chosen(wanted: Wanted) -> list[int]:
-    return [position for position, is_wanted in enumerate(wanted) if is_wanted]
 
 
 def with_steps(fw: Framework[Any], rule: Formula, tensors: Values, attributes: Any) -> Values:

@@ -14,14 +14,14 @@ import numpy as np
 
 from gradsmith_runtime.launch.native import Array, DType, Shape
 from gradsmith_runtime.packages import python_kernels
-from gradsmith_runtime.tensors import attributes, operands
+from gradsmith_runtime.tensors import attributes, lengths, operands
 from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.backend import Backend
 from gradsmith_runtime.tensors.domain import TAKE_ORDER
 
 from .differentiation import Op, Values
-from .formula_ops import Derived, Inlined
-from .kernel_ops import Composed, Launched, bind, bind_portable
+from .formula_ops import Inlined
+from .kernel_ops import Bound, Composed, bind, bind_portable
 from .operators import Operators, invoke_float, with_invoke_float
 from .package_files import define_functions, rules_of
 from .rules import Compiled, Formula, Rule
@@ -40,8 +40,10 @@ class Launcher(Protocol):
     def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         """The outputs; with `keeps`, also the results that only backward reads."""
 
-    def backward(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
-        """A formula's gradients, in the order of `Derivative.of`; None for an unwanted one.
+    def backward(
+        self, number: int, dtype: DType, operands: Values, scalars: Values, settings: Any
+    ) -> Values:
+        """The results of that one of the rule's `backwards`; None for an unwanted gradient.
 
         `settings` are the backward kernel's keywords: `axis`, `reverse`, `shapes` and `wanted`.
         """
@@ -124,7 +126,7 @@ class Framework(Backend, Generic[_Tensor]):
     def entry_point(self, function: _Function) -> _Function:
         return function
 
-    def caller(self, op: Derived | Launched) -> Callable[..., Any]:
+    def caller(self, op: Bound) -> Callable[..., Any]:
         """`op.call`, or something quicker that does the same."""
         return op.call
 
@@ -382,6 +384,13 @@ class Framework(Backend, Generic[_Tensor]):
     def as_index(self, op: str, name: str, key: Any) -> Any:
         return key if isinstance(key, tuple) else (key,)
 
+    def positions_of(self, op: str, layout: lengths.Layout, *tensors: Any) -> Any:
+        return lengths.positions_of(op, layout, *tensors, backend=self)
+
+    divisor = staticmethod(lengths.divisor)
+    evaluate = staticmethod(lengths.evaluate)
+    measure = staticmethod(lengths.measure)
+    misfit = staticmethod(lengths.misfit)
     as_bool = staticmethod(attributes.as_bool)
     as_dtype = staticmethod(attributes.as_dtype)
     as_int = staticmethod(attributes.as_int)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gradsmith_runtime.tensors import routing
 from gradsmith_runtime.tensors.routing import flatten, regroup
@@ -15,20 +15,31 @@ from gradsmith_runtime.tensors.selected_rows import RowGradient
 
 from .differentiation import Call, Op, Values, Wanted, shapes_of
 from .formula_ops import Derived, Portable, portable_values, with_steps
-from .rules import Compiled, Default, Entry, Formula, Gradient, Rule
+from .indexed_ops import IndexedDerived, IndexedPortable, indexed_values
+from .rules import Compiled, Default, Entry, Formula, Gradient, Indexed, Rule
 
 if TYPE_CHECKING:
     from .framework import Framework, Launcher
 
+Bound: TypeAlias = "Derived | IndexedDerived | Launched"
 
-def bind(fw: Framework[Any], rule: Compiled, launcher: Launcher, module: str) -> Derived | Launched:
+
+def bind(fw: Framework[Any], rule: Compiled, launcher: Launcher, module: str) -> Bound:
+    if isinstance(rule, Indexed) and rule.backwards:
+        return IndexedDerived(fw, rule, launcher)
     if isinstance(rule, Formula) and rule.derivative:
         return Derived(fw, rule, rule.derivative, launcher)
     return Launched(fw, rule, launcher.forward, sys.modules[module])
 
 
-def bind_portable(fw: Framework[Any], rule: Formula, module: str) -> Portable | Launched:
+def bind_portable(
+    fw: Framework[Any], rule: Formula | Indexed, module: str
+) -> Portable | IndexedPortable | Launched:
     """The op on the framework's functions alone, so on any device and for any exporter."""
+    if isinstance(rule, Indexed):
+        if rule.backwards:
+            return IndexedPortable(fw, rule)
+        return Launched(fw, rule, partial(indexed_values, fw, rule), sys.modules[module])
     if rule.derivative:
         return Portable(fw, rule, rule.derivative)
     return Launched(fw, rule, partial(portable_values, fw, rule), sys.modules[module])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,6 +23,8 @@ __all__ = [
     "Formula",
     "Given",
     "Gradient",
+    "Indexed",
+    "Order",
     "Rule",
     "c_list",
 ]
@@ -79,6 +81,30 @@ class Derivative:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Order:
+    """An indexed formula, its gradient, or that gradient's gradient."""
+
+    kernel: Kernel
+    portable: Callable[..., Sequence[Any]]
+    tensors: tuple[str, ...]
+    axis_counts: tuple[int, ...]  # how many last axes of each tensor the layout names
+    statistics: tuple[str, ...] = ()  # of the order below; the kernel takes them after the tensors
+    scalars: tuple[str | Given | int, ...] = ()
+    adjoint_of: Mapping[str, str] = field(default_factory=dict)
+    # The numbers in these two are positions among the tensors of the order below.
+    gradient_of: Mapping[str, int] = field(default_factory=dict)
+    saved: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+
+
+class Backward(NamedTuple):
+    """A kernel that gives gradients."""
+
+    suffix: str  # of its name
+    kernel: Kernel
+    axis_counts: tuple[int, ...]  # as for an Order, of the tensors that it differentiates by
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Rule:
     """An op that has a gradient rule. A plain Rule describes a composition with `backward`."""
 
@@ -114,8 +140,8 @@ class Compiled(Rule):
         return self.dtypes[0]
 
     @property
-    def backward_kernel(self) -> Kernel | None:
-        return None
+    def backwards(self) -> list[Backward]:
+        return []
 
     def launch_arguments(
         self, tensors: Sequence[Any], attributes: Any, keeps: bool
@@ -180,8 +206,9 @@ class Formula(Compiled):
         return self.lookup(self.scalars, self.tensors)
 
     @property
-    def backward_kernel(self) -> Kernel | None:
-        return self.derivative.kernel if self.derivative else None
+    def backwards(self) -> list[Backward]:
+        kernel = self.derivative.kernel if self.derivative else None
+        return [Backward("backward", kernel, (0,) * len(self.tensors))] if kernel else []
 
     def launch_arguments(
         self, tensors: Sequence[Any], attributes: Any, keeps: bool
@@ -196,3 +223,39 @@ class Formula(Compiled):
             reverse = self.setting(attributes, "reverse")
             return scalars, {"axis": axis, "reverse": reverse, "keeps": keeps}
         return scalars, {"axis": axis, "keepdims": self.setting(attributes, "keepdims")}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Indexed(Compiled):
+    """Its attributes end with the lengths, which its function has measured."""
+
+    orders: tuple[Order, ...]
+    kept: tuple[str, ...] = ()  # statistics
+    position: str = ""  # the name of its last tensor, if that numbers the slices
+    has_checks: bool = False  # whether some values of its tensors are an error
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        return self.outputs + self.kept
+
+    @property
+    def backwards(self) -> list[Backward]:
+        found = zip(("backward", "double_backward"), self.orders[1:], self.orders, strict=False)
+        return [Backward(suffix, x.kernel, below.axis_counts) for suffix, x, below in found]
+
+    def scalars(self, order: Order, given: Collection[str], attributes: Any) -> list[Any]:
+        """What an order takes after its tensors, if those that are `given` are there."""
+        known = dict(zip(self.attributes, attributes, strict=True))
+
+        def value(scalar: Given | int) -> int:
+            if isinstance(scalar, int):
+                return scalar
+            return scalar.value in given or known.get(str(scalar.value)) is not None
+
+        return [known[x] if isinstance(x, str) else value(x) for x in order.scalars]
+
+    def launch_arguments(
+        self, tensors: Sequence[Any], attributes: Any, keeps: bool
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        given = [name for name, x in zip(self.tensors, tensors, strict=True) if x is not None]
+        return self.scalars(self.orders[0], given, attributes), {}

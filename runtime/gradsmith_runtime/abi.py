@@ -40,6 +40,15 @@ from .tensors.editing import (
 )
 from .tensors.grad_mode import is_grad_enabled, no_grad
 from .tensors.indexing import Index, as_index
+from .tensors.lengths import (
+    divisor,
+    evaluate,
+    measure,
+    misfit,
+    outer_shapes,
+    positions,
+    positions_of,
+)
 from .tensors.node import Edges, Gradients, GradNode
 from .tensors.operands import (
     ALL_DTYPES,

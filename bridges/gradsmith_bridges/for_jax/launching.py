@@ -31,10 +31,10 @@ class XlaLauncher:
         self._rule, sources = rule, package_of(rules).sources.digest
         # Compiled code finds a kernel by a key. Unlike an address, that holds in any process.
         self._keys: dict[Kernel, int] = {}
-        for direction, kernel in (("forward", rule.kernel), ("backward", rule.backward_kernel)):
-            if kernel:
-                self._keys[kernel] = int(binaries.digest(sources, f"{name}_{direction}")[:15], 16)
-                kernel.publish(self._keys[kernel])
+        self._backwards = rule.backwards
+        for suffix, kernel, *_ in (("forward", rule.kernel), *self._backwards):
+            self._keys[kernel] = int(binaries.digest(sources, f"{name}_{suffix}")[:15], 16)
+            kernel.publish(self._keys[kernel])
 
     def serve(self, op: Op) -> None:
         pass
@@ -44,9 +44,10 @@ class XlaLauncher:
         scalars, settings = self._rule.launch_arguments(tensors, attributes, keeps)
         return self._launch(self._rule.kernel, dtype, tensors, scalars, **settings)
 
-    def backward(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
-        assert self._rule.backward_kernel
-        return self._launch(self._rule.backward_kernel, dtype, operands, scalars, **settings)
+    def backward(
+        self, number: int, dtype: DType, operands: Values, scalars: Values, settings: Any
+    ) -> Values:
+        return self._launch(self._backwards[number].kernel, dtype, operands, scalars, **settings)
 
     def _launch(
         self, kernel: Kernel, dtype: DType, tensors: Values, scalars: Values, **settings: Any

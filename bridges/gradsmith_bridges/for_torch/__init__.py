@@ -23,7 +23,8 @@ from gradsmith_runtime.tensors.operands import FLOAT32, FLOAT64
 
 from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
-from ..kernel_ops import Launched
+from ..indexed_ops import IndexedDerived
+from ..kernel_ops import Bound
 from ..rules import Compiled, Rule
 from . import autograd, checks, eager, internals, library, primitives, standard_ops
 from .arrays import PLAIN_TYPES
@@ -67,8 +68,9 @@ class _PyTorch(Framework[Tensor]):
         marked: _Function = torch.compiler.allow_in_graph(renamed)
         return marked
 
-    def caller(self, op: Derived | Launched) -> Callable[..., Any]:
-        if isinstance(op, Derived) and op.rule.generic and not op.rule.states:
+    def caller(self, op: Bound) -> Callable[..., Any]:
+        recurs = isinstance(op, Derived) and op.rule.states
+        if isinstance(op, Derived | IndexedDerived) and op.rule.generic and not recurs:
             return eager.shortened(op)
         return op.call
 

@@ -12,12 +12,13 @@ import torch
 
 from ..differentiation import Call, Values
 from ..formula_ops import Derived
+from ..indexed_ops import IndexedDerived
 from . import autograd
 from .arrays import PLAIN_TYPES, launch
 from .internals import has_storage, has_tangent, is_watched, may_have_tangents, unchecked_apply
 
 
-def shortened(op: Derived) -> Callable[..., Values]:
+def shortened(op: Derived | IndexedDerived) -> Callable[..., Values]:
     """`op.call`, for an op that is no recurrence and has a tensor of the dtype T."""
     rule, count, general, typed = op.rule, op.output_count, op.call, op.rule.generic[0]
     kernel, arguments = rule.kernel, rule.launch_arguments

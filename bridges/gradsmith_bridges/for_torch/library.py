@@ -15,12 +15,12 @@ from typing import Any, TypeVar, cast
 import torch
 
 from gradsmith_runtime.launch.native import DType, Kernel
-from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes, reduced_axes, with_rank
+from gradsmith_runtime.launch.shapes import Shapes, reduced_axes, with_rank
 from gradsmith_runtime.packages.package import package_of
 
 from ..differentiation import Op, Values, shapes_of
 from ..layouts import layout_of
-from ..rules import Compiled, Formula, Rule
+from ..rules import Backward, Compiled, Formula, Rule
 from . import arrays, autograd, internals
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .registration import Attributes, define, returned
@@ -50,7 +50,6 @@ class TorchLauncher:
     """Registers an op for each kernel.
 
     The forward one takes the tensors, the attributes, and how many leading axes vmap has added.
-    The backward one takes what its kernel does, and gives an empty tensor for an unwanted gradient.
     """
 
     def __init__(self, rule: Compiled, name: str, library: Any) -> None:
@@ -65,24 +64,7 @@ class TorchLauncher:
             functools.partial(self._forward_with, _fake),
             self._forward_batched,
         )
-        if rule.backward_kernel:
-            self._backward_kernel = rule.backward_kernel
-            layout = self._backward_layout = layout_of(rule.backward_kernel)
-            types = [
-                *["Tensor?"] * len(layout.inputs),
-                *["SymInt[]?"] * len(rule.tensors),
-                *("ScalarType", "int[]", "bool", "bool[]"),
-                *["Scalar?"] * layout.attribute_count,
-            ]
-            self._backward = define(
-                library,
-                f"{name}_backward",
-                types,
-                len(layout.results),
-                functools.partial(self._backward_with, _run),
-                functools.partial(self._backward_with, _fake),
-                self._backward_batched,
-            )
+        self._backwards = [_BackwardOp(rule.op, x, name, library) for x in rule.backwards]
 
     def serve(self, op: Op) -> None:
         """Makes the registered op differentiable, which an exported program relies on."""
@@ -131,39 +113,69 @@ class TorchLauncher:
         aligned = _batch_first(tensors, in_dims, example.aligned)
         return self._forward(*aligned, *given[len(tensors) : -1], batch + 1)
 
-    def backward(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
+    def backward(
+        self, number: int, dtype: DType, operands: Values, scalars: Values, settings: Any
+    ) -> Values:
+        return self._backwards[number](dtype, operands, scalars, settings)
+
+
+class _BackwardOp:
+    """It takes what its kernel does, and gives an empty tensor for an unwanted gradient."""
+
+    def __init__(self, op: str, backward: Backward, name: str, library: Any) -> None:
+        self._op, self._kernel, self._axis_counts = op, backward.kernel, backward.axis_counts
+        layout = self._layout = layout_of(backward.kernel)
+        types = [
+            *["Tensor?"] * len(layout.inputs),
+            *["SymInt[]?"] * len(backward.axis_counts),
+            *("ScalarType", "int[]", "bool", "bool[]"),
+            *["Scalar?"] * layout.attribute_count,
+        ]
+        self._registered = define(
+            library,
+            f"{name}_{backward.suffix}",
+            types,
+            len(layout.results),
+            functools.partial(self._launch_with, _run),
+            functools.partial(self._launch_with, _fake),
+            self._batched,
+        )
+
+    def __call__(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
         given = arrays.plain_arrays(operands)
         if given is not None:
-            return arrays.launch(self._backward_kernel, dtype, given, scalars, settings)
+            return arrays.launch(self._kernel, dtype, given, scalars, settings)
         shapes, reverse, wanted = settings["shapes"], settings["reverse"], settings["wanted"]
-        axes = reduced_axes(self._rule.op, settings["axis"], len(broadcast_shapes(shapes) or ()))
-        found = self._backward(
+        rank = max(len(shape) for shape in shapes if shape is not None)
+        axes = reduced_axes(self._op, settings["axis"], rank)
+        found = self._registered(
             *operands, *shapes, TORCH_DTYPES[dtype], axes, reverse, wanted, *scalars
         )
-        pairs = zip(self._backward_layout.results, found, strict=True)
+        pairs = zip(self._layout.results, found, strict=True)
         return [grad if wanted[slot.argument] else None for slot, grad in pairs]
 
-    def _backward_parts(self, given: Values) -> tuple[Any, Values, Values, dict[str, Any]]:
-        first = len(self._backward_layout.inputs)
-        last = first + len(self._rule.tensors)
+    def _parts(self, given: Values) -> tuple[Any, Values, Values, dict[str, Any]]:
+        first = len(self._layout.inputs)
+        last = first + len(self._axis_counts)
         shapes = [None if shape is None else tuple(shape) for shape in given[first:last]]
         dtype, axes, reverse, wanted, *scalars = given[last:]
         settings = {"axis": tuple(axes), "reverse": reverse, "shapes": shapes, "wanted": wanted}
         return dtype, given[:first], scalars, settings
 
-    def _backward_with(self, launch: Callable[..., Values], *given: Any) -> Values:
-        dtype, operands, scalars, settings = self._backward_parts(given)
-        found = launch(self._backward_kernel, NUMPY_DTYPES[dtype], operands, scalars, settings)
+    def _launch_with(self, launch: Callable[..., Values], *given: Any) -> Values:
+        dtype, operands, scalars, settings = self._parts(given)
+        found = launch(self._kernel, NUMPY_DTYPES[dtype], operands, scalars, settings)
         return [torch.empty(0, dtype=dtype) if grad is None else grad for grad in found]
 
-    def _backward_batched(self, size: int, in_dims: Any, *given: Any) -> Values:
-        dtype, operands, scalars, settings = self._backward_parts(given)
+    def _batched(self, size: int, in_dims: Any, *given: Any) -> Values:
+        dtype, operands, scalars, settings = self._parts(given)
         shapes = _example_shapes(operands, in_dims)
-        example = self._backward_layout.solve(NUMPY_DTYPES[dtype], shapes, scalars, **settings)
+        example = self._layout.solve(NUMPY_DTYPES[dtype], shapes, scalars, **settings)
         rank, later = len(example.shape), [axis + 1 for axis in example.axes]
-        found = self._backward(
+        pairs = zip(settings["shapes"], self._axis_counts, strict=True)
+        found = self._registered(
             *_batch_first(operands, in_dims, example.aligned),
-            *(None if s is None else (size, *with_rank(s, rank)) for s in settings["shapes"]),
+            *(None if s is None else (size, *with_rank(s, rank + count)) for s, count in pairs),
             *(dtype, later, settings["reverse"], settings["wanted"], *scalars),
         )
         return [

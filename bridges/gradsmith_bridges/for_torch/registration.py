@@ -15,7 +15,7 @@ from gradsmith_runtime.tensors.indexing import Placeholder
 
 from ..differentiation import Values
 
-_SCHEMA_TYPES = ("bool", "int", "float", "Scalar", "str", "int[]")
+_SCHEMA_TYPES = ("bool", "int", "SymInt", "float", "Scalar", "str", "int[]")
 _NAMED_PARTS = {"...": ..., "array": Placeholder.ARRAY}
 _MOST_ARGUMENTS = 64  # PyTorch's dispatcher takes no more
 

@@ -20,6 +20,7 @@ from gradsmith_runtime.errors import MissingDerivativeError, UnboundKernelError
 from gradsmith_runtime.packages.package import MANIFEST
 
 from .checks import Checker, MismatchError
+from .indexed_trials import IndexedSearch
 from .trials import CannotCheckError, Search
 
 
@@ -60,7 +61,7 @@ def _verify_op(op: Callable[..., Any], description: Mapping[str, Any]) -> tuple[
     if not description["differentiable"]:
         return Outcome.NO_GRADIENT, ""
     try:
-        trials = Search(op, description).trials()
+        trials = (IndexedSearch if "layout" in description else Search)(op, description).trials()
     except CannotCheckError as reason:
         return Outcome.UNCHECKED, f"{reason} Its definition can give hints under `verify`."
     checkers = [checker for checker in map(Checker, trials) if checker.is_differentiable]

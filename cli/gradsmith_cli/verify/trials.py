@@ -38,7 +38,6 @@ _SAME_SHAPES = (
 _BROADCAST_SHAPES = ((3, 4), [(4,), (3, 1)])
 _GUESSES: Mapping[str, Sequence[Any]] = {
     "bool": (False, True),
-    "int": (1, 2, 0),
     "float": (0.7, 1.5),
     "Scalar": (0.7, 2),
     "DataType": ("float64",),
@@ -99,6 +98,9 @@ class Trial:
 
 
 class Search:
+    usual_shapes: Sequence[Any] = _SAME_SHAPES
+    int_guesses: Sequence[int] = (1, 2, 0)
+
     def __init__(self, op: Callable[..., Any], description: Mapping[str, Any]) -> None:
         self._op, self._args = op, description["args"]
         self._tensors = [arg for arg in self._args if arg["type"] == "Tensor"]
@@ -109,7 +111,7 @@ class Search:
 
     def trials(self) -> list[Trial]:
         """Calls in several ranges, with broadcasting, other attributes, and optionals absent."""
-        for attributes, shapes in itertools.product(self._attribute_choices(), _SAME_SHAPES):
+        for attributes, shapes in itertools.product(self._attribute_choices(), self.usual_shapes):
             if found := self._in_domain(attributes, shapes):
                 break
         else:
@@ -126,13 +128,16 @@ class Search:
                 changes.append({arg["name"]: 0.6 * (value or 0) + 0.23})
             elif arg["name"] in ("axis", "axes", "dim", "dims") and value in (-1, [-1], None):
                 changes.append({arg["name"]: 0})
-        variants = [(attributes | change, shapes) for change in (*changes, absent) if change]
-        variants += [(attributes, _BROADCAST_SHAPES)] if len(self._tensors) > 1 else []
+        changed = [(attributes | change, shapes) for change in (*changes, absent) if change]
+        variants = (*changed, *self._variants(attributes, shapes))
         further = (self._attempt(*variant, ranges) for variant in variants)
         return [*(trial for _, trial in found), *filter(None, further)]
 
+    def _variants(self, attributes: Facts, shapes: Any) -> list[tuple[Facts, Any]]:
+        return [(attributes, _BROADCAST_SHAPES)] if len(self._tensors) > 1 else []
+
     def _attribute_choices(self) -> list[dict[str, Any]]:
-        options = {}
+        options, guesses = {}, {**_GUESSES, "int": self.int_guesses}
         for arg in self._args:
             if arg["type"] == "Tensor":
                 continue
@@ -140,9 +145,9 @@ class Search:
                 given = arg["value"]
                 options[arg["name"]] = [_index(given) if arg["type"] == "Index" else given]
             elif "default" not in arg:
-                if arg["type"] not in _GUESSES:
+                if arg["type"] not in guesses:
                     raise CannotCheckError(f"it needs a value for {arg['name']}.")
-                options[arg["name"]] = [*_GUESSES[arg["type"]]]
+                options[arg["name"]] = [*guesses[arg["type"]]]
         combinations = itertools.islice(itertools.product(*options.values()), 6)
         return [dict(zip(options, values, strict=True)) for values in combinations]
 
@@ -168,7 +173,16 @@ class Search:
             for k, (arg, span) in enumerate(zip(self._tensors, ranges, strict=True)):
                 shape = self._shape(arg, next(usual), is_broadcast and k > 0, attributes)
                 values[arg["name"]] = self._value(arg, shape, span)
-            trial = Trial(self._op, self._args, values | dict(attributes))
+        except (ValueError, TypeError, OverflowError) as error:  # from a hint
+            self._obstacle = self._obstacle or f"{type(error).__name__}: {error}"
+            return None
+        called = self._call(values | dict(attributes))
+        return called[0] if called else None
+
+    def _call(self, values: Facts) -> tuple[Trial, list[Tensor]] | None:
+        """The trial and its results, if the op takes these arguments and is finite there."""
+        try:
+            trial = Trial(self._op, self._args, values)
             with no_grad():
                 results = trial(*map(Tensor, trial.points))
         except UnboundKernelError as error:
@@ -179,7 +193,7 @@ class Search:
         if not np.isfinite(flat_values(results)).all():
             self._obstacle = "its results were never all finite"
             return None
-        return trial
+        return trial, results
 
     def _shape(self, arg: Facts, usual: Any, is_broadcast: bool, attributes: Facts) -> Any:
         if "shape" in arg:

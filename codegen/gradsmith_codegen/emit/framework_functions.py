@@ -63,9 +63,14 @@ class FrameworkFunction(FunctionView):
 
     @property
     def rule_arguments(self) -> list[str]:
-        spec = self.spec
-        attributes = [python_tuple(self.variables(spec.attributes))] if spec.attributes else []
-        return [python_tuple(self.variables(spec.tensors)), *attributes]
+        tensors, attributes = (
+            self.variables(self.spec.tensors),
+            self.variables(self.spec.attributes),
+        )
+        if self.lengths:
+            tensors += self.lengths.position
+            attributes += self.lengths.variables.values()
+        return [python_tuple(tensors), *([python_tuple(attributes)] if attributes else [])]
 
     @property
     def invoking(self) -> str:

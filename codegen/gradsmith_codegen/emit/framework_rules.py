@@ -11,9 +11,12 @@ from ..formulas.ir import Expr, Role
 from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
 from ..formulas.recurrence import IS_FIRST, start_names
+from ..indexed.plan import IndexedPlan
 from ..naming import Namer
 from . import signatures
 from .functions import FunctionView
+from .indexed_nodes import KERNEL_SUFFIXES, saved_inputs
+from .lengths import LengthsView
 from .portable import PortableForm
 from .text import python_literal, python_tuple
 
@@ -24,22 +27,31 @@ class RuleView:
         self._function, self._spec = function, spec
         self.name = function.kernel
         self.kind = "Formula" if op.formula else "Body" if isinstance(spec.body, CBody) else "Rule"
+        attributes = {a.name: _type_of(a) for a in spec.attributes}
         namer = Namer(value.name for value in (*spec.args, *spec.outputs))
         hidden = [*op.statistics, IS_FIRST]
         self._hidden = {(leaf.role, leaf.value): namer.claim(identifier(leaf)) for leaf in hidden}
         self._tensors = [tensor.name for tensor in spec.tensors]
         self._fixed = {v.name: v.dtype for v in spec.tensors if v.dtype}
-        if op.formula and function.portable:
+        if op.formula and isinstance(function.portable, PortableForm):
             if IS_FIRST in op.formula.forward.inputs:
                 self._tensors.append(self._name(IS_FIRST))
                 self._fixed[self._name(IS_FIRST)] = "bool"
             fields = self._formula_fields(op.formula, function.portable)
+        elif op.indexed and function.lengths:
+            self.kind, fields = "Indexed", self._indexed_fields(op.indexed, function.lengths)
+            for array in op.indexed.formula.program.inputs[len(spec.tensors) :]:
+                self._tensors.append(array.name)
+                self._fixed[array.name], fields["position"] = "int64", python_literal(array.name)
+            # Any integer may be a length, which a tracer must be able to leave open.
+            attributes = {name: kind.replace("int", "SymInt") for name, kind in attributes.items()}
+            attributes |= dict.fromkeys(function.lengths.variables.values(), "SymInt")
         else:
             fields = self._body_fields()
         self.arguments = _keywords(
             op=function.label,
             tensors=_names(self._tensors) or "()",
-            attributes=_mapping({a.name: python_literal(_type_of(a)) for a in spec.attributes}),
+            attributes=_mapping({name: python_literal(kind) for name, kind in attributes.items()}),
             outputs=_names(o.name for o in spec.outputs).removeprefix('("out",)'),
             intermediate=_names(sorted(spec.intermediate)),
             constants=_names(self._constants()),
@@ -66,7 +78,7 @@ class RuleView:
     def _constants(self) -> list[str]:
         op = self._function.op
         owed = {value.name for value in self._function.differentiable}
-        is_derived = op.formula is not None and op.formula.backward is not None
+        is_derived = op.has_node and op.link is None
         floats = [tensor.name for tensor in self._spec.tensors if tensor.may_be_float]
         return [] if is_derived else [name for name in floats if name not in owed]
 
@@ -126,6 +138,44 @@ class RuleView:
             draws=_flag(bool(kernel and kernel.draws)),
         )
         return f"_rt.Derivative({', '.join(fields)})"
+
+    def _indexed_fields(self, plan: IndexedPlan, lengths: LengthsView) -> dict[str, str]:
+        def scalar(number: Expr) -> str:
+            text = python_literal(lengths.variables.get(number, number.value))
+            return f"_rt.Given({text})" if number.op == ir.GIVEN else text
+
+        orders, below = [], plan.orders[0].portable.inputs
+        for order, portable, suffix in zip(
+            plan.orders, self._function.portable_functions, KERNEL_SUFFIXES, strict=False
+        ):
+            tensors = order.portable.inputs
+            places = {grad: below.index(x) for grad, x in order.gradient_of.items()}
+            saved = {
+                x.name: python_literal(tuple(sorted(places[grad] for grad in order.needed_by[x])))
+                for x in saved_inputs(order)
+            }
+            fields = _keywords(
+                kernel=f"_kernels.{self._spec.name}_{suffix}",
+                portable=f"_ops.{portable.name}",
+                tensors=python_literal(tuple(x.name for x in tensors)),
+                axis_counts=python_literal(tuple(len(x.shape) for x in tensors)),
+                statistics=_names(x.name for x in order.kernel.inputs[len(tensors) :]),
+                scalars=python_tuple(map(scalar, order.attributes)),
+                adjoint_of=_mapping(
+                    {x.name: python_literal(y.name) for x, y in order.adjoint_of.items()}
+                ),
+                gradient_of=_mapping(
+                    {x.name: str(places[x]) for x in order.kernel.outputs if x in places}
+                ),
+                saved=_mapping(saved),
+            )
+            orders.append(f"_rt.Order({', '.join(fields)})")
+            below = tensors
+        return {
+            "orders": python_tuple(orders),
+            "kept": _names(x.name for x in plan.orders[0].statistics),
+            "has_checks": _flag(bool(plan.orders[0].kernel.checks)),
+        }
 
     def _entry(self, link: BackwardLink) -> str:
         spec, entry = self._spec, link.entry

@@ -11,12 +11,15 @@ from ..definitions.spec import REQUIRES_GRAD, CBody, KernelBody, Kind, Value, py
 from ..formulas import ir
 from ..formulas.ir import Expr
 from ..formulas.recurrence import IS_FIRST, start_names
+from ..indexed.model import Array
 from ..naming import MODULE_ALIASES
 from ..plan import OpPlan
 from . import signatures
 from .c_units import c_attributes, definition_comment, given_lengths
+from .indexed_nodes import IndexedNodeView
+from .lengths import LengthsView
 from .nodes import NodeView, position_axes
-from .portable import PortableForm
+from .portable import Function, PortableForm
 from .scope import STEPS, Scope, key_of
 from .text import python_literal
 
@@ -24,7 +27,10 @@ _LIST_DTYPES = {Kind.BOOL: "bool", Kind.INT: "int64"}
 
 
 class FunctionView(Scope):
-    def __init__(self, op: OpPlan, node: NodeView | None, portable: PortableForm | None) -> None:
+    def __init__(
+        self, op: OpPlan, node: NodeView | None, portable: PortableForm | Sequence[Function]
+    ) -> None:
+        """An indexed formula has a portable function for each order, and other bodies none."""
         super().__init__(op, MODULE_ALIASES)
         spec = op.spec
         self.node, self.portable = node, portable
@@ -40,6 +46,25 @@ class FunctionView(Scope):
         self.parameters = signatures.parameters(spec, self.names)
         self.returns = signatures.return_annotation(self.outputs(spec.visible_outputs))
         self.comment = definition_comment(spec)
+        self.lengths = LengthsView(op.indexed, self) if op.indexed else None
+        # The variable of each array of an indexed formula's forward kernel.
+        self._arrays: dict[Array, str] = {}
+        if op.indexed and self.lengths:
+            (order, *_), made = op.indexed.orders, self.variables(spec.outputs)
+            made += [self.claim(python_name(array.name)) for array in order.statistics]
+            variables = [*self.variables(spec.tensors), *self.lengths.position, *made]
+            arrays = (*order.kernel.inputs, *order.kernel.outputs)
+            self._arrays = dict(zip(arrays, variables, strict=True))
+
+    @property
+    def portable_functions(self) -> Sequence[Function]:
+        if isinstance(self.portable, PortableForm):
+            return list(filter(None, (self.portable.values, self.portable.gradients)))
+        return self.portable
+
+    @property
+    def nodes(self) -> list[NodeView]:
+        return list(filter(None, (self.node, self.node and self.node.next)))
 
     def conversions(self, args: Sequence[Value]) -> list[str]:
         op = self.op
@@ -65,6 +90,10 @@ class FunctionView(Scope):
     def launch_arguments(self) -> list[str]:
         """Those of a compiled kernel: the dtype, the inputs, the attributes and the keywords."""
         arrays = [self._array(tensor) for tensor in self.spec.tensors]
+        if self.op.indexed and self.lengths:
+            arrays += [f"{name}._data" for name in self.lengths.position]
+            attributes = self.op.indexed.orders[0].attributes
+            return [self.dtype, *arrays, *map(self.lengths.value, attributes)]
         if not self.op.formula:
             return [self.dtype, *arrays, *self.body_attributes]
         formula, forward = self.op.formula.formula, self.op.formula.forward
@@ -95,6 +124,8 @@ class FunctionView(Scope):
 
     @property
     def statistics(self) -> list[str]:
+        if self.op.indexed:
+            return [self._arrays[array] for array in self.op.indexed.orders[0].statistics]
         return [self.names[key_of(leaf)] for leaf in self.op.statistics]
 
     def _formula_attribute(self, leaf: Expr) -> str:
@@ -133,7 +164,8 @@ class FunctionView(Scope):
     def requirements(self) -> dict[str, str]:
         """For each message, the test that calls for it."""
         conditions = self.op.requirements.items()
-        return {text: self.expression(ast.UnaryOp(ast.Not(), test)) for text, test in conditions}
+        tests = {text: self.expression(ast.UnaryOp(ast.Not(), test)) for text, test in conditions}
+        return {**tests, **self.lengths.requirements} if self.lengths else tests
 
     @property
     def output_conversions(self) -> list[str]:
@@ -193,7 +225,7 @@ class FunctionView(Scope):
         """The inputs that make a call worth recording."""
         if self.node:
             return self.node.differentiable
-        is_primitive = not self.op.formula and not self.op.composition
+        is_primitive = not (self.op.formula or self.op.indexed or self.op.composition)
         if not is_primitive or not any(output.may_be_float for output in self.spec.outputs):
             return []
         constant = self.spec.no_need_buffer
@@ -210,6 +242,8 @@ class FunctionView(Scope):
     @property
     def node_call(self) -> str:
         assert self.node
+        if isinstance(self.node, IndexedNodeView) and self.lengths:
+            return self.node.call(self.dtype, self._arrays.__getitem__, self.lengths.value)
         arguments = ", ".join(self.names[name] for name in self.node.parameter_sources)
         return f"_nodes.{self.spec.node_name}({arguments})"
 
@@ -218,6 +252,8 @@ class FunctionView(Scope):
         """Whether the one output is a float tensor in every call that is recorded."""
         formula, outputs = self.op.formula, self.spec.outputs
         if not self.op.is_compiled or len(outputs) != 1:
+            return False
+        if self.op.indexed and not self.op.indexed.formula.program.outputs[0].has_gradient:
             return False
         fixed = formula.formula.outputs[0].dtype if formula else outputs[0].dtype
         return fixed is None and all(value.dtype is None for value in self.differentiable)

@@ -18,6 +18,8 @@ from .formula_nodes import FormulaNodeView
 from .framework_functions import FrameworkFunction, FrameworkModule
 from .framework_rules import RuleView
 from .functions import FunctionView
+from .indexed_nodes import IndexedNodeView
+from .indexed_portable import indexed_portable_form
 from .inplace import InplaceView
 from .nodes import NodeView
 from .portable import portable_form
@@ -50,7 +52,7 @@ class ModuleView:
 
     @property
     def node_names(self) -> list[str]:
-        return natural_sort(view.spec.node_name for view in self.functions if view.node)
+        return natural_sort(node.name for view in self.functions for node in view.nodes)
 
 
 def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
@@ -61,7 +63,7 @@ def module_views(plan: PackagePlan, is_standard: bool) -> list[ModuleView]:
         for op in ops
         for function in op.spec.function_names
     }
-    namer = Namer(homes)
+    namer = Namer([*homes, *(op.spec.node_name for op in plan.ops.values())])
     views = {name: _function_of(op, plan, namer, is_standard) for name, op in plan.ops.items()}
     # In a framework, a backward entry is a function even if it only composes ops.
     shared = FrameworkModule(views.values(), is_standard)
@@ -116,13 +118,18 @@ def _module_name(file: str) -> str:
 
 
 def _function_of(op: OpPlan, plan: PackagePlan, namer: Namer, is_standard: bool) -> FunctionView:
-    portable = portable_form(op.spec, op.formula, namer) if op.formula else None
     node: NodeView | None = None
     if op.link:
         node = EntryNodeView(op, op.link, plan.ops[op.link.entry.name], is_standard)
-    elif portable and portable.gradients:
-        node = FormulaNodeView(op, portable)
-    return FunctionView(op, node, portable)
+    if op.formula:
+        portable = portable_form(op.spec, op.formula, namer)
+        return FunctionView(
+            op, FormulaNodeView(op, portable) if portable.gradients else node, portable
+        )
+    functions = indexed_portable_form(op.spec, op.indexed, namer) if op.indexed else []
+    if len(functions) > 1:
+        node = IndexedNodeView(op, functions, namer)
+    return FunctionView(op, node, functions)
 
 
 def _calls(op: OpPlan) -> Iterator[str]:

@@ -67,6 +67,7 @@ class NodeView(Scope):
     kind: str
     kernel = ""  # the fused backward kernel, if there is one
     takes_sparse_gradients = False
+    next: NodeView | None = None  # the node that its backward records, if that is one op
     makes_fresh_gradients: bool
     differentiable: list[Value]
     wrapped: list[Wrapped]
@@ -76,6 +77,8 @@ class NodeView(Scope):
     def __init__(self, op: OpPlan) -> None:
         super().__init__(op, METHOD_NAMES)
         self.output_count = len(op.spec.outputs)
+        self.name, self.subject = op.spec.node_name, f"`{op.spec.name}`"
+        self.has_authored_gradient = op.has_authored_gradient
 
     def _attribute_fields(self, attributes: Iterable[str]) -> dict[str, str]:
         return {f"attr_{name}": self.names[name] for name in attributes}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,14 @@ import jinja2
 from gradsmith_runtime.packages.package import MANIFEST
 from gradsmith_runtime.toolchain.binaries import ABI_VERSION, SOURCE_FOLDER, STAMP, digest
 
-from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody
+from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody, python_name
 from ..digests import definitions_digest
+from ..formulas.ir import Expr
 from ..formulas.recurrence import start_names
 from ..plan import OpPlan, PackagePlan
 from . import text
 from .c_units import Unit, unit_of
+from .lengths import code_of
 from .modules import ModuleView, module_views
 
 STANDARD_PACKAGE = "gradsmith_ops"
@@ -141,7 +143,21 @@ def _json(path: str, **sections: Any) -> str:
 def _describe(op: OpPlan) -> dict[str, Any]:
     """What `gradsmith verify` needs in order to call an op."""
     spec, hints = op.spec, op.spec.hints
-    cores = spec.body.inputs if isinstance(spec.body, CBody) else ()
+    cores: Sequence[Any] = spec.body.inputs if isinstance(spec.body, CBody) else ()
+    indexed = {}
+    if op.indexed:
+        formula = op.indexed.formula
+
+        def text(node: Expr) -> int | str:
+            code = code_of(node, spec, lambda leaf: python_name(leaf.value))
+            return int(code) if code.isdecimal() else code
+
+        cores = [list(map(text, array.shape)) for array in formula.program.inputs]
+        indexed["layout"] = {
+            "lengths": list(map(text, formula.lengths)),
+            "output_lengths": [text(n) for array in formula.program.outputs for n in array.shape],
+            "conditions": list(map(text, formula.requirements.values())),
+        }
     layouts: Mapping[str, Any] = dict(
         zip((tensor.name for tensor in spec.tensors), cores, strict=False)
     )
@@ -163,11 +179,11 @@ def _describe(op: OpPlan) -> dict[str, Any]:
             facts["default"] = arg.default
         facts |= {key: table[arg.name] for key, table in given.items() if arg.name in table}
         args.append(facts)
-    return {"dtypes": op.dtypes, "differentiable": _may_have_gradient(op), "args": args}
+    return {"dtypes": op.dtypes, "differentiable": _may_have_gradient(op), "args": args, **indexed}
 
 
 def _may_have_gradient(op: OpPlan) -> bool:
-    if op.formula:
+    if op.formula or op.indexed:
         return op.has_node
     spec = op.spec
     inputs = [t for t in spec.tensors if op.has_node or t.name not in spec.no_need_buffer]
