@@ -41,6 +41,8 @@ class Op(abc.ABC):
     output_count: int | None = None
     # The op's name, if a user wrote its gradient.
     authored: str | None = None
+    # Whether running it tests a `require`, which a compiler must not drop for an unused result.
+    requires: bool = False
 
     @abc.abstractmethod
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:

@@ -137,6 +137,7 @@ class IndexedPortable(_Order):
         self.output_count = len(rule.outputs)
         self.constant_results = range(len(rule.outputs), len(rule.results))
         self.authored = rule.op if rule.is_authored else None
+        self.requires = rule.requires
 
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         return indexed_values(self.fw, self.rule, tensors, attributes, keeps)

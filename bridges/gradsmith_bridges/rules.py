@@ -233,6 +233,7 @@ class Indexed(Compiled):
     kept: tuple[str, ...] = ()  # statistics
     position: str = ""  # the name of its last tensor, if that numbers the slices
     has_checks: bool = False  # whether some values of its tensors are an error
+    requires: bool = False  # whether one of those checks is a `require`
 
     @cached_property
     def results(self) -> tuple[str, ...]:

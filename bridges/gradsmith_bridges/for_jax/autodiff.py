@@ -77,9 +77,17 @@ def _jacobian_of(
     outputs = tuple(jax.typeof(results[k]).to_tangent_aval() for k in seeded)
     mesh_axes = varying_axes(primals)
 
+    # A gradient may need no result. Then only this element of one keeps the op from being dropped.
+    witness = [jax.lax.stop_gradient(results[0]).ravel()[:1]] if op.requires else []
+
     def through(rule: Callable[..., Values], saved: Values, seeds: Values) -> Any:
-        grads = scatter(_arrays(seeds), seeded, no_grads)
-        found = rule(call, scatter(_arrays(saved), places, unsaved), grads, wanted)
+        saved, seeds = _arrays(saved), _arrays(seeds)
+        if op.requires:
+            *saved, element = saved
+            never = jnp.any(element < jax.lax.optimization_barrier(element))
+            seeds = [None if seed is None else jnp.where(never, 0, seed) for seed in seeds]
+        grads = scatter(seeds, seeded, no_grads)
+        found = rule(call, scatter(saved, places, unsaved), grads, wanted)
         return as_varying(list(itertools.compress(found, wanted)), mesh_axes)
 
     def push(saved: Values, tangents: Values) -> Any:
@@ -89,7 +97,8 @@ def _jacobian_of(
     def pull(saved: Values, seeds: Values) -> Any:
         return through(op.gradients, saved, seeds)
 
-    return Jacobian(len(places), outputs, push, pull), [values[k] for k in places]
+    kept = [*(values[k] for k in places), *witness]
+    return Jacobian(len(kept), outputs, push, pull), kept
 
 
 def _evaluate(*operands: Any, function: _Function) -> list[Any]:

@@ -6,6 +6,7 @@ the axis that vmap puts in front is one more to broadcast over.
 
 from __future__ import annotations
 
+from functools import partial
 from operator import attrgetter
 from types import ModuleType
 from typing import Any
@@ -20,7 +21,7 @@ from gradsmith_runtime.toolchain import binaries
 
 from ..differentiation import Op, Values, shapes_of
 from ..layouts import Result, layout_of
-from ..rules import Compiled
+from ..rules import Compiled, Indexed
 from . import xla
 
 _WIDER = {FLOAT32: FLOAT64, INT32: INT64}
@@ -42,7 +43,13 @@ class XlaLauncher:
     def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         dtype = self._rule.element_type(tensors, attrgetter("dtype"))
         scalars, settings = self._rule.launch_arguments(tensors, attributes, keeps)
-        return self._launch(self._rule.kernel, dtype, tensors, scalars, **settings)
+        launch = partial(self._launch, self._rule.kernel, dtype, tensors, scalars, **settings)
+        if isinstance(self._rule, Indexed) and self._rule.has_checks and not _is_traced(tensors):
+            results = launch(checks=True)
+            # Under jit, even known arrays give a traced result. JAX then drops the first launch.
+            if not _is_traced(results):
+                return results
+        return launch()
 
     def backward(
         self, number: int, dtype: DType, operands: Values, scalars: Values, settings: Any
@@ -50,24 +57,35 @@ class XlaLauncher:
         return self._launch(self._backwards[number].kernel, dtype, operands, scalars, **settings)
 
     def _launch(
-        self, kernel: Kernel, dtype: DType, tensors: Values, scalars: Values, **settings: Any
+        self,
+        kernel: Kernel,
+        dtype: DType,
+        tensors: Values,
+        scalars: Values,
+        checks: bool = False,
+        **settings: Any,
     ) -> Values:
+        """Without `checks`, a read that is out of range gives NaN."""
         dtype = self._element_type(dtype)
         solution = layout_of(kernel).solve(dtype, shapes_of(tensors), scalars, **settings)
         rank, reverse = len(solution.shape), settings.get("reverse", False)
         reduced = sum(1 << (rank - 1 - axis) for axis in solution.axes)
         is_there = [value is not None for value in (*tensors, *solution.results)]
         variant, packed = kernel.pack(dtype, *scalars)
-        words = [self._keys[kernel], variant, reduced, reverse, rank, *solution.shape, *is_there]
-        call = np.array(words, np.int64).tobytes() + packed
+        words = [self._keys[kernel], variant, reduced, reverse, checks, rank, *solution.shape]
+        call = np.array([*words, *is_there], np.int64).tobytes() + packed
         results = [result and _stored(result) for result in solution.results]
-        return xla.run(self._rule.op, call, tensors, solution.aligned, results)
+        return xla.run(self._rule.op, call, tensors, solution.aligned, results, checks)
 
     def _element_type(self, dtype: DType) -> DType:
         """Without jax_enable_x64, a 32-bit array stands for the 64-bit one that was asked for."""
         if INT64 in self._rule.dtypes and dtype == jax.dtypes.canonicalize_dtype(INT64):
             return INT64
         return dtype if dtype in self._rule.dtypes else _WIDER.get(dtype, dtype)
+
+
+def _is_traced(tensors: Values) -> bool:
+    return any(isinstance(tensor, jax.core.Tracer) for tensor in tensors)
 
 
 def _stored(result: Result) -> xla.Result:

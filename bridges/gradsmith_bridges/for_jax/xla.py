@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import json
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -77,13 +78,15 @@ def run(
     tensors: Values,
     aligned: Sequence[Shape | None],
     results: Sequence[Result | None],
+    checks: bool,
 ) -> Values:
     """None stands for an absent tensor, and for a result that is not to be made."""
     shapes = tuple(shape for shape in aligned if shape is not None)
     wanted = tuple(result for result in results if result is not None)
     operands = [tensors[k] for k in present(tensors)]
     call = functools.partial(_call, op, words, shapes, wanted, *operands)
-    made = _awaited(op, call) if any(result.is_narrowed for result in wanted) else call()
+    may_fail = checks or any(result.is_narrowed for result in wanted)
+    made = _awaited(op, call) if may_fail else call()
     return scatter(made, present(results), [None] * len(results))
 
 
@@ -92,12 +95,14 @@ def overflow_message(op: str) -> str:
 
 
 def _awaited(op: str, call: Callable[[], Any]) -> Any:
-    """Outside jit, an overflow is raised here, and as itself."""
+    """Outside jit, an overflow or a failed check is raised here, and as itself."""
     try:
         return jax.block_until_ready(call())
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if overflow_message(op) in str(error):
             raise OverflowError(overflow_message(op)) from None
+        if fault := re.search(rf"(Index|Value)Error: ({re.escape(op)}: .*)", str(error)):
+            raise (IndexError if fault[1] == "Index" else ValueError)(fault[2]) from None
         raise
 
 

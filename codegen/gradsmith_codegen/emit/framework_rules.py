@@ -175,6 +175,7 @@ class RuleView:
             "orders": python_tuple(orders),
             "kept": _names(x.name for x in plan.orders[0].statistics),
             "has_checks": _flag(bool(plan.orders[0].kernel.checks)),
+            "requires": _flag(any(x.subscript is None for x in plan.orders[0].kernel.checks)),
         }
 
     def _entry(self, link: BackwardLink) -> str:

@@ -2,6 +2,7 @@
  *
  *   the kernel's key, and the dtype that it computes in;
  *   the reduced axes, as bits from the last axis, and whether time runs in reverse;
+ *   whether a subscript that is out of range is an error;
  *   the rank and the lengths of the broadcast shape;
  *   for each input and result, whether it is there;
  *   the attributes, with an offset from the first of them in place of each pointer.
@@ -11,6 +12,7 @@
 
 #include <fenv.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +20,7 @@
 
 #define BUCKETS 256
 
-enum { KEY, DTYPE, REDUCED, REVERSE, RANK, LENGTHS };
+enum { KEY, DTYPE, REDUCED, REVERSE, CHECKS, RANK, LENGTHS };
 
 typedef struct published {
     int64_t key;
@@ -55,8 +57,21 @@ static bool read_attributes(const gs_kernel *kernel, const int64_t *words, const
     return true;
 }
 
+/* It starts with the name of Python's error, and lasts until this thread's next fault. */
+static const char *describe(const char *op, gs_failure failure) {
+    static _Thread_local char text[1024];
+    const gs_fault *fault = failure.fault;
+    int used = snprintf(text, sizeof text, "%s: %.200s: ", fault->is_index ? "IndexError" : "ValueError", op);
+    if (fault->is_index)
+        snprintf(text + used, sizeof text - used, fault->message, (long long)failure.subscript,
+                 (long long)failure.length);
+    else
+        snprintf(text + used, sizeof text - used, "%s", fault->message);
+    return text;
+}
+
 static gs_status run(const gs_kernel *kernel, const int64_t *words, const int64_t *end,
-                     const gs_dense *given, int given_count) {
+                     const gs_dense *given, int given_count, gs_failure *failure) {
     static int64_t nothing;
     int count = kernel->input_count + kernel->result_count;
     int64_t rank = words[RANK];
@@ -78,13 +93,15 @@ static gs_status run(const gs_kernel *kernel, const int64_t *words, const int64_
         given++;
     }
     gs_launch launch = {kernel, attributes, arrays, lengths, .reverse = words[REVERSE],
-                        .skips_checks = true};
+                        .skips_checks = !words[CHECKS]};
     if (given_count || !read_attributes(kernel, is_there + count, end, attributes) ||
         !gs_broadcast(&launch, (int)rank, words + LENGTHS) || !gs_measure(&launch, count))
         return GS_MISFIT;
     for (int axis = 0; axis < launch.ndim; axis++)
         launch.reduced |= (uint32_t)(words[REDUCED] >> (launch.ndim - 1 - axis) & 1) << axis;
-    return gs_run(&launch);
+    gs_status status = gs_run(&launch);
+    *failure = launch.failure;
+    return status;
 }
 
 const char *gs_run_dense(const int64_t *words, size_t word_count, const gs_dense *arrays,
@@ -92,8 +109,7 @@ const char *gs_run_dense(const int64_t *words, size_t word_count, const gs_dense
     static const char *const problems[] = {
         [GS_DONE] = NULL,
         [GS_MISFIT] = "gradsmith: the arrays do not fit the kernel",
-        [GS_UNFINISHED] = "gradsmith: out of memory",
-        [GS_FAULTED] = "gradsmith: an indexed formula cannot be computed for these inputs"};
+        [GS_UNFINISHED] = "gradsmith: out of memory"};
     if (word_count < LENGTHS || words[DTYPE] < 0 || words[DTYPE] >= GS_T_DATA)
         return problems[GS_MISFIT];
     const published *entry = find(words[KEY]);
@@ -104,8 +120,9 @@ const char *gs_run_dense(const int64_t *words, size_t word_count, const gs_dense
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
-    gs_status status =
-        run(entry->variants[words[DTYPE]], words, words + word_count, arrays, array_count);
+    const gs_kernel *kernel = entry->variants[words[DTYPE]];
+    gs_failure failure;
+    gs_status status = run(kernel, words, words + word_count, arrays, array_count, &failure);
     fesetenv(&callers);
-    return problems[status];
+    return status == GS_FAULTED ? describe(kernel->op, failure) : problems[status];
 }
