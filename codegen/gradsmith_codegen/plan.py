@@ -17,6 +17,7 @@ from .formulas import ir
 from .formulas.callees import Callees
 from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
+from .indexed.plan import IndexedPlan
 from .targets import c
 
 
@@ -26,7 +27,8 @@ class UsageError(ValueError):
 
 @dataclass(frozen=True)
 class OpPlan(LinkedOp):
-    formula: FormulaPlan | None
+    formula: FormulaPlan | None  # without a layout
+    indexed: IndexedPlan | None
     # These three include what a formula takes over from the ops that it calls.
     requirements: Mapping[str, ast.expr]  # by message
     has_authored_gradient: bool
@@ -132,6 +134,7 @@ def _plan_op(linked: LinkedOp, callees: Callees) -> OpPlan:
     return OpPlan(
         **vars(linked),
         formula=formula,
+        indexed=None,
         requirements=inherited.requirements() | requirements,
         has_authored_gradient=spec.has_authored_gradient or inherited.has_authored_gradient,
         surrogates=inherited.surrogates(spec),

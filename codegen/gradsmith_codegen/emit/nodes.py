@@ -30,7 +30,10 @@ class Wrapped:
             return self.maker
         text = f"{self.maker} if {self.condition} else _rt.UNSAVED"
         fits = len(f"        self.saved_{self.name} = {text}") <= LINE_WIDTH
-        return text if fits else f"(\n            {text}\n        )"
+        margin = "\n" + " " * 12
+        if len(margin + text) > LINE_WIDTH + 1:
+            text = margin.join([self.maker, f"if {self.condition}", "else _rt.UNSAVED"])
+        return text if fits else f"({margin}{text}\n        )"
 
 
 @dataclass(frozen=True)

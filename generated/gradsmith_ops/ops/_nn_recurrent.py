@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_recurrent as _ops
 
-_package.check("ops/_nn_recurrent.py", "4d1a063c0023c72c9244")
+_package.check("ops/_nn_recurrent.py", "912dd3a45e8e875b2452")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -164,20 +164,20 @@ class GradNodeGruGatesMid(_rt.GradNode):
         self.shapes = _rt.shapes_of(r, z, h_n, x_n, h)
         self.dtype = r._data.dtype
         self.saved_r = (
-            _rt.wrap(
-                "r", r
-            ) if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3] else _rt.UNSAVED
+            _rt.wrap("r", r)
+            if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3]
+            else _rt.UNSAVED
         )
         self.saved_z = _rt.wrap("z", z)
         self.saved_h_n = (
-            _rt.wrap(
-                "h_n", h_n
-            ) if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3] else _rt.UNSAVED
+            _rt.wrap("h_n", h_n)
+            if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3]
+            else _rt.UNSAVED
         )
         self.saved_x_n = (
-            _rt.wrap(
-                "x_n", x_n
-            ) if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3] else _rt.UNSAVED
+            _rt.wrap("x_n", x_n)
+            if self.edges[0] or self.edges[1] or self.edges[2] or self.edges[3]
+            else _rt.UNSAVED
         )
         self.saved_h = _rt.wrap("h", h) if self.edges[1] else _rt.UNSAVED
 
