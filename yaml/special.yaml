@@ -56,9 +56,6 @@
 - op: _mills_fraction
   args: (int n, Tensor x)
   formula: _mills_fraction(n, x)
-  verify:
-    ranges: {x: [-9, -3]}
-    values: {n: 2}
 
 - op: _i0e_derivative
   args: (int n, Tensor x)

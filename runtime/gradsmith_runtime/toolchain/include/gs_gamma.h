@@ -79,8 +79,8 @@ GS_LONG V gs_over_power(gs_pair log_scale, gs_pair x, V power) {
 }
 
 /* The sum of n! / (x + k)^(n + 1) over k from `first` up, by Euler and Maclaurin's formula. */
-GS_LONG V gs_inverse_powers(V n, V x, T first) {
-    V k = gs_splat(first) + GS_DIRECT_TERMS, t = 1 / (x + k), series = gs_splat(0);
+GS_LONG V gs_inverse_powers(V n, V x, V first) {
+    V k = first + GS_DIRECT_TERMS, t = 1 / (x + k), series = gs_splat(0);
     V rising = n + 2 * GS_COUNT(gs_bernoulli_terms);
     for (int index = GS_COUNT(gs_bernoulli_terms) - 1; index >= 0; index--, rising -= 2)
         series = gs_fma(series, rising * t * ((rising + 1) * t), gs_splat(gs_bernoulli_terms[index]));
@@ -108,12 +108,12 @@ GS_LONG V gs_polygamma(V n, V x) {
     M reflected = x < 0, is_even = gs_round(n * (T)0.5) == n * (T)0.5;
     gs_bits sign = (gs_bits)is_even & GS_SIGN_BIT;
     V offset = gs_where(reflected, x - gs_round(x), x), gap = gs_abs(offset);
-    V total = gs_inverse_powers(n, gap, 0);
+    V total = gs_inverse_powers(n, gap, gs_splat(0));
     if (!gs_any(reflected)) return gs_flip_sign(total, sign);
     /* Sum over all poles on both sides of x, and take away those that gamma lacks. */
-    V both = total + gs_flip_sign(gs_inverse_powers(n, -gap, 1), sign);
+    V both = total + gs_flip_sign(gs_inverse_powers(n, -gap, gs_splat(1)), sign);
     both = gs_zero_where(is_even & (gap == (T)0.5), gs_where(total == GS_INFINITY, total, both));
-    V lacking = gs_flip_sign(gs_inverse_powers(n, gs_abs(x), 1), sign);
+    V lacking = gs_flip_sign(gs_inverse_powers(n, gs_abs(x), gs_splat(1)), sign);
     both = gs_flip_sign(both, sign & (gs_bits)(offset < 0));
     V mirrored = gs_where(gs_abs(both) == GS_INFINITY, both, both - lacking);
     return gs_flip_sign(gs_where(reflected, mirrored, total), sign);
