@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..diagnostics import did_you_mean, error_at
 from .literals import STRING
-from .signature import parse_layout
+from .signature import parse_layout, whole_name
 from .source import Text
 from .spec import NUMBER_KINDS, CBody, Kind, Value
 
@@ -26,14 +26,9 @@ def read_c_body(
     outputs: Sequence[Value],
 ) -> CBody:
     text.check_comments(_TO_LINE_END)
-    body = CBody(text, *parse_layout(layout), split.name if split else None)
-    tensors = [arg for arg in args if arg.is_tensor]
-    for cores, values, what in (
-        (body.inputs, tensors, "tensor arguments"),
-        (body.outputs, outputs, "outputs"),
-    ):
-        if len(cores) != len(values):
-            raise layout.error(0, f"the layout has {len(cores)} {what}, but {op} has {len(values)}")
+    count = sum(arg.is_tensor for arg in args)
+    cores = [tuple(map(_length, axes)) for axes in parse_layout(layout, count, len(outputs), op)]
+    body = CBody(text, tuple(cores[:count]), tuple(cores[count:]), split.name if split else None)
     named = {value.name: value for value in (*args, *outputs)}
     measured = {letter for core in body.inputs for letter in core}
     for letter in body.letters:
@@ -56,6 +51,10 @@ def read_c_body(
         raise split.error(0, message, did_you_mean(split.name, body.letters))
     _check_implied_names(body, named, layout)
     return replace(body, text=_as_declared(text, {*named, *body.letters}))
+
+
+def _length(axis: Text) -> str | int:
+    return int(axis.value) if axis.value.isdecimal() and len(axis.value) < 19 else whole_name(axis)
 
 
 def _check_implied_names(body: CBody, named: Mapping[str, Value], layout: Text) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..diagnostics import Report
 from .source import Text
-from .spec import CBody, FormulaBody, KernelBody, OpSpec
+from .spec import CBody, FormulaBody, IndexedBody, KernelBody, OpSpec
 
 
 def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -> None:
@@ -23,7 +23,13 @@ def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -
     if not isinstance(spec.body, CBody):
         refuse("updates", "`updates` goes with a `c` body")
         refuse("split", "`split` goes with a `c` body")
-        refuse("layout", "`layout` goes with a `c` body")
+    if not isinstance(spec.body, FormulaBody | CBody):
+        refuse("layout", "`layout` goes with a `formula` or a `c` body")
+    if isinstance(spec.body, IndexedBody):
+        refuse("carry", "a recurrence cannot have a `layout`")
+    else:
+        refuse("pad", "`pad` goes with a `formula` that has a `layout`")
+        refuse("orders", "`orders` goes with a `formula` that has a `layout`")
     if isinstance(spec.body, FormulaBody | CBody):
         refuse("view", "formulas and C bodies write new memory; `view` goes with `kernel`")
         for value in (*spec.tensors, *spec.outputs):

@@ -14,3 +14,7 @@ DEEPEST_EXPRESSION: Final = 100
 MOST_TENSORS: Final = 64  # of a formula; the kernels keep one bit for each
 MOST_REDUCTIONS: Final = 64
 MOST_SLOTS: Final = 200  # the driver divides a fixed workspace among the arrays of a pass
+MOST_SUBSCRIPTS: Final = 8  # of one name in an indexed formula
+MOST_INDICES: Final = 16  # in scope at one place of its text
+DEEPEST_REDUCTION: Final = 8  # reductions inside each other, those of the names it reads included
+LARGEST_EXPANSION: Final = 10_000  # operations, with each name written out where it is read

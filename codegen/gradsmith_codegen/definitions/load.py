@@ -15,13 +15,14 @@ from .c_bodies import read_c_body
 from .combinations import check_combinations
 from .hints import read_hints
 from .skipping import skipped_entries
-from .source import Source, Text
+from .source import Excerpt, Source, Text
 from .spec import (
     DTYPES,
     REQUIRES_GRAD,
     Body,
     FormulaBody,
     Hints,
+    IndexedBody,
     InvokeBody,
     KernelBody,
     Kind,
@@ -39,6 +40,7 @@ _KEYS = (
     *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
     *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
     *("carry", "split", "updates", "selected_rows", "picked_by", "require", "surrogate", "verify"),
+    *("pad", "orders"),
 )
 # Paddle's keys that mean nothing here.
 UNUSED_KEYS = (
@@ -235,7 +237,16 @@ class _Entry:
         return self._names("surrogate", tensors, "a tensor argument")
 
     def _requirements(self, key: str) -> tuple[tuple[str, Text], ...]:
-        return tuple((message.value, test) for message, test in self._texts(key, "a condition"))
+        if not isinstance(self._node(key), yaml.ScalarNode):
+            return tuple((message.value, test) for message, test in self._texts(key, "a condition"))
+        block, requirements = self._filled(key), []
+        for line in re.finditer(r"(?m)^[ \t]*+(?!#)(\S.*)", block.value):
+            message, colon, _ = line[1].partition(": ")
+            if not colon:
+                raise block.error(line.start(1), "each line of `require` is `message: condition`")
+            test = Excerpt.of(block, line.start(1) + len(message + colon), line.end())
+            requirements.append((message.strip(), test))
+        return tuple(requirements)
 
     def _body(self, args: Sequence[Value], outputs: Sequence[Value]) -> Body | None:
         keys = [key for key in self._fields if key in _BODY_KEYS]
@@ -255,7 +266,10 @@ class _Entry:
         if keys == ["c"]:
             split = self._text("split") if "split" in self._fields else None
             return read_c_body(self.name, text, self._text("layout"), split, args, outputs)
-        return self._formula(text) if keys == ["formula"] else InvokeBody(text)
+        if keys == ["invoke"]:
+            return InvokeBody(text)
+        body = self._formula(text)
+        return self._indexed(body, args, outputs) if "layout" in self._fields else body
 
     def _formula(self, text: Text) -> FormulaBody:
         grads = []
@@ -267,6 +281,28 @@ class _Entry:
         if "carry" in self._fields and not carry:
             raise self._fields["carry"][0].error(0, "`carry` names no state")
         return FormulaBody(text, tuple(grads), carry)
+
+    def _indexed(
+        self, body: FormulaBody, args: Sequence[Value], outputs: Sequence[Value]
+    ) -> IndexedBody:
+        count = sum(arg.is_tensor for arg in args)
+        layout = signature.parse_layout(self._text("layout"), count, len(outputs), self.name)
+        pads = self._source.mapping(self._node("pad"), "`pad`") if "pad" in self._fields else {}
+        orders = self._text("orders") if "orders" in self._fields else None
+        if orders and orders.name not in ("1", "2"):
+            hint = "Higher derivatives work too, through the portable form."
+            raise orders.error(0, "`orders` is 1 or 2", hint)
+        return IndexedBody(
+            **vars(body),
+            layout=layout,
+            pads=tuple((name, self._pad(node)) for name, node in pads.values()),
+            orders=int(orders.name) if orders else 1,
+        )
+
+    def _pad(self, node: yaml.Node) -> Text | tuple[Text, ...]:
+        if isinstance(node, yaml.SequenceNode):
+            return tuple(self._source.text(item, "each item of `pad`") for item in node.value)
+        return self._source.text(node, "a value of `pad`")
 
     def _kernel(self, args: Sequence[Value]) -> KernelBody:
         key, node = self._fields["kernel"]

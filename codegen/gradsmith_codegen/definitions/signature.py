@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from ..diagnostics import did_you_mean
 from .limits import LONGEST_NAME, MOST_VALUES
 from .literals import STRING, parse_default
-from .source import Text
-from .spec import DTYPES, NO_DEFAULT, Core, Forward, Kind, Value
+from .source import Excerpt, Text
+from .spec import DTYPES, NO_DEFAULT, Axes, Forward, Kind, Value
 from .suggestions import suggest_dtype
 from .yaml_faults import CUT_BY_COMMENT
 
@@ -210,27 +210,27 @@ def parse_pairs(text: Text) -> list[tuple[Word, Word]]:
     return pairs
 
 
-def parse_layout(text: Text) -> tuple[tuple[Core, ...], tuple[Core, ...]]:
+def parse_layout(text: Text, tensors: int, outputs: int, op: str) -> tuple[Axes, ...]:
+    """The axes of each tensor argument, and then of each output."""
     arrow = text.value.find("->")
     if arrow < 0:
         raise text.unreadable(
             0, len(text.value), "a layout needs an arrow", "For example: (m, n), (n) -> (m)"
         )
-    return _cores(text, 0, arrow), _cores(text, arrow + 2, len(text.value))
+    before, after = _cores(text, 0, arrow), _cores(text, arrow + 2, len(text.value))
+    for cores, count, what in ((before, tensors, "tensor arguments"), (after, outputs, "outputs")):
+        if len(cores) != count:
+            raise text.error(0, f"the layout has {len(cores)} {what}, but {op} has {count}")
+    return (*before, *after)
 
 
-def _cores(text: Text, start: int, end: int) -> tuple[Core, ...]:
-    cores = []
+def _cores(text: Text, start: int, end: int) -> list[Axes]:
+    cores: list[Axes] = []
     for span in _items(text, start, end):
         inside = _unwrapped(text, *span)
         if inside == span:
             raise text.unreadable(
                 *span, "expected a tensor's axes in parentheses, such as (m, n) or ()"
             )
-        cores.append(tuple(_length(text, *item) for item in _items(text, *inside)))
-    return tuple(cores)
-
-
-def _length(text: Text, start: int, end: int) -> str | int:
-    word = text.value[start:end]
-    return int(word) if word.isdecimal() and len(word) < 19 else identifier(text, start, end)
+        cores.append(tuple(Excerpt.of(text, *item) for item in _items(text, *inside)))
+    return cores

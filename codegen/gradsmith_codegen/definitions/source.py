@@ -109,6 +109,21 @@ class Text:
                 raise self.error(first, message, "Write them in a block that starts with |.")
 
 
+@dataclass(frozen=True)
+class Excerpt(Text):
+    """A part of a scalar."""
+
+    whole: Text = field(repr=False, compare=False)
+    start: int = field(repr=False, compare=False)
+
+    @staticmethod
+    def of(whole: Text, start: int, end: int) -> Excerpt:
+        return Excerpt(whole.value[start:end], whole.source, whole.node, whole, start)
+
+    def place_of(self, offset: int) -> Place:
+        return self.whole.place_of(self.start + offset)
+
+
 class Source:
     def __init__(self, name: str, content: bytes | str) -> None:
         self.name = name

@@ -85,6 +85,16 @@ class FormulaBody:
     carry: tuple[tuple[Text, Text], ...] = ()  # state name, start
 
 
+Axes = tuple[Text, ...]  # the length of each
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexedBody(FormulaBody):
+    layout: tuple[Axes, ...]  # of each tensor argument, and then of each output
+    pads: tuple[tuple[Text, Text | tuple[Text, ...]], ...]  # a name; one mode, or one for each axis
+    orders: int
+
+
 @dataclass(frozen=True)
 class InvokeBody:
     text: Text

@@ -8,12 +8,13 @@ early, stored, or computed where nothing needs it, and no result changes.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices, Role, Type
 from ..formulas.primitives import Primitive
+from ..naming import Namer
 
 READ, REDUCE, SORT = "read", "reduce", "sort"
 NAN = ir.constant(math.nan)
@@ -127,8 +128,8 @@ class Definition:
 class Check:
     """A call fails if the condition holds for any values of the loops.
 
-    With a `subscript`, it is an IndexError, whose message is a format for that value and `length`.
-    Without one, it is a `require` that reads tensors or has a reduction, and a ValueError.
+    With a `subscript`, it is an IndexError, whose message may have a {} for that value and another
+    for `length`. Without one, it is a `require` that reads tensors or has a reduction, and a ValueError.
     """
 
     message: str
@@ -136,6 +137,10 @@ class Check:
     condition: Expr
     subscript: Expr | None = None
     length: Expr | None = None
+
+    @property
+    def values(self) -> list[Expr]:
+        return [x for x in (self.condition, self.subscript, self.length) if x]
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,15 @@ class Program:
     outputs: tuple[Array, ...]
     checks: tuple[Check, ...] = ()
 
+    @property
+    def arrays(self) -> list[Array]:
+        return [*self.inputs, *(definition.array for definition in self.definitions)]
+
+    @property
+    def values(self) -> list[Expr]:
+        checked = (value for check in self.checks for value in check.values)
+        return [*(definition.value for definition in self.definitions), *checked]
+
 
 @dataclass(frozen=True)
 class IndexedFormula:
@@ -156,11 +170,40 @@ class IndexedFormula:
     # By message, each `require` of lengths and attributes alone. Python tests these before a call.
     requirements: Mapping[str, Expr]
     # For each argument with a `grad`: a program whose one output is that gradient. Its inputs are
-    # arguments, outputs, and the adjoints that `adjoint_of` gives.
+    # arguments, outputs, and the adjoints that `adjoints_of` gives.
     authored: Mapping[Array, Program]
     orders: int
     names: Mapping[Expr, str]  # what the author called things
 
 
-def adjoint_of(output: Array, name: str, optional: bool) -> Array:
-    return Array(name, Role.OUTPUT_ADJOINT, Type("real", output.type.dtype), output.shape, optional)
+def adjoints_of(program: Program) -> dict[Array, Array]:
+    """For each output that has a gradient, the tensor that backward takes."""
+    namer = Namer(array.name for array in program.arrays)
+    optional = len(program.outputs) > 1
+    return {
+        x: Array(namer.claim(f"{x.name}_grad"), Role.OUTPUT_ADJOINT, x.type, x.shape, optional)
+        for x in program.outputs
+        if x.has_gradient
+    }
+
+
+def pruned(program: Program) -> Program:
+    """With just the definitions that its outputs and checks need, each after those that it reads."""
+    by_array = {definition.array: definition for definition in program.definitions}
+    needed: dict[Array, Definition] = {}
+
+    def visit(roots: Iterable[Expr]) -> None:
+        for node in ir.walk(roots):
+            if node.op == READ:
+                add(node.value.array)
+
+    def add(array: Array) -> None:
+        if array in by_array and array not in needed:
+            visit([by_array[array].value])
+            needed[array] = by_array[array]
+
+    for check in program.checks:
+        visit(check.values)
+    for output in program.outputs:
+        add(output)
+    return replace(program, definitions=tuple(needed.values()))

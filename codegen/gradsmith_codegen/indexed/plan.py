@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from ..formulas import ir
+from ..formulas.authored import plain_value
 from ..formulas.ir import Expr
-from .model import Array, IndexedFormula, Program
+from ..formulas.target import Target
+from . import terms
+from .derive import Gradient, derive
+from .lowering import partial_results, simpler
+from .model import Array, IndexedFormula, Program, pruned
+from .sizes import Sizes
+from .statistics import with_statistics
+from .storage import Storage, rewritten, with_values
+from .traits import BINDERS, arrays_in
 
 
 @dataclass(frozen=True)
@@ -40,3 +50,74 @@ class IndexedPlan:
     formula: IndexedFormula
     # Only order 0 if the op derives no gradient.
     orders: tuple[Order, ...]
+
+
+def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) -> IndexedPlan:
+    program = formula.program
+    storage = Storage(Sizes([*program.inputs, *program.outputs]), formula.names, target)
+    has_floats = all(any(x.has_gradient for x in side) for side in (program.inputs, program.outputs))
+    if not (has_gradient and has_floats):
+        return IndexedPlan(formula, (_order(program, program, None, storage),))
+    exact = derive(program, formula.authored, None)
+    quick = derive(program, formula.authored, storage.sizes).program
+    forward, backward, kept = with_statistics(program, quick, storage)
+    orders = [
+        _order(program, forward, None, storage, kept),
+        _order(exact.program, backward, exact, storage),
+    ]
+    if formula.orders > 1:
+        tensors = orders[1].portable.inputs
+        exact = derive(replace(exact.program, inputs=tensors), {}, None)
+        quick = derive(replace(quick, inputs=tensors), {}, storage.sizes).program
+        orders.append(_order(exact.program, quick, exact, storage))
+    return IndexedPlan(formula, tuple(orders))
+
+
+def _order(
+    portable: Program,
+    kernel: Program,
+    gradient: Gradient | None,
+    storage: Storage,
+    forced: Collection[Expr] = (),
+) -> Order:
+    portable, kernel = storage.arranged(portable), _for_kernel(kernel, storage, forced)
+    needed_by: dict[Array, frozenset[Array]] = {}
+    if gradient:
+        for output in portable.outputs:
+            parts = [pruned(replace(program, outputs=(output,))) for program in (portable, kernel)]
+            for array in arrays_in(value for part in parts for value in part.values):
+                needed_by[array] = needed_by.get(array, frozenset()) | {output}
+        # The adjoints give the shape that the tensors broadcast to.
+        needed_by = {
+            array: needed_by.get(array, frozenset())
+            for array in kernel.inputs
+            if array in needed_by or array in gradient.adjoint_of
+        }
+        portable = replace(portable, inputs=tuple(x for x in portable.inputs if x in needed_by))
+        kernel = replace(kernel, inputs=tuple(needed_by))
+    attributes = _attributes([portable, kernel])
+    if not gradient:
+        return Order(portable, kernel, attributes, {}, {}, {})
+    return Order(portable, kernel, attributes, gradient.adjoint_of, gradient.gradient_of, needed_by)
+
+
+def _for_kernel(program: Program, storage: Storage, forced: Collection[Expr]) -> Program:
+    program = storage.with_arrays(program, forced, only_forced=True)
+    program = storage.arranged(rewritten(rewritten(program, plain_value), simpler))
+    parts = partial_results(program, storage.sizes)
+    new = terms.rewrite(program.values, replacing=parts)
+    partials = [node.operands[0] for node in parts.values()]
+    return storage.with_arrays(with_values(program, new.__getitem__), partials, only_forced=True)
+
+
+def _attributes(programs: Sequence[Program]) -> tuple[Expr, ...]:
+    tensors = [array for program in programs for array in (*program.inputs, *program.outputs)]
+    lengths = [length for array in tensors for length in array.shape]
+    nodes = ir.walk(value for program in programs for value in program.values)
+    indices = [index for node in nodes if node.op in BINDERS for index in terms.loops_of(node)]
+    for program in programs:
+        indices += [index for definition in program.definitions for index in definition.indices]
+        indices += [index for check in program.checks for index in check.loops]
+    limits = [bound for index in indices for bound in (index.start, index.stop) if bound]
+    leaves = [x for x in ir.walk([*lengths, *nodes, *limits]) if x.op in (ir.ATTRIBUTE, ir.GIVEN)]
+    return tuple(dict.fromkeys([*leaves, *(x for x in lengths if x.op != ir.CONSTANT)]))
