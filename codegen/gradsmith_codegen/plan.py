@@ -11,13 +11,14 @@ from .definitions.limits import MOST_SLOTS
 from .definitions.link import LinkedOp, link
 from .definitions.load import load_specs
 from .definitions.source import Source
-from .definitions.spec import FLOAT_DTYPES, CBody, FormulaBody, OpSpec
+from .definitions.spec import FLOAT_DTYPES, CBody, FormulaBody, IndexedBody, OpSpec
 from .diagnostics import Problem, Report, error_at
 from .formulas import ir
 from .formulas.callees import Callees
 from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
-from .indexed.plan import IndexedPlan
+from .indexed.parse import is_indexed_condition, parse_indexed
+from .indexed.plan import IndexedPlan, plan_indexed
 from .targets import c
 
 
@@ -36,6 +37,8 @@ class OpPlan(LinkedOp):
 
     @property
     def has_node(self) -> bool:
+        if self.indexed and len(self.indexed.orders) > 1:
+            return True
         return self.link is not None or bool(self.formula and self.formula.backward)
 
     @property
@@ -86,8 +89,8 @@ class OpPlan(LinkedOp):
     @property
     def dtypes(self) -> tuple[str, ...] | None:
         """What T may be; None if the tensors are passed on as they come."""
-        if self.formula:
-            return self.formula.formula.dtypes
+        if plan := self.formula or self.indexed:
+            return plan.formula.dtypes
         return self.spec.dtypes or (FLOAT_DTYPES if isinstance(self.spec.body, CBody) else None)
 
 
@@ -128,13 +131,21 @@ def plan_package(
 
 def _plan_op(linked: LinkedOp, callees: Callees) -> OpPlan:
     spec = linked.spec
-    formula = _plan_formula(spec, callees) if isinstance(spec.body, FormulaBody) else None
-    requirements = {message: parse_condition(spec, text) for message, text in spec.requirements}
+    formula, indexed = None, None
+    if isinstance(spec.body, IndexedBody):
+        indexed = _plan_indexed(spec, spec.body, callees)
+    elif isinstance(spec.body, FormulaBody):
+        formula = _plan_formula(spec, callees)
+    requirements = {
+        message: parse_condition(spec, text)
+        for message, text in spec.requirements
+        if not is_indexed_condition(spec, text)
+    }
     inherited = callees.inherited(spec)
     return OpPlan(
         **vars(linked),
         formula=formula,
-        indexed=None,
+        indexed=indexed,
         requirements=inherited.requirements() | requirements,
         has_authored_gradient=spec.has_authored_gradient or inherited.has_authored_gradient,
         surrogates=inherited.surrogates(spec),
@@ -149,6 +160,14 @@ def _plan_formula(spec: OpSpec, callees: Callees) -> FormulaPlan:
             message = f"a kernel of this formula needs more than {MOST_SLOTS} arrays"
             raise error_at(spec.place, message, "Split its reductions or states among several ops.")
     return plan
+
+
+def _plan_indexed(spec: OpSpec, body: IndexedBody, callees: Callees) -> IndexedPlan:
+    try:
+        return plan_indexed(parse_indexed(spec, body, callees), not spec.backward, c.TARGET)
+    except RecursionError:
+        message = "the names of this formula read each other through too many levels"
+        raise body.text.error(0, message, "Split it into several ops.") from None
 
 
 def _check_names(ops: Collection[OpPlan], report: Report) -> None:

@@ -30,7 +30,7 @@ class _CPrinter(Printer):
 
     def operation(self, node: Expr, operands: Sequence[Code]) -> Code:
         if node.op == ir.CONSTANT:
-            return _c_constant(node.value)
+            return c_constant(node.value)
         if node.op in DRAWS:
             return _draw(node, operands)
         if node not in self.plain:
@@ -62,7 +62,7 @@ def _draw(node: Expr, operands: Sequence[Code]) -> Code:
     return Code(f"gs_{node.op}({bits})")
 
 
-def _c_constant(value: float) -> Code:
+def c_constant(value: float) -> Code:
     if isinstance(value, bool):
         return Code(f"gs_splat_mask({int(value)})")
     text = "GS_NAN" if math.isnan(value) else repr(value).replace("inf", "GS_INF")

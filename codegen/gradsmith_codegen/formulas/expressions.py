@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 FUNCTIONS = (*COMPOUND_REDUCTIONS, *(name for name, row in PRIMITIVES.items() if row.in_formulas))
 FUNCTIONS += DRAWS
 
-_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
-_OPERATORS: dict[type, str] = {
+CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
+OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
     ast.Mult: "multiply",
@@ -43,7 +43,7 @@ _OPERATOR_HINTS: dict[type, tuple[str, str]] = {
     ast.MatMult: ("a formula cannot multiply matrices", "Call matmul in an `invoke` body."),
 }
 # Each with whether its operands change places.
-_COMPARISONS: dict[type, tuple[str, bool]] = {
+COMPARISONS: dict[type, tuple[str, bool]] = {
     ast.Lt: ("less", False),
     ast.LtE: ("less_equal", False),
     ast.Gt: ("less", True),
@@ -61,7 +61,7 @@ class Converter:
     def __init__(self, spec: OpSpec, report: Report, callees: Callees) -> None:
         self._spec, self._report, self._callees = spec, report, callees
         self._args = {arg.python_name: arg for arg in spec.args}
-        self._tested: set[str] = set()
+        self.tested: set[str] = set()
         self._used: dict[str, DefinitionError] = {}
         self._call_numbers: dict[ast.AST, int] = {}
         self.scope: dict[str, Expr] = {}
@@ -72,7 +72,7 @@ class Converter:
 
     def report_untested_optionals(self) -> None:
         for name, untested in self._used.items():
-            if name not in self._tested:
+            if name not in self.tested:
                 self._report.errors += untested.problems
 
     def convert(self, node: ast.expr) -> Expr:
@@ -153,15 +153,15 @@ class Converter:
             ):
                 if name not in self._args or not self._args[name].optional:
                     raise self.program.error(node, f"{name} is not an optional argument")
-                self._tested.add(name)
+                self.tested.add(name)
                 self.read.add(self._args[name].name)
                 present = ir.given(leaf_of(self._args[name]))
                 return ~present if isinstance(op, ast.Is) else present
-            case ast.Compare(left, ops, rights) if all(type(op) in _COMPARISONS for op in ops):
+            case ast.Compare(left, ops, rights) if all(type(op) in COMPARISONS for op in ops):
                 sides = [self.number(side) for side in (left, *rights)]
                 tests = []
                 for comparison, a, b in zip(ops, sides, sides[1:], strict=False):
-                    name, swapped = _COMPARISONS[type(comparison)]
+                    name, swapped = COMPARISONS[type(comparison)]
                     tests.append(ir.call(name, b, a) if swapped else ir.call(name, a, b))
                 return functools.reduce(Expr.__and__, tests)
             case ast.IfExp(test, if_true, if_false):
@@ -174,7 +174,7 @@ class Converter:
         raise self.program.error(
             node,
             "this is not part of the formula language",
-            "A formula works element by element; slices, shapes and lists go in `invoke`.",
+            "Subscripts need a `layout`. Slices, shapes and lists go in `invoke`.",
         )
 
     def _require_floats(self, node: ast.expr, what: str) -> None:
@@ -206,12 +206,12 @@ class Converter:
                 self._used[name] = self.program.error(node, message, hint)
             self.read.add(arg.name)
             return leaf_of(arg)
-        if name in _CONSTANTS:
-            return self._constant(node, _CONSTANTS[name])
+        if name in CONSTANTS:
+            return self._constant(node, CONSTANTS[name])
         hint = did_you_mean(name, [*self.scope, *self._args], "Declare it in `args`.")
         if name in FUNCTIONS:
             hint = f"It is a function: write {name}(...)."
-        elif constant := suggest(name, _CONSTANTS):
+        elif constant := suggest(name, CONSTANTS):
             hint = constant
         elif not name.isascii():
             letter = next(letter for letter in name if not letter.isascii())
@@ -225,12 +225,15 @@ class Converter:
             chain.append(chain[-1].left)
         result = self.number(chain[-1].left)
         for link in reversed(chain):
-            name = _OPERATORS.get(type(link.op))
-            if name is None:
-                problem = _OPERATOR_HINTS.get(type(link.op), ("formulas have no such operator", ""))
-                raise self.program.operator_error(link, *problem)
-            result = self._apply(link, name, result, self.number(link.right))
+            result = self._operation(link, result)
         return result
+
+    def _operation(self, link: ast.BinOp, left: Expr) -> Expr:
+        name = OPERATORS.get(type(link.op))
+        if name is None:
+            problem = _OPERATOR_HINTS.get(type(link.op), ("formulas have no such operator", ""))
+            raise self.program.operator_error(link, *problem)
+        return self._apply(link, name, left, self.number(link.right))
 
     def _apply(self, node: ast.expr, name: str, *operands: Expr) -> Expr:
         exponent = operands[-1]

@@ -8,10 +8,10 @@ of products with one, are masked. The rule at a pole still gives NaN.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from . import ir
-from .ir import Expr
+from .ir import Expr, Indices
 from .primitives import Growth, is_infinite, is_small_whole, known_sign, primitive_of
 
 
@@ -41,8 +41,11 @@ def _unbounded(order: Sequence[Expr]) -> set[Expr]:
 class OverflowMasks:
     """Sees each node's adjoint in reverse order, and masks the terms that it sends on."""
 
-    def __init__(self, plain: Mapping[Expr, Expr]) -> None:
+    def __init__(
+        self, plain: Mapping[Expr, Expr], anywhere: Callable[[Expr, Indices], Expr] = ir.anywhere
+    ) -> None:
         """`plain` maps each node to the same value without gates."""
+        self._anywhere = anywhere
         unbounded = _unbounded(ir.walk(plain.values()))
         self._unbounded = {node for node, value in plain.items() if value in unbounded}
         self._exponentials = {node for node in self._unbounded if _is_exponential(plain[node])}
@@ -87,7 +90,7 @@ class OverflowMasks:
             value = operand if is_logarithm else node
             conditions.append(is_infinite(value) & (ir.call("abs", adjoint) > 0))
         for condition in conditions:
-            coarse = ir.anywhere(condition, condition.indices - operand.indices)
+            coarse = self._anywhere(condition, condition.indices - operand.indices)
             known = self._false_zeros.setdefault(operand, coarse)
             self._false_zeros[operand] = coarse if known is coarse else known | coarse
 

@@ -33,7 +33,14 @@ from ..naming import Namer
 from . import terms
 from .model import READ, REDUCE, Array, Definition, Program, adjoints_of, pruned
 from .sizes import Sizes, is_bounded
-from .solving import exists, ragged_indices, scatter_keys, summed, with_ragged_bounds, without_implied
+from .solving import (
+    exists,
+    ragged_indices,
+    scatter_keys,
+    summed,
+    with_ragged_bounds,
+    without_implied,
+)
 from .terms import FALSE, TRUE, all_of, any_of, as_real, choose, compare, conjuncts, reduction
 from .traits import traits
 
@@ -95,7 +102,9 @@ def _seed(definition: Definition, adjoint: Array, conditions: list[Expr]) -> tup
     return definition.value, _Flow(seed, definition.indices, ()).to(seed, *conditions)
 
 
-def _landing(read: Expr, flow: _Flow, places: Sequence[Index]) -> tuple[Expr, list[Index], list[Expr]]:
+def _landing(
+    read: Expr, flow: _Flow, places: Sequence[Index]
+) -> tuple[Expr, list[Index], list[Expr]]:
     """The adjoint, its loops, and the conditions that it lands at these places."""
     loops, roots = list(flow.loops), [flow.adjoint, all_of(flow.conditions), *read.operands]
     for position, index in enumerate(loops):
@@ -111,9 +120,10 @@ def _gathered(array: Array, reads: Sequence[tuple[Expr, _Flow]]) -> Definition:
     taken = frozenset(index for _, flow in reads for index in flow.loops)
     places: list[Index] = []
     for axis, length in enumerate(array.shape):
-        used = [index.name for x, _ in reads for index in terms.in_order(x.operands[axis].indices)]
-        plain = [x.operands[axis].value.name for x, _ in reads if x.operands[axis].op == ir.VARIABLE]
-        index = Index([*plain, *used, "p"][0], start=ir.ZERO, stop=length)
+        used = [read.operands[axis] for read, _ in reads]
+        names = [x.value.name for x in used if x.op == ir.VARIABLE]
+        names.append(str(length).lower() if length.op == ir.ATTRIBUTE else "p")
+        index = Index(names[0], start=ir.ZERO, stop=length)
         places.append(terms.fresh(index, taken | set(places)))
     parts = [summed(*_landing(read, flow, places)) for read, flow in reads]
     return Definition(array, tuple(places), as_real(_total(parts)))
@@ -173,7 +183,9 @@ class _Sweep:
             if not _is_contracted(node, position, adjoint):
                 term = self._overflows.masked(node, position, adjoint, term)
             is_clamped = row.beyond and traits(operand).is_curved
-            taken = ~row.beyond(node, *node.operands)[position] if is_clamped and row.beyond else TRUE
+            taken = (
+                ~row.beyond(node, *node.operands)[position] if is_clamped and row.beyond else TRUE
+            )
             self._send(operand, flow.to(as_real(term), taken))
 
     def _through_reduction(self, result: Expr, outer: _Flow) -> None:
@@ -202,7 +214,11 @@ class _Sweep:
 
         It finds the extreme of those terms again, and so never compares a saved value.
         """
-        if not self._sizes or scatter_keys(extreme) or self._sizes.storable(extreme.indices) is None:
+        if (
+            not self._sizes
+            or scatter_keys(extreme)
+            or self._sizes.storable(extreme.indices) is None
+        ):
             return []
         first, last = extreme_places(extreme)
         return [first <= ir.variable(loop), ir.variable(loop) <= last]
@@ -240,7 +256,9 @@ def _other_factors(product: Expr) -> Expr:
     nonzero = reduction("prod", term, loops, [condition, terms.negated(is_zero)])
     zero_count = reduction("sum", one, loops, [condition, is_zero]) - choose(is_zero, one, ir.ZERO)
     # This is 0, but has the slope of a lone other zero.
-    other_zero = reduction("sum", term, loops, [condition, is_zero]) - terms.only_if([is_zero], term)
+    other_zero = reduction("sum", term, loops, [condition, is_zero]) - terms.only_if(
+        [is_zero], term
+    )
     zeros = choose(zero_count.equals(0), one, terms.only_if([zero_count.equals(1)], other_zero))
     return zeros * choose(is_zero, nonzero, nonzero / term)
 
@@ -253,14 +271,21 @@ def _merged(node: Expr, flows: Sequence[_Flow]) -> Iterator[_Flow]:
     groups: dict[tuple[Indices, frozenset[Expr]], list[_Flow]] = {}
     for same in alike.values():
         flow = _projected(node, same[0]._replace(adjoint=_total([x.adjoint for x in same])))
-        bounding = [x for x in flow.conditions if terms.is_integer_test(x, "equal") or ragged_indices(x)]
-        key = frozenset(flow.loops), frozenset(x for x in bounding if len(x.indices) > 1 or ragged_indices(x))
+        bounding = [
+            x for x in flow.conditions if terms.is_integer_test(x, "equal") or ragged_indices(x)
+        ]
+        key = (
+            frozenset(flow.loops),
+            frozenset(x for x in bounding if len(x.indices) > 1 or ragged_indices(x)),
+        )
         if FALSE not in flow.conditions:
             groups.setdefault(key, []).append(flow)
     for group in groups.values():
         common = [x for x in group[0].conditions if all(x in flow.conditions for flow in group)]
         rests = [all_of(x for x in flow.conditions if x not in common) for flow in group]
-        parts = [terms.only_if([rest], flow.adjoint) for rest, flow in zip(rests, group, strict=True)]
+        parts = [
+            terms.only_if([rest], flow.adjoint) for rest, flow in zip(rests, group, strict=True)
+        ]
         adjoint = _total(parts)
         yield _Flow(adjoint, group[0].loops, tuple(common)).to(adjoint, any_of(rests))
 

@@ -61,7 +61,9 @@ class IndexedConverter(Converter):
             return value
         if FAULT not in ir.walk([value]):
             hint = "Write int(...), or divide with //. A tensor of integers is a Tensor<int64>."
-            self._report.errors += self.program.error(node, f"{what} must be an integer", hint).problems
+            self._report.errors += self.program.error(
+                node, f"{what} must be an integer", hint
+            ).problems
         return ir.ZERO
 
     def _expression(self, node: ast.expr) -> Expr:

@@ -47,7 +47,7 @@ def simpler(node: Expr) -> Expr:
 
 
 def partial_results(program: Program, sizes: Sizes) -> dict[Expr, Expr]:
-    """A reduction to one number has no index to divide among threads, until it is done in two steps.
+    """A reduction to one number has no index to divide among threads, unless it takes two steps.
 
     Maps each such reduction to that form, whose term is then to be stored.
     """

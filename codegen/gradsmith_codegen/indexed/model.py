@@ -45,8 +45,8 @@ class Read(ir.Operator):
     """An element of an array. The operands are the subscripts."""
 
     array: Array
-    # What is read out of range: a constant. Of NaN, integers and conditions read 0. Loops over tiles
-    # have None, where they know that they stay in range.
+    # What is read out of range: a constant. Of NaN, integers and conditions read 0. Loops over
+    # tiles have None, where they know that they stay in range.
     fill: Expr | None = NAN
 
     def result_type(self, operands: Sequence[Expr]) -> Type:
@@ -129,7 +129,7 @@ class Check:
     """A call fails if the condition holds for any values of the loops.
 
     With a `subscript`, it is an IndexError, whose message may have a {} for that value and another
-    for `length`. Without one, it is a `require` that reads tensors or has a reduction, and a ValueError.
+    for `length`. Without one, it is a ValueError, as of a `require` that reads tensors.
     """
 
     message: str
@@ -188,7 +188,7 @@ def adjoints_of(program: Program) -> dict[Array, Array]:
 
 
 def pruned(program: Program) -> Program:
-    """With just the definitions that its outputs and checks need, each after those that it reads."""
+    """With just the definitions that are needed, each after those that it reads."""
     by_array = {definition.array: definition for definition in program.definitions}
     needed: dict[Array, Definition] = {}
 

@@ -1,4 +1,4 @@
-"""The names that a formula defines. Each is written out where it is read, or now and then stored."""
+"""The names that a formula defines. Each is written out where it is read, or stored."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .expressions import IndexedConverter
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     """`name[places] = value`. A place is an index, or a whole number."""
 
@@ -138,7 +138,7 @@ class Names:
         return value or ir.ZERO
 
     def gap(self, name: Name, subscripts: Sequence[Expr]) -> list[str] | None:
-        """A place that is surely read and has no case; [] if there is none; None if a call tells."""
+        """A place that is read and has no case; [] if there is none; None if only a call tells."""
 
         def search(cases: list[Case], axis: int) -> list[str] | None:
             if not cases or axis == name.rank:

@@ -294,7 +294,9 @@ class _Parser:
         nodes = ir.walk(value for program in programs for value in program.values)
         depths: dict[Expr, int] = {}
         for node in nodes:
-            depths[node] = (node.op in BINDERS) + max(map(depths.__getitem__, node.operands), default=0)
+            depths[node] = (node.op in BINDERS) + max(
+                map(depths.__getitem__, node.operands), default=0
+            )
         counts = {
             "operations, with its names written out": (len(nodes), limits.LARGEST_EXPANSION),
             "reductions": (sum(node.op in BINDERS for node in nodes), limits.MOST_REDUCTIONS),

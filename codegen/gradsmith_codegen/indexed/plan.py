@@ -55,7 +55,9 @@ class IndexedPlan:
 def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) -> IndexedPlan:
     program = formula.program
     storage = Storage(Sizes([*program.inputs, *program.outputs]), formula.names, target)
-    has_floats = all(any(x.has_gradient for x in side) for side in (program.inputs, program.outputs))
+    has_floats = all(
+        any(x.has_gradient for x in side) for side in (program.inputs, program.outputs)
+    )
     if not (has_gradient and has_floats):
         return IndexedPlan(formula, (_order(program, program, None, storage),))
     exact = derive(program, formula.authored, None)

@@ -60,7 +60,9 @@ def read_tensor(array: Array, given: Sequence[Expr], pads: Sequence[Pad], faults
         message = out_of_range(array.name, axis, len(given))
         is_nan = has_nan(subscript)
         if pad is None:
-            faults.add({Fault(f"a subscript of {array.name} is NaN", ir.ZERO, length, is_nan): TRUE})
+            faults.add(
+                {Fault(f"a subscript of {array.name} is NaN", ir.ZERO, length, is_nan): TRUE}
+            )
             faults.add_subscript(message, subscript, length)
         elif isinstance(pad, str):
             is_empty = terms.compare("less_equal", length, ir.ZERO)

@@ -1,4 +1,4 @@
-"""Which values are small enough to store. Lengths are unknown, so the op's tensors are the measure."""
+"""Which values are small enough to store. The op's own tensors are the measure."""
 
 from __future__ import annotations
 

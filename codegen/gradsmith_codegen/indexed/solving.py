@@ -19,10 +19,11 @@ from collections.abc import Collection, Iterable, Sequence
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
 from . import terms
-from .linear import Linear, difference, plus
+from .bounds import extent
+from .linear import Linear, difference, minus, plus
 from .model import REDUCE
 from .terms import FALSE, TRUE, all_of, conjuncts, is_integer_test, reduction
-from .traits import is_integer, traits
+from .traits import is_integer, is_static, traits
 
 
 def scatter_key(condition: Expr, loops: Collection[Index]) -> tuple[Index, Expr] | None:
@@ -119,7 +120,7 @@ def _moves_reduction(roots: Sequence[Expr], index: Index) -> bool:
 
 def without_implied(conditions: Iterable[Expr], indices: Iterable[Index]) -> list[Expr]:
     """Where an index has a value, its range is not empty."""
-    implied = {terms.compare("less", i.start, i.stop) for i in indices if i.start and i.stop}
+    implied = {terms.compare("less", ir.ZERO, count) for i in indices if (count := extent(i))}
     return [condition for condition in conditions if condition not in implied]
 
 
@@ -187,8 +188,10 @@ def _without_loop(index: Index, conditions: Sequence[Expr]) -> list[Expr] | None
             sign = gap.coefficient(index)
             bound = (gap.without(ir.variable(index)) * -sign).expression()
             (lows if sign > 0 else highs).append(bound)
-    pairs = [(low, plus(high, 1)) for low in lows if low for high in highs if high]
-    return rest + [terms.compare("less", low, stop) for low, stop in pairs]
+    for low, stop in ((low, plus(high, 1)) for low in lows if low for high in highs if high):
+        is_fixed = is_static(count := minus(stop, low))
+        rest.append(terms.compare("less", *((ir.ZERO, count) if is_fixed else (low, stop))))
+    return rest
 
 
 def count(loops: Sequence[Index], conditions: Sequence[Expr], one: Expr) -> Expr:

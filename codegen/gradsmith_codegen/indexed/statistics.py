@@ -1,4 +1,4 @@
-"""What forward keeps for backward: small results of reductions, where recomputing would take a pass."""
+"""What forward keeps for backward: small results of reductions, each of which saves a pass."""
 
 from __future__ import annotations
 
@@ -22,7 +22,11 @@ def with_statistics(
     sizes, needed = storage.sizes, needed_where(forward.values)
     sources: dict[Expr, Expr] = {}  # for each candidate, the reduction of forward that gives it
     for node in needed:
-        if node.op in BINDERS and not node.is_condition and sizes.storable(node.indices) is not None:
+        if (
+            node.op in BINDERS
+            and not node.is_condition
+            and sizes.storable(node.indices) is not None
+        ):
             rank = len(long_indices(node.indices))
             if rank < max(sizes.highest_rank, 1) or is_integer(node):
                 sources[node] = node
@@ -39,7 +43,9 @@ def with_statistics(
             definition, at = stored(storage.name(node, namer), Role.STATISTIC, axes, value)
             definitions.append(definition)
             reads[node] = terms.read(definition.array, at)
-        elif node.op == READ and (array := node.value.array) in orders and array.role is Role.STORED:
+        elif (
+            node.op == READ and (array := node.value.array) in orders and array.role is Role.STORED
+        ):
             if array not in kept:
                 kept[array] = replace(array, name=namer.claim(array.name), role=Role.STATISTIC)
                 indices = orders[array].indices

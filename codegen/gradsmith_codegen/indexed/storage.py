@@ -141,10 +141,14 @@ def _nested_scatters(program: Program) -> set[Expr]:
         for node in outside_binders([definition.value])
         if node.indices == set(definition.indices)
     }
-    nested = {x for node in ir.walk(program.values) if node.op in BINDERS for x in ir.walk(node.operands)}
+    nested = {
+        x for node in ir.walk(program.values) if node.op in BINDERS for x in ir.walk(node.operands)
+    }
     nested.update(ir.walk(value for check in program.checks for value in check.values))
     return {
         node
         for node in ir.walk(program.values)
-        if scatter_keys(node) and is_bounded(node.indices) and (node in nested or node not in direct)
+        if scatter_keys(node)
+        and is_bounded(node.indices)
+        and (node in nested or node not in direct)
     }

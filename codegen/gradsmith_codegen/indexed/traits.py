@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..formulas import ir
 from ..formulas.gates import is_piecewise_linear
 from ..formulas.ir import Expr, Role
+from ..formulas.primitives import PRIMITIVES
 from .model import READ, REDUCE, SORT, Array
 
 BINDERS = (REDUCE, SORT)
@@ -49,8 +50,8 @@ def _traits(node: Expr, below: list[Traits]) -> Traits:
     is_curved = any(x.is_curved for x in below)
     if node.op == READ:
         is_curved = node.value.array.role is Role.STORED
-    elif node.operands:
-        is_curved |= not is_piecewise_linear(node)
+    elif node.operands:  # a target's own functions have no calculus
+        is_curved |= node.op not in PRIMITIVES or not is_piecewise_linear(node)
     return Traits(
         height=1 + max((x.height for x in below), default=0),
         reads_arrays=node.op == READ or any(x.reads_arrays for x in below),

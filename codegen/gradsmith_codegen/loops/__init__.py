@@ -1,0 +1,1 @@
+"""The loops that compute a program, in no target's language."""

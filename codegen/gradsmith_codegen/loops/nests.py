@@ -1,0 +1,251 @@
+"""Builds nests of plain loops. A reduction is placed outside every loop that it does not need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+
+from ..formulas import ir
+from ..formulas.ir import Expr, Index, Indices
+from ..indexed import bounds, terms
+from ..indexed.bounds import Interval
+from ..indexed.linear import minus, plus, times
+from ..indexed.model import READ, REDUCE, SORT, Array, Check
+from ..indexed.ranges import Range, narrowed
+from ..indexed.terms import all_of, conjuncts
+from ..indexed.traits import BINDERS, Where, traits
+from .statements import LANES, Add, Branch, Fail, Guard, Loop, Reduce, Statement, Store, Write, local, ranked
+from .vectors import Vectors, loop_order, packed_axis
+
+# A second nest is compiled, for when the first one's vector is short, if it is at most this slow.
+_SLOWEST_SECOND = 3
+
+
+@dataclass
+class _Block:
+    statements: list[Statement]
+    index: Index | None = None  # None: it runs under a condition, so no reduction may leave it
+    is_vector: bool = False
+    known: dict[object, Expr] = field(default_factory=dict)
+
+
+def family(node: Expr) -> tuple[object, ...]:
+    """Equal for an extreme and its places, which one pass finds."""
+    return node.value.kind.rpartition("arg")[-1], node.value.loops, *node.operands
+
+
+def of_kind(node: Expr, kind: str) -> Expr:
+    return ir.apply(REDUCE, replace(node.value, kind=kind), node.operands)
+
+
+class Nests:
+    """No reduction that it is given may reuse an index of the loops around it."""
+
+    def __init__(
+        self, vectors: Vectors, pack: Callable[[Array, int], Array], values: Sequence[Expr]
+    ) -> None:
+        """`pack` gives a copy of an array that has one of its axes last."""
+        self.vectors, self._pack = vectors, pack
+        self.statements: list[Statement] = []
+        self.box: Mapping[Index, Range] = {}  # what part of their ranges the loops cover
+        self._blocks = [_Block(self.statements)]
+        reductions = (node for node in ir.walk(values) if node.op == REDUCE)
+        self._with_places = {family(node)[:2] for node in reductions if "arg" in node.value.kind}
+
+    def kinds(self, node: Expr) -> list[str]:
+        """What the pass for a reduction gives."""
+        kind = str(family(node)[0])
+        has_places = family(node)[:2] in self._with_places
+        return [kind, f"arg{kind}", f"last_arg{kind}"] if has_places else [kind]
+
+    def add(self, statement: Statement) -> None:
+        self._blocks[-1].statements.append(statement)
+
+    @contextmanager
+    def inside(self, statement: Loop | Branch) -> Iterator[None]:
+        """Adds the statement once its body is built, so that what is hoisted comes before it."""
+        block = _Block(statement.body)
+        if isinstance(statement, Loop) and statement.step is ir.ONE:
+            block.index, block.is_vector = statement.index, statement.is_vector
+        with self.collecting(block):
+            yield
+        self.add(statement)
+
+    @contextmanager
+    def collecting(self, block: _Block | list[Statement]) -> Iterator[None]:
+        self._blocks.append(_Block(block) if isinstance(block, list) else block)
+        yield
+        self._blocks.pop()
+
+    @property
+    def _vector(self) -> Index | None:
+        return next((block.index for block in self._blocks if block.is_vector), None)
+
+    @property
+    def _open(self) -> tuple[Index, ...]:
+        return tuple(block.index for block in self._blocks if block.index)
+
+    def write(
+        self, stores: Sequence[Store], loops: Sequence[Index], conditions: Sequence[Expr] = ()
+    ) -> None:
+        roots = [x for store in stores for x in store[:2]]
+        (cost, vector), *others = self.vectors.ranking(roots, loops, conditions)
+
+        def nest(vector: Index | None) -> None:
+            with self._loops(loops, conditions, vector, roots) as condition:
+                values = self._values(roots[1::2])
+                places = [terms.rebuilt(x, self._values(x.operands)) for x in roots[::2]]
+                merges = [store.merge for store in stores]
+                self.add(Write(list(map(Store, places, values, merges)), condition))
+
+        others = [x for x in others if x[0] < _SLOWEST_SECOND * cost]
+        if not vector or not others or self.vectors.is_surely_long(vector) or vector not in self.box:
+            nest(vector)
+            return
+        other_cost, other = others[0]
+        filled = [bounds.minimum(self._length(index), LANES) for index in (vector, other)]
+        scale = ir.integer(round(4 * other_cost / cost))
+        choice = Branch(times(filled[0], scale) >= times(filled[1], ir.integer(4)))
+        with self.collecting(choice.otherwise):
+            nest(other)
+        with self.inside(choice):
+            nest(vector)
+
+    def _length(self, index: Index | None) -> Expr:
+        span = self.box.get(index) if index else None
+        return minus(span.stop, span.start) if span else LANES
+
+    def check(self, check: Check) -> None:
+        with self._loops(check.loops, conjuncts(check.condition), None, ()):
+            self.add(Fail(check, *self._values([check.subscript or ir.ZERO, check.length or ir.ZERO])))
+
+    @contextmanager
+    def _loops(
+        self,
+        loops: Sequence[Index],
+        conditions: Sequence[Expr],
+        vector: Index | None,
+        roots: Sequence[Expr],
+    ) -> Iterator[Expr]:
+        """Opens the loops. The conditions that differ from lane to lane are left to the caller."""
+        order, pending = loop_order(loops, conditions, vector), list(conditions)
+        with ExitStack() as stack:
+            for position, index in enumerate([*order, None]):
+                for condition in list(pending):
+                    is_ready = condition.indices.isdisjoint(order[position:])
+                    if is_ready and self._vector not in condition.indices:
+                        stack.enter_context(self.inside(Branch(*self._values([condition]))))
+                        pending.remove(condition)
+                if index:
+                    span, settled = self._span(index, pending, order[position:])
+                    pending = [x for x in pending if x not in settled]
+                    stack.enter_context(self.inside(Loop(index, span, is_vector=index == vector)))
+            (mask,) = self._values([all_of(pending)])
+            if pending and any(traits(root).has_reduction for root in roots):
+                stack.enter_context(self.inside(Branch(mask)))
+            yield mask
+
+    def _span(
+        self, index: Index, conditions: Sequence[Expr], unopened: Collection[Index]
+    ) -> tuple[Range, list[Expr]]:
+        varying = {}
+        if vector := self._vector:
+            first = ir.variable(vector)
+            varying[vector] = Interval(first, plus(plus(first, LANES), -1))
+        used = frozenset[Index]().union(*(x.indices for x in conditions))
+        fixed = used.difference(unopened, varying)
+        span, settled = narrowed(index, conditions, fixed, varying, self.box.get(index))
+        assert span, f"nothing bounds {index.name}"
+        return Range(*self._values(span, packs=False)), settled
+
+    def _values(self, roots: Sequence[Expr], packs: bool = True) -> list[Expr]:
+        """With locals for their reductions, and packed arrays for their strided reads."""
+        ends = Where(lambda x: x.op in BINDERS or _is_lazy(x) or not traits(x).has_reduction)
+        nodes = ir.walk(roots, stop_at=ends)
+        # Those that are needed anyway come first, so that no branch computes them again.
+        new = {node: self._hoisted(node) for node in nodes if node.op in BINDERS}
+        new |= {node: self._hoisted(node) for node in nodes if _is_lazy(node)}
+        vector, around = self._vector, self._open
+
+        def packed(node: Expr) -> Expr:
+            axis = packed_axis(node, vector, around) if vector and packs and node.op == READ else None
+            if axis is None:
+                return node
+            at = [*node.operands[:axis], *node.operands[axis + 1 :], node.operands[axis]]
+            return terms.read(self._pack(node.value.array, axis), at, node.value.fill)
+
+        rewritten = terms.rewrite(roots, packed, new)
+        return [rewritten[root] for root in roots]
+
+    def _recalled(self, key: object) -> Expr | None:
+        return next((block.known[key] for block in self._blocks if key in block.known), None)
+
+    @contextmanager
+    def _outside(self, indices: Indices) -> Iterator[None]:
+        blocks = self._blocks
+        depth = max(k for k, x in enumerate(blocks) if x.index is None or x.index in indices)
+        self._blocks = blocks[: depth + 1]
+        yield
+        self._blocks = blocks
+
+    def _hoisted(self, node: Expr) -> Expr:
+        if node.op == SORT:
+            return ranked(self._sorted(node), *self._values(node.operands[2:]))
+        if not self._recalled(node):
+            with self._outside(node.indices):
+                if node.op == REDUCE:
+                    self._reduce(node)
+                else:
+                    self._blocks[-1].known[node] = self._chosen(node)
+        found = self._recalled(node)
+        assert found
+        return found
+
+    def _chosen(self, node: Expr) -> Expr:
+        (test,) = self._values(node.operands[:1])
+        sides = []
+        for condition, side in zip((test, terms.negated(test)), node.operands[1:], strict=True):
+            guard = Guard(local("branch", side), condition)
+            with self.collecting(guard.body):
+                (guard.value,) = self._values([side])
+            if guard.body:
+                self.add(guard)
+            sides.append(guard.result if guard.body else guard.value)
+        return terms.rebuilt(node, [test, *sides])
+
+    def _reduce(self, node: Expr) -> None:
+        nodes = {kind: of_kind(node, kind) for kind in self.kinds(node)}
+        results = {kind: local(kind, member) for kind, member in nodes.items()}
+        self._accumulate(node, next(iter(nodes)), results)
+        self._blocks[-1].known |= {nodes[kind]: result for kind, result in results.items()}
+
+    def _sorted(self, node: Expr) -> Expr:
+        key = node.value.loop, *node.operands[:2]
+        row = ir.apply(SORT, node.value, (*node.operands[:2], ir.ZERO))
+        highest = bounds.hull(node.operands[2]).high
+        needed = plus(highest, 1) if highest else ir.integer(2**63 - 1)
+        if not (order := self._recalled((*key, needed))):
+            with self._outside(row.indices):
+                order = self._blocks[-1].known[*key, needed] = local("order", row)
+                self._accumulate(row, "sort", {"sort": order}, needed)
+        return order
+
+    def _accumulate(
+        self, node: Expr, kind: str, results: Mapping[str, Expr], needed: Expr = ir.ZERO
+    ) -> None:
+        loops, term, conditions = terms.loops_of(node), node.operands[0], conjuncts(node.operands[1])
+        vector = None if self._vector else self.vectors.of_reduction(node, self._open)
+        span = Range(ir.ZERO, ir.ZERO)
+        if len(results) > 1 or kind == "sort":
+            span = self._span(loops[0], conditions, loops)[0]
+        statement = Reduce(kind, term.type, results, span, vector, loops[0], needed)
+        with self._loops(loops, conditions, vector, [term]) as condition:
+            self.add(Add(statement, *self._values([term]), condition))
+        # What was hoisted out of the loops stays before them.
+        statement.body = [self._blocks[-1].statements.pop()]
+        self.add(statement)
+
+
+def _is_lazy(node: Expr) -> bool:
+    return node.op == "where" and any(traits(side).has_reduction for side in node.operands[1:])

@@ -1,0 +1,95 @@
+"""Finds the parts of a value that are computed a tile at a time, and how large the tiles may be.
+
+Those are the matrix products, the costly values that a reduction would compute again for each value
+of an index that they lack, and the reductions around either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..formulas import ir
+from ..formulas.ir import Expr, Index, Indices
+from ..formulas.target import Target
+from ..indexed.model import REDUCE
+from ..indexed.ranges import narrowed
+from ..indexed.solving import ragged_indices
+from ..indexed.storage import is_costly
+from ..indexed.terms import conjuncts, is_integer_test
+from ..indexed.traits import BINDERS, Where, traits
+from .contractions import Side, contraction
+
+# In elements. A few tiles fit in a core's cache, and the depth of a product is one run of a sum.
+_SIDE, _TILE = 256, 32768
+# A side that is costly to compute meets much more of the other side at once.
+_COSTLY_SIDE, _BESIDE_COSTLY = 128, 4096
+
+Limit = tuple[Indices, int]  # how many elements a tile may span along some indices
+
+
+class Parts:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._tiled: dict[tuple[Expr, tuple[Index, ...]], bool] = {}
+
+    def of(self, roots: Sequence[Expr], order: Sequence[Index], inside: Expr | None = None) -> list[Expr]:
+        """The outermost ones. `inside` is the reduction whose operands the roots are, if any."""
+
+        def is_part(node: Expr) -> bool:
+            return self.is_tiled(node, order) or bool(inside and self._is_repeated(node, inside))
+
+        nodes = ir.walk(roots, stop_at=Where(lambda node: node.op in BINDERS or is_part(node)))
+        return list(filter(is_part, nodes))
+
+    def _is_repeated(self, node: Expr, inside: Expr) -> bool:
+        is_inner = not node.indices <= inside.indices and not node.indices >= inside.indices
+        return is_inner and node.type.kind == "real" and is_costly(node, self._target)
+
+    def is_tiled(self, node: Expr, order: Sequence[Index]) -> bool:
+        if node.op != REDUCE:
+            return False
+        key = node, tuple(index for index in order if index in node.indices)
+        if key not in self._tiled:
+            inner = [*key[1], *node.value.loops]
+            self._tiled[key] = _may_be_tiled(node) and bool(
+                contraction(node, key[1]) or self.of(node.operands, inner, node)
+            )
+        return self._tiled[key]
+
+    def limits(self, parts: Sequence[Expr], order: Sequence[Index]) -> Iterator[Limit]:
+        for part in parts:
+            if not self.is_tiled(part, order):
+                yield part.indices, _TILE
+                yield from self.limits(self.of([part], order), order)
+                continue
+            inner = [*order, *part.value.loops]
+            if not (found := contraction(part, order)):
+                yield part.indices, _TILE
+                yield from self.limits(self.of(part.operands, inner, part), inner)
+                continue
+            left, right = (_is_computed(side) for side in found[:2])
+            sides = (_COSTLY_SIDE, _BESIDE_COSTLY) if left != right else (_SIDE, _SIDE)
+            rows, columns = sides if left else sides[::-1]
+            yield frozenset(found.left.own), rows
+            yield frozenset(found.right.own), columns
+            yield frozenset(part.value.loops), _SIDE
+            yield part.indices, rows * columns if left != right else _TILE
+            operands = [x for side in found[:2] for x in (side.value, *side.conditions)]
+            yield from self.limits(self.of(operands, inner), inner)
+
+
+def _is_computed(side: Side) -> bool:
+    return traits(side.value).has_reduction
+
+
+def _may_be_tiled(node: Expr) -> bool:
+    """Not where few of a tile's terms would count."""
+    loops, conditions = node.value.loops, conjuncts(node.operands[1])
+    if node.value.is_ordered or node.is_condition or node.operands[0].type.kind != "real":
+        return False
+    for condition in conditions:
+        is_ragged = not set(loops).isdisjoint(ragged_indices(condition))
+        if len(condition.indices) > 1 and (is_ragged or is_integer_test(condition, "equal")):
+            return False
+    plain = [condition for condition in conditions if not traits(condition).has_reduction]
+    return all(narrowed(index, plain, frozenset(), {})[0] for index in loops)

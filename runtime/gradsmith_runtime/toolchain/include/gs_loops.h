@@ -1,0 +1,171 @@
+/* What the stages of an indexed kernel are written with. */
+#ifndef GS_LOOPS_H
+#define GS_LOOPS_H
+
+#include "gs_stages.h"
+#include "gs_totals.h"
+#include "gs_variant.h"
+
+#define GS_INF __builtin_inf()
+#define GS_NAN __builtin_nan("")
+#define gs_const(number) gs_splat((T)(number))
+
+GS_INLINE int64_t gs_ceil_divide(int64_t a, int64_t b) { return a / b + (a % b > 0); }
+
+/* Parts */
+
+typedef struct {
+    int64_t length, granule;
+} gs_cut;
+
+typedef struct {
+    int64_t start, stop;
+} gs_range;
+
+#define GS_ENOUGH_PARTS 8
+/* Where each part of a scatter looks at every term, there are few parts. */
+#define GS_MOST_REPEATS 16
+#define GS_TOTALS_IN_PART (1 << 18)
+
+GS_INLINE int64_t gs_granules(gs_cut cut) { return gs_ceil_divide(cut.length, cut.granule); }
+
+/* The first axis that makes enough parts, or else the one that makes the most. */
+GS_INLINE int gs_axis_to_cut(const gs_cut *cuts, int count) {
+    int best = 0;
+    for (int axis = 1; axis < count && gs_granules(cuts[best]) < GS_ENOUGH_PARTS; axis++)
+        if (gs_granules(cuts[axis]) > gs_granules(cuts[best])) best = axis;
+    return best;
+}
+
+GS_CALLED gs_range gs_part_of(gs_cut cut, int64_t part, int64_t parts) {
+    int64_t each = gs_granules(cut) / parts, rest = gs_granules(cut) % parts;
+    int64_t start = part * each + gs_minimum_int(part, rest), stop = start + each + (part < rest);
+    return (gs_range){start * cut.granule, gs_minimum_int(stop * cut.granule, cut.length)};
+}
+
+GS_INLINE void gs_cut_part(const gs_cut *cuts, int count, int64_t part, int64_t parts,
+                           gs_range *ranges) {
+    int chosen = parts > 1 ? gs_axis_to_cut(cuts, count) : -1;
+    for (int axis = 0; axis < count; axis++)
+        ranges[axis] = axis == chosen ? gs_part_of(cuts[axis], part, parts)
+                                      : (gs_range){0, cuts[axis].length};
+}
+
+GS_CALLED gs_effort gs_effort_of(double work, const gs_cut *cuts, int count) {
+    int64_t most = count ? gs_granules(cuts[gs_axis_to_cut(cuts, count)]) : 1;
+    return (gs_effort){work > 0 ? work : 0, 1, gs_maximum_int(most, 1)};
+}
+
+/* A part of a scatter holds a total for each of its elements, and those should stay in cache. */
+GS_CALLED gs_effort gs_scatter_effort(double work, const gs_cut *cuts, int count, int64_t elements,
+                                      bool repeats_terms) {
+    gs_effort effort = gs_effort_of(work, cuts, count);
+    int64_t needed = gs_maximum_int(1, gs_ceil_divide(elements, GS_TOTALS_IN_PART));
+    if (repeats_terms) {
+        int64_t most = elements ? gs_minimum_int(gs_maximum_int(needed, 4), GS_MOST_REPEATS) : 1;
+        effort.most_parts = gs_minimum_int(effort.most_parts, most);
+    }
+    effort.least_parts = gs_minimum_int(needed, effort.most_parts);
+    return effort;
+}
+
+/* Tiles */
+
+/* Negative if it is too large. */
+GS_INLINE int64_t gs_bytes_of(int64_t bytes, const int64_t *lengths, int rank) {
+    bool is_too_large = false;
+    for (int axis = 0; axis < rank; axis++) {
+        if (lengths[axis] <= 0) return 0;
+        is_too_large |= __builtin_mul_overflow(bytes, lengths[axis], &bytes);
+    }
+    return is_too_large || bytes > INT64_MAX / 2 ? -1 : bytes;
+}
+
+#define GS_BYTES(type, ...)                                                                        \
+    gs_bytes_of(sizeof(type), (const int64_t[]){__VA_ARGS__},                                      \
+                sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+
+#define GS_TILE_MARGIN 64
+
+GS_INLINE void *gs_tile_memory(gs_frame *frame, int number, int64_t bytes) {
+    char *memory = frame->services->scratch(frame, number, bytes < 0 ? -1 : bytes + 2 * GS_TILE_MARGIN);
+    return memory ? memory + GS_TILE_MARGIN : memory;
+}
+
+/* A long tile is a multiple of 16, so that only the last one ends in part of a vector. */
+GS_CALLED int64_t gs_tile_length(int64_t length, int64_t most) {
+    if (length <= most || most < 1) return gs_maximum_int(gs_minimum_int(length, most), 1);
+    int64_t unit = most < 64 ? 1 : 16, tiles = gs_ceil_divide(length, most / unit * unit);
+    return gs_ceil_divide(gs_ceil_divide(length, tiles), unit) * unit;
+}
+
+/* A sum of matrix products. Where there are several, they are added in double. */
+typedef struct {
+    int scratch;
+    T *result;
+    int64_t rows, columns, products;
+    double *sums;
+} gs_contraction;
+
+GS_CALLED void gs_add_product(gs_contraction *total, bool is_first) {
+    for (int64_t k = 0, size = total->rows * total->columns; k < size; k += GS_LANES) {
+        M live = gs_lanes_less(k, size);
+        gs_vector_of_double sums = {0};
+        if (!is_first) __builtin_memcpy(&sums, total->sums + k, sizeof sums);
+        sums += __builtin_convertvector(gs_fetch(total->result, k, 1, live), gs_vector_of_double);
+        __builtin_memcpy(total->sums + k, &sums, sizeof sums);
+    }
+}
+
+GS_CALLED bool gs_multiply(gs_frame *frame, gs_contraction *total, gs_matrix left, gs_matrix right,
+                           int64_t depth, bool left_is_masked, bool right_is_masked) {
+    if (total->products == 1) {
+        int64_t bytes = GS_BYTES(double, total->rows, total->columns);
+        if (!(total->sums = gs_tile_memory(frame, total->scratch, bytes))) return false;
+    }
+    if (total->products++) gs_add_product(total, total->products == 2);
+    gs_product product = {total->result,  left,  right,          total->rows,
+                          total->columns, depth, left_is_masked, right_is_masked};
+    return frame->services->multiply(frame, &product);
+}
+
+GS_CALLED void gs_close_contraction(gs_contraction *total) {
+    if (total->products == 1) return;
+    if (total->products) gs_add_product(total, false);
+    for (int64_t k = 0, size = total->rows * total->columns; k < size; k += GS_LANES) {
+        M live = gs_lanes_less(k, size);
+        V sums = total->products ? gs_fetch(total->sums, k, 1, live) : gs_splat(0);
+        gs_put(total->result, k, 1, live, sums);
+    }
+}
+
+/* Sorting */
+
+typedef struct {
+    gs_term *items;
+    int64_t count;
+} gs_terms;
+
+GS_INLINE gs_terms gs_open_sort(gs_frame *frame, int scratch, int64_t most) {
+    return (gs_terms){gs_tile_memory(frame, scratch, GS_BYTES(gs_term, most)), 0};
+}
+
+GS_INLINE void gs_add_sort(gs_terms *terms, M mask, V x, int64_t position, int lanes) {
+    for (int lane = 0; lane < lanes; lane++)
+        if (mask[lane]) terms->items[terms->count++] = (gs_term){{.real = x[lane]}, position + lane};
+}
+
+GS_INLINE void gs_add_sort_int(gs_terms *terms, M mask, I x, int64_t position, int lanes) {
+    if (mask[0]) terms->items[terms->count++] = (gs_term){{.integer = gs_lane(x, 0)}, position};
+}
+
+GS_INLINE void gs_close_sort(gs_frame *frame, gs_terms terms, int64_t needed, bool are_integers) {
+    needed = gs_maximum_int(0, gs_minimum_int(needed, terms.count));
+    frame->services->sort(terms.items, terms.count, needed, are_integers);
+}
+
+GS_INLINE int64_t gs_ranked(gs_terms terms, int64_t rank) {
+    return gs_is_within(rank, terms.count) ? terms.items[rank].position : -1;
+}
+
+#endif
