@@ -19,6 +19,7 @@ from .formulas.plan import FormulaPlan, plan_formula
 from .formulas.recurrence import plan_recurrence
 from .indexed.parse import is_indexed_condition, parse_indexed
 from .indexed.plan import IndexedPlan, plan_indexed
+from .loops.stages import Kernel, plan_kernel
 from .targets import c
 
 
@@ -30,6 +31,7 @@ class UsageError(ValueError):
 class OpPlan(LinkedOp):
     formula: FormulaPlan | None  # without a layout
     indexed: IndexedPlan | None
+    kernels: tuple[Kernel, ...]  # the loops of each of its orders
     # These three include what a formula takes over from the ops that it calls.
     requirements: Mapping[str, ast.expr]  # by message
     has_authored_gradient: bool
@@ -131,9 +133,9 @@ def plan_package(
 
 def _plan_op(linked: LinkedOp, callees: Callees) -> OpPlan:
     spec = linked.spec
-    formula, indexed = None, None
+    formula, indexed, kernels = None, None, tuple[Kernel, ...]()
     if isinstance(spec.body, IndexedBody):
-        indexed = _plan_indexed(spec, spec.body, callees)
+        indexed, kernels = _plan_indexed(spec, spec.body, callees)
     elif isinstance(spec.body, FormulaBody):
         formula = _plan_formula(spec, callees)
     requirements = {
@@ -146,6 +148,7 @@ def _plan_op(linked: LinkedOp, callees: Callees) -> OpPlan:
         **vars(linked),
         formula=formula,
         indexed=indexed,
+        kernels=kernels,
         requirements=inherited.requirements() | requirements,
         has_authored_gradient=spec.has_authored_gradient or inherited.has_authored_gradient,
         surrogates=inherited.surrogates(spec),
@@ -162,9 +165,12 @@ def _plan_formula(spec: OpSpec, callees: Callees) -> FormulaPlan:
     return plan
 
 
-def _plan_indexed(spec: OpSpec, body: IndexedBody, callees: Callees) -> IndexedPlan:
+def _plan_indexed(
+    spec: OpSpec, body: IndexedBody, callees: Callees
+) -> tuple[IndexedPlan, tuple[Kernel, ...]]:
     try:
-        return plan_indexed(parse_indexed(spec, body, callees), not spec.backward, c.TARGET)
+        plan = plan_indexed(parse_indexed(spec, body, callees), not spec.backward, c.TARGET)
+        return plan, tuple(plan_kernel(order.kernel, c.TARGET) for order in plan.orders)
     except RecursionError:
         message = "the names of this formula read each other through too many levels"
         raise body.text.error(0, message, "Split it into several ops.") from None

@@ -20,7 +20,18 @@ from .c_names import RESERVED, local_name
 from .c_values import INTEGERS, MASK, NUMBER, REAL, SCALAR, TILES, Block, Values, element_type
 
 DIRECTIONS = ("forward", "backward", "double_backward")
-_TEMPLATE_NAMES = ("V", "M", "I", "frame", "part", "parts", "cuts", "attributes", "bytes", "efforts")
+_TEMPLATE_NAMES = (
+    "V",
+    "M",
+    "I",
+    "frame",
+    "part",
+    "parts",
+    "cuts",
+    "attributes",
+    "bytes",
+    "efforts",
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,9 @@ class SlotView:
 
 
 class ProgramView:
-    def __init__(self, direction: str, order: Order, kernel: Kernel, below: Sequence[Array]) -> None:
+    def __init__(
+        self, direction: str, order: Order, kernel: Kernel, below: Sequence[Array]
+    ) -> None:
         """`below` has the tensors whose gradients the order gives."""
         self.direction, self.order, self._kernel = direction, order, kernel
         program = order.kernel
@@ -79,9 +92,12 @@ class ProgramView:
         writer.stage(stage)
         self.scratch_count = max(self.scratch_count, writer.scratch_count)
         title = ", ".join(array.name for array in stage.writes) or "Checks"
-        is_check = not stage.writes
+        # A requirement is tested even where subscripts are not.
+        is_check = not stage.writes and bool(self.faults and self.faults[-1].subscript)
         lines, reads_none = writer.values.blocks[0].lines, is_check and not reads_of(stage)
-        return StageView(f"{self.direction}_{number}", title, lines, self._mask(stage), is_check, reads_none)
+        return StageView(
+            f"{self.direction}_{number}", title, lines, self._mask(stage), is_check, reads_none
+        )
 
     @property
     def plan_lines(self) -> list[str]:
@@ -157,7 +173,9 @@ class _Writer:
             values.line(f"gs_cut_part({cuts}, {count}, part, parts, cuts);")
         for number, cut in enumerate(stage.cuts):
             start, stop = (self._variable(index) for index in (cut.start, cut.stop))
-            values.line(f"const int64_t {start} = cuts[{number}].start, {stop} = cuts[{number}].stop;")
+            values.line(
+                f"const int64_t {start} = cuts[{number}].start, {stop} = cuts[{number}].stop;"
+            )
         self._statements(stage.body)
 
     def _variable(self, index: Index) -> str:
@@ -210,7 +228,13 @@ class _Writer:
         if condition is TRUE:
             return live or "gs_splat_mask(1)"
         mask = self.values.text(condition, MASK)
-        return f"{live} & ({mask})" if live and not mask.isidentifier() else f"{live} & {mask}" if live else mask
+        return (
+            f"{live} & ({mask})"
+            if live and not mask.isidentifier()
+            else f"{live} & {mask}"
+            if live
+            else mask
+        )
 
     def _branch(self, branch: loops.Branch) -> None:
         test = self._test(branch.condition)
@@ -237,7 +261,9 @@ class _Writer:
     def _reduce(self, reduce: loops.Reduce) -> None:
         values, family = self.values, _family(reduce)
         start = self._origins[reduce] = values.text(reduce.span.start, SCALAR)
-        name = self._totals[reduce] = values.namer.numbered("terms" if family == "sort" else "total")
+        name = self._totals[reduce] = values.namer.numbered(
+            "terms" if family == "sort" else "total"
+        )
         if family == "sort":
             most = values.text(minus(reduce.span.stop, reduce.span.start), SCALAR)
             values.line(f"gs_terms {name} = gs_open_sort(frame, {self._scratch()}, {most});")
@@ -256,7 +282,9 @@ class _Writer:
             values.line(f"gs_merge_{family}(&{name}{along});")
         for kind, result in reduce.results.items():
             if "arg" in kind:
-                text = f"gs_places({name}.{'last' if kind.startswith('last') else 'first'}, {start})"
+                text = (
+                    f"gs_places({name}.{'last' if kind.startswith('last') else 'first'}, {start})"
+                )
             else:
                 text = _flipped(reduce, f"gs_close_{family}(&{name})")
             form = values.form_of(result)
@@ -288,7 +316,9 @@ class _Writer:
             value = ir.as_number(store.value) if is_vector else store.value
             form = REAL if _is_real(store.place) else INTEGERS if is_vector else SCALAR
             text = values.text(value, form)
-            if len(write.stores) > 1 or (form == REAL and not is_vector and not text.isidentifier()):
+            if len(write.stores) > 1 or (
+                form == REAL and not is_vector and not text.isidentifier()
+            ):
                 name = values.namer.numbered("result")
                 values.line(f"const {form} {name} = {text};")
                 text = name
@@ -313,7 +343,8 @@ class _Writer:
     def _allocate(self, allocate: loops.Allocate) -> None:
         values, array = self.values, allocate.array
         size, name = _bytes(values, array), values.namer.claim(array.name)
-        values.line(f"{element_type(array)} *const {name} = gs_tile_memory(frame, {self._scratch()}, {size});")
+        memory = f"gs_tile_memory(frame, {self._scratch()}, {size})"
+        values.line(f"{element_type(array)} *const {name} = {memory};")
         values.line(f"if (!{name}) return;")
         values.blocks[-1].known["array", array] = name
         values.blocks[-1].binds.add(TILES)
@@ -333,7 +364,12 @@ class _Writer:
             strides = [values.text(x, SCALAR) for x in (matrix.row_stride, matrix.column_stride)]
             matrices.append(f"(gs_matrix){{&{self._element(matrix.first)}, {', '.join(strides)}}}")
         flags = [str(matrix.is_masked).lower() for matrix in (multiply.left, multiply.right)]
-        given = [f"&{self._totals[multiply.to]}", *matrices, values.text(multiply.depth, SCALAR), *flags]
+        given = [
+            f"&{self._totals[multiply.to]}",
+            *matrices,
+            values.text(multiply.depth, SCALAR),
+            *flags,
+        ]
         values.line(f"if (!gs_multiply(frame, {', '.join(given)})) return;")
 
     def _fail(self, fail: loops.Fail) -> None:
@@ -344,7 +380,7 @@ class _Writer:
 
 
 def _family(reduce: loops.Reduce) -> str:
-    """Which kind of total in gs_totals.h it needs. The least is the greatest of the negated terms."""
+    """Which total of gs_totals.h it needs. The least term is the greatest of the negated ones."""
     if reduce.kind in ("any", "sort"):
         return reduce.kind
     family = "place" if len(reduce.results) > 1 else "max" if reduce.kind == "min" else reduce.kind

@@ -12,6 +12,7 @@ from ..plan import OpPlan
 from ..targets import c
 from .c_names import RESERVED, symbol_of
 from .c_passes import KernelView, kernel_view
+from .c_stages import DIRECTIONS, ProgramView
 from .text import comment_lines
 
 _ELEMENT_TYPES = {"float32": "float", "float64": "double", "int32": "int32_t", "int64": "int64_t"}
@@ -45,6 +46,11 @@ class Unit:
     parameters: tuple[tuple[str, str], ...] = ()  # of a C body: each declaration, and its value
     attribute_kinds: str = ""
     reduces: bool = False
+    programs: tuple[ProgramView, ...] = ()  # of an indexed formula
+
+    @property
+    def template(self) -> str:
+        return f"c/{'indexed' if self.programs else 'formula' if self.kernels else 'body'}.c.j2"
 
     @property
     def symbol(self) -> str:
@@ -103,7 +109,8 @@ class Unit:
     def kernel_symbols(self) -> list[str]:
         return [
             f"gs_{self.symbol}_{direction}_{dtype}"
-            for direction in [kernel.direction for kernel in self.kernels] or ["forward"]
+            for direction in [kernel.direction for kernel in self.kernels or self.programs]
+            or ["forward"]
             for dtype in self.dtypes
             if direction == "forward" or dtype.startswith("float")
         ]
@@ -111,7 +118,8 @@ class Unit:
     @property
     def flags(self) -> list[list[str]]:
         # -O3 vectorises a hand-written loop, and moves a formula's tests out of its loops.
-        return [["-O3", f"-DGS_{dtype.upper()}"] for dtype in self.dtypes]
+        level = "-O2" if self.programs else "-O3"
+        return [[level, f"-DGS_{dtype.upper()}"] for dtype in self.dtypes]
 
 
 def definition_comment(spec: OpSpec) -> list[str]:
@@ -132,6 +140,11 @@ def unit_of(op: OpPlan) -> Unit | None:
         kernels = [kernel_view(direction, plan) for direction, plan in plans.items() if plan]
         computed_in = dict.fromkeys(map(op.formula.formula.computes_in, dtypes))
         return Unit(op.spec, tuple(computed_in), tuple(kernels), reduces=op.formula.formula.reduces)
+    if op.indexed:
+        orders = op.indexed.orders
+        below = [(), *(order.portable.inputs for order in orders)]
+        programs = map(ProgramView, DIRECTIONS, orders, op.kernels, below)
+        return Unit(op.spec, dtypes, programs=tuple(programs))
     if isinstance(op.spec.body, CBody):
         parameters, kinds = _body_parameters(op.spec, op.spec.body)
         return Unit(op.spec, dtypes, (), tuple(parameters), kinds)

@@ -7,18 +7,17 @@ scalar of the first lane for as long as it can be.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..formulas import ir
-from ..formulas.ir import Expr, Index
+from ..formulas.ir import Expr, Index, Role
 from ..formulas.primitives import noun_for
 from ..indexed import bounds
 from ..indexed.linear import slope
-from ..indexed.model import READ, Array
+from ..indexed.model import NAN, READ, Array
 from ..indexed.traits import is_integer, is_static
 from ..loops.statements import LANES, LOCAL, Builtin
 from ..loops.tiles import offset_of
@@ -39,7 +38,7 @@ _ELEMENT_TYPES = {"float32": "float", "float64": "double", "int32": "int32_t", "
 
 def element_type(array: Array) -> str:
     dtype = array.type.dtype
-    return _ELEMENT_TYPES.get(dtype or "", dtype or "T")
+    return _ELEMENT_TYPES.get(dtype or "", "uint8_t" if dtype else "T")
 
 
 @dataclass
@@ -98,7 +97,9 @@ class Values:
         return self.code(root, form).text
 
     def pointer(self, array: Array) -> str:
-        return self._recalled(("array", array)) or self._declared(("array", array), array.name, self._arrays[array])
+        return self._recalled(("array", array)) or self._declared(
+            ("array", array), array.name, self._arrays[array]
+        )
 
     def _declared(self, key: tuple[str, object], stem: str, declaration: str) -> str:
         name = self.blocks[0].known[key] = self.namer.claim(stem)
@@ -112,8 +113,12 @@ class Values:
         for node in ir.walk([root], stop_at=self._needs):
             if node not in self._needs:
                 is_tile = node.op == READ and node.value.fill is None
-                own = {TILES} if is_tile else {node.value} if node.op in (LOCAL, ir.VARIABLE) else ()
-                self._needs[node] = frozenset(own).union(*map(self._needs.__getitem__, node.operands))
+                own = (
+                    {TILES} if is_tile else {node.value} if node.op in (LOCAL, ir.VARIABLE) else ()
+                )
+                self._needs[node] = frozenset(own).union(
+                    *map(self._needs.__getitem__, node.operands)
+                )
         return self._needs[root]
 
     @contextmanager
@@ -139,7 +144,9 @@ class Values:
             is_shared = is_hoisted or self._readers[node] > 1 or len(code.text) > _LONGEST_INLINE
             is_trivial = not node.operands and node.op != READ
             # The compiler hoists plain integer arithmetic by itself, and it reads better in place.
-            is_trivial |= form == SCALAR and node.op in _PLAIN_ARITHMETIC and len(code.text) < _LONGEST_INLINE
+            is_trivial |= (
+                form == SCALAR and node.op in _PLAIN_ARITHMETIC and len(code.text) < _LONGEST_INLINE
+            )
             if is_trivial or not is_shared or code.text.isidentifier():
                 return code
             stem = f"{node.value.array.name}_at" if node.op == READ else noun_for(node)
@@ -247,7 +254,9 @@ class Values:
         if node.op == READ:
             return Code(f"gs_not_equal_each({self._read(node, INTEGERS).text}, gs_ramp(0, 0))")
         if pattern := c.MASK_OPERATORS.get(node.op):
-            return Code(pattern.format(*(self.code(x, MASK).at_least(UNARY) for x in node.operands)))
+            return Code(
+                pattern.format(*(self.code(x, MASK).at_least(UNARY) for x in node.operands))
+            )
         if not all(map(is_integer, node.operands)):
             return with_operator(node, [self.code(operand, REAL) for operand in node.operands])
         a, b = node.operands
@@ -259,7 +268,7 @@ class Values:
             return Code(f"~{self._call(f'gs_lanes_{opposite}', SCALAR, [b, a]).text}", UNARY)
         if node.op in ("less", "less_equal") and None not in strides and ir.ZERO in strides:
             function = f"gs_ramp_{node.op}"
-            return self._call(function, SCALAR, [a, strides[0] or a, b, strides[1] or b])
+            return self._call(function, SCALAR, filter(None, [a, strides[0], b, strides[1]]))
         return self._call(f"gs_{node.op}_each", INTEGERS, node.operands)
 
     def _read(self, node: Expr, form: str) -> Code:
@@ -267,16 +276,20 @@ class Values:
         array, fill = node.value.array, node.value.fill
         pairs = zip(node.operands, array.shape, strict=True) if fill else ()
         unsure = [pair for pair in pairs if not bounds.is_within(*pair)]
-        if fill and form != REAL and isinstance(fill.value, float) and math.isnan(fill.value):
+        if fill is NAN and (form != REAL or array.role in (Role.STORED, Role.STATISTIC)):
             fill = ir.ZERO
-        tests = [self._call("gs_is_within", SCALAR, x).text for x in unsure if not self.varies(x[0])]
+        tests = [
+            self._call("gs_is_within", SCALAR, x).text for x in unsure if not self.varies(x[0])
+        ]
         if not self.varies(node):
             element = f"{self.pointer(array)}[{self.code(offset_of(node), SCALAR).text}]"
             if tests and fill:
                 element = f"({' && '.join(tests)} ? {element} : {self._leaf(fill).text})"
             if form == REAL:
                 return Code(f"gs_const({element})")
-            return Code(f"(int64_t){element}", UNARY) if array.type.dtype == "int32" else Code(element)
+            return (
+                Code(f"(int64_t){element}", UNARY) if array.type.dtype == "int32" else Code(element)
+            )
         masks = [f"gs_splat_mask({' && '.join(tests)})"] if tests else []
         masks += [self._inside(*pair) for pair in unsure if self.varies(pair[0])]
         live = self.blocks[-1].live
@@ -292,7 +305,8 @@ class Values:
     def _inside(self, subscript: Expr, length: Expr) -> str:
         if (stride := self._stride(subscript)) is not None:
             return self._call("gs_lanes_within", SCALAR, [subscript, stride, length]).text
-        return f"gs_within_each({self.code(subscript, INTEGERS).text}, {self.code(length, SCALAR).text})"
+        lanes = self.code(subscript, INTEGERS).text
+        return f"gs_within_each({lanes}, {self.code(length, SCALAR).text})"
 
     def access(self, action: str, place: Expr, mask: str) -> str:
         """The start of a call that reads or writes the lanes of a place."""

@@ -72,8 +72,7 @@ def render(template: str, path: str, **fields: Any) -> str:
 
 
 def render_unit(unit: Unit) -> str:
-    template = "c/formula.c.j2" if unit.kernels else "c/body.c.j2"
-    return render(template, f"{SOURCE_FOLDER}/{unit.file_name}", unit=unit)
+    return render(unit.template, f"{SOURCE_FOLDER}/{unit.file_name}", unit=unit)
 
 
 def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:

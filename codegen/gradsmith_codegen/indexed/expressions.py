@@ -12,6 +12,7 @@ from ..diagnostics import Report, did_you_mean
 from ..formulas import ir
 from ..formulas.expressions import COMPARISONS, CONSTANTS, FAULT, OPERATORS, Converter
 from ..formulas.ir import Expr
+from ..formulas.primitives import PRIMITIVES
 from . import terms
 from .faults import Faults
 from .generators import REDUCTIONS, SORTS, read_reduction, read_sort
@@ -183,6 +184,8 @@ class IndexedConverter(Converter):
     def _apply(self, node: ast.expr, name: str, *operands: Expr) -> Expr:
         if name in _OF_INTEGERS and all(map(is_integer, operands)):
             return integer_call(name, *operands)
+        if PRIMITIVES[name].takes_order:
+            return ir.call(name, operands[0], terms.as_real(operands[1]))
         return terms.real_call(name, *operands)
 
     def _call(self, name: str, node: ast.Call) -> Expr:

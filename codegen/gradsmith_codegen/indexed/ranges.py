@@ -51,7 +51,7 @@ def narrowed(
             stop = plus(bounds.minimum(plus(stop, -1), steps.expression()), 1)
         else:
             stop = bounds.minimum(stop, limit.expression()) if stop else limit.expression()
-        if slack is rest and not may_wrap:
+        if rest.indices.isdisjoint(varying) and not may_wrap:
             settled.append(condition)
     return (Range(start, stop) if start and stop else None), settled
 

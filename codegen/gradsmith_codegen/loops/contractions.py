@@ -1,4 +1,4 @@
-"""Finds the matrix product in a sum: factors that lack the columns, times factors that lack the rows."""
+"""The matrix product in a sum: factors that lack the columns, times ones that lack the rows."""
 
 from __future__ import annotations
 

@@ -15,7 +15,20 @@ from ..indexed.model import READ, REDUCE, SORT, Array, Check
 from ..indexed.ranges import Range, narrowed
 from ..indexed.terms import all_of, conjuncts
 from ..indexed.traits import BINDERS, Where, traits
-from .statements import LANES, Add, Branch, Fail, Guard, Loop, Reduce, Statement, Store, Write, local, ranked
+from .statements import (
+    LANES,
+    Add,
+    Branch,
+    Fail,
+    Guard,
+    Loop,
+    Reduce,
+    Statement,
+    Store,
+    Write,
+    local,
+    ranked,
+)
 from .vectors import Vectors, loop_order, packed_axis
 
 # A second nest is compiled, for when the first one's vector is short, if it is at most this slow.
@@ -100,7 +113,12 @@ class Nests:
                 self.add(Write(list(map(Store, places, values, merges)), condition))
 
         others = [x for x in others if x[0] < _SLOWEST_SECOND * cost]
-        if not vector or not others or self.vectors.is_surely_long(vector) or vector not in self.box:
+        if (
+            not vector
+            or not others
+            or self.vectors.is_surely_long(vector)
+            or vector not in self.box
+        ):
             nest(vector)
             return
         other_cost, other = others[0]
@@ -118,7 +136,9 @@ class Nests:
 
     def check(self, check: Check) -> None:
         with self._loops(check.loops, conjuncts(check.condition), None, ()):
-            self.add(Fail(check, *self._values([check.subscript or ir.ZERO, check.length or ir.ZERO])))
+            self.add(
+                Fail(check, *self._values([check.subscript or ir.ZERO, check.length or ir.ZERO]))
+            )
 
     @contextmanager
     def _loops(
@@ -169,7 +189,9 @@ class Nests:
         vector, around = self._vector, self._open
 
         def packed(node: Expr) -> Expr:
-            axis = packed_axis(node, vector, around) if vector and packs and node.op == READ else None
+            axis = (
+                packed_axis(node, vector, around) if vector and packs and node.op == READ else None
+            )
             if axis is None:
                 return node
             at = [*node.operands[:axis], *node.operands[axis + 1 :], node.operands[axis]]
@@ -234,7 +256,11 @@ class Nests:
     def _accumulate(
         self, node: Expr, kind: str, results: Mapping[str, Expr], needed: Expr = ir.ZERO
     ) -> None:
-        loops, term, conditions = terms.loops_of(node), node.operands[0], conjuncts(node.operands[1])
+        loops, term, conditions = (
+            terms.loops_of(node),
+            node.operands[0],
+            conjuncts(node.operands[1]),
+        )
         vector = None if self._vector else self.vectors.of_reduction(node, self._open)
         span = Range(ir.ZERO, ir.ZERO)
         if len(results) > 1 or kind == "sort":

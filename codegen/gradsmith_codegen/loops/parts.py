@@ -32,7 +32,9 @@ class Parts:
         self._target = target
         self._tiled: dict[tuple[Expr, tuple[Index, ...]], bool] = {}
 
-    def of(self, roots: Sequence[Expr], order: Sequence[Index], inside: Expr | None = None) -> list[Expr]:
+    def of(
+        self, roots: Sequence[Expr], order: Sequence[Index], inside: Expr | None = None
+    ) -> list[Expr]:
         """The outermost ones. `inside` is the reduction whose operands the roots are, if any."""
 
         def is_part(node: Expr) -> bool:

@@ -1,8 +1,9 @@
-"""A program as stages that run one after the other. Threads share a stage by cutting it into parts."""
+"""A program as stages that run in turn. Threads share a stage by cutting it into parts."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -42,15 +43,18 @@ def plan_kernel(program: Program, target: Target) -> Kernel:
         # A check comes before the loops that rely on it, which a wild bound could make endless.
         ready = [check for check in waiting if unwritten.isdisjoint(arrays_in(check.values))]
         waiting = [check for check in waiting if check not in ready]
-        for reads_arrays in (False, True):
-            if checks := [x for x in ready if bool(arrays_in(x.values)) == reads_arrays]:
-                planner.add_checks(checks)
+        for _, checks in itertools.groupby(sorted(ready, key=_sort_of), _sort_of):
+            planner.add_checks(list(checks))
         if group:
             planner.add_stage(group)
         unwritten -= {definition.array for definition in group}
     stages = _with_serves(planner.stages, program.outputs)
     written = [array for stage in stages for array in stage.writes]
     return Kernel(stages, [array for array in written if array not in program.outputs])
+
+
+def _sort_of(check: Check) -> tuple[bool, bool]:
+    return bool(check.subscript), bool(arrays_in(check.values))
 
 
 def reads_of(stage: Stage) -> list[Array]:
@@ -110,7 +114,10 @@ class _Planner:
         if (array, axis) not in self._packed:
             indices = [Index(f"i{k}", start=ir.ZERO, stop=n) for k, n in enumerate(array.shape)]
             moved = (*indices[:axis], *indices[axis + 1 :], indices[axis])
-            name, shape = self._namer.claim(f"{array.name}_packed"), tuple(i.stop for i in moved if i.stop)
+            name, shape = (
+                self._namer.claim(f"{array.name}_packed"),
+                tuple(i.stop for i in moved if i.stop),
+            )
             copy = self._packed[array, axis] = Array(name, Role.STORED, array.type, shape)
             self.add_stage([Definition(copy, moved, terms.read(array, terms.variables(indices)))])
         return self._packed[array, axis]
@@ -130,7 +137,9 @@ class _Planner:
         scatters = scatters_in(values, indices)
         cuts, box = [], {index: Range(ir.ZERO, index.stop or ir.ZERO) for index in indices}
         for index, granule in self._granules(values, indices, scatters):
-            ends = [Index(namer.claim(f"{index.name.rstrip('_')}_{end}")) for end in ("start", "stop")]
+            ends = [
+                Index(namer.claim(f"{index.name.rstrip('_')}_{end}")) for end in ("start", "stop")
+            ]
             cuts.append(Cut(ends[0], ends[1], box[index].stop, granule))
             box[index] = Range(*terms.variables(ends))
         nests.box, tiles = box, Tiles(nests, self._parts, self._namer)
@@ -161,7 +170,9 @@ class _Planner:
             if node.op in BINDERS:
                 loops = node.indices.union(terms.loops_of(node)).difference(scatter_keys(node))
                 is_product = node.op == REDUCE and contraction(node, terms.in_order(node.indices))
-                costs[loops] = costs.get(loops, 0) + (1 / 32 if is_product else self._cost(node.operands))
+                costs[loops] = costs.get(loops, 0) + (
+                    1 / 32 if is_product else self._cost(node.operands)
+                )
         total = ir.ZERO
         for loops, cost in costs.items():
             term = ir.constant(round(cost, 2))

@@ -186,7 +186,9 @@ class Stage:
 def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:
     for statement in statements:
         yield statement
-        yield from flattened([*getattr(statement, "body", ()), *getattr(statement, "otherwise", ())])
+        yield from flattened(
+            [*getattr(statement, "body", ()), *getattr(statement, "otherwise", ())]
+        )
 
 
 def values_of(statement: Statement) -> list[Expr]:

@@ -55,7 +55,9 @@ class Tiles:
 
     def _write(self, stores: Sequence[Store], indices: Sequence[Index]) -> None:
         values = self._with_parts([store.value for store in stores])
-        self._nests.write([x._replace(value=v) for x, v in zip(stores, values, strict=True)], indices)
+        self._nests.write(
+            [x._replace(value=v) for x, v in zip(stores, values, strict=True)], indices
+        )
 
     def _with_ready(self, roots: Sequence[Expr]) -> list[Expr]:
         new = terms.rewrite(roots, replacing=self._ready)
@@ -101,15 +103,21 @@ class Tiles:
         parts: Sequence[Expr],
         limits: Sequence[Limit] = (),
     ) -> Iterator[list[Expr]]:
-        """Adds the indices to the box, a tile at a time. Gives the conditions that may still fail."""
+        """Adds the indices to the box, a tile at a time. Gives the conditions that are left."""
         nests, outer = self._nests, (self._nests.box, self._ready, self._lengths)
-        nests.box, self._ready, self._lengths = box, _, lengths = {**outer[0]}, {**outer[1]}, {**outer[2]}
+        nests.box, self._ready, self._lengths = box, _, lengths = (
+            {**outer[0]},
+            {**outer[1]},
+            {**outer[2]},
+        )
         order = list(dict.fromkeys([*box, *indices]))
         limits = [*limits, *self._parts.limits(parts, order)]
         pending = list(conditions)
         whole = {}
         for index in indices:
-            varying = {i: Interval(x.start, plus(x.stop, -1)) for i, x in outer[0].items() if i != index}
+            varying = {
+                i: Interval(x.start, plus(x.stop, -1)) for i, x in outer[0].items() if i != index
+            }
             plain = [condition for condition in pending if not traits(condition).has_reduction]
             span, settled = narrowed(index, plain, frozenset(), varying, box.get(index))
             assert span
@@ -129,7 +137,9 @@ class Tiles:
                     tile = Index(self._namer.claim(f"{index.name.rstrip('_')}_tile"))
                     stack.enter_context(nests.inside(Loop(tile, span, lengths[index])))
                     start = ir.variable(tile)
-                    box[index] = Range(start, bounds.minimum(plus(start, lengths[index]), span.stop))
+                    box[index] = Range(
+                        start, bounds.minimum(plus(start, lengths[index]), span.stop)
+                    )
             yield pending
         nests.box, self._ready, self._lengths = outer
 

@@ -22,7 +22,8 @@ from ..indexed.traits import BINDERS, arrays_in, is_integer, outside_binders
 
 _LANES, _MIDDLING, _SHORT, _NARROWED = 8, 64, 4, 2
 # In cycles for a vector.
-_GATHER, _UNKNOWN_STRIDE, _PACKED, _MERGING_LANES = 12, 3, 1.5, 10
+_GATHER, _UNKNOWN_STRIDE, _MERGING_LANES = 12, 3, 10
+_PACKING = 3  # for each element
 
 
 class Vectors:
@@ -65,7 +66,9 @@ class Vectors:
                 candidates = []
             elif node.op == REDUCE and node.value.kind.endswith(("max", "min")):
                 candidates = candidates[:1]  # so the terms come in order
-            found = self._ranked([term], loops, conjuncts(node.operands[1]), outer, [None, *candidates])
+            found = self._ranked(
+                [term], loops, conjuncts(node.operands[1]), outer, [None, *candidates]
+            )
             costs = [(cost + _MERGING_LANES * bool(vector), vector) for cost, vector in found]
             self._choices[node, outer] = min(costs, key=lambda choice: choice[0])
         return self._choices[node, outer]
@@ -102,10 +105,15 @@ class Vectors:
             runs.append(runs[-1] * (math.ceil(trips / _LANES) if index == vector else trips))
         total = runs[-1]
         for node in outside_binders([*roots, *conditions]):
-            depth = max((k + 1 for k, index in enumerate(loops) if index in node.indices), default=0)
+            depth = max(
+                (k + 1 for k, index in enumerate(loops) if index in node.indices), default=0
+            )
             around = (*outer, *loops[:depth])
-            if node.op not in BINDERS:
-                total += runs[depth] * self._unit(node, vector, around)
+            if node.op == READ and vector and packed_axis(node, vector, around) is not None:
+                size = math.prod(map(self._length, node.value.array.shape))
+                total += runs[depth] + _PACKING * size / math.prod(map(self.trips, outer))
+            elif node.op not in BINDERS:
+                total += runs[depth] * self._unit(node, vector)
             elif vector not in around:
                 total += runs[depth] * self._best(node, around)[0]
             elif vector in node.indices and not _runs_in_lanes(node, vector):
@@ -116,15 +124,17 @@ class Vectors:
                 total += runs[depth] * self._cost(node.operands[:1], inner, tests, around, vector)
         return total
 
-    def _unit(self, node: Expr, vector: Index | None, around: Sequence[Index]) -> float:
+    def _unit(self, node: Expr, vector: Index | None) -> float:
         varies = vector is not None and vector in node.indices
         if node.op == READ:
             if not vector or not varies:
                 return 1
             *others, last = (slope(subscript, vector) for subscript in node.operands)
             if last is not None and all(step is ir.ZERO for step in others):
-                return 1 if last is ir.ONE else _GATHER if last.op == ir.CONSTANT else _UNKNOWN_STRIDE
-            return _GATHER if packed_axis(node, vector, around) is None else _PACKED
+                return (
+                    1 if last is ir.ONE else _GATHER if last.op == ir.CONSTANT else _UNKNOWN_STRIDE
+                )
+            return _GATHER
         if not node.operands:
             return 0
         if node.type.kind == "real" and node.op != "real":
@@ -135,7 +145,9 @@ class Vectors:
         return 5 if is_division else 1 if varies and not is_integer(node) else 0.3
 
 
-def loop_order(loops: Sequence[Index], conditions: Sequence[Expr], vector: Index | None) -> list[Index]:
+def loop_order(
+    loops: Sequence[Index], conditions: Sequence[Expr], vector: Index | None
+) -> list[Index]:
     return nesting(sorted(loops, key=lambda index: index == vector), conditions)
 
 
@@ -143,7 +155,9 @@ def _runs_in_lanes(node: Expr, vector: Index) -> bool:
     """Whether the lanes can share its loops."""
     if node.op == SORT or (node.value.is_ordered and node.operands[1] is not TRUE):
         return False
-    bounding = (x for x in conjuncts(node.operands[1]) if set(ragged_indices(x)) & set(node.value.loops))
+    bounding = (
+        x for x in conjuncts(node.operands[1]) if set(ragged_indices(x)) & set(node.value.loops)
+    )
     return all(slope(side, vector) for condition in bounding for side in condition.operands)
 
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "blocks.h"
 #include "driver.h"
 #include "services.h"
 
@@ -84,8 +85,16 @@ void gs_multiply(gs_dtype dtype, const gs_product *product, void *packed) {
 #if defined(HAS_WIDER_VECTORS)
     is_wide = __builtin_cpu_supports("avx512f");
 #endif
-    if (dtype == GS_FLOAT32_DATA)
-        multiply_float(product, packed, is_wide);
-    else
-        multiply_double(product, packed, is_wide);
+    int64_t item_bytes = gs_item_bytes(dtype);
+    /* `packed` has room for only so many rows. */
+    for (int64_t row = 0; row < product->rows; row += GS_LONGEST_SIDE) {
+        gs_product p = *product;
+        p.rows = gs_min(GS_LONGEST_SIDE, p.rows - row);
+        p.result = (char *)p.result + row * p.columns * item_bytes;
+        p.left.data = (const char *)p.left.data + row * p.left.row_stride * item_bytes;
+        if (dtype == GS_FLOAT32_DATA)
+            multiply_float(&p, packed, is_wide);
+        else
+            multiply_double(&p, packed, is_wide);
+    }
 }
