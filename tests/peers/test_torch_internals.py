@@ -37,6 +37,16 @@ def test_modes_and_transforms_are_noticed():
     assert seen_under(make_fx, lambda _: internals.is_watched() and internals.is_capturing())
 
 
+def test_values_can_be_read_beneath_transforms_but_not_tracers():
+    def largest(x):
+        with internals.without_transforms():
+            return int(func.debug_unwrap(x).max())
+
+    assert seen_under(func.vmap, largest) == 1
+    assert not seen_under(func.vmap, lambda _: internals.is_recording())
+    assert seen_under(make_fx, lambda _: internals.is_recording())
+
+
 def test_storage_and_views():
     assert internals.has_storage(X) and not seen_under(func.vmap, internals.has_storage)
     assert internals.is_view(X[0]) and not internals.is_view(X)

@@ -20,12 +20,14 @@ from ..indexed.plan import IndexedPlan, Order
 from ..indexed.portable.gates import gated
 from ..indexed.portable.lower import Lowering, summed_over
 from ..indexed.portable.nodes import FOLD, LOOKUP, TABLE, TERMS, Whole
-from ..indexed.traits import is_integer
+from ..indexed.traits import is_integer, is_static, traits
 from ..naming import MODULE_ALIASES, Namer
 from .nodes import Block, in_blocks
 from .portable import Function, Rules, authored_call, dtype_argument, with_constant_last
 from .printer import ATOM, UNARY, Code, Printer
 from .text import python_literal, python_tuple
+
+_Lines = list[tuple[frozenset[int], str]]  # statements, each with the results that need it
 
 _CALL = "call"
 _INFIX = ir.COMPARISONS | {"add", "subtract", "multiply", "negative"}
@@ -82,27 +84,22 @@ class _Writer:
             for node, text in known.items()
             if node.op == ir.ATTRIBUTE and node.role is Role.ARGUMENT and self._is_optional(node)
         ]
-        roots = self._gradients(below) if below else self._values()
+        self._known, self._arrays, self._rules = known, arrays, function.rules
+        if below is None:
+            self._write_values(function)
+        else:
+            self._write_gradients(function, below)
+        return function
+
+    def _print(self, roots: Mapping[int, Expr]) -> tuple[_Lines, dict[int, str]]:
         roots = {key: self._with_ranges(root) for key, root in roots.items()}
-        printer = _Printer(self._namer, self._names(), [*roots.values()], arrays, function.rules)
-        statements, codes = printer.print(roots, known)
+        printer = _Printer(self._namer, self._names(), [*roots.values()], self._arrays, self._rules)
+        statements, codes = printer.print(roots, self._known)
         lines = [
             (x.serves, x.text if _is_call(x.node, "check") else f"{x.name} = {x.text}")
             for x in statements
         ]
-        if below is None:
-            function.blocks = [Block("", [text for _, text in lines])]
-            function.results = [code.text for key, code in codes.items() if key >= 0]
-            return function
-        tensors = below.portable.inputs
-        outputs = {tensors.index(tensor): output for output, tensor in order.gradient_of.items()}
-        grads = {k: claim(_identifier(outputs[k].name)) for k in roots}
-        lines += [(frozenset({k}), f"{grads[k]} = {codes[k].text}") for k in roots]
-        # Even a lone gradient is tested, since what it reads may not have been saved.
-        tests = {k: f"wanted[{k}]" for k in roots} | {-1: ""}
-        function.blocks, function.guarded = in_blocks(lines, tests), list(grads.values())
-        function.results = [grads.get(k, "None") for k in range(len(tensors))]
-        return function
+        return lines, {key: code.text for key, code in codes.items()}
 
     def _is_optional(self, attribute: Expr) -> bool:
         return any(arg.name == attribute.value and arg.optional for arg in self._spec.attributes)
@@ -110,25 +107,42 @@ class _Writer:
     def _definition(self, output: Array) -> Definition:
         return next(x for x in self._program.definitions if x.array == output)
 
-    def _values(self) -> dict[int, Expr]:
-        """The checks come first, and have negative keys."""
-        roots = {}
-        for k, check in enumerate(self._program.checks):
+    def _write_values(self, function: Function) -> None:
+        checks: dict[Expr, list[Expr]] = {terms.TRUE: []}
+        for check in self._program.checks:
             message = python_literal(f"{self._spec.name}: {check.message}")
-            roots[-1 - k] = _call("check", *self._lower.check(check), before=message)
-        for k, output in enumerate(self._program.outputs):
-            value = self._lower(self._definition(output).value)
-            roots[k] = self._result("output", "", output, value)
-        return roots
+            call = _call("check", *self._lower.check(check), before=message)
+            # A costly one runs only if lengths and attributes allow it to fail.
+            static = filter(is_static, terms.conjuncts(check.condition))
+            test = terms.all_of(static if traits(check.condition).has_reduction else ())
+            checks.setdefault(test, []).append(call)
+        outputs = self._program.outputs
+        results = [self._result("output", "", x, self._value_of(x)) for x in outputs]
+        lines, texts = self._print(dict(enumerate([*checks.pop(terms.TRUE), *results])))
+        function.results = list(texts.values())[-len(results) :]
+        for test, calls in checks.items():
+            before, condition = self._print({0: self._lower(test)})
+            inside, _ = self._print(dict(enumerate(calls)))
+            function.blocks += [_block("", before), _block(condition[0], inside)]
+        function.blocks.append(_block("", lines))
 
-    def _gradients(self, below: Order) -> dict[int, Expr]:
-        roots = {}
+    def _write_gradients(self, function: Function, below: Order) -> None:
+        tensors, roots, grads = below.portable.inputs, {}, {}
         for output, tensor in self._order.gradient_of.items():
-            k = below.portable.inputs.index(tensor)
+            k = tensors.index(tensor)
             self._batches[batch := Index(f"{tensor.name}@batch")] = k
-            value = summed_over(batch, self._lower(self._definition(output).value))
+            value = summed_over(batch, self._value_of(output))
             roots[k] = self._result("gradient", str(k), output, value)
-        return dict(sorted(roots.items()))
+            grads[k] = self._namer.claim(_identifier(output.name))
+        lines, texts = self._print(roots)
+        lines += [(frozenset({k}), f"{grads[k]} = {texts[k]}") for k in roots]
+        # Even a lone gradient is tested, since what it reads may not have been saved.
+        tests = {k: f"wanted[{k}]" for k in roots} | {-1: ""}
+        function.blocks, function.guarded = in_blocks(lines, tests), list(grads.values())
+        function.results = [grads.get(k, "None") for k in range(len(tensors))]
+
+    def _value_of(self, output: Array) -> Expr:
+        return self._lower(self._definition(output).value)
 
     def _result(self, method: str, before: str, output: Array, value: Expr) -> Expr:
         # Each has its own gates: another's conditions may read tensors that were not saved.
@@ -165,6 +179,10 @@ class _Writer:
         return {node: _identifier(name) for node, name in names.items()}
 
 
+def _block(condition: str, lines: _Lines) -> Block:
+    return Block(condition, [text for _, text in lines])
+
+
 def _attribute_name(node: Expr) -> str:
     if node.op == ir.GIVEN:
         return _identifier(f"has_{node.value}")
@@ -193,7 +211,8 @@ class _Printer(Printer):
             if node.op == FOLD or not reduced.isdisjoint(node.operands):
                 reduced.add(node)
             if node.op in ir.COMPARISONS and node in reduced:
-                self._compared.update(node.operands)
+                if all(operand.operands for operand in node.operands):
+                    self._compared.update(node.operands)
             elif node.op == FOLD and node.value.kind in ("max", "min"):
                 self._compared.add(node.operands[0])
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gradsmith_runtime.launch.native import DType
+from gradsmith_runtime.tensors import draws
 from gradsmith_runtime.tensors.backend import Backend
 from gradsmith_runtime.tensors.domain import Domain
 from gradsmith_runtime.tensors.operands import BOOL, INT64
@@ -127,7 +128,7 @@ class Arithmetic:
             f"an integer does not fit int32, in which JAX stores int64. {_ADVICE}"
         )
         has_wrapped = self.abs(estimate()) >= 2.0**31
-        return self.apply(lambda *xs: self.backend.checked(*xs, error), result, has_wrapped)
+        return self.apply(lambda x, y: self.backend.checked(x, y, error), result, has_wrapped)
 
     def _on_integers(self, name: str, *operands: Field) -> Value:
         first, last = operands[0], operands[-1]
@@ -157,6 +158,16 @@ class Arithmetic:
 
     def real(self, x: Value) -> Value:
         return float(_wrapped(x)) if _is_number(x) else self.reals(x)
+
+    def _draw(self, draw: Callable[..., Any], *integers: Value) -> Field:
+        axes = axes_of(*integers)
+        given = [
+            self.integers(x).along(axes) if isinstance(x, Field) else _wrapped(x) for x in integers
+        ]
+        return Field(self, draw(self._reals, *given), axes)
+
+    uniform = functools.partialmethod(_draw, draws.uniform)
+    normal = functools.partialmethod(_draw, draws.normal)
 
     # Conditions
 

@@ -48,7 +48,7 @@ class IndexedDomain(Arithmetic):
         known = 0 if is_empty(widths.axes) else self.backend.largest(widths.tensor)
         if known is None and limit is None:
             raise ValueError(
-                "a range depends on tensor elements and subscripts no axis, so it cannot be "
+                "a range depends on tensor elements and no axis bounds it, so it cannot be "
                 "traced. Bound it by a length, as in range(min(count, N))"
             )
         return limit if known is None else known
@@ -118,7 +118,7 @@ class IndexedDomain(Arithmetic):
             return
         error: Exception = ValueError(message)
         if subscript is not None:
-            worst = self.widest(self.where(fails, subscript, self.lowest), "a subscript")
+            worst = self.widest(self.where(fails, subscript, self.lowest), "(traced)")
             error = IndexError(message.format(worst, length))
         if has_failed:
             raise error

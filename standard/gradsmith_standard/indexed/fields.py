@@ -89,7 +89,7 @@ class Field:
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __lt__, __gt__ = _operator("less"), _operator("less", True)
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
 
     def __neg__(self) -> Value:
         return self.xp.negative(self)
@@ -109,4 +109,4 @@ class Variable(Field):
             return self.xp.add(self, other)
         return Variable(self.xp, self.axis, self.start + other) if other else self
 
-    __add__ = __radd__ = _shifted  # type: ignore[assignment]
+    __add__ = __radd__ = _shifted

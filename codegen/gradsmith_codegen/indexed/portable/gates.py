@@ -38,7 +38,8 @@ def _kind(node: Expr) -> str:
 
 def _is_linear(node: Expr) -> bool:
     is_copy = node.op in (TABLE, LOOKUP) or _kind(node) in ("sum", "max", "min")
-    return is_copy or is_piecewise_linear(node)
+    # The slope of `abs` is NaN at NaN.
+    return is_copy or (is_piecewise_linear(node) and node.op != "abs")
 
 
 class _Gates:
@@ -114,9 +115,8 @@ class _Gates:
         needs: defaultdict[Expr, list[Region]] = defaultdict(list, {self._root: [()]})
         live = {}
         for node in (x for x in reversed(self._order) if x in needs):
-            region = union(needs[node], self._all_of) if node in self._curved else ()
             indices = frozenset(node.value.binds) if node.op == TABLE else node.indices
-            region = live[node] = _projected(region, indices)
+            region = live[node] = union([_projected(x, indices) for x in needs[node]], self._all_of)
             for position, operand in _varying(node):
                 is_needed = operand in self._curved
                 needs[operand].append(self._needed(node, position, region) if is_needed else ())
@@ -168,18 +168,24 @@ def _projected(region: Region, indices: Indices) -> Region:
 def _reached(read: Expr, conditions: Sequence[Expr]) -> Region:
     """The elements of a table that a lookup reads where the conditions hold."""
     indices, subscripts = read.operands[0].value.binds, read.operands[1:]
-    places = {i: plus(x, i.start) for i, x in zip(indices, subscripts, strict=True)}
-    ends = {(x.value, i.start, i.stop) for i, x in places.items() if x.op == ir.VARIABLE}
-    if not conditions and sum((i.start, i.stop) == (a, b) for i, a, b in ends) == len(
-        {i for i, *_ in ends}
-    ) == len(places):
+    taken = read.indices | set(indices)  # the lookup may have an index of the table's, too
+    renamed: dict[Index, Expr] = {}
+    places: dict[Index, Expr] = {}
+    for index, subscript in zip(indices, subscripts, strict=True):
+        place = plus(subscript, index.start or 0)
+        target = place.value if place.op == ir.VARIABLE else None
+        if (
+            not target
+            or target in renamed
+            or (target.start, target.stop) != (index.start, index.stop)
+        ):
+            target = terms.fresh(index, taken | set(places))
+            places[target] = place
+        renamed[target] = ir.variable(index)
+    if not conditions and not places:
         return ()
-    places = {i: place for i, place in places.items() if place is not ir.variable(i)}
-    loops = terms.in_order(read.indices - (set(indices) - set(places)))
-    if not loops and not places:
-        return tuple(conditions)
-    # The lookup may have an index that the table has too, in another sense.
-    targets = {i: terms.fresh(i, read.indices | set(indices)) if i in loops else i for i in places}
-    at = {targets[i]: place for i, place in places.items()}
-    reached = fold("any", ir.CONDITION, [], Terms(loops, conditions, at))
-    return (moved(reached, {new: ir.variable(i) for i, new in targets.items() if new != i}),)
+    loops = terms.in_order(read.indices - set(renamed))
+    reached = terms.all_of(conditions)
+    if loops or places:
+        reached = fold("any", ir.CONDITION, [], Terms(loops, conditions, places))
+    return (moved(reached, {old: new for old, new in renamed.items() if new.value != old}),)

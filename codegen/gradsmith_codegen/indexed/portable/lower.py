@@ -62,8 +62,9 @@ class Lowering:
     def _reduction(self, node: Expr) -> Expr:
         kind, loops = node.value.kind, node.value.loops
         term, condition = node.operands
-        while kind == "sum" and _is_masked(term):
-            condition, term = terms.all_of([condition, term.operands[0]]), term.operands[1]
+        if kind == "sum":
+            term, masks = _unmasked(term)
+            condition = terms.all_of([condition, *masks])
         values = [term, ir.variable(loops[0])] if "arg" in kind else [term]
         ranges = Ranges(values, loops, condition, self._stored)
         may_scatter = kind != "prod"
@@ -91,15 +92,19 @@ class Lowering:
         return [fails, fold("max", ir.INTEGER, [self(ranges.values[0])], taken), self(checked[1])]
 
 
-def _is_masked(term: Expr) -> bool:
-    return term.op == "where" and term.operands[2] is ir.ZERO
+def _unmasked(term: Expr) -> tuple[Expr, list[Expr]]:
+    """What it is where some conditions hold. Elsewhere it is 0."""
+    conditions: list[Expr] = []
+    while term.op == "where" and ir.ZERO in term.operands[1:]:
+        test, a, b = term.operands
+        conditions += terms.conjuncts(test if b is ir.ZERO else terms.negated(test))
+        term = a if b is ir.ZERO else b
+    return term, conditions
 
 
 def summed_over(batch: Index, value: Expr) -> Expr:
     """A sum in the value takes that loop in too, since it may then be one matrix product."""
-    conditions: list[Expr] = []
-    while _is_masked(value):
-        conditions, value = [*conditions, *terms.conjuncts(value.operands[0])], value.operands[1]
+    value, conditions = _unmasked(value)
     if value.op == FOLD and value.value.kind == "dot":
         inner = terms_of(value)
         if all(x.indices.isdisjoint([*inner.loops, *inner.places]) for x in conditions):

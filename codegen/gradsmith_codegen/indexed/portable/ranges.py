@@ -104,6 +104,8 @@ class Ranges:
     def _place(self, target: Index, place: Expr) -> None:
         self._substitute(target, place)
         self._places[target] = place
+        if not all(map(_is_bounded, place.indices)):
+            self._conditions += terms.within(place, target.start, target.stop)
 
     def count(self, index: Index) -> Expr | None:
         """If nothing but its bounds has a loop's index: removes the loop, and gives its length."""
@@ -118,10 +120,11 @@ class Ranges:
 
     def narrow(self, may_scatter: bool, checked: tuple[Expr, Expr] | None = None) -> None:
         """`checked` is a subscript and its length, if the loops look for one out of range."""
+        bounded = list(filter(_is_bounded, self._loops))
         while unbounded := [index for index in self._loops if not _is_bounded(index)]:
             index = next(i for i in unbounded if all(self._ends(i)))
             self._replace_loop(index, *self._ragged(index, checked))
-        for index in list(self._loops):
+        for index in bounded:
             if window := self._window(index, self._bounds(index)):
                 self._replace_loop(index, *window)
         free = frozenset[Index]().union(*(x.indices for x in self._conditions)) - {*self._loops}
@@ -185,8 +188,6 @@ class Ranges:
         fixed = [minus(b, a) for a in starts for b in stops if is_static(minus(b, a))]
         if (hull := bounds.hull(width).high) is not None:
             fixed.append(hull)
-        if target := next((n for n, place in self._places.items() if place.value == index), None):
-            limits += [plus(bounds.extent(target) or ir.ZERO, 1)]
         return start, widest(width, next(iter([*fixed, *limits]), None))
 
     def _offset(self, index: Index, width: Expr) -> Index:
