@@ -92,3 +92,25 @@ def test_pytorch_traces_a_draw(ops):
     y = torch.compile(lambda x: dropout(x, 0.5, 2**40), backend="aot_eager", fullgraph=True)(x)
     y.sum().backward()
     assert_array_equal(x.grad, 2 * (drawn(uniform, (3, 4), 2**40, 0) >= 0.5))
+
+
+@pytest.fixture(scope="module")
+def indexed():
+    return gs.define_ops(draws.INDEXED + draws.CALLEES)
+
+
+def test_an_indexed_formula_draws_the_same_also_under_vmap(indexed, framework):
+    _, make, transforms = framework
+    thinned = (indexed.torch if make is torch.tensor else indexed.jax).thinned
+    w, seeds = POINT[:2] + 1, [5, 2**40]
+
+    def total(x, seed):
+        return thinned(x, make(w), seed).sum()
+
+    def reference(seed):
+        return lambda x: draws.thinned(x, w, seed).sum()
+
+    grads = transforms.vmap(transforms.grad(total), (None, 0))(make(POINT), make(np.array(seeds)))
+    assert_allclose(grads, [gs.jacobian(reference(seed))(POINT).numpy() for seed in seeds])
+    second = transforms.jacfwd(transforms.grad(total))(make(POINT), make(np.array(5)))
+    assert_allclose(second, gs.hessian(reference(5))(POINT))

@@ -4,12 +4,7 @@ import math
 
 import numpy as np
 
-DEFINITIONS = """
-- op: noise
-  args: (Tensor x, Tensor<int64> seed, int step = 0)
-  output: Tensor(u), Tensor(z), Tensor(named)
-  formula: u, z, named = uniform(seed), normal(seed), uniform(step, 5, seed, -2)
-
+CALLEES = """
 - op: dropout
   args: (Tensor x, float p, int seed)
   dtypes: [float64]
@@ -21,6 +16,12 @@ DEFINITIONS = """
   formula: x
   grad:
     x: out_grad * out * uniform(seed)
+"""
+DEFINITIONS = """
+- op: noise
+  args: (Tensor x, Tensor<int64> seed, int step = 0)
+  output: Tensor(u), Tensor(z), Tensor(named)
+  formula: u, z, named = uniform(seed), normal(seed), uniform(step, 5, seed, -2)
 
 - op: noisy_sum
   args: (Tensor x, Tensor<int64> seed, int axis = -1)
@@ -32,6 +33,21 @@ DEFINITIONS = """
   dtypes: [float64]
   carry: {out: 0}
   formula: sin(out + x) * uniform(seed)
+"""
+DEFINITIONS += CALLEES
+INDEXED = """
+- op: thinned
+  args: (Tensor x, Tensor w, Tensor<int64> seed)
+  layout: (K), (N, K), () -> (N)
+  formula: |
+    noise[n] = normal(seed + 1)
+    out[n] = noise[n - 1] * sum(dropout(w[n, k] * x[k], 0.25, seed) for k in range(K))**2
+
+- op: shuffled
+  args: (Tensor x, int seed)
+  dtypes: [float64]
+  layout: (N) -> (N)
+  formula: out[i] = jitter(x[argsort(uniform(seed, 7, j) for j in range(N))[i]], seed)**2
 """
 WORD = 2**32
 
@@ -74,3 +90,11 @@ def normal(seed, call, position, *indices):
 def drawn(kind, shape, seed, call, *indices):
     positions = np.arange(math.prod(shape)).reshape(shape)
     return np.vectorize(kind, [float])(seed, call, positions, *indices)
+
+
+def thinned(x, w, seed):
+    """For x of shape (B, K), of any kind of tensor that NumPy's arrays multiply."""
+    (count, depth), n = x.shape, np.arange(len(w))
+    noise = drawn(normal, (count, 1), seed + 1, 0, n - 1)
+    kept = drawn(uniform, (count, 1, 1), seed, 1, n[:, None], np.arange(depth)) >= 0.25
+    return (x[:, None, :] * (w * kept / 0.75)).sum(-1) ** 2 * noise

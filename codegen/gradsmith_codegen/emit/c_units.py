@@ -53,6 +53,12 @@ class Unit:
         return f"c/{'indexed' if self.programs else 'formula' if self.kernels else 'body'}.c.j2"
 
     @property
+    def draws(self) -> bool:
+        inputs = (array for view in self.programs for array in view.order.kernel.inputs)
+        has_position = any(array.role is ir.Role.POSITION for array in inputs)
+        return has_position or any(kernel.plan.draws for kernel in self.kernels)
+
+    @property
     def symbol(self) -> str:
         return symbol_of(self.spec.name)
 

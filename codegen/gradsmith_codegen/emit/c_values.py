@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..formulas import ir
+from ..formulas.draws import DRAWS
 from ..formulas.ir import Expr, Index, Role
 from ..formulas.primitives import noun_for
 from ..indexed import bounds
@@ -27,6 +28,7 @@ from .c_passes import c_constant
 from .printer import ATOM, UNARY, Code, with_operator
 
 NUMBER, REAL, SCALAR, INTEGERS, MASK = "double", "V", "int64_t", "I", "M"
+_BITS = "gs_word_pair"  # of a draw
 TILES = "tiles"  # what a block binds if a tile may have changed since the block around it began
 
 _LONGEST_INLINE = 48
@@ -138,6 +140,7 @@ class Values:
             SCALAR: self._scalar,
             INTEGERS: self._integers,
             MASK: self._mask,
+            _BITS: self._bits,
         }
         with self._hoisted(node) as is_hoisted:
             code = writers[form](node)
@@ -200,10 +203,25 @@ class Values:
             return self._call("gs_as_reals", INTEGERS, [node])
         if node.op == READ:
             return self._read(node, REAL)
+        if node.op in DRAWS:
+            seed, call, *counters = node.operands
+            bits = ir.call("key", seed, call)
+            for counter in counters:  # each step is a node, so that it leaves the loops that it can
+                bits = ir.call("threefry", bits, counter)
+            return self._call(c.function_name(node), _BITS, [bits])
         operands = [self.code(operand, REAL) for operand in node.operands]
         if node.op in c.OPERATORS:
             return with_operator(node, operands)
         return Code(f"{c.function_name(node)}({', '.join(code.text for code in operands)})")
+
+    def _bits(self, node: Expr) -> Code:
+        if node.op == "key":
+            return Code(f"gs_key({self.code(node.operands[0], _BITS).text}, {node.operands[1]})")
+        if node.op == "threefry":
+            return self._call("gs_threefry", _BITS, node.operands)
+        if self.varies(node):
+            return self._call("gs_word_pair_each", INTEGERS, [node])
+        return self._call("gs_splat_word_pair", SCALAR, [node])
 
     def _choice(self, node: Expr, form: str) -> Code:
         test, (a, b) = node.operands[0], (self.code(x, form).text for x in node.operands[1:])

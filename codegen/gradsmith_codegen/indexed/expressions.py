@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from ..definitions.spec import OpSpec
 from ..diagnostics import Report, did_you_mean
 from ..formulas import ir
+from ..formulas.draws import draw
 from ..formulas.expressions import COMPARISONS, CONSTANTS, FAULT, OPERATORS, Converter
 from ..formulas.ir import Expr
 from ..formulas.primitives import PRIMITIVES
@@ -40,6 +42,7 @@ class IndexedConverter(Converter):
     """`scope` has the lengths. The parser sets `names` once the layout is read."""
 
     names: Names
+    position: Array  # which numbers the slices
 
     def __init__(self, spec: OpSpec, report: Report, callees: Callees) -> None:
         super().__init__(spec, report, callees)
@@ -51,6 +54,18 @@ class IndexedConverter(Converter):
 
     def as_real(self, number: Expr) -> Expr:
         return terms.as_real(number)
+
+    def indices_in_scope(self) -> Sequence[Expr]:
+        return list(self.indices.values())
+
+    def draw(
+        self, node: ast.Call, kind: str, seed: Expr, call: int, indices: Sequence[Expr]
+    ) -> Expr:
+        if FAULT in ir.walk([seed, *indices]):
+            return FAULT
+        if not all(map(is_integer, (seed, *indices))):
+            raise self.program.error(node, f"{kind} takes integers", "Write int(...).")
+        return draw(kind, seed, call, terms.read(self.position, ()), indices)
 
     def condition(self, node: ast.expr) -> Expr:
         value = self.convert(node)

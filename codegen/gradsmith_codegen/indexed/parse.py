@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..definitions import limits
@@ -62,6 +63,8 @@ class _Parser:
         self._lengths = length_names(spec, body)
         self._declared = [*self._lengths, *(value.name for value in (*spec.args, *spec.outputs))]
         self._namer = Namer(self._declared)
+        position = self._namer.claim("position")
+        self._reader.position = Array(position, Role.POSITION, Type.of("int64"), ())
 
     def run(self) -> IndexedFormula:
         spec, body, reader = self._spec, self._body, self._reader
@@ -82,6 +85,8 @@ class _Parser:
         authored = self._authored(program)
         reader.report_untested_optionals()
         self._report.raise_errors()
+        if any(reader.position in arrays_in(x.values) for x in (program, *authored.values())):
+            program = replace(program, inputs=(*inputs, reader.position))
         self._check_size([program, *authored.values()])
         lengths = tuple(reader.scope[python_name(name)] for name in self._lengths)
         labels = reader.names.labels

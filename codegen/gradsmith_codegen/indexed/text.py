@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..formulas import ir
 from ..formulas.authored import plain_value
+from ..formulas.draws import DRAWS
 from ..formulas.ir import Expr, Index
 from ..formulas.primitives import noun_for, primitive_of
 from ..naming import Namer
@@ -114,6 +115,8 @@ class Writer:
             left = self.text(node.operands[0], scope, binding + (binding in (_COMPARING, _BITS)))
             return f"{left} {symbol} {self.text(node.operands[1], scope, binding + 1)}", binding
         operands = [self.text(operand, scope) for operand in node.operands]
+        if node.op in DRAWS:
+            del operands[2]  # the position goes without saying
         if node.op == READ:
             return self._read(node, operands, scope)
         return f"{node.op}({', '.join(operands)})", _ATOM

@@ -11,6 +11,8 @@
 
 #if GS_IS_FLOAT
 
+#include "gs_integers.h"
+
 typedef uint32_t gs_word __attribute__((vector_size(4 * GS_LANES)));
 typedef int32_t gs_signed_word __attribute__((vector_size(4 * GS_LANES)));
 
@@ -27,6 +29,12 @@ GS_INLINE gs_word_pair gs_splat_word_pair(int64_t x) {
 GS_INLINE gs_word_pair gs_read_word_pair(V low, V high) {
     return (gs_word_pair){__builtin_convertvector((gs_bits)low, gs_word),
                           __builtin_convertvector((gs_bits)high, gs_word)};
+}
+
+GS_INLINE gs_word_pair gs_word_pair_each(I x) {
+    I high;
+    GS_FOR_HALVES(h) high.half[h] = x.half[h] >> 32;
+    return gs_read_word_pair((V)gs_narrow(x), (V)gs_narrow(high));
 }
 
 /* The factors are the first bits of the fractions of sqrt(2) and sqrt(3). */
