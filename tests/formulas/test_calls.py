@@ -130,6 +130,7 @@ OTHERS = """
 - {op: in_python, args: (Tensor x), kernel: {func: anything}}
 - {op: pair, args: (Tensor x), output: "Tensor(a), Tensor(b)", formula: "a, b = x, x"}
 - {op: recurs, args: (Tensor x), carry: {out: 0}, formula: out + x}
+- {op: indexed, args: (Tensor x), layout: () -> (), formula: x}
 - {op: rounds, args: (Tensor x), output: Tensor<int64>(out), formula: x}
 - {op: times, args: "(Tensor x, int n)", formula: x * n}
 - {op: flat, args: (Tensor x), require: {x must be flat: x.ndim == 1}, formula: x}
@@ -149,6 +150,7 @@ REFUSED = {
     "§in_python(x)": "has a Python kernel",
     "§pair(x)": "has several outputs",
     "§recurs(x)": "is a recurrence",
+    "§indexed(x)": "has a layout",
     "§rounds(x)": "gives integers",
     "§by_entry(x)": "has a `backward` entry",
     "§sliced(x)": "does more than pick",

@@ -111,6 +111,6 @@ def test_an_indexed_formula_draws_the_same_also_under_vmap(indexed, framework):
         return lambda x: draws.thinned(x, w, seed).sum()
 
     grads = transforms.vmap(transforms.grad(total), (None, 0))(make(POINT), make(np.array(seeds)))
-    assert_allclose(grads, [gs.jacobian(reference(seed))(POINT).numpy() for seed in seeds])
+    assert_allclose(grads, [gs.jacobian(reference(seed))(POINT) for seed in seeds])
     second = transforms.jacfwd(transforms.grad(total))(make(POINT), make(np.array(5)))
     assert_allclose(second, gs.hessian(reference(5))(POINT))

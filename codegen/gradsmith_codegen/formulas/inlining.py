@@ -17,6 +17,7 @@ from ..definitions.spec import (
     NUMBER_KINDS,
     CBody,
     FormulaBody,
+    IndexedBody,
     InvokeBody,
     Kind,
     OpSpec,
@@ -64,8 +65,10 @@ class Inherited:
         for node in ir.walk(self.surrogate_arguments):
             if node.op == ir.TENSOR and node.role is Role.ARGUMENT:
                 reached.add(node.value)
+            elif isinstance(node.value, ir.Operator) and (name := node.value.argument_read()):
+                reached.add(name)
             elif node.reads_tensors and not any(x.reads_tensors for x in node.operands):
-                # A state, or an element of an array, may come from any of them.
+                # A state, or an element of a stored array, may come from any of them.
                 reached |= {tensor.name for tensor in spec.tensors}
         grads = spec.body.grads if isinstance(spec.body, FormulaBody) else ()
         replaced = {python_name(key.name) for key, _ in grads}
@@ -80,7 +83,7 @@ def refusal(name: str, spec: OpSpec) -> str:
         return "has a C body" if isinstance(body, CBody) else "has a Python kernel"
     reasons = {
         "edits a tensor in place": name == spec.inplace_name,
-        "has a layout": getattr(body, "layout", None),
+        "has a layout": isinstance(body, IndexedBody),
         "is a recurrence": isinstance(body, FormulaBody) and body.carry,
         "has a `backward` entry": spec.backward,
         "has several outputs": len(outputs) > 1 or any(output.is_list for output in outputs),

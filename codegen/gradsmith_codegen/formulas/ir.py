@@ -92,6 +92,10 @@ class Operator:
     def reads_tensors(self, operands: Sequence[Expr]) -> bool:
         return any(operand.reads_tensors for operand in operands)
 
+    def argument_read(self) -> str | None:
+        """The tensor argument of which it is an element, if any."""
+        return None
+
     def bound_indices(self) -> Indices:
         """Those of its operands over which the result does not vary."""
         return frozenset()

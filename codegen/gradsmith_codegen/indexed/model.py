@@ -55,6 +55,9 @@ class Read(ir.Operator):
     def reads_tensors(self, operands: Sequence[Expr]) -> bool:
         return self.array.has_gradient
 
+    def argument_read(self) -> str | None:
+        return self.array.name if self.array.role is Role.ARGUMENT else None
+
     def primitive(self, node: Expr) -> Primitive:
         return Primitive((None,) * len(node.operands), is_piecewise_linear=True)
 
