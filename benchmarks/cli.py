@@ -9,11 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from . import machine
+from .indexed.operands import MAKERS
 from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
 from .suites import (
     chain,
     handwritten,
+    indexed,
     layouts,
     loops,
     memory,
@@ -32,6 +34,7 @@ SUITES = {
     "layouts": layouts.run,
     "handwritten": handwritten.run,
     "memory": memory.run,
+    "indexed": indexed.run,
     "chain": chain.run,
     "profiler": profiler.run,
     "training": training.run,
@@ -43,6 +46,7 @@ SUITES = {
     "startup": startup.run,
 }
 _BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten")
+_SUITES_OF_OPS = ("ops", "layouts", "memory", "pytorch")  # those that run the ops of ops.yaml
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
-    cpus, op_names = len(machine.usable_cpus()), tuple(ops.tensor_names())
+    cpus, op_names = len(machine.usable_cpus()), (*ops.tensor_names(), *MAKERS)
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Times gradsmith beside its peers, once their results agree.",
@@ -79,16 +83,23 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
     add("--baseline", type=Path, metavar="DIR", help="another checkout, as the only peer")
     options = parser.parse_intermixed_args(arguments)
 
+    chosen = options.ops or op_names
     settings = Settings(
         threads=options.threads,
         peers=() if options.baseline else options.peers or tuple(PEER_PACKAGES),
-        ops=options.ops or op_names,
+        ops=tuple(op for op in chosen if op not in MAKERS),
+        indexed_ops=tuple(op for op in chosen if op in MAKERS),
         shapes=options.shapes or ops.SHAPES,
         seconds=options.seconds,
         chart=options.chart,
         baseline=options.baseline and options.baseline.resolve(),
     )
     suites = options.suites or (_BASELINE_SUITES if settings.baseline else tuple(SUITES))
+    idle = [] if settings.ops else list(_SUITES_OF_OPS)
+    idle += [] if settings.indexed_ops else ["indexed"]
+    if named := [suite for suite in options.suites if suite in idle]:
+        parser.error(f"one of --ops must be an op of the suite {named[0]}")
+    suites = [suite for suite in suites if suite not in idle]
     if settings.baseline and not (settings.baseline / "api" / "gradsmith").is_dir():
         parser.error(f"{settings.baseline} is not a checkout of gradsmith")
     if settings.baseline and not set(suites) <= set(_BASELINE_SUITES):

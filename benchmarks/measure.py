@@ -35,8 +35,9 @@ def measure(cases: Iterable[Case], frameworks: Sequence[str], settings: Settings
         rows = []
         for case in cases:
             announce(case.label)
-            _load_and_check(case, workers)
-            rows.append(Row(case.label, _median_times(workers, settings)))
+            able = {name: workers[name] for name in workers if framework_of(name) in case.builders}
+            _load_and_check(case, able)
+            rows.append(Row(case.label, _median_times(able, settings)))
         return rows
 
 

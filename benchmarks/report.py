@@ -25,6 +25,9 @@ class Table:
     rows: Sequence[Row]
     # For rows that are samples of one thing: adds their mean, and the ratio to the fastest peer.
     summarised: bool = False
+    # A peer that some rows lack. It comes last, and has no part in the summary.
+    aside: str | None = None
+    has_ratios: bool = True
 
 
 def announce(label: str) -> None:
@@ -33,27 +36,34 @@ def announce(label: str) -> None:
 
 def render(table: Table) -> str:
     rows = [(row.label, _figures(row, table)) for row in table.rows]
-    columns = list(rows[0][1])
+    columns = max((list(figures) for _, figures in rows), key=len)
     if table.summarised and len(rows) > 1:
-        means = {name: geometric_mean(figures[name] for _, figures in rows) for name in columns}
+        common = (name for name in columns if name.removeprefix("vs ") != table.aside)
+        means = {name: geometric_mean(figures[name] for _, figures in rows) for name in common}
         rows.append(("geometric mean", means))
     cells = [[table.unit, *columns]]
     for label, figures in rows:
-        cells.append([label, *(_format(name, figures[name]) for name in columns)])
+        cells.append([label, *(_format(name, figures.get(name)) for name in columns)])
     return f"{textwrap.fill(table.caption, WIDTH)}\n\n{_markdown(cells)}"
 
 
 def _figures(row: Row, table: Table) -> dict[str, float]:
-    peers = {name: figure for name, figure in row.figures.items() if name != GRADSMITH}
+    main = {name: figure for name, figure in row.figures.items() if name != table.aside}
+    aside = {name: figure for name, figure in row.figures.items() if name == table.aside}
+    peers = {name: figure for name, figure in main.items() if name != GRADSMITH}
     if table.summarised and len(peers) > 1:
         peers["best"] = min(peers.values())
-    return {
-        **{name: figure / _UNITS[table.unit] for name, figure in row.figures.items()},
-        **{f"vs {name}": figure / row.figures[GRADSMITH] for name, figure in peers.items()},
-    }
+    columns: dict[str, float] = {}
+    for shown, compared in (main, peers), (aside, aside):
+        columns |= {name: figure / _UNITS[table.unit] for name, figure in shown.items()}
+        if table.has_ratios:
+            columns |= {f"vs {name}": figure / main[GRADSMITH] for name, figure in compared.items()}
+    return columns
 
 
-def _format(column: str, value: float) -> str:
+def _format(column: str, value: float | None) -> str:
+    if value is None:
+        return ""
     if column.startswith("vs "):
         return f"{value:.2f}x"
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"

@@ -19,6 +19,8 @@ COPY = "copy"
 TITLES[COPY] = "a plain copy"
 CUSTOM_OP = "custom_op"
 TITLES[CUSTOM_OP] = "torch.library.custom_op"
+HANDWRITTEN = "hand"
+TITLES[HANDWRITTEN] = "PyTorch's hand-written kernel"
 BASELINE = "baseline"
 TITLES[BASELINE] = "another checkout of gradsmith"
 PEER_PACKAGES = {EAGER: "torch", COMPILE: "torch", JAX: "jax"}
@@ -31,6 +33,7 @@ class Settings:
     threads: int
     peers: tuple[str, ...]
     ops: tuple[str, ...]
+    indexed_ops: tuple[str, ...]
     shapes: tuple[Shape, ...]
     seconds: float
     chart: Path | None = None

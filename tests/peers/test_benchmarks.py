@@ -6,6 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
+from benchmarks.indexed.operands import MAKERS, operands
+from benchmarks.measure import measure
+from benchmarks.report import Row, Table, render
+from benchmarks.settings import Settings
+from benchmarks.suites import indexed
 
 ROOT = Path(__file__).resolve().parents[2]
 QUICK = ["--peers", "eager", "--threads", "1", "--seconds", "0.001"]
@@ -18,7 +24,7 @@ def run_python(*arguments):
 
 def table_rows(output):
     lines = [line for line in output.splitlines() if line.startswith("|")]
-    cells = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+    cells = [[cell.strip() for cell in line[1:-1].split("|")] for line in lines]
     return {label: dict(zip(cells[0][1:], rest, strict=True)) for label, *rest in cells[2:]}
 
 
@@ -50,6 +56,38 @@ def test_memory_counts_what_each_keeps():
     # We keep x. PyTorch keeps x, and the output of tanh.
     assert table_rows(kept)["mish"] == {"gradsmith": "1.00", "eager": "2.00", "vs eager": "2.00x"}
     assert table_rows(bandwidth)["mish"]["vs copy"].endswith("x")
+
+
+def test_indexed_reports_time_memory_and_the_first_gradient():
+    ops = ["--ops", "rope,linear_cross_entropy"]
+    done = run_python("-m", "benchmarks", "indexed", *ops, *QUICK)
+    assert done.returncode == 0, done.stderr
+    times, peaks, waits = map(table_rows, re.split("Peak resident|From a definition", done.stdout))
+    assert times["rope"]["vs eager"].endswith("x") and not times["rope"]["vs hand"]
+    assert times["linear_cross_entropy"]["vs hand"].endswith("x")
+    [peak] = peaks.values()
+    logits = 1024 * 32_000 * 4 / 2**20
+    assert float(peak["gradsmith"]) < 100 < logits < float(peak["eager"])
+    assert list(waits) == ["rope", "linear_cross_entropy"]
+
+
+def test_every_op_of_the_gallery_agrees_with_its_peers():
+    cases = [indexed.case(op, operands(op, n=16)) for op in MAKERS]
+    quick = Settings(threads=1, peers=(), ops=(), indexed_ops=(), shapes=(), seconds=0.001)
+    rows = measure(cases, ["gradsmith", "eager", "jax", "hand"], quick)  # raises if any differ
+    gallery = yaml.safe_load(indexed.DEFINITIONS.read_text())
+    assert [row.label for row in rows] == [entry["op"] for entry in gallery]
+    assert [row.label for row in rows if "hand" not in row.figures] == ["gauss_sum", "rope"]
+
+
+def test_a_peer_set_aside_has_no_part_in_the_summary():
+    rows = [
+        Row("without", {"gradsmith": 1, "eager": 8, "jax": 9}),
+        Row("with", {"gradsmith": 1, "eager": 3, "jax": 2, "hand": 0.5}),
+    ]
+    shown = table_rows(render(Table("", "ms", rows, summarised=True, aside="hand")))
+    assert [row["vs best"] for row in shown.values()] == ["8.00x", "2.00x", "4.00x"]
+    assert [row["vs hand"] for row in shown.values()] == ["", "0.50x", ""]
 
 
 def test_startup_reports_the_import_and_the_first_gradient():
@@ -85,7 +123,8 @@ def test_wrong_result_is_refused(tmp_path, right, wrong, complaint):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["sprint", "--ops snail", "--shapes 3x0", "--threads 0", "--seconds nan"]
+    "arguments",
+    ["sprint", "--ops snail", "indexed --ops mish", "--shapes 3x0", "--threads 0", "--seconds nan"],
 )
 def test_bad_usage_is_explained(arguments):
     done = run_python("-m", "benchmarks", *arguments.split())
