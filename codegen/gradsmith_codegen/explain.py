@@ -10,6 +10,7 @@ from .diagnostics import did_you_mean
 from .emit.c_units import unit_of
 from .emit.package import render_unit
 from .emit.printer import ATOM, UNARY, Code, Printer, with_operator
+from .explain_indexed import gradient_sections, kernel_sections
 from .formulas import ir
 from .formulas.authored import plain_value
 from .formulas.draws import DRAWS
@@ -69,10 +70,14 @@ def _sections(op: OpPlan) -> Iterator[tuple[str, Sequence[str]]]:
     elif op.formula and backward:
         yield "Gradient", _gradient_lines(op.spec, op.formula, backward)
         yield f"Saved by {op.spec.node_name}", _saved_by_formula(op.spec, op.formula, backward)
+    elif op.indexed and op.has_node:
+        yield from gradient_sections(op.indexed, op.spec.node_name)
     elif op.composition:
         yield "Gradient", ["that of the ops it calls; it has no node of its own"]
     else:
-        yield "Gradient", ["none" if op.formula else "none; asking for one is an error"]
+        yield "Gradient", ["none" if op.formula or op.indexed else "none; asking for one is an error"]
+    if op.indexed:
+        yield from kernel_sections(op.indexed, op.kernels)
     if op.formula:
         yield "Forward passes", _passes(op.formula.forward)
     if backward:
@@ -83,8 +88,8 @@ def _sections(op: OpPlan) -> Iterator[tuple[str, Sequence[str]]]:
 def _body(spec: OpSpec) -> tuple[str, Sequence[str]]:
     body = spec.body
     if isinstance(body, FormulaBody | InvokeBody | CBody):
-        titles = {FormulaBody: "Formula", InvokeBody: "Composition", CBody: "C body"}
-        return titles[type(body)], body.text.value.strip().splitlines()
+        titles = {InvokeBody: "Composition", CBody: "C body"}
+        return titles.get(type(body), "Formula"), body.text.value.strip().splitlines()
     return "Python kernel", [f"{body.function}({', '.join(body.parameters)})"]
 
 

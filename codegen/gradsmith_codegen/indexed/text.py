@@ -12,7 +12,7 @@ from ..formulas.ir import Expr, Index
 from ..formulas.primitives import noun_for, primitive_of
 from ..naming import Namer
 from . import terms
-from .model import READ, REDUCE, SORT, Program
+from .model import READ, REDUCE, SORT, Array, Program
 from .ranges import narrowed, nesting
 from .storage import rewritten
 from .terms import conjuncts
@@ -30,13 +30,18 @@ _Code = tuple[str, int]  # with how tightly it binds
 
 def program_lines(program: Program, labels: Mapping[Expr, str]) -> list[str]:
     program = rewritten(program, plain_value)
-    writer = Writer(program, labels)
+    writer = _Writer(program, labels)
     for definition in program.definitions:
         writer.define(definition.array.name, definition.indices, definition.value)
     return writer.lines
 
 
-class Writer:
+def shape_text(array: Array) -> str:
+    writer = _Writer(Program((), (), ()), {})
+    return f"({', '.join(writer.text(length, {}) for length in array.shape)})"
+
+
+class _Writer:
     """A value that is long and read twice, or that the author named, gets a line of its own."""
 
     def __init__(self, program: Program, labels: Mapping[Expr, str]) -> None:
