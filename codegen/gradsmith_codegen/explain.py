@@ -75,7 +75,10 @@ def _sections(op: OpPlan) -> Iterator[tuple[str, Sequence[str]]]:
     elif op.composition:
         yield "Gradient", ["that of the ops it calls; it has no node of its own"]
     else:
-        yield "Gradient", ["none" if op.formula or op.indexed else "none; asking for one is an error"]
+        yield (
+            "Gradient",
+            ["none" if op.formula or op.indexed else "none; asking for one is an error"],
+        )
     if op.indexed:
         yield from kernel_sections(op.indexed, op.kernels)
     if op.formula:

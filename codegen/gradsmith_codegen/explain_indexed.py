@@ -36,10 +36,14 @@ def kernel_sections(
         stored = [f"{array.name} {shape_text(array)}" for array in kernel.stored]
         lines = [f"Stored while a slice is computed: {', '.join(stored) or 'nothing'}."]
         arrays = {array.name.rstrip("_") for array in order.kernel.arrays}
-        if names := [name for name in dict.fromkeys(plan.formula.names.values()) if name not in arrays]:
+        if names := [
+            name for name in dict.fromkeys(plan.formula.names.values()) if name not in arrays
+        ]:
             lines.append(f"Recomputed wherever they are needed: {', '.join(names)}.")
         for number, stage in enumerate(kernel.stages, start=1):
-            action = "writes " + ", ".join(x.name for x in stage.writes) if stage.writes else "checks"
+            action = (
+                "writes " + ", ".join(x.name for x in stage.writes) if stage.writes else "checks"
+            )
             reads = ", ".join(x.name for x in reads_of(stage) if x.name in _names(order, kernel))
             lines += [f"{number}. {action}; reads {reads or 'only lengths'}"]
             lines += _outline(stage.body, "   ") if stage.writes else []

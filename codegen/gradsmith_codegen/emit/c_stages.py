@@ -11,13 +11,14 @@ from ..formulas.ir import Expr, Index, Role
 from ..indexed.linear import minus
 from ..indexed.model import Array, Check
 from ..indexed.plan import Order
-from ..indexed.terms import TRUE
+from ..indexed.terms import TRUE, conjuncts
 from ..loops import statements as loops
 from ..loops.stages import Kernel, reads_of
 from ..loops.tiles import offset_of
 from ..naming import Namer
 from .c_names import RESERVED, local_name
 from .c_values import INTEGERS, MASK, NUMBER, REAL, SCALAR, TILES, Block, Values, element_type
+from .printer import UNARY
 
 DIRECTIONS = ("forward", "backward", "double_backward")
 _TEMPLATE_NAMES = (
@@ -187,7 +188,7 @@ class _Writer:
     def _block(self) -> Iterator[Block]:
         """The caller adds its lines afterwards, so that they follow what was hoisted out of it."""
         outer = self.values.blocks[-1]
-        self.values.blocks.append(block := Block(vector=outer.vector, live=outer.live))
+        self.values.blocks.append(block := Block(vector=outer.vector, count=outer.count))
         yield block
         self.values.blocks.pop()
 
@@ -204,6 +205,9 @@ class _Writer:
     def _loop(self, loop: loops.Loop) -> None:
         values = self.values
         start, stop, step = (values.text(x, SCALAR) for x in (*loop.span, loop.step))
+        if loop.selection is not TRUE:
+            self._selective_loop(loop, start, stop)
+            return
         with self._block() as block:
             name = self._variable(loop.index)
             step = "GS_LANES" if loop.is_vector else step
@@ -211,10 +215,26 @@ class _Writer:
             if loop.step is not ir.ONE:
                 block.binds.add(TILES)
             if loop.is_vector:
-                block.vector, block.live = loop.index, values.namer.claim("live")
-                values.line(f"const M {block.live} = gs_lanes_less({name}, {stop});")
+                block.vector, block.count = loop.index, values.namer.claim("lanes")
+                values.line(f"const int64_t {block.count} = gs_lanes_left({name}, {stop});")
             self._statements(loop.body)
         self._braced(f"for (int64_t {name} = {start}; {name} < {stop}; {advance})", block)
+
+    def _selective_loop(self, loop: loops.Loop, start: str, stop: str) -> None:
+        """It lists the iterations first. No jump then hangs on the data, so their reads overlap."""
+        values, chosen = self.values, self.values.namer.claim("chosen")
+        with self._block() as batch:
+            with self._block() as choosing:
+                name = self._variable(loop.index)
+                tests = [values.code(values.lowered(x), SCALAR) for x in conjuncts(loop.selection)]
+                test = " & ".join(code.at_least(UNARY) for code in tests)
+                values.line(f"gs_select(&{chosen}, {name}, {test});")
+            self._braced(f"GS_FOR_CANDIDATES({name}, {chosen})", choosing)
+            with self._block() as block:
+                name = self._variable(loop.index)
+                self._statements(loop.body)
+            self._braced(f"GS_FOR_SELECTED({name}, {chosen})", block)
+        self._braced(f"GS_FOR_SELECTIONS({chosen}, {start}, {stop})", batch)
 
     def _test(self, condition: Expr) -> str:
         values = self.values
@@ -224,17 +244,11 @@ class _Writer:
 
     def _live(self, condition: Expr, is_limited: bool = True) -> str:
         """The lanes in which it holds."""
-        live = self.values.blocks[-1].live if is_limited else ""
-        if condition is TRUE:
-            return live or "gs_splat_mask(1)"
-        mask = self.values.text(condition, MASK)
-        return (
-            f"{live} & ({mask})"
-            if live and not mask.isidentifier()
-            else f"{live} & {mask}"
-            if live
-            else mask
-        )
+        masks = [f"gs_first_lanes({self.values.blocks[-1].count})"] if is_limited else []
+        if condition is not TRUE:
+            mask = self.values.text(condition, MASK)
+            masks.append(f"({mask})" if masks and not mask.isidentifier() else mask)
+        return " & ".join(masks) or "gs_splat_mask(1)"
 
     def _branch(self, branch: loops.Branch) -> None:
         test = self._test(branch.condition)
@@ -327,9 +341,19 @@ class _Writer:
             kind = f"GS_MERGE_{(merge or '').upper()}"
             suffix = "" if _is_real(place) else "_each"
             if is_vector:
-                action = f"{'merge' if merge else 'put'}{suffix}"
-                call = values.access(action, values.lowered(place), self._live(write.condition))
-                values.line(f"{call}, {text}{f', {kind}' if merge else ''});")
+                offset, pointer = (
+                    offset_of(values.lowered(place)),
+                    values.pointer(place.value.array),
+                )
+                spacing = values.spacing(offset)
+                given = [pointer, *(spacing or [values.text(offset, INTEGERS)])]
+                if merge:
+                    given += [self._live(write.condition), text, kind]
+                    values.line(f"gs_merge{suffix}{'' if spacing else '_at'}({', '.join(given)});")
+                else:
+                    values.line(
+                        f"gs_put{suffix}({', '.join([*given, values.blocks[-1].count, text])});"
+                    )
                 continue
             element = self._element(place)
             if merge:

@@ -47,7 +47,7 @@ def element_type(array: Array) -> str:
 class Block:
     binds: set[object] = field(default_factory=set)  # indices, locals, and TILES
     vector: Index | None = None
-    live: str = ""  # the mask of the lanes that lie within the vector loop's range
+    count: str = ""  # how many lanes lie within the vector loop's range
     lines: list[str] = field(default_factory=list)
     known: dict[tuple[str, object], str] = field(default_factory=dict)
 
@@ -308,28 +308,39 @@ class Values:
             return (
                 Code(f"(int64_t){element}", UNARY) if array.type.dtype == "int32" else Code(element)
             )
+        varying = [pair for pair in unsure if self.varies(pair[0])]
+        return self._fetch(node, form, tests, varying, fill or ir.ZERO)
+
+    def _fetch(
+        self, node: Expr, form: str, tests: list[str], unsure: list[tuple[Expr, Expr]], fill: Expr
+    ) -> Code:
+        """`tests` are those of the subscripts that are the same in every lane."""
+        pointer, count = self.pointer(node.value.array), self.blocks[-1].count
+        strides = [self._stride(x) for x in (offset_of(node), *(pair[0] for pair in unsure))]
+        if form == REAL and None not in strides and len(unsure) < 2:
+            given = [pointer, *self.spacing(offset_of(node)), count]
+            for subscript, length in unsure:
+                given += [*self.spacing(subscript), self.code(length, SCALAR).text]
+                given.append(self.code(fill, REAL).text)
+            text = f"gs_fetch{'_padded' if unsure else ''}({', '.join(given)})"
+            otherwise = self.code(fill, REAL).text if tests else ""
+            return Code(f"({' && '.join(tests)} ? {text} : {otherwise})" if tests else text)
         masks = [f"gs_splat_mask({' && '.join(tests)})"] if tests else []
-        masks += [self._inside(*pair) for pair in unsure if self.varies(pair[0])]
-        live = self.blocks[-1].live
-        if masks:
-            mask, live = " & ".join([live, *masks]), self.namer.numbered("inside")
-            self.line(f"const M {live} = {mask};")
-        loaded = self.access("fetch" if form == REAL else "fetch_each", node, live)
-        if not masks or not fill or fill is ir.ZERO:
-            return Code(f"{loaded})")
-        function = "gs_where" if form == REAL else "gs_where_each"
-        return Code(f"{function}({live}, {loaded}), {self.code(fill, form).text})")
+        for subscript, length in unsure:
+            lanes = self.code(subscript, INTEGERS).text
+            masks.append(f"gs_within_each({lanes}, {self.code(length, SCALAR).text})")
+        mask = " & ".join([f"gs_first_lanes({count})", *masks])
+        suffix = "" if form == REAL else "_each"
+        if strides[0] is not None and form != REAL and not masks:
+            return Code(
+                f"gs_fetch_each({pointer}, {', '.join(self.spacing(offset_of(node)))}, {count})"
+            )
+        offsets = self.code(offset_of(node), INTEGERS).text
+        return Code(
+            f"gs_gather{suffix}({pointer}, {offsets}, {mask}, {self.code(fill, form).text})"
+        )
 
-    def _inside(self, subscript: Expr, length: Expr) -> str:
-        if (stride := self._stride(subscript)) is not None:
-            return self._call("gs_lanes_within", SCALAR, [subscript, stride, length]).text
-        lanes = self.code(subscript, INTEGERS).text
-        return f"gs_within_each({lanes}, {self.code(length, SCALAR).text})"
-
-    def access(self, action: str, place: Expr, mask: str) -> str:
-        """The start of a call that reads or writes the lanes of a place."""
-        pointer, offset = self.pointer(place.value.array), offset_of(place)
-        if (stride := self._stride(offset)) is None:
-            return f"gs_{action}_at({pointer}, {self.code(offset, INTEGERS).text}, {mask}"
-        first, step = (self.code(x, SCALAR).text for x in (offset, stride))
-        return f"gs_{action}({pointer}, {first}, {step}, {mask}"
+    def spacing(self, node: Expr) -> list[str]:
+        """An integer in the first lane and its stride, or nothing if it is not evenly spaced."""
+        stride = self._stride(node)
+        return [self.code(x, SCALAR).text for x in (node, stride)] if stride else []

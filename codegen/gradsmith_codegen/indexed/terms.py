@@ -10,7 +10,7 @@ from dataclasses import replace
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
 from . import bounds
-from .linear import combined
+from .linear import combined, linear
 from .model import NAN, READ, REDUCE, SORT, Array, Read, Reduction
 from .traits import BINDERS, Where, is_integer, traits
 
@@ -48,6 +48,9 @@ def integer_call(op: str, *operands: Expr) -> Expr:
 def compare(op: str, a: Expr, b: Expr) -> Expr:
     if not (is_integer(a) and is_integer(b)):
         return ir.call(op, as_operand(a), as_operand(b))
+    shared = linear(a).terms.keys() & linear(b).terms.keys()
+    if a is not b and any(traits(term).reads_arrays for term in shared):  # it may wrap
+        return ir.call(op, a, b)
     if op in ("equal", "not_equal"):
         if a is b or bounds.is_at_most(a, b, 1) or bounds.is_at_most(b, a, 1):
             return ir.constant((a is b) == (op == "equal"))

@@ -160,7 +160,17 @@ class Nests:
                 if index:
                     span, settled = self._span(index, pending, order[position:])
                     pending = [x for x in pending if x not in settled]
-                    stack.enter_context(self.inside(Loop(index, span, is_vector=index == vector)))
+                    loop, inner = (
+                        Loop(index, span, is_vector=index == vector),
+                        order[position + 1 :],
+                    )
+                    if inner and not loop.is_vector and not self._vector:
+                        tests = [x for x in pending if _selects(x, index, inner)]
+                        loop.selection, pending = (
+                            all_of(tests),
+                            [x for x in pending if x not in tests],
+                        )
+                    stack.enter_context(self.inside(loop))
             (mask,) = self._values([all_of(pending)])
             if pending and any(traits(root).has_reduction for root in roots):
                 stack.enter_context(self.inside(Branch(mask)))
@@ -275,3 +285,10 @@ class Nests:
 
 def _is_lazy(node: Expr) -> bool:
     return node.op == "where" and any(traits(side).has_reduction for side in node.operands[1:])
+
+
+def _selects(condition: Expr, index: Index, inner: Sequence[Index]) -> bool:
+    """Whether it is a cheap test of data, on which the loops inside that over the index depend."""
+    found = traits(condition)
+    is_ready = index in condition.indices and condition.indices.isdisjoint(inner)
+    return is_ready and found.reads_arrays and not found.has_reduction

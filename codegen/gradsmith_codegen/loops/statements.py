@@ -66,6 +66,7 @@ class Loop:
     span: Range  # of a vector loop's index, the bounds take the first lane
     step: Expr = ir.ONE
     is_vector: bool = False
+    selection: Expr = terms.TRUE  # it skips the values of its index that fail this
     body: list[Statement] = field(default_factory=list)
 
 
@@ -117,7 +118,7 @@ class Store(NamedTuple):
 
 @dataclass
 class Write:
-    """Computes every value, and then stores them where the condition holds."""
+    """Computes every value, and then stores them. A merge is left out where the condition fails."""
 
     stores: Sequence[Store]
     condition: Expr
@@ -195,7 +196,7 @@ def values_of(statement: Statement) -> list[Expr]:
     """Its own expressions, without those of its body."""
     match statement:
         case Loop():
-            return [*statement.span, statement.step]
+            return [*statement.span, statement.step, statement.selection]
         case Branch():
             return [statement.condition]
         case Guard():

@@ -1,5 +1,6 @@
-/* Reading and writing an array's elements, one for each lane of a mask. No other lane touches memory,
- * and a read gives 0 there. The offsets are evenly spaced, or with `_at` given one by one. */
+/* Reading and writing an array's elements, one for each lane: the first few lanes at evenly spaced
+ * offsets, or those of a mask at any. No other lane touches memory. A whole vector takes a plain
+ * load, because the CPU prefetches better for that than for one with a mask. */
 #ifndef GS_ACCESS_H
 #define GS_ACCESS_H
 
@@ -23,52 +24,68 @@
 
 #define GS_ACCESS_REALS(type)                                                                      \
     typedef type gs_vector_of_##type __attribute__((vector_size(GS_LANES * sizeof(type))));        \
-    GS_CALLED V gs_gather_##type(const type *data, I at, M mask) {                                 \
+    GS_CALLED V gs_gather_some_##type(const type *data, I at, M mask, V fill) {                    \
+        GS_FOR_LANES(lane) if (mask[lane]) fill[lane] = (T)data[gs_lane(at, lane)];                \
+        return fill;                                                                               \
+    }                                                                                              \
+    GS_INLINE V gs_gather_##type(const type *data, I at, M mask, V fill) {                         \
+        if (!GS_LIKELY(gs_all(mask))) return gs_gather_some_##type(data, at, mask, fill);          \
+        _Pragma("GCC unroll 8") GS_FOR_LANES(lane) fill[lane] = (T)data[gs_lane(at, lane)];        \
+        return fill;                                                                               \
+    }                                                                                              \
+    GS_CALLED V gs_fetch_spaced_##type(const type *data, int64_t first, int64_t stride, M mask) {  \
         V x = {0};                                                                                 \
-        if (gs_all(mask))                                                                          \
-            _Pragma("GCC unroll 8") GS_FOR_LANES(lane) x[lane] = (T)data[gs_lane(at, lane)];       \
-        else                                                                                       \
-            GS_FOR_LANES(lane) if (mask[lane]) x[lane] = (T)data[gs_lane(at, lane)];               \
+        if (!gs_all(mask)) return gs_gather_some_##type(data, gs_ramp(first, stride), mask, x);    \
+        _Pragma("GCC unroll 8") GS_FOR_LANES(lane) x[lane] = (T)data[first + lane * stride];       \
         return x;                                                                                  \
     }                                                                                              \
-    GS_CALLED V gs_stride_##type(const type *data, int64_t first, int64_t stride, M mask) {        \
-        V x = {0};                                                                                 \
-        if (gs_all(mask))                                                                          \
-            _Pragma("GCC unroll 8") GS_FOR_LANES(lane) x[lane] = (T)data[first + lane * stride];   \
-        else                                                                                       \
-            GS_FOR_LANES(lane) if (mask[lane]) x[lane] = (T)data[first + lane * stride];           \
-        return x;                                                                                  \
-    }                                                                                              \
-    GS_INLINE V gs_fetch_##type(const type *data, int64_t first, int64_t stride, M mask) {         \
-        if (GS_HAS_MASKED_MOVES && stride == 1 && sizeof(type) == sizeof(T))                       \
-            return gs_load_masked(GS_ADDRESS(data, first), mask);                                  \
-        if (stride != 1 || !gs_all(mask)) return gs_stride_##type(data, first, stride, mask);      \
+    GS_INLINE V gs_fetch_whole_##type(const type *data, int64_t first) {                           \
         gs_vector_of_##type x;                                                                     \
         __builtin_memcpy(&x, data + first, sizeof x);                                              \
         return __builtin_convertvector(x, V);                                                      \
     }                                                                                              \
-    GS_CALLED void gs_spaced_##type(type *data, int64_t first, int64_t stride, M mask, V x) {      \
-        GS_FOR_LANES(lane) if (mask[lane]) data[first + lane * stride] = (type)x[lane];            \
+    GS_INLINE V gs_fetch_some_##type(const type *data, int64_t first, int64_t stride, M mask) {    \
+        if (GS_HAS_MASKED_MOVES && stride == 1 && sizeof(type) == sizeof(T))                       \
+            return gs_load_masked(GS_ADDRESS(data, first), mask);                                  \
+        return gs_fetch_spaced_##type(data, first, stride, mask);                                  \
     }                                                                                              \
-    GS_INLINE void gs_put_##type(type *data, int64_t first, int64_t stride, M mask, V x) {         \
+    GS_INLINE V gs_fetch_##type(const type *data, int64_t first, int64_t stride, int64_t lanes) {  \
+        if (stride == 1 && GS_LIKELY(lanes == GS_LANES)) return gs_fetch_whole_##type(data, first);\
+        return gs_fetch_some_##type(data, first, stride, gs_first_lanes(lanes));                   \
+    }                                                                                              \
+    GS_INLINE V gs_fetch_padded_##type(const type *data, int64_t first, int64_t stride,            \
+                                       int64_t lanes, int64_t subscript, int64_t step,             \
+                                       int64_t length, V fill) {                                   \
+        int64_t whole = lanes == GS_LANES && stride == 1 && step == 1 ? length - GS_LANES + 1 : 0; \
+        if (GS_LIKELY(gs_is_within(subscript, gs_maximum_int(whole, 0))))                          \
+            return gs_fetch_whole_##type(data, first);                                             \
+        M mask = gs_first_lanes(lanes) & gs_lanes_within(subscript, step, length);                 \
+        return gs_where(mask, gs_fetch_some_##type(data, first, stride, mask), fill);              \
+    }                                                                                              \
+    GS_CALLED void gs_put_spaced_##type(type *data, int64_t first, int64_t stride, int64_t lanes,  \
+                                        V x) {                                                     \
+        for (int lane = 0; lane < lanes; lane++) data[first + lane * stride] = (type)x[lane];      \
+    }                                                                                              \
+    GS_INLINE void gs_put_##type(type *data, int64_t first, int64_t stride, int64_t lanes, V x) {  \
         gs_vector_of_##type converted = __builtin_convertvector(x, gs_vector_of_##type);           \
-        if (stride == 1 && GS_LIKELY(gs_all(mask)))                                                \
+        if (stride == 1 && GS_LIKELY(lanes == GS_LANES))                                           \
             __builtin_memcpy(data + first, &converted, sizeof converted);                          \
         else if (GS_HAS_MASKED_MOVES && stride == 1 && sizeof(type) == sizeof(T))                  \
-            gs_store_masked(GS_ADDRESS(data, first), mask, x);                                     \
+            gs_store_masked(GS_ADDRESS(data, first), gs_first_lanes(lanes), x);                    \
         else                                                                                       \
-            gs_spaced_##type(data, first, stride, mask, x);                                        \
+            gs_put_spaced_##type(data, first, stride, lanes, x);                                   \
     }
 
 #define GS_ACCESS_INTEGERS(type, name)                                                             \
-    GS_CALLED I gs_gather_##name(const type *data, I at, M mask) {                                 \
-        GS_FOR_LANES(lane) gs_lane(at, lane) = mask[lane] ? data[gs_lane(at, lane)] : 0;           \
-        return at;                                                                                 \
+    GS_CALLED I gs_gather_##name(const type *data, I at, M mask, I fill) {                         \
+        GS_FOR_LANES(lane) if (mask[lane]) gs_lane(fill, lane) = data[gs_lane(at, lane)];          \
+        return fill;                                                                               \
     }                                                                                              \
-    GS_INLINE I gs_fetch_##name(const type *data, int64_t first, int64_t stride, M mask) {         \
+    GS_INLINE I gs_fetch_##name(const type *data, int64_t first, int64_t stride, int64_t lanes) {  \
         typedef type piece __attribute__((vector_size(GS_HALF * sizeof(type))));                   \
-        if (stride != 1 || !gs_all(mask)) return gs_gather_##name(data, gs_ramp(first, stride), mask); \
-        I x;                                                                                       \
+        I x = {0};                                                                                 \
+        if (stride != 1 || !GS_LIKELY(lanes == GS_LANES))                                          \
+            return gs_gather_##name(data, gs_ramp(first, stride), gs_first_lanes(lanes), x);       \
         GS_FOR_HALVES(h) {                                                                         \
             piece part;                                                                            \
             __builtin_memcpy(&part, data + first + h * GS_HALF, sizeof part);                      \
@@ -76,8 +93,8 @@
         }                                                                                          \
         return x;                                                                                  \
     }                                                                                              \
-    GS_CALLED void gs_put_##name(type *data, int64_t first, int64_t stride, M mask, I x) {         \
-        GS_FOR_LANES(lane) if (mask[lane]) data[first + lane * stride] = (type)gs_lane(x, lane);   \
+    GS_CALLED void gs_put_##name(type *data, int64_t first, int64_t stride, int64_t lanes, I x) {  \
+        for (int lane = 0; lane < lanes; lane++) data[first + lane * stride] = gs_lane(x, lane);   \
     }
 
 #if GS_HAS_MASKED_MOVES
@@ -103,10 +120,11 @@ GS_ACCESS_INTEGERS(uint8_t, bool)
     _Generic(*(data), int64_t: name##_int64, int32_t: name##_int32, uint8_t: name##_bool)
 
 #define gs_fetch(data, ...) GS_OF_REALS(gs_fetch, data)(data, __VA_ARGS__)
-#define gs_fetch_at(data, ...) GS_OF_REALS(gs_gather, data)(data, __VA_ARGS__)
+#define gs_fetch_padded(data, ...) GS_OF_REALS(gs_fetch_padded, data)(data, __VA_ARGS__)
+#define gs_gather(data, ...) GS_OF_REALS(gs_gather, data)(data, __VA_ARGS__)
 #define gs_put(data, ...) GS_OF_REALS(gs_put, data)(data, __VA_ARGS__)
 #define gs_fetch_each(data, ...) GS_OF_INTEGERS(gs_fetch, data)(data, __VA_ARGS__)
-#define gs_fetch_each_at(data, ...) GS_OF_INTEGERS(gs_gather, data)(data, __VA_ARGS__)
+#define gs_gather_each(data, ...) GS_OF_INTEGERS(gs_gather, data)(data, __VA_ARGS__)
 #define gs_put_each(data, ...) GS_OF_INTEGERS(gs_put, data)(data, __VA_ARGS__)
 
 /* Merging terms into the totals of a tile, lane by lane, since several may land on one. */

@@ -182,6 +182,10 @@ GS_INLINE M gs_first_lanes(uint64_t count) {
     return mask;
 }
 
+GS_INLINE int64_t gs_lanes_left(int64_t first, int64_t stop) {
+    return (uint64_t)(stop - first) < GS_LANES ? stop - first : GS_LANES;
+}
+
 GS_INLINE M gs_lanes_less(int64_t first, int64_t limit) {
     return gs_first_lanes(first < limit ? (uint64_t)limit - (uint64_t)first : 0);
 }
@@ -202,7 +206,6 @@ GS_INLINE M gs_ramp_less_equal(int64_t a, int64_t a_stride, int64_t b, int64_t b
 
 GS_INLINE M gs_lanes_within(int64_t first, int64_t stride, int64_t length) {
     if (stride != 1) return gs_within_each(gs_ramp(first, stride), length);
-    if (GS_LIKELY(gs_is_within(first, gs_maximum_int(length - GS_LANES + 1, 0)))) return gs_splat_mask(1);
     return gs_lanes_less(first, length) & ~gs_lanes_less(first, 0);
 }
 

@@ -109,10 +109,10 @@ typedef struct {
 
 GS_CALLED void gs_add_product(gs_contraction *total, bool is_first) {
     for (int64_t k = 0, size = total->rows * total->columns; k < size; k += GS_LANES) {
-        M live = gs_lanes_less(k, size);
+        int64_t lanes = gs_lanes_left(k, size);
         gs_vector_of_double sums = {0};
         if (!is_first) __builtin_memcpy(&sums, total->sums + k, sizeof sums);
-        sums += __builtin_convertvector(gs_fetch(total->result, k, 1, live), gs_vector_of_double);
+        sums += __builtin_convertvector(gs_fetch(total->result, k, 1, lanes), gs_vector_of_double);
         __builtin_memcpy(total->sums + k, &sums, sizeof sums);
     }
 }
@@ -133,11 +133,31 @@ GS_CALLED void gs_close_contraction(gs_contraction *total) {
     if (total->products == 1) return;
     if (total->products) gs_add_product(total, false);
     for (int64_t k = 0, size = total->rows * total->columns; k < size; k += GS_LANES) {
-        M live = gs_lanes_less(k, size);
-        V sums = total->products ? gs_fetch(total->sums, k, 1, live) : gs_splat(0);
-        gs_put(total->result, k, 1, live, sums);
+        int64_t lanes = gs_lanes_left(k, size);
+        V sums = total->products ? gs_fetch(total->sums, k, 1, lanes) : gs_splat(0);
+        gs_put(total->result, k, 1, lanes, sums);
     }
 }
+
+/* A loop that skips many iterations takes them in batches, and first lists those that it keeps. */
+
+#define GS_SELECTION 256
+
+typedef struct {
+    int64_t next, stop, count, *kept;
+} gs_selection;
+
+GS_INLINE void gs_select(gs_selection *selection, int64_t index, bool is_kept) {
+    selection->kept[selection->count] = index;
+    selection->count += is_kept;
+}
+
+#define GS_FOR_SELECTIONS(s, first, end)                                                           \
+    for (int64_t gs_kept[GS_SELECTION], gs_once = 1; gs_once; gs_once = 0)                         \
+        for (gs_selection s = {first, end, 0, gs_kept}; s.count = 0, s.next < s.stop;)
+#define GS_FOR_CANDIDATES(i, s)                                                                    \
+    for (int64_t i; i = s.next, i < s.stop && s.count < GS_SELECTION; s.next++)
+#define GS_FOR_SELECTED(i, s) for (int64_t i, gs_k = 0; gs_k < s.count && (i = s.kept[gs_k], 1); gs_k++)
 
 /* Sorting */
 
