@@ -199,6 +199,8 @@ _PLACES = np.arange(LONG)
         ("propagate", [normal(LONG, 1), normal(LONG), _PLACES, _PLACES]),
         ("scattered", [normal(LONG), _PLACES]),
         ("edge_softmax", [normal(LONG), _PLACES, normal(LONG)]),
+        ("scattered_prod", [normal(LONG), _PLACES // 3]),
+        ("grouped_softmax", [normal(LONG), _PLACES // 3]),
         ("segments", [normal(LONG, 1), _PLACES]),
         ("windows", [normal(LONG)]),
     ],
@@ -209,7 +211,7 @@ def test_no_array_has_the_product_of_all_lengths(name, arrays, monkeypatch):
     monkeypatch.setattr(
         Field, "__init__", lambda *given: sizes.append(given[2].size) or make(*given)
     )
-    op, attributes = portable_op(name), {"N": LONG} if name == "scattered" else {}
+    op, attributes = portable_op(name), {"N": LONG} if "scattered" in name else {}
     outputs = op.values(*leaves(*arrays), **attributes)
     adjoints = [np.ones(x.shape) for x in outputs if x.dtype.kind == "f"]
     for _ in both_gradients(name, arrays, adjoints, **attributes):

@@ -221,6 +221,11 @@ CASES = [
         [ids([0.0, 3, 4, 0, 0, 0, 5]), ids([0, 0, 0, 1, 1, 1, 1])],
     ),
     Case("edge_softmax", edge_softmax, [normal(6), ids([2, 0, 2, 2, 0, -1]), normal(2, 3)]),
+    Case(
+        "grouped_softmax",
+        lambda v, group: np.exp(v) / ((group[:, None] == group) @ np.exp(v)),
+        [normal(7), ids([[-5, 0, 99, -5, 0, 99, 99], [1, 2, 3, 3, 2, 1, 2**63 - 1]])],
+    ),
     Case("segments", segments, [normal(7, 2), ids([[0, 2, 3, 7], [1, 4, 5, 6]])]),
     Case("windows", windows, [normal(2, 11)]),
     Case("diagonal", lambda x: 5 * np.diag(x) ** 3, [normal(2, 3, 3)]),

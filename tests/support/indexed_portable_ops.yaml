@@ -114,6 +114,13 @@
     z[n] = logsumexp(v[j] * scale[n] for j in range(E) if dst[j] == n)
     out[n] = sum(exp(v[j] * scale[n] - z[n]) * v[j] for j in range(E) if dst[j] == n)
 
+- op: grouped_softmax
+  args: (Tensor v, Tensor<int64> group)
+  layout: (E), (E) -> (E)
+  formula: |
+    z[n] = logsumexp(v[j] for j in range(E) if group[j] == n)
+    out[j] = exp(v[j] - z[group[j]])
+
 - op: segments
   args: (Tensor x, Tensor<int64> offsets)
   output: Tensor(top), Tensor(average)

@@ -179,3 +179,23 @@ class Terms:
         left_out, labels = (ops.take_along_axis(x, order, 1) for x in (left_out, labels))
         labels = ops.take_along_axis(labels, ops.argsort(left_out, 1, False, True), 1)
         return read(xp, labels.reshape(lengths([*kept, *self._loops])), kept, [rank], -1)
+
+    def count_below(self, keys: Value, values: Value, counts_equal: bool) -> Value:
+        """For each value, how many keys are less. Sorting both at once keeps that near linear."""
+        xp, ops = self._xp, self._xp.backend.ops
+        if self._are_none(keys, values):
+            return 0
+        batch = without(axes_of(keys), self._loops)
+        own = without(axes_of(values), batch)
+        keys = xp.integers(keys).grouped(batch, self._loops)
+        values = xp.integers(values).grouped(batch, own)
+
+        def ranks(*parts: Any) -> Any:
+            return ops.argsort(ops.argsort(ops.concat(parts, 1), 1, False, True), 1, False, True)
+
+        if counts_equal:
+            among_all = ranks(keys, values)[:, keys.shape[1] :]
+        else:
+            among_all = ranks(values, keys)[:, : values.shape[1]]
+        axes = [*batch, *own]
+        return Field(xp, (among_all - ranks(values)).reshape(lengths(axes)), axes)

@@ -9,7 +9,7 @@ from ...formulas.ir import Expr, Index, Role
 from ...formulas.primitives import as_products
 from .. import bounds, terms
 from ..model import READ, REDUCE, SORT, Array, Check, Definition, Program
-from ..traits import BINDERS, Where, is_static
+from ..traits import BINDERS, Where, is_static, traits
 from .nodes import FOLD, Terms, fold, lookup, subscript_for, table, terms_of
 from .ranges import Ranges
 
@@ -34,7 +34,7 @@ class Lowering:
         if node.op == SORT:
             term, condition, rank = node.operands
             loop = node.value.loop
-            ranges = Ranges([term, ir.variable(loop)], [loop], condition, self._stored)
+            ranges = Ranges([term, ir.variable(loop)], [loop], condition, self)
             ranges.narrow(may_scatter=False)
             values = [*map(self, ranges.values), self(rank)]
             return fold("argsort", node.type, values, self._terms(ranges))
@@ -47,7 +47,8 @@ class Lowering:
             return terms.as_real(power)  # as a kernel takes it
         return ir.with_operands(node, operands) if operands else node
 
-    def _stored(self, value: Expr) -> Expr:
+    def stored(self, value: Expr) -> Expr:
+        """A read of an array that holds it."""
         indices = tuple(terms.in_order(value.indices))
         shape = tuple(bounds.extent(index) or ir.ZERO for index in indices)
         name = self._stored_names.setdefault(value, f"stored@{len(self._stored_names) + 1}")
@@ -62,11 +63,14 @@ class Lowering:
     def _reduction(self, node: Expr) -> Expr:
         kind, loops = node.value.kind, node.value.loops
         term, condition = node.operands
+        if kind == "sum" and term is ir.ONE and _is_rank(condition, loops):
+            values = [*map(self, condition.operands), ir.constant(condition.op == "less_equal")]
+            return fold("count_below", ir.INTEGER, values, Terms(loops))
         if kind == "sum":
             term, masks = _unmasked(term)
             condition = terms.all_of([condition, *masks])
         values = [term, ir.variable(loops[0])] if "arg" in kind else [term]
-        ranges = Ranges(values, loops, condition, self._stored)
+        ranges = Ranges(values, loops, condition, self)
         may_scatter = kind != "prod"
         if may_scatter:
             ranges.scatter()
@@ -83,13 +87,22 @@ class Lowering:
     def check(self, check: Check) -> list[Expr]:
         """Whether it fails; and for a subscript, a value that is out of range and the length."""
         checked = (check.subscript, check.length) if check.subscript and check.length else None
-        ranges = Ranges(checked[:1] if checked else [], check.loops, check.condition, self._stored)
+        ranges = Ranges(checked[:1] if checked else [], check.loops, check.condition, self)
         ranges.narrow(may_scatter=False, checked=checked)
         taken = self._terms(ranges)
         fails = fold("any", ir.CONDITION, [], taken)
         if not checked:
             return [fails]
         return [fails, fold("max", ir.INTEGER, [self(ranges.values[0])], taken), self(checked[1])]
+
+
+def _is_rank(condition: Expr, loops: Sequence[Index]) -> bool:
+    """Whether it compares keys, which vary with just the loops, with a value that does not."""
+    if not terms.is_integer_test(condition, "less", "less_equal"):
+        return False
+    key, value = condition.operands
+    is_key = key.indices == set(loops) and traits(key).reads_arrays
+    return is_key and value.indices.isdisjoint(loops) and all(i.start and i.stop for i in loops)
 
 
 def _unmasked(term: Expr) -> tuple[Expr, list[Expr]]:

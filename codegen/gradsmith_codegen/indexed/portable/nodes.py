@@ -105,6 +105,9 @@ def moved(value: Expr, places: Mapping[Index, Expr]) -> Expr:
     """The value with a place for some of its indices. It is computed once and then gathered."""
     if value.indices.isdisjoint(places):
         return value
+    if value.op == LOOKUP and all(x.op == ir.VARIABLE for x in value.operands[1:]):
+        array, *plain = value.operands
+        return ir.with_operands(value, [array, *(places.get(x.value, x) for x in plain)])
     indices = in_order(value.indices)
     subscripts = (subscript_for(i, places.get(i) or ir.variable(i)) for i in indices)
     return lookup(table(value, indices), subscripts)

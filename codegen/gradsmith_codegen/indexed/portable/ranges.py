@@ -3,22 +3,26 @@
 sum(x[j] for j in range(i - 2, i + 3))            a window: j is i - 2 + w, for w in range(5)
 max(x[r] for r in range(start[s], stop[s]))       the same, as wide as the longest range
 sum(v[j] * y[n] for j in range(E) if dst[j] == n)  a scatter of v[j] * y[dst[j]]
+    sum(v[j] for j in range(E) if dst[j] == dst[i])    a window in the order that sorts dst
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...formulas import ir
 from ...formulas.ir import Expr, Index
 from .. import bounds, terms
 from ..linear import Linear, difference, linear, minus, plus, times
-from ..model import NAN, READ
+from ..model import NAN, READ, SORT, Sort
 from ..solving import inequality, scatter_key
 from ..traits import BINDERS, Where, is_static, outside_binders, traits
 from .nodes import Terms, widest
+
+if TYPE_CHECKING:
+    from .lower import Lowering
 
 
 class _Bounds(NamedTuple):
@@ -51,19 +55,16 @@ def _is_bounded(index: Index) -> bool:
 
 
 class Ranges:
-    """The loops of one reduction, and the `values` that vary with them.
-
-    `store` turns a value into a read of an array that holds it.
-    """
+    """The loops of one reduction, and the `values` that vary with them."""
 
     def __init__(
         self,
         values: Sequence[Expr],
         loops: Sequence[Index],
         condition: Expr,
-        store: Callable[[Expr], Expr],
+        lowering: Lowering,
     ) -> None:
-        self.values, self._loops, self._store = list(values), list(loops), store
+        self.values, self._loops, self._lowering = list(values), list(loops), lowering
         self._conditions = terms.conjuncts(condition)
         self._places: dict[Index, Expr] = {}
 
@@ -78,7 +79,7 @@ class Ranges:
         roots = self._roots()
         # A reduction inside would be done again for each term that lands on one of its results.
         stored = {
-            node: self._store(node)
+            node: self._lowering.stored(node)
             for node in outside_binders(roots)
             if node.op in BINDERS
             and index in node.indices
@@ -127,6 +128,8 @@ class Ranges:
         for index in bounded:
             if window := self._window(index, self._bounds(index)):
                 self._replace_loop(index, *window)
+            else:
+                self._join(index)
         free = frozenset[Index]().union(*(x.indices for x in self._conditions)) - {*self._loops}
         for index in terms.in_order(free) if may_scatter else ():
             # These bounds cannot be solved for a loop, so the terms go out from there.
@@ -170,9 +173,38 @@ class Ranges:
             return None
         start, stop = (fixed or ragged)[0]
         width = minus(stop, start) if fixed else widest(minus(stop, start), extent)
-        is_narrow = terms.compare("less_equal", times(width, ir.constant(2)), extent)
-        start = terms.choose(is_narrow, start, index.start)
-        return start, terms.choose(is_narrow, width, extent)
+        is_narrow = self._is_narrow(index, width)
+        return terms.choose(is_narrow, start, index.start), terms.choose(is_narrow, width, extent)
+
+    def _is_narrow(self, index: Index, width: Expr) -> Expr:
+        """A window gathers whole rows for each term, where a masked matrix product would not."""
+        nodes = [node for node in ir.walk(self.values) if index in node.indices]
+        has_rows = any(node.op == READ and len(node.operands) > 1 for node in nodes)
+        has_product = any(node.op == "multiply" and node.type.kind == "real" for node in nodes)
+        cost = times(width, ir.constant(16 if has_rows and has_product else 2))
+        return terms.compare("less_equal", cost, bounds.extent(index) or ir.ZERO)
+
+    def _join(self, index: Index) -> None:
+        """For a test `key == value` that no scatter took: equal keys lie together once sorted."""
+        tests = (x for x in self._conditions if terms.is_integer_test(x, "equal"))
+        for key, value in (pair for x in tests for pair in (x.operands, x.operands[::-1])):
+            is_key = key.indices == {index} and traits(key).reads_arrays
+            if is_key and value.indices and index not in value.indices:
+                break
+        else:
+            return
+        first, stop = (
+            terms.reduction("sum", ir.ONE, [index], [test]) for test in (key < value, key <= value)
+        )
+        extent = bounds.extent(index)
+        assert index.start and extent
+        is_narrow = self._is_narrow(index, width := widest(stop - first, extent))
+        offset = self._offset(index, terms.choose(is_narrow, width, extent))
+        found = ir.apply(SORT, Sort(index), (key, terms.TRUE, first + ir.variable(offset)))
+        self._loop_over(
+            offset, index, ir.where(is_narrow, found, plus(ir.variable(offset), index.start))
+        )
+        self._conditions.append(terms.any_of([~is_narrow, first + ir.variable(offset) < stop]))
 
     def _ragged(self, index: Index, checked: tuple[Expr, Expr] | None) -> tuple[Expr, Expr]:
         starts, stops, others = self._bounds(index)
@@ -191,12 +223,15 @@ class Ranges:
         return start, widest(width, next(iter([*fixed, *limits]), None))
 
     def _offset(self, index: Index, width: Expr) -> Index:
+        stop = self._lowering(width)  # gates make conditions of it
         taken = frozenset(self._loops).union(*(x.indices for x in self._roots()), self._places)
-        return terms.fresh(Index(f"{index.name}_offset", start=ir.ZERO, stop=width), taken)
+        return terms.fresh(Index(f"{index.name}_offset", start=ir.ZERO, stop=stop), taken)
 
     def _replace_loop(self, index: Index, start: Expr, width: Expr) -> None:
         offset = self._offset(index, width)
-        value = plus(start, ir.variable(offset))
+        self._loop_over(offset, index, plus(start, ir.variable(offset)))
+
+    def _loop_over(self, offset: Index, index: Index, value: Expr) -> None:
         self._loops[self._loops.index(index)] = offset
         self._substitute(index, value)
         self._conditions += terms.within(value, index.start, index.stop)
