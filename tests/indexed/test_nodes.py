@@ -76,7 +76,7 @@ def test_a_compiled_gradient_is_one_node(ops):
     assert type(slope.grad_fn) is ops.nodes.GradNodeLabelLossBackwardMid
     with gs.profiler.Profiler() as profile:
         gs.grad(slope, [x], gs.ones_like(slope))
-    assert {event.name for event in profile.events} <= {
+    assert {event.name for event in profile.events()} <= {
         "GradNodeLabelLossBackwardMid",
         "backward",
         "ones_like",
@@ -118,4 +118,4 @@ def test_in_place(ops):
 def test_the_profiler_sees_the_op_and_its_node(ops):
     with gs.profiler.Profiler() as profile:
         ops.windows(*leaves(CASES["computed length"])).sum().backward()
-    assert {"windows", "GradNodeWindowsMid"} <= {event.name for event in profile.events}
+    assert {"windows", "GradNodeWindowsMid"} <= {event.name for event in profile.events()}
