@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gradsmith as gs
+from gradsmith.profiler import Profiler
 from support.indexed_cases import CASES, LABELS, package
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -74,7 +75,7 @@ def test_a_compiled_gradient_is_one_node(ops):
     (x,) = leaves(CASES["statistic"])
     (slope,) = gs.grad(ops.label_loss(x, LABELS).sum(), [x], create_graph=True)
     assert type(slope.grad_fn) is ops.nodes.GradNodeLabelLossBackwardMid
-    with gs.profiler.Profiler() as profile:
+    with Profiler() as profile:
         gs.grad(slope, [x], gs.ones_like(slope))
     assert {event.name for event in profile.events()} <= {
         "GradNodeLabelLossBackwardMid",
@@ -116,6 +117,6 @@ def test_in_place(ops):
 
 
 def test_the_profiler_sees_the_op_and_its_node(ops):
-    with gs.profiler.Profiler() as profile:
+    with Profiler() as profile:
         ops.windows(*leaves(CASES["computed length"])).sum().backward()
     assert {"windows", "GradNodeWindowsMid"} <= {event.name for event in profile.events()}

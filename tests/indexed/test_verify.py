@@ -5,11 +5,11 @@ import sys
 
 DEFINITIONS = """
 - op: rare_lengths
-  args: (Tensor x, Tensor edges)
-  layout: (D), (N + 1) -> (N)
+  args: (Tensor x, Tensor edges, Tensor w)
+  layout: (D), (N + 1), (N) -> (N)
   dtypes: [float64]
   require: {x must have three times the length: D == 3 * N and N % 4 == 0}
-  formula: out[i] = x[3 * i] * edges[i + 1]
+  formula: out[i] = x[3 * i] * edges[i + 1] + w[i]
 
 - op: segment_means
   args: (Tensor x, Tensor<int64> offsets)

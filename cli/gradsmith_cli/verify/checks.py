@@ -100,7 +100,11 @@ class Checker:
             return None
         self.conclusive += roughness <= 0.01 * abs(measured) + 10 * rounding
         allowed = precision.tolerance * abs(measured) + roughness + rounding
-        return None if abs(claimed - measured) <= allowed else measured
+        if abs(claimed - measured) <= allowed:
+            return None
+        # At a kink itself both spacings give the mean slope, but the fourth difference shows it.
+        jump = abs(below2 - 4 * below + 6 * at(0)[0] - 4 * above + above2) / (2 * h)
+        return None if abs(claimed - measured) <= allowed + jump else measured
 
     def first_order(self) -> None:
         trial, points = self._trial, self._points

@@ -19,7 +19,7 @@ from .trials import Facts, Range, Search, Trial
 
 _DRAWS_PER_POOL = 600
 _RARE_LENGTHS = (*range(1, 13), 16, 24, 32, 64)
-_MOST_LENGTHS, _MOST_FILLINGS, _MOST_CALLS = 60, 40, 400
+_MOST_LENGTHS, _MIXED_FILLINGS, _MOST_CALLS = 60, 20, 600
 
 
 class _Shapes(enum.Enum):
@@ -45,6 +45,9 @@ def _offsets(random: np.random.Generator, shape: Shape, length: int) -> Array:
     """They rise along the last axis, from 0 to the length."""
     steps = np.linspace(0, length, shape[-1]).round() if shape else np.array(length)
     return np.broadcast_to(steps, shape).copy()
+
+
+_FILLERS: Sequence[Filler] = (_subscripts, _offsets, _counts)
 
 
 class IndexedSearch(Search):
@@ -79,28 +82,33 @@ class IndexedSearch(Search):
     def _attempt(self, attributes: Facts, shapes: Any, ranges: Sequence[Range]) -> Trial | None:
         candidates = self._lengths_for(attributes)
         if shapes is _Shapes.OTHER_LENGTHS:
-            candidates = sorted(candidates, key=lambda x: len(x.items() & self._first.items()))
+            candidates = sorted(candidates, key=self._likeness)
         calls = 0
         for lengths in candidates[:_MOST_LENGTHS]:
             sized = self._shapes(attributes, lengths, shapes)
-            found = []
-            for integers in itertools.islice(self._fillings(sized, lengths), _MOST_FILLINGS):
-                calls += 1
-                values = {
+            for fillings in self._fillings(sized, lengths):
+                calls += len(fillings)
+                drawn = {
                     arg["name"]: self._value(arg, sized[arg["name"]], span)
                     for arg, span in zip(self._tensors, ranges, strict=True)
                 }
-                if called := self._call({**values, **integers, **attributes}):
-                    found.append(called)
-            if found:
-                self._first = self._first or lengths
-                # Integers that miss every term are in range too, but leave nothing to check.
-                return max(found, key=lambda pair: np.unique(flat_values(pair[1])).size)[0]
+                tried = (self._call({**drawn, **integers, **attributes}) for integers in fillings)
+                if found := list(filter(None, tried)):
+                    self._first = self._first or lengths
+                    # Integers that miss every term are in range too, but leave nothing to check.
+                    return max(found, key=lambda pair: np.unique(flat_values(pair[1])).size)[0]
             if calls >= _MOST_CALLS:
                 break
         if not candidates:
             self._obstacle = self._obstacle or "no small lengths fit its layout and `require`"
         return None
+
+    def _likeness(self, lengths: Lengths) -> int:
+        """How much they have in common with the first: a value, or which of two is larger."""
+        first = self._first
+        pairs = itertools.permutations(first, 2)
+        ordered = sum(first[a] < first[b] and lengths[a] <= lengths[b] for a, b in pairs)
+        return 2 * ordered + len(lengths.items() & first.items())
 
     def _evaluator(self, attributes: Facts, lengths: Lengths) -> Callable[[int | str], Any]:
         """The layout's expressions are Python, as the op's own function has them."""
@@ -109,7 +117,7 @@ class IndexedSearch(Search):
         return lambda text: eval(self._code[text], names)
 
     def _lengths_for(self, attributes: Facts) -> list[Lengths]:
-        """Those that fit, the best first: small, distinct, and above 1."""
+        """Those that fit, the best first: small, distinct, and above 2."""
         if (key := repr(attributes)) not in self._fitting:
             costs = ((self._cost(attributes, x), x) for x in self._guessed_lengths())
             ranked = sorted((pair for pair in costs if pair[0] < math.inf), key=lambda p: p[0])
@@ -141,8 +149,8 @@ class IndexedSearch(Search):
         if min(itertools.chain(results, *cores), default=1) < 1:
             return math.inf
         repeats = len(lengths) - len(set(lengths.values()))
-        ones = [*lengths.values(), *results].count(1)
-        return float(sum(map(math.prod, cores)) * 2**repeats * 4**ones)
+        short = sum(max(3 - n, 0) ** 2 for n in (*lengths.values(), *set(results)))
+        return float(sum(map(math.prod, cores)) * 2**repeats * 1.6**short)
 
     def _shapes(self, attributes: Facts, lengths: Lengths, shapes: _Shapes) -> dict[str, Shape]:
         value = self._evaluator(attributes, lengths)
@@ -155,27 +163,33 @@ class IndexedSearch(Search):
             sized[arg["name"]] = tuple(arg.get("shape", (2, *core) if k < count else core))
         return sized
 
-    def _fillings(self, shapes: Mapping[str, Shape], lengths: Lengths) -> Iterator[Facts]:
-        """Elements for the integer tensors that have no hint. All are filled alike at first."""
+    def _fillings(self, shapes: Mapping[str, Shape], lengths: Lengths) -> Iterator[list[Facts]]:
+        """Elements for the integer tensors that have no hint: each kind for all, and then mixed."""
         args = [
             arg
             for arg in self._tensors
             if arg.get("dtype", "").startswith("int") and not arg.keys() & {"range", "value"}
         ]
+        if not args:
+            yield [{}]
+            return
         sizes = {n for shape in shapes.values() for n in shape} | {*lengths.values(), 1, 2}
-        fillers: Sequence[Filler] = (_subscripts, _offsets, _counts)
-        ways = list(itertools.product(fillers, sorted(sizes - {0}, reverse=True)))
-        alike = ([k] * len(args) for k in range(len(ways) if args else 1))
-        mixed = self._random.integers(
-            len(ways), size=(_MOST_FILLINGS if args[1:] else 0, len(args))
-        )
-        for choice in itertools.chain(alike, mixed.tolist()):
-            filled = {}
-            for arg, k in zip(args, choice, strict=True):
-                fill, length = ways[k]
-                elements = fill(self._random, shapes[arg["name"]], length)
-                filled[arg["name"]] = np.asarray(elements, arg["dtype"])
-            yield filled
+        limits = sorted(sizes - {0}, reverse=True)
+
+        def filled(ways: Sequence[tuple[Filler, int]]) -> Facts:
+            return {
+                arg["name"]: np.asarray(fill(self._random, shapes[arg["name"]], n), arg["dtype"])
+                for arg, (fill, n) in zip(args, ways, strict=True)
+            }
+
+        def mixed(fillers: Sequence[Filler]) -> list[Facts]:
+            ways = list(itertools.product(fillers, limits))
+            choices = self._random.integers(len(ways), size=(_MIXED_FILLINGS, len(args)))
+            return [filled([ways[k] for k in choice]) for choice in choices if args[1:]]
+
+        for fill in _FILLERS:
+            yield [*(filled([(fill, n)] * len(args)) for n in limits), *mixed([fill])]
+        yield mixed(_FILLERS) + mixed(_FILLERS)
 
 
 def _hinted_shape(arg: Facts) -> Shape:
