@@ -75,13 +75,11 @@ def test_a_compiled_gradient_is_one_node(ops):
     (x,) = leaves(CASES["statistic"])
     (slope,) = gs.grad(ops.label_loss(x, LABELS).sum(), [x], create_graph=True)
     assert type(slope.grad_fn) is ops.nodes.GradNodeLabelLossBackwardMid
+    seed = gs.ones_like(slope)
     with Profiler() as profile:
-        gs.grad(slope, [x], gs.ones_like(slope))
-    assert {event.name for event in profile.events()} <= {
-        "GradNodeLabelLossBackwardMid",
-        "backward",
-        "ones_like",
-    }
+        gs.grad(slope, [x], seed)
+    ran = [event.name for event in profile.events() if event.name.endswith(("dygraph", "_node"))]
+    assert ran == ["GradNodeLabelLossBackwardMid grad_node"]
 
 
 def test_the_position_is_not_saved(ops):
@@ -119,4 +117,4 @@ def test_in_place(ops):
 def test_the_profiler_sees_the_op_and_its_node(ops):
     with Profiler() as profile:
         ops.windows(*leaves(CASES["computed length"])).sum().backward()
-    assert {"windows", "GradNodeWindowsMid"} <= {event.name for event in profile.events()}
+    assert {"windows dygraph", "GradNodeWindowsMid grad_node"} <= {x.name for x in profile.events()}

@@ -124,11 +124,13 @@ def test_twice_through_scan_and_checkpoint(ops, name):
     compare(ops, CASES[name], scanned, CASES[name].arrays())
 
 
-def test_a_compiled_second_order_keeps_forward_mode_fused(ops):
+def test_a_compiled_second_order_stays_fused(ops):
     function, (x,) = partial(CASES["statistic"].ours, ops), CASES["statistic"].arrays()
-    jaxpr = jax.jit(lambda x: jax.jvp(jax.grad(lambda x: function(x).sum()), (x,), (x,))[1])
-    assert "exponential" not in jaxpr.lower(x).compile().as_text()
-    assert kernel_count(jax.grad(loss(function)), x) == 2
+    gradient = jax.grad(loss(function))
+    assert kernel_count(gradient, x) == 2
+    for second in (lambda x: jax.jvp(function, (x,), (x,)), jax.grad(loss(gradient))):
+        # Only the portable form would take an exponential outside a kernel.
+        assert "exponential" not in jax.jit(second).lower(x).compile().as_text()
 
 
 def test_out_of_range_is_an_error_unless_it_is_traced(ops):

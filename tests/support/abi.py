@@ -19,7 +19,12 @@ from support.releases import RELEASES
 ROOT = Path(__file__).resolve().parents[2]
 RECORD = ROOT / "tests/compatibility/abi.json"
 # Between them they have every kind of op.
-SAMPLES = (ROOT / "yaml", ROOT / "tests/support/framework_ops.yaml", RELEASES[-1] / "ops.yaml")
+SAMPLES = (
+    ROOT / "yaml",
+    ROOT / "tests/support/framework_ops.yaml",
+    ROOT / "tests/support/indexed_ops.yaml",
+    RELEASES[-1] / "ops.yaml",
+)
 
 
 def _attributes(tree):
