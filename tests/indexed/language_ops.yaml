@@ -150,7 +150,7 @@
     inside[p] = 0 <= at[p] < N
     root[i] = sqrt(x[i])
     out[0, p] = root[at[p]] if inside[p] and x[at[p]] > 0 else 0
-    out[1, p] = where(not inside[p] or x[at[p]] <= 0, 0, root[at[p]])
+    out[1, p] = where(not inside[p] or not x[at[p]] > 0, 0, root[at[p]])
     out[2, p] = sum(root[at[q]] for q in range(p, p + 1) if inside[q] and x[at[q]] > 0)
     out[3, p] = sum(root[j] for j in range(N) if at[p] == j and x[j] > 0)
     out[4, p] = sum(root[at[p]] for q in range(inside[p] and x[at[p]] > 0))

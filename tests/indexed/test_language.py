@@ -37,7 +37,7 @@ def reduced(request, ops):
     def reduce(terms, dtype="float64"):
         v = leaf(np.concatenate([terms, [nan]]), dtype)
         if request.param == "scatter":
-            results = [x[0] for x in ops.scattered(v, [0] * len(terms) + [1])]
+            results = [x[0] for x in ops.scattered(v, [0] * len(terms) + [2])]
         else:
             results = ops.ranged(v, [0, len(terms)])
         results = dict(zip(REDUCTIONS, results, strict=True))
