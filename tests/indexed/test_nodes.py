@@ -105,6 +105,11 @@ def test_labels_do_not_widen_the_dtype(ops):
         ops.label_loss(x, np.zeros(3))
 
 
+def test_requires_grad(ops):
+    assert ops.ramp(2, requires_grad=True).requires_grad
+    assert not ops.ramp(2).requires_grad
+
+
 def test_in_place(ops):
     leaf = gs.tensor([1.0, 2, 3], "float64", requires_grad=True)
     x = leaf * 1

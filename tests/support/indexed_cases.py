@@ -75,5 +75,10 @@ CASES = {
         lambda ops, x: ops.noisy(x, 7),
         lambda xp, x: x**2 * xp.asarray(package().noisy(np.ones((2, 3)), 7).numpy().copy()),
     ),
+    "no tensor": Case(
+        ((2, 4),),
+        lambda ops, x: x**2 * ops.ramp(x.shape[-1]),
+        lambda xp, x: x**2 * xp.asarray([0, 0.25, 0.5, 0.75]),
+    ),
     "entry": Case(((2, 4),), lambda ops, x: ops.rotated(x), lambda xp, x: xp.roll(x, -1, -1) ** 2),
 }

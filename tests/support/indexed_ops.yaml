@@ -46,6 +46,12 @@
   orders: 2
   formula: out[i] = x[i]**2 * uniform(seed)
 
+- op: ramp
+  args: (int count, bool requires_grad = false)
+  layout: -> (count)
+  dtypes: [float64]
+  formula: out[i] = i / count
+
 - op: rotated
   args: (Tensor x)
   layout: (N) -> (N)

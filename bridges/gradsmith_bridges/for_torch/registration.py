@@ -52,7 +52,9 @@ def define(
     def vmap_rule(info: Any, in_dims: Any, *arguments: Any) -> Any:
         return packed(batched(info.batch_size, in_dims, *arguments)), 0
 
-    library.impl(name, lambda *arguments: packed(run(*arguments)), "CPU")
+    # Without a tensor, the dispatcher knows no device.
+    key = "CPU" if any("Tensor" in kind for kind in types) else "CompositeExplicitAutograd"
+    library.impl(name, lambda *arguments: packed(run(*arguments)), key)
     torch.library.register_fake(overload, lambda *given: packed(fake(*given)), lib=library)
     torch.library.register_vmap(overload, vmap_rule, lib=library)
     return overload if result_count != 1 else lambda *arguments: (overload(*arguments),)
