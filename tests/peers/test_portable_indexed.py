@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gradsmith as gs
 from gradsmith_bridges import for_jax, for_torch
+from gradsmith_runtime.tensors.backend import TENSORS
 from support.indexed_portable import portable_op
 from support.indexed_portable_cases import CASES, normal
 
@@ -207,3 +208,23 @@ def test_it_runs_where_there_are_no_values(case):
     assert [(x.is_meta, x.shape) for x in found] == [
         (True, x.shape) for x in case.expected(case.arrays)
     ]
+
+
+@each_framework
+def test_a_recomputed_extreme_is_found_again(fw):
+    """Its terms are computed twice, in different places of their tensors."""
+
+    def gradient(x, backend):
+        return portable_op("gated_pool").gradients([x], [x * 0 + 1], backend=backend)[0]
+
+    transform = jax.jit if fw is Jax else lambda function: function
+    theirs = transform(lambda x: gradient(x, fw.backend))
+    for x in np.random.default_rng(0).normal(size=(40, 13)).astype(np.float32):
+        assert_allclose(theirs(fw.make(x)), gradient(gs.tensor(x), TENSORS).numpy(), atol=1e-5)
+
+
+@each_framework
+def test_draws_are_ours(fw):
+    x, position = normal(2, 5), np.arange(2)
+    (ours,) = portable_op("drawn").values(gs.tensor(x), gs.tensor(position))
+    assert_allclose(values(fw, "drawn", x, position)[0], ours.numpy())

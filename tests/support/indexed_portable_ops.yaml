@@ -197,3 +197,13 @@
   args: (Tensor x, Tensor<int64> count)
   layout: (), () -> ()
   formula: sum(x**k for k in range(count))
+
+- op: gated_pool
+  args: (Tensor x)
+  layout: (N) -> (N)
+  formula: out[i] = max(sigmoid(x[i] - x[j]) for j in range(max(i - 2, 0), min(i + 3, N)))
+
+- op: drawn
+  args: (Tensor x, int seed = 3)
+  layout: (N) -> (N)
+  formula: out[i] = sum(x[j]**2 * normal(seed) for j in range(i + 1)) * uniform(seed)

@@ -168,6 +168,10 @@ class _PyTorch(Framework[Tensor]):
         with internals.without_transforms():
             return int(values.max()) if values.numel() else 0
 
+    def unvectorized(self, tensor: Any) -> Any:
+        # Its vector loops and their scalar tails round differently. A stride avoids the former.
+        return torch.stack([tensor, tensor], -1)[..., 0]
+
     def max_rows(self, table: Any, rows: Any, values: Any) -> Any:
         return table.scatter_reduce(0, rows[:, None].expand(values.shape), values, "amax")
 

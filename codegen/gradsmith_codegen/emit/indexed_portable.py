@@ -15,7 +15,7 @@ from ..formulas.authored import AUTHORED
 from ..formulas.ir import Expr, Index, Role
 from ..indexed import terms
 from ..indexed.linear import linear
-from ..indexed.model import NAN, READ, Array, Definition
+from ..indexed.model import NAN, READ, REDUCE, Array, Definition, Program
 from ..indexed.plan import IndexedPlan, Order
 from ..indexed.portable.gates import gated
 from ..indexed.portable.lower import Lowering, summed_over
@@ -84,6 +84,8 @@ class _Writer:
             for node, text in known.items()
             if node.op == ir.ATTRIBUTE and node.role is Role.ARGUMENT and self._is_optional(node)
         ]
+        if _finds_extremes(self._program):
+            function.conversions.append("xp.round_alike()")
         self._known, self._arrays, self._rules = known, arrays, function.rules
         if below is None:
             self._write_values(function)
@@ -177,6 +179,14 @@ class _Writer:
             names |= ir.moved(names, gates)
         names = ir.moved(names, self._printed) | {x: i.name for i, x in self._ranges.items()}
         return {node: _identifier(name) for node, name in names.items()}
+
+
+def _finds_extremes(program: Program) -> bool:
+    """Whether it tests computed reals for equality with an extreme, or with what may store one."""
+    nodes = ir.walk(definition.value for definition in program.definitions)
+    tests = [x for x in nodes if x.op == "equal" and x.operands[0].type.kind == "real"]
+    has_extreme = any(x.op == REDUCE and x.value.kind in ("max", "min") for x in nodes)
+    return has_extreme and any(all(x.operands for x in test.operands) for test in tests)
 
 
 def _block(condition: str, lines: _Lines) -> Block:

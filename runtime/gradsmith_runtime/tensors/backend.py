@@ -85,6 +85,10 @@ class Backend(abc.ABC):
         """Keeps a compiler from computing the tensor twice, or folding it into a constant."""
         return tensor
 
+    def unvectorized(self, tensor: Any) -> Any:
+        """A tensor on which a function takes the same path for every element."""
+        return tensor
+
     def scan(
         self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
     ) -> Sequence[Any]:

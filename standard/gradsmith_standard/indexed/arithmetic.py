@@ -61,6 +61,7 @@ class Arithmetic:
     def __init__(self, dtype: DType, backend: Backend, like: Any) -> None:
         self.dtype, self.backend, self.like = dtype, backend, like
         self._reals = Domain(dtype, [()], backend=backend, like=like)
+        self._rounds_alike = False
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
         if name.startswith("_"):
@@ -76,8 +77,14 @@ class Arithmetic:
         if all(map(_is_number, operands)):
             # It stays a number under a tracer too, so that it can bound a range.
             return getattr(Domain(self.dtype, [()]), name)(*operands).item()
-        function = _OPERATORS.get(name) or self.backend.primitive(name)
-        return self.apply(function, *map(self.reals, operands))
+        fields = [self.reals(x) for x in operands]
+        if self._rounds_alike and name not in _OPERATORS:
+            fields = [self.apply(self.backend.unvectorized, x) for x in fields]
+        return self.apply(_OPERATORS.get(name) or self.backend.primitive(name), *fields)
+
+    def round_alike(self) -> None:
+        """From now on, a function gives the same bits wherever in a tensor its operand lies."""
+        self._rounds_alike = True
 
     def apply(self, function: Callable[..., Any], *fields: Field) -> Field:
         axes = axes_of(*fields)
