@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gradsmith as gs
 from gradsmith_standard.indexed.fields import Field
-from support.indexed_portable import portable_op
+from support.indexed_portable import PortableOp, portable_op
 from support.indexed_portable_cases import CASES, normal, weights
 
 nan, inf = np.nan, np.inf
@@ -216,3 +216,17 @@ def test_no_array_has_the_product_of_all_lengths(name, arrays, monkeypatch):
     adjoints = [np.ones(x.shape) for x in outputs if x.dtype.kind == "f"]
     for _ in both_gradients(name, arrays, adjoints, **attributes):
         assert max(sizes) < 100_000
+
+
+def test_an_inlined_op_keeps_its_authored_gradient_at_every_order():
+    op = PortableOp("""
+- {op: rounded, args: (Tensor x), formula: round(x), grad: {x: out_grad * x}, surrogate: true}
+- op: f
+  args: (Tensor x)
+  layout: (N) -> (N)
+  formula: out[i] = sum(rounded(x[j]) * x[i] for j in range(i))
+""")
+    (x,) = leaves([0.25, 2.75])
+    (found,) = op.gradients([x], [gs.ones(2, dtype=gs.float64)])
+    assert found.tolist() == [0.25 * 2.75, 0]
+    assert gradients(found[1], [x])[0].tolist() == [0.25, 0]

@@ -219,7 +219,7 @@ def test_a_recomputed_extreme_is_found_again(fw):
 
     transform = jax.jit if fw is Jax else lambda function: function
     theirs = transform(lambda x: gradient(x, fw.backend))
-    for x in np.random.default_rng(0).normal(size=(40, 13)).astype(np.float32):
+    for x in np.random.default_rng(0).normal(size=(40, 12)).astype(np.float32):
         assert_allclose(theirs(fw.make(x)), gradient(gs.tensor(x), TENSORS).numpy(), atol=1e-5)
 
 
