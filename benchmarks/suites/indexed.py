@@ -49,7 +49,7 @@ def run(settings: Settings) -> list[Table]:
         "Peak resident memory in a new process, above the inputs, the output and the gradients. "
         "PyTorch runs its hand-written kernels, and `gauss_sum` in checkpointed blocks of rows.",
         "MiB",
-        [_peak_row(op, settings) for op in large],
+        [peak_row(op, settings) for op in large],
         has_ratios=False,
     )
     waits = Table(
@@ -122,7 +122,7 @@ def _leanest_eager(op: str, given: Operands) -> Step:
     return _handwritten(op, given)
 
 
-def _peak_row(op: str, settings: Settings) -> Row:
+def peak_row(op: str, settings: Settings) -> Row:
     description, sizes = _LARGE[op]
     announce(label := f"{op}, {description}")
     builders = {GRADSMITH: _gradsmith, EAGER: _leanest_eager}

@@ -15,6 +15,7 @@ from benchmarks.suites import indexed
 
 ROOT = Path(__file__).resolve().parents[2]
 QUICK = ["--peers", "eager", "--threads", "1", "--seconds", "0.001"]
+QUICK_SETTINGS = Settings(1, ("eager",), ops=(), indexed_ops=(), shapes=(), seconds=0.001)
 SOFTMAX = ["ops", "--ops", "softmax", "--shapes", "3x5"]
 
 
@@ -58,23 +59,23 @@ def test_memory_counts_what_each_keeps():
     assert table_rows(bandwidth)["mish"]["vs copy"].endswith("x")
 
 
-def test_indexed_reports_time_memory_and_the_first_gradient():
-    ops = ["--ops", "rope,linear_cross_entropy"]
-    done = run_python("-m", "benchmarks", "indexed", *ops, *QUICK)
+def test_indexed_reports_the_time_and_the_first_gradient():
+    done = run_python("-m", "benchmarks", "indexed", "--ops", "rope,causal_conv", *QUICK)
     assert done.returncode == 0, done.stderr
-    times, peaks, waits = map(table_rows, re.split("Peak resident|From a definition", done.stdout))
+    times, waits = map(table_rows, done.stdout.split("From a definition"))
     assert times["rope"]["vs eager"].endswith("x") and not times["rope"]["vs hand"]
-    assert times["linear_cross_entropy"]["vs hand"].endswith("x")
-    [peak] = peaks.values()
-    logits = 1024 * 32_000 * 4 / 2**20
-    assert float(peak["gradsmith"]) < 100 < logits < float(peak["eager"])
-    assert list(waits) == ["rope", "linear_cross_entropy"]
+    assert times["causal_conv"]["vs hand"].endswith("x")
+    assert list(waits) == ["rope", "causal_conv"]
+
+
+def test_the_peak_shows_who_stores_the_logits():
+    peaks = indexed.peak_row("linear_cross_entropy", QUICK_SETTINGS).figures
+    assert peaks["gradsmith"] < 100e6 < 1024 * 32_000 * 4 < peaks["eager"]
 
 
 def test_every_op_of_the_gallery_agrees_with_its_peers():
     cases = [indexed.case(op, operands(op, n=16)) for op in MAKERS]
-    quick = Settings(threads=1, peers=(), ops=(), indexed_ops=(), shapes=(), seconds=0.001)
-    rows = measure(cases, ["gradsmith", "eager", "jax", "hand"], quick)  # raises if any differ
+    rows = measure(cases, ["gradsmith", "eager", "jax", "hand"], QUICK_SETTINGS)  # compares them
     gallery = yaml.safe_load(indexed.DEFINITIONS.read_text())
     assert [row.label for row in rows] == [entry["op"] for entry in gallery]
     assert [row.label for row in rows if "hand" not in row.figures] == ["gauss_sum", "rope"]
