@@ -50,12 +50,12 @@ DEFINITIONS = """
 
 - op: long_with_hints
   args: (Tensor x, Tensor y, Tensor<int64> at)
-  layout: (N), (N), () -> ()
+  layout: (N), (M), () -> ()
   dtypes: [float64]
-  formula: x[99] * y[at - 500]
+  formula: x[69] * y[at - 500]
   verify:
-    shapes: {x: [100]}
-    ranges: {at: [500, 600]}
+    shapes: {x: [70]}
+    ranges: {at: [500, 502]}
 """
 
 

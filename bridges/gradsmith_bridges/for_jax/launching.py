@@ -33,7 +33,8 @@ class XlaLauncher:
         # Compiled code finds a kernel by a key. Unlike an address, that holds in any process.
         self._keys: dict[Kernel, int] = {}
         self._backwards = rule.backwards
-        for suffix, kernel, *_ in (("forward", rule.kernel), *self._backwards):
+        kernels = {"forward": rule.kernel} | {x.suffix: x.kernel for x in self._backwards}
+        for suffix, kernel in kernels.items():
             self._keys[kernel] = int(binaries.digest(sources, f"{name}_{suffix}")[:15], 16)
             kernel.publish(self._keys[kernel])
 

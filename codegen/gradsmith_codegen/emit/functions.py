@@ -92,8 +92,8 @@ class FunctionView(Scope):
         arrays = [self._array(tensor) for tensor in self.spec.tensors]
         if self.op.indexed and self.lengths:
             arrays += [f"{name}._data" for name in self.lengths.position]
-            attributes = self.op.indexed.orders[0].attributes
-            return [self.dtype, *arrays, *map(self.lengths.value, attributes)]
+            numbers = self.op.indexed.orders[0].attributes
+            return [self.dtype, *arrays, *map(self.lengths.value, numbers)]
         if not self.op.formula:
             return [self.dtype, *arrays, *self.body_attributes]
         formula, forward = self.op.formula.formula, self.op.formula.forward

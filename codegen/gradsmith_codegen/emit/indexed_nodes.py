@@ -32,6 +32,7 @@ class IndexedNodeView(NodeView):
 
     kind = "indexed"
     makes_fresh_gradients = True
+    next: IndexedNodeView | None
 
     def __init__(
         self, op: OpPlan, portable: Sequence[Function], module: Namer, below: int = 0

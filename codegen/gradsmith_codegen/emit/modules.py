@@ -51,6 +51,11 @@ class ModuleView:
         return natural_sort(name for name in names if name not in self.exported)
 
     @property
+    def waived(self) -> str:
+        """The lint rules against capitals, in which layouts name their lengths."""
+        return ", N803, N806" if any(view.lengths for view in self.functions) else ""
+
+    @property
     def node_names(self) -> list[str]:
         return natural_sort(node.name for view in self.functions for node in view.nodes)
 

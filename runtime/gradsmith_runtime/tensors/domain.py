@@ -15,7 +15,8 @@ from ..launch.native import DType, Shape
 from ..launch.shapes import broadcast_shapes
 from . import draws
 from .backend import TENSORS, Backend
-from .operands import BOOL, INT64
+from .lengths import positions
+from .operands import BOOL
 from .routing import sum_to_shape
 
 # The primitives whose first operand stays a Python int.
@@ -122,9 +123,7 @@ class Domain:
         return draws.normal(self, seed, call, self._positions(), *indices)
 
     def _positions(self) -> Any:
-        like = self.number(0) if self.like is None else self.like
-        numbers = self.backend.arange(math.prod(self.shape), like)
-        return self.backend.converted(numbers.reshape(self.shape), INT64)
+        return positions(self.shape, self.backend, self.like)
 
     def sum(self, value: Any) -> Any:
         value = self._broadcast(self.number(value), self.shape)

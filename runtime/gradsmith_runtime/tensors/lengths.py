@@ -84,7 +84,7 @@ def outer_shapes(shapes: Shapes, axis_counts: Sequence[int]) -> list[Shape | Non
 
 def positions(shape: Shape, backend: Backend = TENSORS, like: Any = None) -> Any:
     """The number of each slice, on which its random numbers depend."""
-    return backend.converted(backend.arange(math.prod(shape), like), INT64).reshape(shape)
+    return backend.converted(backend.arange(math.prod(shape), like).reshape(shape), INT64)
 
 
 def positions_of(op: str, layout: Layout, *tensors: Any, backend: Backend = TENSORS) -> Any:
