@@ -16,6 +16,8 @@
         for p in range(2) for q in range(2))
     out[b, c, i, j] = mean(sample[b, c, samples * i + m, samples * j + n]
                            for m in range(samples) for n in range(samples))
+  verify:
+    shapes: {image: [1, 2, 3], boxes: [1, 4]}
 
 - op: nearest_neighbours
   doc: The squared distances from each query to its k nearest points, and which those are.
@@ -42,6 +44,8 @@
     out[p, level, f] = sum(
         share[p, level, 0, a] * share[p, level, 1, b] * table[level, slot[p, level, a, b], f]
         for a in range(2) for b in range(2))
+  verify:
+    shapes: {points: [2, 2], table: [2, 3, 1]}
 
 - op: deformable_conv
   doc: A convolution whose taps each move by an offset (down, right) of their own at every pixel.
@@ -60,6 +64,8 @@
         for a in range(2) for b in range(2))
     out[o, i, j] = sum(w[o, c, r, s] * tap[c, r, s, i, j]
                        for c in range(C) for r in range(R) for s in range(S))
+  verify:
+    shapes: {x: [1, 2, 2], offset: [1, 2, 2, 2, 2], w: [1, 1, 1, 2]}
 
 - op: cost_volume
   doc: The correlation of two feature maps at each displacement up to reach, as in FlowNet.
@@ -123,3 +129,5 @@
     out[c, m, n] = sum(share[0, a, i, j] * share[1, b, i, j] * image[c, i, j]
                        for i in range(H) for j in range(W) for a in range(2) for b in range(2)
                        if cell[0, i, j] + a == m and cell[1, i, j] + b == n)
+  verify:
+    shapes: {image: [1, 2, 2], flow: [2, 2, 2]}

@@ -170,7 +170,7 @@ def translate(node, real_names, functions=()):
         case ast.Call(ast.Name("argmax" | "argmin" as name), [terms]):
             return Code(f"first_extreme({pairs(terms)}, {-1 if name == 'argmax' else 1})", True)
         case ast.Call(ast.Name("any" | "all" as name), [terms]):
-            return Code(f"{name}({code(terms.elt).truth} {clauses(terms)})", True)
+            return Code(f"{name}([{code(terms.elt).truth} {clauses(terms)}])", True)
         case ast.Call(ast.Name(name), [ast.GeneratorExp() as terms]):
             term = code(terms.elt)
             is_integer = term.is_integer and name in ON_INTEGERS
