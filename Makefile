@@ -32,8 +32,11 @@ demo: $(VENV)/.examples
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto $(OWN_TESTS)
 
+# `make test` compiles indexed formulas without optimising, and draws other random ones.
 test-native: $(VENV)/.test
 	$(BIN)/pytest -n auto tests/native
+	GRADSMITH_CFLAGS= RANDOM_FORMULAS=2:24 $(BIN)/pytest -n auto \
+	    tests/indexed/test_language.py tests/indexed/test_random_formulas.py
 
 # Python is not built with the sanitizer, so its library is preloaded; but not into the compiler.
 test-sanitized: $(VENV)/.test
@@ -87,6 +90,8 @@ check: $(VENV)/.test
 	$(BIN)/gradsmith generate --check
 	$(BIN)/python tools/fit_coefficients.py --check
 	$(BIN)/gradsmith verify --strict generated/gradsmith_ops
+	$(BIN)/gradsmith generate examples/indexed/more_ops.yaml --out build/check/more_ops
+	$(BIN)/gradsmith verify --strict build/check/more_ops
 
 bench: $(VENV)/.examples $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)

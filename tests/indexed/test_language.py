@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gradsmith as gs
 from support.tensors import leaf
+from support.unoptimised import unoptimised
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 REDUCTIONS = "sum mean prod max min logsumexp norm any all argmax argmin".split()  # noqa: SIM905
@@ -17,7 +18,8 @@ REDUCTIONS = "sum mean prod max min logsumexp norm any all argmax argmin".split(
 
 @pytest.fixture(scope="module")
 def ops():
-    return gs.load_ops(Path(__file__).with_name("language_ops.yaml"))
+    with unoptimised():
+        return gs.load_ops(Path(__file__).with_name("language_ops.yaml"))
 
 
 def slope(output, x, weight=None):

@@ -1,19 +1,15 @@
-"""The ops of examples/indexed/more_ops.yaml pass `verify`, and agree with NumPy."""
+"""The ops of examples/indexed/more_ops.yaml agree with NumPy. `make check` verifies them."""
 
-import importlib
 import itertools
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import gradsmith as gs
-from gradsmith_cli.cli import main
-from support.command_line import generate
 from support.examples import EXAMPLES
 from support.op_checks import as_list, assert_same
+from support.unoptimised import unoptimised
 
 DEFINITIONS = EXAMPLES / "indexed" / "more_ops.yaml"
 
@@ -103,13 +99,10 @@ CALLS = [
 
 
 @pytest.fixture(scope="module")
-def ops(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("other_projects")
-    done = generate(str(DEFINITIONS), "--out", str(folder / "more_ops"))
-    assert done.status == 0, done.err
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder)
-        yield importlib.import_module("more_ops")
+def ops():
+    in_float64 = DEFINITIONS.read_text().replace("  layout:", "  dtypes: [float64]\n  layout:")
+    with unoptimised():
+        return gs.define_ops(in_float64)
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call[0].__name__)
@@ -128,8 +121,3 @@ def test_values_and_slopes_agree_with_numpy(ops, call):
             weight = normal(change.shape)
             (gradient,) = gs.grad(first_output(op, leaf), leaf, weight)
             assert np.vdot(gradient, step) == pytest.approx(np.vdot(weight, change), 1e-5, 1e-13)
-
-
-def test_they_pass_verify(ops, capsys):
-    assert main(["verify", "--strict", str(Path(ops.__file__).parent)]) == 0
-    assert len(re.findall(r"\bok\b", capsys.readouterr().out)) >= 10

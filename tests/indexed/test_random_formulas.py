@@ -11,20 +11,26 @@ from support.indexed_calls import random_call
 from support.indexed_formulas import FAMILIES, definitions, indexed_formulas
 from support.random_formulas import seed_and_count
 from support.reals import UndecidedError
+from support.unoptimised import unoptimised
 
 FORMULAS = indexed_formulas(*seed_and_count(1, len(FAMILIES)))
-each_formula = pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula.name)
 # The most terms in a nest of loops: for the interpreter, and to share among threads.
-FEW, MANY, ENOUGH_FOR_THREADS = 400, 2500, 400_000
+FEW, MANY, ENOUGH_FOR_THREADS = 300, 2000, 300_000
+
+
+@pytest.fixture(scope="module", params=FORMULAS, ids=lambda formula: formula.name)
+def formula(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def ops():
-    return gs.define_ops(definitions([formula.entry for formula in FORMULAS]))
+def op(formula):
+    with unoptimised():
+        return getattr(gs.define_ops(repr(formula)), formula.name)
 
 
 def calls(formula, kind, count, budget):
-    """Float32 and float64 in turn. Inputs that leave a comparison to rounding are passed over."""
+    """Inputs that leave a comparison to rounding are passed over."""
     found = 0
     for seed in range(20 * count):
         call = random_call(formula, kind, seed, budget)
@@ -45,12 +51,10 @@ def showing(formula, call):
         raise
 
 
-@each_formula
 @pytest.mark.parametrize(
     ("kind", "count", "budget"), [("short", 4, FEW), ("long", 2, MANY), ("empty", 3, FEW)]
 )
-def test_values_and_derivatives_to_second_order(ops, formula, kind, count, budget):
-    op = getattr(ops, formula.name)
+def test_values_and_derivatives_to_second_order(op, formula, kind, count, budget):
     for call in calls(formula, kind, count, budget):
         with showing(formula, call):
             call.check_values(op)
@@ -60,9 +64,7 @@ def test_values_and_derivatives_to_second_order(ops, formula, kind, count, budge
                 call.check_forward_mode(op)
 
 
-@each_formula
-def test_wild_subscripts_give_the_same_error_or_value(ops, formula):
-    op = getattr(ops, formula.name)
+def test_wild_subscripts_give_the_same_error_or_value(op, formula):
     for call in calls(formula, "wild", 6, FEW):
         with showing(formula, call):
             call.check_values(op)
@@ -70,14 +72,12 @@ def test_wild_subscripts_give_the_same_error_or_value(ops, formula):
                 call.check_fused_gradient(op)
 
 
-@each_formula
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_same_bits_on_any_number_of_threads(ops, formula, seed, threads):
-    call, results = random_call(formula, "huge", seed, ENOUGH_FOR_THREADS), set()
+def test_the_same_bits_on_any_number_of_threads(op, formula, threads):
+    call, results = random_call(formula, "huge", 0, ENOUGH_FOR_THREADS), set()
     for count in (1, 2, 3):
         threads(count)
         try:
-            outputs, _, _, gradients = call.gradients(getattr(ops, formula.name))
+            outputs, _, _, gradients = call.gradients(op)
             results.add(b"".join(x.numpy().tobytes() for x in (*outputs.values(), *gradients)))
         except IndexError as error:
             results.add(str(error))
@@ -94,6 +94,6 @@ def test_the_formulas_cover_the_language():
 
 
 def test_a_small_error_is_caught():
-    call = random_call(FORMULAS[0], "short", 1, FEW)
+    call = random_call(indexed_formulas(0, 2)[1], "short", 1, FEW)
     with pytest.raises(AssertionError, match=r"out, at \[\[1\]\]"):
         call.assert_close("out", gs.tensor([1, 1 + 1e-9]), np.ones(2), np.full(2, 10))

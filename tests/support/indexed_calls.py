@@ -174,7 +174,7 @@ def pull_back(outputs, weights, inputs, create_graph=False):
 def random_call(formula, kind, seed, budget):
     """`kind` is short, long, empty, wild or huge. `budget` is the most terms in a nest of loops."""
     rng = np.random.default_rng([seed, *f"{formula.name} {kind}".encode()])
-    dtype = ("float32", "float64")[seed % 2]
+    dtype = formula.dtype
     batch = [(), (), (), (2,), (3,), (9,), (2, 3), (17,)][rng.integers(8)]
     choices = {"long": [LONG, LONG + SHORT], "empty": [(0,)], "huge": [HUGE] * 7}.get(kind, [])
     if kind == "long":

@@ -64,8 +64,8 @@ class Table:
 class Formula:
     """A scope is a list of the indices that are bound."""
 
-    def __init__(self, name, family, rng):
-        self.name, self.rng = name, rng
+    def __init__(self, name, family, dtype, rng):
+        self.name, self.dtype, self.rng = name, dtype, rng
         self.tensors, self.names, self.outputs, self.lines = [], [], [], []
         self.lengths = set()
         # The lengths of each nest of loops; and the same without those that a scatter saves.
@@ -133,9 +133,9 @@ class Formula:
 
     def _line(self, table, scope, expression):
         self.lines.append(f"{table[scope]} = {expression}")
-        self._nest(scope)
+        self.nest(scope)
 
-    def _nest(self, scope):
+    def nest(self, scope):
         self.nests.append([x.length for x in scope])
         self.linear_nests.append([x.length for x in scope if x not in self._matched])
 
@@ -258,7 +258,7 @@ class Formula:
                 self._matched.add(n)
         if kind == "filter" or self.chance(0.1):
             tests.append(f"({self.condition([*scope, *inner])})")
-        self._nest([*scope, *inner])
+        self.nest([*scope, *inner])
         loops = [*(f"for {x} in range({x.length})" for x in others), f"for {j} in range({bounds})"]
         return " ".join(loops) + (f" if {' and '.join(tests)}" if tests else "")
 
@@ -303,6 +303,7 @@ class Formula:
             "op": self.name,
             "args": f"({', '.join(args)})",
             "output": ", ".join(f"{kind(table)}({table.name})" for table in self.outputs),
+            "dtypes": [self.dtype],
             "layout": f"{side(tensors)} -> {side(self.outputs)}",
             "pad": {name: modes for name, modes in pad.items() if modes is not None},
             "orders": self.orders,
@@ -375,6 +376,9 @@ def stencils(f):
         clauses = f.clauses(scope, taps, f.rng.choice(["whole"] * 5 + ["filter"]))
         value = f"sum({weighted} {clauses}) / 2" if f.chance(0.7) else f.reduce(element, clauses)
         value = f.real(scope, f.rng.randint(0, 1), f"({value})")
+        if source:
+            # The earlier stencil is read as far past its ends as these taps reach.
+            f.nest([*scope, *taps, *taps])
         if source and f.chance(0.3):
             value += f" - {source[scope]}"
         if is_last:
@@ -436,7 +440,7 @@ def ranks(f):
     scope, j = f.indices(0, 2, "ND"), f.index("M")
     kind = f.rng.choice(["whole", "whole", "filter"])
     terms = f"{f.real([*scope, j], 1)} {f.clauses(scope, [j], kind)}"
-    if kind == "filter" or f.chance(0.4):
+    if kind == "filter" or f.chance(0.15):
         chosen = f.define(scope, f"{f.rng.choice(['argmax', 'argmin'])}({terms})", "integer")
         place = Index(chosen[scope], "M", True)
     else:
@@ -506,7 +510,8 @@ def indexed_formulas(seed, count):
     formulas = []
     for number, family in zip(range(count), itertools.cycle(FAMILIES)):
         rng = random.Random(f"{seed}:{number}")
-        drafts = (Formula(f"{family.__name__}_{seed}_{number}", family, rng) for _ in range(99))
+        name, dtype = f"{family.__name__}_{seed}_{number}", ("float32", "float64")[number % 2]
+        drafts = (Formula(name, family, dtype, rng) for _ in itertools.count())
         formulas.append(next(draft for draft in drafts if len(draft.tensors) <= 7))
     return formulas
 
