@@ -36,12 +36,12 @@ def narrowed(tensor: Tensor, dtype: torch.dtype, message: str) -> Tensor:
     return _narrow(tensor, dtype, message)[0]
 
 
-_ERRORS = {kind.__name__: kind for kind in (GradError, IndexError, ValueError)}
+_ERRORS = {kind.__name__: kind for kind in (IndexError, ValueError)}
 
 
 def _refuse(fails: Tensor, kind: str, message: str) -> list[Tensor]:
     if fails.any():
-        raise _ERRORS[kind](message)
+        raise _ERRORS.get(kind, GradError)(message)
     return [fails.clone()]
 
 
