@@ -168,6 +168,7 @@ class _Writer:
 
     def stage(self, stage: loops.Stage) -> None:
         values = self.values
+        values.labels = {values.lowered(node): name for node, name in stage.labels.items()}
         if stage.cuts:
             cuts, count = _cuts(values, stage), len(stage.cuts)
             values.line(f"gs_range cuts[{count}];")
@@ -205,7 +206,7 @@ class _Writer:
     def _loop(self, loop: loops.Loop) -> None:
         values = self.values
         start, stop, step = (values.text(x, SCALAR) for x in (*loop.span, loop.step))
-        if loop.selection is not TRUE:
+        if loop.selection is not TRUE or loop.rows:
             self._selective_loop(loop, start, stop)
             return
         with self._block() as block:
@@ -227,9 +228,17 @@ class _Writer:
             with self._block() as choosing:
                 name = self._variable(loop.index)
                 tests = [values.code(values.lowered(x), SCALAR) for x in conjuncts(loop.selection)]
-                test = " & ".join(code.at_least(UNARY) for code in tests)
+                test = " & ".join(code.at_least(UNARY) for code in tests) or "true"
                 values.line(f"gs_select(&{chosen}, {name}, {test});")
             self._braced(f"GS_FOR_CANDIDATES({name}, {chosen})", choosing)
+            if loop.rows:
+                with self._block() as fetching:
+                    name = self._variable(loop.index)
+                    for row in map(values.lowered, loop.rows):
+                        place = (offset_of(row), row.value.array.shape[-1])
+                        given = ", ".join(values.text(x, SCALAR) for x in place)
+                        values.line(f"gs_prefetch({values.pointer(row.value.array)}, {given});")
+                self._braced(f"GS_FOR_SELECTED({name}, {chosen})", fetching)
             with self._block() as block:
                 name = self._variable(loop.index)
                 self._statements(loop.body)
@@ -364,6 +373,12 @@ class _Writer:
         offset = self.values.text(offset_of(self.values.lowered(place)), SCALAR)
         return f"{self.values.pointer(place.value.array)}[{offset}]"
 
+    def _address(self, place: Expr) -> str:
+        if place.op != "where":
+            return f"&{self._element(place)}"
+        test, a, b = place.operands
+        return f"{self.values.text(test, SCALAR)} ? {self._address(a)} : {self._address(b)}"
+
     def _allocate(self, allocate: loops.Allocate) -> None:
         values, array = self.values, allocate.array
         size, name = _bytes(values, array), values.namer.claim(array.name)
@@ -376,7 +391,7 @@ class _Writer:
     def _contract(self, contract: loops.Contract) -> None:
         values = self.values
         sizes = [values.text(x, SCALAR) for x in (contract.rows, contract.columns)]
-        given = ", ".join([str(self._scratch()), f"&{self._element(contract.first)}", *sizes])
+        given = ", ".join([str(self._scratch()), self._address(contract.first), *sizes])
         name = self._totals[contract] = values.namer.numbered("contraction")
         values.line(f"gs_contraction {name} = {{{given}}};")
         self._statements(contract.body)
@@ -386,7 +401,7 @@ class _Writer:
         values, matrices = self.values, []
         for matrix in (multiply.left, multiply.right):
             strides = [values.text(x, SCALAR) for x in (matrix.row_stride, matrix.column_stride)]
-            matrices.append(f"(gs_matrix){{&{self._element(matrix.first)}, {', '.join(strides)}}}")
+            matrices.append(f"(gs_matrix){{{self._address(matrix.first)}, {', '.join(strides)}}}")
         flags = [str(matrix.is_masked).lower() for matrix in (multiply.left, multiply.right)]
         given = [
             f"&{self._totals[multiply.to]}",

@@ -68,6 +68,7 @@ class Values:
         nodes = ir.walk(self._lowered[root] for root in roots)
         self._readers = Counter(operand for node in nodes for operand in node.operands)
         self._readers.update(self._lowered[root] for root in roots)
+        self.labels: Mapping[Expr, str] = {}
         self._needs: dict[Expr, frozenset[object]] = {}
 
     def line(self, text: str) -> None:
@@ -150,10 +151,13 @@ class Values:
             is_trivial |= (
                 form == SCALAR and node.op in _PLAIN_ARITHMETIC and len(code.text) < _LONGEST_INLINE
             )
+            is_shared |= node in self.labels or (form == SCALAR and node.op == "floor_divide")
             if is_trivial or not is_shared or code.text.isidentifier():
                 return code
             stem = f"{node.value.array.name}_at" if node.op == READ else noun_for(node)
-            name = self.blocks[-1].known[form, node] = self.namer.numbered(stem)
+            label = self.labels.get(node)
+            name = self.namer.claim(label) if label else self.namer.numbered(stem)
+            self.blocks[-1].known[form, node] = name
             kind = "bool" if form == SCALAR and node.is_condition else form
             self.line(f"const {kind} {name} = {code.text};")
         return Code(name)

@@ -10,11 +10,12 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
 from ..indexed import bounds, terms
 from ..indexed.bounds import Interval
-from ..indexed.linear import minus, plus, times
+from ..indexed.linear import plus, times
 from ..indexed.model import READ, REDUCE, SORT, Array, Check
 from ..indexed.ranges import Range, narrowed
-from ..indexed.terms import all_of, conjuncts
+from ..indexed.terms import TRUE, all_of, conjuncts
 from ..indexed.traits import BINDERS, Where, traits
+from .prefetching import gathered_rows
 from .statements import (
     LANES,
     Add,
@@ -56,10 +57,11 @@ class Nests:
     """No reduction that it is given may reuse an index of the loops around it."""
 
     def __init__(
-        self, vectors: Vectors, pack: Callable[[Array, int], Array], values: Sequence[Expr]
+        self, vectors: Vectors, pack: Callable[[Array, int, Expr], Array], values: Sequence[Expr]
     ) -> None:
-        """`pack` gives a copy of an array that has one of its axes last."""
+        """`pack` gives a copy of an array that has one of its axes last, if a condition holds."""
         self.vectors, self._pack = vectors, pack
+        self._chosen_if = TRUE  # the condition on lengths under which the present nest runs
         self.statements: list[Statement] = []
         self.box: Mapping[Index, Range] = {}  # what part of their ranges the loops cover
         self._blocks = [_Block(self.statements)]
@@ -83,6 +85,8 @@ class Nests:
             block.index, block.is_vector = statement.index, statement.is_vector
         with self.collecting(block):
             yield
+        if isinstance(statement, Loop) and not statement.is_vector and statement.step is ir.ONE:
+            statement.rows = gathered_rows(statement)
         self.add(statement)
 
     @contextmanager
@@ -100,56 +104,52 @@ class Nests:
         return tuple(block.index for block in self._blocks if block.index)
 
     def write(
-        self, stores: Sequence[Store], loops: Sequence[Index], conditions: Sequence[Expr] = ()
+        self,
+        stores: Sequence[Store],
+        loops: Sequence[Index],
+        conditions: Sequence[Expr] = (),
+        landing: Sequence[Expr] = (),
     ) -> None:
+        """`landing` has more conditions, which have no say in the order of the loops."""
         roots = [x for store in stores for x in store[:2]]
-        (cost, vector), *others = self.vectors.ranking(roots, loops, conditions)
+        (cost, vector), *others = self.vectors.ranking([*roots, *landing], loops, conditions)
 
-        def nest(vector: Index | None) -> None:
-            with self._loops(loops, conditions, vector, roots) as condition:
+        def nest(vector: Index | None, chosen: Expr) -> None:
+            order, self._chosen_if = loop_order(loops, conditions, vector), chosen
+            with self._loops(order, [*conditions, *landing], vector, roots) as condition:
                 values = self._values(roots[1::2])
                 places = [terms.rebuilt(x, self._values(x.operands)) for x in roots[::2]]
                 merges = [store.merge for store in stores]
                 self.add(Write(list(map(Store, places, values, merges)), condition))
 
         others = [x for x in others if x[0] < _SLOWEST_SECOND * cost]
-        if (
-            not vector
-            or not others
-            or self.vectors.is_surely_long(vector)
-            or vector not in self.box
-        ):
-            nest(vector)
+        if not vector or not others or self.vectors.is_surely_long(vector):
+            nest(vector, TRUE)
             return
         other_cost, other = others[0]
-        filled = [bounds.minimum(self._length(index), LANES) for index in (vector, other)]
+        ours, theirs = (_filled_lanes(index) for index in (vector, other))
         scale = ir.integer(round(4 * other_cost / cost))
-        choice = Branch(times(filled[0], scale) >= times(filled[1], ir.integer(4)))
+        choice = Branch(times(ours, scale) >= times(theirs, ir.integer(4)))
         with self.collecting(choice.otherwise):
-            nest(other)
+            nest(other, terms.negated(choice.condition))
         with self.inside(choice):
-            nest(vector)
-
-    def _length(self, index: Index | None) -> Expr:
-        span = self.box.get(index) if index else None
-        return minus(span.stop, span.start) if span else LANES
+            nest(vector, choice.condition)
 
     def check(self, check: Check) -> None:
-        with self._loops(check.loops, conjuncts(check.condition), None, ()):
-            self.add(
-                Fail(check, *self._values([check.subscript or ir.ZERO, check.length or ir.ZERO]))
-            )
+        conditions, shown = conjuncts(check.condition), (check.subscript, check.length)
+        with self._loops(loop_order(check.loops, conditions, None), conditions, None, ()):
+            self.add(Fail(check, *self._values([value or ir.ZERO for value in shown])))
 
     @contextmanager
     def _loops(
         self,
-        loops: Sequence[Index],
+        order: Sequence[Index],
         conditions: Sequence[Expr],
         vector: Index | None,
         roots: Sequence[Expr],
     ) -> Iterator[Expr]:
         """Opens the loops. The conditions that differ from lane to lane are left to the caller."""
-        order, pending = loop_order(loops, conditions, vector), list(conditions)
+        pending = list(conditions)
         with ExitStack() as stack:
             for position, index in enumerate([*order, None]):
                 for condition in list(pending):
@@ -160,16 +160,11 @@ class Nests:
                 if index:
                     span, settled = self._span(index, pending, order[position:])
                     pending = [x for x in pending if x not in settled]
-                    loop, inner = (
-                        Loop(index, span, is_vector=index == vector),
-                        order[position + 1 :],
-                    )
+                    loop, inner = Loop(index, span), order[position + 1 :]
+                    loop.is_vector = index == vector
                     if inner and not loop.is_vector and not self._vector:
-                        tests = [x for x in pending if _selects(x, index, inner)]
-                        loop.selection, pending = (
-                            all_of(tests),
-                            [x for x in pending if x not in tests],
-                        )
+                        loop.selection = all_of(x for x in pending if _selects(x, index, inner))
+                        pending = [x for x in pending if not _selects(x, index, inner)]
                     stack.enter_context(self.inside(loop))
             (mask,) = self._values([all_of(pending)])
             if pending and any(traits(root).has_reduction for root in roots):
@@ -205,7 +200,9 @@ class Nests:
             if axis is None:
                 return node
             at = [*node.operands[:axis], *node.operands[axis + 1 :], node.operands[axis]]
-            return terms.read(self._pack(node.value.array, axis), at, node.value.fill)
+            return terms.read(
+                self._pack(node.value.array, axis, self._chosen_if), at, node.value.fill
+            )
 
         rewritten = terms.rewrite(roots, packed, new)
         return [rewritten[root] for root in roots]
@@ -276,7 +273,9 @@ class Nests:
         if len(results) > 1 or kind == "sort":
             span = self._span(loops[0], conditions, loops)[0]
         statement = Reduce(kind, term.type, results, span, vector, loops[0], needed)
-        with self._loops(loops, conditions, vector, [term]) as condition:
+        with self._loops(
+            loop_order(loops, conditions, vector), conditions, vector, [term]
+        ) as condition:
             self.add(Add(statement, *self._values([term]), condition))
         # What was hoisted out of the loops stays before them.
         statement.body = [self._blocks[-1].statements.pop()]
@@ -292,3 +291,8 @@ def _selects(condition: Expr, index: Index, inner: Sequence[Index]) -> bool:
     found = traits(condition)
     is_ready = index in condition.indices and condition.indices.isdisjoint(inner)
     return is_ready and found.reads_arrays and not found.has_reduction
+
+
+def _filled_lanes(index: Index | None) -> Expr:
+    length = bounds.extent(index) if index else None
+    return bounds.minimum(length, LANES) if length else LANES

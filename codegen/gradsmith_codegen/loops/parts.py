@@ -19,8 +19,8 @@ from ..indexed.terms import conjuncts, is_integer_test
 from ..indexed.traits import BINDERS, Where, traits
 from .contractions import Side, contraction
 
-# In elements. A few tiles fit in a core's cache, and the depth of a product is one run of a sum.
-_SIDE, _TILE = 256, 32768
+# In elements. A few tiles fit in a core's cache.
+_SIDE, _TILE, _DEPTH = 256, 32768, 512
 # A side that is costly to compute meets much more of the other side at once.
 _COSTLY_SIDE, _BESIDE_COSTLY = 128, 4096
 
@@ -74,7 +74,7 @@ class Parts:
             rows, columns = sides if left else sides[::-1]
             yield frozenset(found.left.own), rows
             yield frozenset(found.right.own), columns
-            yield frozenset(part.value.loops), _SIDE
+            yield frozenset(part.value.loops), _SIDE if left or right else _DEPTH
             yield part.indices, rows * columns if left != right else _TILE
             operands = [x for side in found[:2] for x in (side.value, *side.conditions)]
             yield from self.limits(self.of(operands, inner), inner)

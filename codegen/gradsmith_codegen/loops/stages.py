@@ -20,7 +20,7 @@ from ..naming import Namer
 from .contractions import contraction
 from .nests import Nests, family
 from .parts import Parts
-from .statements import Cut, Stage, Store, flattened, values_of
+from .statements import Branch, Cut, Stage, Statement, Store, flattened, values_of
 from .tiles import Tiles, scatters_in
 from .vectors import Vectors
 
@@ -107,20 +107,22 @@ class _Planner:
     def __init__(self, program: Program, target: Target) -> None:
         self._target, self._vectors, self._parts = target, Vectors(program, target), Parts(target)
         self._namer = Namer(array.name for array in program.arrays)
-        self._packed: dict[tuple[Array, int], Array] = {}
+        self._packed: dict[tuple[Array, int], tuple[Stage, Expr, list[Statement]]] = {}
         self.stages: list[Stage] = []
 
-    def _pack(self, array: Array, axis: int) -> Array:
+    def _pack(self, array: Array, axis: int, condition: Expr) -> Array:
         if (array, axis) not in self._packed:
             indices = [Index(f"i{k}", start=ir.ZERO, stop=n) for k, n in enumerate(array.shape)]
             moved = (*indices[:axis], *indices[axis + 1 :], indices[axis])
-            name, shape = (
-                self._namer.claim(f"{array.name}_packed"),
-                tuple(i.stop for i in moved if i.stop),
-            )
-            copy = self._packed[array, axis] = Array(name, Role.STORED, array.type, shape)
+            shape = (*array.shape[:axis], *array.shape[axis + 1 :], array.shape[axis])
+            copy = Array(self._namer.claim(f"{array.name}_packed"), Role.STORED, array.type, shape)
             self.add_stage([Definition(copy, moved, terms.read(array, terms.variables(indices)))])
-        return self._packed[array, axis]
+            self._packed[array, axis] = self.stages[-1], terms.FALSE, self.stages[-1].body
+        stage, wanted, body = self._packed[array, axis]
+        wanted = terms.any_of([wanted, condition])
+        self._packed[array, axis] = stage, wanted, body
+        stage.body = body if wanted is terms.TRUE else [Branch(wanted, body)]
+        return stage.writes[0]
 
     def add_checks(self, checks: Sequence[Check]) -> None:
         nests = Nests(self._vectors, self._pack, [x for check in checks for x in check.values])
@@ -146,6 +148,7 @@ class _Planner:
         places = [terms.read(definition.array, terms.variables(indices)) for definition in group]
         tiles.stage(list(map(Store, places, values)), indices)
         stage = Stage([x.array for x in group], nests.statements, cuts, self._work(values, indices))
+        stage.labels = tiles.labels
         if scatters:
             stage.scattered = bounds.product(group[0].array.shape)
             stage.repeats_terms = any(indices[0] in scatter_keys(node) for node in scatters)

@@ -67,6 +67,7 @@ class Loop:
     step: Expr = ir.ONE
     is_vector: bool = False
     selection: Expr = terms.TRUE  # it skips the values of its index that fail this
+    rows: Sequence[Expr] = ()  # reads that start the rows which are worth fetching ahead
     body: list[Statement] = field(default_factory=list)
 
 
@@ -132,7 +133,7 @@ class Allocate:
 
 
 class Matrix(NamedTuple):
-    first: Expr  # a read
+    first: Expr  # a read, or a choice between two
     row_stride: Expr
     column_stride: Expr
     is_masked: bool  # each -0.0 is then a term left out
@@ -182,6 +183,7 @@ class Stage:
     scattered: Expr | None = None  # how many elements
     repeats_terms: bool = False
     serves: frozenset[Array] = frozenset()  # the outputs that need it
+    labels: Mapping[Expr, str] = field(default_factory=dict)  # what to call some values
 
 
 def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:
@@ -196,7 +198,7 @@ def values_of(statement: Statement) -> list[Expr]:
     """Its own expressions, without those of its body."""
     match statement:
         case Loop():
-            return [*statement.span, statement.step, statement.selection]
+            return [*statement.span, statement.step, statement.selection, *statement.rows]
         case Branch():
             return [statement.condition]
         case Guard():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role, Type
@@ -20,7 +21,7 @@ from ..naming import Namer
 from .contractions import Contraction, Side, contraction
 from .nests import Nests, of_kind
 from .parts import Limit, Parts
-from .statements import Allocate, Contract, Loop, Matrix, Multiply, Store, tile_length
+from .statements import Allocate, Branch, Contract, Loop, Matrix, Multiply, Store, tile_length
 
 _WIDE = Type("real", "float64")
 
@@ -43,6 +44,7 @@ class Tiles:
         self._nests, self._parts, self._namer = nests, parts, namer
         self._ready: dict[Expr, Expr] = {}  # for each part that is computed, the read of its tile
         self._lengths: dict[Index, Expr] = {}  # of the tiles, along each index that has them
+        self.labels: dict[Expr, str] = {}
         self.repeats_products = False  # whether a scatter's terms come from tiles
 
     def stage(self, stores: Sequence[Store], indices: Sequence[Index]) -> None:
@@ -105,11 +107,8 @@ class Tiles:
     ) -> Iterator[list[Expr]]:
         """Adds the indices to the box, a tile at a time. Gives the conditions that are left."""
         nests, outer = self._nests, (self._nests.box, self._ready, self._lengths)
-        nests.box, self._ready, self._lengths = box, _, lengths = (
-            {**outer[0]},
-            {**outer[1]},
-            {**outer[2]},
-        )
+        box, lengths = {**nests.box}, {**self._lengths}
+        nests.box, self._ready, self._lengths = box, {**self._ready}, lengths
         order = list(dict.fromkeys([*box, *indices]))
         limits = [*limits, *self._parts.limits(parts, order)]
         pending = list(conditions)
@@ -126,20 +125,19 @@ class Tiles:
         for index in reversed(indices):
             room = [_room(limit, lengths) for limit in limits if index in limit[0]]
             if room:
-                most = room[0]
-                for other in room[1:]:
-                    most = bounds.minimum(most, other)
+                most = functools.reduce(bounds.minimum, room)
                 lengths[index] = tile_length(minus(*whole[index][::-1]), most)
         with ExitStack() as stack:
             for index, span in whole.items():
                 box[index] = span
                 if index in lengths:
-                    tile = Index(self._namer.claim(f"{index.name.rstrip('_')}_tile"))
+                    stem = index.name.rstrip("_")
+                    tile = Index(self._namer.claim(f"{stem}_tile"))
                     stack.enter_context(nests.inside(Loop(tile, span, lengths[index])))
                     start = ir.variable(tile)
-                    box[index] = Range(
-                        start, bounds.minimum(plus(start, lengths[index]), span.stop)
-                    )
+                    size = ir.call("minimum", lengths[index], minus(span.stop, start))
+                    box[index] = Range(start, plus(start, size))
+                    self.labels |= {size: f"{stem}_size", lengths[index]: f"{stem}_step"}
             yield pending
         nests.box, self._ready, self._lengths = outer
 
@@ -197,28 +195,43 @@ class Tiles:
         if is_masked:  # adding 0 turns a -0.0 of the term itself into 0.0
             value = choose(mask, value + ir.ZERO, ir.constant(-0.0))
         (value,) = self._with_parts([value])
-        if len(side.own) == len(loops) == 1 and _is_plain_read(value):
-            steps = [slope(offset_of(value), index) for index in (*side.own, *loops)]
-            others = (slope(offset_of(value), index) for index in batch)
-            if steps[0] and steps[1] and all(others):
-                return Matrix(self._first(value), steps[0], steps[1], False)
+        direct = None if is_masked else self._as_it_is(value, side.own, loops)
+        if direct and direct[0] is terms.TRUE:
+            return direct[1]
         ranking = self._nests.vectors.ranking([value], [*side.own, *loops], ())
         best = next((index for _, index in ranking if index in (side.own[-1], loops[-1])), None)
         groups = [loops, side.own] if best == side.own[-1] else [side.own, loops]
         indices = [*batch, *groups[0], *groups[1]]
         tile = self._allocate("operand", indices, ir.REAL)
-        self._nests.write([Store(tile, value)], indices)
         strides = [bounds.product(self._span(groups[1])), ir.ONE]
         own, deep = strides if groups[1] is loops else strides[::-1]
-        return Matrix(self._first(tile), own, deep, is_masked)
+        copied = Matrix(self._first(tile), own, deep, is_masked)
+        with self._nests.inside(Branch(~direct[0])) if direct else nullcontext():
+            self._nests.write([Store(tile, value)], indices)
+        if not direct:
+            return copied
+        first, own, deep = (ir.where(direct[0], direct[1][k], copied[k]) for k in range(3))
+        return Matrix(first, own, deep, False)
+
+    def _as_it_is(self, read: Expr, *groups: Sequence[Index]) -> tuple[Expr, Matrix] | None:
+        """The matrix in an array, and the condition that each group of indices has one stride."""
+        if not _is_plain_read(read) or not all(slope(offset_of(read), i) for i in read.indices):
+            return None
+        strides, tests = [], []
+        for group in groups:
+            steps = [slope(offset_of(read), index) or ir.ZERO for index in group]
+            spans = self._span(group)
+            for k in range(len(group) - 1):
+                is_next = compare("equal", steps[k], bounds.product([steps[-1], *spans[k + 1 :]]))
+                tests.append(any_of([compare("equal", spans[k], ir.ONE), is_next]))
+            strides.append(steps[-1])
+        return all_of(tests), Matrix(self._first(read), strides[0], strides[1], False)
 
     def _scatter(self, node: Expr) -> Expr:
         """Each term is merged into the total at its keys, if that lies in the box."""
         nests, keys, kind = self._nests, scatter_keys(node), node.value.kind
         term, condition = terms.substitute(node.operands, keys)
-        conditions = conjuncts(condition)
-        for index, key in keys.items():
-            conditions += terms.within(key, *nests.box[index])
+        landing = [x for index, key in keys.items() for x in terms.within(key, *nests.box[index])]
         others = [index for index in nests.box if index not in keys]
         loops = [*others, *sorted(node.value.loops, key=nests.vectors.trips)]
         is_dense = all(index.start and index.stop for index in loops)
@@ -236,7 +249,8 @@ class Tiles:
         with self._tile_loops(loops if parts else (), (), parts):
             (term,) = self._with_parts([term]) if parts else [term]
             store = Store(place, ir.as_number(term), "max" if node.is_condition else kind)
-            nests.write([store], loops if parts else [*others, *node.value.loops], conditions)
+            order = loops if parts else [*node.value.loops, *others]
+            nests.write([store], order, conjuncts(condition), landing)
         nests.box = outer
         return compare("not_equal", total, ir.ZERO) if node.is_condition else total
 

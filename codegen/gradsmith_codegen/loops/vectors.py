@@ -15,7 +15,7 @@ from ..indexed import bounds, terms
 from ..indexed.linear import linear, slope
 from ..indexed.model import READ, REDUCE, SORT, Array, Program
 from ..indexed.ranges import nesting
-from ..indexed.sizes import lengths_in
+from ..indexed.sizes import is_bounded, lengths_in
 from ..indexed.solving import ragged_indices
 from ..indexed.terms import TRUE, conjuncts
 from ..indexed.traits import BINDERS, arrays_in, is_integer, outside_binders
@@ -111,7 +111,8 @@ class Vectors:
             around = (*outer, *loops[:depth])
             if node.op == READ and vector and packed_axis(node, vector, around) is not None:
                 size = math.prod(map(self._length, node.value.array.shape))
-                total += runs[depth] + _PACKING * size / math.prod(map(self.trips, outer))
+                shared_by = math.prod(map(self.trips, outer)) / (_LANES if vector in outer else 1)
+                total += runs[depth] + _PACKING * size / shared_by
             elif node.op not in BINDERS:
                 total += runs[depth] * self._unit(node, vector)
             elif vector not in around:
@@ -165,7 +166,8 @@ def packed_axis(read: Expr, vector: Index, around: Sequence[Index]) -> int | Non
     """The axis that a copy of the array should have last, where the loops read it many times."""
     array: Array = read.value.array
     axes = [axis for axis, subscript in enumerate(read.operands) if vector in subscript.indices]
-    if read.value.fill is None or len(axes) != 1 or len(around) <= len(array.shape):
+    is_reused = sum(is_bounded([index]) for index in around) > len(array.shape)
+    if read.value.fill is None or len(axes) != 1 or not is_reused:
         return None
     is_strided = axes[0] < len(array.shape) - 1 and slope(read.operands[axes[0]], vector) is ir.ONE
     return axes[0] if is_strided else None

@@ -64,7 +64,7 @@ _COSTS = {
         0: "authored detach mask_gradient",
         1: "add subtract multiply negative less less_equal equal not_equal where abs copysign relu "
         "logical_and logical_or logical_not floor ceil round trunc",
-        2: "sign minimum maximum sum max min",
+        2: "int real sign minimum maximum sum max min",
         4: "divide clip",
         5: "sqrt sigmoid_slope",
         7: "decay",

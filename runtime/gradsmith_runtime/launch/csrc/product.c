@@ -64,6 +64,9 @@
 #define ZIP(a, b, k) __builtin_shuffle(a, b, (SIZED(integers)){JOIN(ZIP, LANES)(k, LANES)})
 #endif
 
+/* As many terms as a sum adds one by one. */
+#define RUN 128
+
 static gs_matrix transposed(gs_matrix m) { return (gs_matrix){m.data, m.column_stride, m.row_stride}; }
 
 static gs_product transposed_product(const gs_product *p, void *result) {

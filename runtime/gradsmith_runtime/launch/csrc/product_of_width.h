@@ -1,6 +1,6 @@
 /* Part of product.c, for one type and one vector width: the register-blocked product.
  * The right matrix is taken in panels of up to PANEL vectors, each packed once and then multiplied by
- * all rows of the left one. Every total is a chain of FMAs in depth order, whatever the width. */
+ * all rows of the left one. Each RUN terms are a chain of FMAs in depth order, whatever the width. */
 #undef LANES
 #if VECTOR_BYTES / ITEM_BYTES == 16
 #define LANES 16
@@ -32,15 +32,25 @@ INLINED void SIZED(multiply_block)(const gs_product *p, gs_matrix panel, int64_t
     VECTOR totals[BLOCK_ROWS][PANEL], right[PANEL];
     const T *a = AT(p->left, first, 0), *b = panel.data;
     int64_t down = p->left.row_stride, across = p->left.column_stride, columns = p->columns;
-    UNROLLED for (int i = 0; i < rows; i++)
-        UNROLLED for (int v = 0; v < vectors; v++) totals[i][v] = (VECTOR){0};
-    for (int64_t k = p->depth; k; k--, a += across, b += panel.row_stride) {
-        UNROLLED for (int v = 0; v < vectors; v++) right[v] = LOAD(b + v * LANES);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            VECTOR left = a[i * down] - (VECTOR){0};
-            UNROLLED for (int v = 0; v < vectors; v++)
-                totals[i][v] = VECTOR_FMA(left, right[v], totals[i][v]);
+    VECTOR earlier[BLOCK_ROWS][PANEL];
+    for (int64_t left_over = p->depth;; left_over -= RUN) {
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int v = 0; v < vectors; v++) totals[i][v] = (VECTOR){0};
+        for (int64_t k = gs_min(left_over, RUN); k; k--, a += across, b += panel.row_stride) {
+            UNROLLED for (int v = 0; v < vectors; v++) right[v] = LOAD(b + v * LANES);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                VECTOR left = a[i * down] - (VECTOR){0};
+                UNROLLED for (int v = 0; v < vectors; v++)
+                    totals[i][v] = VECTOR_FMA(left, right[v], totals[i][v]);
+            }
         }
+        if (left_over < p->depth)
+            UNROLLED for (int i = 0; i < rows; i++)
+                UNROLLED for (int v = 0; v < vectors; v++) totals[i][v] += earlier[i][v];
+        if (left_over <= RUN) break;
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int v = 0; v < vectors; v++) earlier[i][v] = totals[i][v];
+        __asm__("" : : "r"(earlier) : "memory"); /* so it takes none of the registers */
     }
     T *result = (T *)p->result + first * columns + column, *end = (T *)p->result + p->rows * columns;
     UNROLLED for (int i = 0; i < rows; i++, result += columns)

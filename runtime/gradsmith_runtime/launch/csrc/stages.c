@@ -15,6 +15,7 @@
 #define MOST_CORES 64
 #define MAX_TASKS 256
 #define ENOUGH_TASKS 8
+#define MOST_GATHERING_TASKS 32
 #define CYCLES_PER_TASK 12000
 /* What it costs to start the threads on a stage, and to wait for the last. */
 #define CYCLES_PER_BARRIER 10000
@@ -55,6 +56,7 @@ typedef struct {
      * groups or, if there are several copies of the sums, a run of slices within one group. */
     int64_t groups, group_size, copies;
     int tasks;
+    bool is_gathered;   /* the axes of the groups come last in the walk, and not first */
     bool shares_stages; /* the one task hands the parts of each stage to the threads */
 
     atomic_int first_failed; /* the number of a task */
@@ -162,7 +164,8 @@ static inline void move(char **restrict pointers, const int64_t *restrict stride
     for (int k = 0; k < count; k++) pointers[k] = (char *)((intptr_t)pointers[k] + distance * strides[k]);
 }
 
-static void run_slices(worker *w, char **pointers, int64_t first, int64_t count) {
+/* Leaves the pointers at the first slice of all, unless it fails. */
+static bool run_slices(worker *w, char **pointers, int64_t first, int64_t count) {
     const schedule *s = w->schedule;
     const cut_stage *stages = s->stages, *end = stages + s->stage_count;
     int n = s->pointer_count, last = s->job->ndim - 1;
@@ -172,21 +175,25 @@ static void run_slices(worker *w, char **pointers, int64_t first, int64_t count)
     for (int64_t done = 1;; done++) {
         for (const cut_stage *stage = stages; stage < end; stage++)
             if (!(s->shares_stages ? share_stage(w, stage) : run_parts(w, stage, 0, stage->parts)))
-                return;
-        if (done == count || (done % SLICES_PER_LOOK == 0 && must_stop(w))) return;
+                return false;
+        if (done == count) break;
+        if (done % SLICES_PER_LOOK == 0 && must_stop(w)) return false;
         int axis = last;
         for (; ++place[axis] == s->extents[axis]; place[axis--] = 0)
             move(pointers, s->strides + axis * n, n, 1 - s->extents[axis]);
         move(pointers, s->strides + axis * n, n, 1);
     }
+    for (int axis = last; axis >= 0; axis--) move(pointers, s->strides + axis * n, n, -place[axis]);
+    return !must_stop(w);
 }
 
 static void run_task(void *context, int task) {
     schedule *s = context;
     const gs_kernel *kernel = s->job->kernel;
     int64_t copy = task % s->copies, run = task / s->copies, runs = s->tasks / s->copies;
-    int64_t first = share_start(s->groups, run, runs) * s->group_size;
-    int64_t count = share_start(s->groups, run + 1, runs) * s->group_size - first;
+    int64_t group = share_start(s->groups, run, runs);
+    int64_t groups = share_start(s->groups, run + 1, runs) - group;
+    int64_t count = s->is_gathered ? s->group_size : groups * s->group_size;
     int64_t start = share_start(count, copy, s->copies), end = share_start(count, copy + 1, s->copies);
 
     char *pointers[s->pointer_count];
@@ -200,7 +207,10 @@ static void run_task(void *context, int task) {
     }
     for (int k = 0; k < s->sum_count; k++)
         pointers[s->first_cells + k] = s->sums[k].cells + copy * s->sums[k].copy_bytes;
-    if (!w.workspace.has_failed && !must_stop(&w)) run_slices(&w, pointers, first + start, end - start);
+    bool goes_on = !w.workspace.has_failed && !must_stop(&w);
+    if (goes_on && !s->is_gathered) run_slices(&w, pointers, group * s->group_size + start, end - start);
+    for (int64_t member = start; goes_on && s->is_gathered && member < end; member++)
+        goes_on = run_slices(&w, pointers, member * s->groups + group, groups);
     for (int k = s->first_cells - 1; k >= 0; k--)
         if (s->own_bytes[k] >= 0 && pointers[k]) gs_give_buffer(pointers[k]);
     close_worker(&w);
@@ -264,7 +274,7 @@ static bool is_summed_along(const schedule *s, int axis, const int64_t *extents)
 }
 
 /* The leading axes along which nothing is summed number the groups. With `gathers`, all such axes
- * are put first, though the slices then lie apart in memory. */
+ * do. They are then put last, so that a task still reads runs of slices that lie side by side. */
 static void order_axes(schedule *s, const int64_t *extents, bool gathers) {
     int ndim = s->job->ndim, placed = 0, others[GS_MAX_DIMS], other_count = 0;
     for (int axis = 0; axis < ndim; axis++)
@@ -272,10 +282,12 @@ static void order_axes(schedule *s, const int64_t *extents, bool gathers) {
             others[other_count++] = axis;
         else
             s->axes[placed++] = axis;
-    for (int k = 0; k < other_count; k++) s->axes[placed + k] = others[k];
+    s->is_gathered = gathers && placed && other_count;
+    if (s->is_gathered) memmove(s->axes + other_count, s->axes, placed * sizeof *s->axes);
+    for (int k = 0; k < other_count; k++) s->axes[(s->is_gathered ? 0 : placed) + k] = others[k];
     for (int k = 0; k < ndim; k++) s->extents[k] = extents[s->axes[k]];
-    s->groups = gs_volume(placed, s->extents);
-    s->group_size = gs_volume(other_count, s->extents + placed);
+    s->groups = gs_volume(placed, s->extents + (s->is_gathered ? other_count : 0));
+    s->group_size = gs_volume(ndim, s->extents) / s->groups;
 }
 
 static int64_t affordable_copies(const schedule *s, double work) {
@@ -299,6 +311,7 @@ static void choose_tasks(schedule *s, const int64_t *extents) {
     int64_t wanted = tasks_for(work), affordable = affordable_copies(s, work);
     order_axes(s, extents, false);
     if (s->groups * affordable < wanted) order_axes(s, extents, true);
+    if (s->is_gathered) wanted = gs_min(wanted, MOST_GATHERING_TASKS);
     int64_t runs = gs_min(s->groups, wanted);
     s->copies = gs_min(gs_min(affordable, s->group_size), wanted / runs);
     s->tasks = (int)(runs * s->copies);

@@ -72,7 +72,7 @@ GS_CALLED gs_effort gs_scatter_effort(double work, const gs_cut *cuts, int count
 /* Tiles */
 
 /* Negative if it is too large. */
-GS_INLINE int64_t gs_bytes_of(int64_t bytes, const int64_t *lengths, int rank) {
+GS_CALLED int64_t gs_bytes_of(int64_t bytes, const int64_t *lengths, int rank) {
     bool is_too_large = false;
     for (int axis = 0; axis < rank; axis++) {
         if (lengths[axis] <= 0) return 0;
@@ -87,7 +87,7 @@ GS_INLINE int64_t gs_bytes_of(int64_t bytes, const int64_t *lengths, int rank) {
 
 #define GS_TILE_MARGIN 64
 
-GS_INLINE void *gs_tile_memory(gs_frame *frame, int number, int64_t bytes) {
+GS_CALLED void *gs_tile_memory(gs_frame *frame, int number, int64_t bytes) {
     char *memory = frame->services->scratch(frame, number, bytes < 0 ? -1 : bytes + 2 * GS_TILE_MARGIN);
     return memory ? memory + GS_TILE_MARGIN : memory;
 }
@@ -141,7 +141,8 @@ GS_CALLED void gs_close_contraction(gs_contraction *total) {
 
 /* A loop that skips many iterations takes them in batches, and first lists those that it keeps. */
 
-#define GS_SELECTION 256
+#define GS_SELECTION 64
+#define GS_PREFETCHED_BYTES 512
 
 typedef struct {
     int64_t next, stop, count, *kept;
@@ -151,6 +152,14 @@ GS_INLINE void gs_select(gs_selection *selection, int64_t index, bool is_kept) {
     selection->kept[selection->count] = index;
     selection->count += is_kept;
 }
+
+GS_INLINE void gs_prefetch_bytes(uintptr_t start, int64_t bytes) {
+    uintptr_t end = start + gs_minimum_int(bytes, GS_PREFETCHED_BYTES);
+    for (start &= -64; start < end; start += 64) __builtin_prefetch((void *)start, 0, 2);
+}
+
+#define gs_prefetch(data, first, count)                                                            \
+    gs_prefetch_bytes((uintptr_t)GS_ADDRESS(data, first), (count) * sizeof *(data))
 
 #define GS_FOR_SELECTIONS(s, first, end)                                                           \
     for (int64_t gs_kept[GS_SELECTION], gs_once = 1; gs_once; gs_once = 0)                         \
