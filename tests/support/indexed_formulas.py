@@ -68,9 +68,9 @@ class Formula:
         self.name, self.dtype, self.rng = name, dtype, rng
         self.tensors, self.names, self.outputs, self.lines = [], [], [], []
         self.lengths = set()
-        # The lengths of each nest of loops; and the same without those that a scatter saves.
+        # The lengths of each nest of loops; and the same without the `segment` of a scatter.
         self.nests, self.linear_nests = [], []
-        self._serials, self._matched = itertools.count(), set()
+        self._serials, self.segment = itertools.count(), None
         self.orders = rng.choice([1, 2])
         family(self)
 
@@ -137,7 +137,7 @@ class Formula:
 
     def nest(self, scope):
         self.nests.append([x.length for x in scope])
-        self.linear_nests.append([x.length for x in scope if x not in self._matched])
+        self.linear_nests.append([x.length for x in scope if x is not self.segment])
 
     def moved(self, x, scope):
         """A subscript made from `x`."""
@@ -249,13 +249,11 @@ class Formula:
         elif kind == "ragged":
             name = self.read([Index("§", f"{i.length} + 1")], "offsets", j.length)
             bounds = f"{name.replace('§', i.text)}, {name.replace('§', f'{i} + 1')}"
-            self._matched.add(i)
         elif kind == "scatter":
             for n in [x for x in scope if x is i or self.chance(0.15)]:
                 target = self.read(inner if self.chance(0.7) else [j], "index", n.length)
                 target = self.rng.choice([*[target] * 4, f"{target} - 1", f"{j} // 2"])
                 tests.append(f"{target} == {n}")
-                self._matched.add(n)
         if kind == "filter" or self.chance(0.1):
             tests.append(f"({self.condition([*scope, *inner])})")
         self.nest([*scope, *inner])
@@ -406,6 +404,8 @@ def segments(f, kind):
     n, j, features = f.index("N"), f.index("E"), f.indices(0, 1, "D")
     row = f.gathered([j], f.rng.choice("NM")) if f.chance(0.4) else j
     scope = f.rng.sample([n, *features], 1 + len(features))
+    f.nest(scope)
+    f.segment = n
     clauses = f.clauses([n], [j], kind)
     f.clauses(scope, [j], "whole")
     term = f.real([*scope, j], f.rng.randint(0, 1), f.read([row, *features]))
