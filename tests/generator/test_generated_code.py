@@ -107,7 +107,8 @@ def test_doc_text_is_kept(ops, index):
 @pytest.fixture
 def package(definitions):
     entries = random_formulas.definitions(random_formulas.random_formulas(2, 10))
-    definitions.write_text(entries + ORDINARY)
+    indexed = (ROOT / "tests/support/indexed_ops.yaml").read_text()
+    definitions.write_text(entries + ORDINARY + indexed)
     assert generate("ops.yaml", "--out", "my_ops", "--no-build").status == 0
     return "my_ops"
 

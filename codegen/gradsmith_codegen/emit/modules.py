@@ -52,8 +52,9 @@ class ModuleView:
 
     @property
     def waived(self) -> str:
-        """The lint rules against capitals, in which layouts name their lengths."""
-        return ", N803, N806" if any(view.lengths for view in self.functions) else ""
+        """The lint rules against a layout's names: `O` is ambiguous, and `N` looks constant."""
+        has_lengths = any(view.lengths for view in self.functions)
+        return ", E741, N803, N806, SIM300" if has_lengths else ""
 
     @property
     def node_names(self) -> list[str]:

@@ -48,7 +48,7 @@ class AuthoredCall(ir.Operator):
     @functools.cached_property
     def _primitive(self) -> Primitive:
         gradients = map(self.gradient.gradients.get, self.gradient.parameters)
-        rules = (x and functools.partial(self.gradient.rule, x) for x in gradients)
+        rules = (functools.partial(self.gradient.rule, x) if x else None for x in gradients)
         return Primitive((None, *rules))
 
 

@@ -31,7 +31,7 @@ from ..formulas.overflow import OverflowMasks
 from ..formulas.primitives import primitive_of
 from ..naming import Namer
 from . import terms
-from .model import READ, REDUCE, Array, Definition, Program, adjoints_of, pruned
+from .model import READ, REDUCE, Array, Check, Definition, Program, adjoints_of, pruned
 from .sizes import Sizes, is_bounded
 from .solving import (
     exists,
@@ -81,7 +81,8 @@ def derive(program: Program, authored: Mapping[Array, Program], sizes: Sizes | N
             array = replace(definition.array, name=namer.claim(f"{definition.array.name}_grad"))
             definitions.append(_gathered(array, reads))
             pull_back([_seed(definition, array, [_is_read(definition, reads)])])
-    gradient_of, checks = {}, []
+    gradient_of = {}
+    checks: list[Check] = []
     for tensor in (tensor for tensor in program.inputs if tensor.has_gradient):
         array = Array(namer.claim(f"{tensor.name}_grad"), Role.GRADIENT, tensor.type, tensor.shape)
         gradient_of[array] = tensor

@@ -34,8 +34,8 @@ _BITWISE: dict[type, str] = {
     ast.LShift: "shift_left",
     ast.RShift: "shift_right",
 }
-_OF_INTEGERS = ("add", "subtract", "multiply", "negative", "floor_divide", "remainder")
-_OF_INTEGERS += ("abs", "minimum", "maximum")
+_ARITHMETIC = ("add", "subtract", "multiply", "negative", "floor_divide", "remainder")
+_OF_INTEGERS = (*_ARITHMETIC, "abs", "minimum", "maximum")
 
 
 class IndexedConverter(Converter):

@@ -22,8 +22,8 @@ from .traits import is_static
 if TYPE_CHECKING:
     from .expressions import IndexedConverter
 
-REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp", "norm", "any", "all")
-REDUCTIONS += ("argmax", "argmin")
+_SEARCHES = ("argmax", "argmin")
+REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp", "norm", "any", "all", *_SEARCHES)
 SORTS = ("sorted", "argsort")
 
 

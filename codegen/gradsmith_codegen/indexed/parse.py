@@ -251,7 +251,7 @@ class _Parser:
 
     def _requirements(self) -> dict[str, Expr]:
         """Those of lengths and attributes. The others become faults."""
-        static = {}
+        static: dict[str, Expr] = {}
         for message, text in self._spec.requirements:
             if not is_indexed_condition(self._spec, text):
                 continue

@@ -155,7 +155,7 @@ class Nests:
                 for condition in list(pending):
                     is_ready = condition.indices.isdisjoint(order[position:])
                     if is_ready and self._vector not in condition.indices:
-                        stack.enter_context(self.inside(Branch(*self._values([condition]))))
+                        stack.enter_context(self.inside(Branch(self._values([condition])[0])))
                         pending.remove(condition)
                 if index:
                     span, settled = self._span(index, pending, order[position:])
@@ -276,7 +276,7 @@ class Nests:
         with self._loops(
             loop_order(loops, conditions, vector), conditions, vector, [term]
         ) as condition:
-            self.add(Add(statement, *self._values([term]), condition))
+            self.add(Add(statement, self._values([term])[0], condition))
         # What was hoisted out of the loops stays before them.
         statement.body = [self._blocks[-1].statements.pop()]
         self.add(statement)

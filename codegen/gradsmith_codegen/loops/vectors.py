@@ -175,7 +175,8 @@ def packed_axis(read: Expr, vector: Index, around: Sequence[Index]) -> int | Non
 
 def _windows(program: Program) -> tuple[set[Expr | None], set[Expr | None]]:
     """In x[i + k], the index that spans the axis is long, and the other is a short window."""
-    short, long = set(), set()
+    short: set[Expr] = set()
+    long: set[Expr] = set()
     for node in ir.walk(program.values):
         pairs = zip(node.operands, node.value.array.shape, strict=True) if node.op == READ else ()
         for subscript, length in pairs:
