@@ -66,7 +66,7 @@ def _with_serves(stages: Sequence[Stage], outputs: Sequence[Array]) -> list[Stag
     serves = {array: frozenset({array}) for array in outputs}
     for stage in reversed(stages):
         needs = [serves.get(array, frozenset()) for array in stage.writes]
-        stage.serves = frozenset[Array]().union(*needs or [outputs])
+        stage.serves = frozenset[Array]().union(*needs) if needs else frozenset(outputs)
         for array in reads_of(stage):
             serves[array] = stage.serves.union(serves.get(array, ()))
     return [stage for stage in stages if stage.serves]
