@@ -12,7 +12,7 @@ def message_for(text):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("name", ["selu", "erfinv", "cbrt", "nansum", "log3", "conv3d", "argsum"])
+@pytest.mark.parametrize("name", ["selu", "erfcx", "cbrt", "nansum", "log3", "conv3d", "argsum"])
 def test_another_function_is_no_suggestion(name):
     assert "Did you mean" not in message_for(entry(f"{name}(x)", "invoke"))
 
