@@ -22,8 +22,69 @@
 /* It may lie outside the array, where C allows no pointer arithmetic. */
 #define GS_ADDRESS(data, offset) ((void *)((uintptr_t)(data) + (uintptr_t)(offset) * sizeof *(data)))
 
+/* A double for each lane. A vector type wider than a register would be kept in memory. */
+typedef double gs_doubles __attribute__((vector_size(GS_VECTOR_BYTES)));
+typedef T gs_half_of_reals __attribute__((vector_size(GS_VECTOR_BYTES / GS_HALVES)));
+typedef struct {
+    gs_doubles half[GS_HALVES];
+} gs_wide;
+typedef union {
+    V whole;
+    gs_half_of_reals half[GS_HALVES];
+} gs_halves;
+
+GS_INLINE gs_wide gs_as_wide(V x) {
+    gs_wide wide;
+#if GS_LANES == 8
+    GS_FOR_HALVES(h) wide.half[h] = __builtin_ia32_cvtps2pd256(((gs_halves){x}).half[h]);
+#else
+    GS_FOR_HALVES(h) wide.half[h] = __builtin_convertvector(((gs_halves){x}).half[h], gs_doubles);
+#endif
+    return wide;
+}
+
+GS_INLINE V gs_from_wide(gs_wide wide) {
+    gs_half_of_reals a = __builtin_convertvector(wide.half[0], gs_half_of_reals);
+    gs_half_of_reals b = __builtin_convertvector(wide.half[GS_HALVES - 1], gs_half_of_reals);
+#if GS_HALVES == 1
+    return (void)b, a;
+#elif GS_LANES == 8
+    return (V){a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]};
+#else
+    return (V){a[0], a[1], b[0], b[1]};
+#endif
+}
+
+GS_INLINE gs_wide gs_wide_sum(gs_wide wide, V x) {
+    GS_FOR_HALVES(h) wide.half[h] += gs_as_wide(x).half[h];
+    return wide;
+}
+
+GS_INLINE gs_wide gs_wide_product(gs_wide wide, V x) {
+    GS_FOR_HALVES(h) wide.half[h] *= gs_as_wide(x).half[h];
+    return wide;
+}
+
+typedef double gs_unaligned_doubles __attribute__((vector_size(GS_VECTOR_BYTES), aligned(8), may_alias));
+
+GS_INLINE gs_wide gs_load_wide(const double *from) {
+    gs_wide wide;
+    GS_FOR_HALVES(h) wide.half[h] = ((const gs_unaligned_doubles *)from)[h];
+    return wide;
+}
+
+GS_INLINE void gs_store_wide(double *to, gs_wide wide) {
+    GS_FOR_HALVES(h) ((gs_unaligned_doubles *)to)[h] = wide.half[h];
+}
+
+typedef float gs_floats __attribute__((vector_size(GS_LANES * 4), aligned(4), may_alias));
+
+GS_INLINE V gs_fetch_whole_double(const double *from) { return gs_from_wide(gs_load_wide(from)); }
+GS_INLINE void gs_put_whole_double(double *to, V x) { gs_store_wide(to, gs_as_wide(x)); }
+GS_INLINE V gs_fetch_whole_float(const float *from) { return __builtin_convertvector(*(const gs_floats *)from, V); }
+GS_INLINE void gs_put_whole_float(float *to, V x) { *(gs_floats *)to = __builtin_convertvector(x, gs_floats); }
+
 #define GS_ACCESS_REALS(type)                                                                      \
-    typedef type gs_vector_of_##type __attribute__((vector_size(GS_LANES * sizeof(type))));        \
     GS_CALLED V gs_gather_some_##type(const type *data, I at, M mask, V fill) {                    \
         GS_FOR_LANES(lane) if (mask[lane]) fill[lane] = (T)data[gs_lane(at, lane)];                \
         return fill;                                                                               \
@@ -39,18 +100,13 @@
         _Pragma("GCC unroll 8") GS_FOR_LANES(lane) x[lane] = (T)data[first + lane * stride];       \
         return x;                                                                                  \
     }                                                                                              \
-    GS_INLINE V gs_fetch_whole_##type(const type *data, int64_t first) {                           \
-        gs_vector_of_##type x;                                                                     \
-        __builtin_memcpy(&x, data + first, sizeof x);                                              \
-        return __builtin_convertvector(x, V);                                                      \
-    }                                                                                              \
     GS_INLINE V gs_fetch_some_##type(const type *data, int64_t first, int64_t stride, M mask) {    \
         if (GS_HAS_MASKED_MOVES && stride == 1 && sizeof(type) == sizeof(T))                       \
             return gs_load_masked(GS_ADDRESS(data, first), mask);                                  \
         return gs_fetch_spaced_##type(data, first, stride, mask);                                  \
     }                                                                                              \
     GS_INLINE V gs_fetch_##type(const type *data, int64_t first, int64_t stride, int64_t lanes) {  \
-        if (stride == 1 && GS_LIKELY(lanes == GS_LANES)) return gs_fetch_whole_##type(data, first);\
+        if (stride == 1 && GS_LIKELY(lanes == GS_LANES)) return gs_fetch_whole_##type(data + first);\
         return gs_fetch_some_##type(data, first, stride, gs_first_lanes(lanes));                   \
     }                                                                                              \
     GS_INLINE V gs_fetch_padded_##type(const type *data, int64_t first, int64_t stride,            \
@@ -58,7 +114,7 @@
                                        int64_t length, V fill) {                                   \
         int64_t whole = lanes == GS_LANES && stride == 1 && step == 1 ? length - GS_LANES + 1 : 0; \
         if (GS_LIKELY(gs_is_within(subscript, gs_maximum_int(whole, 0))))                          \
-            return gs_fetch_whole_##type(data, first);                                             \
+            return gs_fetch_whole_##type(data + first);                                             \
         M mask = gs_first_lanes(lanes) & gs_lanes_within(subscript, step, length);                 \
         return gs_where(mask, gs_fetch_some_##type(data, first, stride, mask), fill);              \
     }                                                                                              \
@@ -67,9 +123,8 @@
         for (int lane = 0; lane < lanes; lane++) data[first + lane * stride] = (type)x[lane];      \
     }                                                                                              \
     GS_INLINE void gs_put_##type(type *data, int64_t first, int64_t stride, int64_t lanes, V x) {  \
-        gs_vector_of_##type converted = __builtin_convertvector(x, gs_vector_of_##type);           \
         if (stride == 1 && GS_LIKELY(lanes == GS_LANES))                                           \
-            __builtin_memcpy(data + first, &converted, sizeof converted);                          \
+            gs_put_whole_##type(data + first, x);                                                  \
         else if (GS_HAS_MASKED_MOVES && stride == 1 && sizeof(type) == sizeof(T))                  \
             gs_store_masked(GS_ADDRESS(data, first), gs_first_lanes(lanes), x);                    \
         else                                                                                       \
@@ -161,10 +216,7 @@ GS_INLINE void gs_merge(double *totals, int64_t first, int64_t stride, M mask, V
     if (stride != 1 || kind != GS_MERGE_SUM) {
         gs_merge_at(totals, gs_ramp(first, stride), mask, x, kind);
     } else if (gs_any(mask)) {
-        gs_vector_of_double sums;
-        __builtin_memcpy(&sums, totals + first, sizeof sums);
-        sums += __builtin_convertvector(gs_zero_where(~mask, x), gs_vector_of_double);
-        __builtin_memcpy(totals + first, &sums, sizeof sums);
+        gs_store_wide(totals + first, gs_wide_sum(gs_load_wide(totals + first), gs_zero_where(~mask, x)));
     }
 }
 

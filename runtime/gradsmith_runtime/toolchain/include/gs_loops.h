@@ -108,12 +108,11 @@ typedef struct {
 } gs_contraction;
 
 GS_CALLED void gs_add_product(gs_contraction *total, bool is_first) {
+    const T *result = total->result;
+    double *sums = total->sums;
     for (int64_t k = 0, size = total->rows * total->columns; k < size; k += GS_LANES) {
-        int64_t lanes = gs_lanes_left(k, size);
-        gs_vector_of_double sums = {0};
-        if (!is_first) __builtin_memcpy(&sums, total->sums + k, sizeof sums);
-        sums += __builtin_convertvector(gs_fetch(total->result, k, 1, lanes), gs_vector_of_double);
-        __builtin_memcpy(total->sums + k, &sums, sizeof sums);
+        gs_wide sum = is_first ? gs_as_wide(gs_splat(0)) : gs_load_wide(sums + k);
+        gs_store_wide(sums + k, gs_wide_sum(sum, gs_fetch(result, k, 1, gs_lanes_left(k, size))));
     }
 }
 

@@ -13,13 +13,13 @@ typedef struct {
     V run;
     int left;
     bool is_long;
-    gs_vector_of_double runs;
+    gs_wide runs;
 } gs_sum_total;
 
 GS_INLINE gs_sum_total gs_open_sum(void) { return (gs_sum_total){.left = GS_RUN}; }
 
 GS_INLINE void gs_end_run(gs_sum_total *total) {
-    total->runs += __builtin_convertvector(total->run, gs_vector_of_double);
+    total->runs = gs_wide_sum(total->runs, total->run);
     total->run = gs_splat(0), total->left = GS_RUN, total->is_long = true;
 }
 
@@ -31,7 +31,7 @@ GS_INLINE void gs_add_sum(gs_sum_total *total, M mask, V x) {
 GS_INLINE V gs_close_sum(gs_sum_total *total) {
     if (GS_LIKELY(!total->is_long)) return total->run;
     gs_end_run(total);
-    return __builtin_convertvector(total->runs, V);
+    return gs_from_wide(total->runs);
 }
 
 /* Leaves `merged`, of x and its partner y, in every lane. */
@@ -53,22 +53,19 @@ GS_INLINE void gs_merge_sum(gs_sum_total *total) {
 }
 
 /* In double, so that a partial product of float32 terms does not leave the range. */
-typedef struct {
-    gs_vector_of_double product;
-} gs_prod_total;
+typedef gs_wide gs_prod_total;
 
-GS_INLINE gs_prod_total gs_open_prod(void) { return (gs_prod_total){(gs_vector_of_double){0} + 1}; }
+GS_INLINE gs_wide gs_open_prod(void) { return gs_as_wide(gs_splat(1)); }
+GS_INLINE V gs_close_prod(gs_wide *total) { return gs_from_wide(*total); }
 
-GS_INLINE void gs_add_prod(gs_prod_total *total, M mask, V x) {
-    total->product *= __builtin_convertvector(gs_where(mask, x, gs_splat(1)), gs_vector_of_double);
+GS_INLINE void gs_add_prod(gs_wide *total, M mask, V x) {
+    *total = gs_wide_product(*total, gs_where(mask, x, gs_splat(1)));
 }
 
-GS_INLINE V gs_close_prod(gs_prod_total *total) { return __builtin_convertvector(total->product, V); }
-
-GS_INLINE void gs_merge_prod(gs_prod_total *total) {
+GS_INLINE void gs_merge_prod(gs_wide *total) {
     double product = 1;
-    GS_FOR_LANES(lane) product *= total->product[lane];
-    GS_FOR_LANES(lane) total->product[lane] = product;
+    GS_FOR_LANES(lane) product *= gs_lane(*total, lane);
+    GS_FOR_LANES(lane) gs_lane(*total, lane) = product;
 }
 
 typedef V gs_max_total;
@@ -138,7 +135,7 @@ GS_INLINE V gs_exp_above(V x, V shift) { return gs_exp(gs_zero_where(x == shift,
 GS_INLINE void gs_shift_to(gs_logsumexp_total *total, V shift) {
     V scale = gs_exp_above(total->shift, shift);
     total->sum.run *= scale, total->shift = shift;
-    total->sum.runs *= __builtin_convertvector(scale, gs_vector_of_double);
+    total->sum.runs = gs_wide_product(total->sum.runs, scale);
 }
 
 GS_INLINE void gs_add_logsumexp(gs_logsumexp_total *total, M mask, V x) {
