@@ -197,3 +197,22 @@
     s[i, j] = sum(q[i, d] * k[j, d] for d in range(D)) / sqrt(D)
     z[i] = logsumexp(s[i, j] for j in range(i + 1))
     out[i, c] = sum(exp(s[i, j] - z[i]) * v[j, c] for j in range(i + 1))
+
+- op: idioms
+  args: (Tensor x, Tensor<int64> count)
+  dtypes: [float64]
+  layout: (N), (N) -> (2, N)
+  formula: |
+    out[0, _1] = x[_1] / (count[_1] or 0.5) + (count[_1] and x[count[_1] - 1])
+    out[1, i] = sum(x[i] for _ in range(count[i]))
+
+- op: by_segment
+  args: (Tensor a, Tensor<int64> dst, int count = 1)
+  output: Tensor(softmax), Tensor(second)
+  dtypes: [float64]
+  layout: (E), (E) -> (E), (count)
+  formula: |
+    top[n] = max(a[j] for j in range(E) if dst[j] == n)
+    z[n] = sum(exp(a[j] - top[n]) for j in range(E) if dst[j] == n)
+    softmax[j] = exp(a[j] - top[dst[j]]) / z[dst[j]]
+    second[n] = sorted(a[j] for j in range(E) if dst[j] == n)[1]

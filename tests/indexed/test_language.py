@@ -396,3 +396,23 @@ def test_nan_in_an_earlier_query_leaves_the_gradients_of_later_keys_untouched(op
     out = ops.causal_attention(np.where(np.arange(300)[:, None] == 133, nan, q.numpy()), k, v)
     for gradient in gs.grad(out.sum(), [k, v]):
         assert_array_equal(np.isnan(gradient.numpy()).any(1), np.arange(300) <= 133)
+
+
+def test_and_and_or_give_an_operand_and_an_index_may_be_an_underscore(ops):
+    x = leaf([3, 8])
+    out = ops.idioms(x, [0, 2])
+    assert out.tolist() == [[6, 12], [0, 16]]
+    assert slope(out, x).tolist() == [2, 3.5]
+
+
+def test_a_softmax_and_a_sort_within_segments_have_no_loop_over_pairs(ops):
+    """The pairs of these terms would take hours."""
+    rows = np.random.default_rng(0).normal(size=(4, 100_000))
+    a, dst = leaf(rows.ravel()), np.arange(rows.size) % rows.shape[1]
+    softmax, second = ops.by_segment(a, dst, rows.shape[1])
+    shares = np.exp(rows) / np.exp(rows).sum(0)
+    assert_allclose(softmax.numpy(), shares.ravel())
+    assert_array_equal(second.numpy(), np.sort(rows, 0)[1])
+    (softmax[: rows.shape[1]].sum() + second.sum()).backward()
+    expected = shares[0] * (np.eye(4, 1) - shares) + (rows == second.numpy())
+    assert_allclose(a.grad.numpy(), expected.ravel(), atol=1e-12)

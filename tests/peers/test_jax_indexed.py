@@ -143,6 +143,11 @@ def test_out_of_range_is_an_error_unless_it_is_traced(ops):
         np.testing.assert_allclose(out, [np.log(3), np.nan])
 
 
+def test_a_traced_range_from_wild_data_ends(ops):
+    out = jax.jit(ops.segment_sums)(jnp.ones(3), jnp.array([0, 2, 2**62]))
+    np.testing.assert_array_equal(out, [2, np.nan])
+
+
 def test_a_require_fails_under_every_transform(ops):
     function, x, bins = partial(ops.binned, count=2), jnp.ones((1, 3)), jnp.array([[0, 2, 0]])
     with pytest.raises(ValueError, match=r"^binned: each bin must exist$"):

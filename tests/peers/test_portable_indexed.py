@@ -193,6 +193,11 @@ def test_a_traced_range_that_leaves_its_axis_gives_nan():
     assert_array_equal(top, [[-inf], [nan]])
 
 
+def test_a_traced_range_may_skip_terms_that_lie_before_its_axis():
+    traced = jit(lambda *xs: values(Jax, "every_tenth", *xs))
+    assert traced(np.array([5.0, 7.0]), np.array([-8, 10]))[0] == 7
+
+
 @each_framework
 def test_a_range_without_an_axis_cannot_be_traced(fw):
     x, count = fw.make(np.array(2.0)), fw.make(np.array(4))

@@ -39,6 +39,11 @@
     each bin must exist: all(0 <= bins[j] < count for j in range(E))
   formula: out[n] = sum(x[j]**2 for j in range(E) if bins[j] == n)
 
+- op: segment_sums
+  args: (Tensor x, Tensor<int64> offsets)
+  layout: (R), (S) -> (S - 1)
+  formula: out[s] = sum(x[r] for r in range(offsets[s], offsets[s + 1]))
+
 - op: noisy
   args: (Tensor x, Tensor<int64> seed)
   layout: (N), () -> (N)

@@ -207,3 +207,8 @@
   args: (Tensor x, int seed = 3)
   layout: (N) -> (N)
   formula: out[i] = sum(x[j]**2 * normal(seed) for j in range(i + 1)) * uniform(seed)
+
+- op: every_tenth
+  args: (Tensor x, Tensor<int64> ends)
+  layout: (N), (2) -> ()
+  formula: sum(x[r] for r in range(ends[0], ends[1]) if r % 10 == 1)

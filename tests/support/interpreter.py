@@ -157,8 +157,10 @@ def translate(node, real_names, functions=()):
         case ast.UnaryOp(op, operand):
             return call(type(op).__name__, operand)
         case ast.BoolOp(op, operands):
-            word = f" {type(op).__name__.lower()} "
-            return Code(f"({word.join(code(x).truth for x in operands)})", True)
+            first, *others = operands
+            rest = ast.BoolOp(op, others) if len(others) > 1 else others[0]
+            sides = (rest, first) if isinstance(op, ast.And) else (first, rest)
+            return code(ast.IfExp(first, *sides))
         case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op]):
             return Code(f"({name}_ is {'not ' if isinstance(op, ast.IsNot) else ''}None)", True)
         case ast.Compare(left, ops, rights):

@@ -18,6 +18,7 @@ from .skipping import skipped_entries
 from .source import Excerpt, Source, Text
 from .spec import (
     DTYPES,
+    FLOAT_DTYPES,
     REQUIRES_GRAD,
     Body,
     FormulaBody,
@@ -199,6 +200,9 @@ class _Entry:
         for name, text, at in words:
             if name not in DTYPES:
                 raise text.error(at, f"unknown dtype {name!r}", suggest_dtype(name))
+            if name not in FLOAT_DTYPES and {"formula", "layout"} <= self._fields.keys():
+                message = "with a layout, a formula's T is float32 or float64"
+                raise text.error(at, message, "Declare a tensor of integers as Tensor<int64>.")
         if not words:
             raise self._fields[key][0].error(0, "`dtypes` lists nothing")
         return tuple(dtype for dtype in DTYPES if any(dtype == word[0] for word in words))

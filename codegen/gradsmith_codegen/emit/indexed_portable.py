@@ -56,7 +56,8 @@ def _call(method: str, *operands: Expr, before: str = "", after: str = "") -> Ex
 
 
 def _identifier(name: str) -> str:
-    return python_name(re.sub(r"\W+", "_", name).strip("_"))
+    stem = re.sub(r"\W+", "_", name).strip("_")
+    return python_name(stem if stem.isidentifier() else f"i{stem}")
 
 
 class _Writer:

@@ -303,7 +303,8 @@ class Converter:
         callee = self._callees.find(name, self._spec)
         if callee is None:
             for argument in node.args:
-                self.convert(argument)
+                if not isinstance(argument, ast.GeneratorExp):
+                    self.convert(argument)
             otherwise = (
                 "A formula calls the functions of its language, and elementwise formula ops."
             )

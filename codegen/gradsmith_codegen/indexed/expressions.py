@@ -68,8 +68,9 @@ class IndexedConverter(Converter):
         return draw(kind, seed, call, terms.read(self.position, ()), indices)
 
     def condition(self, node: ast.expr) -> Expr:
-        value = self.convert(node)
-        return value if value.is_condition else terms.compare("not_equal", value, ir.ZERO)
+        if isinstance(node, ast.BoolOp):
+            return self._connected(node, is_condition=True)
+        return _truth(self.convert(node))
 
     def integer(self, node: ast.expr, what: str) -> Expr:
         value = self.number(node)
@@ -103,8 +104,8 @@ class IndexedConverter(Converter):
                 return self._apply(node, "negative", self.number(operand))
             case ast.UnaryOp(ast.Not(), operand):
                 return negated(self.condition(operand))
-            case ast.BoolOp(op, values):
-                return self._connected(isinstance(op, ast.And), values)
+            case ast.BoolOp():
+                return self._connected(node, is_condition=False)
             case ast.Compare(left, ops, rights) if all(type(op) in COMPARISONS for op in ops):
                 return self._compared(left, ops, rights)
         return super()._expression(node)
@@ -156,13 +157,20 @@ class IndexedConverter(Converter):
             return ir.integer(int(value)) if is_whole else ir.constant(value)
         return terms.as_real(ir.constant(value))
 
-    def _connected(self, is_and: bool, values: list[ast.expr]) -> Expr:
-        conditions = []
+    def _connected(self, node: ast.BoolOp, is_condition: bool) -> Expr:
+        """As in Python, the value is the operand that decides: `count or 1` is a count."""
+        is_and, values = isinstance(node.op, ast.And), []
         with ExitStack() as stack:
-            for value in values:
-                conditions.append(condition := self.condition(value))
-                stack.enter_context(self.faults.under(condition if is_and else negated(condition)))
-        return (all_of if is_and else any_of)(conditions)
+            for operand in node.values:
+                values.append((self.condition if is_condition else self.convert)(operand))
+                truth = _truth(values[-1])
+                stack.enter_context(self.faults.under(truth if is_and else negated(truth)))
+        if all(value.is_condition for value in values):
+            return (all_of if is_and else any_of)(values)
+        *others, result = values
+        for value in reversed(others):
+            result = choose(_truth(value), *((result, value) if is_and else (value, result)))
+        return result
 
     def _compared(self, first: ast.expr, ops: list[ast.cmpop], others: list[ast.expr]) -> Expr:
         left, tests = self.number(first), list[Expr]()
@@ -224,6 +232,10 @@ class IndexedConverter(Converter):
         if name == "float":
             return terms.as_real(value)
         return value if is_integer(value) else ir.call("int", value)
+
+
+def _truth(value: Expr) -> Expr:
+    return value if value.is_condition else terms.compare("not_equal", value, ir.ZERO)
 
 
 def _is_zero(node: ast.expr) -> bool:

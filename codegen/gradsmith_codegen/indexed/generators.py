@@ -15,7 +15,7 @@ from .faults import Fault
 from .linear import minus, plus, times
 from .model import NAN, SORT, Sort
 from .sizes import stored
-from .solving import count, exists
+from .solving import count, exists, scatter_key
 from .terms import TRUE, all_of, as_real, choose, conjuncts, reduction
 from .traits import is_static
 
@@ -134,12 +134,44 @@ def read_sort(reader: IndexedConverter, name: str, call: ast.Call, rank: Expr) -
         term = reader.number(generator.elt)
     message = f"subscript {{}} is out of range for {name}(...), which has {{}} terms"
     reader.faults.add_subscript(message, rank, count(loops, conditions, ir.ONE))
-    place = _ranked(reader, loops[0], term, all_of(conditions), rank)
+    place = _ranked_by_key(reader, loops[0], term, conditions, rank)
+    place = place or _ranked(reader, loops[0], term, all_of(conditions), rank)
     if name == "argsort":
         return value_at(place)
     (value,) = terms.substitute([term], {loops[0]: place})
     is_found = terms.within(rank, ir.ZERO, count(loops, conditions, ir.ONE))
     return choose(all_of(is_found), value, ir.ZERO if value.type.kind != "real" else NAN)
+
+
+def _ranked_by_key(
+    reader: IndexedConverter, loop: Index, term: Expr, conditions: list[Expr], rank: Expr
+) -> Expr | None:
+    """Under `key == n`, all terms are sorted once, by value and then by key. Each n has a run."""
+    tests = [x for x in conditions if scatter_key(x, [loop])]
+    if not (tests and (found := scatter_key(tests[0], [loop])) and loop.start is ir.ZERO):
+        return None
+    target, key = found
+    others = all_of(condition for condition in conditions if condition is not tests[0])
+    term, others = terms.substitute([term, others], {target: key})
+    rows = term.indices | others.indices | key.indices
+    if reader.names.sizes.storable(rows) is None:
+        return None
+    position = terms.fresh(loop._replace(name="position"), rows | rank.indices | {target})
+
+    def by_value(rank: Expr) -> Expr:
+        return _ranked(reader, loop, term, others, rank)
+
+    def key_of(place: Expr) -> tuple[Expr, Expr]:
+        return terms.substitute([key], {loop: place})[0], terms.compare(
+            "less_equal", ir.ZERO, place
+        )
+
+    def by_key(rank: Expr) -> Expr:
+        return by_value(_ranked(reader, position, *key_of(by_value(ir.variable(position))), rank))
+
+    sorted_key, is_term = key_of(by_key(ir.variable(position)))
+    is_in_run = [terms.compare("equal", sorted_key, ir.variable(target)), is_term]
+    return by_key(plus(reduction("min", ir.variable(position), [position], is_in_run), rank))
 
 
 def _ranked(reader: IndexedConverter, loop: Index, term: Expr, condition: Expr, rank: Expr) -> Expr:

@@ -8,11 +8,13 @@ from dataclasses import replace
 from ..formulas import ir
 from ..formulas.ir import Expr
 from . import terms
-from .model import REDUCE, Program
-from .sizes import Sizes
-from .solving import scatter_keys, with_ragged_bounds
+from .linear import linear, plus
+from .model import NAN, READ, REDUCE, Program
+from .ranges import narrowed
+from .sizes import Sizes, is_bounded
+from .solving import inequality, scatter_keys, with_ragged_bounds
 from .terms import any_of, as_real, choose, compare, conjuncts, reduction
-from .traits import outside_binders, traits
+from .traits import BINDERS, Where, outside_binders, traits
 
 # Between these, a sum of squares has lost nothing, even in float32.
 _SMALLEST_SQUARE, _LARGEST_SQUARE = 2.0**-100, 2.0**126
@@ -43,6 +45,28 @@ def simpler(node: Expr) -> Expr:
         is_extreme = any_of([compare("equal", term, over(kind[-3:], term)), terms.is_nan(term)])
         place = over("max" if kind.startswith("last") else "min", ir.variable(loops[0]), is_extreme)
         return choose(over("any", terms.TRUE), place, ir.constant(-1))
+    return node
+
+
+def with_finite_range(node: Expr) -> Expr:
+    """Where nothing can raise an error, a range from wild data must still end.
+
+    Of more terms than an axis has elements, one reads NaN, and that settles the result.
+    """
+    if node.op != REDUCE or len(node.value.loops) > 1 or is_bounded(node.value.loops):
+        return node
+    (loop,), (term, condition) = node.value.loops, node.operands
+    conditions = conjuncts(condition)
+    span, _ = narrowed(loop, conditions, node.indices, {})
+    gaps = (inequality(x) for x in conditions if loop in x.indices)
+    if not span or not all(gap and gap.coefficient(loop) for gap in gaps):
+        return node
+    for read in ir.walk([term], stop_at=Where(lambda x: x.op == "where" or x.op in BINDERS)):
+        if read.op == READ and read.value.fill is NAN:
+            for subscript, length in zip(read.operands, read.value.array.shape, strict=True):
+                if linear(subscript).coefficient(loop):
+                    is_near = ir.variable(loop) < plus(plus(span.start, length), 1)
+                    return terms.rebuilt(node, [term, terms.all_of([condition, is_near])])
     return node
 
 

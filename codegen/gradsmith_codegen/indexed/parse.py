@@ -95,9 +95,6 @@ class _Parser:
     def _dtypes(self) -> tuple[str, ...]:
         spec = self._spec
         generic = [tensor for tensor in spec.tensors if tensor.dtype is None]
-        if not set(spec.dtypes or ()) <= set(FLOAT_DTYPES):
-            message = "with a layout, a formula's T is float32 or float64"
-            raise error_at(spec.place, message, "Declare a tensor of integers as Tensor<int64>.")
         if generic and all(tensor.optional for tensor in generic):
             raise error_at(spec.place, "one tensor that is not optional must give the dtype T")
         if generic or spec.dtypes:

@@ -11,7 +11,7 @@ from ..formulas.ir import Expr
 from ..formulas.target import Target
 from . import terms
 from .derive import Gradient, derive
-from .lowering import partial_results, simpler
+from .lowering import partial_results, simpler, with_finite_range
 from .model import Array, IndexedFormula, Program, pruned
 from .sizes import Sizes
 from .statistics import with_statistics
@@ -106,6 +106,7 @@ def _order(
 def _for_kernel(program: Program, storage: Storage, forced: Collection[Expr]) -> Program:
     program = storage.with_arrays(program, forced, only_forced=True)
     program = storage.arranged(rewritten(rewritten(program, plain_value), simpler))
+    program = rewritten(program, with_finite_range)
     parts = partial_results(program, storage.sizes)
     new = terms.rewrite(program.values, replacing=parts)
     partials = [node.operands[0] for node in parts.values()]

@@ -14,7 +14,7 @@ try every i.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
@@ -128,11 +128,22 @@ def summed(
     term: Expr, loops: Sequence[Index], conditions: Sequence[Expr], is_early: bool = True
 ) -> Expr:
     term, loops, conditions = _eliminated(term, list(loops), list(conditions), is_early)
-    conditions = without_implied(conditions, loops)
+    conditions = without_implied([*_across_joins(conditions, loops), *conditions], loops)
     inside = [x for x in conditions if not x.indices.isdisjoint(loops)]
     outside = [x for x in conditions if x not in inside]
     total = reduction("sum", term, loops, inside)
     return terms.only_if(outside, total if is_early or not loops else _regrouped(total))
+
+
+def _across_joins(conditions: Sequence[Expr], loops: Sequence[Index]) -> Iterator[Expr]:
+    """With `dst[j] == dst[i]`, a test of dst[j] is one of dst[i], which spares the loop over j."""
+    for equation in (x for x in conditions if is_integer_test(x, "equal")):
+        fixed, varying = sorted(equation.operands, key=lambda x: not x.indices.isdisjoint(loops))
+        if traits(fixed).reads_arrays and fixed.indices.isdisjoint(loops):
+            cheap = [x for x in conditions if not traits(x).has_reduction]
+            new = terms.rewrite(cheap, replacing={varying: fixed})
+            moved = (new[x] for x in cheap if new[x] is not x and new[x] is not TRUE)
+            yield from (x for x in moved if x.indices.isdisjoint(loops))
 
 
 def _regrouped(total: Expr) -> Expr:

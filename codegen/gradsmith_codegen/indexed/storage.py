@@ -32,6 +32,8 @@ def needed_where(roots: Sequence[Expr]) -> dict[Expr, tuple[Expr, ...]]:
             if node.op == "where" and position:
                 test = node.operands[0]
                 given = own + conjuncts(test if position == 1 else terms.negated(test))
+            elif (node.op, position) in ((REDUCE, 0), ("logical_and", 1)):
+                given = own + conjuncts(node.operands[1 - position])
             found[operand] = tuple(x for x in found.get(operand, given) if x in given)
     return found
 

@@ -234,7 +234,7 @@ class Nests:
     def _chosen(self, node: Expr) -> Expr:
         (test,) = self._values(node.operands[:1])
         sides = []
-        for condition, side in zip((test, terms.negated(test)), node.operands[1:], strict=True):
+        for condition, side in zip((test, terms.negated(test)), node.operands[1:], strict=False):
             guard = Guard(local("branch", side), condition)
             with self.collecting(guard.body):
                 (guard.value,) = self._values([side])
@@ -283,7 +283,9 @@ class Nests:
 
 
 def _is_lazy(node: Expr) -> bool:
-    return node.op == "where" and any(traits(side).has_reduction for side in node.operands[1:])
+    """Whether its first operand decides if a reduction in the others is needed."""
+    is_choice = node.op in ("where", "logical_and")
+    return is_choice and any(traits(side).has_reduction for side in node.operands[1:])
 
 
 def _selects(condition: Expr, index: Index, inner: Sequence[Index]) -> bool:

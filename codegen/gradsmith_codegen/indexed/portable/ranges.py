@@ -214,12 +214,19 @@ class Ranges:
         # One more term than the axis has elements is enough to read out of range.
         axes = [checked] if checked else []
         axes += [pair for node in _sure_reads(self._roots(), index) for pair in _axes(node)]
-        limits = [plus(length, 1) for x, length in axes if linear(x).coefficient(index)]
+        axes = [(x, length) for x, length in axes if linear(x).coefficient(index)]
+        limits = [plus(length, 1) for _, length in axes]
+        if others and axes and not checked:
+            # A condition may skip any number of terms before the axis begins.
+            first = _first_inside(index, *axes[0])
+            limits = [plus(limits[0], 1)] if all(map(_is_bounded, first.indices)) else []
+            start = bounds.maximum(start, plus(first, -1)) if limits else start
         if checked and linear(checked[0]).coefficient(index) and not others:
             width = bounds.minimum(width, limits[0])
         fixed = [minus(b, a) for a in starts for b in stops if is_static(minus(b, a))]
         if (hull := bounds.hull(width).high) is not None:
             fixed.append(hull)
+        width = width if checked else minus(stop, start)
         return start, widest(width, next(iter([*fixed, *limits]), None))
 
     def _offset(self, index: Index, width: Expr) -> Index:
@@ -247,6 +254,14 @@ def _replaced(roots: Sequence[Expr], stored: dict[Expr, Expr]) -> list[Expr]:
 def _tightest(starts: Sequence[Expr], stops: Sequence[Expr], index: Index) -> tuple[Expr, Expr]:
     start = functools.reduce(bounds.maximum, filter(None, [*starts, index.start]))
     return start, functools.reduce(bounds.minimum, filter(None, [*stops, index.stop]))
+
+
+def _first_inside(index: Index, subscript: Expr, length: Expr) -> Expr:
+    """The least value of the index at which a subscript that is linear in it is in range."""
+    step = linear(subscript).coefficient(index)
+    rest = linear(subscript).without(ir.variable(index)).expression()
+    room = rest if step > 0 else minus(plus(length, -1), rest)
+    return minus(ir.ZERO, bounds.floor_divide(room, ir.integer(abs(step))))
 
 
 def _sure_reads(roots: Sequence[Expr], index: Index) -> Iterator[Expr]:
