@@ -68,6 +68,10 @@ def _saved(order: Order, tensors: Sequence[Array]) -> list[str]:
 
 def _outline(statements: Sequence[loops.Statement], margin: str) -> Iterator[str]:
     for statement in statements:
+        if isinstance(statement, loops.Interior):
+            yield from _outline(statement.body, margin)
+            yield margin + "(near an edge, the same with tests)"
+            continue
         line = _line(statement)
         if line:
             yield margin + line

@@ -164,6 +164,7 @@ class _Writer:
         self.values, self._faults = values, faults
         self._totals: dict[loops.Reduce | loops.Contract, str] = {}
         self._origins: dict[loops.Reduce, str] = {}
+        self._is_interior = False
         self.scratch_count = 0
 
     def stage(self, stage: loops.Stage) -> None:
@@ -267,6 +268,18 @@ class _Writer:
             self._statements(branch.otherwise)
         self._braced(f"if ({test})", taken, otherwise)
 
+    def _interior(self, interior: loops.Interior) -> None:
+        values = self.values
+        tests = [values.text(x, SCALAR) for x in conjuncts(interior.condition)]
+        with self._block() as inside:
+            inside.count, self._is_interior = "GS_LANES", True
+            self._statements(interior.body)
+            self._is_interior = False
+        with self._block() as border:
+            self._statements(interior.otherwise)
+        test = " && ".join([f"{border.count} == GS_LANES", *tests])
+        self._braced(f"if (GS_LIKELY({test}))", inside, border)
+
     def _guard(self, guard: loops.Guard) -> None:
         values, form = self.values, self.values.form_of(guard.result)
         test, name = self._test(guard.condition), values.namer.numbered("branch")
@@ -330,6 +343,8 @@ class _Writer:
         elif "place" in family:
             origin = self._origins[reduce]
             given.append(position if origin == "0" else f"{position} - ({origin})")
+        elif family == "sum" and self._is_interior:
+            family = "to_run"
         values.line(f"gs_add_{family}({', '.join(given)});")
 
     def _write(self, write: loops.Write) -> None:

@@ -339,7 +339,18 @@ class Values:
             return Code(
                 f"gs_fetch_each({pointer}, {', '.join(self.spacing(offset_of(node)))}, {count})"
             )
-        offsets = self.code(offset_of(node), INTEGERS).text
+        # What is the same in every lane moves the pointer, so the rest may leave a loop.
+        shared, own = (
+            offset_of(
+                ir.with_operands(
+                    node, [x if self.varies(x) == side else ir.ZERO for x in node.operands]
+                )
+            )
+            for side in (False, True)
+        )
+        if shared is not ir.ZERO:
+            pointer = f"GS_MOVED({pointer}, {self.code(shared, SCALAR).text})"
+        offsets = self.code(own, INTEGERS).text
         return Code(
             f"gs_gather{suffix}({pointer}, {offsets}, {mask}, {self.code(fill, form).text})"
         )

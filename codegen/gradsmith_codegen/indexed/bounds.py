@@ -96,6 +96,7 @@ def _either(pick: Callable[[Expr, Expr], Expr], a: Expr | None, b: Expr | None) 
     return _both(pick, a, b) or a or b
 
 
+@functools.lru_cache(maxsize=4096)
 def is_at_most(a: Expr, b: Expr, margin: int = 0) -> bool:
     """Whether `a + margin <= b` can be shown."""
     gap = difference(b, a) - Linear({}, margin)

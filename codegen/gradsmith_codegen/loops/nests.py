@@ -15,6 +15,7 @@ from ..indexed.model import READ, REDUCE, SORT, Array, Check
 from ..indexed.ranges import Range, narrowed
 from ..indexed.terms import TRUE, all_of, conjuncts
 from ..indexed.traits import BINDERS, Where, traits
+from .interiors import with_interior
 from .prefetching import gathered_rows
 from .statements import (
     LANES,
@@ -158,6 +159,8 @@ class Nests:
                         stack.enter_context(self.inside(Branch(self._values([condition])[0])))
                         pending.remove(condition)
                 if index:
+                    for test in self._nonempty(order[position:], pending):
+                        stack.enter_context(self.inside(Branch(test)))
                     span, settled = self._span(index, pending, order[position:])
                     pending = [x for x in pending if x not in settled]
                     loop, inner = Loop(index, span), order[position + 1 :]
@@ -170,6 +173,16 @@ class Nests:
             if pending and any(traits(root).has_reduction for root in roots):
                 stack.enter_context(self.inside(Branch(mask)))
             yield mask
+
+    def _nonempty(self, unopened: Sequence[Index], conditions: Sequence[Expr]) -> list[Expr]:
+        """A part of a scatter passes over the segments that miss it, before any loop inside them."""
+        inner, used = unopened[-1], frozenset[Index]().union(*(x.indices for x in conditions))
+        cheap = [x for x in conditions if not traits(x).has_reduction]
+        span, _ = narrowed(inner, cheap, used.difference(unopened), {})
+        if len(unopened) != 2 or self._vector or not span or not self._open:
+            return []
+        test = terms.compare("less", *span)
+        return [test] if self._open[-1] in test.indices and traits(test).reads_arrays else []
 
     def _span(
         self, index: Index, conditions: Sequence[Expr], unopened: Collection[Index]
@@ -278,7 +291,15 @@ class Nests:
         ) as condition:
             self.add(Add(statement, self._values([term])[0], condition))
         # What was hoisted out of the loops stays before them.
-        statement.body = [self._blocks[-1].statements.pop()]
+        nest = self._blocks[-1].statements.pop()
+        if (
+            kind == "sum"
+            and self._vector in node.indices
+            and all(map(self.vectors.is_window, loops))
+        ):
+            assert self._vector
+            nest = with_interior(nest, self._vector, loops)
+        statement.body = [nest]
         self.add(statement)
 
 

@@ -17,6 +17,7 @@ from ..indexed.model import Array, Check
 from ..indexed.ranges import Range
 
 LOCAL = "local"
+RUN = 128  # so many terms may be added one by one in the op's dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,13 @@ class Branch:
     condition: Expr
     body: list[Statement] = field(default_factory=list)
     otherwise: list[Statement] = field(default_factory=list)
+
+
+class Interior(Branch):
+    """Runs the body if the vector is whole and the condition holds at its first lane.
+
+    The body is all of a reduction, and has at most RUN terms.
+    """
 
 
 @dataclass

@@ -45,6 +45,9 @@ class Vectors:
             return int(min(max(length.value, 1), _MIDDLING))
         return _SHORT if length in self._short else _MIDDLING
 
+    def is_window(self, index: Index) -> bool:
+        return bounds.extent(index) in self._short
+
     def is_surely_long(self, index: Index) -> bool:
         length = bounds.extent(index)
         return length in self._long or bool(length and length.op == ir.CONSTANT)

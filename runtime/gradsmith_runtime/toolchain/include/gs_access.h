@@ -21,6 +21,7 @@
 
 /* It may lie outside the array, where C allows no pointer arithmetic. */
 #define GS_ADDRESS(data, offset) ((void *)((uintptr_t)(data) + (uintptr_t)(offset) * sizeof *(data)))
+#define GS_MOVED(data, offset) ((__typeof__(*(data)) *)GS_ADDRESS(data, offset))
 
 /* A double for each lane. A vector type wider than a register would be kept in memory. */
 typedef double gs_doubles __attribute__((vector_size(GS_VECTOR_BYTES)));
@@ -115,6 +116,8 @@ GS_INLINE void gs_put_whole_float(float *to, V x) { *(gs_floats *)to = __builtin
         int64_t whole = lanes == GS_LANES && stride == 1 && step == 1 ? length - GS_LANES + 1 : 0; \
         if (GS_LIKELY(gs_is_within(subscript, gs_maximum_int(whole, 0))))                          \
             return gs_fetch_whole_##type(data + first);                                             \
+        if (step == 1 && !gs_is_within(subscript + GS_LANES - 1, length + GS_LANES - 1))           \
+            return fill;                                                                           \
         M mask = gs_first_lanes(lanes) & gs_lanes_within(subscript, step, length);                 \
         return gs_where(mask, gs_fetch_some_##type(data, first, stride, mask), fill);              \
     }                                                                                              \

@@ -23,8 +23,10 @@ GS_INLINE void gs_end_run(gs_sum_total *total) {
     total->run = gs_splat(0), total->left = GS_RUN, total->is_long = true;
 }
 
+GS_INLINE void gs_add_to_run(gs_sum_total *total, M mask, V x) { total->run += gs_zero_where(~mask, x); }
+
 GS_INLINE void gs_add_sum(gs_sum_total *total, M mask, V x) {
-    total->run += gs_zero_where(~mask, x);
+    gs_add_to_run(total, mask, x);
     if (GS_UNLIKELY(--total->left == 0)) gs_end_run(total);
 }
 
