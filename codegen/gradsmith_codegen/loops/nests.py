@@ -175,7 +175,7 @@ class Nests:
             yield mask
 
     def _nonempty(self, unopened: Sequence[Index], conditions: Sequence[Expr]) -> list[Expr]:
-        """A part of a scatter passes over the segments that miss it, before any loop inside them."""
+        """A part of a scatter passes over the segments that miss it, before it loops in them."""
         inner, used = unopened[-1], frozenset[Index]().union(*(x.indices for x in conditions))
         cheap = [x for x in conditions if not traits(x).has_reduction]
         span, _ = narrowed(inner, cheap, used.difference(unopened), {})
