@@ -170,7 +170,9 @@ def _plan_indexed(
 ) -> tuple[IndexedPlan, tuple[Kernel, ...]]:
     try:
         plan = plan_indexed(parse_indexed(spec, body, callees), not spec.backward, c.TARGET)
-        return plan, tuple(plan_kernel(order.kernel, c.TARGET) for order in plan.orders)
+        return plan, tuple(
+            plan_kernel(order.kernel, c.TARGET, plan.has_lanes) for order in plan.orders
+        )
     except RecursionError:
         message = "the names of this formula read each other through too many levels"
         raise body.text.error(0, message, "Split it into several ops.") from None

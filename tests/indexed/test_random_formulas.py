@@ -1,7 +1,8 @@
-"""Seeded random indexed formulas, with their derivatives, against the interpreter."""
+"""Seeded random indexed formulas and recurrences, with their derivatives, against the interpreter."""
 
 import contextlib
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -10,12 +11,25 @@ import gradsmith as gs
 from support.indexed_calls import random_call
 from support.indexed_formulas import FAMILIES, indexed_formulas
 from support.random_formulas import seed_and_count
+from support.random_recurrences import FAMILIES as RECURRENCES
 from support.reals import UndecidedError
 from support.unoptimised import unoptimised
 
-FORMULAS = indexed_formulas(*seed_and_count(20, len(FAMILIES)))
+FORMULAS = [
+    *indexed_formulas(*seed_and_count(20, len(FAMILIES))),
+    *indexed_formulas(*seed_and_count(20, len(RECURRENCES)), RECURRENCES),
+]
 # The most terms in a nest of loops: for the interpreter, and to share among threads.
 FEW, MANY, ENOUGH_FOR_THREADS = 300, 2000, 300_000
+
+
+@pytest.fixture(autouse=True)
+def _deep_recursion():
+    """The interpreter reaches the first step of a recurrence from the last."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(20_000)
+    yield
+    sys.setrecursionlimit(limit)
 
 
 @pytest.fixture(scope="module", params=FORMULAS, ids=lambda formula: formula.name)

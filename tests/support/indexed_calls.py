@@ -28,6 +28,8 @@ TOLERANCES = {"float32": 3e-5, "float64": 1e-11}
 def random_lengths(formula, rng, nests, choices, budget):
     """Draws from each of `choices` in turn, and then short lengths, as far as the budget goes."""
     names = rng.permutation(sorted(formula.lengths - {"2", "3"})).tolist()
+    if "carry" in formula.keys and rng.random() < 0.8:  # the steps get the first choice
+        names.sort(key=lambda name: name != "N")
     lengths = dict.fromkeys(names, 1) | {"2": 2, "3": 3}
     nests = [*nests, *([axis.split()[0] for axis in table.axes] for table in formula.tensors)]
     for name, options in zip(names, [*choices, *[SHORT] * len(names)], strict=False):

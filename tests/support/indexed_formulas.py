@@ -72,6 +72,7 @@ class Formula:
         self.nests, self.linear_nests = [], []
         self._serials, self.segment = itertools.count(), None
         self.orders = rng.choice([1, 2])
+        self.keys, self.state_pads = {}, {}  # of a recurrence
         family(self)
 
     def chance(self, probability):
@@ -303,8 +304,10 @@ class Formula:
             "output": ", ".join(f"{kind(table)}({table.name})" for table in self.outputs),
             "dtypes": [self.dtype],
             "layout": f"{side(tensors)} -> {side(self.outputs)}",
-            "pad": {name: modes for name, modes in pad.items() if modes is not None},
+            "pad": {name: modes for name, modes in pad.items() if modes is not None}
+            | self.state_pads,
             "orders": self.orders,
+            **self.keys,
             "formula": text,
         }
         return {key: value for key, value in entry.items() if value}
@@ -506,9 +509,9 @@ FAMILIES = (
 )
 
 
-def indexed_formulas(seed, count):
+def indexed_formulas(seed, count, families=FAMILIES):
     formulas = []
-    for number, family in zip(range(count), itertools.cycle(FAMILIES)):
+    for number, family in zip(range(count), itertools.cycle(families)):
         rng = random.Random(f"{seed}:{number}")
         name, dtype = f"{family.__name__}_{seed}_{number}", ("float32", "float64")[number % 2]
         drafts = (Formula(name, family, dtype, rng) for _ in itertools.count())

@@ -224,6 +224,28 @@ def reader(elements, pad, is_integer):
     return read
 
 
+def state_reader(line, start, shape, pad, runs_backward):
+    """`start` is a function of the subscripts after the first. `shape` is None without an extent."""
+
+    def read(*subscripts):
+        step, *others = subscripts
+        modes = pad[-len(others) :] if isinstance(pad, list) else [pad] * len(others)
+        for axis, mode in enumerate(modes):
+            if mode is not None:
+                others[axis] = padded(others[axis], shape[axis + 1] if shape else math.inf, mode)
+        if None in others:
+            return reals.constant(modes[others.index(None)])
+        places = list(zip((step, *others), shape or [math.inf] * len(subscripts), strict=True))
+        is_start = [x >= length if runs_backward else x < 0 for x, length in places]
+        if callable(start) and is_start[0]:
+            return start(*others)
+        if not callable(start) and any(is_start):
+            return start
+        return line(*(padded(x, length, None) for x, length in places))
+
+    return read
+
+
 def defined_name(cases):
     """`cases` pairs each line's places, None where there is an index, with its function."""
 
@@ -261,14 +283,21 @@ class Interpreter:
         for names, side in zip([self.inputs, self.outputs], sides, strict=True):
             self.axes |= dict(zip(names, map(items, side), strict=True))
         self.real_names = {name for kind, name, _ in arguments if kind in ("Tensor", "float")}
-        self.lines = {}
-        for line in ast.parse(str(entry["formula"])).body:
-            self._define(line.targets[0] if isinstance(line, ast.Assign) else ast.Name("out"), line)
+        self.carry, self.extent = entry.get("carry", {}), entry.get("extent", {})
+        self.runs_backward = "backward" in entry.get("doc", "")
+        for name, start in self.carry.items():
+            if start in self.real_names or not (start in self.inputs or type(start) is int):
+                self.real_names.add(name)
+        for _ in range(len(self.carry) + 1):  # a state may turn out to be real after its first read
+            self.lines = {}
+            for line in ast.parse(str(entry["formula"])).body:
+                is_named = isinstance(line, ast.Assign)
+                self._define(line.targets[0] if is_named else ast.Name("out"), line)
 
     def _define(self, target, line):
         places = items(target.slice) if isinstance(target, ast.Subscript) else []
         name = target.value.id if places else target.id
-        code = translate(line.value, self.real_names, {*self.inputs, *self.lines})
+        code = translate(line.value, self.real_names, {*self.inputs, *self.lines, *self.carry})
         indices = [f"{x.id}_" if isinstance(x, ast.Name) else f"_{k}" for k, x in enumerate(places)]
         literals = [None if isinstance(x, ast.Name) else ast.literal_eval(x) for x in places]
         self.lines.setdefault(name, []).append((literals, ", ".join(indices), code))
@@ -311,11 +340,27 @@ class Interpreter:
                 )
             for name, cases in self._functions.items():
                 scope[f"{name}_"] = defined_name([(at, eval(code, scope)) for at, code in cases])
+            for name in self.carry:
+                scope[f"{name}_"] = self._state(name, scope, shapes)
             with np.errstate(all="ignore"):
                 for name, elements in outputs.items():
                     for place in np.ndindex(shapes[name]):
                         elements[row + place] = scope[f"{name}_"](*place)
         return Run(leaves, outputs, self.real_names)
+
+    def _state(self, name, scope, shapes):
+        def value(text):
+            code = translate(ast.parse(str(text), mode="eval").body, self.real_names)
+            return eval(code.text, scope)
+
+        def number(x):
+            return reals.constant(float(x)) if name in self.real_names else x
+
+        start = self.carry[name]
+        start = (scope[f"{start}_"] or number(0)) if start in self.inputs else number(start)
+        shape = [*map(value, self.extent[name])] if name in self.extent else shapes.get(name)
+        line = scope[f"{name}_"]
+        return state_reader(line, start, shape, self.pad.get(name), self.runs_backward)
 
     @functools.cached_property
     def _functions(self):

@@ -118,6 +118,13 @@ class _Jax(Framework[Tensor]):
 
         return convert if op in ("asarray", "astype") else function
 
+    def loop(
+        self, step: Callable[..., Any], carried: Any, count: int, reverse: bool, like: Any
+    ) -> Sequence[Any]:
+        carried = as_varying(carried, varying_axes([like]))
+        rows: Sequence[Any] = jax.lax.scan(step, carried, np.arange(count), reverse=reverse)[1]
+        return rows
+
     def scan(
         self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
     ) -> Sequence[Any]:

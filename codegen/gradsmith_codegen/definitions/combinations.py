@@ -25,9 +25,8 @@ def check_combinations(spec: OpSpec, keys: Mapping[str, Text], report: Report) -
         refuse("split", "`split` goes with a `c` body")
     if not isinstance(spec.body, FormulaBody | CBody):
         refuse("layout", "`layout` goes with a `formula` or a `c` body")
-    if isinstance(spec.body, IndexedBody):
-        refuse("carry", "a recurrence cannot have a `layout`")
-    else:
+    if not isinstance(spec.body, IndexedBody):
+        refuse("extent", "`extent` goes with a `formula` that has a `layout`")
         refuse("pad", "`pad` goes with a `formula` that has a `layout`")
         refuse("orders", "`orders` goes with a `formula` that has a `layout`")
     if isinstance(spec.body, FormulaBody | CBody):

@@ -41,7 +41,7 @@ _KEYS = (
     *("op", "backward_op", "doc", "args", "output", "dtypes", *_BODY_KEYS, "layout", "grad"),
     *("backward", "forward", "optional", "intermediate", "no_need_buffer", "inplace", "view"),
     *("carry", "split", "updates", "selected_rows", "picked_by", "require", "surrogate", "verify"),
-    *("pad", "orders"),
+    *("pad", "extent", "orders"),
 )
 # Paddle's keys that mean nothing here.
 UNUSED_KEYS = (
@@ -291,7 +291,10 @@ class _Entry:
     ) -> IndexedBody:
         count = sum(arg.is_tensor for arg in args)
         layout = signature.parse_layout(self._text("layout"), count, len(outputs), self.name)
-        pads = self._source.mapping(self._node("pad"), "`pad`") if "pad" in self._fields else {}
+        pads, extents = (
+            self._source.mapping(self._node(key), f"`{key}`") if key in self._fields else {}
+            for key in ("pad", "extent")
+        )
         orders = self._text("orders") if "orders" in self._fields else None
         if orders and orders.name not in ("1", "2"):
             hint = "Higher derivatives work too, through the portable form."
@@ -300,8 +303,13 @@ class _Entry:
             **vars(body),
             layout=layout,
             pads=tuple((name, self._pad(node)) for name, node in pads.values()),
-            orders=int(orders.name) if orders else 1,
+            extents=tuple((name, self._lengths(node)) for name, node in extents.values()),
+            orders=int(orders.name) if orders else 2 if body.carry else 1,
         )
+
+    def _lengths(self, node: yaml.Node) -> tuple[Text, ...]:
+        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        return tuple(self._source.text(item, "each length of `extent`") for item in items)
 
     def _pad(self, node: yaml.Node) -> Text | tuple[Text, ...]:
         if isinstance(node, yaml.SequenceNode):

@@ -92,6 +92,7 @@ Axes = tuple[Text, ...]  # the length of each
 class IndexedBody(FormulaBody):
     layout: tuple[Axes, ...]  # of each tensor argument, and then of each output
     pads: tuple[tuple[Text, Text | tuple[Text, ...]], ...]  # a name; one mode, or one for each axis
+    extents: tuple[tuple[Text, Axes], ...]  # of states
     orders: int
 
 

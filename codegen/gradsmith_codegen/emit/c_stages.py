@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role
-from ..indexed.linear import minus
+from ..indexed.linear import minus, plus
 from ..indexed.model import Array, Check
 from ..indexed.plan import Order
 from ..indexed.terms import TRUE, conjuncts
@@ -60,19 +60,18 @@ class ProgramView:
         """`below` has the tensors whose gradients the order gives."""
         self.direction, self.order, self._kernel = direction, order, kernel
         program = order.kernel
-        self._positions = {x: below.index(tensor) for x, tensor in order.gradient_of.items()}
-        self._arrays = [*program.inputs, *program.outputs, *kernel.stored]
+        self._positions = {x.name: below.index(tensor) for x, tensor in order.gradient_of.items()}
+        self._arrays = [*kernel.program.inputs, *kernel.program.outputs, *kernel.stored]
+        self.has_lanes = bool(kernel.lane_attributes)
         self.faults: list[Check] = []
         self.scratch_count = 0
         axes = [length for array in (*program.inputs, *program.outputs) for length in array.shape]
         self._lengths = list(dict.fromkeys(axes))
         self.stages = [self._stage(number, stage) for number, stage in enumerate(kernel.stages, 1)]
-        self.stored_serves = [
-            self._mask(stage) for stage in kernel.stages for x in stage.writes if x in kernel.stored
-        ]
+        self.stored_serves = [self._mask(kernel.serves.get(x, ())) for x in kernel.stored]
 
-    def _mask(self, stage: loops.Stage) -> str:
-        return hex(sum(1 << self._positions[x] for x in stage.serves if x in self._positions))
+    def _mask(self, outputs: Iterable[Array]) -> str:
+        return hex(sum(1 << self._positions[x.name] for x in outputs if x.name in self._positions))
 
     def _values(self, source: str, writes: Sequence[Array], roots: Sequence[Expr]) -> Values:
         arrays = {
@@ -83,7 +82,7 @@ class ProgramView:
         attributes = {
             node: f"const {'double' if _is_real(node) else 'int64_t'} {{}} = "
             f"{source}[{number}].{'real' if _is_real(node) else 'integer'};"
-            for number, node in enumerate(self.order.attributes)
+            for number, node in enumerate((*self.order.attributes, *self._kernel.lane_attributes))
         }
         return Values(Namer([*RESERVED, *_TEMPLATE_NAMES], local_name), arrays, attributes, roots)
 
@@ -97,7 +96,12 @@ class ProgramView:
         is_check = not stage.writes and bool(self.faults and self.faults[-1].subscript)
         lines, reads_none = writer.values.blocks[0].lines, is_check and not reads_of(stage)
         return StageView(
-            f"{self.direction}_{number}", title, lines, self._mask(stage), is_check, reads_none
+            f"{self.direction}_{number}",
+            title,
+            lines,
+            self._mask(stage.serves),
+            is_check,
+            reads_none,
         )
 
     @property
@@ -120,7 +124,7 @@ class ProgramView:
             SlotView(
                 array,
                 "INPUT" if number < len(program.inputs) else roles.get(array.role, "OUTPUT"),
-                self._positions.get(array, 0),
+                self._positions.get(array.name, 0),
                 [self._lengths.index(length) for length in array.shape],
             )
             for number, array in enumerate((*program.inputs, *program.outputs))
@@ -164,11 +168,16 @@ class _Writer:
         self.values, self._faults = values, faults
         self._totals: dict[loops.Reduce | loops.Contract, str] = {}
         self._origins: dict[loops.Reduce, str] = {}
-        self._is_interior = False
+        self._is_interior = self._is_stepping = False
         self.scratch_count = 0
 
     def stage(self, stage: loops.Stage) -> None:
         values = self.values
+        if any(isinstance(x, loops.Step) for x in loops.flattened(stage.body)):
+            values.changing = {
+                *stage.writes,
+                *(x for x in reads_of(stage) if x.role is Role.STORED),
+            }
         values.labels = {values.lowered(node): name for node, name in stage.labels.items()}
         if stage.cuts:
             cuts, count = _cuts(values, stage), len(stage.cuts)
@@ -221,6 +230,33 @@ class _Writer:
                 values.line(f"const int64_t {block.count} = gs_lanes_left({name}, {stop});")
             self._statements(loop.body)
         self._braced(f"for (int64_t {name} = {start}; {name} < {stop}; {advance})", block)
+
+    def _steps(self, steps: loops.Steps) -> None:
+        values, is_outermost = self.values, not self._is_stepping
+        start, stop = (values.text(x, SCALAR) for x in steps.span)
+        last = values.text(plus(steps.span.stop, -1), SCALAR) if steps.is_reversed else ""
+        with self._block() as block:
+            name = values.namer.claim(steps.counter.value.name.rstrip("_") or "t")
+            values.bind(steps.counter, SCALAR, name)
+            if is_outermost:
+                is_nested = any(isinstance(x, loops.Steps) for x in steps.body)
+                values.line(f"if (gs_must_return(frame, {0 if is_nested else name})) return;")
+            self._is_stepping = True
+            self._statements(steps.body)
+            self._is_stepping = not is_outermost
+        if steps.is_reversed:
+            self._braced(f"for (int64_t {name} = {last}; {name} >= {start}; {name}--)", block)
+        else:
+            self._braced(f"for (int64_t {name} = {start}; {name} < {stop}; {name}++)", block)
+
+    def _step(self, step: loops.Step) -> None:
+        values = self.values
+        tests = [values.pointer(step.array)] if step.is_optional else []
+        tests += [values.text(x, SCALAR) for x in conjuncts(step.condition)]
+        with self._block() as block:
+            block.binds.add(TILES)
+            self._statements(step.body)
+        self._braced(f"if ({' && '.join(tests)})" if tests else f"/* {step.array.name} */", block)
 
     def _selective_loop(self, loop: loops.Loop, start: str, stop: str) -> None:
         """It lists the iterations first. No jump then hangs on the data, so their reads overlap."""
@@ -351,7 +387,8 @@ class _Writer:
         values, is_vector = self.values, bool(self.values.blocks[-1].vector)
         texts = []
         for store in write.stores:
-            value = ir.as_number(store.value) if is_vector else store.value
+            value = values.lowered(store.value)
+            value = ir.as_number(value) if is_vector else value
             form = REAL if _is_real(store.place) else INTEGERS if is_vector else SCALAR
             text = values.text(value, form)
             if len(write.stores) > 1 or (

@@ -8,7 +8,7 @@ scalar of the first lane for as long as it can be.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -18,7 +18,7 @@ from ..formulas.ir import Expr, Index, Role
 from ..formulas.primitives import noun_for
 from ..indexed import bounds
 from ..indexed.linear import slope
-from ..indexed.model import NAN, READ, Array
+from ..indexed.model import COUNTER, NAN, READ, Array
 from ..indexed.traits import is_integer, is_static
 from ..loops.statements import LANES, LOCAL, Builtin
 from ..loops.tiles import offset_of
@@ -69,6 +69,7 @@ class Values:
         self._readers = Counter(operand for node in nodes for operand in node.operands)
         self._readers.update(self._lowered[root] for root in roots)
         self.labels: Mapping[Expr, str] = {}
+        self.changing: Container[Array] = ()  # arrays that count as tiles
         self._needs: dict[Expr, frozenset[object]] = {}
 
     def line(self, text: str) -> None:
@@ -115,10 +116,9 @@ class Values:
     def _needed(self, root: Expr) -> frozenset[object]:
         for node in ir.walk([root], stop_at=self._needs):
             if node not in self._needs:
-                is_tile = node.op == READ and node.value.fill is None
-                own = (
-                    {TILES} if is_tile else {node.value} if node.op in (LOCAL, ir.VARIABLE) else ()
-                )
+                own = {node.value} if node.op in (LOCAL, COUNTER, ir.VARIABLE) else set()
+                if node.op == READ and (not node.value.fill or node.value.array in self.changing):
+                    own = {TILES}
                 self._needs[node] = frozenset(own).union(
                     *map(self._needs.__getitem__, node.operands)
                 )
@@ -172,7 +172,7 @@ class Values:
             return Code("INT64_MIN") if node is _LOWEST else c_constant(node.value)
         if node is LANES:
             return Code("GS_LANES")
-        stem = f"has_{node.value}" if node.op == ir.GIVEN else node.value
+        stem = f"has_{node.value}" if node.op == ir.GIVEN else node.value.replace(" ", "_")
         key = "attribute", node
         return Code(self._recalled(key) or self._declared(key, stem, self._attributes[node]))
 

@@ -15,12 +15,13 @@ from ..formulas.authored import AUTHORED
 from ..formulas.ir import Expr, Index, Role
 from ..indexed import terms
 from ..indexed.linear import linear
-from ..indexed.model import NAN, READ, REDUCE, Array, Definition, Program
+from ..indexed.model import COUNTER, NAN, READ, REDUCE, Array, Definition, Program
 from ..indexed.plan import IndexedPlan, Order
 from ..indexed.portable.gates import gated
 from ..indexed.portable.lower import Lowering, summed_over
 from ..indexed.portable.nodes import FOLD, LOOKUP, TABLE, TERMS, Whole
-from ..indexed.traits import is_integer, is_static, traits
+from ..indexed.portable.scans import RESULT, SCAN, Loop
+from ..indexed.traits import arrays_in, is_integer, is_static, traits
 from ..naming import MODULE_ALIASES, Namer
 from .nodes import Block, in_blocks
 from .portable import Function, Rules, authored_call, dtype_argument, with_constant_last
@@ -35,10 +36,12 @@ _SUFFIXES = ("values", "gradients", "second_gradients")
 
 
 def indexed_portable_form(spec: OpSpec, plan: IndexedPlan, module: Namer) -> list[Function]:
-    return [
-        _Writer(spec, plan, order).function(module.claim(f"{spec.name}_{suffix}"), below)
-        for order, below, suffix in zip(plan.orders, (None, *plan.orders), _SUFFIXES, strict=False)
-    ]
+    functions = []
+    for order, below, suffix in zip(plan.orders, (None, *plan.orders), _SUFFIXES, strict=False):
+        namer = Namer((*MODULE_ALIASES, "xp", "wanted", "Any"))
+        writer = _Writer(spec, plan, order, order.portable, namer)
+        functions.append(writer.function(module.claim(f"{spec.name}_{suffix}"), below))
+    return functions
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,18 @@ def _identifier(name: str) -> str:
 class _Writer:
     """Writes one function."""
 
-    def __init__(self, spec: OpSpec, plan: IndexedPlan, order: Order) -> None:
-        self._spec, self._order, self._program = spec, order, order.portable
-        self._namer = Namer((*MODULE_ALIASES, "xp", "wanted", "Any"))
+    def __init__(
+        self, spec: OpSpec, plan: IndexedPlan, order: Order, program: Program, namer: Namer
+    ) -> None:
+        self._spec, self._plan, self._order, self._program = spec, plan, order, program
+        self._namer = namer
         self._lower = Lowering(self._program)
         self._authors_names = plan.formula.names
         self._gated: list[dict[Expr, Expr]] = []
         self._batches: dict[Index, int] = {}
         self._ranges: dict[Index, Expr] = {}
         self._printed: dict[Expr, Expr] = {}
+        self._loops: dict[Loop, str] = {}
 
     def function(self, name: str, below: Order | None) -> Function:
         order, claim = self._order, self._namer.claim
@@ -88,6 +94,7 @@ class _Writer:
         if _finds_extremes(self._program):
             function.conversions.append("xp.round_alike()")
         self._known, self._arrays, self._rules = known, arrays, function.rules
+        self._steps = function.steps
         if below is None:
             self._write_values(function)
         else:
@@ -96,13 +103,47 @@ class _Writer:
 
     def _print(self, roots: Mapping[int, Expr]) -> tuple[_Lines, dict[int, str]]:
         roots = {key: self._with_ranges(root) for key, root in roots.items()}
-        printer = _Printer(self._namer, self._names(), [*roots.values()], self._arrays, self._rules)
+        for node in ir.walk(roots.values()):
+            if node.op == SCAN and node.value.loop not in self._loops:
+                self._loops[node.value.loop] = self._loop(node.value.loop, node.value.taken)
+        names = self._names()
+        printer = _Printer(
+            self._namer, names, [*roots.values()], self._arrays, self._rules, self._loops
+        )
         statements, codes = printer.print(roots, self._known)
         lines = [
             (x.serves, x.text if _is_call(x.node, "check") else f"{x.name} = {x.text}")
             for x in statements
         ]
         return lines, {key: code.text for key, code in codes.items()}
+
+    def _loop(self, loop: Loop, taken: Sequence[Array]) -> str:
+        """Writes the function of its step. Gives the first arguments of `xp.scan`."""
+        claim, stem = self._namer.claim, _identifier(loop.arrays[0].name)
+        writer = _Writer(self._spec, self._plan, self._order, loop.step, self._namer)
+        own = {x: claim(_identifier(x.name)) for x in (*loop.recent, *taken)}
+        step = claim(_identifier(loop.counter.value.name))
+        function = Function(claim(f"{stem}_step"), [step, *own.values()])
+        writer._known, writer._arrays = {**self._known, loop.counter: step}, {**self._arrays, **own}
+        writer._rules, writer._steps = self._rules, function.steps
+        rows = [writer._result("row", "", x, writer._value_of(x)) for x in loop.step.outputs]
+        lines, texts = writer._print(dict(enumerate(rows)))
+        function.blocks, function.results = [_block("", lines)], [*texts.values()]
+        self._steps.append(function)
+
+        def shape(array: Array) -> str:
+            return python_tuple(self._length(length) for length in array.shape)
+
+        states = [
+            f"xp.state({shape(x)}, {self._length(recent.shape[0])}{dtype_argument(x.type.dtype)})"
+            for x, recent in zip(loop.arrays, loop.recent, strict=True)
+        ]
+        return f"{function.name}, {loop.axis}, {loop.is_reversed}, [{', '.join(states)}]"
+
+    def _length(self, length: Expr) -> str:
+        operands = [Code(self._length(x), 0 if x.operands else ATOM) for x in length.operands]
+        printer = _Printer(self._namer, {}, [], {}, {}, {})
+        return self._known.get(length) or printer.operation(length, operands).text
 
     def _is_optional(self, attribute: Expr) -> bool:
         return any(arg.name == attribute.value and arg.optional for arg in self._spec.attributes)
@@ -145,7 +186,10 @@ class _Writer:
         function.results = [grads.get(k, "None") for k in range(len(tensors))]
 
     def _value_of(self, output: Array) -> Expr:
-        return self._lower(self._definition(output).value)
+        definition = self._definition(output)
+        is_read = output in arrays_in(self._program.values)
+        at = terms.variables(definition.indices)
+        return self._lower(terms.read(output, at) if is_read else definition.value)
 
     def _result(self, method: str, before: str, output: Array, value: Expr) -> Expr:
         # Each has its own gates: another's conditions may read tensors that were not saved.
@@ -212,9 +256,10 @@ class _Printer(Printer):
         roots: Sequence[Expr],
         arrays: Mapping[Array, str],
         rules: Rules,
+        loops: Mapping[Loop, str],
     ) -> None:
         super().__init__(namer, names)
-        self._arrays, self._rules = arrays, rules
+        self._arrays, self._rules, self._loops = arrays, rules, loops
         # These may be compared with their own extreme, so they must round the same way each time.
         self._compared: set[Expr] = set()
         reduced: set[Expr] = set()
@@ -228,7 +273,7 @@ class _Printer(Printer):
                 self._compared.add(node.operands[0])
 
     def must_name(self, node: Expr) -> bool:
-        return _is_call(node, "range", "check") or node.op == TABLE
+        return _is_call(node, "range", "check") or node.op in (TABLE, SCAN)
 
     def fresh_name(self, node: Expr) -> str:
         if node.op == FOLD and node not in self._names:
@@ -253,7 +298,11 @@ class _Printer(Printer):
         operator, function = node.value, f"xp.{node.op}"
         if node.op == AUTHORED:
             return authored_call(node, texts, self._rules, self._namer)
-        if node.op == _CALL:
+        if node.op == RESULT:
+            return f"{texts[0]}[{operator.position}]"
+        if node.op == SCAN:
+            texts = [self._loops[operator.loop], *texts]
+        elif node.op == _CALL:
             function, texts = f"xp.{operator.method}", [operator.before, *texts, operator.after]
         elif node.op == FOLD:
             function = f"{texts.pop()}.{operator.kind}"
@@ -269,7 +318,7 @@ class _Printer(Printer):
 
 
 def _is_varying(node: Expr) -> bool:
-    return any(x.op in (_CALL, READ) for x in ir.walk([node]))
+    return any(x.op in (_CALL, READ, COUNTER) for x in ir.walk([node]))
 
 
 def _terms_arguments(node: Expr, texts: list[str]) -> list[str]:

@@ -89,6 +89,7 @@ class Function:
     conversions: list[str] = field(default_factory=list)
     rules: Rules = field(default_factory=dict)
     step: Function | None = None  # one time step of a recurrence
+    steps: list[Function] = field(default_factory=list)  # of its scans
     blocks: list[Block] = field(default_factory=list)
     guarded: list[str] = field(default_factory=list)  # what a block may leave as None
     results: list[str] = field(default_factory=list)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role
 from .linear import Linear, difference, linear, minus, plus, times
+from .model import COUNTER
 from .traits import is_static
 
 _MOST_CASES = 4  # how many `minimum` and `maximum` one proof looks into
@@ -31,6 +32,8 @@ def hull(node: Expr) -> Interval:
     """Bounds in lengths and attributes, which hold for all indices and all data."""
     if node.op == ir.VARIABLE:
         return Interval(node.value.start, node.value.stop and plus(node.value.stop, -1))
+    if node.op == COUNTER:
+        return Interval(ir.ZERO, plus(node.value.stop, -1))
     return Interval(node, node) if is_static(node) else _from_operands(node, hull)
 
 

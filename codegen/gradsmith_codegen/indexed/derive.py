@@ -11,6 +11,8 @@ the read of x gets w[k] * out_grad[i], and so
     x_grad[p] = sum(w[k] * out_grad[i] for i in range(N) for k in range(K) if i + k == p)
 
 which solving.py turns back into a stencil. A term is never multiplied by zero to leave it out.
+
+The arrays of a scan read each other, and so do their gradients, in just the opposite order.
 """
 
 from __future__ import annotations
@@ -19,8 +21,7 @@ import functools
 import heapq
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,7 +32,9 @@ from ..formulas.overflow import OverflowMasks
 from ..formulas.primitives import primitive_of
 from ..naming import Namer
 from . import terms
-from .model import READ, REDUCE, Array, Check, Definition, Program, adjoints_of, pruned
+from .aliases import copied_states, with_replaced_arrays
+from .liveness import liveness
+from .model import READ, REDUCE, Array, Check, Definition, Program, Scan, adjoints_of, units_of
 from .sizes import Sizes, is_bounded
 from .solving import (
     exists,
@@ -43,6 +46,7 @@ from .solving import (
 )
 from .terms import FALSE, TRUE, all_of, any_of, as_real, choose, compare, conjuncts, reduction
 from .traits import traits
+from .uses import Use, is_used
 
 
 class _Flow(NamedTuple):
@@ -63,39 +67,66 @@ class Gradient(NamedTuple):
 def derive(program: Program, authored: Mapping[Array, Program], sizes: Sizes | None) -> Gradient:
     """With `sizes`, takes the short cuts of a kernel, which hold for one more derivative only."""
     adjoints = adjoints_of(program)
-    namer = Namer(x.name for x in (*program.arrays, *adjoints.values()))
-    scattered: defaultdict[Array, list[tuple[Expr, _Flow]]] = defaultdict(list)
+    known = [*program.arrays, *(x for other in authored.values() for x in other.arrays)]
+    namer = Namer(x.name for x in (*known, *adjoints.values()))
     definitions = [x for x in program.definitions if x.array not in program.outputs]
+    scans, grads = list(program.scans), dict[Array, Array]()
 
-    def pull_back(seeds: Iterable[tuple[Expr, _Flow]]) -> None:
-        for read, flow in _Sweep(sizes).run(list(seeds)):
-            scattered[read.value.array].append((read, flow))
+    def uses_of(definition: Definition, condition: Expr) -> Iterator[Use]:
+        if (array := definition.array) not in grads:
+            grads[array] = replace(array, name=namer.claim(f"{array.name}_grad"))
+        return _Sweep(sizes).run([_seed(definition, grads[array], [condition])])
+
+    def uses_at(*arrays: Array) -> list[Use]:
+        return [use for use in uses if use.array in arrays]
 
     outputs = [x for x in program.definitions if x.array in adjoints]
-    pull_back(
-        _seed(x, adjoints[x.array], [adjoints[x.array].given] if len(program.outputs) > 1 else [])
-        for x in outputs
-    )
-    for definition in reversed(list(definitions)):
-        if reads := scattered.pop(definition.array, None):
-            array = replace(definition.array, name=namer.claim(f"{definition.array.name}_grad"))
-            definitions.append(_gathered(array, reads))
-            pull_back([_seed(definition, array, [_is_read(definition, reads)])])
+    givens = {x: [adjoint.given] if adjoint.optional else [] for x, adjoint in adjoints.items()}
+    seeds = [_seed(x, adjoints[x.array], givens[x.array]) for x in outputs]
+    uses = list(_Sweep(sizes).run(seeds))
+    for scan, members in reversed(units_of(program)):
+        if members[0].array in program.outputs or not (
+            outside := uses_at(*(x.array for x in members))
+        ):
+            continue
+        if not scan:
+            uses += uses_of(members[0], is_used(members[0].indices, outside))
+            definitions.append(_gathered(grads[members[0].array], outside))
+            continue
+        found = liveness([x for x in members if x.array.has_gradient], outside, uses_of, namer)
+        uses += found.uses
+        definitions += found.flags.values()
+        definitions += [_gathered(grads[array], uses_at(array)) for array in found.conditions]
+        flags = {array: [flag.array] for array, flag in found.flags.items()}
+        scans += scan.transposed({x: [*flags.get(x, ()), grads[x]] for x in found.conditions})
     gradient_of = {}
     checks: list[Check] = []
     for tensor in (tensor for tensor in program.inputs if tensor.has_gradient):
         array = Array(namer.claim(f"{tensor.name}_grad"), Role.GRADIENT, tensor.type, tensor.shape)
         gradient_of[array] = tensor
         if tensor not in authored:
-            definitions.append(_gathered(array, scattered[tensor]))
+            definitions.append(_gathered(array, uses_at(tensor)))
             continue
         *others, last = authored[tensor].definitions
         indices = last.indices or _gathered(array, []).indices
         definitions += [*others, Definition(array, indices, last.value)]
         checks += authored[tensor].checks
+        scans = _joined(scans, authored[tensor].scans)
     inputs = (*program.inputs, *program.outputs, *adjoints.values())
-    result = pruned(Program(inputs, tuple(definitions), tuple(gradient_of), tuple(checks)))
+    result = Program(inputs, tuple(definitions), tuple(gradient_of), tuple(checks), tuple(scans))
+    # A state that is an output is read there, and not computed again.
+    result = with_replaced_arrays(result, copied_states(program), keeps_definitions=False)
     return Gradient(result, {adjoint: x for x, adjoint in adjoints.items()}, gradient_of)
+
+
+def _joined(scans: Sequence[Scan], others: Sequence[Scan]) -> list[Scan]:
+    """Two programs may each have the part of one scan that they need."""
+    longest_first = sorted([*scans, *others], key=lambda scan: -len(scan.arrays))
+    kept: list[Scan] = []
+    for scan in longest_first:
+        taken = {array for other in kept for array in other.arrays}
+        kept += scan.replaced({array: [array] for array in scan.arrays if array not in taken})
+    return kept
 
 
 def _seed(definition: Definition, adjoint: Array, conditions: list[Expr]) -> tuple[Expr, _Flow]:
@@ -103,37 +134,17 @@ def _seed(definition: Definition, adjoint: Array, conditions: list[Expr]) -> tup
     return definition.value, _Flow(seed, definition.indices, ()).to(seed, *conditions)
 
 
-def _landing(
-    read: Expr, flow: _Flow, places: Sequence[Index]
-) -> tuple[Expr, list[Index], list[Expr]]:
-    """The adjoint, its loops, and the conditions that it lands at these places."""
-    loops, roots = list(flow.loops), [flow.adjoint, all_of(flow.conditions), *read.operands]
-    for position, index in enumerate(loops):
-        if index in places:
-            loops[position] = terms.fresh(index, frozenset((*loops, *places)))
-            roots = terms.substitute(roots, {index: ir.variable(loops[position])})
-    adjoint, condition, *subscripts = roots
-    pairs = zip(subscripts, terms.variables(places), strict=True)
-    return adjoint, loops, conjuncts(all_of([*(compare("equal", *x) for x in pairs), condition]))
-
-
-def _gathered(array: Array, reads: Sequence[tuple[Expr, _Flow]]) -> Definition:
-    taken = frozenset(index for _, flow in reads for index in flow.loops)
+def _gathered(array: Array, uses: Sequence[Use]) -> Definition:
+    taken = frozenset(index for use in uses for index in use.loops)
     places: list[Index] = []
     for axis, length in enumerate(array.shape):
-        used = [read.operands[axis] for read, _ in reads]
+        used = [use.read.operands[axis] for use in uses]
         names = [x.value.name for x in used if x.op == ir.VARIABLE]
         names.append(str(length).lower() if length.op == ir.ATTRIBUTE else "p")
         index = Index(names[0], start=ir.ZERO, stop=length)
         places.append(terms.fresh(index, taken | set(places)))
-    parts = [summed(*_landing(read, flow, places)) for read, flow in reads]
+    parts = [summed(*use.landing(places)) for use in uses]
     return Definition(array, tuple(places), as_real(_total(parts)))
-
-
-def _is_read(definition: Definition, reads: Sequence[tuple[Expr, _Flow]]) -> Expr:
-    """Where nothing reads a stored value, its slope must not count: it may be NaN."""
-    landings = (_landing(read, flow.to(ir.ZERO), definition.indices) for read, flow in reads)
-    return any_of(exists(loops, conditions) for _, loops, conditions in landings)
 
 
 def _total(parts: Sequence[Expr]) -> Expr:
@@ -147,7 +158,7 @@ class _Sweep:
         self._waiting: list[tuple[int, int, Expr]] = []  # the highest first
         self._serial = itertools.count()
 
-    def run(self, seeds: Sequence[tuple[Expr, _Flow]]) -> Iterator[tuple[Expr, _Flow]]:
+    def run(self, seeds: Sequence[tuple[Expr, _Flow]]) -> Iterator[Use]:
         """What reaches each read."""
         nodes = ir.walk(root for root, _ in seeds)
         self._overflows = OverflowMasks(dict(zip(nodes, nodes, strict=True)), _anywhere)
@@ -157,7 +168,7 @@ class _Sweep:
             node = heapq.heappop(self._waiting)[-1]
             for flow in _merged(node, self._flows.pop(node)):
                 if node.op == READ:
-                    yield node, flow
+                    yield Use(node, flow.loops, flow.conditions, flow.adjoint)
                 elif node.op == REDUCE:
                     self._overflows.masked(node, 0, flow.adjoint, flow.adjoint)
                     self._through_reduction(node, flow)

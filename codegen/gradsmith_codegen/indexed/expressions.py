@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from .generators import REDUCTIONS, SORTS, read_reduction, read_sort
 from .model import Array
 from .names import Names, counted
 from .reads import Pad, read_tensor
+from .states import Assumed, States
 from .terms import all_of, any_of, choose, integer_call, negated
 from .traits import is_integer
 
@@ -44,13 +45,19 @@ class IndexedConverter(Converter):
     names: Names
     position: Array  # which numbers the slices
 
-    def __init__(self, spec: OpSpec, report: Report, callees: Callees) -> None:
+    def __init__(
+        self, spec: OpSpec, report: Report, callees: Callees, assumed: Mapping[str, Assumed]
+    ) -> None:
         super().__init__(spec, report, callees)
+        self.states = States(self, assumed)
         self.indices: dict[str, Expr] = {}
         self.arrays: dict[str, Array] = {}
         self.pads: dict[Array, tuple[Pad, ...]] = {}
         self.faults = Faults()
         self.unread: set[str] = set()  # names that later lines define
+
+    def raise_errors(self) -> None:
+        self._report.raise_errors()
 
     def as_real(self, number: Expr) -> Expr:
         return terms.as_real(number)
@@ -123,6 +130,11 @@ class IndexedConverter(Converter):
 
     def _element(self, node: ast.Name, subscripts: tuple[Expr, ...]) -> Expr:
         name, array = self.names.defined.get(node.id), self.arrays.get(node.id)
+        if not array and (state := self.states.by_name.get(node.id)):
+            if len(subscripts) != (rank := len(state.array.shape)):
+                message = f"{node.id} takes {counted(rank)}, not {len(subscripts)}"
+                raise self.program.error(node, message)
+            return self.states.read(state, subscripts, node)
         if not name and not array:
             value = self._number(node)
             if subscripts:
@@ -143,10 +155,13 @@ class IndexedConverter(Converter):
     def _number(self, node: ast.Name) -> Expr:
         if node.id in self.unread and node.id not in self.scope:
             message = f"{node.id} is read before it is defined"
-            raise self.program.error(node, message, "A line reads only the lines above it.")
+            hint = (
+                f"A line reads the lines above it. For a recurrence, add `carry: {{{node.id}: 0}}`."
+            )
+            raise self.program.error(node, message, hint)
         if any(node.id in known for known in (self.scope, self._args, CONSTANTS)):
             return super()._name(node)
-        known = [*self.indices, *self.scope, *self._args, *self.names.defined]
+        known = [*self.states.by_name, *self.indices, *self.scope, *self._args, *self.names.defined]
         hint = f"An index comes from the left side, or from `for {node.id} in range(...)`."
         hint = hint if len(node.id) < 3 else did_you_mean(node.id, known, hint)
         raise self.program.error(node, f"unknown name {node.id!r}: nothing binds it", hint)

@@ -154,7 +154,8 @@ def _ranked_by_key(
     others = all_of(condition for condition in conditions if condition is not tests[0])
     term, others = terms.substitute([term, others], {target: key})
     rows = term.indices | others.indices | key.indices
-    if reader.names.sizes.storable(rows) is None:
+    is_step = any(map(reader.states.is_read_by, (term, others, key)))
+    if is_step or reader.names.sizes.storable(rows) is None:
         return None
     position = terms.fresh(loop._replace(name="position"), rows | rank.indices | {target})
 
@@ -182,7 +183,7 @@ def _ranked(reader: IndexedConverter, loop: Index, term: Expr, condition: Expr, 
     stop = bounds.extent(loop) if high is None else plus(high, 1)
     column = terms.fresh(Index("rank", start=ir.ZERO, stop=stop), rows | {loop})
     axes = reader.names.sizes.storable(rows | {column}) if rank.indices else None
-    if axes is None:
+    if axes is None or reader.states.is_read_by(sort):
         return sort
     value = ir.apply(SORT, Sort(loop), (term, condition, ir.variable(column)))
     axes.sort(key=lambda index: index == column)

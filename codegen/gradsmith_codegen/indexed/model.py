@@ -16,7 +16,7 @@ from ..formulas.ir import Expr, Index, Indices, Role, Type
 from ..formulas.primitives import Primitive
 from ..naming import Namer
 
-READ, REDUCE, SORT = "read", "reduce", "sort"
+READ, REDUCE, SORT, COUNTER = "read", "reduce", "sort", "counter"
 NAN = ir.constant(math.nan)
 
 
@@ -29,6 +29,7 @@ class Array:
     type: Type  # with the dtype that the definition fixes, if any
     shape: tuple[Expr, ...]  # integers of lengths and attributes
     optional: bool = False  # if it is absent, it reads as 0
+    strides: tuple[Expr, ...] = ()  # in elements, where it is not row-major
 
     @property
     def has_gradient(self) -> bool:
@@ -118,6 +119,24 @@ class Sort(ir.Operator):
         return Primitive((None, None, None))
 
 
+@dataclass(frozen=True, eq=False)
+class Counter(ir.Operator):
+    """The number of a step. Within the step it is as fixed as a length, so it is no index."""
+
+    name: str
+    stop: Expr
+
+    def result_type(self, operands: Sequence[Expr]) -> Type:
+        return ir.INTEGER
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def counter(name: str, stop: Expr) -> Expr:
+    return ir.apply(COUNTER, Counter(name, stop), ())
+
+
 @dataclass(frozen=True)
 class Definition:
     """`array[indices] = value`. Each index runs from 0 to the length of its axis."""
@@ -147,13 +166,67 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Scan:
+    """A loop along one axis of some arrays, which read each other. Its step fills them in turn.
+
+    Wherever a value needs an element of them, the loop has filled that already.
+    """
+
+    axis: int
+    is_reversed: bool
+    step: tuple[Array | Scan, ...]
+    condition: Expr | None = None  # unless it holds, nothing needs the arrays
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [
+            x for item in self.step for x in (item.arrays if isinstance(item, Scan) else [item])
+        ]
+
+    def axes_of(self, array: Array) -> list[int]:
+        """Those along which the array is filled in order."""
+        inner = (item for item in self.step if isinstance(item, Scan) and array in item.arrays)
+        return [self.axis, *(axis for scan in inner for axis in scan.axes_of(array))]
+
+    def replaced(self, arrays: Mapping[Array, Sequence[Array]]) -> list[Scan]:
+        """With those arrays in place of each of its own; nothing if that leaves it empty."""
+        step: list[Array | Scan] = []
+        for item in self.step:
+            step += item.replaced(arrays) if isinstance(item, Scan) else arrays.get(item, ())
+        return [replace(self, step=tuple(step))] if step else []
+
+    def transposed(self, arrays: Mapping[Array, Sequence[Array]]) -> list[Scan]:
+        """The same, in just the opposite order."""
+        step: list[Array | Scan] = []
+        for item in reversed(self.step):
+            step += item.transposed(arrays) if isinstance(item, Scan) else arrays.get(item, ())
+        return [Scan(self.axis, not self.is_reversed, tuple(step))] if step else []
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Some scans run in chunks of steps, and hold only the rows near the present chunk.
+
+    What reads them runs chunk by chunk too. The keys are the names of arrays.
+    """
+
+    chunk: Expr  # how many steps
+    behind: Mapping[str, Expr]  # for each array of such a scan: the rows kept from earlier chunks
+    ahead: Mapping[str, Expr]  # and those that are computed beyond the chunk
+    time_axes: Mapping[str, int | None]  # of each reader; None if its first axis counts chunks
+    checkpoints: Mapping[str, Array]  # the statistics that hold the rows behind each chunk
+
+
+@dataclass(frozen=True)
 class Program:
-    """Definitions read only the inputs and earlier definitions. Each output has one."""
+    """Definitions read the inputs, earlier definitions, and others of their own scan."""
 
     inputs: tuple[Array, ...]
     definitions: tuple[Definition, ...]
     outputs: tuple[Array, ...]
     checks: tuple[Check, ...] = ()
+    scans: tuple[Scan, ...] = ()
+    windows: Windows | None = None
 
     @property
     def arrays(self) -> list[Array]:
@@ -162,7 +235,8 @@ class Program:
     @property
     def values(self) -> list[Expr]:
         checked = (value for check in self.checks for value in check.values)
-        return [*(definition.value for definition in self.definitions), *checked]
+        conditions = (scan.condition for scan in self.scans if scan.condition)
+        return [*(definition.value for definition in self.definitions), *checked, *conditions]
 
 
 @dataclass(frozen=True)
@@ -190,23 +264,47 @@ def adjoints_of(program: Program) -> dict[Array, Array]:
     }
 
 
+def units_of(program: Program) -> list[tuple[Scan | None, list[Definition]]]:
+    """In order: each scan with its definitions, and each other definition alone."""
+    scan_of = {array: scan for scan in program.scans for array in scan.arrays}
+    units: dict[Scan | Array, tuple[Scan | None, list[Definition]]] = {}
+    for definition in program.definitions:
+        scan = scan_of.get(definition.array)
+        units.setdefault(scan or definition.array, (scan, []))[1].append(definition)
+    return list(units.values())
+
+
 def pruned(program: Program) -> Program:
     """With just the definitions that are needed, each after those that it reads."""
     by_array = {definition.array: definition for definition in program.definitions}
-    needed: dict[Array, Definition] = {}
+    scan_of = {array: scan for scan in program.scans for array in scan.arrays}
 
-    def visit(roots: Iterable[Expr]) -> None:
-        for node in ir.walk(roots):
-            if node.op == READ:
-                add(node.value.array)
+    def in_order(scans: Mapping[Array, Scan], joins: bool) -> dict[Array, Definition]:
+        seen: set[Array] = set()
+        needed: dict[Array, Definition] = {}
 
-    def add(array: Array) -> None:
-        if array in by_array and array not in needed:
-            visit([by_array[array].value])
-            needed[array] = by_array[array]
+        def visit(roots: Iterable[Expr]) -> None:
+            for node in ir.walk(roots):
+                if node.op == READ:
+                    add(node.value.array)
 
-    for check in program.checks:
-        visit(check.values)
-    for output in program.outputs:
-        add(output)
-    return replace(program, definitions=tuple(needed.values()))
+        def add(array: Array) -> None:
+            if array in by_array and array not in seen:
+                scan = scans.get(array)
+                members = scan.arrays if scan and joins else [array]
+                seen.update(members)
+                visit([scan.condition] if scan and scan.condition else [])
+                visit(by_array[member].value for member in members)
+                needed.update((member, by_array[member]) for member in members)
+
+        for check in program.checks:
+            visit(check.values)
+        for output in program.outputs:
+            add(output)
+        return needed
+
+    needed = in_order(scan_of, joins=False)
+    scans = [x for scan in program.scans for x in scan.replaced({x: [x] for x in needed})]
+    if scans:
+        needed = in_order({array: scan for scan in scans for array in scan.arrays}, joins=True)
+    return replace(program, definitions=tuple(needed.values()), scans=tuple(scans))

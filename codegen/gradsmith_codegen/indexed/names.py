@@ -69,7 +69,7 @@ class Names:
         self.defined: dict[str, Name] = {}
         self.definitions: list[Definition] = []  # of what is stored
         self.labels: dict[Expr, str] = {}
-        self._known: dict[tuple[Case, tuple[Expr, ...]], tuple[Expr, Found]] = {}
+        self._known: dict[tuple[Case, tuple[Expr, ...], bool], tuple[Expr, Found]] = {}
         self._arrays: dict[tuple[tuple[Index, ...], Expr], Array] = {}
 
     def define(self, text: str, case: Case, shape: tuple[Expr, ...] | None) -> None:
@@ -89,7 +89,12 @@ class Names:
             ir.integer(place) if isinstance(place, int) else ir.variable(Index(place))
             for place in case.places
         ]
+        states = self._reader.states
+        states.is_surveying = True
         value, _ = self._evaluated(case, tuple(places))
+        states.is_surveying = False
+        if states.by_name:  # so that each read of a state is seen again, with bounds
+            self._known.clear()
         targets = {target for node in ir.walk([value]) for target in scatter_keys(node)}
         name.scattered |= {k for k, place in enumerate(places) if place.value in targets}
         name.cases.append(case)
@@ -98,7 +103,7 @@ class Names:
     def _evaluated(self, case: Case, subscripts: tuple[Expr, ...]) -> tuple[Expr, Found]:
         reader, pairs = self._reader, zip(case.places, subscripts, strict=True)
         indices = {place: value for place, value in pairs if isinstance(place, str)}
-        key = case, tuple(indices.values())
+        key = case, tuple(indices.values()), reader.states.is_stepping
         if key not in self._known:
             outer = reader.indices, reader.program
             reader.indices, reader.program = indices, case.program
@@ -120,22 +125,27 @@ class Names:
         return self._stored(name, subscripts, value) or value
 
     def inlined(self, name: Name, subscripts: tuple[Expr, ...]) -> Expr:
-        faults, value, is_covered = self._reader.faults, None, terms.FALSE
+        faults, value = self._reader.faults, None
         for case in reversed(name.cases):
             if (applies := case.applies_to(subscripts)) is not terms.FALSE:
                 result, found = self._evaluated(case, subscripts)
                 with faults.under(applies):
                     faults.add(found)
                 value = choose(applies, result, value or result)
-                is_covered = terms.any_of([is_covered, applies])
         if self.gap(name, subscripts) is None:
-            pairs = zip(subscripts, name.cases[0].places, strict=True)
-            shown = next(x for x, place in pairs if isinstance(place, int))
-            message = f"no case of {name.text} has the subscript {{}}"
-            faults.add({Fault(message, shown, ir.ZERO, terms.negated(is_covered)): TRUE})
+            self.require_case(name, subscripts)
         if value and value.operands:
             self.labels.setdefault(value, name.text)
         return value or ir.ZERO
+
+    def require_case(self, name: Name, subscripts: Sequence[Expr]) -> None:
+        is_covered = terms.any_of(case.applies_to(subscripts) for case in name.cases)
+        pairs = zip(subscripts, name.cases[0].places, strict=True)
+        shown = next((x for x, place in pairs if isinstance(place, int)), None)
+        if shown and self.gap(name, subscripts) != []:
+            message = f"no case of {name.text} has the subscript {{}}"
+            fault = Fault(message, shown, ir.ZERO, terms.negated(is_covered))
+            self._reader.faults.add({fault: TRUE})
 
     def gap(self, name: Name, subscripts: Sequence[Expr]) -> list[str] | None:
         """A place that is read and has no case; [] if there is none; None if only a call tells."""
@@ -172,6 +182,8 @@ class Names:
             traits(subscript).reads_arrays for subscript in subscripts
         )
         if not (is_scatter or (is_stencil and traits(inlined).has_reduction)):
+            return None
+        if self._reader.states.is_read_by(inlined):
             return None
         axes: dict[int, Index] = {}
         is_inside = []

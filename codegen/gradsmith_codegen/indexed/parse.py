@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..definitions import limits
+from ..definitions.signature import whole_name
 from ..definitions.source import Text
 from ..definitions.spec import FLOAT_DTYPES, IndexedBody, Kind, OpSpec, python_name
 from ..definitions.syntax import parse_program
@@ -17,23 +18,38 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role, Type
 from ..naming import Namer
 from . import terms
+from .carry import StateKeys, state_pads
 from .expressions import IndexedConverter
-from .faults import Fault, checks_of
+from .faults import Fault, Found, checks_of
+from .liveness import with_state_checks
 from .model import Array, Definition, IndexedFormula, Program, adjoints_of, pruned
 from .names import Case, Names
 from .reads import parse_pads
 from .sizes import Sizes
+from .states import Assumed
+from .steps import Steps
 from .traits import BINDERS, arrays_in, is_integer, is_static
 
 if TYPE_CHECKING:
     from ..formulas.callees import Callees
+
+_Shapes = Mapping[str, tuple[Expr, ...]]
 
 
 def parse_indexed(spec: OpSpec, body: IndexedBody, callees: Callees) -> IndexedFormula:
     if len(spec.tensors) + len(spec.outputs) > limits.MOST_TENSORS:
         message = f"a formula takes and gives at most {limits.MOST_TENSORS} tensors"
         raise error_at(spec.place, message)
-    return _Parser(spec, body, callees).run()
+    assumed: dict[str, Assumed] = {}
+    for _ in range(2 * len(body.carry) + 3):
+        parser = _Parser(spec, body, callees, assumed)
+        before, assumed = parser.read()
+        if assumed == before:
+            return parser.formula()
+    name = next(name for name in assumed if assumed[name] != before[name])
+    state = parser.states.by_name[name]
+    message = f"{name} reads itself further on at each step, so it needs an `extent`"
+    raise state.key.error(0, message, state.extent_hint)
 
 
 def length_names(spec: OpSpec, body: IndexedBody) -> list[str]:
@@ -57,40 +73,67 @@ def is_indexed_condition(spec: OpSpec, text: Text) -> bool:
 
 
 class _Parser:
-    def __init__(self, spec: OpSpec, body: IndexedBody, callees: Callees) -> None:
+    def __init__(
+        self, spec: OpSpec, body: IndexedBody, callees: Callees, assumed: Mapping[str, Assumed]
+    ) -> None:
         self._spec, self._body, self._report = spec, body, Report()
-        self._reader = IndexedConverter(spec, self._report, callees)
+        self._reader = IndexedConverter(spec, self._report, callees, assumed)
+        self.states = self._reader.states
         self._lengths = length_names(spec, body)
         self._declared = [*self._lengths, *(value.name for value in (*spec.args, *spec.outputs))]
         self._namer = Namer(self._declared)
+        self._declared += [whole_name(key) for key, _ in body.carry]
         position = self._namer.claim("position")
         self._reader.position = Array(position, Role.POSITION, Type.of("int64"), ())
 
-    def run(self) -> IndexedFormula:
+    def read(self) -> tuple[dict[str, Assumed], dict[str, Assumed]]:
+        """Gives what it assumed of the states, and what it found."""
         spec, body, reader = self._spec, self._body, self._reader
-        dtypes = self._dtypes()
         inputs, shapes = self._read_layout()
         reader.arrays = {python_name(array.name): array for array in inputs}
         bare_outputs = [Array("", Role.OUTPUT, ir.REAL, shape) for shape in shapes.values()]
         reader.names = Names(reader, Sizes([*inputs, *bare_outputs]), self._namer)
+        cases = self._cases_in(body.text, shapes)
+        StateKeys(reader, body, self._length, self._parse, self._namer).declare(cases, shapes)
         self._read_pads()
-        self._read_statements(body.text, shapes)
+        self._define(body.text, cases, shapes)
         self._report.raise_errors()
-        with reader.faults.apart() as faults:
-            requirements = self._requirements()
-            outputs = [self._output(o.name, o.dtype, shapes[o.python_name]) for o in spec.outputs]
-        arrays = tuple(definition.array for definition in outputs)
-        definitions = (*reader.names.definitions, *outputs)
-        program = pruned(Program(inputs, definitions, arrays, checks_of(faults)))
-        authored = self._authored(program)
+        with reader.faults.apart() as self._faults:
+            self._static = self._requirements()
+            self._outputs = [
+                self._output(x.name, x.dtype, shapes[x.python_name]) for x in spec.outputs
+            ]
+        self._bare = Program(inputs, (), tuple(x.array for x in self._outputs))
+        self._gradients = self._authored(self._bare)
+        self._report.raise_errors()
+        found = self.states.settle()
+        self._report.raise_errors()
+        return {name: state.assumed for name, state in self.states.by_name.items()}, found
+
+    def formula(self) -> IndexedFormula:
+        reader, labels, dtypes = self._reader, self._reader.names.labels, self._dtypes()
         reader.report_untested_optionals()
         self._report.raise_errors()
+        steps = Steps(self.states.definitions, reader.names.sizes, labels, self._namer)
+        scans = tuple(map(steps.with_arrays, self.states.scans))
+        shared = (*reader.names.definitions, *steps.definitions.values())
+
+        def whole(inputs: tuple[Array, ...], outputs: list[Definition], found: Found) -> Program:
+            arrays = tuple(x.array for x in outputs)
+            program = pruned(Program(inputs, (*shared, *outputs), arrays, checks_of(found), scans))
+            return with_state_checks(program, self.states.faults, self._namer)
+
+        inputs = self._bare.inputs
+        program = whole(inputs, self._outputs, self._faults)
+        known = (*inputs, *program.outputs, *adjoints_of(self._bare).values())
+        authored = {x: whole(known, [last], found) for x, (last, found) in self._gradients.items()}
+        self._require_seeds(authored)
         if any(reader.position in arrays_in(x.values) for x in (program, *authored.values())):
             program = replace(program, inputs=(*inputs, reader.position))
         self._check_size([program, *authored.values()])
         lengths = tuple(reader.scope[python_name(name)] for name in self._lengths)
-        labels = reader.names.labels
-        return IndexedFormula(program, dtypes, lengths, requirements, authored, body.orders, labels)
+        orders = self._body.orders
+        return IndexedFormula(program, dtypes, lengths, self._static, authored, orders, labels)
 
     def _dtypes(self) -> tuple[str, ...]:
         spec = self._spec
@@ -155,15 +198,22 @@ class _Parser:
         arrays = self._reader.arrays
         for key, given in self._body.pads:
             with self._report.catching():
-                if not (array := arrays.get(python_name(key.name))):
+                if state := self.states.by_name.get(python_name(key.name)):
+                    state.pads = state_pads(state, key, given)
+                elif array := arrays.get(python_name(key.name)):
+                    self._reader.pads[array] = parse_pads(key, given, array)
+                else:
                     message = f"{key.name!r} is not a tensor argument of {self._spec.name}"
-                    raise key.error(0, message, did_you_mean(key.name, arrays))
-                self._reader.pads[array] = parse_pads(key, given, array)
+                    hint = did_you_mean(key.name, [*arrays, *self.states.by_name])
+                    raise key.error(0, message, hint)
 
-    def _read_statements(self, text: Text, shapes: Mapping[str, tuple[Expr, ...]]) -> None:
+    def _cases_in(self, text: Text, shapes: _Shapes) -> list[tuple[str, Case]]:
         """`shapes` are those of the names that it must set."""
-        reader, statements = self._reader, self._parse(text)
-        cases = [x for line in statements for x in self._cases(line, len(statements), [*shapes])]
+        statements = self._parse(text)
+        return [x for line in statements for x in self._cases(line, len(statements), [*shapes])]
+
+    def _define(self, text: Text, cases: Sequence[tuple[str, Case]], shapes: _Shapes) -> None:
+        reader = self._reader
         for position, (name, case) in enumerate(cases):
             reader.unread = {name for name, _ in cases[position:]}
             if name in reader.scope or name in reader.arrays or self._spec.argument(name):
@@ -236,7 +286,10 @@ class _Parser:
             if case.applies_to(subscripts) is terms.FALSE and ir.ZERO not in shape:
                 raise case.error(f"this place is outside the layout of {text}")
         with self._reader.faults.under(loops=indices):
-            value = names.inlined(name, subscripts)
+            if state := self.states.by_name.get(name.text):
+                value = self.states.read(state, subscripts, name.cases[0].target)
+            else:
+                value = names.inlined(name, subscripts)
         self._report.raise_errors()
         type = Type.of(dtype or ("bool" if value.is_condition else None))
         if type.kind == "integer" and not is_integer(value := ir.as_number(value)):
@@ -263,34 +316,35 @@ class _Parser:
                 self._reader.faults.add({Fault(message, test=terms.negated(condition)): terms.TRUE})
         return static
 
-    def _authored(self, program: Program) -> dict[Array, Program]:
+    def _authored(self, program: Program) -> dict[Array, tuple[Definition, Found]]:
         """A `grad` reads the outputs as tensors, so that they carry the derivative it gives."""
         reader, authored = self._reader, {}
         floats = {array.name: array for array in program.inputs if array.has_gradient}
-        adjoints = adjoints_of(program)
-        for array in (*program.outputs, *adjoints.values()) if self._body.grads else ():
+        arrays = dict(reader.arrays)
+        for array in (*program.outputs, *adjoints_of(program).values()):
             reader.arrays[python_name(array.name)] = array
         for key, text in self._body.grads:
             if key.name not in floats:
                 message = f"{key.name!r} is not a tensor argument that has a gradient"
                 raise key.error(0, message, did_you_mean(key.name, floats))
             array, name, outer = floats[key.name], f"{key.name}_grad", dict(reader.names.defined)
-            shape = () if text.name == "0" else array.shape
-            self._read_statements(text, {name: shape})
+            shapes = {name: () if text.name == "0" else array.shape}
+            self._define(text, self._cases_in(text, shapes), shapes)
             self._report.raise_errors()
             with reader.faults.apart() as faults:
-                gradient = self._output(name, None, shape)
+                authored[array] = self._output(name, None, shapes[name]), faults
             reader.names.defined = outer
-            inputs = (*program.inputs, *program.outputs, *adjoints.values())
-            definitions = (*reader.names.definitions, gradient)
-            found = pruned(Program(inputs, definitions, (gradient.array,), checks_of(faults)))
-            is_zero = gradient.value is terms.as_real(ir.ZERO)
-            if not is_zero and set(adjoints.values()).isdisjoint(arrays_in(found.values)):
-                seed = next(iter(adjoints.values())).name if adjoints else "out_grad"
+        reader.arrays = arrays
+        return authored
+
+    def _require_seeds(self, authored: Mapping[Array, Program]) -> None:
+        adjoints = list(adjoints_of(self._bare).values())
+        for (_, text), found in zip(self._body.grads, authored.values(), strict=True):
+            is_zero = found.definitions[-1].value is terms.as_real(ir.ZERO)
+            if not is_zero and set(adjoints).isdisjoint(arrays_in(found.values)):
+                seed = adjoints[0].name if adjoints else "out_grad"
                 hint = f"A gradient is the slope times {seed}, or else 0."
                 raise text.error(0, f"this gradient never uses {seed}", hint)
-            authored[array] = found
-        return authored
 
     def _check_size(self, programs: Iterable[Program]) -> None:
         nodes = ir.walk(value for program in programs for value in program.values)

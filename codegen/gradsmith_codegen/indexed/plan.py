@@ -7,16 +7,19 @@ from dataclasses import dataclass, replace
 
 from ..formulas import ir
 from ..formulas.authored import plain_value
-from ..formulas.ir import Expr
+from ..formulas.ir import Expr, Role
 from ..formulas.target import Target
 from . import terms
+from .aliases import copied_states
 from .derive import Gradient, derive
+from .lanes import needs_lanes
 from .lowering import partial_results, simpler, with_finite_range
-from .model import Array, IndexedFormula, Program, pruned
+from .model import Array, Definition, IndexedFormula, Program, Scan, pruned, units_of
 from .sizes import Sizes
-from .statistics import with_statistics
+from .statistics import with_saved_states, with_statistics
 from .storage import Storage, rewritten, with_values
 from .traits import BINDERS, arrays_in
+from .windows import checkpoints_read, chunk_length, with_checkpoints, with_windows
 
 
 @dataclass(frozen=True)
@@ -50,44 +53,65 @@ class IndexedPlan:
     formula: IndexedFormula
     # Only order 0 if the op derives no gradient.
     orders: tuple[Order, ...]
+    has_lanes: bool  # whether its kernels take several slices at once
 
 
 def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) -> IndexedPlan:
-    program = formula.program
-    storage = Storage(Sizes([*program.inputs, *program.outputs]), formula.names, target)
+    program, has_lanes = formula.program, needs_lanes(formula.program)
+    sizes = Sizes([*program.inputs, *program.outputs])
+    storage = Storage(sizes, formula.names, target, has_lanes)
+    outputs = copied_states(program)
+
+    def is_long(scan: Scan, members: Sequence[Definition], is_streamed: bool) -> bool:
+        """Whether a window on it is better than all its steps."""
+        arrays = [x.array for x in members]
+        if scan.axis or scan.condition or any(x.role is not Role.STORED for x in arrays):
+            return False
+        if is_streamed and all(len(x.shape) == 1 for x in arrays):
+            return not all(x in outputs for x in arrays)
+        return any(sizes.storable(x.indices) is None for x in members)
+
+    def kernel(
+        given: Program, forced: Collection[Expr] = (), is_streamed: bool = has_lanes
+    ) -> Program:
+        found = _for_kernel(given, storage, forced)
+        scans = [x for x, members in units_of(found) if x and is_long(x, members, is_streamed)]
+        steps = [x.arrays[0].shape[0] for x in (*program.scans, *scans)]
+        return with_windows(found, scans, chunk_length(steps[0]), sizes) if scans else found
+
+    short = [x for x, members in units_of(program) if x and not is_long(x, members, has_lanes)]
     has_floats = all(
         any(x.has_gradient for x in side) for side in (program.inputs, program.outputs)
     )
     if not (has_gradient and has_floats):
-        return IndexedPlan(formula, (_order(program, program, None, storage),))
+        forward, _ = with_saved_states(program, Program((), (), ()), short)
+        return IndexedPlan(formula, (_order(program, kernel(forward), None, storage),), has_lanes)
     exact = derive(program, formula.authored, None)
-    quick = derive(program, formula.authored, storage.sizes).program
-    forward, backward, kept = with_statistics(program, quick, storage)
+    quick = derive(program, formula.authored, sizes).program
+    forward, backward, kept = with_statistics(program, quick, storage, short)
+    forward, backward = with_checkpoints(kernel(forward, kept), kernel(backward))
     orders = [
-        _order(program, forward, None, storage, kept),
+        _order(program, forward, None, storage),
         _order(exact.program, backward, exact, storage),
     ]
     if formula.orders > 1:
         tensors = orders[1].portable.inputs
         exact = derive(replace(exact.program, inputs=tensors), {}, None)
-        quick = derive(replace(quick, inputs=tensors), {}, storage.sizes).program
-        orders.append(_order(exact.program, quick, exact, storage))
-    return IndexedPlan(formula, tuple(orders))
+        quick = derive(replace(quick, inputs=tensors), {}, sizes).program
+        orders.append(_order(exact.program, kernel(quick, is_streamed=False), exact, storage))
+    return IndexedPlan(formula, tuple(orders), has_lanes)
 
 
 def _order(
-    portable: Program,
-    kernel: Program,
-    gradient: Gradient | None,
-    storage: Storage,
-    forced: Collection[Expr] = (),
+    portable: Program, kernel: Program, gradient: Gradient | None, storage: Storage
 ) -> Order:
-    portable, kernel = storage.arranged(portable), _for_kernel(kernel, storage, forced)
+    portable = storage.arranged(portable)
     needed_by: dict[Array, frozenset[Array]] = {}
     if gradient:
         for output in portable.outputs:
             parts = [pruned(replace(program, outputs=(output,))) for program in (portable, kernel)]
-            for array in arrays_in(value for part in parts for value in part.values):
+            read = arrays_in(value for part in parts for value in part.values)
+            for array in (*read, *checkpoints_read(parts[1])):
                 needed_by[array] = needed_by.get(array, frozenset()) | {output}
         # The adjoints give the shape that the tensors broadcast to.
         needed_by = {
@@ -122,5 +146,6 @@ def _attributes(programs: Sequence[Program]) -> tuple[Expr, ...]:
         indices += [index for definition in program.definitions for index in definition.indices]
         indices += [index for check in program.checks for index in check.loops]
     limits = [bound for index in indices for bound in (index.start, index.stop) if bound]
+    limits += [program.windows.chunk for program in programs if program.windows]
     leaves = [x for x in ir.walk([*lengths, *nodes, *limits]) if x.op in (ir.ATTRIBUTE, ir.GIVEN)]
     return tuple(dict.fromkeys([*leaves, *(x for x in lengths if x.op != ir.CONSTANT)]))

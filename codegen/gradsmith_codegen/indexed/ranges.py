@@ -10,6 +10,7 @@ from ..formulas.ir import Expr, Index, Indices, Role
 from . import bounds
 from .bounds import Interval
 from .linear import Linear, linear, plus
+from .model import COUNTER
 from .solving import inequality, ragged_indices
 
 
@@ -58,7 +59,7 @@ def narrowed(
 
 def _is_moderate(term: Expr) -> bool:
     """Whether it stays far from the ends of int64."""
-    return term.op == ir.VARIABLE or term.role is Role.LENGTH
+    return term.op in (ir.VARIABLE, COUNTER) or term.role is Role.LENGTH
 
 
 def nesting(loops: Sequence[Index], conditions: Sequence[Expr]) -> list[Index]:

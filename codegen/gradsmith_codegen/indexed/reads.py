@@ -21,7 +21,7 @@ Pad = str | Expr | None
 
 _MODES = ("edge", "reflect", "wrap")
 _NO_PAD = ("null", "~", "None", "")
-_NAMED = {"true": 1.0, "false": 0.0, ".inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
+NAMED_NUMBERS = {"true": 1.0, "false": 0.0, ".inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
 
 
 def parse_pads(name: Text, given: Text | Sequence[Text], array: Array) -> tuple[Pad, ...]:
@@ -38,7 +38,11 @@ def _parse_pad(text: Text, array: Array) -> Pad:
     if text.name in (*_MODES, *_NO_PAD):
         return text.name if text.name in _MODES else None
     try:
-        number = _NAMED[text.name.lower()] if text.name.lower() in _NAMED else float(text.name)
+        number = (
+            NAMED_NUMBERS[text.name.lower()]
+            if text.name.lower() in NAMED_NUMBERS
+            else float(text.name)
+        )
     except ValueError:
         hint = did_you_mean(text.name, _MODES, "Write a number, edge, reflect, wrap or null.")
         raise text.error(0, f"cannot pad with {text.name!r}", hint) from None
@@ -54,22 +58,33 @@ def out_of_range(name: str, axis: int, rank: int) -> str:
     return f"subscript {{}} is out of range for {where}, which has length {{}}"
 
 
-def read_tensor(array: Array, given: Sequence[Expr], pads: Sequence[Pad], faults: Faults) -> Expr:
-    subscripts, spoilt = [], []
-    for axis, (subscript, length, pad) in enumerate(zip(given, array.shape, pads, strict=True)):
-        message = out_of_range(array.name, axis, len(given))
-        is_nan = has_nan(subscript)
+def add_faults(
+    name: str,
+    subscripts: Sequence[Expr],
+    shape: Sequence[Expr],
+    pads: Sequence[Pad],
+    faults: Faults,
+) -> None:
+    for axis, (subscript, length, pad) in enumerate(zip(subscripts, shape, pads, strict=True)):
+        message = out_of_range(name, axis, len(shape))
         if pad is None:
-            faults.add(
-                {Fault(f"a subscript of {array.name} is NaN", ir.ZERO, length, is_nan): TRUE}
-            )
+            is_nan = has_nan(subscript)
+            faults.add({Fault(f"a subscript of {name} is NaN", ir.ZERO, length, is_nan): TRUE})
             faults.add_subscript(message, subscript, length)
         elif isinstance(pad, str):
             is_empty = terms.compare("less_equal", length, ir.ZERO)
             faults.add({Fault(message, subscript, length, is_empty): TRUE})
-            subscript = _folded_back(subscript, length, pad)
-        subscripts.append(subscript)
-        spoilt.append(is_nan)
+
+
+def folded(given: Sequence[Expr], shape: Sequence[Expr], pads: Sequence[Pad]) -> list[Expr]:
+    """Where each subscript lands, if its pad repeats the axis."""
+    axes = zip(given, shape, pads, strict=True)
+    return [_folded_back(x, length, pad) if isinstance(pad, str) else x for x, length, pad in axes]
+
+
+def read_tensor(array: Array, given: Sequence[Expr], pads: Sequence[Pad], faults: Faults) -> Expr:
+    add_faults(array.name, given, array.shape, pads, faults)
+    subscripts, spoilt = folded(given, array.shape, pads), list(map(has_nan, given))
     fills = [pad for pad in pads if isinstance(pad, Expr)]
     value = terms.read(array, subscripts, fills[0] if fills else NAN)
     # As in NumPy, a later axis has the corners. A read that is an error has no fill at all.

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Role
 from ..naming import Namer
 from . import terms
+from .aliases import copied_states, with_replaced_arrays
 from .derive import extreme_places
-from .model import READ, REDUCE, SORT, Array, Definition, Program, pruned
+from .model import READ, REDUCE, SORT, Array, Definition, Program, Scan, pruned
 from .sizes import long_indices, stored
-from .storage import Storage, needed_where, with_values
-from .traits import BINDERS, is_integer
+from .storage import Storage, in_steps, needed_where, with_values
+from .traits import BINDERS, arrays_in, is_integer
 
 
 def with_statistics(
-    forward: Program, backward: Program, storage: Storage
+    forward: Program, backward: Program, storage: Storage, saved: Sequence[Scan]
 ) -> tuple[Program, Program, list[Expr]]:
     """Forward with more outputs, backward with those as inputs, and what forward computes once."""
+    forward, backward = with_saved_states(forward, backward, saved)
     sizes, needed = storage.sizes, needed_where(forward.values)
+    fixed = in_steps(forward)
     sources: dict[Expr, Expr] = {}  # for each candidate, the reduction of forward that gives it
     for node in needed:
         if (
             node.op in BINDERS
             and not node.is_condition
+            and node not in fixed
             and sizes.storable(node.indices) is not None
         ):
             rank = len(long_indices(node.indices))
@@ -62,6 +67,23 @@ def with_statistics(
         ),
         pruned(replace(backward, inputs=(*backward.inputs, *arrays))),
         [sources[node] for node in reads if node in sources],
+    )
+
+
+def with_saved_states(
+    forward: Program, backward: Program, scans: Sequence[Scan]
+) -> tuple[Program, Program]:
+    """Those scans fill outputs and statistics, which backward reads and does not compute again."""
+    states = [array for scan in scans for array in scan.arrays]
+    outputs = {x: output for x, output in copied_states(forward).items() if x in states}
+    others = (x.value for x in backward.definitions if x.array not in states)
+    read = arrays_in([*others, *(x for check in backward.checks for x in check.values)])
+    kept = {x: replace(x, role=Role.STATISTIC) for x in states if x in read}
+    forward = replace(forward, outputs=(*forward.outputs, *kept.values()))
+    backward = replace(backward, inputs=(*backward.inputs, *kept.values()))
+    return (
+        with_replaced_arrays(forward, outputs | kept, keeps_definitions=True),
+        with_replaced_arrays(backward, kept, keeps_definitions=False),
     )
 
 

@@ -12,7 +12,7 @@ from ..formulas.primitives import noun_for
 from ..formulas.target import Target
 from ..naming import Namer
 from . import terms
-from .model import REDUCE, Check, Definition, Program, pruned
+from .model import READ, REDUCE, Check, Definition, Program, pruned, units_of
 from .sizes import Sizes, is_bounded, stored
 from .solving import scatter_keys, solved
 from .terms import conjuncts
@@ -44,7 +44,25 @@ def with_values(program: Program, change: Callable[[Expr], Expr]) -> Program:
         return Check(check.message, check.loops, change(check.condition), subscript, length)
 
     definitions = tuple(replace(x, value=change(x.value)) for x in program.definitions)
-    return replace(program, definitions=definitions, checks=tuple(map(changed, program.checks)))
+    scans = tuple(replace(x, condition=x.condition and change(x.condition)) for x in program.scans)
+    checks = tuple(map(changed, program.checks))
+    return replace(program, definitions=definitions, checks=checks, scans=scans)
+
+
+def in_steps(program: Program) -> set[Expr]:
+    """The values in a scan that read its arrays. They cannot be stored before it, or after."""
+    found: set[Expr] = set()
+    for scan, members in units_of(program):
+        arrays, own = set(scan.arrays if scan else ()), set[Expr]()
+        for node in ir.walk(x.value for x in members) if scan else ():
+            if (node.op == READ and node.value.array in arrays) or own.intersection(node.operands):
+                own.add(node)
+        found |= own
+    return found
+
+
+def outside_steps(conditions: Iterable[Expr], fixed: set[Expr]) -> list[Expr]:
+    return [x for x in conditions if not fixed or fixed.isdisjoint(ir.walk([x]))]
 
 
 def rewritten(program: Program, change: Callable[[Expr], Expr]) -> Program:
@@ -52,8 +70,10 @@ def rewritten(program: Program, change: Callable[[Expr], Expr]) -> Program:
 
 
 class Storage:
-    def __init__(self, sizes: Sizes, labels: Mapping[Expr, str], target: Target) -> None:
-        self.sizes, self._labels, self._target = sizes, labels, target
+    def __init__(
+        self, sizes: Sizes, labels: Mapping[Expr, str], target: Target, has_lanes: bool
+    ) -> None:
+        self.sizes, self._labels, self._target, self.has_lanes = sizes, labels, target, has_lanes
 
     def arranged(self, program: Program, forced: Collection[Expr] = ()) -> Program:
         """Solving moves values to other places, so what they have in common is stored first."""
@@ -63,14 +83,15 @@ class Storage:
     def with_arrays(
         self, program: Program, forced: Collection[Expr], only_forced: bool = False
     ) -> Program:
-        chosen = set(forced) if only_forced else self._chosen(program, forced)
+        fixed = in_steps(program)
+        chosen = set(forced) - fixed if only_forced else self._chosen(program, forced, fixed)
         namer, needed = Namer(x.name for x in program.arrays), needed_where(program.values)
         definitions, new = list[Definition](), dict[Expr, Expr]()
         for node in ir.walk(program.values):
             new[node] = terms.rebuilt(node, [new[operand] for operand in node.operands])
             if node in chosen:
                 axes = self.sizes.storable(node.indices) or terms.in_order(node.indices)
-                value = terms.only_if(needed[node], new[node])
+                value = terms.only_if(outside_steps(needed[node], fixed), new[node])
                 definition, subscripts = stored(self.name(node, namer), Role.STORED, axes, value)
                 definitions.append(definition)
                 new[node] = terms.read(definition.array, subscripts)
@@ -82,7 +103,7 @@ class Storage:
             return namer.claim(self._labels[node])
         return namer.numbered(node.value.kind if node.op == REDUCE else noun_for(node))
 
-    def _chosen(self, program: Program, forced: Collection[Expr]) -> set[Expr]:
+    def _chosen(self, program: Program, forced: Collection[Expr], fixed: set[Expr]) -> set[Expr]:
         """From the results down: what a loop repeats, and the reductions that two arrays read."""
         readers: dict[Expr, set[object]] = {}
         repeated: set[Expr] = set()
@@ -92,16 +113,25 @@ class Storage:
             if is_repeated or not loops <= node.indices:
                 repeated.add(node)
 
-        for definition in program.definitions:
-            reach(definition.value, [definition.array], frozenset(definition.indices), False)
+        stepwise: set[Expr] = set()
+        for scan, members in units_of(program):
+            for x in members:
+                # A step with nothing to run in lanes is slow, so what it can leave is stored.
+                is_serial = bool(scan and len(scan.axes_of(x.array)) == len(x.indices))
+                is_slow = is_serial and not (self.has_lanes and len(x.indices) == 1)
+                reach(x.value, [x.array], frozenset(x.indices), is_slow)
+                if scan and not self.has_lanes:
+                    stepwise.update(ir.walk([x.value]))
         for check in program.checks:
             for value in check.values:
                 reach(value, [check], frozenset(check.loops), False)
+        for condition in (scan.condition for scan in program.scans if scan.condition):
+            reach(condition, [condition], frozenset(), False)
         chosen = set()
         for node in reversed(ir.walk(program.values)):
-            is_shared = node.op in BINDERS and len(readers[node]) > 1
+            is_shared = node.op in BINDERS and (len(readers[node]) > 1 or node in stepwise)
             is_worth = node in forced or is_shared or (node in repeated and self._is_costly(node))
-            if is_worth and self.sizes.storable(node.indices) is not None:
+            if is_worth and node not in fixed and self.sizes.storable(node.indices) is not None:
                 chosen.add(node)
                 readers[node] = {node}
                 repeated.discard(node)
@@ -114,7 +144,7 @@ class Storage:
             return node.op in BINDERS
         if traits(node).has_reduction:
             return node.type.kind == "real"
-        return bool(node.indices) and node.reads_tensors and is_costly(node, self._target)
+        return bool(node.indices) and traits(node).reads_arrays and is_costly(node, self._target)
 
 
 def is_costly(node: Expr, target: Target) -> bool:

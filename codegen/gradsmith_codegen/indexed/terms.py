@@ -87,6 +87,11 @@ def conjuncts(condition: Expr) -> list[Expr]:
     return [part for part in parts if part.op != "logical_and" and part is not TRUE]
 
 
+def disjuncts(condition: Expr) -> list[Expr]:
+    parts = ir.walk([condition], stop_at=Where(lambda node: node.op != "logical_or"))
+    return [part for part in parts if part.op != "logical_or" and part is not FALSE]
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
     parts = dict.fromkeys(part for condition in conditions for part in conjuncts(condition))
     if FALSE in parts or any(negated(part) in parts for part in parts):

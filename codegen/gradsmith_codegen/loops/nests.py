@@ -31,7 +31,7 @@ from .statements import (
     local,
     ranked,
 )
-from .vectors import Vectors, loop_order, packed_axis
+from .vectors import Vectors, loop_order
 
 # A second nest is compiled, for when the first one's vector is short, if it is at most this slow.
 _SLOWEST_SECOND = 3
@@ -136,6 +136,9 @@ class Nests:
         with self.inside(choice):
             nest(vector, choice.condition)
 
+    def when(self, condition: Expr, body: list[Statement]) -> None:
+        self.add(Branch(self._values([condition])[0], body))
+
     def check(self, check: Check) -> None:
         conditions, shown = conjuncts(check.condition), (check.subscript, check.length)
         with self._loops(loop_order(check.loops, conditions, None), conditions, None, ()):
@@ -207,9 +210,8 @@ class Nests:
         vector, around = self._vector, self._open
 
         def packed(node: Expr) -> Expr:
-            axis = (
-                packed_axis(node, vector, around) if vector and packs and node.op == READ else None
-            )
+            is_read = packs and node.op == READ
+            axis = self.vectors.packed_axis(node, vector, around) if vector and is_read else None
             if axis is None:
                 return node
             at = [*node.operands[:axis], *node.operands[axis + 1 :], node.operands[axis]]

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices, Role
 from ..formulas.target import Target
 from ..indexed import bounds, terms
-from ..indexed.model import REDUCE, SORT, Array, Check, Definition, Program
+from ..indexed.lanes import LANE, lane_attributes, with_lanes
+from ..indexed.model import REDUCE, SORT, Array, Check, Definition, Program, units_of
 from ..indexed.ranges import Range
 from ..indexed.solving import scatter_keys
 from ..indexed.storage import is_costly
@@ -20,7 +21,8 @@ from ..naming import Namer
 from .contractions import contraction
 from .nests import Nests, family
 from .parts import Parts
-from .statements import Branch, Cut, Stage, Statement, Store, flattened, values_of
+from .scans import Fill, Repeat, in_order, independent_indices
+from .statements import Branch, Cut, Stage, Statement, Step, Steps, Store, flattened, values_of
 from .tiles import Tiles, scatters_in
 from .vectors import Vectors
 
@@ -31,26 +33,34 @@ _RAGGED_LENGTH = 32  # a guess
 
 @dataclass(frozen=True)
 class Kernel:
+    program: Program  # with the axis of the lanes, if it has them
     stages: Sequence[Stage]
     stored: Sequence[Array]  # what the stages write besides the outputs
+    serves: Mapping[Array, frozenset[Array]]  # for each of those, the outputs that need it
+    lane_attributes: Sequence[Expr]
 
 
-def plan_kernel(program: Program, target: Target) -> Kernel:
+def plan_kernel(program: Program, target: Target, has_lanes: bool) -> Kernel:
+    program = with_lanes(program) if has_lanes else program
     planner = _Planner(program, target)
     waiting = list(program.checks)
-    unwritten = {definition.array for definition in program.definitions}
-    for group in (*_fused(program, target), []):
+    unwritten = {definition.array.name for definition in program.definitions}
+    for group in (*_fused(program, in_order(program, planner.namer), target), []):
         # A check comes before the loops that rely on it, which a wild bound could make endless.
-        ready = [check for check in waiting if unwritten.isdisjoint(arrays_in(check.values))]
+        ready = [x for x in waiting if all(y.name not in unwritten for y in arrays_in(x.values))]
         waiting = [check for check in waiting if check not in ready]
         for _, checks in itertools.groupby(sorted(ready, key=_sort_of), _sort_of):
             planner.add_checks(list(checks))
-        if group:
+        if isinstance(group, Repeat):
+            planner.add_scan(group)
+        elif group:
             planner.add_stage(group)
-        unwritten -= {definition.array for definition in group}
-    stages = _with_serves(planner.stages, program.outputs)
-    written = [array for stage in stages for array in stage.writes]
-    return Kernel(stages, [array for array in written if array not in program.outputs])
+        unwritten -= {array.name for stage in planner.stages[-1:] for array in stage.writes}
+    serves = _mark_serves(planner.stages, program.outputs)
+    stages = [stage for stage in planner.stages if stage.serves]
+    written = dict.fromkeys(array for stage in stages for array in stage.writes)
+    stored = [array for array in written if array not in program.outputs]
+    return Kernel(program, stages, stored, serves, lane_attributes(program) if has_lanes else ())
 
 
 def _sort_of(check: Check) -> tuple[bool, bool]:
@@ -58,27 +68,51 @@ def _sort_of(check: Check) -> tuple[bool, bool]:
 
 
 def reads_of(stage: Stage) -> list[Array]:
-    values = [value for statement in flattened(stage.body) for value in values_of(statement)]
-    return [array for array in arrays_in(values) if array not in stage.writes]
+    return [array for array in _arrays_in(stage.body) if array not in stage.writes]
 
 
-def _with_serves(stages: Sequence[Stage], outputs: Sequence[Array]) -> list[Stage]:
-    serves = {array: frozenset({array}) for array in outputs}
-    for stage in reversed(stages):
-        needs = [serves.get(array, frozenset()) for array in stage.writes]
-        stage.serves = frozenset[Array]().union(*needs) if needs else frozenset(outputs)
-        for array in reads_of(stage):
-            serves[array] = stage.serves.union(serves.get(array, ()))
-    return [stage for stage in stages if stage.serves]
+def _arrays_in(statements: Sequence[Statement]) -> list[Array]:
+    return arrays_in(value for statement in flattened(statements) for value in values_of(statement))
 
 
-def _fused(program: Program, target: Target) -> list[list[Definition]]:
+def _mark_serves(
+    stages: Sequence[Stage], outputs: Sequence[Array]
+) -> dict[Array, frozenset[Array]]:
+    """Tells each stage and step which outputs need it. Gives the same for each array."""
+    needs: dict[Array | None, set[Array]] = {None: set()}  # None stands for the checks
+    steps = {id(x): [y for y in flattened(x.body) if isinstance(y, Step)] for x in stages}
+    for stage in stages:
+        in_steps = {array for step in steps[id(stage)] for array in _arrays_in([step])}
+        shared = [x for x in _arrays_in(stage.body) if x not in in_steps]
+        for step in steps[id(stage)]:
+            needs.setdefault(step.array, set()).update(_arrays_in([step]))
+        for array in stage.writes or [None]:
+            needs.setdefault(array, set()).update(shared)
+    serves: dict[Array, frozenset[Array]] = {}
+    for output in outputs:
+        waiting = [output, *needs[None]]
+        while waiting:
+            if output not in serves.get(array := waiting.pop(), ()):
+                serves[array] = serves.get(array, frozenset()) | {output}
+                waiting += needs.get(array, ())
+    for stage in stages:
+        own = [serves.get(x, frozenset()) for x in stage.writes if x not in stage.windows]
+        stage.serves = frozenset[Array]().union(*own) if own else frozenset(outputs)
+        for step in steps[id(stage)]:
+            step.is_optional = not stage.serves <= serves.get(step.array, frozenset())
+    return serves
+
+
+def _fused(
+    program: Program, items: Sequence[Definition | Repeat], target: Target
+) -> list[list[Definition] | Repeat]:
     """Arrays are filled together where they have work in common and are wanted together."""
     is_optional = any(array.role is Role.GRADIENT for array in program.outputs)
     serves = {array: {array} if is_optional else set() for array in program.outputs}
-    for definition in reversed(program.definitions):
-        for array in arrays_in([definition.value]):
-            serves.setdefault(array, set()).update(serves.get(definition.array, ()))
+    for _, members in reversed(units_of(program)):
+        needs = set[Array]().union(*(serves.get(x.array, ()) for x in members))
+        for array in arrays_in(x.value for x in members):
+            serves.setdefault(array, set()).update(needs)
 
     @functools.cache
     def work(definition: Definition) -> set[object]:
@@ -88,11 +122,14 @@ def _fused(program: Program, target: Target) -> list[list[Definition]]:
         costly = (node for node in nodes if node.indices and is_costly(node, target))
         return {family(node) if node.op == REDUCE else node for node in costly}
 
-    groups: list[list[Definition]] = []
-    for definition in program.definitions:
+    groups: list[list[Definition] | Repeat] = []
+    for definition in items:
+        if isinstance(definition, Repeat):
+            groups.append(definition)
+            continue
         reads, chosen = arrays_in([definition.value]), None
         for group in reversed(groups):
-            if any(other.array in reads for other in group):
+            if isinstance(group, Repeat) or any(other.array in reads for other in group):
                 break
             is_alike = group[0].indices == definition.indices
             if is_alike and serves.get(group[0].array) == serves.get(definition.array):
@@ -106,7 +143,7 @@ def _fused(program: Program, target: Target) -> list[list[Definition]]:
 class _Planner:
     def __init__(self, program: Program, target: Target) -> None:
         self._target, self._vectors, self._parts = target, Vectors(program, target), Parts(target)
-        self._namer = Namer(array.name for array in program.arrays)
+        self.namer = Namer(array.name for array in program.arrays)
         self._packed: dict[tuple[Array, int], tuple[Stage, Expr, list[Statement]]] = {}
         self.stages: list[Stage] = []
 
@@ -115,7 +152,7 @@ class _Planner:
             indices = [Index(f"i{k}", start=ir.ZERO, stop=n) for k, n in enumerate(array.shape)]
             moved = (*indices[:axis], *indices[axis + 1 :], indices[axis])
             shape = (*array.shape[:axis], *array.shape[axis + 1 :], array.shape[axis])
-            copy = Array(self._namer.claim(f"{array.name}_packed"), Role.STORED, array.type, shape)
+            copy = Array(self.namer.claim(f"{array.name}_packed"), Role.STORED, array.type, shape)
             self.add_stage([Definition(copy, moved, terms.read(array, terms.variables(indices)))])
             self._packed[array, axis] = self.stages[-1], terms.FALSE, self.stages[-1].body
         stage, wanted, body = self._packed[array, axis]
@@ -144,7 +181,7 @@ class _Planner:
             ]
             cuts.append(Cut(ends[0], ends[1], box[index].stop, granule))
             box[index] = Range(*terms.variables(ends))
-        nests.box, tiles = box, Tiles(nests, self._parts, self._namer)
+        nests.box, tiles = box, Tiles(nests, self._parts, self.namer)
         places = [terms.read(definition.array, terms.variables(indices)) for definition in group]
         tiles.stage(list(map(Store, places, values)), indices)
         stage = Stage([x.array for x in group], nests.statements, cuts, self._work(values, indices))
@@ -154,6 +191,43 @@ class _Planner:
             stage.repeats_terms = any(indices[0] in scatter_keys(node) for node in scatters)
             if stage.repeats_terms and tiles.repeats_products:
                 stage.scattered = ir.ZERO
+        self.stages.append(stage)
+
+    def add_scan(self, loop: Repeat) -> None:
+        fills = loop.fills
+        stage = Stage(list(dict.fromkeys(fill.array for fill in fills)), [], windows=loop.windows)
+        self._vectors.unfinished, labels = set(stage.writes), dict[Expr, str]()
+        indices = independent_indices(loop)
+        if indices and LANE not in indices:
+            stem = indices[0].name.rstrip("_")
+            start, stop = (Index(f"{stem}_{end}") for end in ("start", "stop"))
+            is_last = any(index == [*x.box][-1] for x, index in zip(fills, indices, strict=True))
+            is_tiled = any(self._parts.of([x.value], [*x.box]) for x in fills)
+            length = fills[0].box[indices[0]].stop
+            stage.cuts = [Cut(start, stop, length, _LAST_GRANULE if is_last or is_tiled else 1)]
+            for fill, index in zip(fills, indices, strict=True):
+                fill.box[index] = Range(*terms.variables([start, stop]))
+
+        def statement(item: Fill | Repeat) -> Statement:
+            if isinstance(item, Repeat):
+                return Steps(
+                    item.counter, item.span, item.is_reversed, [*map(statement, item.body)]
+                )
+            values = _unshadowed([item.value], frozenset(item.box))
+            nests = Nests(self._vectors, self._pack, values)
+            nests.box, tiles = item.box, Tiles(nests, self._parts, self.namer)
+            tiles.stage([Store(item.place, values[0])], list(item.box))
+            labels.update(tiles.labels)
+            return Step(item.array, item.condition, body=nests.statements)
+
+        stage.body, stage.labels = [statement(loop)], labels
+        if loop.condition is not terms.TRUE:
+            nests = Nests(self._vectors, self._pack, [loop.condition])
+            nests.when(_unshadowed([loop.condition], frozenset())[0], stage.body)
+            stage.body = nests.statements
+        works = [self._work([x.source.value], x.source.indices) for x in fills if x.source]
+        stage.work = functools.reduce(Expr.__add__, works)
+        self._vectors.unfinished = set()
         self.stages.append(stage)
 
     def _granules(

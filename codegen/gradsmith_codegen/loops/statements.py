@@ -56,9 +56,7 @@ def ranked(order: Expr, rank: Expr) -> Expr:
     return ir.apply("ranked", Builtin(), (order, rank))
 
 
-Statement: TypeAlias = (
-    "Loop | Branch | Guard | Reduce | Add | Write | Allocate | Contract | Multiply | Fail"
-)
+Statement: TypeAlias = "Loop | Steps | Step | Branch | Guard | Reduce | Add | Write | Allocate | Contract | Multiply | Fail"
 
 
 @dataclass
@@ -69,6 +67,26 @@ class Loop:
     is_vector: bool = False
     selection: Expr = terms.TRUE  # it skips the values of its index that fail this
     rows: Sequence[Expr] = ()  # reads that start the rows which are worth fetching ahead
+    body: list[Statement] = field(default_factory=list)
+
+
+@dataclass
+class Steps:
+    """A loop whose iterations read what the earlier ones wrote."""
+
+    counter: Expr
+    span: Range
+    is_reversed: bool
+    body: list[Statement] = field(default_factory=list)
+
+
+@dataclass
+class Step:
+    """Fills a part of an array, if the condition holds. No read of a stored array may leave it."""
+
+    array: Array
+    condition: Expr
+    is_optional: bool = False  # whether a launch may lack the array, and so skip this
     body: list[Statement] = field(default_factory=list)
 
 
@@ -191,6 +209,7 @@ class Stage:
     scattered: Expr | None = None  # how many elements
     repeats_terms: bool = False
     serves: frozenset[Array] = frozenset()  # the outputs that need it
+    windows: frozenset[Array] = frozenset()  # what it writes only for itself
     labels: Mapping[Expr, str] = field(default_factory=dict)  # what to call some values
 
 
@@ -207,8 +226,12 @@ def values_of(statement: Statement) -> list[Expr]:
     match statement:
         case Loop():
             return [*statement.span, statement.step, statement.selection, *statement.rows]
-        case Branch():
+        case Steps():
+            return [*statement.span]
+        case Branch() | Step():
             return [statement.condition]
+        case Reduce():
+            return [*statement.span, statement.needed]
         case Guard():
             return [statement.condition, statement.value]
         case Add():

@@ -32,8 +32,10 @@ def scatters_in(values: Sequence[Expr], indices: Sequence[Index]) -> list[Expr]:
 
 
 def offset_of(read: Expr) -> Expr:
-    """In elements, from the start of a row-major array."""
+    """In elements, from the start of its array."""
     offset = ir.ZERO
+    if strides := read.value.array.strides:
+        return functools.reduce(plus, map(times, read.operands, strides))
     for subscript, length in zip(read.operands, read.value.array.shape, strict=True):
         offset = plus(times(offset, length), subscript)
     return offset

@@ -12,6 +12,7 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role
 from ..formulas.target import Target
 from ..indexed import bounds, terms
+from ..indexed.lanes import LANE
 from ..indexed.linear import linear, slope
 from ..indexed.model import READ, REDUCE, SORT, Array, Program
 from ..indexed.ranges import nesting
@@ -29,6 +30,7 @@ _PACKING = 3  # for each element
 class Vectors:
     def __init__(self, program: Program, target: Target) -> None:
         self._target = target
+        self.unfinished: set[Array] = set()  # what the present stage writes as it goes
         self._short, self._long = _windows(program)
         self._choices: dict[tuple[Expr, tuple[Index, ...]], tuple[float, Index | None]] = {}
 
@@ -56,7 +58,18 @@ class Vectors:
         self, roots: Sequence[Expr], loops: Sequence[Index], conditions: Sequence[Expr]
     ) -> list[tuple[float, Index | None]]:
         """Each choice with its cost, the cheapest first. With None, the reductions choose."""
-        return self._ranked(roots, loops, conditions, (), [*reversed(loops), None])
+        found = self._ranked(roots, loops, conditions, (), [LANE] if LANE in loops else [])
+        return found or self._ranked(roots, loops, conditions, (), [*reversed(loops), None])
+
+    def packed_axis(self, read: Expr, vector: Index, around: Sequence[Index]) -> int | None:
+        """The axis that a copy of the array should have last, where the loops read it many times."""
+        array: Array = read.value.array
+        axes = [axis for axis, subscript in enumerate(read.operands) if vector in subscript.indices]
+        is_reused = sum(is_bounded([index]) for index in around) > len(array.shape)
+        if read.value.fill is None or len(axes) != 1 or not is_reused or array in self.unfinished:
+            return None
+        is_along = slope(read.operands[axes[0]], vector) is ir.ONE
+        return axes[0] if is_along and axes[0] < len(array.shape) - 1 else None
 
     def of_reduction(self, node: Expr, outer: tuple[Index, ...]) -> Index | None:
         return self._best(node, outer)[1]
@@ -112,7 +125,7 @@ class Vectors:
                 (k + 1 for k, index in enumerate(loops) if index in node.indices), default=0
             )
             around = (*outer, *loops[:depth])
-            if node.op == READ and vector and packed_axis(node, vector, around) is not None:
+            if node.op == READ and vector and self.packed_axis(node, vector, around) is not None:
                 size = math.prod(map(self._length, node.value.array.shape))
                 shared_by = math.prod(map(self.trips, outer)) / (_LANES if vector in outer else 1)
                 total += runs[depth] + _PACKING * size / shared_by
@@ -163,17 +176,6 @@ def _runs_in_lanes(node: Expr, vector: Index) -> bool:
         x for x in conjuncts(node.operands[1]) if set(ragged_indices(x)) & set(node.value.loops)
     )
     return all(slope(side, vector) for condition in bounding for side in condition.operands)
-
-
-def packed_axis(read: Expr, vector: Index, around: Sequence[Index]) -> int | None:
-    """The axis that a copy of the array should have last, where the loops read it many times."""
-    array: Array = read.value.array
-    axes = [axis for axis, subscript in enumerate(read.operands) if vector in subscript.indices]
-    is_reused = sum(is_bounded([index]) for index in around) > len(array.shape)
-    if read.value.fill is None or len(axes) != 1 or not is_reused:
-        return None
-    is_strided = axes[0] < len(array.shape) - 1 and slope(read.operands[axes[0]], vector) is ir.ONE
-    return axes[0] if is_strided else None
 
 
 def _windows(program: Program) -> tuple[set[Expr | None], set[Expr | None]]:

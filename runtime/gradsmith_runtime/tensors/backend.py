@@ -89,6 +89,16 @@ class Backend(abc.ABC):
         """A tensor on which a function takes the same path for every element."""
         return tensor
 
+    def loop(
+        self, step: Callable[..., Any], carried: Any, count: int, reverse: bool, like: Any
+    ) -> Sequence[Any]:
+        """What `carried, rows = step(carried, number)` gives, stacked in the order of the numbers."""
+        order, found = -1 if reverse else 1, []
+        for number in range(count)[::order]:
+            carried, rows = step(carried, number)
+            found.append(rows)
+        return [self.ops.stack(column, 0) for column in zip(*found[::order], strict=True)]
+
     def scan(
         self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
     ) -> Sequence[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +15,7 @@ from gradsmith_runtime.tensors.backend import TENSORS, Backend
 from .arithmetic import Arithmetic
 from .fields import Axis, Field, Value, Variable, axes_of, is_empty, lengths, without
 from .reductions import Terms
+from .scans import State, scan
 from .subscripts import read
 
 
@@ -105,6 +106,29 @@ class IndexedDomain(Arithmetic):
             if len(axes) == len(outer) + len(inner)
             else tensor.reshape((*outer, *lengths(inner)))
         )
+
+    # Scans
+
+    def state(self, shape: Shape, depth: builtins.int, dtype: DType | None = None) -> State:
+        return State(shape, depth, self.dtype if dtype is None else dtype)
+
+    def row(self, value: Value, *indices: Variable, dtype: DType | None = None) -> Any:
+        return self._tensor(value, self.shape, indices, dtype)
+
+    def scan(
+        self,
+        step: Callable[..., Any],
+        axis: builtins.int,
+        is_reversed: bool,
+        states: Sequence[State],
+        *tables: Any,
+    ) -> list[Any]:
+        """`step` takes its number, the last rows of each state and the tables. It gives new rows."""
+
+        def advance(number: Any, *recent: Any) -> Any:
+            return step(number if type(number) is int else Field(self, number), *recent, *tables)
+
+        return scan(self.backend, self.like, self.shape, advance, axis, is_reversed, states)
 
     # Checks
 

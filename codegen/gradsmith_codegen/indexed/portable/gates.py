@@ -17,6 +17,7 @@ from ...formulas.primitives import primitive_of
 from .. import terms
 from ..linear import plus
 from .nodes import FOLD, LOOKUP, TABLE, Terms, fold, moved, terms_of
+from .scans import RESULT, SCAN
 
 
 def gated(root: Expr) -> dict[Expr, Expr]:
@@ -50,7 +51,9 @@ class _Gates:
         self._curved: set[Expr] = set()
         for node in self._order:
             operands = [operand for _, operand in _varying(node)]
-            if operands and not (_is_linear(node) and self._curved.isdisjoint(operands)):
+            is_flat = not operands or (_is_linear(node) and self._curved.isdisjoint(operands))
+            # A step has its own gates, so a scan is like an input.
+            if not is_flat and node.op not in (SCAN, RESULT):
                 self._curved.add(node)
         # That a range is not empty. It needs no mask: a reduction over nothing is a constant.
         self._assumed: set[Expr] = set()

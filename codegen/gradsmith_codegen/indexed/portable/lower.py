@@ -8,15 +8,19 @@ from ...formulas import ir
 from ...formulas.ir import Expr, Index, Role
 from ...formulas.primitives import as_products
 from .. import bounds, terms
-from ..model import READ, REDUCE, SORT, Array, Check, Definition, Program
+from ..model import READ, REDUCE, SORT, Array, Check, Definition, Program, units_of
 from ..traits import BINDERS, Where, is_static, traits
 from .nodes import FOLD, Terms, fold, lookup, subscript_for, table, terms_of
 from .ranges import Ranges
+from .scans import loop_of, scanned
 
 
 class Lowering:
     def __init__(self, program: Program) -> None:
         self._definitions = {definition.array: definition for definition in program.definitions}
+        self._scans = {
+            x.array: (scan, members) for scan, members in units_of(program) if scan for x in members
+        }
         self._stored_names: dict[Expr, str] = {}
         self.done: dict[Expr, Expr] = {}
         self.tables: dict[Array, Expr] = {}
@@ -39,13 +43,25 @@ class Lowering:
             values = [*map(self, ranges.values), self(rank)]
             return fold("argsort", node.type, values, self._terms(ranges))
         operands = [self.done[operand] for operand in node.operands]
-        if node.op == READ and (definition := self._definitions.get(node.value.array)):
-            if definition.array not in self.tables:
-                self.tables[definition.array] = table(self(definition.value), definition.indices)
-            return lookup(self.tables[definition.array], operands, node.value.fill)
+        if node.op == READ and node.value.array in self._definitions:
+            return lookup(self._table(node.value.array), operands, node.value.fill)
         if node.op == "pow" and (power := as_products(terms.as_real(operands[0]), operands[1])):
             return terms.as_real(power)  # as a kernel takes it
         return ir.with_operands(node, operands) if operands else node
+
+    def _table(self, array: Array) -> Expr:
+        if array in self._scans and array not in self.tables:
+            scan, members = self._scans[array]
+            loop = loop_of(scan, members)
+            taken = [x for x in loop.reads if x in self._definitions]
+            for member, result in zip(
+                members, scanned(loop, taken, map(self._table, taken)), strict=True
+            ):
+                self.tables[member.array] = result
+        elif array not in self.tables:
+            definition = self._definitions[array]
+            self.tables[array] = table(self(definition.value), definition.indices)
+        return self.tables[array]
 
     def stored(self, value: Expr) -> Expr:
         """A read of an array that holds it."""

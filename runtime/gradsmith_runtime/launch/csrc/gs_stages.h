@@ -45,6 +45,8 @@ typedef struct {
     void (*sort)(gs_term *terms, int64_t count, int64_t needed, bool are_integers);
     /* Fails the launch with the kernel's fault of this number; the stage then returns. */
     void (*fail)(gs_frame *, int fault, int64_t subscript, int64_t length);
+    /* Whether the launch was interrupted; the stage then returns. */
+    bool (*is_stopped)(gs_frame *);
 } gs_services;
 
 /* One task's view of one slice. */
@@ -84,6 +86,9 @@ typedef struct gs_program {
     const gs_fault *faults;
     /* Sets the size of each stored array, negative if it is too large, and each stage's effort. */
     void (*plan)(const gs_scalar *attributes, int64_t *stored_bytes, gs_effort *efforts);
+    /* If so, a frame has several slices, which lie side by side along a last axis of every array.
+     * After the kernel's attributes come their count, and the stride of each slot's core axes. */
+    bool has_lanes;
 } gs_program;
 
 #endif

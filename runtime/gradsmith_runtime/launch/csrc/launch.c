@@ -75,6 +75,21 @@ static void number_positions(const gs_launch *l, int64_t *strides) {
         strides[axis] = rank < 0 || l->ndim - axis <= rank ? stride : 0;
 }
 
+__attribute__((noinline)) static bool run_in_lanes(gs_launch *l, const gs_job *job, const int64_t *extents,
+                                                   const gs_operand *operands) {
+    gs_core cores[l->kernel->slot_count];
+    for (int k = 0; k < l->kernel->slot_count; k++) {
+        const gs_slot *slot = &l->kernel->slots[k];
+        const gs_array *array = &l->arrays[k];
+        cores[k].rank = slot->rank;
+        for (int axis = 0; axis < slot->rank; axis++) {
+            cores[k].dims[axis] = l->lengths[slot->core[axis]];
+            cores[k].strides[axis] = array->data ? array->strides[array->ndim - slot->rank + axis] : 0;
+        }
+    }
+    return gs_run_lanes(job, extents, operands, cores, !l->skips_checks, &l->failure);
+}
+
 static gs_status run(gs_launch *l) {
     const gs_kernel *kernel = l->kernel;
     int arrays = kernel->input_count + kernel->result_count, count = arrays;
@@ -111,9 +126,10 @@ static gs_status run(gs_launch *l) {
     if (kernel->recurs && l->reverse && job.reduced)
         reverse_axis(operands, count, __builtin_ctz(job.reduced), extents);
     if (kernel->program) {
-        if (gs_run_stages(&job, extents, operands, l->lengths, !l->skips_checks, &l->failure))
-            return GS_DONE;
-        return l->failure.fault ? GS_FAULTED : GS_UNFINISHED;
+        bool is_done = kernel->program->has_lanes
+                           ? run_in_lanes(l, &job, extents, operands)
+                           : gs_run_stages(&job, extents, operands, l->lengths, !l->skips_checks, &l->failure);
+        return is_done ? GS_DONE : l->failure.fault ? GS_FAULTED : GS_UNFINISHED;
     }
     if (!kernel->body) return gs_run_passes(&job, extents, operands) ? GS_DONE : GS_UNFINISHED;
     gs_run_body(&job, extents, operands, l->lengths);
@@ -208,6 +224,7 @@ __attribute__((noinline)) static gs_status run_on_copies(gs_launch *l) {
         zero_results(l);
         return GS_DONE;
     }
+    if (kernel->program && kernel->program->has_lanes) return run(l);
     gs_array arrays[count], *given = l->arrays;
     int64_t strides[count][GS_MAX_DIMS];
     memcpy(arrays, given, sizeof arrays);

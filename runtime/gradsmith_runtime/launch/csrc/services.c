@@ -29,14 +29,27 @@ static void fail(gs_frame *frame, int fault, int64_t subscript, int64_t length) 
     note_failure(w, (gs_failure){&w->kernel->program->faults[fault], subscript, length});
 }
 
-void gs_open_workspace(gs_workspace *w, const gs_kernel *kernel, const gs_scalar *attributes,
-                       char *const *arrays, gs_scratch *held) {
-    static const gs_services services = {scratch, multiply, gs_sort, fail};
-    *w = (gs_workspace){{arrays, attributes, &services}, kernel, held};
-    for (int k = 0; k < gs_scratch_count(kernel); k++) held[k] = (gs_scratch){0};
+static bool is_stopped(gs_frame *frame) {
+    gs_workspace *w = (gs_workspace *)frame;
+    if (gs_must_stop(w->watch)) note_failure(w, (gs_failure){0});
+    return w->has_failed;
 }
 
-void gs_close_workspace(gs_workspace *w) {
+void gs_open_workspace(gs_workspace *w, const gs_job *job, const gs_scalar *attributes,
+                       char *const *arrays, gs_scratch *held) {
+    static const gs_services services = {scratch, multiply, gs_sort, fail, is_stopped};
+    *w = (gs_workspace){{arrays, attributes, &services}, job->kernel, job->watch, held};
+    for (int k = 0; k < gs_scratch_count(w->kernel); k++) held[k] = (gs_scratch){0};
+}
+
+void gs_close_workspace(gs_workspace *w, int task, gs_report *report) {
     for (int k = 0; k < gs_scratch_count(w->kernel); k++)
         if (w->scratch[k].data) gs_give_buffer(w->scratch[k].data);
+    if (!w->has_failed) return;
+    while (atomic_flag_test_and_set(&report->is_busy)) continue;
+    if (task < report->first_failed) {
+        report->first_failed = task;
+        *report->failure = w->failure;
+    }
+    atomic_flag_clear(&report->is_busy);
 }

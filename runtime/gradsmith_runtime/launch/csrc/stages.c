@@ -59,9 +59,7 @@ typedef struct {
     bool is_gathered;   /* the axes of the groups come last in the walk, and not first */
     bool shares_stages; /* the one task hands the parts of each stage to the threads */
 
-    atomic_int first_failed; /* the number of a task */
-    atomic_flag is_reporting;
-    gs_failure *failure;
+    gs_report report;
 } schedule;
 
 typedef struct {
@@ -75,28 +73,18 @@ typedef struct {
 /* A task goes on after a later one has failed, since it may yet find the first fault. */
 static bool must_stop(const worker *w) {
     return gs_must_stop(w->schedule->job->watch) ||
-           atomic_load_explicit(&w->schedule->first_failed, memory_order_relaxed) < w->task;
+           atomic_load_explicit(&w->schedule->report.first_failed, memory_order_relaxed) < w->task;
 }
 
 static void open_worker(worker *w, schedule *s, int task, char *const *pointers, gs_scratch *scratch) {
-    gs_open_workspace(&w->workspace, s->job->kernel, s->job->attributes, pointers, scratch);
+    gs_open_workspace(&w->workspace, s->job, s->job->attributes, pointers, scratch);
     w->schedule = s, w->task = task;
 }
 
-static void close_worker(worker *w) {
-    schedule *s = w->schedule;
-    gs_close_workspace(&w->workspace);
-    if (!w->workspace.has_failed) return;
-    while (atomic_flag_test_and_set(&s->is_reporting)) continue;
-    if (w->task < s->first_failed) {
-        s->first_failed = w->task;
-        *s->failure = w->workspace.failure;
-    }
-    atomic_flag_clear(&s->is_reporting);
-}
+static void close_worker(worker *w) { gs_close_workspace(&w->workspace, w->task, &w->schedule->report); }
 
 static bool is_sound(const schedule *s) {
-    return s->first_failed == INT_MAX && !gs_is_stopped(s->job->watch);
+    return s->report.first_failed == INT_MAX && !gs_is_stopped(s->job->watch);
 }
 
 /* Where the `k`-th of `count` even shares of `total` starts. */
@@ -239,8 +227,6 @@ static bool run_check_once(schedule *s, cut_stage check) {
     return is_sound(s);
 }
 
-static bool is_needed(const gs_job *job, uint64_t serves) { return !serves || serves & job->wanted; }
-
 /* Lists the stages and the stored arrays that each slice needs, and runs the other checks. */
 static bool list_stages(schedule *s, bool runs_checks) {
     const gs_program *program = s->job->kernel->program;
@@ -250,14 +236,14 @@ static bool list_stages(schedule *s, bool runs_checks) {
     for (int k = 0; k < program->stage_count; k++) {
         const gs_stage *stage = &program->stages[k];
         cut_stage cut = {stage->run, efforts[k]};
-        if (!is_needed(s->job, stage->serves) || (stage->is_check && !runs_checks)) continue;
+        if (!gs_is_needed(s->job, stage->serves) || (stage->is_check && !runs_checks)) continue;
         if (!stage->is_check || !stage->reads_no_array)
             s->stages[s->stage_count++] = cut;
         else if (!run_check_once(s, cut))
             return false;
     }
     for (int k = 0; k < program->stored_count; k++)
-        if (!is_needed(s->job, program->stored_serves[k]))
+        if (!gs_is_needed(s->job, program->stored_serves[k]))
             stored_bytes[k] = -1;
         else if (stored_bytes[k] < 0)
             return false;
@@ -399,9 +385,7 @@ bool gs_run_stages(const gs_job *job, const int64_t *extents, gs_operand *operan
     gs_sum sums[kernel->result_count + 1];
     int64_t own_bytes[arrays], strides[job->ndim * (arrays + kernel->result_count)];
     schedule s = {job, operands, stages, .sums = sums, .first_cells = arrays, .own_bytes = own_bytes,
-                  .strides = strides, .first_failed = INT_MAX, .is_reporting = ATOMIC_FLAG_INIT,
-                  .failure = failure};
-    *failure = (gs_failure){0};
+                  .strides = strides, .report = gs_open_report(failure)};
     find_sums(&s, extents, lengths);
     s.pointer_count = arrays + s.sum_count;
     if (!list_stages(&s, runs_checks)) return false;
@@ -424,7 +408,10 @@ double gs_slice_work(const gs_kernel *kernel, const gs_scalar *attributes) {
     const gs_program *program = kernel->program;
     int64_t stored_bytes[program->stored_count + 1];
     gs_effort efforts[program->stage_count + 1];
-    program->plan(attributes, stored_bytes, efforts);
+    gs_scalar with_one_lane[kernel->attribute_count + 1];
+    memcpy(with_one_lane, attributes, kernel->attribute_count * sizeof *attributes);
+    with_one_lane[kernel->attribute_count].integer = 1;
+    program->plan(with_one_lane, stored_bytes, efforts);
     double work = 0;
     for (int k = 0; k < program->stage_count; k++) work += efforts[k].work + CYCLES_PER_CALL;
     return work;

@@ -14,4 +14,16 @@ double gs_slice_work(const gs_kernel *kernel, const gs_scalar *attributes);
 bool gs_run_stages(const gs_job *job, const int64_t *extents, gs_operand *operands,
                    const int64_t *lengths, bool runs_checks, gs_failure *failure);
 
+/* The core axes of an array. Strides are in bytes. */
+typedef struct {
+    int rank;
+    int64_t dims[GS_MAX_DIMS], strides[GS_MAX_DIMS];
+} gs_core;
+
+/* lanes.c: the same for a kernel that has lanes. Its operands may have any strides and dtypes. */
+bool gs_run_lanes(const gs_job *job, const int64_t *extents, const gs_operand *operands,
+                  const gs_core *cores, bool runs_checks, gs_failure *failure);
+
+static inline bool gs_is_needed(const gs_job *job, uint64_t serves) { return !serves || serves & job->wanted; }
+
 #endif

@@ -36,7 +36,7 @@ typedef union {
 
 GS_INLINE gs_wide gs_as_wide(V x) {
     gs_wide wide;
-#if GS_LANES == 8
+#if GS_LANES == 8 && !defined(__clang__)
     GS_FOR_HALVES(h) wide.half[h] = __builtin_ia32_cvtps2pd256(((gs_halves){x}).half[h]);
 #else
     GS_FOR_HALVES(h) wide.half[h] = __builtin_convertvector(((gs_halves){x}).half[h], gs_doubles);

@@ -12,6 +12,13 @@
 
 GS_INLINE int64_t gs_ceil_divide(int64_t a, int64_t b) { return a / b + (a % b > 0); }
 
+/* A scan looks for an interrupt once in this many steps. */
+#define GS_STEPS_PER_LOOK 64
+
+GS_INLINE bool gs_must_return(gs_frame *frame, int64_t step) {
+    return GS_UNLIKELY(step % GS_STEPS_PER_LOOK == 0) && frame->services->is_stopped(frame);
+}
+
 /* Parts */
 
 typedef struct {
