@@ -22,7 +22,7 @@ class Operands:
 
 
 def operands(op: str, **sizes: int) -> Operands:
-    return MAKERS[op](np.random.default_rng(0), **sizes)
+    return (MAKERS | RECURRENCES)[op](np.random.default_rng(0), **sizes)
 
 
 def _normal(random: Generator, *shape: int, scale: float = 1) -> Array:
@@ -108,6 +108,31 @@ def _sequence_max(random: Generator, n: int = 5000) -> Operands:
     return Operands({"x": x}, _normal(random, n, 64), [np.concatenate([[0], cuts, [rows]])])
 
 
+def _selective_scan(random: Generator, n: int = 1024) -> Operands:
+    u, cotangent = _normal(random, 2, 4, n, 256)
+    dt = random.uniform(0.001, 0.1, u.shape).astype(np.float32)
+    decay = -random.uniform(0.5, 16, (256, 16)).astype(np.float32)
+    into, out_of = _normal(random, 2, 4, n, 16)
+    return Operands({"u": u, "dt": dt, "A": decay, "B": into, "C": out_of}, cotangent)
+
+
+def _iir(random: Generator, n: int = 16_000) -> Operands:
+    x, cotangent = _normal(random, 2, 64, n)
+    # The sizes of a filter's feedback sum to less than 1, so it is stable.
+    a = random.uniform(-0.2, 0.2, (64, 4)).astype(np.float32)
+    return Operands({"x": x, "b": _normal(random, 64, 5), "a": a}, cotangent)
+
+
+def _soft_dtw(random: Generator, n: int = 128) -> Operands:
+    return Operands({"cost": random.random((32, n, n), np.float32)}, _normal(random, 32))
+
+
+def _linear_attention(random: Generator, n: int = 1024) -> Operands:
+    q, k, v, cotangent = _normal(random, 4, n, 128, scale=128**-0.5)
+    gate = random.uniform(0.9, 1, q.shape).astype(np.float32)
+    return Operands({"q": q, "k": k, "v": v, "gate": gate}, cotangent)
+
+
 MAKERS: dict[str, Callable[..., Operands]] = {
     "gauss_sum": _gauss_sum,
     "chamfer": _chamfer,
@@ -122,4 +147,10 @@ MAKERS: dict[str, Callable[..., Operands]] = {
     "bilinear": _bilinear,
     "propagate": _propagate,
     "sequence_max": _sequence_max,
+}
+RECURRENCES: dict[str, Callable[..., Operands]] = {
+    "selective_scan": _selective_scan,
+    "iir": _iir,
+    "soft_dtw": _soft_dtw,
+    "linear_attention": _linear_attention,
 }

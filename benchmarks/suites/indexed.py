@@ -1,27 +1,20 @@
 """The indexed formulas of the gallery: their time, their peak memory and the wait to compile."""
 
-import ctypes
 import os
-import re
 import sys
-from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-
-import yaml
 
 from .. import steps
 from ..agreement import require_agreement
 from ..indexed.operands import Operands, operands
+from ..indexed.ours import gradsmith_step, peak, step_of
 from ..measure import Builder, Case, measure
 from ..processes import Worker
 from ..report import Row, Table, announce
-from ..settings import COMPILE, EAGER, GRADSMITH, HANDWRITTEN, JAX, ROOT, Settings
-from ..timing import Array, Step, to_arrays
-
-DEFINITIONS = ROOT / "examples" / "indexed" / "ops.yaml"
+from ..settings import COMPILE, EAGER, GRADSMITH, HANDWRITTEN, JAX, Settings
+from ..timing import Array, Step
 
 _NO_HANDWRITTEN = {"gauss_sum", "rope"}
 # Each with its label and its sizes.
@@ -63,7 +56,7 @@ def run(settings: Settings) -> list[Table]:
 
 def case(op: str, given: Operands) -> Case:
     builders: dict[str, Builder] = {
-        GRADSMITH: _gradsmith,
+        GRADSMITH: gradsmith_step,
         EAGER: _eager,
         COMPILE: _compile,
         JAX: _jax,
@@ -73,84 +66,49 @@ def case(op: str, given: Operands) -> Case:
     return Case(op, builders, (op, given), given.result_names)
 
 
-def _step(make: Builder, function: steps.Function, given: Operands) -> Step:
-    return make(function, list(given.inputs.values()), given.cotangent, given.constants)
-
-
-def _define(op: str) -> steps.Function:
-    """Compiles this op alone."""
-    import gradsmith as gs
-
-    entries = [entry for entry in yaml.safe_load(DEFINITIONS.read_text()) if entry["op"] == op]
-    function: steps.Function = getattr(gs.define_ops(yaml.safe_dump(entries)), op)
-    return function
-
-
-def _gradsmith(op: str, given: Operands) -> Step:
-    return _step(steps.gradsmith_step, _define(op), given)
-
-
 def _eager(op: str, given: Operands) -> Step:
     from ..indexed import torch_formulas
 
-    return _step(steps.eager_step, getattr(torch_formulas, op), given)
+    return step_of(steps.eager_step, getattr(torch_formulas, op), given)
 
 
 def _compile(op: str, given: Operands) -> Step:
     from ..indexed import torch_formulas
 
-    return _step(steps.compile_step, getattr(torch_formulas, op), given)
+    return step_of(steps.compile_step, getattr(torch_formulas, op), given)
 
 
 def _jax(op: str, given: Operands) -> Step:
     from ..indexed import jax_formulas
 
-    return _step(steps.jax_step, getattr(jax_formulas, op), given)
+    return step_of(steps.jax_step, getattr(jax_formulas, op), given)
 
 
 def _handwritten(op: str, given: Operands) -> Step:
     from ..indexed import torch_kernels
 
-    return _step(steps.eager_step, getattr(torch_kernels, op), given)
+    return step_of(steps.eager_step, getattr(torch_kernels, op), given)
 
 
 def _leanest_eager(op: str, given: Operands) -> Step:
     from ..indexed.torch_formulas import gauss_sum_in_blocks
 
     if op == "gauss_sum":
-        return _step(steps.eager_step, gauss_sum_in_blocks, given)
+        return step_of(steps.eager_step, gauss_sum_in_blocks, given)
     return _handwritten(op, given)
 
 
 def peak_row(op: str, settings: Settings) -> Row:
     description, sizes = _LARGE[op]
     announce(label := f"{op}, {description}")
-    builders = {GRADSMITH: _gradsmith, EAGER: _leanest_eager}
+    builders = {GRADSMITH: gradsmith_step, EAGER: _leanest_eager}
     peaks: dict[str, float] = {}
     results: dict[str, list[Array]] = {}
     for name in settings.frameworks(EAGER):
         with Worker(name, settings.threads) as worker:
-            peaks[name], results[name] = worker.call(partial(_peak, builders[name], op, sizes))
+            peaks[name], results[name] = worker.call(partial(peak, builders[name], op, sizes))
     require_agreement(label, operands(op, n=16).result_names, results)
     return Row(label, peaks)
-
-
-def _peak(build: Builder, op: str, sizes: Mapping[str, int]) -> tuple[float, list[Array]]:
-    build(op, operands(op, n=16))()  # loads the code
-    step = build(op, operands(op, **sizes))
-    # Freed memory that stayed resident would be reused, and hide a part of the peak.
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # lowers the peak to what is resident now
-    before = _peak_so_far()
-    tensors = step()
-    growth = _peak_so_far() - before
-    results = to_arrays(tensors)
-    return max(0, growth - sum(array.nbytes for array in results)), results
-
-
-def _peak_so_far() -> int:
-    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return 1024 * int(kibibytes)
 
 
 def _wait_row(op: str, threads: int) -> Row:
@@ -165,5 +123,5 @@ def _first_gradient(op: str, cache: str) -> float:
     os.environ["GRADSMITH_CACHE"] = cache
     given = operands(op)
     start = perf_counter()
-    _gradsmith(op, given)()
+    gradsmith_step(op, given)()
     return perf_counter() - start

@@ -87,7 +87,7 @@ HUGE = {
     "brackets": (entry(nested("(", ")", 5_000)), "100 levels"),
     "signs": (entry(nested("-", "", 20_000)), "100 levels"),
     "powers": (entry(nested("x**", "", 5_000)), "100 levels"),
-    "sum": (entry(nested("x+", "", 5_000)), "500 operators"),
+    "sum": (entry(nested("x+", "", 20_000)), "500 operators"),
     "default": (entry("x", args=f"Tensor x, int n = {nested('-', '', 20_000)}"), "default of n"),
     "shift": (entry("x", args="Tensor x, int n = 1 << 9**9**9"), "default of n"),
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from benchmarks.indexed.operands import MAKERS, operands
+from benchmarks.indexed.ours import GALLERY
 from benchmarks.measure import measure
 from benchmarks.report import Row, Table, render
 from benchmarks.settings import Settings
@@ -76,7 +77,7 @@ def test_the_peak_shows_who_stores_the_logits():
 def test_every_op_of_the_gallery_agrees_with_its_peers():
     cases = [indexed.case(op, operands(op, n=16)) for op in MAKERS]
     rows = measure(cases, ["gradsmith", "eager", "jax", "hand"], QUICK_SETTINGS)  # compares them
-    gallery = yaml.safe_load(indexed.DEFINITIONS.read_text())
+    gallery = yaml.safe_load((GALLERY / "ops.yaml").read_text())
     assert [row.label for row in rows] == [entry["op"] for entry in gallery]
     assert [row.label for row in rows if "hand" not in row.figures] == ["gauss_sum", "rope"]
 

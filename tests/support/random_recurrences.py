@@ -129,7 +129,7 @@ def table(f):
     if f.chance(0.3):
         f.nest([*scope, Index("", "2"), Index("", "2")])
         a = f"mean({r[f'{i} - a', f'{j} - b']} for a in range(2) for b in range(2) if a + b > 0)"
-    best = f.rng.choice([f"logaddexp({a}, {b})", f"min({a}, {b})", f"(({a} + {b}) / 2)"])
+    best = f.rng.choice([f"logaddexp({a}, {b})", f"min({a}, {b} + 0.13)", f"(({a} + {b}) / 2)"])
     set_state(f, r, scope, damped(f, scope, best))
     if f.chance(0.5):
         f.output([], r["N - 1", "M - 1"])

@@ -124,7 +124,7 @@ class Nests:
                 self.add(Write(list(map(Store, places, values, merges)), condition))
 
         others = [x for x in others if x[0] < _SLOWEST_SECOND * cost]
-        if not vector or not others or self.vectors.is_surely_long(vector):
+        if not vector or not others or self.vectors.is_brief or self.vectors.is_surely_long(vector):
             nest(vector, TRUE)
             return
         other_cost, other = others[0]
@@ -297,7 +297,7 @@ class Nests:
         if (
             kind == "sum"
             and self._vector in node.indices
-            and all(map(self.vectors.is_window, loops))
+            and all(map(self.vectors.has_interior, loops))
         ):
             assert self._vector
             nest = with_interior(nest, self._vector, loops)

@@ -40,9 +40,10 @@ class Kernel:
     lane_attributes: Sequence[Expr]
 
 
-def plan_kernel(program: Program, target: Target, has_lanes: bool) -> Kernel:
+def plan_kernel(program: Program, target: Target, has_lanes: bool, is_brief: bool) -> Kernel:
+    """A brief kernel has one form of each nest. That is for long ones, which few calls use."""
     program = with_lanes(program) if has_lanes else program
-    planner = _Planner(program, target)
+    planner = _Planner(program, target, is_brief)
     waiting = list(program.checks)
     unwritten = {definition.array.name for definition in program.definitions}
     for group in (*_fused(program, in_order(program, planner.namer), target), []):
@@ -141,8 +142,8 @@ def _fused(
 
 
 class _Planner:
-    def __init__(self, program: Program, target: Target) -> None:
-        self._target, self._vectors, self._parts = target, Vectors(program, target), Parts(target)
+    def __init__(self, program: Program, target: Target, is_brief: bool) -> None:
+        self._target, self._vectors, self._parts = target, Vectors(program, target, is_brief), Parts(target)
         self.namer = Namer(array.name for array in program.arrays)
         self._packed: dict[tuple[Array, int], tuple[Stage, Expr, list[Statement]]] = {}
         self.stages: list[Stage] = []

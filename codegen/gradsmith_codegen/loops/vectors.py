@@ -28,8 +28,8 @@ _PACKING = 3  # for each element
 
 
 class Vectors:
-    def __init__(self, program: Program, target: Target) -> None:
-        self._target = target
+    def __init__(self, program: Program, target: Target, is_brief: bool) -> None:
+        self._target, self.is_brief = target, is_brief
         self.unfinished: set[Array] = set()  # what the present stage writes as it goes
         self._short, self._long = _windows(program)
         self._choices: dict[tuple[Expr, tuple[Index, ...]], tuple[float, Index | None]] = {}
@@ -47,8 +47,8 @@ class Vectors:
             return int(min(max(length.value, 1), _MIDDLING))
         return _SHORT if length in self._short else _MIDDLING
 
-    def is_window(self, index: Index) -> bool:
-        return bounds.extent(index) in self._short
+    def has_interior(self, index: Index) -> bool:
+        return not self.is_brief and bounds.extent(index) in self._short
 
     def is_surely_long(self, index: Index) -> bool:
         length = bounds.extent(index)
