@@ -1,9 +1,9 @@
 """Recurrent layers, and how the time of `while_loop` grows with its steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,27 +13,36 @@ from ..report import Table
 from ..settings import EAGER, GRADSMITH, TEN_TIMES_STEPS, Settings
 from ..timing import Step
 
-_STEPS, _BATCH, _INPUTS, _UNITS = 100, 32, 64, 128
+
+class _Size(NamedTuple):
+    steps: int
+    batch: int
+    inputs: int
+    units: int
+
+
+_SIZES = (_Size(200, 4, 32, 32), _Size(100, 32, 64, 128), _Size(50, 64, 256, 512))
 _TRIPS, _ELEMENTS = 1000, 16
 _RESULTS = ["out", "x_grad", "weight_ih_grad", "weight_hh_grad", "bias_ih_grad", "bias_hh_grad"]
 
 
 def run(settings: Settings) -> list[Table]:
-    peers = {
-        "GRU beside nn.GRU": ("GRU", _eager),
-        "LSTM beside a loop over nn.LSTMCell": ("LSTM", _eager_cells),
-        "LSTM beside nn.LSTM": ("LSTM", _eager),
-    }
     layers = [
-        Case(label, {GRADSMITH: _gradsmith, EAGER: peer}, (kind,), _RESULTS)
-        for label, (kind, peer) in peers.items()
+        Case(
+            f"{kind} {' x '.join(map(str, size))}",
+            {GRADSMITH: _gradsmith, EAGER: _eager},
+            (kind, size),
+            _RESULTS,
+        )
+        for kind in ("LSTM", "GRU")
+        for size in _SIZES
     ]
     builders = {GRADSMITH: partial(_loop, _TRIPS), TEN_TIMES_STEPS: partial(_loop, 10 * _TRIPS)}
     growth = Case(f"{_TRIPS:,} steps", builders, (), ["x"])
     return [
         Table(
-            f"Forward plus backward in float32, with {_STEPS} steps, batch {_BATCH}, {_INPUTS} "
-            f"inputs and {_UNITS} units. The input and every parameter get gradients.",
+            "Forward plus backward in float32, beside `torch.nn`, for steps x batch x inputs x "
+            "units. The input and every parameter get gradients.",
             "ms",
             measure(layers, settings.frameworks(EAGER), settings),
         ),
@@ -46,47 +55,33 @@ def run(settings: Settings) -> list[Table]:
     ]
 
 
-def _gradsmith(kind: str) -> Step:
+def _gradsmith(kind: str, size: _Size) -> Step:
     import gradsmith as gs
 
-    layer = getattr(gs.nn, kind)(_INPUTS, _UNITS)
-    return _step(gs, layer, lambda x: layer(x)[0])
+    layer = getattr(gs.nn, kind)(size.inputs, size.units)
+    return _step(gs, layer, size)
 
 
-def _eager(kind: str) -> Step:
+def _eager(kind: str, size: _Size) -> Step:
     torch = steps.import_torch()
-    layer = getattr(torch.nn, kind)(_INPUTS, _UNITS)
-    return _step(torch, layer, lambda x: layer(x)[0])
+    layer = getattr(torch.nn, kind)(size.inputs, size.units)
+    return _step(torch, layer, size)
 
 
-def _eager_cells(kind: str) -> Step:
-    torch = steps.import_torch()
-    cell = getattr(torch.nn, f"{kind}Cell")(_INPUTS, _UNITS)
-
-    def forward(xs: Any) -> Any:
-        state, outputs = None, []
-        for x in xs.unbind():
-            state = cell(x, state)
-            outputs.append(state[0])
-        return torch.stack(outputs)
-
-    return _step(torch, cell, forward)
-
-
-def _step(library: ModuleType, layer: Any, forward: Callable[[Any], Any]) -> Step:
+def _step(library: ModuleType, layer: Any, size: _Size) -> Step:
     random = np.random.default_rng(0)
     with library.no_grad():
         for parameter in layer.parameters():
-            values = random.uniform(-1, 1, parameter.shape) * _UNITS**-0.5
+            values = random.uniform(-1, 1, parameter.shape) * size.units**-0.5
             parameter.copy_(library.tensor(values.astype(np.float32)))
-    x = library.tensor(random.standard_normal((_STEPS, _BATCH, _INPUTS), np.float32))
-    out_grad = library.tensor(random.standard_normal((_STEPS, _BATCH, _UNITS), np.float32))
+    x = library.tensor(random.standard_normal((*size[:2], size.inputs), np.float32))
+    out_grad = library.tensor(random.standard_normal((*size[:2], size.units), np.float32))
     leaves = [x.requires_grad_(), *layer.parameters()]
 
     def step() -> Sequence[Any]:
         for leaf in leaves:
             leaf.grad = None
-        out = forward(x)
+        out = layer(x)[0]
         out.backward(out_grad)
         return out, *[leaf.grad for leaf in leaves]
 

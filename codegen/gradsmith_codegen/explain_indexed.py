@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .formulas import ir
 from .formulas.ir import Index, Role
-from .indexed.model import Array
+from .indexed.model import READ, Array
 from .indexed.plan import IndexedPlan, Order
 from .indexed.text import program_lines, shape_text
 from .loops import statements as loops
@@ -98,7 +98,8 @@ def _line(statement: loops.Statement) -> str:
             names = ", ".join(store.place.value.array.name for store in stores)
             return f"merge into {names}" if stores[0].merge else f"write {names}"
         case loops.Multiply(to, left, right):
-            a, b, result = (x.first.value.array.name for x in (left, right, to))
+            firsts = (x.first for x in (left, right, to))
+            a, b, result = ((x if x.op == READ else x.operands[1]).value.array.name for x in firsts)
             return f"add the matrix product of {a} and {b} to {result}"
     return ""
 

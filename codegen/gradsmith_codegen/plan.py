@@ -172,7 +172,7 @@ def _plan_indexed(
         plan = plan_indexed(parse_indexed(spec, body, callees), not spec.backward, c.TARGET)
         return plan, tuple(
             plan_kernel(order.kernel, c.TARGET, plan.has_lanes, is_brief=number > 1)
- for number, order in enumerate(plan.orders)
+            for number, order in enumerate(plan.orders)
         )
     except RecursionError:
         message = "the names of this formula read each other through too many levels"

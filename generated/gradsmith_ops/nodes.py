@@ -4,7 +4,7 @@
 
 from .ops import _package
 
-_package.check("nodes.py", "30e9a03db972ae9dc7a6")
+_package.check("nodes.py", "73f653ace00407c2faa6")
 
 from .ops._arithmetic import GradNodeAbsMid as GradNodeAbsMid
 from .ops._arithmetic import GradNodeAddMid as GradNodeAddMid
@@ -105,10 +105,12 @@ from .ops._nn_losses import GradNodeScatterLossesMid as GradNodeScatterLossesMid
 from .ops._nn_losses import GradNodeSmoothLogProbsMid as GradNodeSmoothLogProbsMid
 from .ops._nn_losses import GradNodeSoftCrossEntropyMid as GradNodeSoftCrossEntropyMid
 from .ops._nn_recurrent import GradNodeGruGatesMid as GradNodeGruGatesMid
+from .ops._nn_recurrent import GradNodeGruStepsMid as GradNodeGruStepsMid
 from .ops._nn_recurrent import GradNodeLstmGatesMid as GradNodeLstmGatesMid
-from .ops._nn_recurrent import GradNodeProjectStateMid as GradNodeProjectStateMid
+from .ops._nn_recurrent import GradNodeLstmStepsMid as GradNodeLstmStepsMid
+from .ops._nn_recurrent import GradNodeProjectedLstmStepsMid as GradNodeProjectedLstmStepsMid
 from .ops._nn_recurrent import GradNodeRnnGatesMid as GradNodeRnnGatesMid
-from .ops._nn_recurrent import GradNodeStepsAndSlotsMid as GradNodeStepsAndSlotsMid
+from .ops._nn_recurrent import GradNodeRnnStepsMid as GradNodeRnnStepsMid
 from .ops._optim import GradNodeAdagradMid as GradNodeAdagradMid
 from .ops._optim import GradNodeAdamMid as GradNodeAdamMid
 from .ops._optim import GradNodeAmsgradMid as GradNodeAmsgradMid

@@ -216,9 +216,12 @@ def test_a_cell_chooses_its_own_start(reverse, lengths):
 
 
 @cells
-def test_the_layers_stand_on_while_loop(kind):
-    _, final = nn.RNN(make(kind))(XS)
-    assert {part.grad_fn.name() for part in parts(final)} == {"GradNodeWhileMid"}
+def test_our_cells_run_as_one_op_whose_outputs_may_be_edited(kind):
+    with gs.profiler.profile() as recorded:
+        outputs, _ = nn.RNN(make(kind))(XS)
+    assert sum(event.name.endswith("_steps") for event in recorded.events()) == 1
+    outputs *= 2
+    outputs.sum().backward()
 
 
 @cells

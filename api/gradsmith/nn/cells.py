@@ -1,14 +1,13 @@
-"""One time step of a recurrent network, with PyTorch's parameters and gate order."""
+"""The cells of recurrent networks, with PyTorch's parameters and gate order."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import DTypeLike
 
 from gradsmith_ops import ops
-from gradsmith_runtime.launch.native import Shape
+from gradsmith_runtime.launch.native import Array, Shape
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 
 from ..arguments import at_least
@@ -32,38 +31,26 @@ class Gates:
     count: ClassVar[int]
     state_names: ClassVar[tuple[str, ...]] = ("h",)
 
-    def project(self, x: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
-        """What is added to `h @ weight_hh.T`, and any part of the projected input that is not."""
-        bias, other = weights.bias_ih, weights.bias_hh
-        if other is not None:
-            bias = other if bias is None else bias + other
-        return ops.linear(x, weights.weight_ih, bias), None
+    def step(self, x: Tensor, state: State, weights: Weights) -> State:
+        """The next state."""
+        of_x = ops.linear(x, weights.weight_ih, weights.bias_ih)
+        return self._update(of_x, ops.linear(state[0], weights.weight_hh, weights.bias_hh), state)
 
-    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
+    def steps(self, xs: Tensor, is_real: Array, state: State, weights: Weights) -> State:
+        """The state after each of `xs`, whose axes are time, batch and feature.
+
+        Where `is_real` is false a sequence has ended, and any finite state will do.
+        """
         raise NotImplementedError
 
-    def step(self, x: Tensor, state: State, weights: Weights) -> State:
-        offsets, candidate = self.project(x, weights)
-        sums = ops.linear(state[0], weights.weight_hh) + offsets
-        return self.update(ops.split(sums, self.count, -1), candidate, state)
+    def _update(self, of_x: Tensor, of_h: Tensor, state: State) -> State:
+        raise NotImplementedError
 
-    def stepper(self, xs: Tensor, weights: Weights) -> Callable[[int, State], State]:
-        """`step` for each `xs[t]`, once each. Only the products with the state go step by step."""
-        offsets, candidate = self.project(xs, weights)
-        candidates = [None] * len(xs) if candidate is None else ops.unstack(candidate)
-        weight, projection = weights.weight_hh, weights.weight_hr
-        steps, slots = ops._steps_and_slots(offsets, weight)
-        # BLAS reads this layout faster, in the products of both passes.
-        packed = ops.reshape(ops.reshape(weight.T, -1), weight.shape[::-1])
-        transposed, weight = packed.detach(), packed.T
-        count, update = self.count, self.update
-
-        def step(t: int, state: State) -> State:
-            sums = ops._project_state(state[0], transposed, weight, steps[t], slots[t], count)
-            state = update(sums, candidates[t], state)
-            return state if projection is None else (ops.linear(state[0], projection), *state[1:])
-
-        return step
+    def _by_gate(self, weights: Weights) -> list[Tensor]:
+        """The two weights and the two biases, each with a first axis for the gates."""
+        rows = len(weights.weight_ih)
+        given = (ops.zeros(rows, weights.weight_ih.dtype) if x is None else x for x in weights[:4])
+        return [ops.reshape(x, (self.count, rows // self.count, *x.shape[1:])) for x in given]
 
 
 class SimpleGates(Gates):
@@ -72,37 +59,41 @@ class SimpleGates(Gates):
     def __init__(self, is_relu: bool) -> None:
         self.is_relu = is_relu
 
-    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
-        return (ops._rnn_gates(sums[0], self.is_relu),)
+    def _update(self, of_x: Tensor, of_h: Tensor, state: State) -> State:
+        return (ops._rnn_gates(of_x + of_h, self.is_relu),)
+
+    def steps(self, xs: Tensor, is_real: Array, state: State, weights: Weights) -> State:
+        w_x, w_h, bias_x, bias_h = self._by_gate(weights)
+        return (ops._rnn_steps(xs, w_x, w_h, bias_x + bias_h, state[0], is_real, self.is_relu),)
 
 
 class GRUGates(Gates):
     count = 3
 
-    def project(self, x: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
-        weight = weights.weight_ih
-        cut = len(weight) // 3 * 2
-        bias_ih, bias_hh = (
-            ops.zeros(len(weight), weight.dtype) if bias is None else bias
-            for bias in (weights.bias_ih, weights.bias_hh)
-        )
-        # Cutting the weight is cheaper than cutting the product and joining its gradients.
-        candidate = ops.linear(x, weight[cut:], bias_ih[cut:])
-        both = ops.linear(x, weight[:cut], (bias_ih + bias_hh)[:cut])
-        return ops.concat([both, ops.broadcast_to(bias_hh[cut:], candidate.shape)], -1), candidate
+    def _update(self, of_x: Tensor, of_h: Tensor, state: State) -> State:
+        (x_r, x_z, x_n), (h_r, h_z, h_n) = ops.split(of_x, 3, -1), ops.split(of_h, 3, -1)
+        return (ops._gru_gates(x_r + h_r, x_z + h_z, h_n, x_n, state[0]),)
 
-    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
-        r, z, h_n = sums
-        return (ops._gru_gates(r, z, h_n, candidate, state[0]),)
+    def steps(self, xs: Tensor, is_real: Array, state: State, weights: Weights) -> State:
+        w_x, w_h, bias_x, bias_h = self._by_gate(weights)
+        return (ops._gru_steps(xs, w_x, w_h, bias_x, bias_h, state[0]),)
 
 
 class LSTMGates(Gates):
     count = 4
     state_names = ("h", "c")
 
-    def update(self, sums: Sequence[Tensor], candidate: Any, state: State) -> State:
-        i, f, g, o = sums
+    def _update(self, of_x: Tensor, of_h: Tensor, state: State) -> State:
+        i, f, g, o = ops.split(of_x + of_h, 4, -1)
         return ops._lstm_gates(i, f, g, o, state[1])
+
+    def steps(self, xs: Tensor, is_real: Array, state: State, weights: Weights) -> State:
+        (w_x, w_h, bias_x, bias_h), (h, c) = self._by_gate(weights), state
+        if weights.weight_hr is None:
+            return ops._lstm_steps(xs, w_x, w_h, bias_x + bias_h, h, c)
+        fed = ops.linear(xs, weights.weight_ih, ops.reshape(bias_x + bias_h, -1))
+        fed = ops.reshape(fed, (*xs.shape[:2], *bias_x.shape))
+        return ops._projected_lstm_steps(fed, w_h, weights.weight_hr, h, c)
 
 
 def unwrapped(state: State) -> Any:

@@ -1,4 +1,4 @@
-"""Layers that run a cell along sequences, on `while_loop`."""
+"""Layers that run a cell along sequences: ours as compiled recurrences, others on `while_loop`."""
 
 from __future__ import annotations
 
@@ -49,10 +49,11 @@ class _Batch:
         self.steps = inputs if time_major else ops.swapaxes(inputs, 0, 1)
         self.length, self.size = self.steps.shape[:2]
         self._shortest = self.length
+        self._is_real: Array = np.ones((self.length, self.size), bool)
         if lengths is not None:
             self._counts = counts = self._checked(lengths)
             self._shortest = int(counts.min(initial=self.length))
-            self._is_real: Array = np.arange(self.length)[:, None] < counts
+            self._is_real = np.arange(self.length)[:, None] < counts
             self.steps = self._masked(self.steps)
 
     def _checked(self, lengths: TensorLike) -> Array:
@@ -137,7 +138,28 @@ class _Batch:
                 f"{self._caller}: each step of each input must have shape ({width},), "
                 f"not {xs.shape[2:]}"
             )
-        return self.run(gates.stepper(xs, weights), state, reverse)
+        # The padding runs too. It comes last, so it changes nothing before it.
+        sequences = gates.steps(
+            self._reversed(xs) if reverse else xs, self._is_real, state, weights
+        )
+        outputs = self._reversed(sequences[0]) if reverse else sequences[0]
+        # Backward reads the sequence, so the caller gets one that is safe to edit.
+        outputs = ops.copy(outputs) if self._shortest == self.length else self._masked(outputs)
+        return outputs, tuple(map(self._final, sequences, state))
+
+    def _reversed(self, steps: Tensor) -> Tensor:
+        """Each sequence from its own end, and then its padding."""
+        if self._shortest == self.length:
+            return ops.flip(steps, 0)
+        times = np.arange(self.length)[:, None]
+        moved = np.where(self._is_real, self._counts.astype(int) - 1 - times, times)
+        return steps[moved, np.arange(self.size)]
+
+    def _final(self, states: Tensor, start: Tensor) -> Tensor:
+        if self._shortest == self.length:
+            return ops.copy(states[-1] if self.length else start)
+        last = states[self._counts.astype(int) - 1, np.arange(self.size)]
+        return _choose(self._is_real[0], last, start)
 
     def laid_out(self, outputs: Tensor) -> Any:
         """`outputs` in the form that the inputs came in."""

@@ -159,7 +159,9 @@ def _bytes(values: Values, array: Array) -> str:
 
 
 def _cuts(values: Values, stage: loops.Stage) -> str:
-    cuts = ", ".join(f"{{{values.text(x.length, SCALAR)}, {x.granule}}}" for x in stage.cuts)
+    cuts = ", ".join(
+        f"{{{values.text(x.length, SCALAR)}, {values.text(x.granule, SCALAR)}}}" for x in stage.cuts
+    )
     return f"(const gs_cut[]){{{cuts}}}" if cuts else "0"
 
 
@@ -251,12 +253,17 @@ class _Writer:
 
     def _step(self, step: loops.Step) -> None:
         values = self.values
-        tests = [values.pointer(step.array)] if step.is_optional else []
+        tests = [values.pointer(step.arrays[0])] if step.is_optional else []
         tests += [values.text(x, SCALAR) for x in conjuncts(step.condition)]
         with self._block() as block:
             block.binds.add(TILES)
             self._statements(step.body)
-        self._braced(f"if ({' && '.join(tests)})" if tests else f"/* {step.array.name} */", block)
+        self._braced(
+            f"if ({' && '.join(tests)})"
+            if tests
+            else f"/* {', '.join(x.name for x in step.arrays)} */",
+            block,
+        )
 
     def _selective_loop(self, loop: loops.Loop, start: str, stop: str) -> None:
         """It lists the iterations first. No jump then hangs on the data, so their reads overlap."""
@@ -454,7 +461,9 @@ class _Writer:
         for matrix in (multiply.left, multiply.right):
             strides = [values.text(x, SCALAR) for x in (matrix.row_stride, matrix.column_stride)]
             matrices.append(f"(gs_matrix){{{self._address(matrix.first)}, {', '.join(strides)}}}")
-        flags = [str(matrix.is_masked).lower() for matrix in (multiply.left, multiply.right)]
+        flags = [
+            values.text(matrix.is_masked, SCALAR) for matrix in (multiply.left, multiply.right)
+        ]
         given = [
             f"&{self._totals[multiply.to]}",
             *matrices,

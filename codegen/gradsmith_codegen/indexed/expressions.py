@@ -134,7 +134,7 @@ class IndexedConverter(Converter):
             if len(subscripts) != (rank := len(state.array.shape)):
                 message = f"{node.id} takes {counted(rank)}, not {len(subscripts)}"
                 raise self.program.error(node, message)
-            return self.states.read(state, subscripts, node)
+            return self.states.read(state, subscripts, functools.partial(self.program.error, node))
         if not name and not array:
             value = self._number(node)
             if subscripts:

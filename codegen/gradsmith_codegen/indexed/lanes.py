@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role
 from . import terms
-from .model import READ, Array, Definition, Program, units_of
+from .model import READ, Array, Program, units_of
 from .sizes import long_indices
 from .storage import rewritten
 
@@ -51,7 +51,9 @@ def with_lanes(program: Program) -> Program:
     scans = (x for scan in program.scans for x in scan.replaced({k: [x] for k, x in new.items()}))
     return Program(
         tuple(new[x] for x in program.inputs),
-        tuple(Definition(new[x.array], (*x.indices, LANE), x.value) for x in program.definitions),
+        tuple(
+            replace(x, array=new[x.array], indices=(*x.indices, LANE)) for x in program.definitions
+        ),
         tuple(new[x] for x in program.outputs),
         tuple(replace(x, loops=(LANE, *x.loops)) for x in program.checks),
         tuple(replace(x, condition=x.condition and _in_any_lane(x.condition)) for x in scans),

@@ -76,14 +76,16 @@ def liveness(
         x: Array(namer.claim(f"{x.array.name}_is_needed"), Role.STORED, ir.REAL, x.array.shape)
         for x in carried
     }
+    is_unproven = terms.negated(any_of(proven))
     for member, flag in flags.items():
         read = terms.read(flag, terms.variables(member.indices), ir.ZERO)
-        live[member.array] = any_of([any_of(proven), terms.compare("not_equal", read, ir.ZERO)])
+        is_set = terms.compare("not_equal", terms.only_if([is_unproven], read), ir.ZERO)
+        live[member.array] = any_of([any_of(proven), is_set])
     conditions, uses = supposing(live)
     definitions = {}
     for member, flag in flags.items():
-        test = all_of([terms.negated(any_of(proven)), used(member, [*outside, *uses])])
-        definitions[member.array] = Definition(flag, member.indices, terms.as_real(test))
+        test = terms.as_real(used(member, [*outside, *uses]))
+        definitions[member.array] = Definition(flag, member.indices, test, is_unproven)
     return Liveness(conditions, definitions, uses)
 
 

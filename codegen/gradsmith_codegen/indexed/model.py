@@ -144,6 +144,7 @@ class Definition:
     array: Array
     indices: tuple[Index, ...]
     value: Expr
+    condition: Expr | None = None  # of attributes alone; unless it holds, nothing reads the array
 
 
 @dataclass(frozen=True)

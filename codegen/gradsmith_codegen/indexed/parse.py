@@ -287,7 +287,7 @@ class _Parser:
                 raise case.error(f"this place is outside the layout of {text}")
         with self._reader.faults.under(loops=indices):
             if state := self.states.by_name.get(name.text):
-                value = self.states.read(state, subscripts, name.cases[0].target)
+                value = self.states.read(state, subscripts, name.cases[0].error)
             else:
                 value = names.inlined(name, subscripts)
         self._report.raise_errors()

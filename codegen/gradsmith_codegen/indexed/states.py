@@ -6,8 +6,7 @@ formula is read in rounds, each of which assumes what the one before found.
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,6 +26,8 @@ from .traits import arrays_in, is_integer
 
 if TYPE_CHECKING:
     from .expressions import IndexedConverter
+
+_Blame = Callable[[str, str], DefinitionError]  # from a message and a hint
 
 
 class Assumed(NamedTuple):
@@ -77,8 +78,8 @@ class States:
         array = Array(array_name, Role.STORED, type, assumed.shape or unknown)
         self.by_name[name] = State(key, start, extent, assumed, array, (None,) * rank)
 
-    def read(self, state: State, given: Sequence[Expr], node: ast.expr) -> Expr:
-        self._note_reach(state, given, node)
+    def read(self, state: State, given: Sequence[Expr], blame: _Blame) -> Expr:
+        self._note_reach(state, given, blame)
         array, start, axes = state.array, state.start, range(len(given))
         subscripts = folded(given, array.shape, state.pads)
         sides = [
@@ -112,7 +113,7 @@ class States:
         if read not in self._errors:
             message = f"this read of {state.key.name} cannot be shown to be of an earlier place"
             hint = "Earlier is the order of the subscripts: h[t - 1, j], or h[t, j - 1]."
-            self._errors[read] = self._reader.program.error(node, message, hint)
+            self._errors[read] = blame(message, hint)
         spoilt = any_of([all_of([any_of(outside), negated(is_start)]), *map(has_nan, given)])
         return choose(spoilt, NAN, value) if state.assumed.is_real else value
 
@@ -121,13 +122,13 @@ class States:
         if name and not self.is_surveying:
             self._reader.names.require_case(name, subscripts)
 
-    def _note_reach(self, state: State, subscripts: Sequence[Expr], node: ast.expr) -> None:
+    def _note_reach(self, state: State, subscripts: Sequence[Expr], blame: _Blame) -> None:
         if state.extent or self.is_surveying:
             return
         ends = [bounds.hull(subscript).high for subscript in subscripts]
         if None in ends:
             message = f"a subscript of {state.key.name} comes from data, so it needs an `extent`"
-            raise self._reader.program.error(node, message, state.extent_hint)
+            raise blame(message, state.extent_hint)
         state.reach.append(tuple(plus(end, 1) for end in ends if end))
 
     def settle(self) -> dict[str, Assumed]:

@@ -16,7 +16,7 @@ from .linear import difference
 from .model import READ, REDUCE, Array, Definition, Scan
 from .sizes import Sizes, is_bounded, long_indices, stored
 from .storage import needed_where
-from .traits import traits
+from .traits import Where, traits
 
 
 class Steps:
@@ -46,8 +46,11 @@ class Steps:
                 continue
             definition = self.definitions[item]
             leading = definition.indices[: axes[-1] + 1]
-            for node in ir.walk(definition.value.operands):
-                if node not in reads and self._is_worth(node, leading, axes):
+            # The adjoint of a term is that of the whole, so it needs no array.
+            sums = ir.walk([definition.value], stop_at=Where(lambda x: x.op != "add"))
+            added = [x for x in sums if x.indices == set(definition.indices)]
+            for node in ir.walk([definition.value]):
+                if node not in (*reads, *added) and self._is_worth(node, leading, axes):
                     value = terms.rewrite([node], replacing=reads)[node]
                     plain = [x for x in needed[node] if not traits(x).reads_arrays]
                     others = node.indices.difference(leading)

@@ -129,7 +129,8 @@ class Storage:
             reach(condition, [condition], frozenset(), False)
         chosen = set()
         for node in reversed(ir.walk(program.values)):
-            is_shared = node.op in BINDERS and (len(readers[node]) > 1 or node in stepwise)
+            is_hoisted = node in stepwise and len(_loops_inside(node)) > len(node.indices)
+            is_shared = node.op in BINDERS and (len(readers[node]) > 1 or is_hoisted)
             is_worth = node in forced or is_shared or (node in repeated and self._is_costly(node))
             if is_worth and node not in fixed and self.sizes.storable(node.indices) is not None:
                 chosen.add(node)

@@ -11,7 +11,7 @@ from ..formulas.ir import Expr, Index, Indices
 from ..indexed import bounds, terms
 from ..indexed.bounds import Interval
 from ..indexed.linear import plus, times
-from ..indexed.model import READ, REDUCE, SORT, Array, Check
+from ..indexed.model import COUNTER, READ, REDUCE, SORT, Array, Check
 from ..indexed.ranges import Range, narrowed
 from ..indexed.terms import TRUE, all_of, conjuncts
 from ..indexed.traits import BINDERS, Where, traits
@@ -110,6 +110,7 @@ class Nests:
         loops: Sequence[Index],
         conditions: Sequence[Expr] = (),
         landing: Sequence[Expr] = (),
+        is_rare: bool = False,
     ) -> None:
         """`landing` has more conditions, which have no say in the order of the loops."""
         roots = [x for store in stores for x in store[:2]]
@@ -124,7 +125,8 @@ class Nests:
                 self.add(Write(list(map(Store, places, values, merges)), condition))
 
         others = [x for x in others if x[0] < _SLOWEST_SECOND * cost]
-        if not vector or not others or self.vectors.is_brief or self.vectors.is_surely_long(vector):
+        is_brief = is_rare or self.vectors.is_brief
+        if not vector or not others or is_brief or self.vectors.is_surely_long(vector):
             nest(vector, TRUE)
             return
         other_cost, other = others[0]
@@ -135,6 +137,20 @@ class Nests:
             nest(other, terms.negated(choice.condition))
         with self.inside(choice):
             nest(vector, choice.condition)
+
+    def packed_for_steps(self, read: Expr, column: Index) -> Expr:
+        """A matrix that each step of a scan multiplies by is turned round once, before them all."""
+        is_stepped = any(node.op == COUNTER for node in ir.walk([read]))
+        if not self.vectors.unfinished or read.op != READ or is_stepped:
+            return read
+        around = [column] * (len(read.operands) + 1)
+        return self._packed(read, self.vectors.packed_axis(read, column, around), TRUE)
+
+    def _packed(self, read: Expr, axis: int | None, condition: Expr) -> Expr:
+        if axis is None:
+            return read
+        at = [*read.operands[:axis], *read.operands[axis + 1 :], read.operands[axis]]
+        return terms.read(self._pack(read.value.array, axis, condition), at, read.value.fill)
 
     def when(self, condition: Expr, body: list[Statement]) -> None:
         self.add(Branch(self._values([condition])[0], body))
@@ -212,12 +228,7 @@ class Nests:
         def packed(node: Expr) -> Expr:
             is_read = packs and node.op == READ
             axis = self.vectors.packed_axis(node, vector, around) if vector and is_read else None
-            if axis is None:
-                return node
-            at = [*node.operands[:axis], *node.operands[axis + 1 :], node.operands[axis]]
-            return terms.read(
-                self._pack(node.value.array, axis, self._chosen_if), at, node.value.fill
-            )
+            return self._packed(node, axis, self._chosen_if)
 
         rewritten = terms.rewrite(roots, packed, new)
         return [rewritten[root] for root in roots]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..formulas import ir
@@ -27,38 +27,8 @@ from ..indexed.terms import TRUE, all_of, choose, compare
 from ..indexed.traits import arrays_in
 from ..indexed.windows import checkpoint_shape, lag_range
 from ..naming import Namer
-
-
-@dataclass
-class Fill:
-    """One nest of loops within a step."""
-
-    place: Expr  # a read
-    value: Expr
-    box: dict[Index, Range]
-    condition: Expr
-    source: Definition | None = None  # what it computes, over all steps
-
-    @property
-    def array(self) -> Array:
-        array: Array = self.place.value.array
-        return array
-
-
-@dataclass
-class Repeat:
-    counter: Expr
-    span: Range
-    is_reversed: bool
-    body: list[Fill | Repeat]
-    condition: Expr = TRUE
-    windows: frozenset[Array] = frozenset()  # what it writes that nothing outside it reads
-
-    @property
-    def fills(self) -> list[Fill]:
-        return [
-            x for item in self.body for x in (item.fills if isinstance(item, Repeat) else [item])
-        ]
+from .statements import Store
+from .steps import Fill, Repeat, fused
 
 
 class _Unit(NamedTuple):
@@ -183,9 +153,10 @@ class _Order:
             roots = self._in_windows(roots, x.indices[0], start, unit) if start else roots
             known = {x.indices[axis]: value for axis, value in counters.items()}
             place, value = terms.substitute(roots, known)
+            box = _whole(index for index in x.indices if index not in known)
             inside = all_of(compare("less", value, i.stop or ir.ZERO) for i, value in known.items())
             body.append(
-                Fill(place, value, _whole(i for i in x.indices if i not in known), inside, x)
+                Fill([Store(place, value)], box, all_of([inside, x.condition or TRUE]), [x])
             )
         span = Range(ir.ZERO, length)
         if start and not outer:
@@ -193,7 +164,7 @@ class _Order:
             first = bounds.maximum(minus(start, before), ir.ZERO) if scan.is_reversed else start
             stop = plus(plus(start, self._windows.chunk), ir.ZERO if scan.is_reversed else after)
             span = Range(first, bounds.minimum(stop, length))
-        return Repeat(counters[scan.axis], span, scan.is_reversed, body)
+        return Repeat(counters[scan.axis], span, scan.is_reversed, fused(body))
 
     def _chunks(self, joined: Sequence[_Unit]) -> Repeat:
         count = _longest(self._chunk_count(x) for unit in joined for x in unit.members)
@@ -229,10 +200,10 @@ class _Order:
             roots = self._in_windows([_place(x), x.value], None, start, unit)
             place, value = terms.substitute(roots, {time: chunk})
             del box[time]
-            return Fill(place, value, box, compare("less", chunk, stop), x)
+            return Fill([Store(place, value)], box, compare("less", chunk, stop), [x])
         box[time] = Range(start, bounds.minimum(plus(start, self._windows.chunk), stop))
         place, value = self._in_windows([_place(x), x.value], time, start, unit)
-        return Fill(place, value, box, start < stop, x)
+        return Fill([Store(place, value)], box, start < stop, [x])
 
     # Windows and checkpoints
 
@@ -291,7 +262,9 @@ class _Order:
         )
         place = terms.read(self._window(array), [plus(row, past) if is_reversed else row, *others])
         at = [plus(chunk, 1 if is_reversed else -1), row, *others]
-        return Fill(place, terms.read(self._checkpoint(array), at, ir.ZERO), _whole(indices), TRUE)
+        return Fill(
+            [Store(place, terms.read(self._checkpoint(array), at, ir.ZERO))], _whole(indices), TRUE
+        )
 
     def _saving(self, definition: Definition, chunk: Expr, start: Expr) -> Fill:
         array, indices = definition.array, self._rows_behind(definition)
@@ -301,38 +274,4 @@ class _Order:
         is_step = terms.within(minus(plus(start, held), before), ir.ZERO, array.shape[0])
         value = terms.only_if(is_step, terms.read(self._window(array), [held, *others], None))
         place = terms.read(saved, [chunk, row, *others])
-        return Fill(place, value, _whole(indices), compare("less", chunk, saved.shape[0]))
-
-
-def independent_indices(loop: Repeat) -> list[Index] | None:
-    """An index of each fill, along which the loop can be cut since nothing is read across it."""
-    fills = loop.fills
-    written = {fill.array for fill in fills}
-    reads = [
-        [x for x in ir.walk([fill.place, fill.value]) if x.op == READ and x.value.array in written]
-        for fill in fills
-    ]
-
-    def following(first: Index) -> list[Index] | None:
-        chosen, axes = {0: first}, dict[Array, int]()
-        for _ in fills:
-            for k, own in enumerate(reads):
-                known = (x.operands[axes[x.value.array]] for x in own if x.value.array in axes)
-                if k not in chosen and (subscript := next(known, None)):
-                    chosen[k] = subscript.value
-                for read in own if k in chosen else ():
-                    found = [j for j, x in enumerate(read.operands) if x.value == chosen[k]]
-                    if len(found) != 1 or axes.setdefault(read.value.array, found[0]) != found[0]:
-                        return None
-        is_whole = (fills[k].box.get(index) == fills[0].box[first] for k, index in chosen.items())
-        return (
-            [chosen[k] for k in range(len(fills))]
-            if len(chosen) == len(fills) and all(is_whole)
-            else None
-        )
-
-    return next(filter(None, map(following, long_indices_in(fills[0]))), None)
-
-
-def long_indices_in(fill: Fill) -> list[Index]:
-    return [index for index in fill.box if fill.box[index].stop.op != ir.CONSTANT]
+        return Fill([Store(place, value)], _whole(indices), compare("less", chunk, saved.shape[0]))

@@ -21,8 +21,9 @@ from ..naming import Namer
 from .contractions import contraction
 from .nests import Nests, family
 from .parts import Parts
-from .scans import Fill, Repeat, in_order, independent_indices
+from .scans import in_order
 from .statements import Branch, Cut, Stage, Statement, Step, Steps, Store, flattened, values_of
+from .steps import Fill, Repeat, independent_indices
 from .tiles import Tiles, scatters_in
 from .vectors import Vectors
 
@@ -86,7 +87,8 @@ def _mark_serves(
         in_steps = {array for step in steps[id(stage)] for array in _arrays_in([step])}
         shared = [x for x in _arrays_in(stage.body) if x not in in_steps]
         for step in steps[id(stage)]:
-            needs.setdefault(step.array, set()).update(_arrays_in([step]))
+            for array in step.arrays:
+                needs.setdefault(array, set()).update(_arrays_in([step]))
         for array in stage.writes or [None]:
             needs.setdefault(array, set()).update(shared)
     serves: dict[Array, frozenset[Array]] = {}
@@ -100,7 +102,7 @@ def _mark_serves(
         own = [serves.get(x, frozenset()) for x in stage.writes if x not in stage.windows]
         stage.serves = frozenset[Array]().union(*own) if own else frozenset(outputs)
         for step in steps[id(stage)]:
-            step.is_optional = not stage.serves <= serves.get(step.array, frozenset())
+            step.is_optional = not stage.serves <= serves.get(step.arrays[0], frozenset())
     return serves
 
 
@@ -143,7 +145,11 @@ def _fused(
 
 class _Planner:
     def __init__(self, program: Program, target: Target, is_brief: bool) -> None:
-        self._target, self._vectors, self._parts = target, Vectors(program, target, is_brief), Parts(target)
+        self._target, self._vectors, self._parts = (
+            target,
+            Vectors(program, target, is_brief),
+            Parts(target),
+        )
         self.namer = Namer(array.name for array in program.arrays)
         self._packed: dict[tuple[Array, int], tuple[Stage, Expr, list[Statement]]] = {}
         self.stages: list[Stage] = []
@@ -180,7 +186,7 @@ class _Planner:
             ends = [
                 Index(namer.claim(f"{index.name.rstrip('_')}_{end}")) for end in ("start", "stop")
             ]
-            cuts.append(Cut(ends[0], ends[1], box[index].stop, granule))
+            cuts.append(Cut(ends[0], ends[1], box[index].stop, ir.integer(granule)))
             box[index] = Range(*terms.variables(ends))
         nests.box, tiles = box, Tiles(nests, self._parts, self.namer)
         places = [terms.read(definition.array, terms.variables(indices)) for definition in group]
@@ -196,16 +202,21 @@ class _Planner:
 
     def add_scan(self, loop: Repeat) -> None:
         fills = loop.fills
-        stage = Stage(list(dict.fromkeys(fill.array for fill in fills)), [], windows=loop.windows)
+        stage = Stage(
+            list(dict.fromkeys(x for fill in fills for x in fill.arrays)), [], windows=loop.windows
+        )
         self._vectors.unfinished, labels = set(stage.writes), dict[Expr, str]()
         indices = independent_indices(loop)
         if indices and LANE not in indices:
             stem = indices[0].name.rstrip("_")
             start, stop = (Index(f"{stem}_{end}") for end in ("start", "stop"))
             is_last = any(index == [*x.box][-1] for x, index in zip(fills, indices, strict=True))
-            is_tiled = any(self._parts.of([x.value], [*x.box]) for x in fills)
+            is_tiled = any(self._parts.of([x.value for x in f.stores], [*f.box]) for f in fills)
             length = fills[0].box[indices[0]].stop
-            stage.cuts = [Cut(start, stop, length, _LAST_GRANULE if is_last or is_tiled else 1)]
+            granule = ir.integer(_LAST_GRANULE if is_last or is_tiled else 1)
+            if is_tiled:  # each part reads all of a step's weights, so it should have many rows
+                granule = ir.where(length < _TILED_GRANULE, granule, _TILED_GRANULE // 2)
+            stage.cuts = [Cut(start, stop, length, granule)]
             for fill, index in zip(fills, indices, strict=True):
                 fill.box[index] = Range(*terms.variables([start, stop]))
 
@@ -214,19 +225,22 @@ class _Planner:
                 return Steps(
                     item.counter, item.span, item.is_reversed, [*map(statement, item.body)]
                 )
-            values = _unshadowed([item.value], frozenset(item.box))
+            values = _unshadowed([store.value for store in item.stores], frozenset(item.box))
             nests = Nests(self._vectors, self._pack, values)
             nests.box, tiles = item.box, Tiles(nests, self._parts, self.namer)
-            tiles.stage([Store(item.place, values[0])], list(item.box))
+            tiles.stage(
+                [Store(x.place, v) for x, v in zip(item.stores, values, strict=True)],
+                list(item.box),
+            )
             labels.update(tiles.labels)
-            return Step(item.array, item.condition, body=nests.statements)
+            return Step(item.arrays, item.condition, body=nests.statements)
 
         stage.body, stage.labels = [statement(loop)], labels
         if loop.condition is not terms.TRUE:
             nests = Nests(self._vectors, self._pack, [loop.condition])
             nests.when(_unshadowed([loop.condition], frozenset())[0], stage.body)
             stage.body = nests.statements
-        works = [self._work([x.source.value], x.source.indices) for x in fills if x.source]
+        works = [self._work([x.value], x.indices) for fill in fills for x in fill.sources]
         stage.work = functools.reduce(Expr.__add__, works)
         self._vectors.unfinished = set()
         self.stages.append(stage)

@@ -82,11 +82,11 @@ class Steps:
 
 @dataclass
 class Step:
-    """Fills a part of an array, if the condition holds. No read of a stored array may leave it."""
+    """Fills parts of arrays, if the condition holds. No read of a stored array may leave it."""
 
-    array: Array
+    arrays: Sequence[Array]
     condition: Expr
-    is_optional: bool = False  # whether a launch may lack the array, and so skip this
+    is_optional: bool = False  # whether a launch may lack the arrays, and so skip this
     body: list[Statement] = field(default_factory=list)
 
 
@@ -162,7 +162,7 @@ class Matrix(NamedTuple):
     first: Expr  # a read, or a choice between two
     row_stride: Expr
     column_stride: Expr
-    is_masked: bool  # each -0.0 is then a term left out
+    is_masked: Expr  # if so, each -0.0 is a term left out
 
 
 @dataclass(eq=False)
@@ -196,7 +196,7 @@ class Cut(NamedTuple):
     start: Index
     stop: Index
     length: Expr
-    granule: int
+    granule: Expr
 
 
 @dataclass
@@ -239,7 +239,7 @@ def values_of(statement: Statement) -> list[Expr]:
         case Write():
             return [statement.condition, *(x for store in statement.stores for x in store[:2])]
         case Multiply():
-            return [*statement.left[:3], *statement.right[:3], statement.depth]
+            return [*statement.left, *statement.right, statement.depth]
         case Fail():
             return [statement.subscript, statement.length]
     return []

@@ -11,12 +11,12 @@ from ..formulas.ir import Expr, Index, Role, Type
 from ..indexed import bounds, terms
 from ..indexed.bounds import Interval
 from ..indexed.linear import minus, plus, slope, times
-from ..indexed.model import READ, REDUCE, Array
+from ..indexed.model import COUNTER, READ, REDUCE, Array
 from ..indexed.ranges import Range, narrowed
 from ..indexed.solving import scatter_keys
 from ..indexed.storage import needed_where
-from ..indexed.terms import all_of, any_of, choose, compare, conjuncts
-from ..indexed.traits import outside_binders, traits
+from ..indexed.terms import all_of, any_of, choose, compare, conjuncts, disjuncts
+from ..indexed.traits import is_static, outside_binders, traits
 from ..naming import Namer
 from .contractions import Contraction, Side, contraction
 from .nests import Nests, of_kind
@@ -177,6 +177,7 @@ class Tiles:
                 nests.collecting(statement.body),
                 self._tile_loops(loops, conditions, parts, limits) as pending,
             ):
+                right = right._replace(value=nests.packed_for_steps(right.value, right.own[-1]))
                 a, b = (self._matrix(side, pending, loops, batch) for side in (left, right))
                 b = b._replace(row_stride=b.column_stride, column_stride=b.row_stride)
                 nests.add(Multiply(statement, a, b, bounds.product(self._span(loops))))
@@ -197,7 +198,8 @@ class Tiles:
         if is_masked:  # adding 0 turns a -0.0 of the term itself into 0.0
             value = choose(mask, value + ir.ZERO, ir.constant(-0.0))
         (value,) = self._with_parts([value])
-        direct = None if is_masked else self._as_it_is(value, side.own, loops)
+        takes_all = all_of(any_of(filter(is_static, disjuncts(x))) for x in conjuncts(mask))
+        direct = self._as_it_is(side.value if is_masked else value, takes_all, side.own, loops)
         if direct and direct[0] is terms.TRUE:
             return direct[1]
         ranking = self._nests.vectors.ranking([value], [*side.own, *loops], ())
@@ -207,19 +209,28 @@ class Tiles:
         tile = self._allocate("operand", indices, ir.REAL)
         strides = [bounds.product(self._span(groups[1])), ir.ONE]
         own, deep = strides if groups[1] is loops else strides[::-1]
-        copied = Matrix(self._first(tile), own, deep, is_masked)
+        copied = Matrix(self._first(tile), own, deep, ir.constant(is_masked))
         with self._nests.inside(Branch(~direct[0])) if direct else nullcontext():
-            self._nests.write([Store(tile, value)], indices)
+            self._nests.write([Store(tile, value)], indices, is_rare=bool(direct))
         if not direct:
             return copied
         first, own, deep = (ir.where(direct[0], direct[1][k], copied[k]) for k in range(3))
-        return Matrix(first, own, deep, False)
+        return Matrix(first, own, deep, all_of([copied.is_masked, ~direct[0]]))
 
-    def _as_it_is(self, read: Expr, *groups: Sequence[Index]) -> tuple[Expr, Matrix] | None:
-        """The matrix in an array, and the condition that each group of indices has one stride."""
-        if not _is_plain_read(read) or not all(slope(offset_of(read), i) for i in read.indices):
+    def _as_it_is(
+        self, read: Expr, condition: Expr, *groups: Sequence[Index]
+    ) -> tuple[Expr, Matrix] | None:
+        """The matrix in an array. It serves under the condition, if each group has one stride."""
+        if read.op == "where" and is_static(test := read.operands[0]):
+            # Such as a state, which has its start only at the first step.
+            is_first = any(x.op == COUNTER for x in ir.walk(read.operands[1:2]))
+            chosen = all_of([condition, test if is_first else terms.negated(test)])
+            return self._as_it_is(read.operands[1 if is_first else 2], chosen, *groups)
+        if (condition := all_of([condition, _is_plain_read(read)])) is terms.FALSE:
             return None
-        strides, tests = [], []
+        if not all(slope(offset_of(read), index) for index in read.indices):
+            return None
+        strides, tests = [], [condition]
         for group in groups:
             steps = [slope(offset_of(read), index) or ir.ZERO for index in group]
             spans = self._span(group)
@@ -227,7 +238,7 @@ class Tiles:
                 is_next = compare("equal", steps[k], bounds.product([steps[-1], *spans[k + 1 :]]))
                 tests.append(any_of([compare("equal", spans[k], ir.ONE), is_next]))
             strides.append(steps[-1])
-        return all_of(tests), Matrix(self._first(read), strides[0], strides[1], False)
+        return all_of(tests), Matrix(self._first(read), strides[0], strides[1], terms.FALSE)
 
     def _scatter(self, node: Expr) -> Expr:
         """Each term is merged into the total at its keys, if that lies in the box."""
@@ -262,11 +273,13 @@ def _room(limit: Limit, lengths: dict[Index, Expr]) -> Expr:
     return bounds.floor_divide(ir.integer(limit[1]), taken)
 
 
-def _is_plain_read(node: Expr) -> bool:
+def _is_plain_read(node: Expr) -> Expr:
+    """The condition, without indices, that it is a read which stays in range."""
     if node.op != READ or node.value.array.type != ir.REAL or traits(node).has_reduction:
-        return False
-    pairs = zip(node.operands, node.value.array.shape, strict=True)
-    return node.value.fill is None or all(bounds.is_within(*pair) for pair in pairs)
+        return terms.FALSE
+    pairs = zip(node.operands, node.value.array.shape, strict=True) if node.value.fill else ()
+    tests = [test for x, length in pairs for test in terms.within(x, ir.ZERO, length)]
+    return all_of(tests) if all(map(is_static, tests)) else terms.FALSE
 
 
 def _merged_extremes(kind: str, old: Sequence[Expr], new: Sequence[Expr]) -> list[Expr]:

@@ -5,7 +5,7 @@
 from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "c6e86ed0b7cd8db06bdc")
+_package.check("ops/__init__.py", "4b211aa099c7533836e1")
 
 from ._arithmetic import *
 from ._creation import *
@@ -73,10 +73,12 @@ from ._nn_losses import (
 )
 from ._nn_recurrent import (
     _gru_gates as _gru_gates,
+    _gru_steps as _gru_steps,
     _lstm_gates as _lstm_gates,
-    _project_state as _project_state,
+    _lstm_steps as _lstm_steps,
+    _projected_lstm_steps as _projected_lstm_steps,
     _rnn_gates as _rnn_gates,
-    _steps_and_slots as _steps_and_slots,
+    _rnn_steps as _rnn_steps,
 )
 from ._optim import (
     _adagrad_ as _adagrad_,

@@ -40,6 +40,8 @@
 
 /* The registers hold the totals of this many rows of a panel. */
 #define BLOCK_ROWS 6
+/* Up to this many rows, a contiguous panel is read where it lies. */
+#define FEW_ROWS 32
 /* Up to this many terms, plain loops beat packing. */
 #define FEW_TERMS 48
 /* Dot products serve a side this short, if the depth is not. */

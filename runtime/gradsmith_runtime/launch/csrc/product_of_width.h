@@ -118,7 +118,7 @@ static TARGET void SIZED(multiply)(const gs_product *given, T *packed) {
         /* The last panel overlaps the one before. */
         if (rest < width) column = p.columns - width;
         gs_matrix panel = {AT(p.right, 0, column), p.right.row_stride, p.right.column_stride};
-        if (panel.column_stride != 1 || width < pitch || is_reused)
+        if (panel.column_stride != 1 || width < pitch || p.rows > FEW_ROWS)
             panel = SIZED(pack)(packed, pitch, panel, p.depth, width);
         if (vectors == 1)
             SIZED(multiply_panel)(&p, panel, column, 1);
