@@ -20,7 +20,7 @@ def selective_scan(u: Array, dt: Array, a: Array, b: Array, c: Array) -> Array:
 def iir(x: Array, b: Array, a: Array) -> Array:
     steps, taps = x.shape[-1], b.shape[-1]
     padded = jnp.pad(x.T, ((taps - 1, 0), (0, 0)))
-    fed = sum(b[:, k] * padded[taps - 1 - k :][:steps] for k in range(taps))
+    fed = jnp.asarray(sum(b[:, k] * padded[taps - 1 - k :][:steps] for k in range(taps)))
     feedback = tuple(a.T)
 
     def step(earlier: tuple[Array, ...], row: Array) -> tuple[tuple[Array, ...], Array]:

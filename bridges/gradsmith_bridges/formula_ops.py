@@ -1,4 +1,4 @@
-"""Formulas and recurrences: in their portable form, and with their kernels."""
+"""Formulas: in their portable form, and with their kernels."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes
 from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.domain import Domain
-from gradsmith_runtime.tensors.steps import Steps
 
 from .differentiation import Call, Op, Values, Wanted, chosen, present, scatter, shapes_of
 from .layouts import layout_of
@@ -37,8 +36,7 @@ def _domain(
     axis = rule.setting(attributes, "axis", -1) if rule.reduces else ()
     widened = [wide for narrow, wide in rule.widened.items() if fw.stored_as(narrow) == dtype]
     like = next((tensor for tensor in tensors if tensor is not None), None)
-    reverse = bool(rule.states and rule.setting(attributes, "reverse"))
-    return kind(dtype, call.shapes, axis, reverse, next(iter(widened), None), fw, like)
+    return kind(dtype, call.shapes, axis, next(iter(widened), None), fw, like)
 
 
 def portable_values(
@@ -57,7 +55,7 @@ def portable_values(
                 "float dtype"
             )
     results: list[Any] = []
-    for value in rule.portable(xp, *(tensors[:-1] if rule.marks_first else tensors), *attributes):
+    for value in rule.portable(xp, *tensors, *attributes):
         results.append(fw.unshared(value, (*tensors, *results)))
     # Only the backward kernel reads statistics.
     return results + [None] * (len(rule.results) - len(results))
@@ -70,9 +68,7 @@ class Portable(Op):
         self.fw, self.rule, self._derivative = fw, rule, derivative
         self.output_count = len(rule.outputs)
         self.authored = rule.op if rule.is_authored else None
-        # A recurrence's histories have derivatives; statistics are worked out again instead.
-        if not rule.states:
-            self.constant_results = range(len(rule.outputs), len(rule.results))
+        self.constant_results = range(len(rule.outputs), len(rule.results))
         values = [*rule.tensors, *rule.results]
         self._operands: list[Operand] = [*values, *map(Gradient, rule.results)]
         self._needed_by = [(values.index(name), ks) for name, ks in derivative.saved.items()]
@@ -83,8 +79,6 @@ class Portable(Op):
         return portable_values(self.fw, self.rule, tensors, attributes, keeps)
 
     def call(self, tensors: Values, attributes: Any = ()) -> Values:
-        if self.rule.states:
-            tensors = with_steps(self.fw, self.rule, tensors, attributes)
         return self.fw.apply(self, tensors, attributes)[: self.output_count]
 
     def remember(self, tensors: Values, attributes: Any, results: Values) -> Call:
@@ -103,10 +97,8 @@ class Portable(Op):
     def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
         given = [shape is not None for shape in call.shapes]
         xp = _domain(Domain, self.fw, self.rule, call, grads)
-        found = self._derivative.portable(
-            xp, wanted, *self._takes(*given, *saved, *grads, *call.attributes)
-        )
-        return (*found, None) if self.rule.marks_first else found
+        operands = self._takes(*given, *saved, *grads, *call.attributes)
+        return self._derivative.portable(xp, wanted, *operands)
 
 
 class Derived(Portable):
@@ -144,8 +136,7 @@ class Derived(Portable):
         if self._derivative.draws:
             scalars.append(max(len(shape) for shape in shapes if shape is not None))
         axis = rule.setting(attributes, "axis", -1) if rule.reduces else ()
-        reverse = bool(rule.states) and not rule.setting(attributes, "reverse")
-        settings = {"axis": axis, "reverse": reverse, "shapes": shapes, "wanted": wanted}
+        settings = {"axis": axis, "shapes": shapes, "wanted": wanted}
         operands = [values[k] for k in self._reads]
         found = self.launcher.backward(0, dtype, operands, scalars, settings)
         return self._with_zeros(dtype, shapes, found, wanted) if self._zero else found
@@ -212,13 +203,3 @@ class Inlined(Op):
     def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
         _, *inputs, result = saved
         return (None, *self._pull_back(wanted[1:], grads[0], result, *inputs))
-
-
-def with_steps(fw: Framework[Any], rule: Formula, tensors: Values, attributes: Any) -> Values:
-    """The tensors of a recurrence as its kernel takes them: each start gets the time axis."""
-    named = dict(zip(rule.tensors, tensors, strict=False))
-    stepped = [x for name, x in named.items() if x is not None and name not in rule.starts]
-    axis, reverse = rule.setting(attributes, "axis", -1), rule.setting(attributes, "reverse")
-    steps = Steps(rule.op, axis, reverse, *stepped, backend=fw)
-    named |= {name: steps.with_step_axis(name, named[name]) for name in rule.starts}
-    return (*named.values(), steps.is_first(stepped[0])) if rule.marks_first else (*named.values(),)

@@ -18,6 +18,7 @@ from gradsmith_runtime.tensors import attributes, lengths, operands
 from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.backend import Backend
 from gradsmith_runtime.tensors.domain import TAKE_ORDER
+from gradsmith_runtime.tensors.steps import Steps
 
 from .differentiation import Op, Values
 from .formula_ops import Inlined
@@ -45,7 +46,7 @@ class Launcher(Protocol):
     ) -> Values:
         """The results of that one of the rule's `backwards`; None for an unwanted gradient.
 
-        `settings` are the backward kernel's keywords: `axis`, `reverse`, `shapes` and `wanted`.
+        `settings` are the backward kernel's keywords: `axis`, `shapes` and `wanted`.
         """
 
 
@@ -390,6 +391,7 @@ class Framework(Backend, Generic[_Tensor]):
     divisor = staticmethod(lengths.divisor)
     evaluate = staticmethod(lengths.evaluate)
     measure = staticmethod(lengths.measure)
+    Steps = Steps
     misfit = staticmethod(lengths.misfit)
     as_bool = staticmethod(attributes.as_bool)
     as_dtype = staticmethod(attributes.as_dtype)

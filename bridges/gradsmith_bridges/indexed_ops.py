@@ -123,7 +123,7 @@ class _WithKernels(_Order):
         above, count = self._above, len(self._order.tensors)
         scalars = self.rule.scalars(above, given, call.attributes)
         shapes = call.shapes[:count]
-        settings = {"axis": (), "reverse": False, "shapes": shapes, "wanted": wanted[:count]}
+        settings = {"axis": (), "shapes": shapes, "wanted": wanted[:count]}
         found = self.launcher.backward(self._number, call.details, operands, scalars, settings)
         gradients = scatter(found, [*above.gradient_of.values()], [None] * count)
         return self._with_statistics(call, gradients, wanted)

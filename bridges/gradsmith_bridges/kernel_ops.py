@@ -14,7 +14,7 @@ from gradsmith_runtime.tensors.routing import flatten, regroup
 from gradsmith_runtime.tensors.selected_rows import RowGradient
 
 from .differentiation import Call, Op, Values, Wanted, shapes_of
-from .formula_ops import Derived, Portable, portable_values, with_steps
+from .formula_ops import Derived, Portable, portable_values
 from .indexed_ops import IndexedDerived, IndexedPortable, indexed_values
 from .rules import Compiled, Default, Entry, Formula, Gradient, Indexed, Rule
 
@@ -137,8 +137,6 @@ class Launched(_Authored):
         return self._run(tensors, attributes, keeps)
 
     def call(self, tensors: Values, attributes: Any = ()) -> Values:
-        if isinstance(self.rule, Formula) and self.rule.states:
-            tensors = with_steps(self.fw, self.rule, tensors, attributes)
         if self.rule.constants:
             tensors = self._without_constants(tensors)
         return self.fw.apply(self, tensors, attributes)

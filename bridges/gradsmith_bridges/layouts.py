@@ -38,7 +38,6 @@ class SymbolicLayout(Layout):
         *,
         axis: Any = -1,
         keepdims: bool = False,
-        reverse: bool = False,
         keeps: bool = True,
         shapes: Shapes = (),
         wanted: Sequence[Any] = (),

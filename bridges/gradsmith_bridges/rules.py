@@ -168,10 +168,7 @@ class Formula(Compiled):
     reduces: bool = False
     # The attributes that act as `axis` and `keepdims`, where they have other names.
     aliases: Mapping[str, str] = field(default_factory=dict)
-    states: int = 0  # of a recurrence
-    starts: tuple[str, ...] = ()
-    marks_first: bool = False  # its last tensor is no argument, but true at the first time step
-    kept: tuple[str, ...] = ()  # results for backward alone: statistics, or histories
+    kept: tuple[str, ...] = ()  # statistics, which only backward reads
     widened: Mapping[DType, DType] = field(default_factory=dict)  # T, and its arithmetic
     derivative: Derivative | None = None
 
@@ -219,9 +216,6 @@ class Formula(Compiled):
         if not self.reduces:
             return scalars, {}
         axis = self.setting(attributes, "axis", -1)
-        if self.states:
-            reverse = self.setting(attributes, "reverse")
-            return scalars, {"axis": axis, "reverse": reverse, "keeps": keeps}
         return scalars, {"axis": axis, "keepdims": self.setting(attributes, "keepdims")}
 
 
@@ -259,4 +253,4 @@ class Indexed(Compiled):
         self, tensors: Sequence[Any], attributes: Any, keeps: bool
     ) -> tuple[Sequence[Any], dict[str, Any]]:
         given = [name for name, x in zip(self.tensors, tensors, strict=True) if x is not None]
-        return self.scalars(self.orders[0], given, attributes), {}
+        return self.scalars(self.orders[0], given, attributes), {"keeps": keeps}

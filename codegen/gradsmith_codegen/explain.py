@@ -14,7 +14,6 @@ from .explain_indexed import gradient_sections, kernel_sections
 from .formulas import ir
 from .formulas.authored import plain_value
 from .formulas.draws import DRAWS
-from .formulas.gates import remove_gates
 from .formulas.ir import PER_ELEMENT, PER_SLICE, Expr, Indices, Role
 from .formulas.model import identifier
 from .formulas.plan import BackwardPlan, FormulaPlan
@@ -98,13 +97,10 @@ def _body(spec: OpSpec) -> tuple[str, Sequence[str]]:
 
 def _gradient_lines(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -> list[str]:
     formula = plan.formula
-    ungated = ir.rewrite(backward.recorded_states, remove_gates)
     results = []  # each line's left side, its value and its comment
     for k, gradient in backward.gradients.items():
         note = "    # authored" if formula.inputs[k] in formula.authored else ""
         results.append((f"{spec.tensors[k].name}_grad", gradient or ir.ZERO, note))
-    for state, adjoint in zip(formula.states, backward.recorded_states, strict=True):
-        results.append((identifier(state.adjoint), ungated[adjoint], "    # for the step before"))
     plain = ir.rewrite((node for _, node, _ in results), plain_value)
     namer = Namer(value.name for value in (*spec.args, *spec.outputs))
     printer = _FormulaPrinter(namer, ir.moved(formula.names, plain))
@@ -121,9 +117,7 @@ def _saved_by_formula(spec: OpSpec, plan: FormulaPlan, backward: BackwardPlan) -
     lines = []
     for saved in backward.saved:
         readers = " and ".join(f"{spec.tensors[k].name}_grad" for k in saved.needed_by)
-        if saved.leaf.role is Role.STATE_BEFORE:
-            why = f"the state before each step, read for {readers}"
-        elif saved.leaf.role is Role.STATISTIC:
+        if saved.leaf.role is Role.STATISTIC:
             why = f"a {reductions[saved.leaf].op} for each slice, which saves a pass for {readers}"
         elif backward.kernel and saved.leaf not in backward.kernel.inputs:
             why = f"an input, from which higher orders of {readers} recompute a reduction"

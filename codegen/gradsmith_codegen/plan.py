@@ -16,9 +16,10 @@ from .diagnostics import Problem, Report, error_at
 from .formulas import ir
 from .formulas.callees import Callees
 from .formulas.plan import FormulaPlan, plan_formula
-from .formulas.recurrence import plan_recurrence
+from .indexed.model import TimeAxis
 from .indexed.parse import is_indexed_condition, parse_indexed
 from .indexed.plan import IndexedPlan, plan_indexed
+from .indexed.unindexed import has_gradient, with_subscripts
 from .loops.stages import Kernel, plan_kernel
 from .targets import c
 
@@ -29,7 +30,7 @@ class UsageError(ValueError):
 
 @dataclass(frozen=True)
 class OpPlan(LinkedOp):
-    formula: FormulaPlan | None  # without a layout
+    formula: FormulaPlan | None  # with neither a layout nor a state
     indexed: IndexedPlan | None
     kernels: tuple[Kernel, ...]  # the loops of each of its orders
     # These three include what a formula takes over from the ops that it calls.
@@ -58,8 +59,8 @@ class OpPlan(LinkedOp):
         return list(self.formula.statistics.values()) if self.formula else []
 
     @property
-    def recurs(self) -> bool:
-        return bool(self.formula and self.formula.formula.states)
+    def time(self) -> TimeAxis | None:
+        return self.indexed.formula.time if self.indexed else None
 
     @property
     def is_compiled(self) -> bool:
@@ -134,7 +135,9 @@ def plan_package(
 def _plan_op(linked: LinkedOp, callees: Callees) -> OpPlan:
     spec = linked.spec
     formula, indexed, kernels = None, None, tuple[Kernel, ...]()
-    if isinstance(spec.body, IndexedBody):
+    if isinstance(spec.body, IndexedBody) or (
+        isinstance(spec.body, FormulaBody) and spec.body.carry
+    ):
         indexed, kernels = _plan_indexed(spec, spec.body, callees)
     elif isinstance(spec.body, FormulaBody):
         formula = _plan_formula(spec, callees)
@@ -157,19 +160,25 @@ def _plan_op(linked: LinkedOp, callees: Callees) -> OpPlan:
 
 def _plan_formula(spec: OpSpec, callees: Callees) -> FormulaPlan:
     formula = callees.formula(spec)
-    plan = (plan_recurrence if formula.states else plan_formula)(spec, formula, c.TARGET)
+    plan = plan_formula(spec, formula, c.TARGET)
     for kernel in plan.forward, plan.backward.kernel if plan.backward else None:
         if kernel and len(kernel.slots) > MOST_SLOTS:
             message = f"a kernel of this formula needs more than {MOST_SLOTS} arrays"
-            raise error_at(spec.place, message, "Split its reductions or states among several ops.")
+            raise error_at(spec.place, message, "Split its reductions among several ops.")
     return plan
 
 
 def _plan_indexed(
-    spec: OpSpec, body: IndexedBody, callees: Callees
+    spec: OpSpec, body: FormulaBody, callees: Callees
 ) -> tuple[IndexedPlan, tuple[Kernel, ...]]:
     try:
-        plan = plan_indexed(parse_indexed(spec, body, callees), not spec.backward, c.TARGET)
+        if isinstance(body, IndexedBody):
+            plan = plan_indexed(parse_indexed(spec, body, callees), not spec.backward, c.TARGET)
+        else:
+            formula = callees.formula(spec)
+            plan = plan_indexed(
+                with_subscripts(spec, formula), has_gradient(spec, formula), c.TARGET
+            )
         return plan, tuple(
             plan_kernel(order.kernel, c.TARGET, plan.has_lanes, is_brief=number > 1)
             for number, order in enumerate(plan.orders)

@@ -217,9 +217,8 @@ def test_a_cell_chooses_its_own_start(reverse, lengths):
 
 @cells
 def test_our_cells_run_as_one_op_whose_outputs_may_be_edited(kind):
-    with gs.profiler.profile() as recorded:
-        outputs, _ = nn.RNN(make(kind))(XS)
-    assert sum(event.name.endswith("_steps") for event in recorded.events()) == 1
+    outputs, _ = nn.RNN(make(kind), time_major=True)(XS)
+    assert outputs.grad_fn.next_functions[0][0].name().endswith("StepsMid")
     outputs *= 2
     outputs.sum().backward()
 

@@ -167,7 +167,7 @@ def test_the_node_keeps_a_history_only_for_a_gradient_that_reads_it(examples):
     x, decay = gs.ones((5, 2), requires_grad=True), gs.full(2, 0.5, requires_grad=True)
     assert list(examples.ema(x, 0.5).grad_fn.tensor_wrappers) == ["decay"]
     y = examples.ema(x, decay)
-    assert list(y.grad_fn.tensor_wrappers) == ["x", "decay", "h_before"]
+    assert list(y.grad_fn.tensor_wrappers) == ["x", "decay", "out"]
     y.sum().backward()
     with pytest.raises(gs.GradError, match="GradNodeEmaMid has already cleared"):
         y.sum().backward()

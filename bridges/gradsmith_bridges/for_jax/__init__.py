@@ -125,13 +125,6 @@ class _Jax(Framework[Tensor]):
         rows: Sequence[Any] = jax.lax.scan(step, carried, np.arange(count), reverse=reverse)[1]
         return rows
 
-    def scan(
-        self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
-    ) -> Sequence[Any]:
-        carried = as_varying(carried, varying_axes(sequences))
-        rows: Sequence[Any] = jax.lax.scan(step, carried, sequences, reverse=reverse)[1]
-        return rows
-
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
         return jax.vjp(function, *primals)[1](seeds)
 

@@ -69,11 +69,11 @@ class XlaLauncher:
         """Without `checks`, a read that is out of range gives NaN."""
         dtype = self._element_type(dtype)
         solution = layout_of(kernel).solve(dtype, shapes_of(tensors), scalars, **settings)
-        rank, reverse = len(solution.shape), settings.get("reverse", False)
+        rank = len(solution.shape)
         reduced = sum(1 << (rank - 1 - axis) for axis in solution.axes)
         is_there = [value is not None for value in (*tensors, *solution.results)]
         variant, packed = kernel.pack(dtype, *scalars)
-        words = [self._keys[kernel], variant, reduced, reverse, checks, rank, *solution.shape]
+        words = [self._keys[kernel], variant, reduced, checks, rank, *solution.shape]
         call = np.array([*words, *is_there], np.int64).tobytes() + packed
         results = [result and _stored(result) for result in solution.results]
         return xla.run(self._rule.op, call, tensors, solution.aligned, results, checks)

@@ -69,8 +69,7 @@ class _PyTorch(Framework[Tensor]):
         return marked
 
     def caller(self, op: Bound) -> Callable[..., Any]:
-        recurs = isinstance(op, Derived) and op.rule.states
-        if isinstance(op, Derived | IndexedDerived) and op.rule.generic and not recurs:
+        if isinstance(op, Derived | IndexedDerived) and op.rule.generic:
             return eager.shortened(op)
         return op.call
 

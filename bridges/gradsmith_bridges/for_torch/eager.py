@@ -19,7 +19,7 @@ from .internals import has_storage, has_tangent, is_watched, may_have_tangents, 
 
 
 def shortened(op: Derived | IndexedDerived) -> Callable[..., Values]:
-    """`op.call`, for an op that is no recurrence and has a tensor of the dtype T."""
+    """`op.call`, for an op that has a tensor of the dtype T."""
     rule, count, general, typed = op.rule, op.output_count, op.call, op.rule.generic[0]
     kernel, arguments = rule.kernel, rule.launch_arguments
 

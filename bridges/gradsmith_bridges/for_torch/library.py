@@ -128,7 +128,7 @@ class _BackwardOp:
         types = [
             *["Tensor?"] * len(layout.inputs),
             *["SymInt[]?"] * len(backward.axis_counts),
-            *("ScalarType", "int[]", "bool", "bool[]"),
+            *("ScalarType", "int[]", "bool[]"),
             *["Scalar?"] * layout.attribute_count,
         ]
         self._registered = define(
@@ -145,12 +145,10 @@ class _BackwardOp:
         given = arrays.plain_arrays(operands)
         if given is not None:
             return arrays.launch(self._kernel, dtype, given, scalars, settings)
-        shapes, reverse, wanted = settings["shapes"], settings["reverse"], settings["wanted"]
+        shapes, wanted = settings["shapes"], settings["wanted"]
         rank = max(len(shape) for shape in shapes if shape is not None)
         axes = reduced_axes(self._op, settings["axis"], rank)
-        found = self._registered(
-            *operands, *shapes, TORCH_DTYPES[dtype], axes, reverse, wanted, *scalars
-        )
+        found = self._registered(*operands, *shapes, TORCH_DTYPES[dtype], axes, wanted, *scalars)
         pairs = zip(self._layout.results, found, strict=True)
         return [grad if wanted[slot.argument] else None for slot, grad in pairs]
 
@@ -158,8 +156,8 @@ class _BackwardOp:
         first = len(self._layout.inputs)
         last = first + len(self._axis_counts)
         shapes = [None if shape is None else tuple(shape) for shape in given[first:last]]
-        dtype, axes, reverse, wanted, *scalars = given[last:]
-        settings = {"axis": tuple(axes), "reverse": reverse, "shapes": shapes, "wanted": wanted}
+        dtype, axes, wanted, *scalars = given[last:]
+        settings = {"axis": tuple(axes), "shapes": shapes, "wanted": wanted}
         return dtype, given[:first], scalars, settings
 
     def _launch_with(self, launch: Callable[..., Values], *given: Any) -> Values:
@@ -176,7 +174,7 @@ class _BackwardOp:
         found = self._registered(
             *_batch_first(operands, in_dims, example.aligned),
             *(None if s is None else (size, *with_rank(s, rank + count)) for s, count in pairs),
-            *(dtype, later, settings["reverse"], settings["wanted"], *scalars),
+            *(dtype, later, settings["wanted"], *scalars),
         )
         return [
             grad.reshape((size, *result.shape) if result else (size, 0))

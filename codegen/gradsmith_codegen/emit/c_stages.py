@@ -21,6 +21,11 @@ from .c_values import INTEGERS, MASK, NUMBER, REAL, SCALAR, TILES, Block, Values
 from .printer import UNARY
 
 DIRECTIONS = ("forward", "backward", "double_backward")
+_ATTRIBUTES = {
+    "i": "const int64_t {} = {}.integer;",
+    "r": "const double {} = {}.real;",
+    "e": "const __auto_type {} = {}.GS_LIKE_T;",
+}
 _TEMPLATE_NAMES = (
     "V",
     "M",
@@ -55,9 +60,13 @@ class SlotView:
 
 class ProgramView:
     def __init__(
-        self, direction: str, order: Order, kernel: Kernel, below: Sequence[Array]
+        self, direction: str, order: Order, kernel: Kernel, below: Sequence[Array], recurs: bool
     ) -> None:
-        """`below` has the tensors whose gradients the order gives."""
+        """`below` has the tensors whose gradients the order gives.
+
+        If it `recurs`, the one axis of each array is an axis of the launch, and no core axis.
+        """
+        self.recurs = recurs
         self.direction, self.order, self._kernel = direction, order, kernel
         program = order.kernel
         self._positions = {x.name: below.index(tensor) for x, tensor in order.gradient_of.items()}
@@ -66,7 +75,7 @@ class ProgramView:
         self.faults: list[Check] = []
         self.scratch_count = 0
         axes = [length for array in (*program.inputs, *program.outputs) for length in array.shape]
-        self._lengths = list(dict.fromkeys(axes))
+        self._lengths = [] if recurs else list(dict.fromkeys(axes))
         self.stages = [self._stage(number, stage) for number, stage in enumerate(kernel.stages, 1)]
         self.stored_serves = [self._mask(kernel.serves.get(x, ())) for x in kernel.stored]
 
@@ -80,8 +89,7 @@ class ProgramView:
             for number, array in enumerate(self._arrays)
         }
         attributes = {
-            node: f"const {'double' if _is_real(node) else 'int64_t'} {{}} = "
-            f"{source}[{number}].{'real' if _is_real(node) else 'integer'};"
+            node: _ATTRIBUTES[self._kind(node)].format("{}", f"{source}[{number}]")
             for number, node in enumerate((*self.order.attributes, *self._kernel.lane_attributes))
         }
         return Values(Namer([*RESERVED, *_TEMPLATE_NAMES], local_name), arrays, attributes, roots)
@@ -125,7 +133,7 @@ class ProgramView:
                 array,
                 "INPUT" if number < len(program.inputs) else roles.get(array.role, "OUTPUT"),
                 self._positions.get(array.name, 0),
-                [self._lengths.index(length) for length in array.shape],
+                [self._lengths.index(length) for length in array.shape if not self.recurs],
             )
             for number, array in enumerate((*program.inputs, *program.outputs))
         ]
@@ -142,7 +150,10 @@ class ProgramView:
 
     @property
     def attribute_kinds(self) -> str:
-        return "".join("r" if _is_real(node) else "i" for node in self.order.attributes)
+        return "".join(map(self._kind, self.order.attributes))
+
+    def _kind(self, attribute: Expr) -> str:
+        return "i" if not _is_real(attribute) else "e" if self.recurs else "r"
 
     @staticmethod
     def message(check: Check) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from ..definitions.spec import CBody, FormulaBody, Kind, OpSpec, Value
 from ..formulas import ir
@@ -149,7 +150,11 @@ def unit_of(op: OpPlan) -> Unit | None:
     if op.indexed:
         orders = op.indexed.orders
         below = [(), *(order.portable.inputs for order in orders)]
-        programs = map(ProgramView, DIRECTIONS, orders, op.kernels, below)
+        programs = map(
+            partial(ProgramView, recurs=bool(op.time)), DIRECTIONS, orders, op.kernels, below
+        )
+        if op.time:
+            dtypes = tuple(dict.fromkeys(op.time.computes_in.values()))
         return Unit(op.spec, dtypes, programs=tuple(programs))
     if isinstance(op.spec.body, CBody):
         parameters, kinds = _body_parameters(op.spec, op.spec.body)

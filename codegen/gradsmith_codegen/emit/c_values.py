@@ -193,6 +193,8 @@ class Values:
         return with_operator(node, [self.code(operand, NUMBER) for operand in node.operands])
 
     def _real(self, node: Expr) -> Code:
+        if node.op == "real" and not node.operands[0].operands and is_static(node):
+            return self._call("gs_const", SCALAR, node.operands)  # a double would round it
         if self._is_number(node):
             return self._call("gs_const", NUMBER, [node])
         if node.op == "real":

@@ -6,12 +6,10 @@ from ..formulas import ir
 from ..formulas.ir import PER_ELEMENT, Expr, Role
 from ..formulas.model import identifier
 from ..formulas.plan import Saved
-from ..formulas.recurrence import IS_FIRST, history_adjoint
 from ..plan import OpPlan
 from . import signatures
 from .nodes import NodeView, Wrapped, position_axes
 from .portable import PortableForm
-from .scope import STEPS, key_of
 from .text import python_literal
 
 
@@ -26,19 +24,15 @@ class FormulaNodeView(NodeView):
         kernel = backward.kernel
         self.differentiable = [tensors[k] for k in backward.gradients]
         seeds = [output.adjoint for output in formula.outputs]
-        seeds += map(history_adjoint, op.statistics if op.recurs else ())
         self._adjoints = {seed: f"grads[{k}]" for k, seed in enumerate(seeds)}
         self.output_count = len(seeds)
         self._grads = {k: self.claim(f"{tensors[k].name}_grad") for k in backward.gradients}
 
         shapes = f"_rt.shapes_of({', '.join(self.variables(tensors))})"
         self.fields = {"shapes": shapes, "dtype": self.dtype}
-        self._axis: list[str] = []  # and after it, for a recurrence, the direction
+        self._axis: list[str] = []
         kept = []
-        if op.recurs:
-            self._axis = ["self.steps.axis", "not self.steps.reverse"]
-            self.fields["steps"] = self.names[STEPS]
-        elif formula.reduces and backward.recorded:
+        if formula.reduces and backward.recorded:
             self._axis = [f"self.attr_{formula.axis}" if formula.axis else "-1"]
             kept = [formula.axis] if formula.axis else []
         read = (*(kernel.attributes if kernel else ()), *portable.takes)
@@ -46,8 +40,8 @@ class FormulaNodeView(NodeView):
         kept += [x.value for x in read if x.role is Role.ARGUMENT and x.value in attributes]
         self.fields |= self._attribute_fields(kept)
         self.wrapped = list(map(self._wrapped, backward.saved))
-        self.taken = {*(t.name for t in tensors), *(key_of(x.leaf) for x in backward.saved)}
-        self.taken |= {*kept, STEPS}
+        self.taken = {*(t.name for t in tensors), *(x.leaf.value for x in backward.saved)}
+        self.taken |= set(kept)
 
         self.kernel = f"{op.spec.name}_backward" if kernel else ""
         self.makes_fresh_gradients = bool(kernel) and None not in backward.gradients.values()
@@ -59,14 +53,11 @@ class FormulaNodeView(NodeView):
     def domain_arguments(self) -> list[str]:
         formula = self._plan.formula
         widened = [] if formula.outputs_are_exact else ["widened=_rt.FLOAT64"]
-        reverse = ["reverse=self.steps.reverse"] if formula.states else []
-        return ["self.dtype", "self.shapes", *self._axis[:1], *widened, *reverse]
+        return ["self.dtype", "self.shapes", *self._axis, *widened]
 
     def _wrapped(self, saved: Saved) -> Wrapped:
-        name, label = self.names[key_of(saved.leaf)], identifier(saved.leaf)
-        # A recurrence's histories are outputs too, though the caller never sees them.
-        is_output = saved.leaf.role in (Role.OUTPUT, Role.STATE_BEFORE)
-        number = f", {saved.position}" if is_output else ""
+        name, label = self.names[saved.leaf.value], identifier(saved.leaf)
+        number = f", {saved.position}" if saved.leaf.role is Role.OUTPUT else ""
         tests = []
         if len(saved.needed_by) < len(self.differentiable):
             tests.append(" or ".join(f"self.edges[{k}]" for k in saved.needed_by))
@@ -88,8 +79,6 @@ class FormulaNodeView(NodeView):
         return f"{slot} is not None"
 
     def _array(self, leaf: Expr) -> str:
-        if leaf is IS_FIRST:
-            return "self.steps.is_first()"
         if grad := self._adjoints.get(leaf):
             return f"{grad}._data" if self.output_count == 1 else f"_rt.array_of({grad})"
         return f"self.saved_{identifier(leaf)}.array(self)"
@@ -98,8 +87,6 @@ class FormulaNodeView(NodeView):
         """What the portable form takes for a leaf."""
         if leaf.op != ir.TENSOR:
             return self._attribute(leaf)
-        if leaf is IS_FIRST:
-            return self._array(leaf)
         return self._adjoints.get(leaf) or f"self.saved_{identifier(leaf)}.recover(self)"
 
     @property
@@ -108,7 +95,7 @@ class FormulaNodeView(NodeView):
         arrays = map(self._array, self._backward.kernel.inputs)
         attributes = list(map(self._attribute, self._backward.kernel.attributes))
         attributes += position_axes(self._backward.kernel)
-        axis = [f"{key}={text}" for key, text in zip(("axis", "reverse"), self._axis, strict=False)]
+        axis = [f"axis={text}" for text in self._axis]
         return ["self.dtype", *arrays, *attributes, *axis, "shapes=self.shapes", "wanted=wanted"]
 
     def _returned(self, computed: str) -> list[str]:

@@ -10,12 +10,11 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Role
 from ..formulas.model import identifier
 from ..formulas.plan import BackwardPlan, FormulaPlan
-from ..formulas.recurrence import IS_FIRST, start_names
 from ..indexed.plan import IndexedPlan
 from ..naming import Namer
 from . import signatures
 from .functions import FunctionView
-from .indexed_nodes import KERNEL_SUFFIXES, saved_inputs
+from .indexed_nodes import KERNEL_SUFFIXES, axis_counts, saved_inputs
 from .lengths import LengthsView
 from .portable import PortableForm
 from .text import python_literal, python_tuple
@@ -29,14 +28,10 @@ class RuleView:
         self.kind = "Formula" if op.formula else "Body" if isinstance(spec.body, CBody) else "Rule"
         attributes = {a.name: _type_of(a) for a in spec.attributes}
         namer = Namer(value.name for value in (*spec.args, *spec.outputs))
-        hidden = [*op.statistics, IS_FIRST]
-        self._hidden = {(leaf.role, leaf.value): namer.claim(identifier(leaf)) for leaf in hidden}
+        self._hidden = {leaf: namer.claim(identifier(leaf)) for leaf in op.statistics}
         self._tensors = [tensor.name for tensor in spec.tensors]
         self._fixed = {v.name: v.dtype for v in spec.tensors if v.dtype}
         if op.formula and isinstance(function.portable, PortableForm):
-            if IS_FIRST in op.formula.forward.inputs:
-                self._tensors.append(self._name(IS_FIRST))
-                self._fixed[self._name(IS_FIRST)] = "bool"
             fields = self._formula_fields(op.formula, function.portable)
         elif op.indexed and function.lengths:
             self.kind, fields = "Indexed", self._indexed_fields(op.indexed, function.lengths)
@@ -63,14 +58,13 @@ class RuleView:
 
     def _name(self, leaf: Expr) -> str:
         """That of the tensor or attribute that a leaf is, or is the adjoint of."""
-        role = Role.STATE_BEFORE if leaf.role is Role.HISTORY_ADJOINT else leaf.role
-        return self._hidden.get((role, leaf.value), str(leaf.value))
+        return self._hidden.get(leaf, str(leaf.value))
 
     def _operands(self, leaves: Iterable[Expr]) -> str:
         texts = []
         for leaf in leaves:
             text = python_literal(self._name(leaf))
-            if leaf.role in (Role.OUTPUT_ADJOINT, Role.HISTORY_ADJOINT):
+            if leaf.role is Role.OUTPUT_ADJOINT:
                 text = f"_rt.Gradient({text})"
             texts.append(f"_rt.Given({text})" if leaf.op == ir.GIVEN else text)
         return python_tuple(texts) if texts else ""
@@ -113,9 +107,6 @@ class RuleView:
             "scalars": self._operands(plan.forward.attributes),
             "draws": _flag(plan.forward.draws),
             "reduces": _flag(formula.reduces),
-            "states": str(len(formula.states) or ""),
-            "starts": _names(start_names(formula)),
-            "marks_first": _flag(IS_FIRST in plan.forward.inputs),
             "kept": self._operands(kept),
             "widened": f"{{{', '.join(widened)}}}" if widened else "",
             "derivative": self._derivative(plan.backward, portable) if plan.backward else "",
@@ -125,8 +116,6 @@ class RuleView:
         assert portable.gradients
         kernel = backward.kernel
         saved = {self._name(item.leaf): item.needed_by for item in backward.saved}
-        if self._name(IS_FIRST) in self._tensors:
-            saved[self._name(IS_FIRST)] = tuple(backward.gradients)
         fields = _keywords(
             of=_names(self._tensors[k] for k in backward.recorded) or "()",
             portable=f"_ops.{portable.gradients.name}",
@@ -158,7 +147,7 @@ class RuleView:
                 kernel=f"_kernels.{self._spec.name}_{suffix}",
                 portable=f"_ops.{portable.name}",
                 tensors=python_literal(tuple(x.name for x in tensors)),
-                axis_counts=python_literal(tuple(len(x.shape) for x in tensors)),
+                axis_counts=python_literal(axis_counts(plan, tensors)),
                 statistics=_names(x.name for x in order.kernel.inputs[len(tensors) :]),
                 scalars=python_tuple(map(scalar, order.attributes)),
                 adjoint_of=_mapping(

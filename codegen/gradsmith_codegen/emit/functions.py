@@ -10,17 +10,16 @@ from functools import cached_property
 from ..definitions.spec import REQUIRES_GRAD, CBody, KernelBody, Kind, Value, python_name
 from ..formulas import ir
 from ..formulas.ir import Expr
-from ..formulas.recurrence import IS_FIRST, start_names
 from ..indexed.model import Array
 from ..naming import MODULE_ALIASES
 from ..plan import OpPlan
 from . import signatures
 from .c_units import c_attributes, definition_comment, given_lengths
 from .indexed_nodes import IndexedNodeView
-from .lengths import LengthsView
+from .lengths import lengths_view
 from .nodes import NodeView, position_axes
 from .portable import Function, PortableForm
-from .scope import STEPS, Scope, key_of
+from .scope import Scope
 from .text import python_literal
 
 _LIST_DTYPES = {Kind.BOOL: "bool", Kind.INT: "int64"}
@@ -39,14 +38,13 @@ class FunctionView(Scope):
         self.name = f"_{spec.name}out_of_place" if spec.edits_in_place else python_name(spec.name)
         self.kernel = f"{spec.name}_forward"
         self.results = self.claim("results")
-        self.steps = self.names.get(STEPS, "")
         self.recorded = self.claim("recorded")
         self.edited = self.claim("edited")
         self.started = self.claim("started")
         self.parameters = signatures.parameters(spec, self.names)
         self.returns = signatures.return_annotation(self.outputs(spec.visible_outputs))
         self.comment = definition_comment(spec)
-        self.lengths = LengthsView(op.indexed, self) if op.indexed else None
+        self.lengths = lengths_view(op.indexed, self) if op.indexed else None
         # The variable of each array of an indexed formula's forward kernel.
         self._arrays: dict[Array, str] = {}
         if op.indexed and self.lengths:
@@ -93,40 +91,26 @@ class FunctionView(Scope):
         if self.op.indexed and self.lengths:
             arrays += [f"{name}._data" for name in self.lengths.position]
             numbers = self.op.indexed.orders[0].attributes
-            return [self.dtype, *arrays, *map(self.lengths.value, numbers)]
+            keeps = [f"keeps={self.recorded}"] if self.skips_statistics else []
+            return [self.dtype, *arrays, *map(self.lengths.value, numbers), *keeps]
         if not self.op.formula:
             return [self.dtype, *arrays, *self.body_attributes]
         formula, forward = self.op.formula.formula, self.op.formula.forward
-        if IS_FIRST in forward.inputs:
-            arrays.append(f"{self.steps}.is_first()")
         settings = {"axis": formula.axis, "keepdims": formula.keepdims} if formula.reduces else {}
         keywords = [f"{key}={self.names[name]}" for key, name in settings.items() if name]
-        if self.op.recurs:
-            keywords = [f"axis={self.steps}.axis", f"reverse={self.steps}.reverse"]
-            if self.statistics:
-                keywords.append(f"keeps={self.recorded}")
         attributes = [*map(self._formula_attribute, forward.attributes), *position_axes(forward)]
         return [self.dtype, *arrays, *attributes, *keywords]
 
     @property
-    def starts(self) -> dict[str, str]:
-        """The tensors of a recurrence that lack its axis, each with its variable."""
-        assert self.op.formula
-        return {name: self.names[name] for name in start_names(self.op.formula.formula)}
-
-    @property
-    def steps_arguments(self) -> list[str]:
-        assert self.op.formula
-        axis = self.names[self.op.formula.formula.axis] if self.op.formula.formula.axis else "-1"
-        reverse = self.names["reverse"] if self.spec.argument("reverse") else "False"
-        stepped = [tensor for tensor in self.spec.tensors if tensor.name not in self.starts]
-        return [self.label, axis, reverse, *self.variables(stepped)]
+    def skips_statistics(self) -> bool:
+        """Whether its kernel makes them only for a call that is recorded."""
+        return bool(self.op.time and self.statistics)
 
     @property
     def statistics(self) -> list[str]:
         if self.op.indexed:
             return [self._arrays[array] for array in self.op.indexed.orders[0].statistics]
-        return [self.names[key_of(leaf)] for leaf in self.op.statistics]
+        return [self.names[leaf.value] for leaf in self.op.statistics]
 
     def _formula_attribute(self, leaf: Expr) -> str:
         name = self.names[leaf.value]

@@ -8,10 +8,10 @@ from ..definitions.spec import python_name
 from ..formulas import ir
 from ..formulas.ir import Expr, Role
 from ..indexed.model import Array
-from ..indexed.plan import Order
+from ..indexed.plan import IndexedPlan, Order
 from ..naming import Namer
 from ..plan import OpPlan
-from .lengths import LengthsView
+from .lengths import lengths_view
 from .nodes import METHOD_NAMES, NodeView, Wrapped
 from .portable import Function
 from .scope import Scope
@@ -19,6 +19,11 @@ from .text import python_literal, python_tuple
 
 KERNEL_SUFFIXES = ("forward", "backward", "double_backward")
 _NUMBER_TYPES = {"condition": "bool", "integer": "int", "real": "float"}
+
+
+def axis_counts(plan: IndexedPlan, tensors: Sequence[Array]) -> tuple[int, ...]:
+    """How many last axes of each the layout names."""
+    return tuple(0 if plan.formula.time else len(array.shape) for array in tensors)
 
 
 def saved_inputs(order: Order) -> list[Array]:
@@ -63,7 +68,7 @@ class IndexedNodeView(NodeView):
         # Whether an adjoint is there is known only in backward.
         adjoints = {x.given for later in orders[below + 1 :] for x in later.adjoint_of}
         self._seeds = {x.given: x for x in order.adjoint_of}
-        lengths = LengthsView(op.indexed, Scope(op, ())).variables
+        lengths = lengths_view(op.indexed, Scope(op, ())).variables
         self._numbers = {
             x: claim(
                 f"has_{x.value}" if x.op == ir.GIVEN else lengths.get(x) or python_name(x.value)
@@ -158,7 +163,8 @@ class IndexedNodeView(NodeView):
 
     @property
     def axis_counts(self) -> tuple[int, ...]:
-        return tuple(len(array.shape) for array in self._tensors)
+        assert self.op.indexed
+        return axis_counts(self.op.indexed, self._tensors)
 
     @property
     def portable_arguments(self) -> list[str]:

@@ -91,6 +91,10 @@ class _Writer:
             for node, text in known.items()
             if node.op == ir.ATTRIBUTE and node.role is Role.ARGUMENT and self._is_optional(node)
         ]
+        if time := self._plan.formula.time:
+            given = ", ".join(known[x] for x in time.attributes)
+            function.conversions.append(f"xp = xp.along({given})")
+            function.conversions += [f"{x} = xp.by_steps({x})" for x in arrays.values()]
         if _finds_extremes(self._program):
             function.conversions.append("xp.round_alike()")
         self._known, self._arrays, self._rules = known, arrays, function.rules

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from ..definitions.spec import OpSpec, python_name
 from ..formulas import ir
 from ..formulas.ir import Expr, Role
+from ..indexed.model import TimeAxis
 from ..indexed.plan import IndexedPlan
 from .scope import Scope
 from .text import python_literal, targets
@@ -174,3 +175,46 @@ class LengthsView:
                     test = f"{guard}{tensor}.shape[{axis}] != {self.value(length)}"
                     statements.append(refuse(test, problem))
         return [*statements, *(f"{name} = {self._call('positions_of')}" for name in self.position)]
+
+
+class StepsView(LengthsView):
+    """A recurrence without a layout has one length, that of the axis which the call names."""
+
+    def __init__(self, plan: IndexedPlan, scope: Scope, time: TimeAxis) -> None:
+        super().__init__(plan, scope)
+        self._time, self._steps = time, scope.claim("steps")
+        self.variables |= {x: scope.claim(x.value) for x in (time.axis, time.is_reversed)}
+
+    @property
+    def measuring(self) -> list[str]:
+        return []
+
+    @property
+    def checks(self) -> list[str]:
+        time, names, spec, steps = self._time, self._scope.names, self._scope.spec, self._steps
+        axis = names[time.axis_attribute] if time.axis_attribute else "-1"
+        stepped = [names[x.name] for x in spec.tensors if x.name not in time.starts]
+        reverse = f"1 if {names['reverse']} else 0" if spec.argument("reverse") else "0"
+        values = f"{steps}.count", f"{steps}.axis", reverse
+        return [
+            f"{steps} = _rt.Steps({', '.join([self._label, axis, *stepped])})",
+            *(
+                f"{names[x]} = {steps}.with_step_axis({python_literal(x)}, {names[x]})"
+                for x in time.starts
+            ),
+            *(
+                f"{self.variables[x]} = {text}"
+                for x, text in zip(time.attributes, values, strict=True)
+            ),
+            *(f"{name} = {self._call_positions}" for name in self.position),
+        ]
+
+    @property
+    def _call_positions(self) -> str:
+        layout = python_literal(tuple((x.name, ()) for x in self._inputs))
+        return f"_rt.positions_of({', '.join([self._label, layout, *self._tensors])})"
+
+
+def lengths_view(plan: IndexedPlan, scope: Scope) -> LengthsView:
+    time = plan.formula.time
+    return StepsView(plan, scope, time) if time else LengthsView(plan, scope)

@@ -11,7 +11,7 @@ from ..formulas.schedule import KernelPlan
 from ..naming import MODULE_ALIASES, natural_sort
 from ..plan import OpPlan
 from . import signatures
-from .scope import STEPS, Scope
+from .scope import Scope
 from .text import LINE_WIDTH, python_tuple
 
 METHOD_NAMES = (*MODULE_ALIASES, "self", "grads", "wanted", "wants", "xp")
@@ -90,7 +90,7 @@ class NodeView(Scope):
         for value in (*self.spec.args, *self.spec.outputs):
             if value.name == key:
                 return signatures.annotation(value, converted=True)
-        return "_rt.Steps" if key == STEPS else "Tensor"
+        return "Tensor"
 
     @property
     def parameter_sources(self) -> list[str]:

@@ -17,7 +17,6 @@ from gradsmith_runtime.toolchain.binaries import ABI_VERSION, SOURCE_FOLDER, STA
 from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody, python_name
 from ..digests import definitions_digest
 from ..formulas.ir import Expr
-from ..formulas.recurrence import start_names
 from ..plan import OpPlan, PackagePlan
 from . import text
 from .c_units import Unit, unit_of
@@ -144,7 +143,7 @@ def _describe(op: OpPlan) -> dict[str, Any]:
     spec, hints = op.spec, op.spec.hints
     cores: Sequence[Any] = spec.body.inputs if isinstance(spec.body, CBody) else ()
     indexed = {}
-    if op.indexed:
+    if op.indexed and not op.time:
         formula = op.indexed.formula
 
         def text(node: Expr) -> int | str:
@@ -160,7 +159,7 @@ def _describe(op: OpPlan) -> dict[str, Any]:
     layouts: Mapping[str, Any] = dict(
         zip((tensor.name for tensor in spec.tensors), cores, strict=False)
     )
-    starts = start_names(op.formula.formula) if op.formula else []
+    starts = op.time.starts if op.time else ()
     shapes = {name: [1] for name in starts} | dict(hints.shapes)
     given = {"core": layouts, "shape": shapes, "range": hints.ranges, "value": hints.values}
     args = []

@@ -22,7 +22,7 @@ from ..naming import MODULE_ALIASES, Namer
 from . import signatures
 from .nodes import Block, in_blocks
 from .printer import ATOM, UNARY, Code, Printer, with_operator
-from .text import python_literal, python_tuple, targets
+from .text import python_literal
 
 
 class _Printer(Printer):
@@ -88,7 +88,6 @@ class Function:
     parameters: list[str]
     conversions: list[str] = field(default_factory=list)
     rules: Rules = field(default_factory=dict)
-    step: Function | None = None  # one time step of a recurrence
     steps: list[Function] = field(default_factory=list)  # of its scans
     blocks: list[Block] = field(default_factory=list)
     guarded: list[str] = field(default_factory=list)  # what a block may leave as None
@@ -143,8 +142,7 @@ def portable_form(spec: OpSpec, plan: FormulaPlan, module: Namer) -> PortableFor
     values = _Writer(spec, plan).values(module.claim(f"{spec.name}_values"))
     if plan.backward is None:
         return PortableForm(values, None, ())
-    roots = [*plan.backward.recorded.values(), *plan.backward.recorded_states]
-    leaves = [x for x in ir.walk(roots) if x.role not in (None, Role.LATER_ADJOINT)]
+    leaves = [x for x in ir.walk(plan.backward.recorded.values()) if x.role]
     takes = sorted(leaves, key=lambda leaf: leaf.op != ir.TENSOR)
     name = module.claim(f"{spec.name}_gradients")
     return PortableForm(values, _Writer(spec, plan).gradients(name, plan.backward, takes), takes)
@@ -170,13 +168,9 @@ class _Writer:
             arg.name: self._local(leaf_of(arg)) for arg in (*spec.tensors, *spec.attributes)
         }
         function = Function(name, ["xp", *arguments.values()])
-        histories = list(self._plan.statistics) if formula.states else []
-        results = [*(output.expression for output in formula.outputs), *histories]
-        after, starts = [s.after for s in formula.states], [s.start for s in formula.states]
-        expanded = ir.rewrite([*results, *after, *starts], lambda x: expand_power(plain_value(x)))
-        names = ir.moved(formula.names, expanded)
-        results, after, starts = ([expanded[x] for x in part] for part in (results, after, starts))
-        roots = [*results, *after, *starts]
+        given = [output.expression for output in formula.outputs]
+        expanded = ir.rewrite(given, lambda x: expand_power(plain_value(x)))
+        names, roots = ir.moved(formula.names, expanded), [expanded[x] for x in given]
         leaves = [x for x in ir.walk(roots, stop_at=ANY_DRAW) if x.role is Role.ARGUMENT]
         function.conversions = [
             f"{self._local(leaf)} = {arguments[leaf.value]} is not None"
@@ -185,13 +179,8 @@ class _Writer:
         ]
         is_widened = any(formula.computes_in(dtype) != dtype for dtype in formula.dtypes)
         function.conversions += [*self._draws(roots), *self._conversions(leaves, is_widened)]
-        if formula.states:
-            stems = [*(output.name for output in spec.outputs), *map(identifier, histories)]
-            states = {s.before: start for s, start in zip(formula.states, starts, strict=True)}
-            texts = self._scan(function, dict(enumerate(stems)), [*results, *after], states, names)
-        else:
-            lines, texts = self._print(dict(enumerate(results)), names)
-            function.blocks = [Block("", [text for _, text in lines])]
+        lines, texts = self._print(dict(enumerate(roots)), names)
+        function.blocks = [Block("", [text for _, text in lines])]
         keepdims = arguments[formula.keepdims] if formula.keepdims else "False"
         for k, output in enumerate(formula.outputs):
             if output.indices == PER_SLICE:
@@ -199,26 +188,18 @@ class _Writer:
             else:
                 call = f"xp.output({texts[k]}{dtype_argument(output.dtype)})"
             function.results.append(call)
-        hidden = list(texts.values())[len(formula.outputs) :]
-        function.results += [f"xp.output({history}, xp.arithmetic)" for history in hidden]
         return function
 
     def gradients(self, name: str, backward: BackwardPlan, takes: Sequence[Expr]) -> Function:
         tensors, recorded = self._spec.tensors, backward.recorded
         function = Function(name, ["xp", "wanted", *map(self._local, takes)], rules=self._rules)
-        roots = [*recorded.values(), *backward.recorded_states]
+        roots = list(recorded.values())
         numbers = set(ir.walk(roots, stop_at=ANY_DRAW))
         leaves, is_widened = [x for x in takes if x in numbers], not self._formula.outputs_are_exact
         function.conversions = [*self._draws(roots), *self._conversions(leaves, is_widened)]
         function.results = ["None"] * len(tensors)
         grads = {k: self._namer.claim(f"{tensors[k].name}_grad") for k in recorded}
-        lines: list[tuple[frozenset[int], str]] = []
-        if self._formula.states:
-            stems = {k: f"{tensors[k].name}_adjoint" for k in recorded}
-            states = {state.adjoint: ir.ZERO for state in self._formula.states}
-            adjoints = self._scan(function, stems, roots, states, backward.names, ", back=True")
-        else:
-            lines, adjoints = self._print(recorded, backward.names)
+        lines, adjoints = self._print(recorded, backward.names)
         for k in backward.gradients:
             dtype = dtype_argument(tensors[k].dtype)
             if k in recorded:
@@ -228,7 +209,7 @@ class _Writer:
                 function.results[k] = grads[k]
             else:
                 function.results[k] = f"xp.zero_gradient({k}{dtype}) if wanted[{k}] else None"
-        function.blocks += in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
+        function.blocks = in_blocks(lines, {k: f"wanted[{k}]" for k in backward.gradients})
         function.guarded = list(grads.values())
         return function
 
@@ -245,18 +226,18 @@ class _Writer:
     def _conversions(self, leaves: Sequence[Expr], is_widened: bool) -> list[str]:
         """Statements after which no value is None, and each tensor has the arithmetic's dtype."""
         statements = []
-        has_several_results = len(self._formula.outputs) > 1 or bool(self._formula.states)
+        has_several_results = len(self._formula.outputs) > 1
         for leaf in (leaf for leaf in leaves if leaf.op != ir.GIVEN):
             name = self._local(leaf)
             arg = self._spec.argument(leaf.value) if leaf.role is Role.ARGUMENT else None
-            is_adjoint = leaf.role in (Role.OUTPUT_ADJOINT, Role.HISTORY_ADJOINT)
+            is_adjoint = leaf.role is Role.OUTPUT_ADJOINT
             may_be_absent = arg.optional if arg else is_adjoint and has_several_results
             has_other_dtype = is_widened or bool(self._formula.fixed_dtypes - {"bool"})
             if leaf.op == ir.ATTRIBUTE:
                 absent = "False" if leaf.is_condition else "0"
                 text = f"{absent} if {name} is None else {name}" if may_be_absent else ""
             elif leaf.is_condition:
-                text = f"xp.condition({name})" if may_be_absent or self._formula.states else ""
+                text = f"xp.condition({name})" if may_be_absent else ""
             elif leaf.indices == PER_SLICE:
                 text = f"xp.per_slice({name})"
             else:
@@ -273,32 +254,6 @@ class _Writer:
         statements, codes = printer.print(results, self._known)
         lines = [(item.serves, f"{item.name} = {item.text}") for item in statements]
         return lines, {key: code.text for key, code in codes.items()}
-
-    def _scan(
-        self,
-        function: Function,
-        stems: Mapping[int, str],
-        roots: Sequence[Expr],
-        states: Mapping[Expr, Expr],
-        names: Mapping[Expr, str],
-        direction: str = "",
-    ) -> dict[int, str]:
-        """Adds a loop over the time steps, and returns a variable for each sequence that it makes.
-
-        `roots` has one time step of each of those, and then the next value of each of the `states`.
-        These map to their starts.
-        """
-        before, starts = self._print(dict(enumerate(states.values())), {})
-        made = {key: self._namer.claim(python_name(stem)) for key, stem in stems.items()}
-        varying = (x for x in ir.walk(roots, stop_at=ANY_DRAW) if x.op in (ir.TENSOR, *DRAWS))
-        sequences = [self._local(x) for x in varying if x not in states]
-        step = Function(self._namer.claim("step"), ["xp", *sequences, *map(self._local, states)])
-        lines, results = self._print(dict(enumerate(roots)), names)
-        step.blocks, step.results = [Block("", [text for _, text in lines])], [*results.values()]
-        given = f"{step.name}, {python_tuple(sequences)}, {python_tuple(starts.values())}"
-        call = f"{targets(made.values(), unpack=True)} = xp.scan({given}, {len(made)}{direction})"
-        function.step, function.blocks = step, [Block("", [*(text for _, text in before), call])]
-        return made
 
 
 def dtype_argument(fixed: str | None) -> str:

@@ -8,20 +8,11 @@ from typing import Any
 
 from ..definitions.invoke import Assignment, OpName
 from ..definitions.spec import Value, python_name
-from ..formulas.ir import Expr, Role
 from ..formulas.model import identifier
 from ..naming import Namer
 from ..plan import OpPlan
 from .signatures import dtype_constant
 from .text import python_literal, targets
-
-# The key of a recurrence's `Steps`. No author's name has an `@`.
-STEPS = "@steps"
-
-
-def key_of(leaf: Expr) -> str:
-    """The key of a saved tensor. A state may have the name of an argument or an output."""
-    return f"{leaf.value}@before" if leaf.role is Role.STATE_BEFORE else str(leaf.value)
 
 
 class Scope:
@@ -32,11 +23,9 @@ class Scope:
         written += [target for assignment in op.assignments for target in assignment.targets]
         # By the name that an `invoke` body uses.
         self.locals = {name: self.claim(name) for name in dict.fromkeys(written)}
-        # By the name of an argument or an output, or by the key of a hidden value.
+        # By the name of an argument or an output, or of a statistic.
         self.names = {value.name: self.locals[value.python_name] for value in values}
-        self.names |= {key_of(leaf): self.claim(identifier(leaf)) for leaf in op.statistics}
-        if op.recurs:
-            self.names[STEPS] = self.claim("steps")
+        self.names |= {leaf.value: self.claim(identifier(leaf)) for leaf in op.statistics}
 
     def variables(self, values: Iterable[Value]) -> list[str]:
         return [self.names[value.name] for value in values]

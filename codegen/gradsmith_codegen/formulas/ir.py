@@ -58,10 +58,7 @@ class Role(enum.Enum):
     OUTPUT_ADJOINT = enum.auto()
     STATISTIC = enum.auto()  # a reduction that forward keeps for backward
     STATE_BEFORE = enum.auto()  # a state as a time step finds it
-    HISTORY_ADJOINT = enum.auto()  # the adjoint of that, where it is kept as a hidden output
     LATER_ADJOINT = enum.auto()  # the adjoint of a state, from the later time steps
-    CARRIED = enum.auto()  # what a kernel holds of a state, which is 0 at the first time step
-    IS_FIRST = enum.auto()  # true at the first time step
     LENGTH = enum.auto()  # a name of a layout
     POSITION = enum.auto()  # the number of a slice among all that the tensors broadcast to
     GRADIENT = enum.auto()

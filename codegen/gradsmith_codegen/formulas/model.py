@@ -55,7 +55,6 @@ def state_leaf(name: str) -> Expr:
 _SUFFIXES = {
     Role.OUTPUT_ADJOINT: "_grad",
     Role.STATE_BEFORE: "_before",
-    Role.HISTORY_ADJOINT: "_before_grad",
     Role.LATER_ADJOINT: "_later_grad",
 }
 

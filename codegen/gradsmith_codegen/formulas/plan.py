@@ -23,7 +23,7 @@ from .target import Target
 class Saved:
     """A tensor that the node may wrap."""
 
-    leaf: Expr  # an argument, an output, a statistic or a state before each time step
+    leaf: Expr  # an argument, an output or a statistic
     position: int  # among the tensor arguments, or among what the forward kernel returns
     needed_by: tuple[int, ...]  # positions among the tensor arguments
 
@@ -37,8 +37,6 @@ class BackwardPlan:
     names: Mapping[Expr, str]
     saved: tuple[Saved, ...]
     kernel: KernelPlan | None  # None where there is nothing to compute
-    # For each state of a recurrence, the adjoint that goes to the time step before. With gates.
-    recorded_states: tuple[Expr, ...] = ()
 
 
 @dataclass(frozen=True)

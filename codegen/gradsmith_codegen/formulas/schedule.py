@@ -26,7 +26,6 @@ class SlotRole(enum.Enum):
     STATISTIC = "statistic"
     GRADIENT = "gradient"
     LOCAL = "local"
-    STATE = "state"
     LOW_WORD = LOW_WORD
     HIGH_WORD = HIGH_WORD
 
@@ -46,8 +45,8 @@ class Slot:
 
     @property
     def may_be_skipped(self) -> bool:
-        """A gradient that nobody wants, or a recurrence's history when nothing is recorded."""
-        return self.role in (SlotRole.GRADIENT, SlotRole.STATISTIC) and self.indices == PER_ELEMENT
+        """A gradient that nobody wants."""
+        return self.role is SlotRole.GRADIENT and self.indices == PER_ELEMENT
 
 
 @dataclass(frozen=True)
@@ -79,10 +78,8 @@ def schedule(
     names: Mapping[Expr, str],
     target: Target,
     may_reread_outputs: bool,
-    carried: Sequence[Expr] = (),
 ) -> KernelPlan:
-    """The last results are states, which the next time step reads as the leaves in `carried`."""
-    return _Scheduler(inputs, results, names, target).run(may_reread_outputs, carried)
+    return _Scheduler(inputs, results, names, target).run(may_reread_outputs)
 
 
 class _Scheduler:
@@ -101,9 +98,8 @@ class _Scheduler:
         self._slots = list(inputs.values())
         self._results: dict[int, Expr] = {}
         self._namer = Namer(slot.name for slot in (*self._slots, *(slot for slot, _ in results)))
-        self._add_results((s, lowered[x]) for s, x in results if s.role is not SlotRole.STATE)
+        self._add_results((s, lowered[x]) for s, x in results)
         self._add_words()
-        self._add_results((s, lowered[x]) for s, x in results if s.role is SlotRole.STATE)
         # How many passes over the elements must be over before a value is known.
         self._depth: dict[Expr, int] = {}
         for node in self._order:
@@ -114,12 +110,10 @@ class _Scheduler:
         self._writes: list[dict[int, Expr]] = [{} for _ in range(2 * max(self._depth.values()) + 2)]
         self._ready = dict.fromkeys(self._homes, -1)
 
-    def run(self, may_reread_outputs: bool, carried: Sequence[Expr]) -> KernelPlan:
-        for number, leaf in enumerate(carried, start=len(self._slots) - len(carried)):
-            self._homes[leaf], self._ready[leaf] = number, -1
+    def run(self, may_reread_outputs: bool) -> KernelPlan:
         self._place_reductions(may_reread_outputs)
         for number, expression in self._results.items():
-            if self._homes.get(expression) != number or self._slots[number].role is SlotRole.STATE:
+            if self._homes.get(expression) != number:
                 is_element = self._slots[number].indices == PER_ELEMENT
                 self._writes[2 * self._depth[expression] + is_element][number] = expression
         self._place_slice_values()

@@ -241,6 +241,23 @@ class Program:
 
 
 @dataclass(frozen=True)
+class TimeAxis:
+    """Of a recurrence without a layout, whose tensors have their steps along any one axis."""
+
+    # Each of its kernels takes these three first. The axis counts from the end.
+    count: Expr
+    axis: Expr
+    is_reversed: Expr
+    axis_attribute: str | None  # the argument that gives it, unless it is the last
+    starts: tuple[str, ...]  # the tensors that lack it
+    computes_in: Mapping[str, str]  # for each T, the dtype of the arithmetic
+
+    @property
+    def attributes(self) -> tuple[Expr, ...]:
+        return self.count, self.axis, self.is_reversed
+
+
+@dataclass(frozen=True)
 class IndexedFormula:
     program: Program  # it takes the tensor arguments, and then the position if it draws numbers
     dtypes: tuple[str, ...]  # what T may be
@@ -252,6 +269,7 @@ class IndexedFormula:
     authored: Mapping[Array, Program]
     orders: int
     names: Mapping[Expr, str]  # what the author called things
+    time: TimeAxis | None = None
 
 
 def adjoints_of(program: Program) -> dict[Array, Array]:

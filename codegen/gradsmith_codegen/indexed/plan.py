@@ -57,10 +57,14 @@ class IndexedPlan:
 
 
 def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) -> IndexedPlan:
-    program, has_lanes = formula.program, needs_lanes(formula.program)
+    program, has_lanes = formula.program, bool(formula.time) or needs_lanes(formula.program)
     sizes = Sizes([*program.inputs, *program.outputs])
     storage = Storage(sizes, formula.names, target, has_lanes)
-    outputs = copied_states(program)
+    outputs, leading = copied_states(program), formula.time.attributes if formula.time else ()
+
+    def order(portable: Program, kernel: Program, gradient: Gradient | None = None) -> Order:
+        found = _order(storage.arranged(portable), kernel, gradient)
+        return replace(found, attributes=tuple(dict.fromkeys([*leading, *found.attributes])))
 
     def is_long(scan: Scan, members: Sequence[Definition], is_streamed: bool) -> bool:
         """Whether a window on it is better than all its steps."""
@@ -79,33 +83,32 @@ def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) ->
         steps = [x.arrays[0].shape[0] for x in (*program.scans, *scans)]
         return with_windows(found, scans, chunk_length(steps[0]), sizes) if scans else found
 
-    short = [x for x, members in units_of(program) if x and not is_long(x, members, has_lanes)]
+    # A tensor with its steps along any axis has no room for checkpoints, so all are saved.
+    is_streamed = has_lanes and not formula.time
+    short = [x for x, members in units_of(program) if x and not is_long(x, members, is_streamed)]
     has_floats = all(
         any(x.has_gradient for x in side) for side in (program.inputs, program.outputs)
     )
     if not (has_gradient and has_floats):
         forward, _ = with_saved_states(program, Program((), (), ()), short)
-        return IndexedPlan(formula, (_order(program, kernel(forward), None, storage),), has_lanes)
+        return IndexedPlan(formula, (order(program, kernel(forward)),), has_lanes)
     exact = derive(program, formula.authored, None)
     quick = derive(program, formula.authored, sizes).program
     forward, backward, kept = with_statistics(program, quick, storage, short)
     forward, backward = with_checkpoints(kernel(forward, kept), kernel(backward))
     orders = [
-        _order(program, forward, None, storage),
-        _order(exact.program, backward, exact, storage),
+        order(program, forward),
+        order(exact.program, backward, exact),
     ]
     if formula.orders > 1:
         tensors = orders[1].portable.inputs
         exact = derive(replace(exact.program, inputs=tensors), {}, None)
         quick = derive(replace(quick, inputs=tensors), {}, sizes).program
-        orders.append(_order(exact.program, kernel(quick, is_streamed=False), exact, storage))
+        orders.append(order(exact.program, kernel(quick, is_streamed=False), exact))
     return IndexedPlan(formula, tuple(orders), has_lanes)
 
 
-def _order(
-    portable: Program, kernel: Program, gradient: Gradient | None, storage: Storage
-) -> Order:
-    portable = storage.arranged(portable)
+def _order(portable: Program, kernel: Program, gradient: Gradient | None) -> Order:
     needed_by: dict[Array, frozenset[Array]] = {}
     if gradient:
         for output in portable.outputs:

@@ -81,7 +81,7 @@ def _mark_serves(
     stages: Sequence[Stage], outputs: Sequence[Array]
 ) -> dict[Array, frozenset[Array]]:
     """Tells each stage and step which outputs need it. Gives the same for each array."""
-    needs: dict[Array | None, set[Array]] = {None: set()}  # None stands for the checks
+    needs, checked = dict[Array, set[Array]](), set[Array]()
     steps = {id(x): [y for y in flattened(x.body) if isinstance(y, Step)] for x in stages}
     for stage in stages:
         in_steps = {array for step in steps[id(stage)] for array in _arrays_in([step])}
@@ -89,11 +89,12 @@ def _mark_serves(
         for step in steps[id(stage)]:
             for array in step.arrays:
                 needs.setdefault(array, set()).update(_arrays_in([step]))
-        for array in stage.writes or [None]:
+        for array in stage.writes:
             needs.setdefault(array, set()).update(shared)
+        checked.update(() if stage.writes else shared)
     serves: dict[Array, frozenset[Array]] = {}
     for output in outputs:
-        waiting = [output, *needs[None]]
+        waiting = [output, *checked]
         while waiting:
             if output not in serves.get(array := waiting.pop(), ()):
                 serves[array] = serves.get(array, frozenset()) | {output}

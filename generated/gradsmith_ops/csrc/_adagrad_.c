@@ -51,7 +51,6 @@ const gs_kernel GS_VARIANT(gs__adagrad__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "eeee",
     .attribute_count = 4,
     .input_count = 3,

@@ -65,7 +65,6 @@ const gs_kernel GS_VARIANT(gs__adam__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "eeeeeeee",
     .attribute_count = 8,
     .input_count = 4,

@@ -74,7 +74,6 @@ const gs_kernel GS_VARIANT(gs__amsgrad__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "eeeeeeee",
     .attribute_count = 8,
     .input_count = 5,

@@ -41,7 +41,6 @@ const gs_kernel GS_VARIANT(gs__sgd__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "eee",
     .attribute_count = 3,
     .input_count = 2,

@@ -56,7 +56,6 @@ const gs_kernel GS_VARIANT(gs__sgd_momentum__forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "eeeeee",
     .attribute_count = 6,
     .input_count = 3,

@@ -30,7 +30,6 @@ const gs_kernel GS_VARIANT(gs_ceil_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "",
     .attribute_count = 0,
     .input_count = 1,

@@ -34,7 +34,6 @@ const gs_kernel GS_VARIANT(gs_logical_or_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "",
     .attribute_count = 0,
     .input_count = 2,

@@ -31,7 +31,6 @@ const gs_kernel GS_VARIANT(gs_signbit_forward) = {
     .dtype = GS_VARIANT_DTYPE,
     .lanes = GS_LANES,
     .reduces = 0,
-    .recurs = 0,
     .attributes = "",
     .attribute_count = 0,
     .input_count = 1,

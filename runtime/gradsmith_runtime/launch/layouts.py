@@ -15,9 +15,7 @@ from .native import DType, Kernel, Shape
 from .shapes import Shapes, broadcast, broadcast_shapes, reduced_axes
 
 # These follow the enums of csrc/gs_kernel.h.
-Role = enum.Enum(
-    "Role", "INPUT OUTPUT UPDATE STATISTIC GRADIENT LOCAL STATE LOW_WORD HIGH_WORD", start=0
-)
+Role = enum.Enum("Role", "INPUT OUTPUT UPDATE STATISTIC GRADIENT LOCAL LOW_WORD HIGH_WORD", start=0)
 DTYPES = tuple(map(np.dtype, ("bool", "int32", "int64", "float32", "float64")))
 _COMBINES = ("store", "sum", "max", "min")
 
@@ -44,12 +42,12 @@ class Layout:
     def __init__(self, kernel: Kernel) -> None:
         self.op, self.attribute_count, kind, compiled, slots, lengths = kernel.describe()
         self._reduces, self._recurs, is_body, is_indexed = kind
-        self._takes_slices = is_body or is_indexed
+        self._takes_slices = is_body or (is_indexed and not self._recurs)
         self._compiled = [dtype for dtype, flag in zip(DTYPES, compiled, strict=True) if flag]
         self._lengths = [Length(*fields) for fields in lengths]
         self._slots = [self._slot(*fields) for fields in slots]
         self.inputs = [slot for slot in self._slots if slot.role is Role.INPUT]
-        hidden = (Role.INPUT, Role.LOCAL, Role.STATE, Role.LOW_WORD, Role.HIGH_WORD)
+        hidden = (Role.INPUT, Role.LOCAL, Role.LOW_WORD, Role.HIGH_WORD)
         self.results = [slot for slot in self._slots if slot.role not in hidden]
 
     def _slot(

@@ -29,7 +29,6 @@ class Kernel(Hashable, Protocol):
         *arguments: Any,
         axis: int | Shape | None = -1,
         keepdims: bool = False,
-        reverse: bool = False,
         keeps: bool = True,
         shapes: Sequence[Shape | None] = (),
         wanted: Sequence[Any] = (),
@@ -37,9 +36,9 @@ class Kernel(Hashable, Protocol):
         """Takes the inputs, each an array or None, and then the attributes. Returns its one
         result, or a tuple of them. It ignores the keywords that do not concern it.
 
-        `axis` and `keepdims` are those of a reduction. A recurrence runs along `axis`, maybe in
-        `reverse`, and returns its histories if it `keeps` them. For backward, `shapes` and `wanted`
-        have an item for each tensor of the op; None or False means that a gradient is not wanted.
+        `axis` and `keepdims` are those of a reduction. A recurrence without a layout returns its
+        states only if it `keeps` them. For backward, `shapes` and `wanted` have an item for each
+        tensor of the op; None or False means that a gradient is not wanted.
         """
 
     def into(self, targets: tuple[Array, ...], dtype: DType, /, *arguments: Any) -> Any:

@@ -99,16 +99,6 @@ class Backend(abc.ABC):
             found.append(rows)
         return [self.ops.stack(column, 0) for column in zip(*found[::order], strict=True)]
 
-    def scan(
-        self, step: Callable[..., Any], carried: Any, sequences: Sequence[Any], reverse: bool
-    ) -> Sequence[Any]:
-        """What `carried, row = step(carried, items)` gives along axis 0, stacked."""
-        order, rows = -1 if reverse else 1, []
-        for items in list(zip(*(self.ops.unstack(x, 0) for x in sequences), strict=True))[::order]:
-            carried, row = step(carried, items)
-            rows.append(row)
-        return [self.ops.stack(column, 0) for column in zip(*rows[::order], strict=True)]
-
 
 class _Tensors(Backend):
     tensor_type, ops = Tensor, ops

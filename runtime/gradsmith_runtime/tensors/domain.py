@@ -5,7 +5,6 @@ Any name that the class lacks is a primitive of the formula language, as in `xp.
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,8 +34,7 @@ class Domain:
 
     dtype: DType
     shapes: Sequence[Any]  # of the tensor arguments; None for an absent one
-    axis: int | Sequence[int] | None = ()  # reduced, or that of the time steps
-    reverse: bool = False
+    axis: int | Sequence[int] | None = ()  # reduced
     widened: DType | None = None  # the dtype of the arithmetic, if it is not T
     backend: Backend = TENSORS
     like: Any = None  # a tensor on the device of the call
@@ -167,32 +165,3 @@ class Domain:
 
     def _cast(self, tensor: Any, dtype: DType | None) -> Any:
         return self.backend.converted(tensor, self.dtype if dtype is None else dtype)
-
-    def scan(
-        self, step: Callable[..., Any], sequences: Any, starts: Any, count: int, back: bool = False
-    ) -> Sequence[Any]:
-        """Runs `step` through time, or `back` through it, and stacks its first `count` results.
-
-        `step` takes a domain, one time step of each sequence, and the states. Its other results are
-        the next states.
-        """
-        if self.count == 0:
-            return [0] * count
-        ops, (axis,), lanes = self.backend.ops, self.axes, copy.copy(self)
-        lanes.shape = self.shape[:axis] + self.shape[axis + 1 :]
-
-        def advance(states: Any, items: Sequence[Any]) -> tuple[Any, Any]:
-            results = step(lanes, *items[: len(sequences)], *states)
-            results = [self._broadcast(self.number(x), lanes.shape) for x in results]
-            return results[count:], results[:count]
-
-        states = [self._broadcast(self.number(x), self.slice_shape) for x in starts]
-        # One that was not saved is None, and some sequence must give the number of time steps.
-        columns = [self.number(0) if x is None else x for x in sequences or [None]]
-        rows = self.backend.scan(
-            advance,
-            [x.reshape(lanes.shape) for x in states],
-            [ops.moveaxis(self._broadcast(x, self.shape), (axis,), (0,)) for x in columns],
-            self.reverse != back,
-        )
-        return [ops.moveaxis(x, (0,), (axis,)) for x in rows]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from gradsmith_runtime.launch.native import DType, Shape
-from gradsmith_runtime.launch.shapes import broadcast_shapes
+from gradsmith_runtime.launch.shapes import broadcast_shapes, with_rank
 from gradsmith_runtime.tensors.backend import TENSORS, Backend
 
 from .arithmetic import Arithmetic
@@ -130,6 +130,9 @@ class IndexedDomain(Arithmetic):
 
         return scan(self.backend, self.like, self.shape, advance, axis, is_reversed, states)
 
+    def along(self, count: builtins.int, axis: builtins.int, is_reversed: Any) -> SteppedDomain:
+        return SteppedDomain(self, count, axis, is_reversed)
+
     # Checks
 
     def check(self, message: str, fails: Value, subscript: Value = None, length: Value = 0) -> None:
@@ -148,3 +151,42 @@ class IndexedDomain(Arithmetic):
             raise error
         if subscript is None or self.backend.traces_subscript_checks:
             self._failures.append((fails, error))
+
+
+class SteppedDomain(IndexedDomain):
+    """That of a recurrence without a layout. Its formula has time last, and running forward."""
+
+    def __init__(self, xp: IndexedDomain, count: int, axis: int, is_reversed: Any) -> None:
+        self._given, self._count, self._is_reversed = xp.shapes, count, is_reversed
+        self._rank, self._axis = len(xp.shape), len(xp.shape) + axis
+        outer = [None if shape is None else self._without_time(shape) for shape in xp.shapes]
+        super().__init__(xp.dtype, outer, xp.backend, xp.like)
+
+    def _without_time(self, shape: Shape) -> Shape:
+        shape = with_rank(shape, self._rank)
+        return *shape[: self._axis], *shape[self._axis + 1 :]
+
+    def by_steps(self, tensor: Any) -> Any:
+        if tensor is None:
+            return None
+        ops, outer = self.backend.ops, self._without_time(tensor.shape)
+        tensor = ops.moveaxis(
+            tensor.reshape(with_rank(tensor.shape, self._rank)), (self._axis,), (-1,)
+        )
+        tensor = ops.broadcast_to(tensor, (*outer, self._count))
+        return ops.flip(tensor, (-1,)) if self._is_reversed else tensor
+
+    def _as_given(self, tensor: Any) -> Any:
+        tensor = self.backend.ops.flip(tensor, (-1,)) if self._is_reversed else tensor
+        return self.backend.ops.moveaxis(tensor, (-1,), (self._axis,))
+
+    def output(self, value: Value, *indices: Variable, dtype: DType | None = None) -> Any:
+        return self._as_given(super().output(value, *indices, dtype=dtype))
+
+    def gradient(
+        self, tensor: int, value: Value, *indices: Variable, dtype: DType | None = None
+    ) -> Any:
+        found, shape = super().gradient(tensor, value, *indices, dtype=dtype), self._given[tensor]
+        if with_rank(shape, self._rank)[self._axis] == 1:
+            return self.backend.primitive("sum")(found, (-1,), False).reshape(shape)
+        return self._as_given(found).reshape(shape)

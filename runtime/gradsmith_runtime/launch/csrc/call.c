@@ -11,7 +11,7 @@
 /* A smaller formula is over before anyone would stop it. */
 #define SMALLEST_WATCHED 65536
 
-enum { SHAPES, WANTED, AXIS, KEEPDIMS, REVERSE, KEEPS, SETTING_COUNT };
+enum { SHAPES, WANTED, AXIS, KEEPDIMS, KEEPS, SETTING_COUNT };
 static PyObject *setting_names[SETTING_COUNT];
 
 typedef enum { OK, RAISED, MISFIT, UNSAFE_TARGET } outcome;
@@ -24,7 +24,7 @@ typedef struct {
 } call;
 
 int gs_start_calls(void) {
-    static const char *const names[] = {"shapes", "wanted", "axis", "keepdims", "reverse", "keeps"};
+    static const char *const names[] = {"shapes", "wanted", "axis", "keepdims", "keeps"};
     for (int k = 0; k < SETTING_COUNT; k++)
         if (!(setting_names[k] = PyUnicode_InternFromString(names[k]))) return -1;
     return 0;
@@ -225,7 +225,6 @@ static outcome run(call *c, PyObject *const *inputs) {
     for (int k = 0; result == OK && k < kernel->result_count; k++)
         result = make_result(c, kernel->input_count + k);
     if (result != OK) return result;
-    l->reverse = c->settings[REVERSE] == Py_True;
 
     int64_t size = gs_takes_slices(kernel) ? size_of_slices(l) : gs_volume(l->ndim, l->dims);
     /* A kernel that writes over its input must finish, or that would be left half changed. */

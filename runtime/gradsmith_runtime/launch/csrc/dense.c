@@ -1,7 +1,7 @@
 /* Fills in a launch from a list of words, which for_jax/launching.py writes. They are:
  *
  *   the kernel's key, and the dtype that it computes in;
- *   the reduced axes, as bits from the last axis, and whether time runs in reverse;
+ *   the reduced axes, as bits from the last axis;
  *   whether a subscript that is out of range is an error;
  *   the rank and the lengths of the broadcast shape;
  *   for each input and result, whether it is there;
@@ -20,7 +20,7 @@
 
 #define BUCKETS 256
 
-enum { KEY, DTYPE, REDUCED, REVERSE, CHECKS, RANK, LENGTHS };
+enum { KEY, DTYPE, REDUCED, CHECKS, RANK, LENGTHS };
 
 typedef struct published {
     int64_t key;
@@ -92,7 +92,7 @@ static gs_status run(const gs_kernel *kernel, const int64_t *words, const int64_
         gs_row_major(&arrays[k], strides[k]);
         given++;
     }
-    gs_launch launch = {kernel, attributes, arrays, lengths, .reverse = words[REVERSE],
+    gs_launch launch = {kernel, attributes, arrays, lengths,
                         .skips_checks = !words[CHECKS]};
     if (given_count || !read_attributes(kernel, is_there + count, end, attributes) ||
         !gs_broadcast(&launch, (int)rank, words + LENGTHS) || !gs_measure(&launch, count))

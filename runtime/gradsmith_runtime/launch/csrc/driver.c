@@ -20,8 +20,6 @@
 /* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
 #define SHORTEST_RUN 256
 #define ENOUGH_TASKS 8
-#define FEWEST_LANES 16
-#define MOST_LANES 1024
 /* An output this large has left the cache by the time that it is read. */
 #define UNCACHED_BYTES (12 << 20)
 
@@ -168,15 +166,6 @@ static int64_t grain_along(int ndim, const int64_t *extents, int axis) {
     return (SHORTEST_RUN + run - 1) / run;
 }
 
-/* A task of a recurrence takes its columns through time, which is fastest when they are many. */
-static int64_t lanes_per_task(const gs_job *job, const int64_t *extents, int axis) {
-    int64_t run = 1;
-    for (int inner = axis + 1; inner < job->ndim; inner++)
-        if (!(job->reduced >> inner & 1)) run *= extents[inner];
-    int64_t half = extents[axis] * run / 2 / FEWEST_LANES * FEWEST_LANES;
-    return gs_max(1, gs_min(MOST_LANES, gs_max(FEWEST_LANES, half)) / run);
-}
-
 static int64_t tasks_for_cost(const gs_job *job, const int64_t *extents, int cost) {
     int64_t vectors = gs_volume(job->ndim, extents) / job->kernel->lanes;
     int64_t small_tasks = vectors / (CYCLES_PER_TASK / cost + 1);
@@ -221,9 +210,7 @@ static bool run_each_pass(const gs_job *job, const int64_t *extents, gs_operand 
                     .extents = pass->level == GS_PER_SLICE ? slices : extents, .tasks = 1, .grain = 1};
         int64_t tasks = threaded ? tasks_for_cost(job, p.extents, pass->cost) : 1;
         for (int axis = 0; axis < job->ndim && p.tasks < gs_min(tasks, ENOUGH_TASKS); axis++) {
-            if (job->kernel->recurs && job->reduced >> axis & 1) continue;
-            int64_t grain = job->kernel->recurs ? lanes_per_task(job, p.extents, axis)
-                                        : grain_along(job->ndim, p.extents, axis);
+            int64_t grain = grain_along(job->ndim, p.extents, axis);
             int possible = tasks_along(&p, pass->writes, axis, grain, tasks);
             if (possible > p.tasks) p.axis = axis, p.tasks = possible, p.grain = grain;
         }

@@ -23,7 +23,6 @@ typedef enum {
     GS_STATISTIC, /* an output that only backward reads; it keeps every axis */
     GS_GRADIENT,  /* an output with the shape of one argument, made only when wanted */
     GS_LOCAL,     /* one value per slice, handed from pass to pass */
-    GS_STATE,     /* of a recurrence: what one time step writes, the next reads; it starts at 0 */
     /* 32 bits of an integer, as they are, in a lane: of the input `argument`, or for -1 of the
      * row-major position. The last attribute says how many last axes that counts, or -1 for all. */
     GS_LOW_WORD,
@@ -101,11 +100,13 @@ typedef struct {
     gs_dtype dtype;
     int lanes;
     int reduces; /* whether the launch gives axes */
-    int recurs;  /* whether its one axis is time, which is walked in order */
+    /* Whether it is a recurrence without a layout. It has stages, which see one axis of the launch.
+     * Its first attributes are that axis's length, its place from the end, and if it is reversed. */
+    int recurs;
     /* A letter for each attribute: real, integer, pointer, or e for "as the element type". */
     const char *attributes;
     int attribute_count, input_count, result_count, slot_count;
-    const gs_slot *slots; /* inputs first, then results, then words, then locals or states */
+    const gs_slot *slots; /* inputs first, then results, then words, then locals */
 
     /* A formula has passes. */
     int pass_count;

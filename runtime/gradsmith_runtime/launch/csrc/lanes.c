@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     box given;
     int rank;
-    int64_t dims[GS_MAX_DIMS], size;
+    int64_t dims[GS_MAX_DIMS], size, first;
     gs_dtype dtype; /* as the stages take it */
     bool is_input, is_buffered;
     gs_sum *sum; /* if several elements land on one of the gradient */
@@ -93,7 +93,7 @@ static void set_attributes(const grouping *g, gs_scalar *attributes) {
 /* In bytes, from the start of a slot's array. */
 static int64_t offset_of(const grouping *g, int slot, int64_t group) {
     const int64_t *strides = g->operands[slot].strides;
-    int64_t offset = group % g->groups_in_row * g->width * strides[g->axis];
+    int64_t offset = g->tensors[slot].first + group % g->groups_in_row * g->width * strides[g->axis];
     group /= g->groups_in_row;
     for (int axis = g->job->ndim - 1; axis >= 0; axis--)
         if (axis != g->axis) offset += group % g->extents[axis] * strides[axis], group /= g->extents[axis];
@@ -157,7 +157,7 @@ static void run_task(void *context, int task) {
         }
         run_group(g, &w, efforts);
         for (int k = kernel->input_count; k < slots && !w.has_failed; k++)
-            if (own[k]) move_buffer(g, k, group, task, own[k], lanes);
+            if (own[k] && g->operands[k].data) move_buffer(g, k, group, task, own[k], lanes);
     }
     for (int k = count - 1; k >= 0; k--)
         if (own[k]) gs_give_buffer(own[k]);
@@ -200,13 +200,15 @@ static void describe(grouping *g, int slot, const gs_core *core, gs_sum *sum) {
     const gs_operand *operand = &g->operands[slot];
     tensor *t = &g->tensors[slot];
     *t = (tensor){{operand->data, operand->dtype}, core->rank, .size = gs_volume(core->rank, core->dims),
-                  gs_slot_dtype(&kernel->slots[slot], kernel->dtype), slot < kernel->input_count};
+                  operand->data ? core->first : 0, gs_slot_dtype(&kernel->slots[slot], kernel->dtype), slot < kernel->input_count};
     g->attribute_count += t->rank;
     for (int axis = 0; axis < t->rank; axis++) {
         t->dims[axis] = core->dims[axis];
         t->given.strides[axis] = operand->data ? core->strides[axis] : 0;
     }
     t->given.strides[t->rank] = operand->strides[g->axis];
+    /* The stages need a state's memory even where the caller does not. */
+    t->is_buffered = !operand->data && kernel->slots[slot].role == GS_STATISTIC;
     if (!operand->data && !t->is_input) return;
     if (!operand->data) t->given.data = (char *)&zero;
     bool is_shared;

@@ -11,6 +11,8 @@
 #define COPIED_PER_TASK 32768
 #define MOST_COPYING_TASKS 32
 
+enum { STEPS, TIME_AXIS, REVERSED }; /* the first attributes of a kernel that `recurs` */
+
 static int64_t zero, no_strides[GS_MAX_DIMS];
 
 /* Puts the axes in memory order, drops those of length 1, and joins those that lie end to end.
@@ -35,13 +37,6 @@ static void merge_axes(const gs_launch *l, int64_t (*strides)[GS_MAX_DIMS], int 
     if (!job->ndim) {
         extents[job->ndim++] = 1;
         for (int k = 0; k < count; k++) operands[k].strides[0] = 0;
-    }
-}
-
-static void reverse_axis(gs_operand *operands, int count, int axis, const int64_t *extents) {
-    for (gs_operand *operand = operands; operand < operands + count; operand++) {
-        if (operand->data) operand->data += (extents[axis] - 1) * operand->strides[axis];
-        operand->strides[axis] *= -1;
     }
 }
 
@@ -75,18 +70,27 @@ static void number_positions(const gs_launch *l, int64_t *strides) {
         strides[axis] = rank < 0 || l->ndim - axis <= rank ? stride : 0;
 }
 
-__attribute__((noinline)) static bool run_in_lanes(gs_launch *l, const gs_job *job, const int64_t *extents,
-                                                   const gs_operand *operands) {
+__attribute__((noinline)) static bool run_in_lanes(gs_launch *l, const gs_job *job, int64_t *extents,
+                                                   gs_operand *operands) {
     gs_core cores[l->kernel->slot_count];
+    int time = job->reduced ? __builtin_ctz(job->reduced) : -1; /* one step has no axis */
     for (int k = 0; k < l->kernel->slot_count; k++) {
         const gs_slot *slot = &l->kernel->slots[k];
         const gs_array *array = &l->arrays[k];
-        cores[k].rank = slot->rank;
+        cores[k].rank = slot->rank, cores[k].first = 0;
+        if (l->kernel->recurs) {
+            int64_t stride = time < 0 ? 0 : operands[k].strides[time];
+            bool is_reversed = l->attributes[REVERSED].integer;
+            cores[k].rank = 1, cores[k].dims[0] = job->count;
+            cores[k].strides[0] = is_reversed ? -stride : stride;
+            cores[k].first = is_reversed ? (job->count - 1) * stride : 0;
+        }
         for (int axis = 0; axis < slot->rank; axis++) {
             cores[k].dims[axis] = l->lengths[slot->core[axis]];
             cores[k].strides[axis] = array->data ? array->strides[array->ndim - slot->rank + axis] : 0;
         }
     }
+    if (time >= 0) extents[time] = 1;
     return gs_run_lanes(job, extents, operands, cores, !l->skips_checks, &l->failure);
 }
 
@@ -97,6 +101,11 @@ static gs_status run(gs_launch *l) {
     int64_t strides[count][GS_MAX_DIMS], merged[count][GS_MAX_DIMS], extents[GS_MAX_DIMS];
     gs_operand operands[kernel->slot_count];
     gs_job job = {.kernel = kernel, .attributes = l->attributes, .watch = l->watch};
+    if (kernel->recurs) {
+        int64_t axis = l->ndim + l->attributes[TIME_AXIS].integer;
+        if (axis < 0 || axis >= l->ndim || l->dims[axis] != l->attributes[STEPS].integer) return GS_MISFIT;
+        l->reduced = UINT32_C(1) << axis;
+    }
     for (int k = 0; k < arrays; k++) {
         const gs_slot *slot = &kernel->slots[k];
         const gs_array *array = &l->arrays[k];
@@ -123,8 +132,6 @@ static gs_status run(gs_launch *l) {
     for (int k = count; k < kernel->slot_count; k++) operands[k] = (gs_operand){.strides = no_strides};
     merge_axes(l, strides, count, &job, extents, operands);
     if (gs_volume(job.ndim, extents) == 0) return run_empty(l, &job, extents, operands);
-    if (kernel->recurs && l->reverse && job.reduced)
-        reverse_axis(operands, count, __builtin_ctz(job.reduced), extents);
     if (kernel->program) {
         bool is_done = kernel->program->has_lanes
                            ? run_in_lanes(l, &job, extents, operands)

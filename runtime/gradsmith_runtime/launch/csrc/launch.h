@@ -25,7 +25,6 @@ typedef struct {
     int64_t dims[GS_MAX_DIMS];
     int order[GS_MAX_DIMS]; /* the axes from the slowest in memory to the fastest */
     uint32_t reduced;       /* bit k: axis k is reduced, or is the time of a recurrence */
-    bool reverse;           /* a recurrence runs from the end */
     gs_watch *watch;        /* NULL for a kernel that must finish */
     bool skips_checks;      /* of an indexed kernel, where no error can be raised */
     gs_failure failure;     /* set with GS_FAULTED */
@@ -61,9 +60,11 @@ typedef enum {
 gs_status gs_run(gs_launch *launch);
 
 /* Whether the kernel has a layout, and so works on dense slices. */
-static inline bool gs_takes_slices(const gs_kernel *kernel) { return kernel->body || kernel->program; }
+static inline bool gs_takes_slices(const gs_kernel *kernel) {
+    return kernel->body || (kernel->program && !kernel->recurs);
+}
 
-/* Only gradients and a recurrence's histories can be left out. Passes read the other results. */
+/* Only gradients and a recurrence's saved states can be left out. Passes read the other results. */
 static inline bool gs_may_skip(const gs_kernel *kernel, const gs_slot *slot) {
     return slot->role == GS_GRADIENT || (slot->role == GS_STATISTIC && kernel->recurs);
 }

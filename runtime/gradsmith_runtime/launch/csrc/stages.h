@@ -17,6 +17,7 @@ bool gs_run_stages(const gs_job *job, const int64_t *extents, gs_operand *operan
 /* The core axes of an array. Strides are in bytes. */
 typedef struct {
     int rank;
+    int64_t first; /* where the first element lies, from the operand's address */
     int64_t dims[GS_MAX_DIMS], strides[GS_MAX_DIMS];
 } gs_core;
 

@@ -23,8 +23,7 @@ typedef enum {
     /* The rest have a buffer, which holds: */
     BUFFERED,    /* the whole tile */
     ONE_ROW,     /* one row, which every row reads or is merged into */
-    ONE_PER_ROW, /* a vector for each row, which is a slice */
-    CARRIED      /* one row of a recurrence's state, updated in place */
+    ONE_PER_ROW  /* a vector for each row, which is a slice */
 } route;
 
 typedef struct {
@@ -69,18 +68,6 @@ static plane choose_plane(int ndim, const int64_t *extents, int lanes) {
     return p;
 }
 
-/* The rows of a recurrence are its time steps, and its vectors run across another axis. */
-static plane plane_of_recurrence(const gs_job *job, const int64_t *extents) {
-    plane p = {-1, -1, 1, 1};
-    for (int axis = job->ndim - 1; axis >= 0; axis--) {
-        if (job->reduced >> axis & 1)
-            p.row_axis = axis, p.rows = extents[axis];
-        else if (p.columns < job->kernel->lanes && extents[axis] > p.columns)
-            p.column_axis = axis, p.columns = extents[axis];
-    }
-    return p;
-}
-
 static void open_channels(sweeper *s, const int *slots, const gs_operand *operands) {
     for (; *slots >= 0; slots++) {
         const gs_operand *operand = &operands[*slots];
@@ -95,7 +82,6 @@ static void open_channels(sweeper *s, const int *slots, const gs_operand *operan
 static route choose_route(const sweeper *s, const channel *c, int64_t columns) {
     bool is_read = c < s->channels + s->reads, merges = c->operand->combine != GS_STORE;
     bool is_plain = !merges && c->operand->dtype == s->dtype && !gs_is_word(c->slot);
-    if (c->slot->role == GS_STATE) return CARRIED;
     if (!c->operand->data) return SKIPPED;
     if (s->slices_are_rows && c->slot->level == GS_PER_SLICE)
         return is_read && is_plain ? DIRECT : ONE_PER_ROW;
@@ -109,7 +95,7 @@ static gs_block in_memory(const channel *c, char *origin) {
 
 /* The part of a channel's buffer that stands for a tile. */
 static gs_block in_buffer(const sweeper *s, const channel *c, int64_t *rows, int64_t *columns) {
-    bool has_one_row = c->route == ONE_ROW || c->route == CARRIED;
+    bool has_one_row = c->route == ONE_ROW;
     if (has_one_row) *rows = 1;
     if (c->route == ONE_PER_ROW) *columns = s->lanes;
     int64_t pitch = has_one_row ? 0 : gs_max(*columns, s->lanes) * s->item;
@@ -135,7 +121,7 @@ static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int6
     if (c->route == DIRECT) return (gs_stream){origin, c->row_stride, GS_STORED};
     gs_block buffer = in_buffer(s, c, &rows, &columns), source = in_memory(c, origin);
     gs_stream stream = {buffer.data, buffer.row_stride, GS_STORED};
-    if (c->route == CARRIED || (c->buffered_from == origin && c->buffered_columns >= columns))
+    if (c->buffered_from == origin && c->buffered_columns >= columns)
         return stream;
     if (c->route == ONE_ROW) c->buffered_from = origin, c->buffered_columns = columns;
     fill(c, buffer, source, rows, columns);
@@ -176,16 +162,13 @@ static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows
         channel *c = &s->channels[k];
         int64_t offset = c->offset + row * c->row_stride + column * c->column_stride;
         origins[k] = c->operand->data ? c->operand->data + offset : NULL;
-        if (c->route == CARRIED && row == 0) memset(c->buffer, 0, width * s->item);
         streams[k] = k < s->reads ? stream_to_read(s, c, origins[k], rows, columns)
                                   : stream_to_write(s, c, origins[k], rows, columns);
     }
     s->pass->run(&(gs_tile){rows, width, streams, streams + s->reads, s->job->attributes,
                             s->job->count, s->slices_are_rows});
-    for (int k = s->reads; k < s->total; k++) {
-        route route = s->channels[k].route;
-        if (route > DIRECT && route != CARRIED) drain(s, &s->channels[k], origins[k], rows, columns);
-    }
+    for (int k = s->reads; k < s->total; k++)
+        if (s->channels[k].route > DIRECT) drain(s, &s->channels[k], origins[k], rows, columns);
 }
 
 /* The largest tile that the routes allow. */
@@ -223,8 +206,6 @@ static void place_buffers(const sweeper *s, plane tile, char *workspace) {
         c->buffer = workspace;
         c->buffered_from = NULL;
         workspace += buffer_bytes(s, c, tile);
-        for (const channel *read = s->channels; c->route == CARRIED && read < c; read++)
-            if (read->operand == c->operand) c->buffer = read->buffer;
     }
 }
 
@@ -237,12 +218,7 @@ static bool run_plane(const sweeper *s, plane tile) {
         bool is_last = p.columns - column < tile.columns + s->lanes;
         int64_t columns = is_last ? p.columns - column : tile.columns;
         run_tile(s, row, column, gs_min(tile.rows, p.rows - row), columns);
-        /* A recurrence takes its columns to the bottom before it starts on the next ones. */
-        if (s->job->kernel->recurs) {
-            if ((row += tile.rows) >= p.rows) row = 0, column += columns;
-        } else if ((column += columns) >= p.columns) {
-            column = 0, row += tile.rows;
-        }
+        if ((column += columns) >= p.columns) column = 0, row += tile.rows;
     }
     return true;
 }
@@ -251,7 +227,7 @@ static bool run_plane(const sweeper *s, plane tile) {
 static void sweep_part(sweeper *s, int64_t first, int64_t rows, int64_t columns) {
     const gs_job *job = s->job;
     s->plane.rows = rows, s->plane.columns = columns;
-    s->slices_are_rows = !job->kernel->recurs && columns >= s->lanes && job->reduced >> s->plane.column_axis & 1;
+    s->slices_are_rows = columns >= s->lanes && job->reduced >> s->plane.column_axis & 1;
     bool is_direct = true;
     for (channel *c = s->channels; c < s->channels + s->total; c++) {
         c->route = choose_route(s, c, columns);
@@ -283,7 +259,7 @@ static bool writes_over_its_input(const sweeper *s) {
     for (const channel *w = s->channels + s->reads; w < s->channels + s->total; w++)
         for (const channel *r = s->channels; r < s->channels + s->reads; r++)
             if (w->operand->data && w->operand->data == r->operand->data) return true;
-    return s->job->kernel->recurs;
+    return false;
 }
 
 /* Stores that bypass the cache are not ordered with the others. */
@@ -299,8 +275,7 @@ void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
     const gs_kernel *kernel = job->kernel;
     if (gs_volume(job->ndim, extents) == 0) return;
     channel channels[2 * kernel->slot_count];
-    plane p = job->kernel->recurs ? plane_of_recurrence(job, extents)
-                          : choose_plane(job->ndim, extents, kernel->lanes);
+    plane p = choose_plane(job->ndim, extents, kernel->lanes);
     sweeper s = {.job = job, .pass = pass, .extents = extents, .plane = p, .channels = channels,
                  .lanes = kernel->lanes, .dtype = kernel->dtype, .item = gs_item_bytes(kernel->dtype)};
     open_channels(&s, pass->reads, operands);
@@ -308,7 +283,7 @@ void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
     open_channels(&s, pass->writes, operands);
 
     int64_t done = 0;
-    if (p.rows == 1 && p.columns >= 2 * BUFFERED_COLUMNS && !job->kernel->recurs) {
+    if (p.rows == 1 && p.columns >= 2 * BUFFERED_COLUMNS) {
         /* Folded into several rows, one long row can reuse its buffers. */
         for (channel *c = channels; c < channels + s.total; c++)
             c->row_stride = BUFFERED_COLUMNS * c->column_stride;

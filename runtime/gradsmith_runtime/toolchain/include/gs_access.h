@@ -36,7 +36,7 @@ typedef union {
 
 GS_INLINE gs_wide gs_as_wide(V x) {
     gs_wide wide;
-#if GS_LANES == 8 && !defined(__clang__)
+#if GS_LANES == 8 && GS_IS_FLOAT && !defined(__clang__)
     GS_FOR_HALVES(h) wide.half[h] = __builtin_ia32_cvtps2pd256(((gs_halves){x}).half[h]);
 #else
     GS_FOR_HALVES(h) wide.half[h] = __builtin_convertvector(((gs_halves){x}).half[h], gs_doubles);
@@ -169,11 +169,18 @@ typedef int gs_mask_256 __attribute__((vector_size(32)));
 
 GS_ACCESS_REALS(float)
 GS_ACCESS_REALS(double)
+#if GS_IS_FLOAT
+#define GS_OF_REALS(name, data) _Generic(*(data), float: name##_float, double: name##_double)
+#else /* A recurrence without a layout may compute in integers. */
+#define gs_fetch_whole_T gs_load
+#define gs_put_whole_T gs_store
+GS_ACCESS_REALS(T)
+#define GS_OF_REALS(name, data) name##_T
+#endif
 GS_ACCESS_INTEGERS(int64_t, int64)
 GS_ACCESS_INTEGERS(int32_t, int32)
 GS_ACCESS_INTEGERS(uint8_t, bool)
 
-#define GS_OF_REALS(name, data) _Generic(*(data), float: name##_float, double: name##_double)
 #define GS_OF_INTEGERS(name, data)                                                                 \
     _Generic(*(data), int64_t: name##_int64, int32_t: name##_int32, uint8_t: name##_bool)
 
@@ -214,6 +221,7 @@ GS_CALLED void gs_merge_each_at(int64_t *totals, I at, M mask, I x, gs_merging k
     }
 }
 
+#if GS_IS_FLOAT
 /* A tile has a vector of room at each end, so the lanes outside the mask can add 0. */
 GS_INLINE void gs_merge(double *totals, int64_t first, int64_t stride, M mask, V x, gs_merging kind) {
     if (stride != 1 || kind != GS_MERGE_SUM) {
@@ -222,6 +230,7 @@ GS_INLINE void gs_merge(double *totals, int64_t first, int64_t stride, M mask, V
         gs_store_wide(totals + first, gs_wide_sum(gs_load_wide(totals + first), gs_zero_where(~mask, x)));
     }
 }
+#endif
 
 #define gs_merge_each(totals, first, stride, ...) gs_merge_each_at(totals, gs_ramp(first, stride), __VA_ARGS__)
 

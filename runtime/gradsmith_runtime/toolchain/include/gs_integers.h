@@ -40,6 +40,7 @@ GS_INLINE int64_t gs_remainder_int(int64_t a, int64_t b) {
     return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
 }
 
+#if GS_IS_FLOAT
 GS_INLINE int64_t gs_int(T x) {
     return (int64_t)(x > GS_LARGEST_INT ? GS_LARGEST_INT : x > -GS_LARGEST_INT ? x : -GS_LARGEST_INT);
 }
@@ -49,6 +50,10 @@ GS_INLINE V gs_whole(V x) {
     V limit = gs_splat(GS_LARGEST_INT);
     return gs_trunc(gs_where(x > -limit, gs_at_most(x, limit), -limit)) + 0;
 }
+#else
+#define gs_int(x) ((int64_t)(x))
+#define gs_whole(x) (x)
+#endif
 
 /* With float32, the integers of one vector of lanes take two registers. */
 #define GS_HALVES (64 / GS_ELEMENT_BITS)
@@ -157,7 +162,9 @@ GS_CALLED I gs_large_int_each(V x) {
 }
 
 GS_INLINE I gs_int_each(V x) {
+#if GS_IS_FLOAT
     if (GS_LIKELY(gs_all(gs_abs(x) < (T)0x1p31))) return gs_widen(__builtin_convertvector(x, M));
+#endif
     return gs_large_int_each(x);
 }
 

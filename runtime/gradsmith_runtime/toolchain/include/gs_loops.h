@@ -10,6 +10,13 @@
 #define GS_NAN __builtin_nan("")
 #define gs_const(number) gs_splat((T)(number))
 
+/* An attribute of the kind `e`. */
+#if GS_IS_FLOAT
+#define GS_LIKE_T real
+#else
+#define GS_LIKE_T integer
+#endif
+
 GS_INLINE int64_t gs_ceil_divide(int64_t a, int64_t b) { return a / b + (a % b > 0); }
 
 /* A scan looks for an interrupt once in this many steps. */
@@ -106,6 +113,7 @@ GS_CALLED int64_t gs_tile_length(int64_t length, int64_t most) {
     return gs_ceil_divide(gs_ceil_divide(length, tiles), unit) * unit;
 }
 
+#if GS_IS_FLOAT
 /* A sum of matrix products. Where there are several, they are added in double. */
 typedef struct {
     int scratch;
@@ -144,6 +152,7 @@ GS_CALLED void gs_close_contraction(gs_contraction *total) {
         gs_put(total->result, k, 1, lanes, sums);
     }
 }
+#endif
 
 /* A loop that skips many iterations takes them in batches, and first lists those that it keeps. */
 

@@ -6,6 +6,8 @@
 #include "gs_access.h"
 #include "gs_math.h"
 
+#if GS_IS_FLOAT
+
 /* This many terms are added in T, and those sums in double. */
 #define GS_RUN 128
 
@@ -198,4 +200,5 @@ GS_INLINE void gs_add_place_int(gs_place_int_total *total, M mask, I x, int64_t 
 
 GS_INLINE I gs_close_place_int(gs_place_int_total *total) { return total->top; }
 
+#endif
 #endif
