@@ -4,18 +4,16 @@ import numpy as np
 import pytest
 
 import gradsmith as gs
-from gradsmith_runtime.abi import Domain, Steps
+from gradsmith_runtime.abi import Domain
 from support.portable_cases import cases, weight
 
 
 @pytest.mark.parametrize("case", cases("float64", "float32", "int64", "int32", "bool"), ids=str)
 def test_values(case):
     rule, tensors, attributes = case.rule, case.tensors(gs.tensor), case.attributes
-    axis, reverse = rule.setting(attributes, "axis", -1), rule.setting(attributes, "reverse")
-    for k in map(rule.tensors.index, rule.starts):
-        tensors[k] = Steps(rule.op, axis, reverse, tensors[0]).with_step_axis("start", tensors[k])
+    axis = rule.setting(attributes, "axis", -1)
     shapes, dtype = [None if x is None else x.shape for x in tensors], np.dtype(case.dtype)
-    xp = Domain(dtype, shapes, axis if rule.reduces else (), reverse, rule.widened.get(dtype))
+    xp = Domain(dtype, shapes, axis if rule.reduces else (), rule.widened.get(dtype))
     case.check({"values": rule.portable(xp, *tensors, *attributes)[: len(rule.outputs)]})
 
 

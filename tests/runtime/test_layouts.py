@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import gradsmith as gs
 from gradsmith_bridges.layouts import layout_of
 from gradsmith_runtime.launch.layouts import Role
+from gradsmith_runtime.launch.shapes import broadcast_shapes
 from support.stage_kernels import costs, stage_kernels
 
 DEFINITIONS = """
@@ -61,12 +62,18 @@ def arrays(draw, shape):
     return array[::-1] if shape and draw(st.booleans()) else array
 
 
-def draw_settings(draw, name):
+def draw_settings(draw):
     axis = st.integers(-3, 2)
-    if name != "decayed":
-        axis |= st.none() | st.tuples(axis, axis)
-    flags = {key: draw(st.booleans()) for key in ("keepdims", "reverse", "keeps")}
-    return {"axis": draw(axis), **flags}
+    flags = {key: draw(st.booleans()) for key in ("keepdims", "keeps")}
+    return {"axis": draw(axis | st.none() | st.tuples(axis, axis)), **flags}
+
+
+def time_attributes(draw, shapes):
+    """The number of steps, their axis and their direction."""
+    full = broadcast_shapes(shapes)
+    assume(full != ())
+    axis = draw(st.integers(-len(full or [0]), -1))
+    return [full[axis] if full else 0, axis, draw(st.integers(0, 1))]
 
 
 def compare(kernel, inputs, attributes, keywords):
@@ -96,7 +103,8 @@ def test_the_evaluators_agree(ops, name, data):
     full = tuple(draw(st.lists(LENGTHS, max_size=3)))
     shapes = [draw(shapes_like(full)), draw(shapes_like((*full, 2) if name == "binned" else full))]
     attributes = [draw(st.integers(-1, 3))] if name == "binned" else []
-    inputs, keywords = [draw(arrays(shape)) for shape in shapes], draw_settings(draw, name)
+    attributes += time_attributes(draw, shapes) if name == "decayed" else []
+    inputs, keywords = [draw(arrays(shape)) for shape in shapes], draw_settings(draw)
     made = compare(kernel, inputs, attributes, keywords)
     backward = getattr(ops.kernels, f"{name}_backward", None)
     if not made or not backward or not keywords["keeps"]:
@@ -107,7 +115,8 @@ def test_the_evaluators_agree(ops, name, data):
     assert {slot.role for slot in layout_of(backward).results} == {Role.GRADIENT}
     operands = [known[slot.name] for slot in layout_of(backward).inputs]
     keywords |= {"shapes": shapes, "wanted": [draw(st.booleans()) for _ in shapes]}
-    assert compare(backward, operands, [1] * layout_of(backward).attribute_count, keywords)
+    attributes += [1] * (layout_of(backward).attribute_count - len(attributes))
+    assert compare(backward, operands, attributes, keywords)
 
 
 @settings(max_examples=200)

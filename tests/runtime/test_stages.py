@@ -179,7 +179,7 @@ def run_dense(kernel, key, dtype, inputs, attributes, **settings):
     kernel.publish(key)
     variant, packed = kernel.pack(dtype, *attributes)
     is_there = [value is not None for value in (*inputs, *solution.results)]
-    words = np.array([key, variant, 0, 0, 0, len(solution.shape), *solution.shape, *is_there])
+    words = np.array([key, variant, 0, 0, len(solution.shape), *solution.shape, *is_there])
     given = [x.reshape(to) for x, to in zip(inputs, solution.aligned, strict=True) if to]
     made = [np.full(x.aligned, 77, f"{x.dtype.kind}4") for x in solution.results if x]
     native.core.run_dense(words.tobytes() + packed, (*given, *made))

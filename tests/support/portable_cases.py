@@ -21,7 +21,7 @@ from gradsmith_codegen.inputs import read_definitions
 from gradsmith_codegen.plan import plan_package
 
 ROOT = Path(__file__).resolve().parents[2]
-FILES = [Path(__file__).with_name("portable_ops.yaml"), ROOT / "examples/recurrences/ops.yaml"]
+FILES = [Path(__file__).with_name("portable_ops.yaml")]
 # Zeros, bounds, where a sigmoid rounds to 1, and where an exponential overflows.
 MODERATE = [-2.5, -1, -0.5, -0.0, 0, 0.5, 1, 3]
 FLOATS = [*MODERATE, -800, 40, 800, -np.inf, np.inf, np.nan]
@@ -86,8 +86,6 @@ class Case:
             if self.scale:
                 array = random.choice(MODERATE, SHAPE) * (1 if k else self.scale)
             array = array > 0 if dtype == "bool" else array.astype(dtype)
-            if tensor.name in self.rule.starts:
-                array = array.take(1, self.rule.setting(self.attributes, "axis", -1)).clip(-9, 9)
             arrays.append(array if self.has_optionals or not tensor.optional else None)
         return arrays
 
@@ -178,9 +176,6 @@ class Case:
                 least = np.finfo(ours.dtype).tiny if is_primitive else tolerance
                 if self.scale:
                     least *= np.abs(ours[np.isfinite(ours)]).max(initial=0)
-                if self.rule.states and what in ("second", "tangents"):
-                    # Past an infinite state, the order of the terms decides between inf and NaN.
-                    ours, theirs = (np.where(np.isinf(x), np.nan, x) for x in (ours, theirs))
                 np.testing.assert_allclose(theirs, ours, tolerance, least, True, what, strict=True)
 
 

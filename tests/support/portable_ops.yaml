@@ -29,16 +29,6 @@
   dtypes: [int32, int64]
   formula: x * by + sum(x) // 2
 
-- op: started
-  args: (Tensor x, Tensor start, Tensor<bool> keep, float first = 0.5, int axis = 1, bool reverse = true)
-  output: Tensor(out), Tensor(other)
-  carry: {h: start, g: first}
-  formula: |
-    h = (sqrt(x) if x > 0 else 1) * h if keep else abs(h)
-    g = tanh(g * h)
-    out = h
-    other = g
-
 - op: length
   args: (Tensor x)
   formula: norm(x)
