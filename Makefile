@@ -92,6 +92,8 @@ check: $(VENV)/.test
 	$(BIN)/gradsmith verify --strict generated/gradsmith_ops
 	$(BIN)/gradsmith generate examples/indexed/more_ops.yaml --out build/check/more_ops
 	$(BIN)/gradsmith verify --strict build/check/more_ops
+	$(BIN)/gradsmith generate examples/indexed/recurrences.yaml --out build/check/recurrences
+	$(BIN)/gradsmith verify --strict build/check/recurrences
 
 bench: $(VENV)/.examples $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -89,7 +89,8 @@ def _line(statement: loops.Statement) -> str:
                 return f"for each tile of {_stem(index).partition('_tile')[0]}:"
             return f"for {_stem(index)}{', in lanes' if is_vector else ''}:"
         case loops.Steps(counter, is_reversed=is_reversed):
-            return f"for each {str(counter).rstrip('_')} in turn{', from the last' if is_reversed else ''}:"
+            direction = ", from the last" if is_reversed else ""
+            return f"for each {str(counter).rstrip('_')} in turn{direction}:"
         case loops.Branch(otherwise=[_, *_]):
             return "either:"
         case loops.Reduce(results=results):

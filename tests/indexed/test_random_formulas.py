@@ -1,4 +1,4 @@
-"""Seeded random indexed formulas and recurrences, with their derivatives, against the interpreter."""
+"""Seeded random indexed formulas and recurrences and their derivatives, against the interpreter."""
 
 import contextlib
 import re

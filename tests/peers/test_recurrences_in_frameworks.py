@@ -103,7 +103,9 @@ def test_in_jax(name, is_portable, monkeypatch):
         without_kernels(module, for_jax.runtime, name, monkeypatch)
     function = function_of(module, name, jnp.asarray)
     traced = jax.jit(lambda *xs: derivatives(function, jax, jnp.sin, xs)).lower(*inputs_of(name))
-    assert ("stablehlo.while" in traced.as_text()) == is_portable
+    slope = jax.grad(lambda *xs: jnp.sin(function(*xs)).sum())
+    curvature = jax.jit(jax.grad(lambda *xs: jnp.sin(slope(*xs)).sum())).lower(*inputs_of(name))
+    assert ("stablehlo.while" in curvature.as_text()) == is_portable
     check(traced.compile({"xla_backend_optimization_level": 0})(*inputs_of(name)), name)
 
 

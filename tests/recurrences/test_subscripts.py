@@ -120,7 +120,8 @@ def test_derivatives_past_the_second_take_the_portable_form(ops):
 def op(formula, keys="carry: {h: 0}"):
     lines = "".join(f"    {line}\n" for line in formula.split("; "))
     args = "(Tensor x, Tensor w, Tensor<int64> n)"
-    return f"- op: f\n  args: {args}\n  layout: (L), (L, L), () -> (L)\n  {keys}\n  formula: |\n{lines}"
+    layout = "(L), (L, L), () -> (L)"
+    return f"- op: f\n  args: {args}\n  layout: {layout}\n  {keys}\n  formula: |\n{lines}"
 
 
 STEP = "h[t] = h[t - 1] + x[t]; out[t] = h[t]"

@@ -225,7 +225,7 @@ def reader(elements, pad, is_integer):
 
 
 def state_reader(line, start, shape, pad, runs_backward):
-    """`start` is a function of the subscripts after the first. `shape` is None without an extent."""
+    """`start` takes the subscripts after the first. `shape` is None without an extent."""
 
     def read(*subscripts):
         step, *others = subscripts

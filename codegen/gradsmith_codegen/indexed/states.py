@@ -110,7 +110,7 @@ class States:
         value = read if is_fill else choose(is_start, start, read)
         for test, pad in walls:
             value = value if is_fill and pad is number else choose(test, pad, value)
-        if read not in self._errors:
+        if self.is_stepping and read not in self._errors:
             message = f"this read of {state.key.name} cannot be shown to be of an earlier place"
             hint = "Earlier is the order of the subscripts: h[t - 1, j], or h[t, j - 1]."
             self._errors[read] = blame(message, hint)
@@ -132,7 +132,7 @@ class States:
         state.reach.append(tuple(plus(end, 1) for end in ends if end))
 
     def settle(self) -> dict[str, Assumed]:
-        """Reads the line of each state, once all else is read. Gives what the next round assumes."""
+        """Reads the line of each state, once all else is read. Gives what to assume next."""
         reader, found = self._reader, {}
         self.is_stepping = True
         for text, state in self.by_name.items():

@@ -147,7 +147,7 @@ class _Subscripter:
 
 
 def _with_real_operands(node: Expr, operands: Sequence[Expr]) -> Expr:
-    """Without a layout, integers compute as T does. Only what names a draw or an order stays whole."""
+    """Without a layout, integers compute as T does. A seed or an order stays whole."""
     if not operands:
         return node
     if node.op in DRAWS or all(x.is_condition for x in operands):

@@ -1,8 +1,8 @@
 """Spares a scan the memory for all its steps, where each reader looks only at nearby ones.
 
 The scan runs a chunk of steps at a time, and keeps a checkpoint between chunks. Its readers run on
-each chunk in turn. A reduction over the steps, or a read of one step, leaves a result for each chunk.
-A reader that comes later has the chunk computed again from its checkpoint.
+each chunk in turn. A reduction over the steps, or a read of one step, leaves a result for each
+chunk. A reader that comes later has the chunk computed again from its checkpoint.
 """
 
 from __future__ import annotations

@@ -56,7 +56,10 @@ def ranked(order: Expr, rank: Expr) -> Expr:
     return ir.apply("ranked", Builtin(), (order, rank))
 
 
-Statement: TypeAlias = "Loop | Steps | Step | Branch | Guard | Reduce | Add | Write | Allocate | Contract | Multiply | Fail"
+Statement: TypeAlias = (
+    "Loop | Steps | Step | Branch | Guard | Reduce | Add | Write | Allocate | Contract | Multiply"
+    " | Fail"
+)
 
 
 @dataclass

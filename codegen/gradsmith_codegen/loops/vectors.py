@@ -62,7 +62,7 @@ class Vectors:
         return found or self._ranked(roots, loops, conditions, (), [*reversed(loops), None])
 
     def packed_axis(self, read: Expr, vector: Index, around: Sequence[Index]) -> int | None:
-        """The axis that a copy of the array should have last, where the loops read it many times."""
+        """The axis that a copy of the array should have last, where the loops read it often."""
         array: Array = read.value.array
         axes = [axis for axis, subscript in enumerate(read.operands) if vector in subscript.indices]
         is_reused = sum(is_bounded([index]) for index in around) > len(array.shape)

@@ -92,7 +92,7 @@ class Backend(abc.ABC):
     def loop(
         self, step: Callable[..., Any], carried: Any, count: int, reverse: bool, like: Any
     ) -> Sequence[Any]:
-        """What `carried, rows = step(carried, number)` gives, stacked in the order of the numbers."""
+        """What `carried, rows = step(carried, number)` gives, stacked in order of number."""
         order, found = -1 if reverse else 1, []
         for number in range(count)[::order]:
             carried, rows = step(carried, number)

@@ -123,7 +123,7 @@ class IndexedDomain(Arithmetic):
         states: Sequence[State],
         *tables: Any,
     ) -> list[Any]:
-        """`step` takes its number, the last rows of each state and the tables. It gives new rows."""
+        """`step` takes its number, the last rows of each state and the tables, and gives rows."""
 
         def advance(number: Any, *recent: Any) -> Any:
             return step(number if type(number) is int else Field(self, number), *recent, *tables)
