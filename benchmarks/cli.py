@@ -14,6 +14,7 @@ from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
 from .suites import (
     chain,
+    halves,
     handwritten,
     indexed,
     layouts,
@@ -39,6 +40,7 @@ SUITES = {
     "profiler": profiler.run,
     "training": training.run,
     "pytorch": pytorch.run,
+    "halves": halves.run,
     "sparse": sparse.run,
     "recurrence": recurrence.run,
     "loops": loops.run,
@@ -46,7 +48,7 @@ SUITES = {
     "startup": startup.run,
 }
 _BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten")
-_SUITES_OF_OPS = ("ops", "layouts", "memory", "pytorch")  # those that run the ops of ops.yaml
+_SUITES_OF_OPS = ("ops", "layouts", "memory", "pytorch", "halves")  # they run ops.yaml
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

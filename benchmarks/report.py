@@ -9,13 +9,13 @@ from statistics import geometric_mean
 from .settings import GRADSMITH
 
 WIDTH = 100
-_UNITS = {"µs": 1e-6, "ms": 1e-3, "MiB": 2**20}
+_UNITS = {"µs": 1e-6, "ms": 1e-3, "MiB": 2**20, "%": 1e-2}
 
 
 @dataclass(frozen=True)
 class Row:
     label: str
-    figures: Mapping[str, float]  # seconds or bytes by framework, gradsmith first
+    figures: Mapping[str, float]  # seconds, bytes or a fraction by framework, gradsmith first
 
 
 @dataclass(frozen=True)

@@ -26,13 +26,13 @@ def gradsmith_step(
 ) -> Step:
     import gradsmith as gs
 
-    return _backward_step(gs.tensor, function, inputs, cotangent, constants)
+    return backward_step(gs.tensor, function, inputs, cotangent, constants)
 
 
 def eager_step(
     function: Function, inputs: Arrays, cotangent: Array, constants: Arrays = ()
 ) -> Step:
-    return _backward_step(import_torch().tensor, function, inputs, cotangent, constants)
+    return backward_step(import_torch().tensor, function, inputs, cotangent, constants)
 
 
 def compile_step(
@@ -65,7 +65,7 @@ def jax_step(function: Function, inputs: Arrays, cotangent: Array, constants: Ar
     return step
 
 
-def _backward_step(
+def backward_step(
     tensor: Function, function: Function, inputs: Arrays, cotangent: Array, constants: Arrays
 ) -> Step:
     leaves = [tensor(array, requires_grad=True) for array in inputs]

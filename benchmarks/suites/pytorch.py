@@ -55,7 +55,7 @@ def run(settings: Settings) -> list[Table]:
     ]
 
 
-def _function(framework: str, op: str) -> Any:
+def function_of(framework: str, op: str) -> Any:
     from .. import torch_formulas
 
     return getattr(
@@ -74,7 +74,7 @@ def _alone_case(op: str, shape: Shape) -> Case:
 
 
 def _alone(framework: str, op: str, inputs: Sequence[Array], cotangent: Array) -> Step:
-    return steps.eager_step(_function(framework, op), inputs, cotangent)
+    return steps.eager_step(function_of(framework, op), inputs, cotangent)
 
 
 def _in_models(chosen: Sequence[tuple[str, Shape]], settings: Settings) -> list[list[Row]]:
@@ -104,7 +104,7 @@ def _sample(seconds: float) -> list[tuple[float, float]]:
 
 def _model(framework: str, op: str, shape: Shape) -> Step:
     """A linear layer makes each full-sized operand, and another takes the op's output."""
-    torch, function = steps.import_torch(), _function(framework, op)
+    torch, function = steps.import_torch(), function_of(framework, op)
     torch.manual_seed(0)
     (rows, columns), (inputs, cotangent) = shape, ops.operands(op, shape)
     batch, target = torch.randn(2, rows, _FEATURES)
@@ -143,7 +143,7 @@ def _call_case(mode: str) -> Case:
 
 
 def _call(framework: str, mode: str, inputs: Sequence[Array], cotangent: Array) -> Step:
-    function = _function(GRADSMITH, "snake") if framework == GRADSMITH else _custom_op()
+    function = function_of(GRADSMITH, "snake") if framework == GRADSMITH else _custom_op()
     if mode.endswith("backward"):
         return steps.eager_step(function, inputs, cotangent)
     tensor = partial(steps.import_torch().tensor, requires_grad=mode.endswith("recorded"))

@@ -43,6 +43,8 @@ class Op(abc.ABC):
     authored: str | None = None
     # Whether running it tests a `require`, which a compiler must not drop for an unused result.
     requires: bool = False
+    # Whether running it calls an op that the framework knows how to differentiate.
+    is_registered: bool = False
 
     @abc.abstractmethod
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:

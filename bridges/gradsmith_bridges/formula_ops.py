@@ -11,6 +11,7 @@ from gradsmith_runtime.tensors.authored import PullBack
 from gradsmith_runtime.tensors.domain import Domain
 
 from .differentiation import Call, Op, Values, Wanted, chosen, present, scatter, shapes_of
+from .halves import HALVES
 from .layouts import layout_of
 from .rules import Derivative, Formula, Given, Gradient, Operand
 
@@ -35,20 +36,22 @@ def _domain(
     dtype, attributes = call.details, call.attributes
     axis = rule.setting(attributes, "axis", -1) if rule.reduces else ()
     widened = [wide for narrow, wide in rule.widened.items() if fw.stored_as(narrow) == dtype]
+    if dtype in HALVES:
+        widened = [layout_of(rule.kernel).arithmetic(dtype)]
     like = next((tensor for tensor in tensors if tensor is not None), None)
     return kind(dtype, call.shapes, axis, next(iter(widened), None), fw, like)
 
 
-def portable_values(
-    fw: Framework[Any], rule: Formula, tensors: Values, attributes: Any, keeps: bool
-) -> Values:
-    call = Call(attributes, shapes_of(tensors), rule.element_type(tensors, fw.dtype_of))
-    scalars, settings = rule.launch_arguments(tensors, attributes, keeps)
+def portable_values(fw: Framework[Any], rule: Formula, tensors: Values, attributes: Any) -> Values:
+    """The outputs."""
+    dtype = rule.result_type(rule.element_type(tensors, fw.dtype_of))
+    call = Call(attributes, shapes_of(tensors), dtype)
     if rule.reduces or broadcast_shapes(call.shapes) is None:
         # It refuses what the kernel would.
-        layout_of(rule.kernel).solve(call.details, call.shapes, scalars, **settings)
+        scalars, settings = rule.launch_arguments(tensors, attributes, False)
+        layout_of(rule.kernel).solve(dtype, call.shapes, scalars, **settings)
     xp = _domain(_ValueDomain, fw, rule, call, tensors)
-    for number in () if xp.arithmetic.kind == "f" else scalars:
+    for number in () if xp.arithmetic.kind == "f" else rule.forward_scalars(*tensors, *attributes):
         if isinstance(number, float) and not number.is_integer():
             raise TypeError(
                 f"{rule.op}: cannot compute with {number} on integer tensors; convert them to a "
@@ -57,8 +60,7 @@ def portable_values(
     results: list[Any] = []
     for value in rule.portable(xp, *tensors, *attributes):
         results.append(fw.unshared(value, (*tensors, *results)))
-    # Only the backward kernel reads statistics.
-    return results + [None] * (len(rule.results) - len(results))
+    return results
 
 
 class Portable(Op):
@@ -76,7 +78,8 @@ class Portable(Op):
         self._takes = rule.lookup(derivative.takes, [*map(Given, rule.tensors), *self._operands])
 
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        return portable_values(self.fw, self.rule, tensors, attributes, keeps)
+        outputs = portable_values(self.fw, self.rule, tensors, attributes)
+        return [*outputs, *[None] * len(self.rule.kept)]
 
     def call(self, tensors: Values, attributes: Any = ()) -> Values:
         return self.fw.apply(self, tensors, attributes)[: self.output_count]
@@ -139,6 +142,9 @@ class Derived(Portable):
         settings = {"axis": axis, "shapes": shapes, "wanted": wanted}
         operands = [values[k] for k in self._reads]
         found = self.launcher.backward(0, dtype, operands, scalars, settings)
+        if found is None:
+            count = len(values) - len(rule.results)
+            return self.pull_back(call, values[:count], values[count:], wanted)
         return self._with_zeros(dtype, shapes, found, wanted) if self._zero else found
 
     def _with_zeros(self, dtype: DType, shapes: Shapes, found: Values, wanted: Wanted) -> Values:

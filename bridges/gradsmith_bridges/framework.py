@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -22,7 +23,8 @@ from gradsmith_runtime.tensors.steps import Steps
 
 from .differentiation import Op, Values
 from .formula_ops import Inlined
-from .kernel_ops import Bound, Composed, bind, bind_portable
+from .halves import BFLOAT16, HALVES, is_float_dtype, result_type, widened
+from .kernel_ops import Bound, Composed, bind, bind_portable, general_call
 from .operators import Operators, invoke_float, with_invoke_float
 from .package_files import define_functions, rules_of
 from .rules import Compiled, Formula, Rule
@@ -39,14 +41,18 @@ class Launcher(Protocol):
         """Learns which op it works for."""
 
     def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        """The outputs; with `keeps`, also the results that only backward reads."""
+        """The outputs; with `keeps`, also the results that only backward reads.
+
+        Where the tensors lie on a device without kernels, the portable form gives them.
+        """
 
     def backward(
         self, number: int, dtype: DType, operands: Values, scalars: Values, settings: Any
-    ) -> Values:
-        """The results of that one of the rule's `backwards`; None for an unwanted gradient.
+    ) -> Values | None:
+        """The results of that one of the rule's `backwards`, with None for an unwanted gradient.
 
-        `settings` are the backward kernel's keywords: `axis`, `shapes` and `wanted`.
+        `settings` are the backward kernel's keywords: `axis`, `shapes` and `wanted`. It returns
+        None on a device without kernels.
         """
 
 
@@ -124,12 +130,21 @@ class Framework(Backend, Generic[_Tensor]):
     def apply(self, op: Op, tensors: Sequence[Any], attributes: Any) -> Sequence[Any]:
         """Runs an op so that the framework can differentiate it. The outputs come first."""
 
+    @abc.abstractmethod
+    def on_shards(
+        self, rule: Compiled, call: Callable[..., Values], tensors: Values, attributes: Any
+    ) -> Values:
+        """`call(tensors, attributes)`. If they are split among devices, each gets its own part."""
+
+    def on_one_device(self, rule: Compiled, tensors: Values) -> Values:
+        return tensors
+
     def entry_point(self, function: _Function) -> _Function:
         return function
 
     def caller(self, op: Bound) -> Callable[..., Any]:
-        """`op.call`, or something quicker that does the same."""
-        return op.call
+        """What the op's function calls."""
+        return general_call(op)
 
     def composition(
         self, rule: Rule, name: str, rules: ModuleType, call: Callable[..., Any]
@@ -252,7 +267,7 @@ class Framework(Backend, Generic[_Tensor]):
         """
         values = [item for argument in arguments for item in _items(argument)]
         kinds = [x if isinstance(x, np.dtype) else self.promotes_as(x) for x in values]
-        floats = [kind for kind in (*kinds, invoke_float.get()) if _is_float_dtype(kind)]
+        floats = [kind for kind in (*kinds, invoke_float.get()) if is_float_dtype(kind)]
         is_single = floats and self.FLOAT64 not in floats
         return with_invoke_float(self.FLOAT32 if is_single else self.FLOAT64)
 
@@ -261,10 +276,10 @@ class Framework(Backend, Generic[_Tensor]):
         if (made_of_integers := invoke_float.get()) is None:
             return self.common_dtype(values)
         kinds = [self.promotes_as(value) for value in values]
-        common: DType = np.result_type(*kinds)
-        if common.kind == "f" and made_of_integers == self.FLOAT32:
-            floats = [kind for kind in kinds if _is_float_dtype(kind)]
-            return np.result_type(*floats) if floats else made_of_integers
+        common = result_type(*kinds)
+        if is_float_dtype(common) and made_of_integers == self.FLOAT32:
+            floats = [kind for kind in kinds if is_float_dtype(kind)]
+            return result_type(*floats) if floats else made_of_integers
         return common
 
     def index(self, value: Any, key: Any) -> Any:
@@ -284,21 +299,37 @@ class Framework(Backend, Generic[_Tensor]):
     # Arguments. These have the names and parameters that the functions for gradsmith's tensors use.
 
     def promote(self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Any:
-        return self.promote_with_lists(op, names, dtypes, *values)
+        given, dtype = self._promoted(op, names, dtypes, values)
+        return [self.cast(op, value, dtype) for value in given]
 
-    def promote_with_lists(
+    promote_with_lists = promote
+
+    def promote_for_kernel(
         self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any
     ) -> Any:
+        """Beside halves, a number keeps its digits and its range, as it does in a plain formula."""
+        given, dtype = self._promoted(op, names, dtypes, values)
+        if dtype not in HALVES:
+            return [self.cast(op, value, dtype) for value in given]
+        halves = [isinstance(x, self.tensor_type) and self.dtype_of(x) == dtype for x in given]
+        pairs = zip(given, halves, strict=True)
+        return [x if is_half else self.cast(op, x, self.FLOAT32) for x, is_half in pairs]
+
+    def _promoted(
+        self, op: str, names: Sequence[str], dtypes: Sequence[DType], values: Any
+    ) -> tuple[list[Any], DType]:
         given = self._tensors_and_numbers(op, names, values)
         flat = [item for value in given for item in _items(value)]
-        dtype = self._allowed(op, flat, dtypes) if flat else dtypes[0]
-        return [self.cast(op, value, dtype) for value in given]
+        return given, self._allowed(op, flat, dtypes) if flat else dtypes[0]
 
     def comparable(self, op: str, names: Sequence[str], x: Any, y: Any) -> Any:
         return x, y
 
     def _allowed(self, op: str, values: Sequence[Any], dtypes: Sequence[DType]) -> DType:
         common = self.promoted_dtype(values)
+        if common in HALVES and any(dtype.kind == "f" for dtype in dtypes):
+            return common
+        common = widened(common)
         is_open = common.kind in "biu" or all(isinstance(value, self.numbers) for value in values)
         for dtype in (common, self.INT64, self.INT32, self.promoted_dtype([0.0]), *self.FLOATS):
             if dtype in dtypes and (np.can_cast(common, dtype) or (is_open and dtype.kind == "f")):
@@ -336,7 +367,7 @@ class Framework(Backend, Generic[_Tensor]):
     def as_fixed(self, op: str, name: str, value: Any, dtype: DType) -> Any:
         if not isinstance(value, self.numbers):
             value = self.as_tensor(op, name, value)
-        given = self.common_dtype([value])
+        given = widened(self.common_dtype([value]))
         if not np.can_cast(given, dtype, "same_kind"):
             raise TypeError(f"{op}: {name} must have dtype {dtype}, not {given}")
         return self.fitted(op, name, value, dtype)
@@ -359,7 +390,7 @@ class Framework(Backend, Generic[_Tensor]):
         if given.kind in "iu":
             may_wrap = is_number or not np.can_cast(given, stored)
         else:
-            may_wrap = given.kind == "f" and stored != dtype
+            may_wrap = is_float_dtype(given) and stored != dtype
         if not may_wrap:
             return self.converted(value, dtype)
         reason = "" if stored == dtype else f", in which {self.title} is set to store {dtype}"
@@ -382,6 +413,13 @@ class Framework(Backend, Generic[_Tensor]):
         is_array = hasattr(values, "tolist")
         return attributes.as_list(op, name, values.tolist() if is_array else values, convert)
 
+    def as_dtype(self, op: str, name: str, value: Any) -> DType:
+        if isinstance(value, np.dtype | type | str):
+            with contextlib.suppress(TypeError):
+                if np.dtype(value) == BFLOAT16:
+                    return BFLOAT16
+        return attributes.as_dtype(op, name, value)
+
     def as_index(self, op: str, name: str, key: Any) -> Any:
         return key if isinstance(key, tuple) else (key,)
 
@@ -394,7 +432,6 @@ class Framework(Backend, Generic[_Tensor]):
     Steps = Steps
     misfit = staticmethod(lengths.misfit)
     as_bool = staticmethod(attributes.as_bool)
-    as_dtype = staticmethod(attributes.as_dtype)
     as_int = staticmethod(attributes.as_int)
     as_scalar = staticmethod(attributes.as_scalar)
     as_place = staticmethod(attributes.as_place)
@@ -408,7 +445,3 @@ def type_name(value: Any) -> str:
 
 def _items(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
-
-
-def _is_float_dtype(kind: Any) -> bool:
-    return isinstance(kind, np.dtype) and kind.kind == "f"

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from gradsmith_runtime.launch.layouts import Slot
+from gradsmith_runtime.launch.native import DType
+from gradsmith_runtime.launch.shapes import Shapes
 from gradsmith_runtime.tensors.lengths import outer_shapes, positions
 from gradsmith_runtime.tensors.standard import IndexedDomain
 
 from .differentiation import Call, Op, Values, Wanted, chosen, scatter, shapes_of
 from .formula_ops import Fused
+from .halves import HALVES
 from .layouts import layout_of
 from .rules import Indexed
 
@@ -21,19 +25,32 @@ def _first(tensors: Values) -> Any:
     return next((tensor for tensor in tensors if tensor is not None), None)
 
 
-def indexed_values(
-    fw: Framework[Any], rule: Indexed, tensors: Values, attributes: Any, keeps: bool
-) -> Values:
-    order, shapes = rule.orders[0], shapes_of(tensors)
-    dtype = rule.element_type(tensors, fw.dtype_of)
-    scalars, _ = rule.launch_arguments(tensors, attributes, keeps)
-    layout_of(rule.kernel).check(shapes, scalars, (), ())  # it refuses what the kernel would
-    xp = IndexedDomain(dtype, outer_shapes(shapes, order.axis_counts), fw, _first(tensors))
+def _as_stored(fw: Framework[Any], values: Values, dtype: DType, slots: Sequence[Slot]) -> Values:
+    """Those of the element type become halves, if it is one."""
+    if dtype not in HALVES:
+        return values
+    pairs = zip(values, slots, strict=False)
+    return [
+        x if x is None or slot.dtype is not None else fw.converted(x, dtype) for x, slot in pairs
+    ]
+
+
+def _domain(fw: Framework[Any], rule: Indexed, dtype: DType, outer: Shapes, given: Values) -> Any:
+    arithmetic = layout_of(rule.kernel).arithmetic(dtype) if dtype in HALVES else dtype
+    return IndexedDomain(arithmetic, outer, fw, _first(given))
+
+
+def indexed_values(fw: Framework[Any], rule: Indexed, tensors: Values, attributes: Any) -> Values:
+    """The outputs."""
+    order, shapes, layout = rule.orders[0], shapes_of(tensors), layout_of(rule.kernel)
+    dtype = rule.result_type(rule.element_type(tensors, fw.dtype_of))
+    scalars, _ = rule.launch_arguments(tensors, attributes, False)
+    layout.check(shapes, scalars, (), ())  # it refuses what the kernel would
+    xp = _domain(fw, rule, dtype, outer_shapes(shapes, order.axis_counts), tensors)
     results: list[Any] = []
-    for value in order.portable(xp, *tensors, *scalars):
+    for value in _as_stored(fw, order.portable(xp, *tensors, *scalars), dtype, layout.results):
         results.append(fw.unshared(value, (*tensors, *results)))
-    # Only the backward kernel reads statistics.
-    return results + [None] * len(rule.kept)
+    return results
 
 
 class _Order(Op):
@@ -72,12 +89,17 @@ class _Order(Op):
         return [known.get(name) for name in (*above.tensors, *above.statistics)], given
 
     def pull_back(self, call: Call, saved: Values, grads: Values, wanted: Wanted) -> Values:
+        return self.portable_gradients(call, *self._operands(call, saved, grads), wanted)
+
+    def portable_gradients(
+        self, call: Call, operands: Values, given: Collection[str], wanted: Wanted
+    ) -> Values:
         above, count = self._above, len(self._order.tensors)
-        operands, given = self._operands(call, saved, grads)
         outer = outer_shapes(call.shapes[:count], self._order.axis_counts)
-        xp = IndexedDomain(call.details, outer, self.fw, _first(grads))
+        xp = _domain(self.fw, self.rule, call.details, outer, operands)
         scalars = self.rule.scalars(above, given, call.attributes)
         found = above.portable(xp, wanted[:count], *operands[: len(above.tensors)], *scalars)
+        found = _as_stored(self.fw, found, call.details, layout_of(self._order.kernel).inputs)
         return self._with_statistics(call, found, wanted)
 
     def _with_statistics(self, call: Call, gradients: Values, wanted: Wanted) -> Values:
@@ -125,6 +147,8 @@ class _WithKernels(_Order):
         shapes = call.shapes[:count]
         settings = {"axis": (), "shapes": shapes, "wanted": wanted[:count]}
         found = self.launcher.backward(self._number, call.details, operands, scalars, settings)
+        if found is None:
+            return self.portable_gradients(call, operands, given, wanted)
         gradients = scatter(found, [*above.gradient_of.values()], [None] * count)
         return self._with_statistics(call, gradients, wanted)
 
@@ -140,7 +164,8 @@ class IndexedPortable(_Order):
         self.requires = rule.requires
 
     def run(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        return indexed_values(self.fw, self.rule, tensors, attributes, keeps)
+        outputs = indexed_values(self.fw, self.rule, tensors, attributes)
+        return [*outputs, *[None] * len(self.rule.kept)]
 
     def call(self, tensors: Values, attributes: Any = ()) -> Values:
         return self.fw.apply(self, tensors, attributes)[: self.output_count]

@@ -13,12 +13,17 @@ from gradsmith_runtime.launch.layouts import DTYPES, Layout, Role, Slot
 from gradsmith_runtime.launch.native import DType, Shape
 from gradsmith_runtime.launch.shapes import Shapes, with_rank
 
+from .halves import widened
+
+_TIME_AXIS = 1  # among the attributes of a recurrence without a layout
+
 
 class Result(NamedTuple):
     shape: Shape
     dtype: DType
     aligned: Shape  # with length 1 for each axis of the launch that it lacks
     order: list[int]  # its axes from the slowest in memory to the fastest
+    axes: list[int]  # those of the launch that it has
 
 
 class Solution(NamedTuple):
@@ -26,6 +31,7 @@ class Solution(NamedTuple):
     axes: Shape  # the reduced ones
     aligned: list[Shape | None]  # each input's shape, with every axis of the launch
     results: list[Result | None]  # None for one that is not made
+    whole_axes: Shape  # along these, a part of the launch does not give a part of its results
 
 
 class SymbolicLayout(Layout):
@@ -67,9 +73,12 @@ class SymbolicLayout(Layout):
             has = [k for k in range(len(full)) if k not in lacks]
             shape = (*(outer[k] for k in has), *core)
             places = [*(has.index(k) for k in order if k in has), *range(len(has), len(shape))]
-            return Result(shape, self._dtype_of(slot, dtype), (*outer, *core), places)
+            return Result(shape, self._dtype_of(slot, dtype), (*outer, *core), places, has)
 
-        return Solution(full, axes, aligned, [result(slot) for slot in self.results])
+        whole = (len(full) + attributes[_TIME_AXIS],) if self._recurs else axes
+        if any(slot.role is Role.LOW_WORD and slot.argument < 0 for slot in self._slots):
+            whole = tuple(range(len(full)))  # it draws random numbers by position
+        return Solution(full, axes, aligned, [result(slot) for slot in self.results], whole)
 
     def _aligned(self, values: Shapes, rank: int, axes: Shape) -> list[Shape | None]:
         """The inputs' shapes or strides, with a 1 for each axis of the launch that they lack."""
@@ -83,8 +92,12 @@ class SymbolicLayout(Layout):
 
     def _dtype_of(self, slot: Slot, dtype: DType) -> DType:
         if slot.role is Role.STATISTIC and slot.dtype is None:  # that of the arithmetic
-            return next(x for x in DTYPES[DTYPES.index(dtype) :] if x in self._compiled)
+            return self.arithmetic(dtype)
         return dtype if slot.dtype is None else slot.dtype
+
+    def arithmetic(self, dtype: DType) -> DType:
+        """What the kernel computes in, for that element type."""
+        return next(x for x in DTYPES[DTYPES.index(widened(dtype)) :] if x in self._compiled)
 
 
 layout_of = functools.lru_cache(SymbolicLayout)

@@ -10,14 +10,21 @@ from typing import Any
 
 
 def cross_entropy(
-    xp: Any, take_along_axis: Callable[..., Any], pick_losses: Callable[[Any], Any], *given: Any
+    xp: Any,
+    take_along_axis: Callable[..., Any],
+    pick_losses: Callable[[Any], Any],
+    *given: Any,
+    **place: Any,
 ) -> Any:
-    """`xp` is the framework. `pick_losses` gives minus each target's element, or 0 if ignored."""
+    """`xp` is the framework. `pick_losses` gives minus each target's element, or 0 if ignored.
+
+    `place` are the keywords that make a new tensor on the device of the others.
+    """
     x, target, weight, ignored, reduction, smoothing = given
     axis = int(x.ndim > 1)
     classes = x.shape[axis]
     along_classes = (classes, *(1,) * (x.ndim - axis - 1))
-    weights = xp.ones(classes, dtype=x.dtype) if weight is None else weight
+    weights = xp.ones(classes, dtype=x.dtype, **place) if weight is None else weight
     weights = weights.reshape(along_classes)
 
     def weighted(factor: Any, losses: Any) -> Any:
@@ -26,7 +33,7 @@ def cross_entropy(
     def log_softmax(is_dropped: Any) -> Any:
         first = x.argmax(axis, keepdims=True)
         top = take_along_axis(x, first, axis)
-        is_top = xp.arange(classes).reshape(along_classes) == first
+        is_top = xp.arange(classes, **place).reshape(along_classes) == first
         shifted = xp.where(is_top | (is_dropped & ~xp.isfinite(top)), 0, x - top)
         # The sum without the 1 of the largest term, which would round the small ones away.
         return shifted - xp.log1p(xp.where(is_top, 0, xp.exp(shifted)).sum(axis, keepdims=True))

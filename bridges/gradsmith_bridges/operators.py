@@ -13,7 +13,11 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gradsmith_runtime.launch.native import DType
+
+from .halves import widened
 
 if TYPE_CHECKING:
     from .framework import Framework
@@ -80,7 +84,7 @@ class Operators:
         known = (fw.tensor_type, list, tuple, *fw.numbers)
         if not tensors or not all(isinstance(x, known) for x in operands):
             return _OPERATORS[name](*operands)
-        kinds = {getattr(fw.promotes_as(x), "kind", "") for x in tensors}
+        kinds = {widened(x).kind for x in map(fw.promotes_as, tensors) if isinstance(x, np.dtype)}
         has_list = any(isinstance(x, list | tuple) for x in operands)
         is_whole_power = name == "pow" and type(operands[1]) is int and operands[1] > 0
         if name in _COMPARISONS and kinds & {"i", "u"}:
@@ -97,10 +101,9 @@ class Operators:
         fw, dtype = self._fw, self._fw.promoted_dtype(operands)
         for position, x in enumerate(operands):
             if isinstance(x, fw.tensor_type):
-                # A mask leaves half precision as it is.
                 is_mask = name == "multiply" and fw.dtype_of(x) == fw.BOOL
                 converts = not is_mask and fw.promotes_as(x) is not dtype
             else:
                 # PyTorch would multiply the number by a reciprocal, which rounds twice.
-                converts = name == "divide" and position == 0
+                converts = name == "divide" and position == 0 and dtype == widened(dtype)
             yield fw.converted(x, dtype) if converts else x

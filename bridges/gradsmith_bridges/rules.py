@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from gradsmith_runtime.launch.native import DType, Kernel, c_list
 from gradsmith_runtime.tensors.operands import BOOL, FLOAT32, FLOAT64, INT32, INT64
+
+from .halves import HALVES
+from .layouts import layout_of
 
 __all__ = [
     "BOOL",
@@ -127,17 +131,32 @@ class Compiled(Rule):
     kernel: Kernel
     dtypes: tuple[DType, ...] = (FLOAT32, FLOAT64)
     fixed: Mapping[str, DType] = field(default_factory=dict)
+    position: str = ""  # the name of its last tensor, if that numbers the slices
 
     @cached_property
     def generic(self) -> tuple[int, ...]:
         """The positions of the tensors that have the dtype T."""
         return tuple(k for k, name in enumerate(self.tensors) if name not in self.fixed)
 
+    @cached_property
+    def core_ranks(self) -> list[int]:
+        """How many last axes of each tensor the layout names."""
+        return [len(slot.core) for slot in layout_of(self.kernel).inputs]
+
     def element_type(self, tensors: Sequence[Any], dtype_of: Callable[[Any], DType]) -> DType:
-        for k in self.generic:
-            if tensors[k] is not None:
-                return dtype_of(tensors[k])
-        return self.dtypes[0]
+        """If it is a half, a tensor that was made of a number has kept more digits."""
+        dtypes = [dtype_of(tensors[k]) for k in self.generic if tensors[k] is not None]
+        return min(dtypes, key=attrgetter("itemsize")) if dtypes else self.dtypes[0]
+
+    def result_type(self, dtype: DType) -> DType:
+        """What the forward kernel writes for that element type."""
+        is_wide = dtype in HALVES and self.reads_exact_outputs
+        return layout_of(self.kernel).arithmetic(dtype) if is_wide else dtype
+
+    @cached_property
+    def reads_exact_outputs(self) -> bool:
+        """Whether backward reads an output that it needs unrounded, as in exp(x - logsumexp)."""
+        return bool(self.intermediate)
 
     @property
     def backwards(self) -> list[Backward]:
@@ -175,6 +194,20 @@ class Formula(Compiled):
     @cached_property
     def results(self) -> tuple[str, ...]:
         return self.outputs + self.kept
+
+    @cached_property
+    def core_ranks(self) -> list[int]:
+        return [0] * len(self.tensors)
+
+    @cached_property
+    def reads_exact_outputs(self) -> bool:
+        # Backward finds an extreme by comparing with it.
+        layout, saved = layout_of(self.kernel), self.derivative.saved if self.derivative else ()
+        is_compared = len(self.outputs) > 1 and layout.finds_extremes
+        return bool(self.intermediate) or any(
+            name in saved and (slot.is_per_slice or is_compared)
+            for name, slot in zip(self.outputs, layout.results, strict=False)
+        )
 
     @cached_property
     def _attribute_positions(self) -> dict[str, int]:
@@ -225,13 +258,21 @@ class Indexed(Compiled):
 
     orders: tuple[Order, ...]
     kept: tuple[str, ...] = ()  # statistics
-    position: str = ""  # the name of its last tensor, if that numbers the slices
     has_checks: bool = False  # whether some values of its tensors are an error
     requires: bool = False  # whether one of those checks is a `require`
 
     @cached_property
     def results(self) -> tuple[str, ...]:
         return self.outputs + self.kept
+
+    @cached_property
+    def reads_exact_outputs(self) -> bool:
+        # Only those of a reduction, which cost little memory.
+        saved = self.orders[1].saved if self.backwards else ()
+        return bool(self.intermediate) or any(
+            name in saved and len(slot.core) < max(self.core_ranks, default=0)
+            for name, slot in zip(self.outputs, layout_of(self.kernel).results, strict=False)
+        )
 
     @property
     def backwards(self) -> list[Backward]:

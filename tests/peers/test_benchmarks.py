@@ -51,6 +51,14 @@ def test_table_has_the_ratio(arguments, label):
     assert float(row["vs eager"].removesuffix("x")) == pytest.approx(ratio, rel=0.02, abs=0.01)
 
 
+def test_halves_reports_the_time_and_the_error():
+    done = run_python("-m", "benchmarks", "halves", "--ops", "snake", "--shapes", "40x50", *QUICK)
+    assert done.returncode == 0, done.stderr
+    times, errors = (table_rows(text)["snake 40x50"] for text in done.stdout.split("The error"))
+    assert times["vs eager"].endswith("x")
+    assert 0.05 < float(errors["gradsmith"]) < float(errors["eager"])
+
+
 def test_memory_counts_what_each_keeps():
     done = run_python("-m", "benchmarks", "memory", "--ops", "mish", "--shapes", "512x512", *QUICK)
     assert done.returncode == 0, done.stderr

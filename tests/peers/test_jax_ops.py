@@ -194,12 +194,6 @@ def test_kernels_keep_subnormals_on_the_threads_of_xla(ops):
     np.testing.assert_array_equal(jax.jit(ops.shifted)(tiny, tiny), tiny + tiny)
 
 
-def test_halves_are_computed_in_float32(ops):
-    x = jnp.array([0.5, 3], jnp.bfloat16)
-    assert_close(ops.snake(x, 3.0), CASES["broadcast"].plain(jnp, x.astype("float32"), 3.0), 1e-6)
-    assert jax.grad(lambda x: ops.snake(x, 3.0).sum())(x).dtype == jnp.bfloat16
-
-
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -227,7 +221,7 @@ def test_the_handler_refuses_arrays_that_do_not_fit(ops):
     raw = jax.ffi.ffi_call(target, jax.ShapeDtypeStruct(x.shape, x.dtype))
     assert_close(raw(x, x, call=words), ops.snake(x, x))
     for operands, given, message in (
-        ((x, x.astype("float16")), words, "arrays must be"),
+        ((x, x.astype("int16")), words, "arrays must be"),
         ((x, x.T), words, "do not fit"),
         ((x,), words, "do not fit"),
         ((x, x), words[:-1], "do not fit"),

@@ -234,8 +234,7 @@ def test_dtypes_are_promoted_as_pytorch_does(ops):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda m, x: m.snake(x, x.to("meta")), ValueError, "alpha is on the device meta"),
-        (lambda m, x: m.layer(x.to("meta"), x), ValueError, "x is on the device meta"),
+        (lambda m, x: m.snake(x, x.to("meta")), ValueError, "x is on cpu, but another"),
         (lambda m, x: m.snake(x, torch.ones(5)), ValueError, r"x \(2, 3\), alpha \(5,\)"),
         (lambda m, x: m.snake(x, "1"), TypeError, "alpha must be a torch.Tensor"),
         (lambda m, x: m.snake(x, gs.tensor(1.0)), TypeError, "alpha must be a torch.Tensor"),

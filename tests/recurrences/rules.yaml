@@ -94,3 +94,48 @@
   grad:
     x: x_grad[t] = out_grad[t] * h[t]
   surrogate: true
+
+- op: centred
+  args: (Tensor x, Tensor w)
+  output: Tensor(out), Tensor(spread)
+  dtypes: [float64]
+  layout: (L, D), (L, N) -> (L, D), (D)
+  carry: {h: 0}
+  orders: 1
+  formula: |
+    h[t, d, n] = h[t - 1, d, n] + x[t, d] * w[t, n]
+    m[d, n] = mean(h[t, d, n] for t in range(L))
+    out[t, d] = sum(h[t, d, n] - m[d, n] for n in range(N))
+    spread[d] = sum((h[t, d, n] - m[d, n])**2 for t in range(L) for n in range(N))
+
+- op: echo
+  args: (Tensor x, Tensor w, int delay)
+  dtypes: [float64]
+  layout: (L, D), (L, N) -> (L, D)
+  carry: {h: 0}
+  orders: 1
+  formula: |
+    h[t, d, n] = h[t - 1 - max(delay, 0), d, n] + x[t, d] * w[t, n]
+    out[t, d] = sum(h[t, d, n] for n in range(N))
+
+- op: coupled
+  args: (Tensor x)
+  output: Tensor(out), Tensor(middle)
+  dtypes: [float64]
+  layout: (L) -> (L), ()
+  carry: {h: 0, m: 0}
+  orders: 1
+  formula: |
+    h[t] = m[t - 1] + x[t]
+    m[t] = 2 * h[t]
+    out[t] = h[t]
+    middle = m[L // 2]
+
+- op: whole_total
+  args: (Tensor x)
+  output: Tensor<int64>(out)
+  dtypes: [float64]
+  carry: {h: 0}
+  formula: |
+    h = h + x
+    out = h

@@ -44,6 +44,28 @@ def test_a_tensor_start_lies_at_every_negative_step_and_gets_a_gradient(ops):
     assert slopes(out, x, first) == [[[3], [1], [1]], [8]]
 
 
+def test_a_reduction_over_time_may_reuse_the_letter_of_the_step(ops):
+    x, w = random.normal(size=(100, 3)), random.normal(size=(100, 2))
+    states = (x[:, :, None] * w[:, None]).cumsum(0)
+    out, spread = ops.centred(x, w)
+    assert_allclose(out.numpy(), (states - states.mean(0)).sum(-1), atol=1e-12)
+    assert_allclose(spread.numpy(), 100 * states.var(0).sum(-1))
+
+
+@pytest.mark.parametrize("delay", [2**31 - 1, 2**63 - 20])
+def test_a_delay_past_the_first_step_costs_nothing(ops, delay):
+    assert ops.echo(np.ones((3, 1)), np.ones((3, 2)), delay).tolist() == [[2], [2], [2]]
+
+
+def test_coupled_states_may_be_read_to_unrelated_ends(ops):
+    out, middle = ops.coupled([1.0, 1.0, 1.0])
+    assert (out.tolist(), middle.item()) == ([1, 3, 7], 6)
+
+
+def test_an_integer_output_without_a_layout_has_the_range_of_int64(ops):
+    assert ops.whole_total([-2050.5, 4101.0, -2050.5, 1e17]).tolist() == [-2050, 2050, 0, 10**17]
+
+
 def test_a_state_that_reads_later_places_starts_past_the_end(ops):
     reward = leaf([1, 2, 4])
     out = ops.returns(reward)

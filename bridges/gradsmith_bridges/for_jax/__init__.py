@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,8 +20,20 @@ from jax.typing import ArrayLike, DTypeLike
 
 from gradsmith_runtime.launch.native import DType
 
-from ..framework import Framework, type_name
-from . import autodiff, bounds, gathering, launching, overflow, primitives, standard_ops, xla
+from ..framework import Framework, Launcher, type_name
+from ..halves import BFLOAT16
+from ..rules import Compiled
+from . import (
+    autodiff,
+    bounds,
+    checks,
+    gathering,
+    launching,
+    meshes,
+    overflow,
+    primitives,
+    standard_ops,
+)
 from .varying import as_varying, varying_axes
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
@@ -33,15 +46,19 @@ class _Jax(Framework[Tensor]):
     tensor_type = Tensor
     traces_subscript_checks = False
 
-    checked = staticmethod(xla.checked)  # type: ignore[assignment]
+    checked = staticmethod(checks.checked)  # type: ignore[assignment]
     apply = staticmethod(autodiff.apply)
     concrete = staticmethod(bounds.concrete)  # type: ignore[assignment]
     spelling = staticmethod(primitives.spelling)
     materialize = staticmethod(primitives.materialize)
-    launcher = staticmethod(launching.XlaLauncher)
+    on_shards = staticmethod(meshes.on_shards)
+    longer = staticmethod(jax.core.max_dim)
     detach = staticmethod(jax.lax.stop_gradient)  # type: ignore[assignment]
     where = staticmethod(jnp.where)  # type: ignore[assignment]
     is_float = staticmethod(primitives.is_float)  # type: ignore[assignment]
+
+    def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
+        return launching.XlaLauncher(self, rule, name, rules)
 
     def as_tensor(self, op: str, name: str, value: Any) -> Any:
         if isinstance(value, Tensor):
@@ -59,8 +76,8 @@ class _Jax(Framework[Tensor]):
 
     def common_dtype(self, values: Sequence[Any]) -> DType:
         common: DType = jnp.result_type(*values)
-        # NumPy has no kind for bfloat16 and the like.
-        return self.FLOAT32 if common.kind == "V" else common
+        # NumPy has no kind for the floats of 8 bits.
+        return self.FLOAT32 if common.kind == "V" and common != BFLOAT16 else common
 
     def promotes_as(self, value: Any) -> Any:
         if not isinstance(value, Tensor):
@@ -74,7 +91,7 @@ class _Jax(Framework[Tensor]):
             is_outside = (value < np.iinfo(dtype).min) | (value >= np.iinfo(dtype).max + 1.0)
         else:
             is_outside = (narrow.astype(value.dtype) != value) | ((narrow < 0) != (value < 0))
-        return xla.checked(narrow, is_outside, OverflowError(message))
+        return checks.checked(narrow, is_outside, OverflowError(message))
 
     def comparable(self, op: str, names: Sequence[str], x: Any, y: Any) -> Any:
         return bounds.comparable(*self._tensors_and_numbers(op, names, (x, y)))
@@ -84,7 +101,11 @@ class _Jax(Framework[Tensor]):
         return stored
 
     def converted(self, value: Any, dtype: DType, like: Any = None) -> Any:
-        if dtype.kind not in "iu" or isinstance(value, jax.core.Tracer):
+        if (
+            dtype.kind not in "iu"
+            or isinstance(value, jax.core.Tracer)
+            or jax.export.is_symbolic_dim(value)
+        ):
             return jnp.asarray(value, self.stored_as(dtype))
         # Under jit too, known integers stay known, so that they can be checked as indices.
         with jax.ensure_compile_time_eval():
@@ -122,18 +143,27 @@ class _Jax(Framework[Tensor]):
         self, step: Callable[..., Any], carried: Any, count: int, reverse: bool, like: Any
     ) -> Sequence[Any]:
         carried = as_varying(carried, varying_axes([like]))
-        rows: Sequence[Any] = jax.lax.scan(step, carried, np.arange(count), reverse=reverse)[1]
+        rows: Sequence[Any] = jax.lax.scan(step, carried, jnp.arange(count), reverse=reverse)[1]
         return rows
+
+    def matmul(self, left: Any, right: Any) -> Any:
+        return jnp.matmul(left, right, precision="highest")
 
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
         return jax.vjp(function, *primals)[1](seeds)
 
     def as_scalar(self, op: str, name: str, value: Any) -> float:
+        if jax.export.is_symbolic_dim(value):
+            return value  # type: ignore[no-any-return]
         is_array = isinstance(_static(op, name, value), Tensor)
         return super().as_scalar(op, name, np.asarray(value) if is_array else value)
 
     def as_int(self, op: str, name: str, value: Any) -> int:
-        return super().as_int(op, name, _static(op, name, value))
+        is_open = jax.export.is_symbolic_dim(value)
+        return value if is_open else super().as_int(op, name, _static(op, name, value))  # type: ignore[no-any-return]
+
+    def as_float(self, op: str, name: str, value: Any) -> float:
+        return value if jax.export.is_symbolic_dim(value) else super().as_float(op, name, value)  # type: ignore[no-any-return]
 
     def as_list(self, op: str, name: str, values: Any, convert: Callable[..., Any]) -> Any:
         return super().as_list(op, name, _static(op, name, values), convert)

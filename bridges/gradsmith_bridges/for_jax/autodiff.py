@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching
 
-from ..differentiation import Op, Values, present, push_forward, scatter
+from ..differentiation import Op, Values, chosen, present, push_forward, scatter
 from .jacobians import Jacobian, jacobian_p
+from .meshes import may_partition, typed_as
+from .targets import register_lowering
 from .varying import as_varying, varying_axes
 
 
@@ -26,19 +28,28 @@ class _Function:
     run: Callable[..., list[Any]]
     # From the operands and their tangents to the results and theirs. A tangent of zero is None.
     jvp: Callable[[Values, Values], tuple[Values, Values]]
-    results: Sequence[Any]  # their abstract values
+    results: list[Any] = field(default_factory=list)  # their abstract values, once they are known
+
+
+def at_lowering(function: Callable[[Any], Any], flags: Any) -> Any:
+    """`function(flags)`, traced again for each target."""
+
+    def jvp(operands: Values, _: Values) -> tuple[Values, Values]:
+        return [at_lowering(function, *operands)], [None]
+
+    return _op_p.bind(flags, function=_Function(lambda x: [function(x)], jvp))[0]
 
 
 def apply(op: Op, tensors: Values, attributes: Any, keeps: bool = False) -> Values:
-    count = None if keeps else op.output_count
-    if not any(isinstance(tensor, jax.core.Tracer) for tensor in tensors):
-        return op.run(tensors, attributes, keeps)[:count]
     # The functions here outlive the trace, so they must hold none of its arrays.
+    count = None if keeps else op.output_count
     given, absent = present(tensors), [None] * len(tensors)
+    are_made: list[bool] = []
 
     def run(*operands: Any) -> list[Any]:
-        results = op.run(scatter(_arrays(operands), given, absent), attributes, keeps)
-        return list(as_varying(results[:count], varying_axes(operands)))
+        results = op.run(scatter(_arrays(operands), given, absent), attributes, keeps)[:count]
+        are_made[:] = [result is not None for result in results]
+        return list(as_varying([x for x in results if x is not None], varying_axes(operands)))
 
     def jvp(operands: Values, tangents: Values) -> tuple[Values, Values]:
         primals = scatter(_arrays(operands), given, absent)
@@ -49,13 +60,13 @@ def apply(op: Op, tensors: Values, attributes: Any, keeps: bool = False) -> Valu
             jacobian, saved = _jacobian_of(op, primals, attributes, results, wanted, seeded)
             varied = [tangent for tangent in tangents if tangent is not None]
             pushed = scatter(jacobian_p.bind(*saved, *varied, of=jacobian), seeded, pushed)
+        made = present(results[:count]) if not are_made else chosen(are_made)
+        are_made[:] = [k in made for k in range(len(results[:count]))]
         return [results[k] for k in made], [pushed[k] for k in made]
 
     operands = as_varying([tensors[k] for k in given], varying_axes(tensors))
-    traced, types = jax.make_jaxpr(run, return_shape=True)(*operands)
-    made = present(types)
-    function = _Function(lambda *xs: jax.tree.leaves(run(*xs)), jvp, traced.out_avals)
-    return scatter(_op_p.bind(*operands, function=function), made, types)
+    found = _op_p.bind(*operands, function=_Function(run, jvp))
+    return scatter(found, chosen(are_made), [None] * len(are_made))
 
 
 def _arrays(values: Values) -> list[Any]:
@@ -75,6 +86,7 @@ def _jacobian_of(
     values = op.saved((*primals, *results), wanted)
     places, unsaved, no_grads = present(values), [None] * len(values), [None] * len(results)
     outputs = tuple(jax.typeof(results[k]).to_tangent_aval() for k in seeded)
+    inputs = [jax.typeof(x) for x in itertools.compress(primals, wanted)]
     mesh_axes = varying_axes(primals)
 
     # A gradient may need no result. Then only this element of one keeps the op from being dropped.
@@ -88,10 +100,11 @@ def _jacobian_of(
             seeds = [None if seed is None else jnp.where(never, 0, seed) for seed in seeds]
         grads = scatter(seeds, seeded, no_grads)
         found = rule(call, scatter(saved, places, unsaved), grads, wanted)
-        return as_varying(list(itertools.compress(found, wanted)), mesh_axes)
+        gradients = map(typed_as, itertools.compress(found, wanted), inputs)
+        return as_varying(list(gradients), mesh_axes)
 
     def push(saved: Values, tangents: Values) -> Any:
-        seeds = as_varying([jnp.ones(x.shape, x.dtype) for x in outputs], mesh_axes)
+        seeds = as_varying([typed_as(jnp.ones(x.shape, x.dtype), x) for x in outputs], mesh_axes)
         return push_forward(op, through, saved, seeds, _arrays(tangents))
 
     def pull(saved: Values, seeds: Values) -> Any:
@@ -119,20 +132,27 @@ def _differentiate(operands: Values, tangents: Values, *, function: _Function) -
 
 def _batch(_: Any, operands: Values, axes: Sequence[int | None], *, function: _Function) -> Any:
     if not present(axes):
-        return _op_p.bind(*operands, function=function), [None] * len(function.results)
+        results = _op_p.bind(*operands, function=function)
+        return results, [None] * len(results)
 
     def jvp(primals: Values, tangents: Values) -> Any:
         return jax.vmap(function.jvp, (list(axes), list(axes)))(list(primals), list(tangents))
 
-    run = jax.vmap(function.run, tuple(axes))
-    batched = _Function(run, jvp, jax.make_jaxpr(run)(*operands).out_avals)
-    return _op_p.bind(*operands, function=batched), [0] * len(batched.results)
+    results = _op_p.bind(*operands, function=_Function(jax.vmap(function.run, tuple(axes)), jvp))
+    return results, [0] * len(results)
+
+
+def _result_types(*types: Any, function: _Function) -> list[Any]:
+    if not function.results:
+        function.results.extend(jax.make_jaxpr(function.run)(*types).out_avals)
+    return list(function.results)
 
 
 _op_p = Primitive("gradsmith_op")
 _op_p.multiple_results = True
 _op_p.def_impl(_evaluate)
-_op_p.def_abstract_eval(lambda *_, function: list(function.results))
+_op_p.def_abstract_eval(_result_types)
 ad.primitive_jvps[_op_p] = _differentiate
 batching.fancy_primitive_batchers[_op_p] = _batch
-mlir.register_lowering(_op_p, mlir.lower_fun(_evaluate, multiple_results=True))
+register_lowering(_op_p, _evaluate)
+may_partition(_op_p)

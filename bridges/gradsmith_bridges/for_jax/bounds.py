@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gradsmith_runtime.launch.native import Array, Shape
 from gradsmith_runtime.tensors.indexing import Index
 
-from . import xla
+from . import checks
 
 
 def concrete(value: Any) -> Array | None:
@@ -112,5 +112,5 @@ def guarded(op: str, result: jax.Array, shape: Shape, key: Index, writes: bool) 
     if is_float:
         return result * jnp.where(is_inside, 1, math.nan).astype(result.dtype)
     error = IndexError(f"{op}: an index is out of bounds for the shape {shape}")
-    checked: jax.Array = xla.checked(result, ~is_inside, error)
+    checked: jax.Array = checks.checked(result, ~is_inside, error)
     return checked

@@ -29,6 +29,8 @@ static int dtype_of(XLA_FFI_DataType dtype) {
     case XLA_FFI_DataType_PRED: return GS_BOOL_DATA;
     case XLA_FFI_DataType_S32: return GS_INT32_DATA;
     case XLA_FFI_DataType_S64: return GS_INT64_DATA;
+    case XLA_FFI_DataType_F16: return GS_FLOAT16_DATA;
+    case XLA_FFI_DataType_BF16: return GS_BFLOAT16_DATA;
     case XLA_FFI_DataType_F32: return GS_FLOAT32_DATA;
     case XLA_FFI_DataType_F64: return GS_FLOAT64_DATA;
     default: return -1;
@@ -123,7 +125,7 @@ static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame) {
     for (int k = 0; k < count; k++) {
         const XLA_FFI_Buffer *buffer = k < inputs ? frame->args.args[k] : frame->rets.rets[k - inputs];
         if (dtype_of(buffer->dtype) < 0)
-            return refuse(frame, "gradsmith: arrays must be bool, int32, int64, float32 or float64");
+            return refuse(frame, "gradsmith: arrays must be bool, int32, int64 or floats");
         arrays[k] = (gs_dense){buffer->data, dtype_of(buffer->dtype), (int)buffer->rank, buffer->dims};
     }
     if (frame->attrs.size > 1) return run_narrowed(frame, call, arrays);

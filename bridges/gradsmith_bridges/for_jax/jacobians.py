@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax.extend.core import Primitive, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
 from ..differentiation import Values, present, scatter
+from .meshes import may_partition
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +58,14 @@ def _batch(batch: Any, operands: Values, axes: Sequence[int | None], *, of: Jaco
         return jacobian_p.bind(*operands, of=of), [None] * len(of.outputs)
     size, count, saved_axes = batch.size, of.saved_count, list(axes[: of.saved_count])
     tangents = [
-        jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
+        batching.bdim_at_front(x, axis, size, mesh_axis=batch.explicit_mesh_axis)
         for x, axis in zip(operands[count:], axes[count:], strict=True)
     ]
 
     def mapped(function: Callable[..., Values]) -> Callable[[Values, Values], Values]:
         return lambda saved, items: jax.vmap(function, (saved_axes, 0))(list(saved), list(items))
 
-    outputs = tuple(unmapped_aval(size, 0, x) for x in of.outputs)
+    outputs = tuple(unmapped_aval(size, 0, x, batch.explicit_mesh_axis) for x in of.outputs)
     batched = Jacobian(count, outputs, mapped(of.push), mapped(of.pull))
     return jacobian_p.bind(*operands[:count], *tangents, of=batched), [0] * len(outputs)
 
@@ -78,3 +78,4 @@ ad.primitive_jvps[jacobian_p] = _differentiate
 ad.primitive_transposes[jacobian_p] = _transpose
 batching.fancy_primitive_batchers[jacobian_p] = _batch
 mlir.register_lowering(jacobian_p, mlir.lower_fun(_evaluate, multiple_results=True))
+may_partition(jacobian_p)

@@ -19,17 +19,20 @@ from gradsmith_runtime.packages.package import package_of
 from gradsmith_runtime.tensors.operands import FLOAT32, FLOAT64, INT32, INT64
 from gradsmith_runtime.toolchain import binaries
 
-from ..differentiation import Op, Values, shapes_of
+from ..differentiation import Op, Values, present, scatter, shapes_of
+from ..framework import Framework
+from ..kernel_ops import without_kernel
 from ..layouts import Result, layout_of
 from ..rules import Compiled, Indexed
-from . import xla
+from . import launches, xla
+from .targets import has_kernels
 
 _WIDER = {FLOAT32: FLOAT64, INT32: INT64}
 
 
 class XlaLauncher:
-    def __init__(self, rule: Compiled, name: str, rules: ModuleType) -> None:
-        self._rule, sources = rule, package_of(rules).sources.digest
+    def __init__(self, fw: Framework[Any], rule: Compiled, name: str, rules: ModuleType) -> None:
+        self._fw, self._rule, sources = fw, rule, package_of(rules).sources.digest
         # Compiled code finds a kernel by a key. Unlike an address, that holds in any process.
         self._keys: dict[Kernel, int] = {}
         self._backwards = rule.backwards
@@ -42,10 +45,13 @@ class XlaLauncher:
         pass
 
     def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
-        dtype = self._rule.element_type(tensors, attrgetter("dtype"))
-        scalars, settings = self._rule.launch_arguments(tensors, attributes, keeps)
-        launch = partial(self._launch, self._rule.kernel, dtype, tensors, scalars, **settings)
-        if isinstance(self._rule, Indexed) and self._rule.has_checks and not _is_traced(tensors):
+        rule = self._rule
+        if not has_kernels(tensors, attributes):
+            return without_kernel(self._fw, rule, tensors, attributes, keeps)
+        dtype = rule.result_type(rule.element_type(tensors, attrgetter("dtype")))
+        scalars, settings = rule.launch_arguments(tensors, attributes, keeps)
+        launch = partial(self._launch, rule.kernel, dtype, tensors, scalars, **settings)
+        if isinstance(rule, Indexed) and rule.has_checks and not _is_traced(tensors):
             results = launch(checks=True)
             # Under jit, even known arrays give a traced result. JAX then drops the first launch.
             if not _is_traced(results):
@@ -54,8 +60,12 @@ class XlaLauncher:
 
     def backward(
         self, number: int, dtype: DType, operands: Values, scalars: Values, settings: Any
-    ) -> Values:
-        return self._launch(self._backwards[number].kernel, dtype, operands, scalars, **settings)
+    ) -> Values | None:
+        lengths = [length for shape in settings["shapes"] for length in shape or ()]
+        if not has_kernels(operands, [*scalars, *lengths]):
+            return None
+        kernel = self._backwards[number].kernel
+        return self._launch(kernel, dtype, operands, scalars, **settings)
 
     def _launch(
         self,
@@ -69,14 +79,21 @@ class XlaLauncher:
         """Without `checks`, a read that is out of range gives NaN."""
         dtype = self._element_type(dtype)
         solution = layout_of(kernel).solve(dtype, shapes_of(tensors), scalars, **settings)
-        rank = len(solution.shape)
-        reduced = sum(1 << (rank - 1 - axis) for axis in solution.axes)
+        reduced = sum(1 << (len(solution.shape) - 1 - axis) for axis in solution.axes)
         is_there = [value is not None for value in (*tensors, *solution.results)]
         variant, packed = kernel.pack(dtype, *scalars)
-        words = [self._keys[kernel], variant, reduced, checks, rank, *solution.shape]
-        call = np.array([*words, *is_there], np.int64).tobytes() + packed
-        results = [result and _stored(result) for result in solution.results]
-        return xla.run(self._rule.op, call, tensors, solution.aligned, results, checks)
+        aligned = [shape for shape in solution.aligned if shape is not None]
+        launch = xla.Launch(
+            self._rule.op,
+            (self._keys[kernel], variant, reduced, checks),
+            solution.shape,
+            np.array(is_there, np.int64).tobytes() + packed,
+            solution.whole_axes,
+            tuple(_stored(result) for result in solution.results if result),
+        )
+        operands = [tensors[k] for k in present(tensors)]
+        made = launches.run(launch, operands, aligned, checks)
+        return scatter(made, present(solution.results), [None] * len(solution.results))
 
     def _element_type(self, dtype: DType) -> DType:
         """Without jax_enable_x64, a 32-bit array stands for the 64-bit one that was asked for."""

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from .xla import checked, overflow_message
+from .checks import checked
+from .xla import overflow_message
 
 # The standard ops whose integer results can be larger than their operands.
 GROWING = (

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,20 +28,31 @@ from ..framework import Framework, Launcher, type_name
 from ..indexed_ops import IndexedDerived
 from ..kernel_ops import Bound
 from ..rules import Compiled, Rule
-from . import autograd, checks, eager, internals, library, primitives, standard_ops
+from . import (
+    autograd,
+    checks,
+    devices,
+    dtensors,
+    eager,
+    entry_points,
+    internals,
+    library,
+    primitives,
+    standard_ops,
+)
 from .arrays import PLAIN_TYPES
 from .compositions import Composition
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
+from .registration import traced_number
 
 __all__ = ["DTypeLike", "Tensor", "TensorLike", "runtime"]
 
 TensorLike: TypeAlias = Tensor | np.ndarray[Any, Any] | float | Sequence[Any]
 DTypeLike: TypeAlias = torch.dtype | np.dtype[Any] | type | str
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _FLOATS: dict[Any, DType] = {torch.float32: FLOAT32, torch.float64: FLOAT64}
-_LARGEST_FLOAT32 = torch.finfo(torch.float32).max
 _HALVES = (torch.float16, torch.bfloat16)
+_LARGEST = {dtype: torch.finfo(dtype).max for dtype in (torch.float32, *_HALVES)}
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -53,41 +66,45 @@ class _PyTorch(Framework[Tensor]):
     detach = staticmethod(Tensor.detach)  # type: ignore[assignment]
     is_float = staticmethod(torch.is_floating_point)  # type: ignore[assignment]
     where = staticmethod(torch.where)  # type: ignore[assignment]
+    longer = staticmethod(torch.sym_max)
     spelling = staticmethod(primitives.spelling)
+    on_shards = staticmethod(dtensors.on_shards)
+    on_one_device = staticmethod(devices.on_one_device)
+    entry_point = staticmethod(entry_points.entry_point)
 
-    def entry_point(self, function: _Function) -> _Function:
-        # Dynamo passes over it, and the tracer behind Dynamo sees the registered ops. But Dynamo
-        # does enter the very function that torch.compile is given, so that must be another one.
-        @functools.wraps(torch.compiler.allow_in_graph(function))
-        def entry(*arguments: Any, **keywords: Any) -> Any:
-            return function(*arguments, **keywords)
-
-        # Dynamo limits the graphs of each code object.
-        renamed: Any = entry
-        renamed.__code__ = renamed.__code__.replace(co_name=function.__name__)
-        marked: _Function = torch.compiler.allow_in_graph(renamed)
-        return marked
+    @property
+    def traces_subscript_checks(self) -> bool:  # type: ignore[override]
+        return not devices.is_writing_onnx()
 
     def caller(self, op: Bound) -> Callable[..., Any]:
+        general = super().caller(op)
         if isinstance(op, Derived | IndexedDerived) and op.rule.generic:
-            return eager.shortened(op)
-        return op.call
+            return eager.shortened(op, general)
+        return general
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-        return library.registered(library.TorchLauncher, rule, name, rules)
+        return library.registered(functools.partial(library.TorchLauncher, self), rule, name, rules)
 
     def composition(
         self, rule: Rule, name: str, rules: ModuleType, call: Callable[..., Any]
     ) -> Callable[..., Any]:
         return library.registered(functools.partial(Composition, call=call), rule, name, rules)
 
-    def promote(self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any) -> Any:
+    @contextlib.contextmanager
+    def invoking(self, *arguments: Any) -> Iterator[None]:
+        lists = (x if isinstance(x, list | tuple) else [x] for x in arguments)
+        with super().invoking(*arguments), devices.with_invoke_device([*itertools.chain(*lists)]):
+            yield
+
+    def promote_for_kernel(
+        self, op: str, names: Sequence[str], dtypes: Sequence[DType], *values: Any
+    ) -> Any:
         # The usual call: tensors of one float dtype, and perhaps numbers or absent ones.
         common, are_tensors = None, True
         for value in values:
             if not isinstance(value, Tensor):
                 are_tensors = False
-            elif value.is_cpu and (common is None or common is value.dtype):
+            elif common is None or common is value.dtype:
                 common = value.dtype
             else:
                 break
@@ -97,7 +114,12 @@ class _PyTorch(Framework[Tensor]):
                     return values
                 if all(map(_is_plain, names, values)):
                     return [self.cast(op, value, dtype) for value in values]
-        return self.promote_with_lists(op, names, dtypes, *values)
+        return super().promote_for_kernel(op, names, dtypes, *values)
+
+    def _tensors_and_numbers(self, op: str, names: Sequence[str], values: Any) -> list[Any]:
+        # A list or an array goes to the device of the tensors.
+        with devices.with_invoke_device(values):
+            return super()._tensors_and_numbers(op, names, values)
 
     def as_tensor(self, op: str, name: str, value: Any) -> Any:
         if not isinstance(value, Tensor):
@@ -108,15 +130,10 @@ class _PyTorch(Framework[Tensor]):
                 raise TypeError(f"{op}: {name} is a list of tensors; stack them first")
             # PyTorch refuses an array with negative strides.
             value = value.copy() if isinstance(value, np.ndarray) else value
-            return torch.tensor(value, device="cpu")
-        if not value.is_cpu:
-            raise ValueError(
-                f"{op}: {name} is on the device {value.device}, but gradsmith's kernels run on "
-                "the CPU. Move it with .cpu()."
-            )
+            return torch.tensor(value, device=devices.invoke_device.get() or "cpu")
         if value.layout is not torch.strided or value.dtype not in NUMPY_DTYPES:
             raise TypeError(f"{op}: {name} cannot be a {value.layout} tensor of {value.dtype}")
-        is_widened = value.dtype in _HALVES and torch.is_autocast_enabled("cpu")
+        is_widened = value.dtype in _HALVES and _is_autocast(value)
         return value.float() if is_widened else value
 
     def dtype_of(self, tensor: Any) -> DType:
@@ -148,13 +165,14 @@ class _PyTorch(Framework[Tensor]):
         target = TORCH_DTYPES[dtype]
         if isinstance(value, Tensor):
             return value if value.dtype is target else value.to(target)
+        device = like.device if like is not None else "cpu"
+        if isinstance(value, torch.SymFloat):
+            return traced_number(value).to(device, target)
         if type(value) is int and dtype.kind == "f" and abs(value) >= 2**63:
             value = float(value)  # a product of attributes
-        if type(value) is float and target is torch.float32 and abs(value) > _LARGEST_FLOAT32:
+        if type(value) is float and abs(value) > _LARGEST.get(target, math.inf):
             value *= math.inf  # PyTorch would refuse it
-        return torch.scalar_tensor(
-            value, dtype=target, device=like.device if like is not None else "cpu"
-        )
+        return torch.scalar_tensor(value, dtype=target, device=device)
 
     def arange(self, count: int, like: Any) -> Any:
         return torch.arange(count, device=like.device if like is not None else "cpu")
@@ -164,6 +182,8 @@ class _PyTorch(Framework[Tensor]):
         values = None if internals.is_recording() else torch.func.debug_unwrap(tensor)
         if type(values) is not Tensor or values.is_meta or not internals.has_storage(values):
             return None
+        if values.is_cuda and torch.cuda.is_current_stream_capturing():
+            return None
         with internals.without_transforms():
             return int(values.max()) if values.numel() else 0
 
@@ -171,12 +191,21 @@ class _PyTorch(Framework[Tensor]):
         # Its vector loops and their scalar tails round differently. A stride avoids the former.
         return torch.stack([tensor, tensor], -1)[..., 0]
 
+    def matmul(self, left: Any, right: Any) -> Any:
+        if not _is_autocast(left):
+            return left @ right
+        with torch.autocast(left.device.type, enabled=False):
+            return left @ right
+
     def max_rows(self, table: Any, rows: Any, values: Any) -> Any:
         return table.scatter_reduce(0, rows[:, None].expand(values.shape), values, "amax")
 
     def concrete(self, tensor: Any) -> Array | None:
         is_plain = type(tensor) in PLAIN_TYPES and internals.has_storage(tensor)
-        return tensor.numpy(force=True) if is_plain and not internals.is_watched() else None
+        if not is_plain or not tensor.is_cpu or internals.is_watched():
+            return None
+        values: Array = tensor.detach().clone().numpy()  # which fixes the size of a storage
+        return values
 
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
         return torch.func.vjp(function, *primals)[1](seeds)
@@ -199,13 +228,21 @@ class _PyTorch(Framework[Tensor]):
             value = value.item()
         return value if isinstance(value, _SYMBOLS) else super().as_scalar(op, name, value)  # type: ignore[return-value]
 
+    def as_float(self, op: str, name: str, value: Any) -> float:
+        return value if type(value) is float else torch.sym_float(self.as_scalar(op, name, value))  # type: ignore[no-any-return]
+
     def as_int(self, op: str, name: str, value: Any) -> int:
         return value if isinstance(value, torch.SymInt) else super().as_int(op, name, value)  # type: ignore[return-value]
 
     def as_dtype(self, op: str, name: str, value: Any) -> DType:
-        if isinstance(value, torch.dtype) and value is not torch.bfloat16:
+        if isinstance(value, torch.dtype):
             value = NUMPY_DTYPES.get(value, value)
         return super().as_dtype(op, name, value)
+
+
+def _is_autocast(tensor: Tensor) -> bool:
+    kind = tensor.device.type
+    return torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
 
 
 def _is_plain(name: str, value: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
 from gradsmith_runtime.launch.native import (
     Array,
@@ -19,12 +20,26 @@ from gradsmith_runtime.launch.native import (
 )
 
 from ..differentiation import Values
+from ..halves import BFLOAT16
 from .internals import LIBRARY_PATH, is_watched
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 core.find_openmp(os.fsencode(LIBRARY_PATH))
 # `call(kernel, *arguments)`, on PyTorch's OpenMP threads if it has any.
 _on_torchs_threads = core.call_on_openmp
+_view_capsule = core.view_capsule
+
+
+def as_array(tensor: Tensor) -> Array:
+    """`tensor.numpy()` would keep its storage from ever being resized, which FSDP does."""
+    array: Array = _view_capsule(to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor))
+    return array
+
+
+def as_tensor(array: Array) -> Tensor:
+    if array.dtype is BFLOAT16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def plain_arrays(tensors: Values) -> list[Array | None] | None:
@@ -36,11 +51,11 @@ def plain_arrays(tensors: Values) -> list[Array | None] | None:
         for tensor in tensors:
             if tensor is None:
                 arrays.append(None)
-            elif type(tensor) in PLAIN_TYPES:
-                arrays.append(tensor.numpy())
+            elif type(tensor) in PLAIN_TYPES and tensor.is_cpu:
+                arrays.append(as_array(tensor))
             else:
                 return None
-    except (RuntimeError, TypeError):  # it has no storage, as under is_grads_batched
+    except RuntimeError:  # it has no storage, as under is_grads_batched
         return None
     return arrays
 
@@ -59,7 +74,7 @@ def launch(
         finally:
             set_num_threads(ours)
     if type(made) is np.ndarray:
-        return [torch.from_numpy(made)]
+        return [as_tensor(made)]
     if made is None:
         return [None]
-    return [None if array is None else torch.from_numpy(array) for array in made]
+    return [None if array is None else as_tensor(array) for array in made]

@@ -6,17 +6,21 @@ and does not work under `torch.func`.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gradsmith_runtime.errors import GradError
-
 from ..differentiation import Op, Values, present, push_forward, scatter
 from . import internals
+from .devices import is_writing_onnx
 from .internals import has_tangent, is_in_dual_level, is_transforming, may_have_tangents
+
+_is_inside_registered_op = ContextVar("is_inside_registered_op", default=False)
 
 
 @dataclass(slots=True)
@@ -28,16 +32,46 @@ class _Job:
     has_tangents: bool
 
 
+internals.allow_functionalize(lambda argument: isinstance(argument, _Job))
+
+
 def apply(op: Op, tensors: Values, attributes: Any) -> Values:
     results: Values
     if is_transforming():
+        # torch.export takes no `autograd.Function` under a transform.
+        if (
+            op.is_registered
+            and torch.compiler.is_exporting()
+            and not _is_inside_registered_op.get()
+        ):
+            return op.run(tensors, attributes, True)
         results = _Transformed.apply(_Job(op, attributes, True), *tensors)
         return results
     has_tangents = may_have_tangents() and any(map(has_tangent, tensors))
-    if has_tangents or _requires_grad(tensors):
+    if (has_tangents or _requires_grad(tensors)) and not is_writing_onnx():
         results = _Recorded.apply(_Job(op, attributes, has_tangents), *tensors)
         return results
     return op.run(tensors, attributes, False)
+
+
+def apply_keeping(op: Op, tensors: Values, attributes: Any) -> Values:
+    """With all the results, as a registered op has them."""
+    is_recorded = is_transforming() or (is_differentiated(tensors) and not is_writing_onnx())
+    return apply(op, tensors, attributes) if is_recorded else op.run(tensors, attributes, True)
+
+
+@contextlib.contextmanager
+def inside_registered_op() -> Iterator[None]:
+    token = _is_inside_registered_op.set(True)
+    try:
+        yield
+    finally:
+        _is_inside_registered_op.reset(token)
+
+
+def is_under_own_transform() -> bool:
+    """Whether `apply` has dealt with torch.func, and no graph awaits the op that would do so."""
+    return is_transforming() and (_is_inside_registered_op.get() or not internals.is_capturing())
 
 
 def _requires_grad(tensors: Values) -> bool:
@@ -48,20 +82,13 @@ def _requires_grad(tensors: Values) -> bool:
     return False
 
 
-def is_differentiated(name: str, tensors: Values, batch: int) -> bool:
+def is_differentiated(tensors: Values) -> bool:
     """For a registered op, which a loaded program may call inside a dual level that it opened."""
     may_be_dual = may_have_tangents() or not internals.is_watched()
     has_tangents = may_be_dual and any(map(has_tangent, tensors))
-    if not (has_tangents or _requires_grad(tensors)):
-        return False
-    if batch or is_transforming():
-        raise GradError(
-            f"torch.func and vmap cannot differentiate {name} in an exported program. Use "
-            "torch.autograd without them, or transform the model that was exported."
-        )
     if has_tangents and not is_in_dual_level():
         internals.notice_dual_level()
-    return True
+    return has_tangents or _requires_grad(tensors)
 
 
 def has_derivative(tensor: Tensor) -> bool:
@@ -83,6 +110,11 @@ def _set_up(ctx: Any, job: _Job, tensors: Values, results: Values, wanted: Any) 
     ctx.save_for_forward(*saved)
     ctx.result_count, ctx.seeded = len(results), op.seeded(results)
     ctx.metas = [op.fw.meta_of(results[k]) for k in ctx.seeded]
+    # Under vmap, marking them has no effect, and so they need tangents.
+    floats = {
+        k: x for k in op.constant_results if (x := results[k]) is not None and op.fw.is_float(x)
+    }
+    ctx.unmarked = {k: op.fw.meta_of(x) for k, x in floats.items() if internals.is_batched(x)}
 
 
 def backward(ctx: Any, *grads: Any) -> Any:
@@ -90,7 +122,7 @@ def backward(ctx: Any, *grads: Any) -> Any:
         if grad is not None:
             break
     else:
-        return (None,) * (1 + len(ctx.call.shapes))
+        return (None,) * len(ctx.needs_input_grad)
     wanted, saved = ctx.needs_input_grad[1:], ctx.saved_tensors
     if is_transforming():
         # These always ask for a graph, so it says nothing of whether another derivative follows.
@@ -103,8 +135,10 @@ def backward(ctx: Any, *grads: Any) -> Any:
 def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
     op, varied = ctx.op, present(tangents)
     nothing = [None] * ctx.result_count
+    zeros = [op.fw.zeros(*meta, tangents[varied[0]]) for meta in ctx.unmarked.values()]
+    constant = scatter(zeros, [*ctx.unmarked], nothing)
     if not ctx.seeded:
-        return tuple(nothing)
+        return tuple(constant)
     wanted = [tangent is not None for tangent in tangents]
 
     def through(rule: Any, saved: Values, seeds: Values) -> list[Tensor]:
@@ -118,7 +152,7 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> Any:
         seeds = [op.fw.zeros(*meta, tangents[varied[0]]) + 1 for meta in ctx.metas]
         pushed = push_forward(op, through, saved, seeds, [tangents[k] for k in varied])
         # An edit of the output in place must not reach the tangent of an input.
-        return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, nothing))
+        return tuple(scatter([tangent.clone() for tangent in pushed], ctx.seeded, constant))
 
 
 class _Recorded(torch.autograd.Function):

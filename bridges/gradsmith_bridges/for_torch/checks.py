@@ -9,14 +9,15 @@ from torch import Tensor
 
 from gradsmith_runtime.errors import GradError
 
+from .devices import is_writing_onnx
 from .registration import define
 
 _library = torch.library.Library("gradsmith", "DEF")
 
 
 def _run(tensor: Tensor, dtype: torch.dtype, message: str) -> list[Tensor]:
-    values, limits = tensor.numpy(force=True), torch.iinfo(dtype)
-    if values.size and (int(values.min()) < limits.min or int(values.max()) > limits.max):
+    values, limits = tensor.long(), torch.iinfo(dtype)
+    if values.numel() and (int(values.min()) < limits.min or int(values.max()) > limits.max):
         raise OverflowError(message)
     return _converted(tensor, dtype, message)
 
@@ -33,7 +34,7 @@ _narrow = define(_library, "narrow", ["Tensor", "ScalarType", "str"], 1, _run, _
 
 
 def narrowed(tensor: Tensor, dtype: torch.dtype, message: str) -> Tensor:
-    return _narrow(tensor, dtype, message)[0]
+    return tensor.to(dtype) if is_writing_onnx() else _narrow(tensor, dtype, message)[0]
 
 
 _ERRORS = {kind.__name__: kind for kind in (IndexError, ValueError)}
@@ -61,6 +62,10 @@ _check = define(
 
 
 def checked(value: Tensor, fails: Tensor, error: Exception) -> Tensor:
+    """An ONNX model cannot fail. It gives NaN, or the lowest integer."""
     # The value must depend on the check, or a compiler would drop it.
-    failed = _check(fails, type(error).__name__, str(error))[0]
-    return torch.where(failed, torch.nan if value.is_floating_point() else ~value, value)
+    failed = fails if is_writing_onnx() else _check(fails, type(error).__name__, str(error))[0]
+    if value.is_floating_point():
+        return torch.where(failed, torch.nan, value)
+    spoilt = ~value if value.dtype is torch.bool else torch.iinfo(value.dtype).min
+    return torch.where(failed, spoilt, value)

@@ -14,20 +14,22 @@ from ..differentiation import Call, Values
 from ..formula_ops import Derived
 from ..indexed_ops import IndexedDerived
 from . import autograd
-from .arrays import PLAIN_TYPES, launch
+from .arrays import PLAIN_TYPES, as_array, launch
 from .internals import has_storage, has_tangent, is_watched, may_have_tangents, unchecked_apply
 
 
-def shortened(op: Derived | IndexedDerived) -> Callable[..., Values]:
-    """`op.call`, for an op that has a tensor of the dtype T."""
-    rule, count, general, typed = op.rule, op.output_count, op.call, op.rule.generic[0]
+def shortened(
+    op: Derived | IndexedDerived, general: Callable[..., Values]
+) -> Callable[..., Values]:
+    """`general`, for an op that has a tensor of the dtype T."""
+    rule, count, typed = op.rule, op.output_count, op.rule.generic[0]
     kernel, arguments = rule.kernel, rule.launch_arguments
 
     def forward(ctx: Any, attributes: Any, *tensors: Any) -> Any:
         arrays: list[Any] = []
         shapes = []
         for tensor in tensors:
-            array = None if tensor is None else tensor.numpy()
+            array = None if tensor is None else as_array(tensor)
             arrays.append(array)
             shapes.append(None if array is None else array.shape)
         dtype = arrays[typed].dtype
@@ -47,13 +49,16 @@ def shortened(op: Derived | IndexedDerived) -> Callable[..., Values]:
     record = unchecked_apply(function)  # `call` makes the checks
 
     def call(tensors: Values, attributes: Any = ()) -> Values:
-        records = False
+        records, has_halves = False, False
         for tensor in tensors:
             if tensor is not None:
-                if type(tensor) not in PLAIN_TYPES or not has_storage(tensor):
+                if type(tensor) not in PLAIN_TYPES or not (tensor.is_cpu and has_storage(tensor)):
                     return general(tensors, attributes)
                 records = records or tensor.requires_grad
+                has_halves = has_halves or tensor.itemsize == 2
         if tensors[typed] is None or is_watched():
+            return general(tensors, attributes)
+        if has_halves and (tensors[typed].itemsize != 2 or rule.reads_exact_outputs):
             return general(tensors, attributes)
         if may_have_tangents() and any(map(has_tangent, tensors)):
             return general(tensors, attributes)
@@ -61,10 +66,10 @@ def shortened(op: Derived | IndexedDerived) -> Callable[..., Values]:
             if records and torch.is_grad_enabled():
                 results: Values = record(attributes, *tensors)
                 return results[:count]
-            arrays: list[Any] = [None if tensor is None else tensor.numpy() for tensor in tensors]
+            arrays: list[Any] = [None if tensor is None else as_array(tensor) for tensor in tensors]
             scalars, settings = arguments(arrays, attributes, False)
             return launch(kernel, arrays[typed].dtype, arrays, scalars, settings)[:count]
-        except RuntimeError:  # from a lazily negated tensor, which is too rare to ask about
+        except RuntimeError:  # from zeros that have no memory, which are too rare to ask about
             pass
         return general(tensors, attributes)
 

@@ -6,11 +6,14 @@ Most are aliases and not wrappers, because the eager path calls them for every o
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._C import _functorch
+from torch._functorch.autograd_function import custom_function_call
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.jit import is_tracing  # type: ignore[attr-defined]
@@ -18,9 +21,13 @@ from torch.overrides import has_torch_function_unary
 
 # The binary whose OpenMP runtime has PyTorch's threads.
 LIBRARY_PATH = torch._C.__file__
+# The dispatch key at which an op is seen before any transform of torch.func handles it.
+BEFORE_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 
 below_autograd = torch._C._AutoDispatchBelowAutograd
 has_storage = torch._C._has_storage
+is_batched = _functorch.is_batchedtensor
+is_fx_tracing = torch.fx._symbolic_trace.is_fx_symbolic_tracing
 is_transforming = torch._C._are_functorch_transforms_active
 is_view = Tensor._is_view
 set_forward_mode = forward_ad._set_fwd_grad_enabled
@@ -83,7 +90,7 @@ def has_tangent(tensor: Tensor | None) -> bool:
 
 
 def without_tangent(tensor: Tensor) -> Any:
-    if not _functorch.is_batchedtensor(tensor):
+    if not is_batched(tensor):
         return forward_ad.unpack_dual(tensor, level=0).primal
     # vmap has no rule for unpacking, so this goes beneath it.
     primal = without_tangent(torch.func.debug_unwrap(tensor, recurse=False))
@@ -94,3 +101,23 @@ def without_tangent(tensor: Tensor) -> Any:
 def unchecked_apply(function: Any) -> Any:
     """The `apply` of an `autograd.Function`, less its checks for transforms."""
     return super(torch.autograd.Function, function).apply
+
+
+def allow_functionalize(is_ours: Callable[[Any], bool]) -> None:
+    """Lets `torch.func.functionalize` pass an `autograd.Function` whose first argument `is_ours`.
+
+    It refuses them all, since one may edit its inputs.
+    """
+    rules, key = custom_function_call.functorch_table, _functorch.TransformType.Functionalize
+    refuse = rules[key]
+
+    def rule(interpreter: Any, function: Any, *operands: Any) -> Any:
+        if not (operands and is_ours(operands[0])):
+            return refuse(interpreter, function, *operands)
+        level: Any = FunctorchFunctionalizeAPI(interpreter)
+        unwrapped = level.unwrap_tensors(operands)
+        with level.redispatch_to_next():
+            results = function.apply(*unwrapped)
+        return level.wrap_tensors(results)
+
+    rules[key] = rule

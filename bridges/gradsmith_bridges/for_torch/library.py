@@ -15,15 +15,25 @@ from typing import Any, TypeVar, cast
 import torch
 
 from gradsmith_runtime.launch.native import DType, Kernel
-from gradsmith_runtime.launch.shapes import Shapes, reduced_axes, with_rank
+from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes, reduced_axes, with_rank
 from gradsmith_runtime.packages.package import package_of
 
-from ..differentiation import Op, Values, shapes_of
+from ..differentiation import Op, Values, present, scatter, shapes_of
+from ..framework import Framework
+from ..kernel_ops import without_kernel
 from ..layouts import layout_of
 from ..rules import Backward, Compiled, Formula, Rule
-from . import arrays, autograd, internals
+from . import arrays, autograd, devices, internals
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
-from .registration import Attributes, define, returned
+from .registration import (
+    TRACED_TYPES,
+    Attributes,
+    define,
+    define_mapped,
+    returned,
+    with_floats_apart,
+    with_floats_back,
+)
 
 # By namespace and name. An op stays for good, since a loaded program knows it only by those.
 _registered: dict[tuple[str, str], Any] = {}
@@ -50,43 +60,91 @@ class TorchLauncher:
     """Registers an op for each kernel.
 
     The forward one takes the tensors, the attributes, and how many leading axes vmap has added.
+    It is differentiable on any device, which an exported program relies on.
     """
 
-    def __init__(self, rule: Compiled, name: str, library: Any) -> None:
-        self._rule, self._name, self._library = rule, name, library
-        self._attributes, self._is_served = Attributes(rule.attributes), False
+    _op: Op
+
+    def __init__(self, fw: Framework[Any], rule: Compiled, name: str, library: Any) -> None:
+        self._fw, self._rule, self._name, self._library = fw, rule, name, library
+        self._attributes = Attributes(rule.attributes)
+        self._types = [*["Tensor?"] * len(rule.tensors), *self._attributes.types, "int"]
         self._forward = define(
             library,
             f"{name}_forward",
-            [*["Tensor?"] * len(rule.tensors), *self._attributes.types, "int"],
+            self._types,
             len(rule.results),
-            functools.partial(self._forward_with, _run),
+            self._forward_on_device,
             functools.partial(self._forward_with, _fake),
             self._forward_batched,
         )
         self._backwards = [_BackwardOp(rule.op, x, name, library) for x in rule.backwards]
 
     def serve(self, op: Op) -> None:
-        """Makes the registered op differentiable, which an exported program relies on."""
+        op.is_registered = True
+        if not hasattr(self, "_op"):
+            self._op, name = op, f"{self._name}_forward"
+            self._library.impl(name, self._differentiable, "Autograd")
+            self._library.impl(name, self._transformed, internals.BEFORE_TRANSFORMS)
 
-        def differentiable(*given: Any) -> Any:
-            tensors, attributes, batch = self._forward_parts(given)
-            if autograd.is_differentiated(self._name, tensors, batch):
-                return returned(autograd.apply(op, tensors, attributes))
-            with internals.below_autograd():
-                return returned(self._forward(*given))
+    def _differentiable(self, *given: Any) -> Any:
+        tensors = given[: len(self._rule.tensors)]
+        is_portable = not (devices.has_kernels(tensors) or self._is_kept_whole)
+        if is_portable or autograd.is_differentiated(tensors):
+            return returned(self._per_example(autograd.apply_keeping, given))
+        with internals.below_autograd():
+            return returned(self._forward(*given))
 
-        if not self._is_served:
-            self._library.impl(f"{self._name}_forward", differentiable, "Autograd")
-            self._is_served = True
+    def _transformed(self, *given: Any) -> Any:
+        with autograd.inside_registered_op():
+            return returned(self._per_example(autograd.apply_keeping, given))
+
+    def _per_example(self, apply: Callable[..., Values], given: Values) -> Values:
+        """Calls the op as it was called, under as many vmaps."""
+        tensors, attributes, batch = self._forward_parts(given)
+        there, absent = present(tensors), [None] * len(tensors)
+        sizes = broadcast_shapes(tensors[k].shape[:batch] for k in there) or ()
+
+        def call(*arrays: Any) -> Any:
+            return tuple(apply(self._op, scatter(arrays, there, absent), attributes))
+
+        for _ in range(batch):
+            call = torch.vmap(call)
+        arrays = [tensors[k] for k in there]
+        results: Values = call(
+            *(x.expand(*sizes, *x.shape[batch:]) if batch else x for x in arrays)
+        )
+        return results
+
+    @property
+    def _is_kept_whole(self) -> bool:
+        """A captured graph would have the portable form without our gradients."""
+        return internals.is_capturing() and not devices.is_writing_onnx()
+
+    @functools.cached_property
+    def _mapped(self) -> Callable[..., Values]:
+        name, count = f"{self._name}_mapped", len(self._rule.results)
+        return define_mapped(
+            self._library, name, self._types, count, self._forward, self._forward_batched
+        )
 
     def forward(self, tensors: Values, attributes: Any, keeps: bool) -> Values:
         rule, given = self._rule, arrays.plain_arrays(tensors)
-        if given is None:
-            return self._forward(*tensors, *self._attributes.encoded(attributes), 0)
-        scalars, settings = rule.launch_arguments(given, attributes, keeps)
-        dtype = rule.element_type(given, _dtype_of)
-        return arrays.launch(rule.kernel, dtype, given, scalars, settings)
+        if given is not None:
+            scalars, settings = rule.launch_arguments(given, attributes, keeps)
+            dtype = rule.result_type(rule.element_type(given, _dtype_of))
+            return arrays.launch(rule.kernel, dtype, given, scalars, settings)
+        if not (devices.has_kernels(tensors) or self._is_kept_whole):
+            return without_kernel(self._fw, rule, tensors, attributes, keeps)
+        op = self._mapped if autograd.is_under_own_transform() else self._forward
+        return op(*tensors, *self._attributes.encoded(attributes), 0)
+
+    def _forward_on_device(self, *given: Any) -> Values:
+        if devices.has_kernels(given[: len(self._rule.tensors)]):
+            return self._forward_with(_run, *given)
+        return self._per_example(
+            lambda _, *call: without_kernel(self._fw, self._rule, *call, True), given
+        )
 
     def _forward_parts(self, given: Values) -> tuple[Values, Any, int]:
         count = len(self._rule.tensors)
@@ -101,7 +159,7 @@ class TorchLauncher:
             rank = max(x.ndim for x in tensors if x is not None) - batch
             axes = reduced_axes(rule.op, settings["axis"], rank)
             settings["axis"] = tuple(axis + batch for axis in axes)
-        dtype = rule.element_type(tensors, lambda x: NUMPY_DTYPES[x.dtype])
+        dtype = rule.result_type(rule.element_type(tensors, self._fw.dtype_of))
         return launch(rule.kernel, dtype, tensors, scalars, settings)
 
     def _forward_batched(self, size: int, in_dims: Any, *given: Any) -> Values:
@@ -111,11 +169,11 @@ class TorchLauncher:
         shapes = _example_shapes(tensors, in_dims)
         example = layout_of(rule.kernel).solve(rule.dtypes[0], shapes, scalars, axis=())
         aligned = _batch_first(tensors, in_dims, example.aligned)
-        return self._forward(*aligned, *given[len(tensors) : -1], batch + 1)
+        return self._mapped(*aligned, *given[len(tensors) : -1], batch + 1)
 
     def backward(
         self, number: int, dtype: DType, operands: Values, scalars: Values, settings: Any
-    ) -> Values:
+    ) -> Values | None:
         return self._backwards[number](dtype, operands, scalars, settings)
 
 
@@ -130,6 +188,7 @@ class _BackwardOp:
             *["SymInt[]?"] * len(backward.axis_counts),
             *("ScalarType", "int[]", "bool[]"),
             *["Scalar?"] * layout.attribute_count,
+            *TRACED_TYPES,
         ]
         self._registered = define(
             library,
@@ -141,11 +200,15 @@ class _BackwardOp:
             self._batched,
         )
 
-    def __call__(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
+    def __call__(
+        self, dtype: DType, operands: Values, scalars: Values, settings: Any
+    ) -> Values | None:
         given = arrays.plain_arrays(operands)
         if given is not None:
             return arrays.launch(self._kernel, dtype, given, scalars, settings)
-        shapes, wanted = settings["shapes"], settings["wanted"]
+        if not devices.has_kernels(operands):
+            return None
+        shapes, wanted, scalars = settings["shapes"], settings["wanted"], with_floats_apart(scalars)
         rank = max(len(shape) for shape in shapes if shape is not None)
         axes = reduced_axes(self._op, settings["axis"], rank)
         found = self._registered(*operands, *shapes, TORCH_DTYPES[dtype], axes, wanted, *scalars)
@@ -162,8 +225,11 @@ class _BackwardOp:
 
     def _launch_with(self, launch: Callable[..., Values], *given: Any) -> Values:
         dtype, operands, scalars, settings = self._parts(given)
+        scalars = with_floats_back(scalars)
         found = launch(self._kernel, NUMPY_DTYPES[dtype], operands, scalars, settings)
-        return [torch.empty(0, dtype=dtype) if grad is None else grad for grad in found]
+        return [
+            torch.empty(0, dtype=dtype, device="cpu") if grad is None else grad for grad in found
+        ]
 
     def _batched(self, size: int, in_dims: Any, *given: Any) -> Values:
         dtype, operands, scalars, settings = self._parts(given)
@@ -183,7 +249,7 @@ class _BackwardOp:
 
 
 def _run(kernel: Kernel, dtype: DType, tensors: Values, scalars: Values, settings: Any) -> Values:
-    given = [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
+    given = [None if tensor is None else arrays.as_array(tensor) for tensor in tensors]
     return arrays.launch(kernel, dtype, given, scalars, settings)
 
 
@@ -191,8 +257,9 @@ def _fake(kernel: Kernel, dtype: DType, tensors: Values, scalars: Values, settin
     """Results with the shapes and strides that the kernel would give them."""
     strides = [None if tensor is None else tensor.stride() for tensor in tensors]
     solution = layout_of(kernel).solve(dtype, shapes_of(tensors), scalars, strides, **settings)
+    device = devices.device_of(tensors) or "cpu"
     return [
-        x and torch.empty_permuted(x.shape, x.order, dtype=TORCH_DTYPES[x.dtype], device="cpu")
+        x and torch.empty_permuted(x.shape, x.order, dtype=TORCH_DTYPES[x.dtype], device=device)
         for x in solution.results
     ]
 

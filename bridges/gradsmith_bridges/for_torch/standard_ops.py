@@ -20,6 +20,7 @@ from gradsmith_runtime.tensors.indexing import Index
 
 from .. import losses
 from ..standard import borders, cuts, fill_key, padded_places, reduction
+from .devices import invoke_device, widest_float
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .gathering import as_places, gathered, with_wide_indices
 
@@ -34,7 +35,7 @@ def _dtype(dtype: DType | None) -> Any:
 
 
 def _maker(function: Any) -> Callable[..., Tensor]:
-    return lambda *given: function(*given[:-1], dtype=_dtype(given[-1]))
+    return lambda *given: function(*given[:-1], dtype=_dtype(given[-1]), device=invoke_device.get())
 
 
 empty, full, ones, zeros = map(_maker, (torch.empty, torch.full, torch.ones, torch.zeros))
@@ -67,11 +68,11 @@ bitwise_right_shift = _bitwise(torch.bitwise_right_shift, takes_bools=False)
 def arange(start: float, stop: float | None, step: float, dtype: DType | None) -> Tensor:
     start, stop = (0, start) if stop is None else (start, stop)
     stop = start if (stop - start) * step < 0 else stop
-    return torch.arange(start, stop, step, dtype=_dtype(dtype), device="cpu")
+    return torch.arange(start, stop, step, dtype=_dtype(dtype), device=invoke_device.get())
 
 
 def linspace(start: float, stop: float, num: int, dtype: DType, endpoint: bool) -> Tensor:
-    return torch.linspace(start, stop, num + (not endpoint), dtype=_dtype(dtype))[:num]
+    return _maker(torch.linspace)(start, stop, num + (not endpoint), dtype)[:num]
 
 
 def eye(n_rows: int, n_cols: int | None, k: int, dtype: DType) -> Tensor:
@@ -137,7 +138,7 @@ def roll(x: Tensor, shift: Shape, axis: Shape | None) -> Tensor:
 
 
 def repeat(x: Tensor, repeats: Any, axis: int | None) -> Tensor:
-    counts = repeats if isinstance(repeats, int) else as_places("repeat", "repeats", repeats)
+    counts = repeats if isinstance(repeats, int) else as_places("repeat", "repeats", repeats, x)
     return gathered(x, lambda source: source.repeat_interleave(counts, axis))
 
 
@@ -171,7 +172,7 @@ cumulative_sum, cumulative_prod = _running(torch.cumsum, 0), _running(torch.cump
 
 def take(x: Tensor, indices: Any, axis: int | None) -> Tensor:
     x = x.reshape(-1) if axis is None else x
-    places = as_places("take", "indices", indices)
+    places = as_places("take", "indices", indices, x)
     before: Index = (builtins.slice(None),) * normalize_axis_index(axis or 0, x.ndim)
     taken = gathered(x, lambda source: source[(*before, places.reshape(-1))])
     return taken.reshape((*x.shape[: len(before)], *places.shape, *x.shape[len(before) + 1 :]))
@@ -187,16 +188,17 @@ def _along(x: Tensor, places: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 def take_along_axis(x: Tensor, indices: Any, axis: int) -> Tensor:
     def gather(source: Tensor) -> Tensor:
-        lines, places = _along(source, as_places("take_along_axis", "indices", indices), axis)
+        lines, places = _along(source, as_places("take_along_axis", "indices", indices, x), axis)
         return lines.gather(axis, places)
 
     return gathered(x, gather)
 
 
 def scatter_add(x: Tensor, indices: Any, values: Tensor, axis: int) -> Tensor:
-    if x.dtype is torch.float32:  # PyTorch adds one term at a time
-        return scatter_add(x.double(), indices, values.double(), axis).float()
-    expanded, places = _along(x, as_places("scatter_add", "indices", indices), axis)
+    if x.is_floating_point() and x.dtype is not (wide := widest_float(x)):
+        # PyTorch adds one term at a time.
+        return scatter_add(x.to(wide), indices, values.to(x.device, wide), axis).to(x.dtype)
+    expanded, places = _along(x, as_places("scatter_add", "indices", indices, x), axis)
     if expanded.shape == x.shape:
         return x.scatter_add(axis, places, values.expand(places.shape))
     added = torch.zeros_like(expanded).scatter_add(axis, places, values.expand(places.shape))
@@ -250,10 +252,10 @@ def index(x: Tensor, indices: Sequence[Tensor], key: Index) -> Tensor:
 def index_put(x: Tensor, value: Tensor, indices: Sequence[Tensor], key: Index) -> Tensor:
     flipped, forward = _without_negative_steps(x, fill_key(key, indices))
     # PyTorch's own assignment would give a gradient to a value that a later one overwrites.
-    writers = torch.full(x.shape, value.numel())
-    writers[forward] = torch.arange(value.numel()).reshape(value.shape)
+    writers = torch.full(x.shape, value.numel(), device=x.device)
+    writers[forward] = torch.arange(value.numel(), device=x.device).reshape(value.shape)
     writers = writers.flip(flipped)
-    values = functional.pad(value.reshape(-1).to(x.dtype), (0, 1))
+    values = functional.pad(value.reshape(-1).to(x), (0, 1))
     return torch.where(writers < value.numel(), values[writers], x)
 
 
@@ -269,7 +271,7 @@ def cholesky(x: Tensor, upper: bool) -> Any:
 
 
 def embedding(ids: Any, weight: Tensor, padding_idx: int | None, sparse: bool) -> Tensor:
-    rows = as_places("embedding", "ids", ids)
+    rows = as_places("embedding", "ids", ids, weight)
     if sparse:
         return functional.embedding(rows, weight, padding_idx, sparse=True)
     return gathered(weight, lambda table: functional.embedding(rows, table, padding_idx))
@@ -298,7 +300,7 @@ def scaled_dot_product_attention(*given: Any) -> Tensor:
     if mask is not None and mask.dtype is not torch.bool:
         mask = mask.to(query.dtype)
     if mask is not None and is_causal:  # PyTorch takes only one of the two
-        seen = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril()
+        seen = query.new_ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril()
         mask = mask & seen if mask.dtype is torch.bool else torch.where(seen, mask, -math.inf)
     return functional.scaled_dot_product_attention(
         query, key, value, mask, dropout_p, is_causal and mask is None, scale=scale
@@ -309,7 +311,7 @@ def cross_entropy(x: Tensor, target: Tensor, *others: Any) -> Any:
     if x.dtype in (torch.float16, torch.bfloat16):
         return cross_entropy(x.float(), target, *others).to(x.dtype)
     if target.shape != x.shape:
-        target = as_places("cross_entropy", "target", target)
+        target = as_places("cross_entropy", "target", target, x)
 
     def pick_losses(log_probs: Tensor) -> Tensor:
         return functional.nll_loss(log_probs, target, ignore_index=others[1], reduction="none")
@@ -317,4 +319,4 @@ def cross_entropy(x: Tensor, target: Tensor, *others: Any) -> Any:
     def gather(source: Tensor, places: Tensor, axis: int) -> Tensor:
         return source.gather(axis, places)
 
-    return losses.cross_entropy(torch, gather, pick_losses, x, target, *others)
+    return losses.cross_entropy(torch, gather, pick_losses, x, target, *others, device=x.device)

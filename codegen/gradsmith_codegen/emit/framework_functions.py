@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..definitions.invoke import OpName
-from ..definitions.spec import REQUIRES_GRAD, KernelBody, Kind, python_name
+from ..definitions.spec import REQUIRES_GRAD, KernelBody, Kind, Value, python_name
 from ..formulas.primitives import PRIMITIVES
 from ..plan import OpPlan
 from .functions import FunctionView
+from .signatures import conversions
 from .text import python_literal, python_tuple
 
 # Properties that mean something else, or nothing, on another framework's tensors.
@@ -56,6 +57,11 @@ class FrameworkFunction(FunctionView):
         for assignment in op.assignments:
             if _may_be_tensor(assignment.value, self._tensors):
                 self._tensors.update(assignment.targets)
+
+    def conversions(self, args: Sequence[Value]) -> list[str]:
+        op = self.op
+        promote = "promote_for_kernel" if op.is_compiled and not self.is_native else "promote"
+        return conversions(op.spec.label, args, op.dtypes, self.names, op.compares, promote)
 
     @property
     def native_arguments(self) -> list[str]:

@@ -38,9 +38,7 @@ class RuleView:
             for array in op.indexed.formula.program.inputs[len(spec.tensors) :]:
                 self._tensors.append(array.name)
                 self._fixed[array.name], fields["position"] = "int64", python_literal(array.name)
-            # Any integer may be a length, which a tracer must be able to leave open.
-            attributes = {name: kind.replace("int", "SymInt") for name, kind in attributes.items()}
-            attributes |= dict.fromkeys(function.lengths.variables.values(), "SymInt")
+            attributes |= dict.fromkeys(function.lengths.variables.values(), "int")
         else:
             fields = self._body_fields()
         self.arguments = _keywords(

@@ -73,6 +73,7 @@ def conversions(
     dtypes: tuple[str, ...] | None,
     names: Mapping[str, str],
     compares: bool = False,
+    promote: str = "promote",
 ) -> list[str]:
     """Statements after which each argument is a Tensor, or an attribute of its declared type."""
     label = python_literal(op)
@@ -87,7 +88,7 @@ def conversions(
         head = f"as_tensors({label}, {described}"
         if dtypes:
             allowed = _NAMED_DTYPE_SETS.get(dtypes) or python_tuple(map(dtype_constant, dtypes))
-            function = "promote_with_lists" if any(arg.is_list for arg in together) else "promote"
+            function = "promote_with_lists" if any(arg.is_list for arg in together) else promote
             head = f"{function}({label}, {described}, {allowed}"
         statements.append(
             f"{targets(variables, unpack=True)} = _rt.{head}, {', '.join(variables)})"

@@ -81,7 +81,9 @@ def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) ->
         found = _for_kernel(given, storage, forced)
         scans = [x for x, members in units_of(found) if x and is_long(x, members, is_streamed)]
         steps = [x.arrays[0].shape[0] for x in (*program.scans, *scans)]
-        return with_windows(found, scans, chunk_length(steps[0]), sizes) if scans else found
+        if not scans:
+            return found
+        return with_windows(found, scans, chunk_length(steps[0], program), sizes)
 
     # A tensor with its steps along any axis has no room for checkpoints, so all are saved.
     is_streamed = has_lanes and not formula.time

@@ -17,7 +17,7 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role, Type
 from . import bounds, terms
 from .faults import Found
-from .linear import plus
+from .linear import linear, plus
 from .model import NAN, Array, Definition, Scan
 from .ordering import UnorderedError, scans_of
 from .reads import Pad, add_faults, folded, has_nan, read_tensor
@@ -183,4 +183,17 @@ def _reach(state: State) -> tuple[Expr, ...] | None:
 
 
 def _longer(old: Expr, new: Expr) -> Expr:
-    return old if bounds.is_at_most(new, old) else bounds.maximum(old, new)
+    for end in _alternatives(new):
+        if not any(bounds.is_at_most(end, known) for known in (old, *_alternatives(old))):
+            old = bounds.maximum(old, end)
+    return old
+
+
+def _alternatives(length: Expr) -> list[Expr]:
+    """Those of which it is the largest. Taken apart, they let the rounds come to an end."""
+    form = linear(length)
+    for term, coefficient in form.terms.items():
+        if term.op == "maximum" and coefficient == 1:
+            sums = ((form.without(term) + linear(x)).expression() for x in term.operands)
+            return [found for x in sums for found in _alternatives(x)]
+    return [length]

@@ -19,7 +19,7 @@ from ..formulas.primitives import primitive_of
 from ..formulas.saved import deciding_by_inputs
 from ..naming import Namer
 from . import terms
-from .linear import plus
+from .linear import plus, times
 from .model import (
     READ,
     Array,
@@ -93,7 +93,7 @@ class _Subscripter:
         if array.type.kind == "condition":
             value = value if value.is_condition else terms.compare("not_equal", value, ir.ZERO)
         else:
-            value = as_real(value) if array.type.kind == "real" else ir.call("int", as_real(value))
+            value = as_real(value) if array.type.kind == "real" else _truncated(as_real(value))
         return Definition(array, (self._index,), value)
 
     def run(self) -> IndexedFormula:
@@ -144,6 +144,12 @@ class _Subscripter:
             whole = Program(known, (*steps, *back, last), (last.array,), (), scans)
             authored[tensor] = pruned(whole)
         return {tensor: whole for tensor, whole in authored.items() if tensor.has_gradient}
+
+
+def _truncated(value: Expr) -> Expr:
+    """In two parts, since `int` stops at 2**53."""
+    high = ir.call("int", value * 2.0**-11)
+    return plus(times(high, ir.integer(2**11)), ir.call("int", value - as_real(high) * 2.0**11))
 
 
 def _with_real_operands(node: Expr, operands: Sequence[Expr]) -> Expr:

@@ -7,6 +7,7 @@ chunk. A reader that comes later has the chunk computed again from its checkpoin
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from . import bounds, terms
 from .linear import linear, minus, plus, times
 from .model import NAN, READ, REDUCE, Array, Definition, Program, Scan, Windows, pruned, units_of
 from .sizes import Sizes, is_bounded, lengths_in, long_indices, stored
-from .traits import arrays_in
+from .traits import BINDERS, arrays_in
 
 _MERGEABLE = ("sum", "prod", "max", "min", "logsumexp", "norm", "any")
 _LONGEST_FIXED_LAG = 64
@@ -30,10 +31,18 @@ class _UnfitError(Exception):
         self.array = array
 
 
-def chunk_length(steps: Expr) -> Expr:
-    """Near the square root of the steps, where windows and checkpoints together are smallest."""
+def chunk_length(steps: Expr, program: Program) -> Expr:
+    """Near the square root of the steps, where windows and checkpoints together are smallest.
+
+    It is no shorter than a length by which the program looks back, or checkpoints would overlap.
+    """
     share = bounds.floor_divide(steps, ir.integer(128))
-    return bounds.minimum(bounds.maximum(share, ir.integer(32)), ir.integer(512))
+    chunk = bounds.minimum(bounds.maximum(share, ir.integer(32)), ir.integer(512))
+    states = {array for scan in program.scans for array in scan.arrays}
+    reads = (x for x in ir.walk(program.values) if x.op == READ and x.value.array in states)
+    lags = (lag for x in reads for i in x.operands[0].indices for lag in lag_range(x, i) or ())
+    lengths = sorted({x for lag in lags for x in lengths_in(lag)}, key=lambda x: str(x.value))
+    return functools.reduce(bounds.maximum, lengths, chunk)
 
 
 def checkpoint_shape(array: Array, windows: Windows) -> tuple[Expr, ...]:
@@ -92,7 +101,10 @@ def lag_range(read: Expr, time: Index) -> tuple[Expr, Expr] | None:
     low, high = bounds.hull(minus(read.operands[0], ir.variable(time)))
     steps = lengths_in(read.value.array.shape[0])
     is_near = (
-        x and not steps & lengths_in(x) and abs(linear(x).constant) <= _LONGEST_FIXED_LAG
+        x
+        and abs(linear(x).constant) <= _LONGEST_FIXED_LAG
+        # An attribute may be any number at all.
+        and all(leaf.role is Role.LENGTH and leaf not in steps for leaf in lengths_in(x))
         for x in (low, high)
     )
     return (low, high) if low and high and all(is_near) else None
@@ -111,6 +123,11 @@ class _Chunker:
     def _reads(self, *values: Expr) -> list[Expr]:
         return [x for x in ir.walk(values) if x.op == READ and x.value.array in self._scan_of]
 
+    def _reads_elsewhere(self, node: Expr, time: Index) -> list[Expr]:
+        """Those under a reduction that has the same index for a loop of its own."""
+        inner = (x for x in ir.walk([node]) if x.op in BINDERS and time in terms.loops_of(x))
+        return self._reads(*inner)
+
     def run(self) -> Program:
         program = self._program
         fixed = [value for check in program.checks for value in check.values]
@@ -122,6 +139,7 @@ class _Chunker:
             self._definitions += members
             if members[0].array in self._scan_of:
                 self._times |= {x.array: x.indices[0] for x in members}
+                fixed += [y for x in members for y in self._reads_elsewhere(x.value, x.indices[0])]
             else:
                 fixed += [x.value for x in members]
         for read in self._reads(*fixed):
@@ -144,12 +162,15 @@ class _Chunker:
         """The same value, which reads windows only near `time`."""
         reads = self._reads(node)
         is_near = time in node.indices and all(time and lag_range(x, time) for x in reads)
-        if not reads or is_near:
+        if not reads or (time and is_near and not self._reads_elsewhere(node, time)):
             return node
         if node not in self._partials:
             loops = node.value.loops if node.op == REDUCE else ()
             steps = [i for i in loops if all(lag_range(x, i) for x in reads)]
-            if steps:
+            if steps and any(self._reads_elsewhere(x, steps[0]) for x in node.operands):
+                parts = [self._local(x, steps[0]) for x in node.operands]
+                self._partials[node] = self._local(terms.rebuilt(node, parts), None)
+            elif steps:
                 self._partials[node] = self._over_chunks(node, steps[0], reads[0].value.array)
             elif node in reads:
                 self._partials[node] = self._picked(node)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import arithmetic_functions as _ops
 
-_package.check("_frameworks/arithmetic_functions.py", "bf8a767ec567e39b2a0f")
+_package.check("_frameworks/arithmetic_functions.py", "69b6585efef978d1e3ae")
 __all__ = [
     "abs",
     "add",
@@ -42,7 +42,7 @@ __all__ = [
 @_rt.entry_point
 def add(x: TensorLike, y: TensorLike) -> Tensor:
     """The sum of x and y."""
-    x, y = _rt.promote("add", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("add", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.add_forward((x, y))
     return out
 
@@ -50,7 +50,7 @@ def add(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def subtract(x: TensorLike, y: TensorLike) -> Tensor:
     """x minus y."""
-    x, y = _rt.promote("subtract", ("x", "y"), _rt.NUMBERS, x, y)
+    x, y = _rt.promote_for_kernel("subtract", ("x", "y"), _rt.NUMBERS, x, y)
     (out,) = _kernels.subtract_forward((x, y))
     return out
 
@@ -58,7 +58,7 @@ def subtract(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def multiply(x: TensorLike, y: TensorLike) -> Tensor:
     """The product of x and y."""
-    x, y = _rt.promote("multiply", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("multiply", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.multiply_forward((x, y))
     return out
 
@@ -66,7 +66,7 @@ def multiply(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def divide(x: TensorLike, y: TensorLike) -> Tensor:
     """x divided by y. Integers give float64."""
-    x, y = _rt.promote("divide", ("x", "y"), _rt.FLOATS, x, y)
+    x, y = _rt.promote_for_kernel("divide", ("x", "y"), _rt.FLOATS, x, y)
     (out,) = _kernels.divide_forward((x, y))
     return out
 
@@ -74,7 +74,7 @@ def divide(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def floor_divide(x: TensorLike, y: TensorLike) -> Tensor:
     """x divided by y, rounded down. An integer divided by 0 gives 0."""
-    x, y = _rt.promote("floor_divide", ("x", "y"), _rt.NUMBERS, x, y)
+    x, y = _rt.promote_for_kernel("floor_divide", ("x", "y"), _rt.NUMBERS, x, y)
     (out,) = _kernels.floor_divide_forward((x, y))
     return out
 
@@ -82,7 +82,7 @@ def floor_divide(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def remainder(x: TensorLike, y: TensorLike) -> Tensor:
     """What floor_divide leaves, with the sign of y."""
-    x, y = _rt.promote("remainder", ("x", "y"), _rt.NUMBERS, x, y)
+    x, y = _rt.promote_for_kernel("remainder", ("x", "y"), _rt.NUMBERS, x, y)
     (out,) = _kernels.remainder_forward((x, y))
     return out
 
@@ -90,7 +90,7 @@ def remainder(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def pow(x: TensorLike, y: TensorLike) -> Tensor:
     """x to the power y. For integers, a negative power is truncated towards 0."""
-    x, y = _rt.promote("pow", ("x", "y"), _rt.NUMBERS, x, y)
+    x, y = _rt.promote_for_kernel("pow", ("x", "y"), _rt.NUMBERS, x, y)
     (out,) = _kernels.pow_forward((x, y))
     return out
 
@@ -98,7 +98,7 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def negative(x: TensorLike) -> Tensor:
     """Minus x."""
-    (x,) = _rt.promote("negative", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("negative", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.negative_forward((x,))
     return out
 
@@ -106,7 +106,7 @@ def negative(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def positive(x: TensorLike) -> Tensor:
     """A new tensor equal to x."""
-    (x,) = _rt.promote("positive", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("positive", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.positive_forward((x,))
     return out
 
@@ -114,7 +114,7 @@ def positive(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def abs(x: TensorLike) -> Tensor:
     """The magnitude of x. Its slope at 0 is 0."""
-    (x,) = _rt.promote("abs", ("x",), _rt.ALL_DTYPES, x)
+    (x,) = _rt.promote_for_kernel("abs", ("x",), _rt.ALL_DTYPES, x)
     (out,) = _kernels.abs_forward((x,))
     return out
 
@@ -122,7 +122,7 @@ def abs(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def sign(x: TensorLike) -> Tensor:
     """-1, 0 or 1; NaN for NaN."""
-    (x,) = _rt.promote("sign", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("sign", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.sign_forward((x,))
     return out
 
@@ -130,7 +130,7 @@ def sign(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def square(x: TensorLike) -> Tensor:
     """x times x."""
-    (x,) = _rt.promote("square", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("square", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.square_forward((x,))
     return out
 
@@ -138,7 +138,7 @@ def square(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def reciprocal(x: TensorLike) -> Tensor:
     """1 divided by x."""
-    (x,) = _rt.promote("reciprocal", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("reciprocal", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.reciprocal_forward((x,))
     return out
 
@@ -146,7 +146,7 @@ def reciprocal(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def floor(x: TensorLike) -> Tensor:
     """The largest whole number not above x."""
-    (x,) = _rt.promote("floor", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("floor", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.floor_forward((x,))
     return out
 
@@ -154,7 +154,7 @@ def floor(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def ceil(x: TensorLike) -> Tensor:
     """The smallest whole number not below x."""
-    (x,) = _rt.promote("ceil", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("ceil", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.ceil_forward((x,))
     return out
 
@@ -162,7 +162,7 @@ def ceil(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def round(x: TensorLike) -> Tensor:
     """The nearest whole number; a half goes to the even one."""
-    (x,) = _rt.promote("round", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("round", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.round_forward((x,))
     return out
 
@@ -170,7 +170,7 @@ def round(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def trunc(x: TensorLike) -> Tensor:
     """x without its fraction."""
-    (x,) = _rt.promote("trunc", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("trunc", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.trunc_forward((x,))
     return out
 
@@ -178,7 +178,7 @@ def trunc(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def minimum(x: TensorLike, y: TensorLike) -> Tensor:
     """The smaller of x and y, or NaN if either is. A tie shares the gradient."""
-    x, y = _rt.promote("minimum", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("minimum", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.minimum_forward((x, y))
     return out
 
@@ -186,7 +186,7 @@ def minimum(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def maximum(x: TensorLike, y: TensorLike) -> Tensor:
     """The larger of x and y, or NaN if either is. A tie shares the gradient."""
-    x, y = _rt.promote("maximum", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("maximum", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.maximum_forward((x, y))
     return out
 
@@ -194,7 +194,7 @@ def maximum(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
     """x limited to the range from min to max. On a bound the gradient goes to x."""
-    x, min, max = _rt.promote("clip", ("x", "min?", "max?"), _rt.NUMBERS, x, min, max)
+    x, min, max = _rt.promote_for_kernel("clip", ("x", "min?", "max?"), _rt.NUMBERS, x, min, max)
     (out,) = _kernels.clip_forward((x, min, max))
     return out
 
@@ -202,7 +202,7 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
 @_rt.entry_point
 def copysign(x: TensorLike, y: TensorLike) -> Tensor:
     """The magnitude of x with the sign of y."""
-    x, y = _rt.promote("copysign", ("x", "y"), _rt.FLOATS, x, y)
+    x, y = _rt.promote_for_kernel("copysign", ("x", "y"), _rt.FLOATS, x, y)
     (out,) = _kernels.copysign_forward((x, y))
     return out
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import logic_functions as _ops
 
-_package.check("_frameworks/logic_functions.py", "048cdd5db0cc9c1bbcc6")
+_package.check("_frameworks/logic_functions.py", "79a20a3b48aa8e34b321")
 __all__ = [
     "bitwise_and",
     "bitwise_invert",
@@ -43,7 +43,7 @@ __all__ = [
 def equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x equals y."""
     x, y = _rt.comparable("equal", ("x", "y"), x, y)
-    x, y = _rt.promote("equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.equal_forward((x, y))
     return out
 
@@ -52,7 +52,7 @@ def equal(x: TensorLike, y: TensorLike) -> Tensor:
 def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x differs from y."""
     x, y = _rt.comparable("not_equal", ("x", "y"), x, y)
-    x, y = _rt.promote("not_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("not_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.not_equal_forward((x, y))
     return out
 
@@ -61,7 +61,7 @@ def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
 def less(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is below y."""
     x, y = _rt.comparable("less", ("x", "y"), x, y)
-    x, y = _rt.promote("less", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("less", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.less_forward((x, y))
     return out
 
@@ -70,7 +70,7 @@ def less(x: TensorLike, y: TensorLike) -> Tensor:
 def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at most y."""
     x, y = _rt.comparable("less_equal", ("x", "y"), x, y)
-    x, y = _rt.promote("less_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("less_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.less_equal_forward((x, y))
     return out
 
@@ -79,7 +79,7 @@ def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
 def greater(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is above y."""
     x, y = _rt.comparable("greater", ("x", "y"), x, y)
-    x, y = _rt.promote("greater", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("greater", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.greater_forward((x, y))
     return out
 
@@ -88,7 +88,7 @@ def greater(x: TensorLike, y: TensorLike) -> Tensor:
 def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x is at least y."""
     x, y = _rt.comparable("greater_equal", ("x", "y"), x, y)
-    x, y = _rt.promote("greater_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("greater_equal", ("x", "y"), _rt.ALL_DTYPES, x, y)
     (out,) = _kernels.greater_equal_forward((x, y))
     return out
 
@@ -96,7 +96,7 @@ def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_and(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether both x and y are not zero."""
-    x, y = _rt.promote(
+    x, y = _rt.promote_for_kernel(
         "logical_and", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
     )
     (out,) = _kernels.logical_and_forward((x, y))
@@ -106,7 +106,7 @@ def logical_and(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether x or y is not zero."""
-    x, y = _rt.promote(
+    x, y = _rt.promote_for_kernel(
         "logical_or", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
     )
     (out,) = _kernels.logical_or_forward((x, y))
@@ -116,7 +116,7 @@ def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether exactly one of x and y is not zero."""
-    x, y = _rt.promote(
+    x, y = _rt.promote_for_kernel(
         "logical_xor", ("x", "y"), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x, y
     )
     (out,) = _kernels.logical_xor_forward((x, y))
@@ -126,7 +126,9 @@ def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logical_not(x: TensorLike) -> Tensor:
     """Whether x is zero."""
-    (x,) = _rt.promote("logical_not", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x)
+    (x,) = _rt.promote_for_kernel(
+        "logical_not", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT32, _rt.BOOL), x
+    )
     (out,) = _kernels.logical_not_forward((x,))
     return out
 
@@ -134,7 +136,7 @@ def logical_not(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def isnan(x: TensorLike) -> Tensor:
     """Whether x is NaN."""
-    (x,) = _rt.promote("isnan", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("isnan", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.isnan_forward((x,))
     return out
 
@@ -142,7 +144,7 @@ def isnan(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def isinf(x: TensorLike) -> Tensor:
     """Whether x is infinite."""
-    (x,) = _rt.promote("isinf", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("isinf", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.isinf_forward((x,))
     return out
 
@@ -150,7 +152,7 @@ def isinf(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def isfinite(x: TensorLike) -> Tensor:
     """Whether x is neither infinite nor NaN."""
-    (x,) = _rt.promote("isfinite", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("isfinite", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.isfinite_forward((x,))
     return out
 
@@ -158,7 +160,7 @@ def isfinite(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def signbit(x: TensorLike) -> Tensor:
     """Whether the sign bit of x is set, as it is for -0.0."""
-    (x,) = _rt.promote("signbit", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("signbit", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.signbit_forward((x,))
     return out
 
@@ -166,7 +168,7 @@ def signbit(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     """x where the condition holds, else y. The other one gets a gradient of 0."""
-    x, y = _rt.promote("where", ("x", "y"), _rt.ALL_DTYPES, x, y)
+    x, y = _rt.promote_for_kernel("where", ("x", "y"), _rt.ALL_DTYPES, x, y)
     condition = _rt.as_fixed("where", "condition", condition, _rt.BOOL)
     (out,) = _kernels.where_forward((condition, x, y))
     return out
@@ -175,7 +177,7 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def mask_gradient(x: TensorLike, condition: TensorLike) -> Tensor:
     """x itself, but its gradient passes only where the condition holds."""
-    (x,) = _rt.promote("mask_gradient", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("mask_gradient", ("x",), _rt.FLOATS, x)
     condition = _rt.as_fixed("mask_gradient", "condition", condition, _rt.BOOL)
     (out,) = _kernels.mask_gradient_forward((x, condition))
     return out

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import math_functions as _ops
 
-_package.check("_frameworks/math_functions.py", "f05ee60e106172217044")
+_package.check("_frameworks/math_functions.py", "7731a7ecd7c0e20562fa")
 __all__ = [
     "acos",
     "acosh",
@@ -48,7 +48,7 @@ __all__ = [
 @_rt.entry_point
 def sqrt(x: TensorLike) -> Tensor:
     """The square root of x."""
-    (x,) = _rt.promote("sqrt", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("sqrt", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.sqrt_forward((x,))
     return out
 
@@ -56,7 +56,7 @@ def sqrt(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def rsqrt(x: TensorLike) -> Tensor:
     """1 divided by the square root of x."""
-    (x,) = _rt.promote("rsqrt", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("rsqrt", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.rsqrt_forward((x,))
     return out
 
@@ -64,7 +64,7 @@ def rsqrt(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def exp(x: TensorLike) -> Tensor:
     """e to the power x."""
-    (x,) = _rt.promote("exp", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("exp", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.exp_forward((x,))
     return out
 
@@ -72,7 +72,7 @@ def exp(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def expm1(x: TensorLike) -> Tensor:
     """exp(x) - 1, accurate near 0."""
-    (x,) = _rt.promote("expm1", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("expm1", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.expm1_forward((x,))
     return out
 
@@ -80,7 +80,7 @@ def expm1(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def log(x: TensorLike) -> Tensor:
     """The natural logarithm of x."""
-    (x,) = _rt.promote("log", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("log", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.log_forward((x,))
     return out
 
@@ -88,7 +88,7 @@ def log(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def log1p(x: TensorLike) -> Tensor:
     """log(1 + x), accurate near 0."""
-    (x,) = _rt.promote("log1p", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("log1p", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.log1p_forward((x,))
     return out
 
@@ -96,7 +96,7 @@ def log1p(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def log2(x: TensorLike) -> Tensor:
     """The logarithm of x to base 2."""
-    (x,) = _rt.promote("log2", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("log2", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.log2_forward((x,))
     return out
 
@@ -104,7 +104,7 @@ def log2(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def log10(x: TensorLike) -> Tensor:
     """The logarithm of x to base 10."""
-    (x,) = _rt.promote("log10", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("log10", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.log10_forward((x,))
     return out
 
@@ -112,7 +112,7 @@ def log10(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def sin(x: TensorLike) -> Tensor:
     """The sine of x, in radians."""
-    (x,) = _rt.promote("sin", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("sin", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.sin_forward((x,))
     return out
 
@@ -120,7 +120,7 @@ def sin(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def cos(x: TensorLike) -> Tensor:
     """The cosine of x, in radians."""
-    (x,) = _rt.promote("cos", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("cos", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.cos_forward((x,))
     return out
 
@@ -128,7 +128,7 @@ def cos(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def tan(x: TensorLike) -> Tensor:
     """The tangent of x, in radians."""
-    (x,) = _rt.promote("tan", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("tan", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.tan_forward((x,))
     return out
 
@@ -136,7 +136,7 @@ def tan(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def asin(x: TensorLike) -> Tensor:
     """The inverse sine of x."""
-    (x,) = _rt.promote("asin", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("asin", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.asin_forward((x,))
     return out
 
@@ -144,7 +144,7 @@ def asin(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def acos(x: TensorLike) -> Tensor:
     """The inverse cosine of x."""
-    (x,) = _rt.promote("acos", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("acos", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.acos_forward((x,))
     return out
 
@@ -152,7 +152,7 @@ def acos(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def atan(x: TensorLike) -> Tensor:
     """The inverse tangent of x."""
-    (x,) = _rt.promote("atan", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("atan", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.atan_forward((x,))
     return out
 
@@ -160,7 +160,7 @@ def atan(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def sinh(x: TensorLike) -> Tensor:
     """The hyperbolic sine of x."""
-    (x,) = _rt.promote("sinh", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("sinh", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.sinh_forward((x,))
     return out
 
@@ -168,7 +168,7 @@ def sinh(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def cosh(x: TensorLike) -> Tensor:
     """The hyperbolic cosine of x."""
-    (x,) = _rt.promote("cosh", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("cosh", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.cosh_forward((x,))
     return out
 
@@ -176,7 +176,7 @@ def cosh(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def tanh(x: TensorLike) -> Tensor:
     """The hyperbolic tangent of x."""
-    (x,) = _rt.promote("tanh", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("tanh", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.tanh_forward((x,))
     return out
 
@@ -184,7 +184,7 @@ def tanh(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def asinh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic sine of x."""
-    (x,) = _rt.promote("asinh", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("asinh", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.asinh_forward((x,))
     return out
 
@@ -192,7 +192,7 @@ def asinh(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def acosh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic cosine of x."""
-    (x,) = _rt.promote("acosh", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("acosh", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.acosh_forward((x,))
     return out
 
@@ -200,7 +200,7 @@ def acosh(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def atanh(x: TensorLike) -> Tensor:
     """The inverse hyperbolic tangent of x."""
-    (x,) = _rt.promote("atanh", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("atanh", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.atanh_forward((x,))
     return out
 
@@ -208,7 +208,7 @@ def atanh(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def erf(x: TensorLike) -> Tensor:
     """The error function of x."""
-    (x,) = _rt.promote("erf", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("erf", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.erf_forward((x,))
     return out
 
@@ -216,7 +216,7 @@ def erf(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def erfc(x: TensorLike) -> Tensor:
     """1 - erf(x), with all its digits where x is large."""
-    (x,) = _rt.promote("erfc", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("erfc", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.erfc_forward((x,))
     return out
 
@@ -224,7 +224,7 @@ def erfc(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def sigmoid(x: TensorLike) -> Tensor:
     """1 / (1 + exp(-x)), without overflow."""
-    (x,) = _rt.promote("sigmoid", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("sigmoid", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.sigmoid_forward((x,))
     return out
 
@@ -232,7 +232,7 @@ def sigmoid(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def softplus(x: TensorLike) -> Tensor:
     """log(1 + exp(x)), without overflow."""
-    (x,) = _rt.promote("softplus", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("softplus", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.softplus_forward((x,))
     return out
 
@@ -240,7 +240,7 @@ def softplus(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def atan2(y: TensorLike, x: TensorLike) -> Tensor:
     """The angle of the point (x, y), between -pi and pi."""
-    y, x = _rt.promote("atan2", ("y", "x"), _rt.FLOATS, y, x)
+    y, x = _rt.promote_for_kernel("atan2", ("y", "x"), _rt.FLOATS, y, x)
     (out,) = _kernels.atan2_forward((y, x))
     return out
 
@@ -248,7 +248,7 @@ def atan2(y: TensorLike, x: TensorLike) -> Tensor:
 @_rt.entry_point
 def hypot(x: TensorLike, y: TensorLike) -> Tensor:
     """sqrt(x**2 + y**2), without overflow."""
-    x, y = _rt.promote("hypot", ("x", "y"), _rt.FLOATS, x, y)
+    x, y = _rt.promote_for_kernel("hypot", ("x", "y"), _rt.FLOATS, x, y)
     (out,) = _kernels.hypot_forward((x, y))
     return out
 
@@ -256,7 +256,7 @@ def hypot(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def logaddexp(x: TensorLike, y: TensorLike) -> Tensor:
     """log(exp(x) + exp(y)), without overflow."""
-    x, y = _rt.promote("logaddexp", ("x", "y"), _rt.FLOATS, x, y)
+    x, y = _rt.promote_for_kernel("logaddexp", ("x", "y"), _rt.FLOATS, x, y)
     (out,) = _kernels.logaddexp_forward((x, y))
     return out
 
@@ -264,6 +264,6 @@ def logaddexp(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def relu(x: TensorLike) -> Tensor:
     """x where it is positive, else 0. Its slope at 0 is 0."""
-    (x,) = _rt.promote("relu", ("x",), _rt.NUMBERS, x)
+    (x,) = _rt.promote_for_kernel("relu", ("x",), _rt.NUMBERS, x)
     (out,) = _kernels.relu_forward((x,))
     return out

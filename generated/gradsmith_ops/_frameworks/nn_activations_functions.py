@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_activations_functions as _ops
 
-_package.check("_frameworks/nn_activations_functions.py", "8e0166732c7c28826b66")
+_package.check("_frameworks/nn_activations_functions.py", "21237b0894824c4ec77f")
 __all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
 
 
 @_rt.entry_point
 def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
     """x where it is positive, else negative_slope times x."""
-    (x,) = _rt.promote("leaky_relu", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("leaky_relu", ("x",), _rt.FLOATS, x)
     negative_slope = _rt.as_float("leaky_relu", "negative_slope", negative_slope)
     (out,) = _kernels.leaky_relu_forward((x,), (negative_slope,))
     return out
@@ -29,7 +29,7 @@ def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
 @_rt.entry_point
 def silu(x: TensorLike) -> Tensor:
     """x times sigmoid(x)."""
-    (x,) = _rt.promote("silu", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("silu", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.silu_forward((x,))
     return out
 
@@ -53,7 +53,7 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
 @_rt.entry_point
 def _gelu(x: TensorLike) -> Tensor:
     """The op `_gelu`."""
-    (x,) = _rt.promote("gelu", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("gelu", ("x",), _rt.FLOATS, x)
     (out,) = _kernels._gelu_forward((x,))
     return out
 
@@ -61,7 +61,7 @@ def _gelu(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def _gelu_tanh(x: TensorLike) -> Tensor:
     """The op `_gelu_tanh`."""
-    (x,) = _rt.promote("gelu_tanh", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("gelu_tanh", ("x",), _rt.FLOATS, x)
     (out,) = _kernels._gelu_tanh_forward((x,))
     return out
 
@@ -69,7 +69,7 @@ def _gelu_tanh(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """exp(x), scaled to sum to 1 along the axis."""
-    (x,) = _rt.promote("softmax", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("softmax", "axis", axis)
     (out,) = _kernels.softmax_forward((x,), (axis,))
     return out
@@ -78,7 +78,7 @@ def softmax(x: TensorLike, axis: int = -1) -> Tensor:
 @_rt.entry_point
 def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """The logarithm of softmax, without overflow."""
-    (x,) = _rt.promote("log_softmax", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("log_softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("log_softmax", "axis", axis)
     (out,) = _kernels.log_softmax_forward((x,), (axis,))
     return out
@@ -93,7 +93,7 @@ def layer_norm(
     axis: int | Sequence[int] = (-1,),
 ) -> Tensor:
     """x brought to mean 0 and variance 1 along the axes, then times weight, plus bias."""
-    x, weight, bias = _rt.promote(
+    x, weight, bias = _rt.promote_for_kernel(
         "layer_norm", ("x", "weight?", "bias?"), _rt.FLOATS, x, weight, bias
     )
     eps = _rt.as_float("layer_norm", "eps", eps)
@@ -110,7 +110,7 @@ def rms_norm(
     axis: int | Sequence[int] = (-1,),
 ) -> Tensor:
     """x divided by its root mean square along the axes, then times weight."""
-    x, weight = _rt.promote("rms_norm", ("x", "weight?"), _rt.FLOATS, x, weight)
+    x, weight = _rt.promote_for_kernel("rms_norm", ("x", "weight?"), _rt.FLOATS, x, weight)
     eps = _rt.as_float("rms_norm", "eps", eps)
     axis = _rt.as_ints("rms_norm", "axis", axis)
     (out,) = _kernels.rms_norm_forward((x, weight), (eps, axis))

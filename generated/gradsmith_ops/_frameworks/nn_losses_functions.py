@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .reductions_functions import (mean as mean, sum as sum)
     from .shapes_functions import (broadcast_to as broadcast_to)
 
-_package.check("_frameworks/nn_losses_functions.py", "5a90abbaf79f5a5c6016")
+_package.check("_frameworks/nn_losses_functions.py", "7f53b06fb1f30b9229ba")
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 
 
@@ -61,7 +61,7 @@ def mse_loss(x: TensorLike, target: TensorLike, reduction: str = "mean") -> Tens
 @_rt.entry_point
 def _mse_loss(x: TensorLike, target: TensorLike) -> Tensor:
     """The op `_mse_loss`."""
-    x, target = _rt.promote("mse_loss", ("x", "target"), _rt.FLOATS, x, target)
+    x, target = _rt.promote_for_kernel("mse_loss", ("x", "target"), _rt.FLOATS, x, target)
     (out,) = _kernels._mse_loss_forward((x, target))
     return out
 
@@ -121,7 +121,7 @@ def _logistic_loss(
     pos_weight: TensorLike | None = None,
 ) -> Tensor:
     """The op `_logistic_loss`."""
-    x, target, weight, pos_weight = _rt.promote(
+    x, target, weight, pos_weight = _rt.promote_for_kernel(
         "logistic_loss",
         ("x", "target", "weight?", "pos_weight?"),
         _rt.FLOATS,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .math_functions import (log as log)
     from .shapes_functions import (astype as astype)
 
-_package.check("_frameworks/reductions_functions.py", "a709b603ed514fb1c435")
+_package.check("_frameworks/reductions_functions.py", "f8e62b01c2402a697d06")
 __all__ = [
     "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "norm", "std", "sum", "var"
 ]
@@ -25,7 +25,7 @@ __all__ = [
 @_rt.entry_point
 def sum(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The sum along the axes. Integers and booleans give int64."""
-    (x,) = _rt.promote("sum", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
+    (x,) = _rt.promote_for_kernel("sum", ("x",), (_rt.FLOAT32, _rt.FLOAT64, _rt.INT64), x)
     if axis is not None:
         axis = _rt.as_ints("sum", "axis", axis)
     keepdims = _rt.as_bool("sum", "keepdims", keepdims)
@@ -36,7 +36,7 @@ def sum(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
 @_rt.entry_point
 def mean(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The mean along the axes."""
-    (x,) = _rt.promote("mean", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("mean", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("mean", "axis", axis)
     keepdims = _rt.as_bool("mean", "keepdims", keepdims)
@@ -47,7 +47,7 @@ def mean(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool 
 @_rt.entry_point
 def max(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The largest value along the axes, or NaN if there is one. Ties share the gradient."""
-    (x,) = _rt.promote("max", ("x",), _rt.ALL_DTYPES, x)
+    (x,) = _rt.promote_for_kernel("max", ("x",), _rt.ALL_DTYPES, x)
     if axis is not None:
         axis = _rt.as_ints("max", "axis", axis)
     keepdims = _rt.as_bool("max", "keepdims", keepdims)
@@ -58,7 +58,7 @@ def max(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool =
 @_rt.entry_point
 def min(x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
     """The smallest value along the axes, or NaN if there is one. Ties share the gradient."""
-    (x,) = _rt.promote("min", ("x",), _rt.ALL_DTYPES, x)
+    (x,) = _rt.promote_for_kernel("min", ("x",), _rt.ALL_DTYPES, x)
     if axis is not None:
         axis = _rt.as_ints("min", "axis", axis)
     keepdims = _rt.as_bool("min", "keepdims", keepdims)
@@ -74,7 +74,7 @@ def var(
     keepdims: bool = False,
 ) -> Tensor:
     """The variance along the axes. The divisor is the number of elements minus correction."""
-    (x,) = _rt.promote("var", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("var", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("var", "axis", axis)
     correction = _rt.as_float("var", "correction", correction)
@@ -91,7 +91,7 @@ def std(
     keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`. Where that is 0, so is the gradient."""
-    (x,) = _rt.promote("std", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("std", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("std", "axis", axis)
     correction = _rt.as_float("std", "correction", correction)
@@ -119,7 +119,7 @@ def _logsumexp(
     x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """The op `_logsumexp`."""
-    (x,) = _rt.promote("logsumexp", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("logsumexp", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("logsumexp", "axis", axis)
     keepdims = _rt.as_bool("logsumexp", "keepdims", keepdims)
@@ -166,7 +166,7 @@ def _euclidean_norm(
     step: float = 1e+27,
 ) -> Tensor:
     """The op `_euclidean_norm`."""
-    (x,) = _rt.promote("euclidean_norm", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("euclidean_norm", ("x",), _rt.FLOATS, x)
     if axis is not None:
         axis = _rt.as_ints("euclidean_norm", "axis", axis)
     keepdims = _rt.as_bool("euclidean_norm", "keepdims", keepdims)
@@ -180,7 +180,7 @@ def _power_norm(
     x: TensorLike, ord: float = 3.0, axis: int | Sequence[int] | None = None, keepdims: bool = False
 ) -> Tensor:
     """The op `_power_norm`."""
-    (x,) = _rt.promote("power_norm", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("power_norm", ("x",), _rt.FLOATS, x)
     ord = _rt.as_float("power_norm", "ord", ord)
     if axis is not None:
         axis = _rt.as_ints("power_norm", "axis", axis)

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import special_functions as _ops
 
-_package.check("_frameworks/special_functions.py", "fe50998d87fafc11b253")
+_package.check("_frameworks/special_functions.py", "c2801d46356ac2488278")
 __all__ = ["digamma", "erfinv", "i0e", "i1e", "lgamma", "log_ndtr", "polygamma", "sinc", "xlogy"]
 
 
 @_rt.entry_point
 def lgamma(x: TensorLike) -> Tensor:
     """The logarithm of the absolute value of the gamma function. It is inf at 0, -1, -2, ..."""
-    (x,) = _rt.promote("lgamma", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("lgamma", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.lgamma_forward((x,))
     return out
 
@@ -27,7 +27,7 @@ def lgamma(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def digamma(x: TensorLike) -> Tensor:
     """The derivative of lgamma. It is -inf at 0, and NaN at -1, -2, ..."""
-    (x,) = _rt.promote("digamma", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("digamma", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.digamma_forward((x,))
     return out
 
@@ -35,7 +35,7 @@ def digamma(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def polygamma(n: int, x: TensorLike) -> Tensor:
     """The n-th derivative of digamma. At 0, -1, -2, ... it is inf for odd n, and -inf for even n > 0."""
-    (x,) = _rt.promote("polygamma", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("polygamma", ("x",), _rt.FLOATS, x)
     n = _rt.as_int("polygamma", "n", n)
     if not n >= 0:
         raise _rt.refusal("polygamma", "n must not be negative", x)
@@ -46,7 +46,7 @@ def polygamma(n: int, x: TensorLike) -> Tensor:
 @_rt.entry_point
 def erfinv(x: TensorLike) -> Tensor:
     """The inverse of erf."""
-    (x,) = _rt.promote("erfinv", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("erfinv", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.erfinv_forward((x,))
     return out
 
@@ -54,7 +54,7 @@ def erfinv(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def log_ndtr(x: TensorLike) -> Tensor:
     """The logarithm of the normal distribution function, with all its digits in both tails."""
-    (x,) = _rt.promote("log_ndtr", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("log_ndtr", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.log_ndtr_forward((x,))
     return out
 
@@ -62,7 +62,7 @@ def log_ndtr(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def i0e(x: TensorLike) -> Tensor:
     """The modified Bessel function of order 0, times exp(-abs(x))."""
-    (x,) = _rt.promote("i0e", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("i0e", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.i0e_forward((x,))
     return out
 
@@ -70,7 +70,7 @@ def i0e(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def i1e(x: TensorLike) -> Tensor:
     """The modified Bessel function of order 1, times exp(-abs(x))."""
-    (x,) = _rt.promote("i1e", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("i1e", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.i1e_forward((x,))
     return out
 
@@ -78,7 +78,7 @@ def i1e(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def xlogy(x: TensorLike, y: TensorLike) -> Tensor:
     """x times log(y), but 0 where x is 0 and y is not NaN."""
-    x, y = _rt.promote("xlogy", ("x", "y"), _rt.FLOATS, x, y)
+    x, y = _rt.promote_for_kernel("xlogy", ("x", "y"), _rt.FLOATS, x, y)
     (out,) = _kernels.xlogy_forward((x, y))
     return out
 
@@ -86,7 +86,7 @@ def xlogy(x: TensorLike, y: TensorLike) -> Tensor:
 @_rt.entry_point
 def sinc(x: TensorLike) -> Tensor:
     """sin(pi x) / (pi x), and 1 at 0."""
-    (x,) = _rt.promote("sinc", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("sinc", ("x",), _rt.FLOATS, x)
     (out,) = _kernels.sinc_forward((x,))
     return out
 
@@ -94,7 +94,7 @@ def sinc(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def _inverse_mills(x: TensorLike) -> Tensor:
     """The op `_inverse_mills`."""
-    (x,) = _rt.promote("inverse_mills", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("inverse_mills", ("x",), _rt.FLOATS, x)
     (out,) = _kernels._inverse_mills_forward((x,))
     return out
 
@@ -102,7 +102,7 @@ def _inverse_mills(x: TensorLike) -> Tensor:
 @_rt.entry_point
 def _mills_fraction(n: int, x: TensorLike) -> Tensor:
     """The op `_mills_fraction`."""
-    (x,) = _rt.promote("mills_fraction", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("mills_fraction", ("x",), _rt.FLOATS, x)
     n = _rt.as_int("mills_fraction", "n", n)
     (out,) = _kernels._mills_fraction_forward((x,), (n,))
     return out
@@ -111,7 +111,7 @@ def _mills_fraction(n: int, x: TensorLike) -> Tensor:
 @_rt.entry_point
 def _i0e_derivative(n: int, x: TensorLike) -> Tensor:
     """The op `_i0e_derivative`."""
-    (x,) = _rt.promote("i0e_derivative", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("i0e_derivative", ("x",), _rt.FLOATS, x)
     n = _rt.as_int("i0e_derivative", "n", n)
     (out,) = _kernels._i0e_derivative_forward((x,), (n,))
     return out
@@ -120,7 +120,7 @@ def _i0e_derivative(n: int, x: TensorLike) -> Tensor:
 @_rt.entry_point
 def _i1e_derivative(n: int, x: TensorLike) -> Tensor:
     """The op `_i1e_derivative`."""
-    (x,) = _rt.promote("i1e_derivative", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("i1e_derivative", ("x",), _rt.FLOATS, x)
     n = _rt.as_int("i1e_derivative", "n", n)
     (out,) = _kernels._i1e_derivative_forward((x,), (n,))
     return out
@@ -129,7 +129,7 @@ def _i1e_derivative(n: int, x: TensorLike) -> Tensor:
 @_rt.entry_point
 def _sinc_derivative(n: int, x: TensorLike) -> Tensor:
     """The op `_sinc_derivative`."""
-    (x,) = _rt.promote("sinc_derivative", ("x",), _rt.FLOATS, x)
+    (x,) = _rt.promote_for_kernel("sinc_derivative", ("x",), _rt.FLOATS, x)
     n = _rt.as_int("sinc_derivative", "n", n)
     (out,) = _kernels._sinc_derivative_forward((x,), (n,))
     return out

@@ -119,7 +119,11 @@ class Layout:
 
     def _needs_elements(self) -> bool:
         has_slice_output = any(s.is_per_slice and s.role is Role.OUTPUT for s in self.results)
-        return has_slice_output and any(slot.combine in ("max", "min") for slot in self._slots)
+        return has_slice_output and self.finds_extremes
+
+    @property
+    def finds_extremes(self) -> bool:
+        return any(slot.combine in ("max", "min") for slot in self._slots)
 
     def _misfit(self, problem: str, inputs: Shapes) -> ValueError:
         operands = ", ".join(

@@ -69,6 +69,14 @@ class Backend(abc.ABC):
         """A matrix, with each row of `values` added to the row that `rows` names for it."""
         return self.ops.scatter_add(table, rows.reshape((-1, 1)), values, 0)
 
+    def matmul(self, left: Any, right: Any) -> Any:
+        """With all the digits of their dtype."""
+        return left @ right
+
+    def longer(self, length: Any, other: Any) -> Any:
+        """Of two lengths, which a tracer may have left open."""
+        return max(length, other)
+
     def take_rows(self, table: Any, rows: Any) -> Any:
         return self.ops.take(table, rows, 0)
 

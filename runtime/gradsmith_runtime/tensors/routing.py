@@ -103,11 +103,11 @@ def has_any(group: Any) -> bool:
     return any(item is not None for item in flatten(group))
 
 
-def or_zeros(grad: Any, meta: Meta, backend: Backend = TENSORS) -> Any:
+def or_zeros(grad: Any, meta: Meta, backend: Backend = TENSORS, like: Any = None) -> Any:
     """The gradient of an output, or zeros if it got none."""
     if isinstance(meta, list):
-        return [or_zeros(*pair, backend) for pair in zip(grad, meta, strict=True)]
-    return backend.zeros(*meta) if grad is None and meta is not None else grad
+        return [or_zeros(*pair, backend, like) for pair in zip(grad, meta, strict=True)]
+    return backend.zeros(*meta, like) if grad is None and meta is not None else grad
 
 
 def no_derivative(op: str) -> MissingDerivativeError:

@@ -40,7 +40,7 @@ class IndexedDomain(Arithmetic):
 
     def range(self, *bounds: Value) -> Variable:
         start, stop = (0, *map(self.widest, bounds))[-2:]
-        return Variable(self, Axis(max(stop - start, 0)), start)
+        return Variable(self, Axis(self.backend.longer(stop - start, 0)), start)
 
     def widest(self, widths: Value, limit: Value = None) -> Value:
         """The longest of some ranges. Where a tracer hides them, `limit` stands in."""

@@ -33,7 +33,7 @@ def _product(a: Field, b: Field, over: Sequence[Axis]) -> Field:
     rows, columns = without(a.axes, b.axes), without(b.axes, a.axes)
     batch = without(a.axes, [*rows, *over])
     inner, axes = without(a.axes, [*rows, *batch]), [*batch, *rows, *columns]
-    tensor = a.grouped(batch, rows, inner) @ b.grouped(batch, inner, columns)
+    tensor = a.xp.backend.matmul(a.grouped(batch, rows, inner), b.grouped(batch, inner, columns))
     return total(Field(a.xp, tensor.reshape(lengths(axes)), axes), without(over, inner))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ def scan(
 ) -> list[Any]:
     """A tensor for each state. The axes of `outer` come first in all that it takes and gives."""
     ops, lead = backend.ops, (slice(None),) * len(outer)
-    count = max(state.shape[axis] for state in states)
+    count = functools.reduce(backend.longer, (state.shape[axis] for state in states))
     if count == 0:
         return [backend.zeros((*outer, *x.shape), x.dtype, like) for x in states]
 

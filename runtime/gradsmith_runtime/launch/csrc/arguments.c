@@ -1,6 +1,8 @@
 /* Python values as the kernels take them. */
 #include "python.h"
 
+#include "blocks.h"
+
 int gs_dtype_of(PyArray_Descr *descr) {
     if (!PyArray_ISNBO(descr->byteorder)) return -1;
     switch (descr->type_num) {
@@ -14,11 +16,30 @@ int gs_dtype_of(PyArray_Descr *descr) {
     }
 }
 
+int gs_stored_dtype_of(PyArray_Descr *descr) {
+    if (PyDataType_ELSIZE(descr) != 2 || !PyArray_ISNBO(descr->byteorder)) return gs_dtype_of(descr);
+    if (descr->type_num == NPY_HALF) return GS_FLOAT16_DATA;
+    return strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") ? -1 : GS_BFLOAT16_DATA;
+}
+
+PyArray_Descr *gs_descr_of(gs_dtype dtype) {
+    static const int numbers[] = {NPY_BOOL,    NPY_INT32,   NPY_INT64,
+                                  NPY_FLOAT32, NPY_FLOAT64, [GS_FLOAT16_DATA] = NPY_HALF};
+    if (dtype != GS_BFLOAT16_DATA) return PyArray_DescrFromType(numbers[dtype]);
+    /* NumPy knows this name once ml_dtypes is imported, as it is by the bridges. */
+    static PyArray_Descr *bfloat16;
+    PyObject *name = bfloat16 ? NULL : PyUnicode_FromString("bfloat16");
+    if (name) PyArray_DescrConverter(name, &bfloat16);
+    Py_XDECREF(name);
+    return (PyArray_Descr *)Py_XNewRef(bfloat16);
+}
+
 const gs_kernel *gs_pick_variant(const gs_kernel_object *self, PyObject *dtype) {
-    int code = PyArray_DescrCheck(dtype) ? gs_dtype_of((PyArray_Descr *)dtype) : -1;
+    int code = PyArray_DescrCheck(dtype) ? gs_stored_dtype_of((PyArray_Descr *)dtype) : -1;
+    bool is_half = code >= 0 && gs_is_half(code);
     /* A formula may compute in a wider dtype than it stores, as it does for bool. */
-    for (int wider = code; code >= 0 && wider < GS_T_DATA; wider++)
-        if (self->variants[wider] && (wider == code || !self->variants[wider]->body))
+    for (int wider = is_half ? GS_FLOAT32_DATA : code; code >= 0 && wider < GS_T_DATA; wider++)
+        if (self->variants[wider] && (wider == code || is_half || !self->variants[wider]->body))
             return self->variants[wider];
     PyErr_Format(PyExc_TypeError, "this kernel was not compiled for %S", dtype);
     return NULL;

@@ -1,48 +1,76 @@
 #include "blocks.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "halves.h"
 
 typedef void copier(gs_block to, gs_block from, int64_t rows, int64_t columns);
 typedef void merger(gs_block cells, gs_block values, int64_t rows, int64_t columns);
 
-#define AS_NUMBER(value) (value)
-#define AS_TRUTH(value) ((value) != 0)
+typedef uint8_t truth;
+typedef uint16_t float16, bfloat16;
 
-#define COPIER(To, From, CONVERT)                                                                  \
+#define READ_truth(value) ((value) != 0)
+#define READ_int32_t(value) (value)
+#define READ_int64_t(value) (value)
+#define READ_float(value) (value)
+#define READ_double(value) (value)
+#define READ_float16 gs_from_float16
+#define READ_bfloat16 gs_from_bfloat16
+
+#define COPIER(To, From, WRITE)                                                                    \
     static void copy_##From##_to_##To(gs_block to, gs_block from, int64_t rows, int64_t columns) { \
         for (int64_t row = 0; row < rows; row++) {                                                 \
             char *restrict target = to.data + row * to.row_stride;                                 \
             const char *restrict source = from.data + row * from.row_stride;                       \
             if (to.column_stride == sizeof(To) && from.column_stride == sizeof(From))              \
                 for (int64_t i = 0; i < columns; i++)                                              \
-                    ((To *)target)[i] = (To)CONVERT(((const From *)source)[i]);                    \
+                    ((To *)target)[i] = WRITE(READ_##From(((const From *)source)[i]));             \
             else if (to.column_stride == sizeof(To) && from.column_stride == 0)                    \
                 for (int64_t i = 0; i < columns; i++)                                              \
-                    ((To *)target)[i] = (To)CONVERT(*(const From *)source);                        \
+                    ((To *)target)[i] = WRITE(READ_##From(*(const From *)source));                 \
             else                                                                                   \
                 for (int64_t i = 0; i < columns; i++)                                              \
                     *(To *)(target + i * to.column_stride) =                                       \
-                        (To)CONVERT(*(const From *)(source + i * from.column_stride));             \
+                        WRITE(READ_##From(*(const From *)(source + i * from.column_stride)));      \
         }                                                                                          \
     }
 
-#define COPIERS_TO(To, CONVERT)                                                                    \
-    COPIER(To, uint8_t, AS_TRUTH)                                                                  \
-    COPIER(To, int32_t, CONVERT)                                                                   \
-    COPIER(To, int64_t, CONVERT)                                                                   \
-    COPIER(To, float, CONVERT)                                                                     \
-    COPIER(To, double, CONVERT)                                                                    \
-    static copier *const copiers_to_##To[] = {copy_uint8_t_to_##To, copy_int32_t_to_##To,          \
-                                              copy_int64_t_to_##To, copy_float_to_##To,            \
-                                              copy_double_to_##To};
+#define COPIERS_TO(To, WRITE)                                                                      \
+    COPIER(To, truth, WRITE)                                                                       \
+    COPIER(To, int32_t, WRITE)                                                                     \
+    COPIER(To, int64_t, WRITE)                                                                     \
+    COPIER(To, float, WRITE)                                                                       \
+    COPIER(To, double, WRITE)                                                                      \
+    COPIER(To, float16, WRITE)                                                                     \
+    COPIER(To, bfloat16, WRITE)                                                                    \
+    static copier *const copiers_to_##To[] = {                                                     \
+        copy_truth_to_##To,  copy_int32_t_to_##To, copy_int64_t_to_##To, copy_float_to_##To,       \
+        copy_double_to_##To, [GS_FLOAT16_DATA] = copy_float16_to_##To,   copy_bfloat16_to_##To};
 
-COPIERS_TO(uint8_t, AS_TRUTH)
-COPIERS_TO(int32_t, AS_NUMBER)
-COPIERS_TO(int64_t, AS_NUMBER)
-COPIERS_TO(float, AS_NUMBER)
-COPIERS_TO(double, AS_NUMBER)
+COPIERS_TO(truth, READ_truth)
+COPIERS_TO(int32_t, (int32_t))
+COPIERS_TO(int64_t, (int64_t))
+COPIERS_TO(float, (float))
+COPIERS_TO(double, (double))
+COPIERS_TO(float16, gs_to_float16)
+COPIERS_TO(bfloat16, gs_to_bfloat16)
+
+/* Returns false unless these are contiguous rows of float16 and float32, which a CPU may convert. */
+static bool convert_float16(gs_block to, gs_block from, int64_t rows, int64_t columns) {
+    bool widens = from.dtype == GS_FLOAT16_DATA;
+    gs_block wide = widens ? to : from, half = widens ? from : to;
+    if (half.dtype != GS_FLOAT16_DATA || wide.dtype != GS_FLOAT32_DATA || half.column_stride != 2 ||
+        wide.column_stride != 4 || columns < 8)
+        return false;
+    for (; rows--; wide.data += wide.row_stride, half.data += half.row_stride)
+        if (widens)
+            gs_widen_float16((float *)wide.data, (const uint16_t *)half.data, columns);
+        else
+            gs_narrow_float16((uint16_t *)half.data, (const float *)wide.data, columns);
+    return true;
+}
 
 static gs_block transposed(gs_block block) {
     return (gs_block){block.data, block.column_stride, block.row_stride, block.dtype};
@@ -93,9 +121,10 @@ void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns) {
         (transpose(to, from, rows, columns) ||
          transpose(transposed(to), transposed(from), columns, rows)))
         return;
-    static copier *const *const copiers[] = {copiers_to_uint8_t, copiers_to_int32_t,
-                                             copiers_to_int64_t, copiers_to_float,
-                                             copiers_to_double};
+    if (convert_float16(to, from, rows, columns)) return;
+    static copier *const *const copiers[] = {
+        copiers_to_truth,  copiers_to_int32_t, copiers_to_int64_t, copiers_to_float,
+        copiers_to_double, [GS_FLOAT16_DATA] = copiers_to_float16, copiers_to_bfloat16};
     copier *copy = copiers[to.dtype][from.dtype];
     /* The inner loop takes the direction in which memory is closer together. */
     int64_t across = llabs(to.column_stride) + llabs(from.column_stride);

@@ -2,6 +2,8 @@
 #ifndef GS_BLOCKS_H
 #define GS_BLOCKS_H
 
+#include <stdbool.h>
+
 #include "gs_kernel.h"
 
 typedef struct {
@@ -17,9 +19,11 @@ static inline gs_dtype gs_cell_dtype(gs_dtype dtype) {
     return dtype >= GS_FLOAT32_DATA ? GS_FLOAT64_DATA : GS_INT64_DATA;
 }
 
+static inline bool gs_is_half(gs_dtype dtype) { return dtype >= GS_FLOAT16_DATA; }
+
 static inline int64_t gs_item_bytes(gs_dtype dtype) {
     if (dtype == GS_BOOL_DATA) return 1;
-    return dtype == GS_INT32_DATA || dtype == GS_FLOAT32_DATA ? 4 : 8;
+    return gs_is_half(dtype) ? 2 : dtype == GS_INT32_DATA || dtype == GS_FLOAT32_DATA ? 4 : 8;
 }
 
 void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns);

@@ -73,13 +73,13 @@ int gs_start_buffers(void) {
 }
 
 PyObject *gs_new_array(gs_dtype dtype, int ndim, const npy_intp *shape, const npy_intp *strides) {
-    static const int numbers[] = {NPY_BOOL, NPY_INT32, NPY_INT64, NPY_FLOAT32, NPY_FLOAT64};
     double bytes = (double)gs_item_bytes(dtype);
     for (int axis = 0; axis < ndim; axis++) bytes *= (double)shape[axis];
     PyObject *usual = NULL;
     if (bytes >= SMALLEST_KEPT && !(usual = PyDataMem_SetHandler(allocator))) return NULL;
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, PyArray_DescrFromType(numbers[dtype]),
-                                           ndim, shape, strides, NULL, 0, NULL);
+    PyArray_Descr *descr = gs_descr_of(dtype);
+    PyObject *array =
+        descr ? PyArray_NewFromDescr(&PyArray_Type, descr, ndim, shape, strides, NULL, 0, NULL) : NULL;
     if (usual) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);

@@ -91,10 +91,10 @@ static outcome read_inputs(call *c, PyObject *const *values) {
     for (int slot = 0; slot < kernel->input_count; slot++) {
         if (values[slot] == Py_None) continue;
         PyArrayObject *array = (PyArrayObject *)values[slot];
-        int dtype = PyArray_Check(values[slot]) ? gs_dtype_of(PyArray_DESCR(array)) : -1;
+        int dtype = PyArray_Check(values[slot]) ? gs_stored_dtype_of(PyArray_DESCR(array)) : -1;
         if (dtype < 0) {
-            PyErr_Format(PyExc_TypeError, "%s: %s must be a bool, int32, int64, float32 or float64 "
-                         "array in native byte order", kernel->op, kernel->slots[slot].name);
+            PyErr_Format(PyExc_TypeError, "%s: %s must be an array of bool, int32, int64 or floats, "
+                         "in native byte order", kernel->op, kernel->slots[slot].name);
             return RAISED;
         }
         PyObject *aligned =
@@ -267,8 +267,8 @@ PyObject *gs_call(PyObject *self, PyObject *targets, PyObject *const *args, Py_s
     gs_array arrays[array_count];
     PyArrayObject *objects[array_count];
     for (int k = 0; k < array_count; k++) arrays[k] = (gs_array){0}, objects[k] = NULL;
-    call c = {{kernel, attributes, arrays, lengths}, gs_dtype_of((PyArray_Descr *)args[0]), targets,
-              .objects = objects};
+    call c = {{kernel, attributes, arrays, lengths}, gs_stored_dtype_of((PyArray_Descr *)args[0]),
+              targets, .objects = objects};
     if (count != 1 + inputs + kernel->attribute_count || !read_settings(&c, args + count, keywords))
         return PyErr_Format(PyExc_TypeError, "wrong arguments for the kernel %s", kernel->name);
     if (gs_read_attributes(kernel, args + 1 + inputs, attributes) < 0) return NULL;

@@ -7,7 +7,7 @@
  *   for each input and result, whether it is there;
  *   the attributes, with an offset from the first of them in place of each pointer.
  *
- * All arrays have the same number of outer axes. Under vmap it exceeds the rank in the words. */
+ * All arrays have the same number of outer axes. */
 #include "dense.h"
 
 #include <fenv.h>

@@ -219,6 +219,45 @@ static bool run_each_pass(const gs_job *job, const int64_t *extents, gs_operand 
     return true;
 }
 
+void gs_copy_box(int ndim, const int64_t *extents, gs_operand to, gs_operand from) {
+    if (ndim <= 2) {
+        int last = ndim - 1;
+        gs_copy_block((gs_block){to.data, to.strides[0], to.strides[last], to.dtype},
+                      (gs_block){from.data, from.strides[0], from.strides[last], from.dtype},
+                      last ? extents[0] : 1, extents[last]);
+        return;
+    }
+    int64_t to_stride = *to.strides++, from_stride = *from.strides++;
+    for (int64_t i = 0; i < extents[0]; i++, to.data += to_stride, from.data += from_stride)
+        gs_copy_box(ndim - 1, extents + 1, to, from);
+}
+
+static bool is_read(const gs_kernel *kernel, int slot, const gs_operand *operands) {
+    for (const gs_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++)
+        for (const int *read = pass->reads; *read >= 0; read++)
+            if (operands[*read].data == operands[slot].data) return true;
+    return false;
+}
+
+/* A later pass must not read a result that was rounded to a half, so that waits until all have run. */
+static bool run_unrounded(const gs_job *job, const int64_t *extents, gs_operand *operands, int slot,
+                          bool threaded) {
+    const gs_kernel *kernel = job->kernel;
+    int end = kernel->input_count + kernel->result_count;
+    while (slot < end && !(gs_is_half(operands[slot].dtype) && is_read(kernel, slot, operands))) slot++;
+    if (slot == end) return run_each_pass(job, extents, operands, threaded);
+    int64_t strides[GS_MAX_DIMS], box[GS_MAX_DIMS], item = gs_item_bytes(kernel->dtype);
+    gs_operand half = operands[slot];
+    int64_t size = pack(job->ndim, extents, axes_of(job->ndim, &half), item, strides);
+    gs_operand wide = operands[slot] = (gs_operand){gs_take_buffer(size * item), strides, kernel->dtype};
+    bool succeeded = wide.data && run_unrounded(job, extents, operands, slot + 1, threaded);
+    for (int axis = 0; axis < job->ndim; axis++) box[axis] = half.strides[axis] ? extents[axis] : 1;
+    if (succeeded) gs_copy_box(job->ndim, box, half, wide);
+    if (wide.data) gs_give_buffer(wide.data);
+    operands[slot] = half;
+    return succeeded;
+}
+
 /* Runs all passes on `block` indices of a kept axis at a time, with locals for one block. */
 static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *operands, int axis,
                        int64_t block, bool threaded) {
@@ -239,7 +278,7 @@ static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *op
             operands[slot] =
                 (gs_operand){locals + (slot - first_local) * bytes, strides, kernel->dtype, GS_STORE};
         part[axis] = gs_min(block, extents[axis] - start);
-        succeeded = run_each_pass(job, part, operands, threaded);
+        succeeded = run_unrounded(job, part, operands, kernel->input_count, threaded);
         if (!succeeded || start + block >= extents[axis]) break;
         shift(job, operands, axis, block);
     }
@@ -255,13 +294,6 @@ static int64_t block_along(int ndim, const int64_t *extents, int axis) {
 static bool run_box_in_blocks(const partition *p, const int64_t *extents, gs_operand *operands) {
     int64_t block = gs_min(extents[p->axis], block_along(p->job->ndim, extents, p->axis));
     return run_blocks(p->job, extents, operands, p->axis, block, false);
-}
-
-static bool is_read(const gs_kernel *kernel, int slot, const gs_operand *operands) {
-    for (const gs_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++)
-        for (const int *read = pass->reads; *read >= 0; read++)
-            if (operands[*read].data == operands[slot].data) return true;
-    return false;
 }
 
 static void choose_what_bypasses_cache(const gs_job *job, const int64_t *extents,

@@ -36,6 +36,8 @@ bool gs_run_passes(const gs_job *job, const int64_t *extents, gs_operand *operan
 void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
               const gs_operand *operands);
 
+void gs_copy_box(int ndim, const int64_t *extents, gs_operand to, gs_operand from);
+
 /* Runs a hand-written body on each slice. The job's axes are the outer ones. */
 void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
                  const int64_t *lengths);

@@ -11,7 +11,10 @@ typedef enum {
     GS_INT64_DATA,
     GS_FLOAT32_DATA,
     GS_FLOAT64_DATA,
-    GS_T_DATA /* whichever dtype the op was called with */
+    GS_T_DATA, /* whichever dtype the op was called with */
+    /* Only arrays have these. The runtime converts them. */
+    GS_FLOAT16_DATA,
+    GS_BFLOAT16_DATA
 } gs_dtype;
 
 typedef enum { GS_PER_ELEMENT, GS_PER_SLICE } gs_level;

@@ -126,9 +126,9 @@ PyObject *gs_call_dense(PyObject *Py_UNUSED(module), PyObject *args) {
     for (int k = 0; k < count; k++) {
         PyArrayObject *array = (PyArrayObject *)PyTuple_GET_ITEM(given, k);
         if (!PyArray_Check(array) || !PyArray_ISCARRAY_RO(array) ||
-            gs_dtype_of(PyArray_DESCR(array)) < 0)
+            gs_stored_dtype_of(PyArray_DESCR(array)) < 0)
             return PyErr_Format(PyExc_TypeError, "expected row-major arrays of the kernels' dtypes");
-        arrays[k] = (gs_dense){PyArray_BYTES(array), gs_dtype_of(PyArray_DESCR(array)),
+        arrays[k] = (gs_dense){PyArray_BYTES(array), gs_stored_dtype_of(PyArray_DESCR(array)),
                                PyArray_NDIM(array), (const int64_t *)PyArray_DIMS(array)};
     }
     Py_BEGIN_ALLOW_THREADS

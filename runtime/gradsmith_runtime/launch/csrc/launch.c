@@ -143,19 +143,6 @@ static gs_status run(gs_launch *l) {
     return GS_DONE;
 }
 
-static void copy_box(int ndim, const int64_t *extents, gs_operand to, gs_operand from) {
-    if (ndim <= 2) {
-        int last = ndim - 1;
-        gs_copy_block((gs_block){to.data, to.strides[0], to.strides[last], to.dtype},
-                      (gs_block){from.data, from.strides[0], from.strides[last], from.dtype},
-                      last ? extents[0] : 1, extents[last]);
-        return;
-    }
-    int64_t to_stride = *to.strides++, from_stride = *from.strides++;
-    for (int64_t i = 0; i < extents[0]; i++, to.data += to_stride, from.data += from_stride)
-        copy_box(ndim - 1, extents + 1, to, from);
-}
-
 /* A box cut along one axis into tasks. */
 typedef struct {
     int ndim, axis, tasks;
@@ -169,7 +156,7 @@ static void copy_share(void *context, int task) {
     memcpy(extents, c.extents, c.ndim * sizeof *extents);
     extents[c.axis] = length * (task + 1) / c.tasks - start;
     c.to.data += start * c.to.strides[c.axis], c.from.data += start * c.from.strides[c.axis];
-    copy_box(c.ndim, extents, c.to, c.from);
+    gs_copy_box(c.ndim, extents, c.to, c.from);
 }
 
 /* `from` broadcasts to the shape of `to`, and reads as 0 if it is absent. */
@@ -201,6 +188,16 @@ static bool has_contiguous_slices(const gs_array *array, int rank) {
     if (gs_row_major(array, strides) == 0) return true;
     for (int axis = array->ndim - rank; axis < array->ndim; axis++)
         if (array->dims[axis] != 1 && array->strides[axis] != strides[axis]) return false;
+    return true;
+}
+
+/* Stages convert halves as they come to them, unless several slices would convert the same ones. */
+static bool is_converted_by_slice(const gs_launch *l, int slot) {
+    int64_t strides[GS_MAX_DIMS];
+    if (!l->kernel->program || !gs_is_half(l->arrays[slot].dtype) || !gs_align(l, slot, strides))
+        return false;
+    for (int axis = 0; axis < l->ndim; axis++)
+        if (l->dims[axis] > 1 && !strides[axis]) return false;
     return true;
 }
 
@@ -244,7 +241,8 @@ __attribute__((noinline)) static gs_status run_on_copies(gs_launch *l) {
         gs_array *array = &arrays[k];
         gs_dtype dtype = gs_slot_dtype(slot, kernel->dtype);
         if (!array->data) continue;
-        bool fits = array->dtype == dtype && has_contiguous_slices(array, slot->rank);
+        bool fits = (array->dtype == dtype || is_converted_by_slice(l, k)) &&
+                    has_contiguous_slices(array, slot->rank);
         if (!fits && !replace_by_copy(array, slot, dtype, strides[k]))
             status = GS_UNFINISHED;
         else if (slot->role == GS_UPDATE && array->data != given[slot->argument].data)

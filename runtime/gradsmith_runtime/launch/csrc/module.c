@@ -74,6 +74,7 @@ static PyMethodDef functions[] = {
     {"set_threads", set_threads, METH_VARARGS, NULL},
     {"set_wrapper_type", gs_set_wrapper_type, METH_O, NULL},
     {"shapes_of", (PyCFunction)(void (*)(void))gs_shapes_of, METH_FASTCALL, NULL},
+    {"view_capsule", gs_view_capsule, METH_O, NULL},
     {"wrap", (PyCFunction)(void (*)(void))gs_wrap, METH_FASTCALL, NULL},
     {"wrap_kernels", gs_wrap_kernels, METH_O, NULL},
     {0}};

@@ -23,7 +23,9 @@ typedef struct {
 } gs_kernel_object;
 
 /* arguments.c. Each returns a negative number or NULL after setting an exception. */
-int gs_dtype_of(PyArray_Descr *descr); /* sets no exception */
+int gs_dtype_of(PyArray_Descr *descr); /* of those that kernels compute in; sets no exception */
+int gs_stored_dtype_of(PyArray_Descr *descr); /* the same, with the halves */
+PyArray_Descr *gs_descr_of(gs_dtype dtype);
 const gs_kernel *gs_pick_variant(const gs_kernel_object *self, PyObject *dtype);
 int gs_read_attributes(const gs_kernel *kernel, PyObject *const *values, gs_scalar *attributes);
 
@@ -35,6 +37,9 @@ int gs_start_buffers(void);
 int gs_start_calls(void);
 PyObject *gs_call(PyObject *self, PyObject *targets, PyObject *const *args, Py_ssize_t count,
                   PyObject *keywords);
+
+/* dlpack.c */
+PyObject *gs_view_capsule(PyObject *module, PyObject *capsule);
 
 /* graph.c */
 extern PyTypeObject gs_node_type;

@@ -38,14 +38,21 @@ typedef struct {
     bool is_long;
 } cut_stage;
 
+/* An array of halves. The stages see one slice of it at a time, in the kernel's dtype. */
+typedef struct {
+    int slot;
+    int64_t slice_size;
+} half_array;
+
 typedef struct {
     const gs_job *job;
     const gs_operand *operands;
     cut_stage *stages;
-    int stage_count, sum_count;
+    int stage_count, sum_count, half_count;
     gs_sum *sums;
-    /* A task has a pointer for each slot, each stored array, and the cells of each sum. */
-    int pointer_count, first_cells;
+    half_array *halves;
+    /* A task has a pointer for each slot, each stored array, the cells of each sum, and each half. */
+    int pointer_count, first_cells, first_half;
     int64_t *own_bytes; /* for each pointer: the size of the task's own array, or -1 */
 
     /* The walk over the slices, from the slowest axis to the fastest. */
@@ -135,7 +142,7 @@ static bool share_stage(worker *w, const cut_stage *stage) {
     return is_sound(w->schedule);
 }
 
-/* The last stage of a kernel that has sums. */
+/* Follows the stages of a kernel that has sums. */
 static void add_to_sums(gs_frame *frame, int64_t part, int64_t parts) {
     const schedule *s = ((worker *)frame)->schedule;
     for (int k = 0; k < s->sum_count; k++) {
@@ -145,6 +152,25 @@ static void add_to_sums(gs_frame *frame, int64_t part, int64_t parts) {
         gs_add_slice(sum, frame->arrays[s->first_cells + k], frame->arrays[sum->slot], start, end);
     }
 }
+
+static void convert_halves(gs_frame *frame, int64_t part, int64_t parts, bool are_inputs) {
+    const schedule *s = ((worker *)frame)->schedule;
+    const gs_kernel *kernel = s->job->kernel;
+    for (int k = 0; k < s->half_count; k++) {
+        int slot = s->halves[k].slot;
+        if ((slot < kernel->input_count) != are_inputs) continue;
+        gs_dtype dtype = gs_slot_dtype(&kernel->slots[slot], kernel->dtype);
+        int64_t size = s->halves[k].slice_size, start = share_start(size, part, parts);
+        int64_t item = gs_item_bytes(dtype), count = share_start(size, part + 1, parts) - start;
+        gs_block half = {frame->arrays[s->first_half + k] + 2 * start, 0, 2, s->operands[slot].dtype};
+        gs_block wide = {frame->arrays[slot] + item * start, 0, item, dtype};
+        gs_copy_block(are_inputs ? wide : half, are_inputs ? half : wide, 1, count);
+    }
+}
+
+/* The first stage and the last of a kernel that has halves. */
+static void widen(gs_frame *frame, int64_t part, int64_t parts) { convert_halves(frame, part, parts, true); }
+static void narrow(gs_frame *frame, int64_t part, int64_t parts) { convert_halves(frame, part, parts, false); }
 
 /* Pointers may be NULL, with a stride of 0. */
 static inline void move(char **restrict pointers, const int64_t *restrict strides, int count,
@@ -195,6 +221,7 @@ static void run_task(void *context, int task) {
     }
     for (int k = 0; k < s->sum_count; k++)
         pointers[s->first_cells + k] = s->sums[k].cells + copy * s->sums[k].copy_bytes;
+    for (int k = 0; k < s->half_count; k++) pointers[s->first_half + k] = s->operands[s->halves[k].slot].data;
     bool goes_on = !w.workspace.has_failed && !must_stop(&w);
     if (goes_on && !s->is_gathered) run_slices(&w, pointers, group * s->group_size + start, end - start);
     for (int64_t member = start; goes_on && s->is_gathered && member < end; member++)
@@ -233,6 +260,10 @@ static bool list_stages(schedule *s, bool runs_checks) {
     gs_effort efforts[program->stage_count + 1];
     int64_t *stored_bytes = s->own_bytes + s->job->kernel->slot_count;
     program->plan(s->job->attributes, stored_bytes, efforts);
+    int64_t halves = 0;
+    for (int k = 0; k < s->half_count; k++) halves += s->halves[k].slice_size;
+    gs_effort converting = {halves / 8.0, 1, halves};
+    if (halves) s->stages[s->stage_count++] = (cut_stage){widen, converting};
     for (int k = 0; k < program->stage_count; k++) {
         const gs_stage *stage = &program->stages[k];
         cut_stage cut = {stage->run, efforts[k]};
@@ -250,6 +281,7 @@ static bool list_stages(schedule *s, bool runs_checks) {
     int64_t added = 0;
     for (int k = 0; k < s->sum_count; k++) added += s->sums[k].slice_size;
     if (added) s->stages[s->stage_count++] = (cut_stage){add_to_sums, {added / 2.0, 1, added}};
+    if (halves) s->stages[s->stage_count++] = (cut_stage){narrow, converting};
     return true;
 }
 
@@ -317,6 +349,10 @@ static void set_strides(schedule *s) {
             strides[s->first_cells + k] = strides[sum->slot] * (sum->cell_dtype == sum->dtype ? 1 : 2);
             strides[sum->slot] = 0;
         }
+        for (int k = 0; k < s->half_count; k++) {
+            strides[s->first_half + k] = strides[s->halves[k].slot];
+            strides[s->halves[k].slot] = 0;
+        }
     }
 }
 
@@ -368,6 +404,16 @@ static void find_sums(schedule *s, const int64_t *extents, const int64_t *length
     }
 }
 
+static void find_halves(schedule *s, const int64_t *lengths) {
+    const gs_kernel *kernel = s->job->kernel;
+    for (int k = 0; k < kernel->slot_count; k++) {
+        if (!s->operands[k].data || !gs_is_half(s->operands[k].dtype)) continue;
+        int64_t item = gs_item_bytes(gs_slot_dtype(&kernel->slots[k], kernel->dtype));
+        s->own_bytes[k] = slice_bytes(kernel, &kernel->slots[k], lengths);
+        s->halves[s->half_count++] = (half_array){k, s->own_bytes[k] / item};
+    }
+}
+
 /* What absent inputs read. Pages that are never written cost neither time nor memory. */
 static _Alignas(64) char few_zeros[1 << 20];
 
@@ -381,13 +427,16 @@ bool gs_run_stages(const gs_job *job, const int64_t *extents, gs_operand *operan
                    const int64_t *lengths, bool runs_checks, gs_failure *failure) {
     const gs_kernel *kernel = job->kernel;
     int arrays = kernel->slot_count + kernel->program->stored_count;
-    cut_stage stages[kernel->program->stage_count + 1];
+    cut_stage stages[kernel->program->stage_count + 3];
     gs_sum sums[kernel->result_count + 1];
-    int64_t own_bytes[arrays], strides[job->ndim * (arrays + kernel->result_count)];
-    schedule s = {job, operands, stages, .sums = sums, .first_cells = arrays, .own_bytes = own_bytes,
-                  .strides = strides, .report = gs_open_report(failure)};
+    half_array halves[kernel->slot_count];
+    int64_t own_bytes[arrays], strides[job->ndim * (arrays + kernel->slot_count)];
+    schedule s = {job, operands, stages, .sums = sums, .halves = halves, .first_cells = arrays,
+                  .own_bytes = own_bytes, .strides = strides, .report = gs_open_report(failure)};
     find_sums(&s, extents, lengths);
-    s.pointer_count = arrays + s.sum_count;
+    find_halves(&s, lengths);
+    s.first_half = arrays + s.sum_count;
+    s.pointer_count = s.first_half + s.half_count;
     if (!list_stages(&s, runs_checks)) return false;
 
     size_t zero_bytes = 0;

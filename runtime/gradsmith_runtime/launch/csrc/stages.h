@@ -9,8 +9,8 @@
 double gs_slice_work(const gs_kernel *kernel, const gs_scalar *attributes);
 
 /* The job's axes are the outer ones, and have at least one slice. Operands have dense slices of
- * their slots' dtypes, and results are row-major. Without `runs_checks`, no check runs.
- * Returns false if the watch stopped it, or after setting `failure`. */
+ * their slots' dtypes or of halves, and results are row-major. Without `runs_checks`, no check
+ * runs. Returns false if the watch stopped it, or after setting `failure`. */
 bool gs_run_stages(const gs_job *job, const int64_t *extents, gs_operand *operands,
                    const int64_t *lengths, bool runs_checks, gs_failure *failure);
 
