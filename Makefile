@@ -23,7 +23,7 @@ KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_fun
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest test-native test-newest test-packaging test-peers test-pythons
-.PHONY: test-sanitized install lint fuzz generate check bench clean
+.PHONY: test-oldest-torch test-sanitized install lint fuzz generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
@@ -60,6 +60,14 @@ test-newest: $(NEWEST)/.newest
 test-lowest: $(LOWEST)/.lowest
 	$(LOWEST)/bin/pytest -n auto --dist loadgroup $(DEPENDENCY_TESTS) \
 	    --ignore-glob "*/test_load.py"
+
+# It is a download of several gigabytes, since PyPI has only the build for CUDA.
+test-oldest-torch: | $(OLDEST)/bin/python
+	$(OLDEST)/bin/python -m venv build/oldest-torch
+	build/oldest-torch/bin/python $(PIP_INSTALL) "torch==2.11.*" expecttest onnxruntime onnxscript \
+	    --editable ".[jax,test]"
+	build/oldest-torch/bin/pytest -n auto --dist loadgroup tests/peers/test_torch_*.py \
+	    tests/peers/test_halves.py tests/peers/test_other_devices.py
 
 test-pythons:
 	set -e; for version in $(OTHER_PYTHONS); do \

@@ -37,3 +37,13 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: make test
+
+  oldest-torch:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: make test-oldest-torch

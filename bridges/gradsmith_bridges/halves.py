@@ -10,7 +10,8 @@ import numpy as np
 from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.tensors.operands import FLOAT32
 
-FLOAT16, BFLOAT16 = np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
+FLOAT16: DType = np.dtype("float16")
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 HALVES = frozenset([FLOAT16, BFLOAT16])
 
 

@@ -120,7 +120,7 @@ def main() -> None:
         curves = torch.tensor([fine_tune(x, ids, mask, options.steps) for x in (theirs, ours)])
         gap = (curves[0] - curves[1]).abs().max()
         print(
-            f"{dtype}: loss {curves[1, 0]:.4f} to {curves[1, -1]:.4f}, {gap:.1e} from the original's"
+            f"{dtype}: loss {curves[1, 0]:.4f} to {curves[1, -1]:.4f}, {gap:.1e} from the original"
         )
 
     with tempfile.TemporaryDirectory() as folder:

@@ -87,6 +87,8 @@ def test_an_exported_program_and_one_with_vmap_inside_keep_our_gradients(name):
     ours = op if name == "scaled_norm" else lambda x, weight: op(x * weight)
     expected = transformed(Model(ours), X)
     assert_close(transformed(torch.export.export(Model(ours), (X,)).module(), X), expected)
+    if torch.__version__ < "2.13":
+        pytest.skip("this PyTorch cannot export a call of ours under vmap")
     mapped = torch.export.export(Model(func.vmap(ours, (0, None))), (X,)).run_decompositions({})
     assert_close(transformed(mapped.module(), X), expected)
 
@@ -165,6 +167,7 @@ def test_onnx_from_an_exported_program_of_many_kinds_of_op():
         ops = package().torch
         x = standard.layer_norm(standard.gelu(ops.clipped_slope(x)), weight)
         x = standard.softmax(standard.silu(standard.softplus(ops.attend(x, weight))))
+        x = standard.remainder(standard.sinh(x), -2.0) + standard.hypot(x, 2.0) + 1
         return ops.picked(ops.rounded(standard.relu(x), 1000), standard.argmax(x, -1))
 
     model, x = Model(layers, WEIGHT.float()).eval(), X.float()

@@ -136,18 +136,17 @@ def test_an_exported_backward_holds_at_any_length_order_and_mode(ops):
 
 
 @pytest.mark.parametrize("name", ["through", "square"])
-def test_torch_func_refuses_to_differentiate_an_exported_program(ops, name):
+def test_torch_func_differentiates_an_exported_program(ops, name):
     function = ops.through if name == "through" else lambda x: ops.square(x, 3)
     x = torch.tensor([0.3, 1.6])
     program = exported(function, x).module()
     for transform in (func.jacrev, func.jacfwd):
-        with pytest.raises(gs.GradError, match=f"cannot differentiate {name} in an exported"):
-            transform(program)(x)
+        assert_close(transform(program)(x), transform(function)(x))
     rows = torch.stack([x, 2 * x]).requires_grad_()
+    expected = torch.autograd.grad(function(rows).sum(), rows)
     for mapped in (func.vmap(program), make_fx(func.vmap(function))(rows.detach())):
         assert_close(mapped(rows.detach()), function(rows))
-        with pytest.raises(gs.GradError, match=f"cannot differentiate {name} in an exported"):
-            mapped(rows)
+        assert_close(torch.autograd.grad(mapped(rows).sum(), rows), expected)
 
 
 LOAD = """

@@ -52,7 +52,7 @@ class _Jax(Framework[Tensor]):
     spelling = staticmethod(primitives.spelling)
     materialize = staticmethod(primitives.materialize)
     on_shards = staticmethod(meshes.on_shards)
-    longer = staticmethod(jax.core.max_dim)
+    longer = staticmethod(jax.core.max_dim)  # type: ignore[assignment]
     detach = staticmethod(jax.lax.stop_gradient)  # type: ignore[assignment]
     where = staticmethod(jnp.where)  # type: ignore[assignment]
     is_float = staticmethod(primitives.is_float)  # type: ignore[assignment]
@@ -152,18 +152,18 @@ class _Jax(Framework[Tensor]):
     def vjp(self, function: Callable[..., Any], primals: Sequence[Any], seeds: Any) -> Any:
         return jax.vjp(function, *primals)[1](seeds)
 
-    def as_scalar(self, op: str, name: str, value: Any) -> float:
+    def as_scalar(self, op: str, name: str, value: Any) -> Any:
         if jax.export.is_symbolic_dim(value):
-            return value  # type: ignore[no-any-return]
+            return value
         is_array = isinstance(_static(op, name, value), Tensor)
         return super().as_scalar(op, name, np.asarray(value) if is_array else value)
 
-    def as_int(self, op: str, name: str, value: Any) -> int:
+    def as_int(self, op: str, name: str, value: Any) -> Any:
         is_open = jax.export.is_symbolic_dim(value)
-        return value if is_open else super().as_int(op, name, _static(op, name, value))  # type: ignore[no-any-return]
+        return value if is_open else super().as_int(op, name, _static(op, name, value))
 
-    def as_float(self, op: str, name: str, value: Any) -> float:
-        return value if jax.export.is_symbolic_dim(value) else super().as_float(op, name, value)  # type: ignore[no-any-return]
+    def as_float(self, op: str, name: str, value: Any) -> Any:
+        return value if jax.export.is_symbolic_dim(value) else super().as_float(op, name, value)
 
     def as_list(self, op: str, name: str, values: Any, convert: Callable[..., Any]) -> Any:
         return super().as_list(op, name, _static(op, name, values), convert)

@@ -107,7 +107,7 @@ class Partition:
         )
 
     def run(self, *operands: Any) -> Values:
-        factors = tuple(
+        factors: Any = tuple(
             tuple(f"outer{k}" if k in own else f"own{position}_{k}" for k in range(len(shape)))
             for position, (own, shape) in enumerate(zip(self._places, self._shapes, strict=True))
         )

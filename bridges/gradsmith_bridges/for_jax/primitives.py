@@ -35,7 +35,7 @@ def _pow(base: Array, power: Array) -> Array:
     return result
 
 
-_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(jnp, is_float) | {
+_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(jnp, is_float, jnp.copysign) | {
     "divide": _divide,
     "pow": _pow,
     "sigmoid": lax.logistic,

@@ -66,7 +66,7 @@ class _PyTorch(Framework[Tensor]):
     detach = staticmethod(Tensor.detach)  # type: ignore[assignment]
     is_float = staticmethod(torch.is_floating_point)  # type: ignore[assignment]
     where = staticmethod(torch.where)  # type: ignore[assignment]
-    longer = staticmethod(torch.sym_max)
+    longer = staticmethod(torch.sym_max)  # type: ignore[assignment]
     spelling = staticmethod(primitives.spelling)
     on_shards = staticmethod(dtensors.on_shards)
     on_one_device = staticmethod(devices.on_one_device)
@@ -229,7 +229,7 @@ class _PyTorch(Framework[Tensor]):
         return value if isinstance(value, _SYMBOLS) else super().as_scalar(op, name, value)  # type: ignore[return-value]
 
     def as_float(self, op: str, name: str, value: Any) -> float:
-        return value if type(value) is float else torch.sym_float(self.as_scalar(op, name, value))  # type: ignore[no-any-return]
+        return value if type(value) is float else torch.sym_float(self.as_scalar(op, name, value))
 
     def as_int(self, op: str, name: str, value: Any) -> int:
         return value if isinstance(value, torch.SymInt) else super().as_int(op, name, value)  # type: ignore[return-value]

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.utils.dlpack import to_dlpack
+from torch import Tensor, to_dlpack  # type: ignore[attr-defined]
 
 from gradsmith_runtime.launch.native import (
     Array,

@@ -17,12 +17,13 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def entry_point(function: _Function) -> _Function:
     # Dynamo passes over it, and the tracer behind Dynamo sees the registered ops.
-    @torch.compiler.allow_in_graph
     @functools.wraps(function)
     def opaque(*arguments: Any, **keywords: Any) -> Any:
         if is_fx_tracing() and (proxy := _proxy_among((arguments, keywords))) is not None:
             return proxy.tracer.create_proxy("call_function", marked, arguments, keywords)
         return function(*arguments, **keywords)
+
+    torch.compiler.allow_in_graph(opaque)
 
     # Dynamo does enter the very function that torch.compile is given, so that is another one.
     @functools.wraps(function)

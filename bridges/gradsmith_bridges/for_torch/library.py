@@ -143,7 +143,8 @@ class TorchLauncher:
         if devices.has_kernels(given[: len(self._rule.tensors)]):
             return self._forward_with(_run, *given)
         return self._per_example(
-            lambda _, *call: without_kernel(self._fw, self._rule, *call, True), given
+            lambda _, xs, attributes: without_kernel(self._fw, self._rule, xs, attributes, True),
+            given,
         )
 
     def _forward_parts(self, given: Values) -> tuple[Values, Any, int]:

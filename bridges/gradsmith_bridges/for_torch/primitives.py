@@ -10,6 +10,21 @@ from torch import Tensor
 
 from ..primitives import shared_spellings
 from ..special import special_spellings
+from .devices import is_writing_onnx
+
+
+def _copysign(size: Tensor, sign: Tensor) -> Tensor:
+    if not is_writing_onnx():
+        return torch.copysign(size, sign)
+    return torch.where((sign < 0) | (1 / sign < 0), -size.abs(), size.abs())
+
+
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    if not is_writing_onnx():
+        return torch.hypot(x, y)
+    unit = torch.maximum(x.abs(), y.abs())
+    length = unit * torch.sqrt((x / unit) ** 2 + (y / unit) ** 2)
+    return torch.where((unit == 0) | unit.isinf(), unit, length)
 
 
 def _large_cosh(x: Tensor) -> Tensor:
@@ -18,8 +33,11 @@ def _large_cosh(x: Tensor) -> Tensor:
     return 0.5 * root * root
 
 
-_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(torch, torch.is_floating_point) | {
-    "sinh": lambda x: torch.where(x.abs() > 80, _large_cosh(x).copysign(x), torch.sinh(x)),
+_SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(
+    torch, torch.is_floating_point, _copysign
+) | {
+    "hypot": _hypot,
+    "sinh": lambda x: torch.where(x.abs() > 80, _large_cosh(x) * x.sign(), torch.sinh(x)),
     "cosh": lambda x: torch.where(x.abs() > 80, _large_cosh(x), torch.cosh(x)),
     "max": torch.amax,
     "min": torch.amin,

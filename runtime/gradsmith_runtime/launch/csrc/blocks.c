@@ -57,18 +57,20 @@ COPIERS_TO(double, (double))
 COPIERS_TO(float16, gs_to_float16)
 COPIERS_TO(bfloat16, gs_to_bfloat16)
 
-/* Returns false unless these are contiguous rows of float16 and float32, which a CPU may convert. */
-static bool convert_float16(gs_block to, gs_block from, int64_t rows, int64_t columns) {
-    bool widens = from.dtype == GS_FLOAT16_DATA;
+/* Returns false unless these are contiguous rows of halves and of float32. */
+static bool convert_halves(gs_block to, gs_block from, int64_t rows, int64_t columns) {
+    bool widens = gs_is_half(from.dtype);
     gs_block wide = widens ? to : from, half = widens ? from : to;
-    if (half.dtype != GS_FLOAT16_DATA || wide.dtype != GS_FLOAT32_DATA || half.column_stride != 2 ||
-        wide.column_stride != 4 || columns < 8)
+    if (!gs_is_half(half.dtype) || wide.dtype != GS_FLOAT32_DATA || half.column_stride != 2 ||
+        wide.column_stride != 4)
         return false;
+    if (half.row_stride == 2 * columns && wide.row_stride == 4 * columns) columns *= rows, rows = 1;
+    bool is_bfloat16 = half.dtype == GS_BFLOAT16_DATA;
     for (; rows--; wide.data += wide.row_stride, half.data += half.row_stride)
         if (widens)
-            gs_widen_float16((float *)wide.data, (const uint16_t *)half.data, columns);
+            gs_widen_halves((float *)wide.data, (const uint16_t *)half.data, columns, is_bfloat16);
         else
-            gs_narrow_float16((uint16_t *)half.data, (const float *)wide.data, columns);
+            gs_narrow_to_halves((uint16_t *)half.data, (const float *)wide.data, columns, is_bfloat16);
     return true;
 }
 
@@ -121,7 +123,7 @@ void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns) {
         (transpose(to, from, rows, columns) ||
          transpose(transposed(to), transposed(from), columns, rows)))
         return;
-    if (convert_float16(to, from, rows, columns)) return;
+    if (convert_halves(to, from, rows, columns)) return;
     static copier *const *const copiers[] = {
         copiers_to_truth,  copiers_to_int32_t, copiers_to_int64_t, copiers_to_float,
         copiers_to_double, [GS_FLOAT16_DATA] = copiers_to_float16, copiers_to_bfloat16};

@@ -2,6 +2,7 @@
 #ifndef GS_HALVES_H
 #define GS_HALVES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -22,7 +23,7 @@ static inline float gs_from_bfloat16(uint16_t half) { return gs_bits_float((uint
 static inline uint16_t gs_to_bfloat16(float value) {
     uint32_t bits = gs_float_bits(value), rounded = bits + 0x7fff + (bits >> 16 & 1);
     /* Rounding could carry a NaN's fraction into its sign. */
-    return (uint16_t)((value != value ? bits | 0x400000 : rounded) >> 16);
+    return (uint16_t)((value != value ? UINT32_MAX : rounded) >> 16);
 }
 
 static inline float gs_from_float16(uint16_t half) {
@@ -41,7 +42,7 @@ static inline uint16_t gs_to_float16(float value) {
 }
 
 /* Contiguous runs. */
-void gs_widen_float16(float *to, const uint16_t *from, int64_t count);
-void gs_narrow_float16(uint16_t *to, const float *from, int64_t count);
+void gs_widen_halves(float *to, const uint16_t *from, int64_t count, bool is_bfloat16);
+void gs_narrow_to_halves(uint16_t *to, const float *from, int64_t count, bool is_bfloat16);
 
 #endif

@@ -176,7 +176,7 @@ static plane choose_tile(const sweeper *s) {
     plane tile = s->plane;
     int64_t allowance = WORKSPACE_BYTES / (s->total * (int)s->item) & -s->lanes;
     int64_t capacity = gs_min(TILE_ELEMENTS, gs_max(allowance, s->lanes));
-    bool holds_whole_tiles = false;
+    int64_t most = MOST_TILE_ELEMENTS;
     for (const channel *c = s->channels; c < s->channels + s->total; c++) {
         if (c->route <= DIRECT) continue;
         int64_t widest = gs_min(capacity, BUFFERED_COLUMNS);
@@ -186,9 +186,10 @@ static plane choose_tile(const sweeper *s) {
         if (c->route == ONE_ROW && c >= s->channels + s->reads)
             tile.rows = gs_min(tile.rows, MERGED_ROWS);
         if (c->route == ONE_PER_ROW) tile.rows = gs_min(tile.rows, capacity / s->lanes);
-        holds_whole_tiles |= c->route == BUFFERED;
+        if (c->route != BUFFERED) continue;
+        /* Halves come several at a time, and their buffers should all stay in the nearest cache. */
+        most = gs_min(most, gs_is_half(c->operand->dtype) ? gs_min(capacity, TILE_ELEMENTS / 2) : capacity);
     }
-    int64_t most = holds_whole_tiles ? capacity : MOST_TILE_ELEMENTS;
     int64_t width = gs_max(tile.columns, s->lanes);
     if (tile.rows * width > most) tile.rows = gs_max(1, most / width);
     return tile;
