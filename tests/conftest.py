@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +24,26 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=("emulated-cuda", "cuda"),
+        help="run the CUDA kernels of the ops that tests define, in place of their C kernels",
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_device(pytestconfig):
+    if not (name := pytestconfig.getoption("device")):
+        yield
+        return
+    from support import on_device
+
+    with mock.patch("gradsmith.defined.define", on_device.substituting(name)):
+        yield
+    assert on_device.launches, "no test ran a kernel on the device"
 
 
 def pytest_unconfigure():

@@ -323,7 +323,10 @@ class Framework(Backend, Generic[_Tensor]):
         return given, self._allowed(op, flat, dtypes) if flat else dtypes[0]
 
     def comparable(self, op: str, names: Sequence[str], x: Any, y: Any) -> Any:
-        return x, y
+        """A number is rounded to be compared with halves, so that it equals what it filled."""
+        given = self._tensors_and_numbers(op, names, (x, y))
+        dtype = self.promoted_dtype(given)
+        return [self.cast(op, value, dtype) for value in given] if dtype in HALVES else given
 
     def _allowed(self, op: str, values: Sequence[Any], dtypes: Sequence[DType]) -> DType:
         common = self.promoted_dtype(values)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gradsmith_runtime.launch.layouts import Slot
 from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.launch.shapes import Shapes
-from gradsmith_runtime.tensors.lengths import outer_shapes, positions
+from gradsmith_runtime.tensors.lengths import outer_shapes
 from gradsmith_runtime.tensors.standard import IndexedDomain
 
 from .differentiation import Call, Op, Values, Wanted, chosen, scatter, shapes_of
@@ -69,7 +69,8 @@ class _Order(Op):
         return [name for name, shape in pairs if shape is not None]
 
     def saved(self, values: Values, wanted: Wanted) -> Values:
-        needed_by = self._above.saved
+        # A device's part of the positions does not follow from its shape.
+        needed_by = {**self._above.saved, self.rule.position: range(len(wanted))}
         return [
             value if any(wanted[k] for k in needed_by.get(name, ())) else None
             for name, value in zip(self._values, values, strict=True)
@@ -77,14 +78,11 @@ class _Order(Op):
 
     def _operands(self, call: Call, saved: Values, grads: Values) -> tuple[Values, Collection[str]]:
         """The inputs of the kernel above, and the names of what is there."""
-        above, position = self._above, self.rule.position
+        above = self._above
         known = dict(zip(self._values, saved, strict=True))
         seeds = dict(zip(self._results, grads, strict=True))
         adjoints = {name: seeds.get(output) for name, output in above.adjoint_of.items()}
         known |= adjoints
-        if position in above.tensors:
-            shape = call.shapes[self._order.tensors.index(position)]
-            known[position] = positions(shape or (), self.fw, _first(grads))
         given = [*self._given(call), *(name for name, x in adjoints.items() if x is not None)]
         return [known.get(name) for name in (*above.tensors, *above.statistics)], given
 

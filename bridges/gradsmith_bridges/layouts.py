@@ -66,7 +66,7 @@ class SymbolicLayout(Layout):
                     return None
                 shape = shape[: len(shape) - len(slot.core)]
                 outer, lacks = with_rank(shape, len(full)), tuple(range(len(full) - len(shape)))
-            elif slot.role is Role.STATISTIC and self._recurs and not keeps:
+            elif slot.role is Role.STATISTIC and self.recurs and not keeps:
                 return None
             # A length that only an absent tensor has is 0.
             core = [lengths.get(length, 0) for length in slot.core]
@@ -75,7 +75,7 @@ class SymbolicLayout(Layout):
             places = [*(has.index(k) for k in order if k in has), *range(len(has), len(shape))]
             return Result(shape, self._dtype_of(slot, dtype), (*outer, *core), places, has)
 
-        whole = (len(full) + attributes[_TIME_AXIS],) if self._recurs else axes
+        whole = (len(full) + attributes[_TIME_AXIS],) if self.recurs else axes
         if any(slot.role is Role.LOW_WORD and slot.argument < 0 for slot in self._slots):
             whole = tuple(range(len(full)))  # it draws random numbers by position
         return Solution(full, axes, aligned, [result(slot) for slot in self.results], whole)

@@ -31,5 +31,4 @@ def shared_spellings(
         "remainder": remainder,
         "relu": lambda x: xp.where(x <= 0, 0, x),
         "sign": lambda x: xp.where(x != x, x, xp.where(x == 0, 0, xp.sign(x))),
-        "softplus": lambda x: xp.logaddexp(x, xp.zeros_like(x)),
     }

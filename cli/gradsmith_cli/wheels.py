@@ -41,10 +41,23 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
             for level in binaries.all_levels():
                 binary = _build_into(sources, module, level, folder)
                 build_data["force_include"][str(binary)] = f"{builds}/{binary.name}"
+            for name, cubin in self._cubins_of(package).items():
+                (folder / name).write_bytes(cubin)
+                build_data["force_include"][str(folder / name)] = f"{builds}/{name}"
             build_data.update(pure_python=False, infer_tag=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.close()
+
+    def _cubins_of(self, package: Path) -> dict[str, bytes]:
+        from gradsmith_codegen.inputs import read_settings
+        from gradsmith_codegen.output import build_cubins
+
+        with contextlib.chdir(self.root):
+            architectures = read_settings().cuda
+        if architectures is None:
+            return {}
+        return build_cubins(lambda path: (package / path).read_bytes(), architectures)
 
     def modules(self) -> dict[Path, str]:
         """The name of the extension module to build, for each package that has C."""

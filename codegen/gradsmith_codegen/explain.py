@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from gradsmith_bridges.cuda.stages import tiles_fit
+
 from .definitions.link import BackwardLink, Origin
 from .definitions.spec import CBody, FormulaBody, InvokeBody, OpSpec
 from .diagnostics import did_you_mean
 from .emit.c_units import unit_of
-from .emit.package import render_unit
+from .emit.cuda_units import cuda_unit_of
+from .emit.package import render_cuda, render_unit
 from .emit.printer import ATOM, UNARY, Code, Printer, with_operator
 from .explain_indexed import gradient_sections, kernel_sections
 from .formulas import ir
@@ -43,7 +48,7 @@ class _FormulaPrinter(Printer):
         return Code(f"{node.op}({', '.join(code.text for code in operands)})")
 
 
-def explain(plan: PackagePlan, name: str, with_c: bool) -> str:
+def explain(plan: PackagePlan, name: str, with_c: bool, with_cuda: bool = False) -> str:
     if name not in plan.ops:
         raise UsageError(f"there is no op {name!r}. {did_you_mean(name, plan.ops)}")
     op = plan.ops[name]
@@ -56,6 +61,14 @@ def explain(plan: PackagePlan, name: str, with_c: bool) -> str:
         chain = [op, *([plan.ops[op.link.entry.name]] if op.link else [])]
         sources = [render_unit(unit).rstrip() for member in chain if (unit := unit_of(member))]
         parts += sources or ["This op has no C of its own."]
+    if with_cuda:
+        on_gpu = cuda_unit_of(op)
+        has_kernels = on_gpu and on_gpu.has_kernels
+        parts.append(
+            render_cuda(on_gpu).rstrip()
+            if on_gpu and has_kernels
+            else "This op has no CUDA of its own."
+        )
     return "\n\n".join(parts) + "\n"
 
 
@@ -80,11 +93,25 @@ def _sections(op: OpPlan) -> Iterator[tuple[str, Sequence[str]]]:
         )
     if op.indexed:
         yield from kernel_sections(op.indexed, op.kernels)
+        if lines := _without_cuda(op):
+            yield "On a GPU", lines
     if op.formula:
         yield "Forward passes", _passes(op.formula.forward)
     if backward:
         lines = _passes(backward.kernel) if backward.kernel else ["none are needed"]
         yield "Backward passes", lines
+
+
+def _without_cuda(op: OpPlan) -> list[str]:
+    unit = cuda_unit_of(op)
+    assert unit is not None
+    reasons = {name: f"there is no CUDA kernel for {x}" for name, x in unit.lacking.items()}
+    for name, view in unit.stages.items():
+        if dtypes := [x for x in unit.of_cpu.dtypes if not tiles_fit(view.tiles, np.dtype(x))]:
+            reasons[name] = f"in {' and '.join(dtypes)}, its tiles do not fit shared memory"
+    return [
+        f"{name.replace('_', ' ')} runs in the portable form: {x}" for name, x in reasons.items()
+    ]
 
 
 def _body(spec: OpSpec) -> tuple[str, Sequence[str]]:

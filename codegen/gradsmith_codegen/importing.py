@@ -19,9 +19,9 @@ from .plan import PackagePlan
 from .publishing import publish
 
 
-def cached_package(plan: PackagePlan) -> Path:
+def cached_package(plan: PackagePlan, has_cuda: bool = False) -> Path:
     """The folder of the package, with its kernels built."""
-    rendered = render_package(plan, is_standard=False)
+    rendered = render_package(plan, False, has_cuda)
     build_kernels(plan, rendered)
 
     def write(cache: Path) -> Path:

@@ -25,6 +25,7 @@ class Settings:
     out: Path | None = None
     skip: tuple[str, ...] = ()
     reference: Path | None = None
+    cuda: tuple[str, ...] | None = None  # architectures; none stands for the GPUs that are present
 
 
 def read_definitions(paths: Iterable[str | os.PathLike[str]]) -> list[tuple[str, bytes]]:
@@ -79,7 +80,10 @@ def read_settings() -> Settings:
         if key not in known:
             hint = did_you_mean(key, known, f"The keys are {', '.join(known)}.")
             raise UsageError(f"{file}: [tool.gradsmith] has no key {key!r}. {hint}")
-        takes_list = key in ("definitions", "skip")
+        if key == "cuda" and isinstance(value, bool):
+            values |= {key: []} if value else {}
+            continue
+        takes_list = key in ("definitions", "skip", "cuda")
         values[key] = value if isinstance(value, list) and takes_list else [value]
         if not all(isinstance(item, str) for item in values[key]):
             expected = "a string or a list of strings" if takes_list else "a string"
@@ -90,7 +94,19 @@ def read_settings() -> Settings:
                 raise UsageError(f"{file}: [tool.gradsmith] {key} cannot be {item!r}.{hint}")
     definitions = tuple(root / path for path in values.get("definitions", ()))
     paths = {key: root / values[key][0] for key in ("out", "reference") if key in values}
-    return Settings(definitions, skip=tuple(values.get("skip", ())), **paths)
+    cuda = as_architectures(values.get("cuda"), f"{file}: [tool.gradsmith] cuda")
+    return Settings(definitions, skip=tuple(values.get("skip", ())), cuda=cuda, **paths)
+
+
+def as_architectures(names: list[str] | None, source: str) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    words = [word for name in names for word in name.replace(",", " ").split()]
+    for word in words:
+        if not re.fullmatch(r"sm_\d{2,3}", word.lower()):
+            hint = " Name the definitions first." if os.path.exists(word) else ""
+            raise UsageError(f"{source} takes architectures such as sm_90, not {word!r}.{hint}")
+    return tuple(dict.fromkeys(word.lower() for word in words))
 
 
 def _table(file: Path) -> dict[str, Any]:

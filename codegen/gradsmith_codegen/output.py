@@ -8,12 +8,13 @@ import errno
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from gradsmith_bridges.cuda import driver
 from gradsmith_runtime.errors import BuildError, UndefinedSymbolError
 from gradsmith_runtime.packages.package import MANIFEST
-from gradsmith_runtime.toolchain import binaries
+from gradsmith_runtime.toolchain import binaries, cuda
 from gradsmith_runtime.toolchain.build import Progress, build_module
 from gradsmith_runtime.toolchain.kernel_sources import kernel_sources
 
@@ -104,13 +105,17 @@ def _refuse(paths: Sequence[Path]) -> None:
 
 
 def write_package(
-    files: Files, folder: Path, pages: Mapping[Path, str], binary: Path | None
+    files: Files,
+    folder: Path,
+    pages: Mapping[Path, str],
+    binary: Path | None,
+    cubins: Mapping[str, bytes] | None = None,
 ) -> int:
     """Writes what changed and removes what is no longer generated; returns how many sources."""
     check_writable(files, folder)
     obsolete = [folder / name for name in _ours(folder) - files.keys()]
     sources = changed({folder / name: text for name, text in files.items()} | dict(pages))
-    built, outdated = _binary_changes(binary, folder) if binary else ({}, [])
+    built, outdated = _binary_changes(binary, cubins or {}, folder) if binary else ({}, [])
     try:
         with drafted(built | sources):
             _drop_cached_code([*obsolete, *sources])
@@ -150,16 +155,28 @@ def changed(texts: Mapping[Path, str]) -> dict[Path, bytes]:
     }
 
 
-def _binary_changes(binary: Path, folder: Path) -> tuple[dict[Path, bytes], list[Path]]:
-    """What to write so that the package holds `binary`, and the binaries of other sources."""
+def _binary_changes(
+    binary: Path, cubins: Mapping[str, bytes], folder: Path
+) -> tuple[dict[Path, bytes], list[Path]]:
+    """What to write so that the package holds these, and the binaries of other sources."""
     builds = folder / binaries.BUILD_FOLDER
     module, sources, _ = binary.name.split("-", 2)
     outdated = set(builds.glob(f"{module}-*")) - set(builds.glob(f"{module}-{sources}-*"))
     files = {} if (builds / ".gitignore").exists() else {builds / ".gitignore": b"*\n"}
-    target, content = builds / binary.name, binary.read_bytes()
-    if not (target.exists() and target.read_bytes() == content):
-        files[target] = content
+    outdated |= set(builds.glob("*.cubin"))
+    for name, content in {binary.name: binary.read_bytes(), **cubins}.items():
+        outdated.discard(target := builds / name)
+        if not (target.exists() and target.read_bytes() == content):
+            files[target] = content
     return files, sorted(outdated)
+
+
+def build_cubins(
+    read: Callable[[str], bytes], architectures: Sequence[str], progress: Progress | None = None
+) -> dict[str, bytes]:
+    """`read` takes a path in the package. Without `architectures`, it is for the GPUs present."""
+    units = cuda.units_of(json.loads(read(MANIFEST)), read)
+    return cuda.cubins_of(units, architectures or driver.architectures(), progress)
 
 
 def build_kernels(plan: PackagePlan, files: Files, progress: Progress | None = None) -> Path | None:

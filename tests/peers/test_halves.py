@@ -127,3 +127,9 @@ def test_a_traced_number_beside_halves_in_jax():
     out, slope = jax.value_and_grad(lambda y: in_jax.multiply(x, y).sum())(1e5)
     assert (out.dtype, slope.dtype, slope) == (x.dtype, jnp.float32, 0.25)
     assert abs(out - 25_000) < 20
+
+
+def test_halves_equal_the_number_that_filled_them():
+    assert in_torch.equal(torch.full((2,), -1e4, dtype=torch.bfloat16), -1e4).all()
+    assert not in_torch.greater(torch.tensor([0.1], dtype=torch.bfloat16), 0.1).any()
+    assert in_jax.equal(-1e4, jnp.full(2, -1e4, jnp.bfloat16)).all()

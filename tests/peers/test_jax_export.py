@@ -48,3 +48,11 @@ def test_constants_attributes_from_lengths_and_checks():
     assert_close(program.call(x, np.int32(3)), function(x, 3))
     assert np.isnan(program.call(x, np.int32(10))).all()
     assert "custom_call @gradsmith" in jax.jit(function).lower(x, 3).as_text()
+
+
+def test_a_sort_with_a_symbolic_batch():
+    x, _ = operands()
+    program = exported(
+        package().jax.ranked, jax.ShapeDtypeStruct(export.symbolic_shape("b, 6, 10"), x.dtype)
+    )
+    assert_close(program.call(x), np.sort(x) * (2 << np.arange(10)))

@@ -1,11 +1,14 @@
 """The portable form of every standard formula agrees with its kernel in PyTorch, and calls none."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
 import gradsmith as gs
 from gradsmith_bridges.for_torch import runtime
 from gradsmith_bridges.kernel_ops import bind_portable
+from gradsmith_bridges.package_files import rules_of
 from support.portable_cases import cases, scaled_cases
 
 CASES = cases("float64", "float32", "int64", "int32", "bool") + scaled_cases()
@@ -66,11 +69,15 @@ def test_an_output_is_never_an_input():
     assert x.tolist() == [1, 1, 1]
 
 
-def test_no_time_steps_and_broadcast_inputs():
-    ema = portable(named("ema"))
+def test_no_time_steps_and_broadcast_inputs(monkeypatch):
+    ops = gs.load_ops(Path(__file__).parents[2] / "examples/recurrences/ops.yaml").torch
+    rule = rules_of(ops.__name__)[0].ema_forward
+    monkeypatch.setattr(
+        ops._kernels, "ema_forward", bind_portable(runtime, rule, ops.__name__).call
+    )
     for steps, slope in (0, 0), (2, -3):
         decay = torch.tensor(0.25, requires_grad=True)
-        (out,) = ema(torch.ones(2, steps), decay)
+        out = ops.ema(torch.ones(2, steps), decay)
         assert out.shape == (2, steps)
         assert torch.autograd.grad(out.sum(), decay)[0].item() == slope
 
@@ -81,9 +88,8 @@ def test_just_short_of_an_overflow(name):
     torch.testing.assert_close(portable(named(name))(x)[0], getattr(x.double(), name)().float())
 
 
-@pytest.mark.parametrize("name", ["layer_norm", "started"])
-def test_vmap_of_the_gradient(name):
-    case = named(name)
+def test_vmap_of_the_gradient():
+    case = named("layer_norm")
     x, *others = case.tensors(torch.tensor)
     gradient = torch.func.grad(lambda x: portable(case)(x, *others)[0].square().sum())
     expected = torch.stack([gradient(x), gradient(-x)])

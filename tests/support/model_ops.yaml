@@ -46,6 +46,18 @@
   args: (Tensor x, Tensor<int64> seed)
   formula: x * uniform(seed)
 
+- op: noisy_rows
+  args: (Tensor x, Tensor<int64> seed)
+  layout: (D), () -> (D)
+  formula: out[d] = x[d] * uniform(seed)
+
+- op: ranked
+  args: (Tensor x, int shift = 2)
+  layout: (D) -> (D)
+  formula: |
+    order[i] = argsort(x[d] for d in range(D))[i]
+    out[i] = x[order[i]] * (shift << i)
+
 - op: ramped
   args: (Tensor x)
   invoke: scaled_norm(x + arange(x.shape[-1]), ones(x.shape[-1:], x.dtype))

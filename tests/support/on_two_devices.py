@@ -59,7 +59,8 @@ def check(ours, plain):
 if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 2)
     mesh, ops = jax.make_mesh((2,), ("rows",), (AxisType[sys.argv[1]],)), package().jax
-    whole, others = operands()[0], (partial(ops.noisy, seed=7), ops.doubled, ops.clipped_slope)
+    whole, draws = operands()[0], [partial(op, seed=7) for op in (ops.noisy, ops.noisy_rows)]
+    others = (*draws, ops.doubled, ops.clipped_slope)
     alone = [derivatives(function, whole) for function in others]
     with jax.set_mesh(mesh):
         for name, plain in PLAIN.items():

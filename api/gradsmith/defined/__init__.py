@@ -22,6 +22,7 @@ from gradsmith_codegen.digests import definitions_digest
 from gradsmith_codegen.importing import cached_package, import_folder
 from gradsmith_codegen.plan import PackagePlan, plan_package
 from gradsmith_runtime.packages.package import FRAMEWORKS, package_of
+from gradsmith_runtime.toolchain import binaries
 
 from . import by_name
 from .by_name import Definitions
@@ -60,18 +61,23 @@ class _Instance:
 _instances: weakref.WeakValueDictionary[str, _Instance] = weakref.WeakValueDictionary()
 
 
-def define(files: Iterable[tuple[str, bytes | str]], skip: Collection[str]) -> ModuleType:
+def define(
+    files: Iterable[tuple[str, bytes | str]], skip: Collection[str], has_cuda: bool
+) -> ModuleType:
     given = list(files)
     plan = plan_package(given, skip)
     for warning in plan.warnings:
         warnings.warn(str(warning), stacklevel=3)
     named = tuple((os.path.basename(path), text) for path, text in given)
-    return _instantiate(Definitions(definitions_digest(plan), named, tuple(skip)), plan)
+    digest = (
+        binaries.digest(definitions_digest(plan), "cuda") if has_cuda else definitions_digest(plan)
+    )
+    return _instantiate(Definitions(digest, named, tuple(skip), has_cuda), plan)
 
 
 def _instantiate(definitions: Definitions, plan: PackagePlan) -> ModuleType:
     name = f"{definitions.module}_{uuid.uuid4().hex[:12]}"
-    package = import_folder(cached_package(plan), name)
+    package = import_folder(cached_package(plan, definitions.has_cuda), name)
     by_name.remember(definitions)
     instance = _instances[name] = _Instance(package, definitions)
     vars(package).update(bind_kernel=instance.bind_kernel, __getattr__=instance.framework)

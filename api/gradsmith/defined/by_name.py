@@ -24,6 +24,7 @@ class Definitions(NamedTuple):
     digest: str
     files: tuple[tuple[str, bytes | str], ...]
     skip: tuple[str, ...]
+    has_cuda: bool
 
     @property
     def module(self) -> str:
@@ -66,5 +67,6 @@ class Finder:
         found = _NAME.fullmatch(name)
         if not found:
             return None
-        folder = cached_package(_recall(found[1]).plan())
+        definitions = _recall(found[1])
+        folder = cached_package(definitions.plan(), definitions.has_cuda)
         return spec_from_file_location(name, folder / "__init__.py")

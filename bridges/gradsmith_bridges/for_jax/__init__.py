@@ -94,7 +94,7 @@ class _Jax(Framework[Tensor]):
         return checks.checked(narrow, is_outside, OverflowError(message))
 
     def comparable(self, op: str, names: Sequence[str], x: Any, y: Any) -> Any:
-        return bounds.comparable(*self._tensors_and_numbers(op, names, (x, y)))
+        return bounds.comparable(*super().comparable(op, names, x, y))
 
     def stored_as(self, dtype: DType) -> DType:
         stored: DType = jax.dtypes.canonicalize_dtype(dtype)

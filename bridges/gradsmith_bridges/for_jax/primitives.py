@@ -39,6 +39,7 @@ _SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(jnp, is_float, jnp.
     "divide": _divide,
     "pow": _pow,
     "sigmoid": lax.logistic,
+    "softplus": lambda x: jnp.logaddexp(x, jnp.zeros_like(x)),
     "max": lambda x, axes, keepdims: jnp.max(x, axes, keepdims=keepdims),
     "min": lambda x, axes, keepdims: jnp.min(x, axes, keepdims=keepdims),
 }

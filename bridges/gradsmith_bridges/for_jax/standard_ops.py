@@ -120,7 +120,7 @@ def _along(op: str, x: Array, indices: Any, axis: int) -> Index:
     places = checked_indices(op, indices, x.shape, axis)
     if places.ndim != x.ndim:
         raise ValueError(f"{op}: indices must have as many axes as x")
-    key = list(jnp.indices(x.shape, sparse=True))
+    key = list(jnp.ix_(*map(jnp.arange, x.shape)))
     key[normalize_axis_index(axis, x.ndim, op)] = places
     return tuple(key)
 

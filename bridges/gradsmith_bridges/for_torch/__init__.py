@@ -66,7 +66,7 @@ class _PyTorch(Framework[Tensor]):
     detach = staticmethod(Tensor.detach)  # type: ignore[assignment]
     is_float = staticmethod(torch.is_floating_point)  # type: ignore[assignment]
     where = staticmethod(torch.where)  # type: ignore[assignment]
-    longer = staticmethod(torch.sym_max)  # type: ignore[assignment]
+    shift_left = staticmethod(torch.bitwise_left_shift)  # type: ignore[assignment]
     spelling = staticmethod(primitives.spelling)
     on_shards = staticmethod(dtensors.on_shards)
     on_one_device = staticmethod(devices.on_one_device)
@@ -173,6 +173,10 @@ class _PyTorch(Framework[Tensor]):
         if type(value) is float and abs(value) > _LARGEST.get(target, math.inf):
             value *= math.inf  # PyTorch would refuse it
         return torch.scalar_tensor(value, dtype=target, device=device)
+
+    def longer(self, length: Any, other: Any) -> Any:
+        # torch.jit.trace makes tensors of lengths.
+        return max(length, other) if torch.jit.is_tracing() else torch.sym_max(length, other)
 
     def arange(self, count: int, like: Any) -> Any:
         return torch.arange(count, device=like.device if like is not None else "cpu")

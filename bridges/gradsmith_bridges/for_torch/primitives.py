@@ -27,6 +27,14 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
     return torch.where((unit == 0) | unit.isinf(), unit, length)
 
 
+def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    if not is_writing_onnx():
+        return torch.logaddexp(x, y)
+    # The exporter writes the logarithm of a sum of exponentials, which overflows.
+    gap = torch.where(x == y, 0, (x - y).abs())
+    return torch.maximum(x, y) + torch.log1p(torch.exp(-gap))
+
+
 def _large_cosh(x: Tensor) -> Tensor:
     """PyTorch's sinh and cosh overflow where exp does, which is a little too soon."""
     root = torch.exp(0.5 * x.abs())
@@ -37,6 +45,8 @@ _SPELLINGS: dict[str, Callable[..., Any]] = shared_spellings(
     torch, torch.is_floating_point, _copysign
 ) | {
     "hypot": _hypot,
+    "logaddexp": _logaddexp,
+    "softplus": lambda x: _logaddexp(x, torch.zeros_like(x)),
     "sinh": lambda x: torch.where(x.abs() > 80, _large_cosh(x) * x.sign(), torch.sinh(x)),
     "cosh": lambda x: torch.where(x.abs() > 80, _large_cosh(x), torch.cosh(x)),
     "max": torch.amax,

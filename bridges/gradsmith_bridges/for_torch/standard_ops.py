@@ -20,7 +20,7 @@ from gradsmith_runtime.tensors.indexing import Index
 
 from .. import losses
 from ..standard import borders, cuts, fill_key, padded_places, reduction
-from .devices import invoke_device, widest_float
+from .devices import invoke_device, is_writing_onnx, widest_float
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .gathering import as_places, gathered, with_wide_indices
 
@@ -205,12 +205,18 @@ def scatter_add(x: Tensor, indices: Any, values: Tensor, axis: int) -> Tensor:
     return x + added.sum_to_size(x.shape)
 
 
+def _sorted(x: Tensor, axis: int, descending: bool, stable: bool) -> tuple[Tensor, Tensor]:
+    if is_writing_onnx():  # its sort is always stable, and the exporter refuses the keyword
+        return x.sort(axis, descending)
+    return x.sort(dim=axis, descending=descending, stable=stable)
+
+
 def argsort(x: Tensor, axis: int, descending: bool, stable: bool) -> Tensor:
-    return x.argsort(dim=axis, descending=descending, stable=stable)
+    return _sorted(x, axis, descending, stable)[1]
 
 
 def sort(x: Tensor, axis: int, descending: bool, stable: bool) -> Tensor:
-    return x.sort(dim=axis, descending=descending, stable=stable).values
+    return _sorted(x, axis, descending, stable)[0]
 
 
 def topk(x: Tensor, k: int, axis: int, largest: bool) -> tuple[Tensor, ...]:

@@ -17,10 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("definitions", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("op", metavar="OP")
     parser.add_argument("--c", action="store_true", help="print the C too")
+    parser.add_argument("--cuda", action="store_true", help="print the CUDA too")
     parser.add_argument("--skip", action="append", default=[], metavar="OP", help="leave an op out")
 
 
 def run(options: argparse.Namespace) -> int:
     plan = plan_package(read_definitions(options.definitions), options.skip)
-    sys.stdout.write(explain(plan, options.op, options.c))
+    sys.stdout.write(explain(plan, options.op, options.c, options.cuda))
     return FINE

@@ -12,7 +12,7 @@ from pathlib import Path
 from gradsmith_codegen import output
 from gradsmith_codegen.emit.package import STANDARD_PACKAGE, render_package
 from gradsmith_codegen.emit.reference import render_reference
-from gradsmith_codegen.inputs import Settings, read_definitions, read_settings
+from gradsmith_codegen.inputs import Settings, as_architectures, read_definitions, read_settings
 from gradsmith_codegen.plan import UsageError, plan_package
 from gradsmith_runtime.toolchain.build import Progress
 
@@ -30,6 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="its last part is the import name")
     parser.add_argument("--check", action="store_true", help="write nothing; fail if DIR is stale")
     parser.add_argument("--no-build", action="store_true", help="write the sources only")
+    parser.add_argument(
+        "--cuda",
+        nargs="*",
+        metavar="ARCH",
+        help="add CUDA kernels, for sm_90 and the like, or else for the GPU that is present",
+    )
     parser.add_argument("--skip", action="append", default=[], metavar="OP", help="leave an op out")
 
 
@@ -39,7 +45,8 @@ def run(options: argparse.Namespace) -> int:
     plan = plan_package(read_definitions(settings.definitions), settings.skip)
     for warning in plan.warnings:
         print(warning, file=sys.stderr)
-    files = render_package(plan, is_standard=folder.resolve().name == STANDARD_PACKAGE)
+    is_standard = folder.resolve().name == STANDARD_PACKAGE
+    files = render_package(plan, is_standard, has_cuda=settings.cuda is not None)
     pages = {}
     if settings.reference:
         pages[settings.reference] = render_reference(plan, settings.reference.name)
@@ -52,11 +59,13 @@ def run(options: argparse.Namespace) -> int:
     output.check_writable(files, folder)
     for path in pages:
         output.check_page_writable(path)
-    binary = None
+    binary, cubins = None, {}
     if not options.no_build:
         with _progress_bar() as progress:
+            if settings.cuda is not None:
+                cubins = output.build_cubins(lambda x: files[x].encode(), settings.cuda, progress)
             binary = output.build_kernels(plan, files, progress)
-    changed = output.write_package(files, folder, pages, binary)
+    changed = output.write_package(files, folder, pages, binary, cubins)
     ops = sum(not op.spec.is_backward for op in plan.ops.values())
     nodes = sum(op.has_node for op in plan.ops.values())
     made = f"{_count(ops, 'op')}, {_count(nodes, 'node')}"
@@ -67,9 +76,10 @@ def run(options: argparse.Namespace) -> int:
 def _settings(options: argparse.Namespace) -> Settings:
     """What the command line says; if it names no definitions, with what pyproject.toml adds."""
     files, out, skip = tuple(options.definitions), options.out, tuple(options.skip)
+    cuda = as_architectures(options.cuda, "--cuda")
     if files:
         named_after_file = Path(files[0].stem) if len(files) == 1 and files[0].suffix else None
-        return Settings(files, out or named_after_file, skip)
+        return Settings(files, out or named_after_file, skip, cuda=cuda)
     found = read_settings()
     if not found.definitions:
         raise UsageError(
@@ -77,7 +87,8 @@ def _settings(options: argparse.Namespace) -> Settings:
             "in pyproject.toml"
         )
     reference = None if out else found.reference
-    return Settings(found.definitions, out or found.out, found.skip + skip, reference)
+    cuda = found.cuda if cuda is None else cuda
+    return Settings(found.definitions, out or found.out, found.skip + skip, reference, cuda)
 
 
 def _importable(folder: Path | None) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import importlib
 import json
 import sys
@@ -12,21 +13,25 @@ from typing import Any
 
 import numpy as np
 
+from gradsmith_bridges.cuda.driver import gpu
+from gradsmith_bridges.cuda.emulator import emulator
 from gradsmith_codegen.definitions.spec import python_name
 from gradsmith_codegen.diagnostics import did_you_mean
 from gradsmith_codegen.importing import import_folder
 from gradsmith_codegen.plan import UsageError
 from gradsmith_runtime.errors import MissingDerivativeError, UnboundKernelError
-from gradsmith_runtime.packages.package import MANIFEST
+from gradsmith_runtime.packages.package import MANIFEST, Package, package_of
 
 from .checks import Checker, MismatchError
+from .devices import Device, compared_with, run_to_second_order
 from .indexed_trials import IndexedSearch
-from .trials import CannotCheckError, Search
+from .trials import CannotCheckError, Search, Trial
 
 
 class Outcome(enum.Enum):
     PASSED = "ok"
     NO_GRADIENT = "no gradient"
+    NO_KERNEL = "no kernel"
     UNCHECKED = "not checked"
     FAILED = "FAILED"
 
@@ -34,7 +39,9 @@ class Outcome(enum.Enum):
 Verdict = tuple[str, Outcome, str]  # the op, its outcome, and why
 
 
-def verify_package(folder: Path, only: Collection[str], setup: str | None) -> Iterator[Verdict]:
+def verify_package(
+    folder: Path, only: Collection[str], setup: str | None, device: str = "cpu"
+) -> Iterator[Verdict]:
     try:
         described = json.loads((folder / MANIFEST).read_bytes())["ops"]
     except (OSError, ValueError, KeyError):
@@ -50,20 +57,50 @@ def verify_package(folder: Path, only: Collection[str], setup: str | None) -> It
             importlib.import_module(setup)
     except ImportError as error:
         raise UsageError(str(error)) from None
+    check = _verify_op
+    if device != "cpu":
+        own = package_of(package.ops)
+        if "cuda" not in own.manifest:
+            raise UsageError(f"{folder.name} has no CUDA. Generate it with --cuda.")
+        check = functools.partial(_compare_op, gpu(0) if device == "cuda" else emulator(), own)
     for name, description in described.items():
         if name in only or not only:
             with np.errstate(all="ignore"):
-                outcome, detail = _verify_op(getattr(package, python_name(name)), description)
+                outcome, detail = check(getattr(package, python_name(name)), description)
             yield name, outcome, detail
+
+
+def _trials(op: Callable[..., Any], description: Mapping[str, Any]) -> list[Trial]:
+    return (IndexedSearch if "layout" in description else Search)(op, description).trials()
+
+
+def _unchecked(reason: CannotCheckError) -> tuple[Outcome, str]:
+    return Outcome.UNCHECKED, f"{reason} Its definition can give hints under `verify`."
+
+
+def _compare_op(
+    device: Device, package: Package, op: Callable[..., Any], description: Mapping[str, Any]
+) -> tuple[Outcome, str]:
+    try:
+        trials = _trials(op, description)
+        with compared_with(device, package) as comparisons:
+            for trial in trials:
+                run_to_second_order(trial, description["dtypes"] or ["float64"])
+    except CannotCheckError as reason:
+        return _unchecked(reason)
+    except MismatchError as mismatch:
+        return Outcome.FAILED, f"{mismatch}."
+    has_run = any(comparison.count for comparison in comparisons.values())
+    return (Outcome.PASSED if has_run else Outcome.NO_KERNEL), ""
 
 
 def _verify_op(op: Callable[..., Any], description: Mapping[str, Any]) -> tuple[Outcome, str]:
     if not description["differentiable"]:
         return Outcome.NO_GRADIENT, ""
     try:
-        trials = (IndexedSearch if "layout" in description else Search)(op, description).trials()
+        trials = _trials(op, description)
     except CannotCheckError as reason:
-        return Outcome.UNCHECKED, f"{reason} Its definition can give hints under `verify`."
+        return _unchecked(reason)
     checkers = [checker for checker in map(Checker, trials) if checker.is_differentiable]
     if not checkers:
         return Outcome.NO_GRADIENT, ""

@@ -14,7 +14,14 @@ _C_WORDS = """
     unix unsigned void volatile while i386 int32_t int64_t T math_errhandling _Alignas _Alignof
     _Atomic _Bool _Complex _Generic _Imaginary _Noreturn _Pragma _Static_assert _Thread_local
 """
+_CUDA_WORDS = """
+    and and_eq bitand bitor catch char8_t class co_await co_return co_yield compl concept const_cast
+    consteval constinit decltype delete dynamic_cast explicit export friend mutable namespace new
+    noexcept not not_eq operator or or_eq private protected public reinterpret_cast requires
+    static_cast template this throw try typeid typename using virtual xor xor_eq launch V M
+"""
 RESERVED = frozenset(_C_WORDS.split())
+RESERVED_IN_CUDA = RESERVED | frozenset(_CUDA_WORDS.split())
 
 
 def symbol_of(name: str) -> str:

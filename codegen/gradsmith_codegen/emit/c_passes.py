@@ -21,7 +21,7 @@ _LIGHT_COST = 8
 _TEMPLATE_NAMES = ("V", "M", "tile", "row", "at", "batch", "along")
 
 
-class _CPrinter(Printer):
+class CPrinter(Printer):
     def vector(self, node: Expr, code: Code) -> Code:
         return Code(f"gs_const({code.text})") if node in self.plain else code
 
@@ -146,7 +146,7 @@ class _PassWriter:
     def __init__(self, work: Pass, kernel: KernelPlan) -> None:
         self._work, self._kernel = work, kernel
         self._namer = Namer([*RESERVED, *_TEMPLATE_NAMES], local_name)
-        self._printer = _CPrinter(self._namer, kernel.names)
+        self._printer = CPrinter(self._namer, kernel.names)
         self._prologue: list[str] = []
         self._known: dict[Expr, str] = {}
         self._at_hand: dict[Expr, Read] = {}

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..formulas import ir
-from ..formulas.ir import Expr, Index, Role
-from ..indexed.linear import minus, plus
+from ..formulas.ir import Expr, Role
+from ..indexed.linear import minus
 from ..indexed.model import Array, Check
 from ..indexed.plan import Order
 from ..indexed.terms import TRUE, conjuncts
@@ -17,8 +16,9 @@ from ..loops.stages import Kernel, reads_of
 from ..loops.tiles import offset_of
 from ..naming import Namer
 from .c_names import RESERVED, local_name
-from .c_values import INTEGERS, MASK, NUMBER, REAL, SCALAR, TILES, Block, Values, element_type
+from .c_values import INTEGERS, MASK, NUMBER, REAL, SCALAR, TILES, Values, element_type
 from .printer import UNARY
+from .statement_writer import StatementWriter
 
 DIRECTIONS = ("forward", "backward", "double_backward")
 _ATTRIBUTES = {
@@ -153,11 +153,16 @@ class ProgramView:
         return "".join(map(self._kind, self.order.attributes))
 
     def _kind(self, attribute: Expr) -> str:
-        return "i" if not _is_real(attribute) else "e" if self.recurs else "r"
+        return attribute_kind(attribute, self.recurs)
 
     @staticmethod
     def message(check: Check) -> str:
         return check.message.replace("{}", "%lld") if check.subscript else check.message
+
+
+def attribute_kind(attribute: Expr, recurs: bool) -> str:
+    """Its letter in `gs_kernel.attributes`."""
+    return "i" if not _is_real(attribute) else "e" if recurs else "r"
 
 
 def _is_real(node: Expr) -> bool:
@@ -176,55 +181,27 @@ def _cuts(values: Values, stage: loops.Stage) -> str:
     return f"(const gs_cut[]){{{cuts}}}" if cuts else "0"
 
 
-class _Writer:
+class _Writer(StatementWriter):
     def __init__(self, values: Values, faults: list[Check]) -> None:
-        self.values, self._faults = values, faults
-        self._totals: dict[loops.Reduce | loops.Contract, str] = {}
+        super().__init__(values)
+        self._faults = faults
         self._origins: dict[loops.Reduce, str] = {}
-        self._is_interior = self._is_stepping = False
+        self._is_interior = False
         self.scratch_count = 0
 
     def stage(self, stage: loops.Stage) -> None:
         values = self.values
-        if any(isinstance(x, loops.Step) for x in loops.flattened(stage.body)):
-            values.changing = {
-                *stage.writes,
-                *(x for x in reads_of(stage) if x.role is Role.STORED),
-            }
-        values.labels = {values.lowered(node): name for node, name in stage.labels.items()}
+        self._start(stage)
         if stage.cuts:
             cuts, count = _cuts(values, stage), len(stage.cuts)
             values.line(f"gs_range cuts[{count}];")
             values.line(f"gs_cut_part({cuts}, {count}, part, parts, cuts);")
         for number, cut in enumerate(stage.cuts):
-            start, stop = (self._variable(index) for index in (cut.start, cut.stop))
+            start, stop = (self._variable(index) for index in (cut.start, cut.stop) if index)
             values.line(
                 f"const int64_t {start} = cuts[{number}].start, {stop} = cuts[{number}].stop;"
             )
         self._statements(stage.body)
-
-    def _variable(self, index: Index) -> str:
-        name = self.values.namer.claim(index.name.rstrip("_") or "i")
-        self.values.bind(ir.variable(index), SCALAR, name)
-        return name
-
-    @contextmanager
-    def _block(self) -> Iterator[Block]:
-        """The caller adds its lines afterwards, so that they follow what was hoisted out of it."""
-        outer = self.values.blocks[-1]
-        self.values.blocks.append(block := Block(vector=outer.vector, count=outer.count))
-        yield block
-        self.values.blocks.pop()
-
-    def _braced(self, head: str, block: Block, otherwise: Block | None = None) -> None:
-        lines = [f"{head} {{", *(f"    {line}" for line in block.lines)]
-        if otherwise and otherwise.lines:
-            lines += ["} else {", *(f"    {line}" for line in otherwise.lines)]
-        self.values.blocks[-1].lines += [*lines, "}"]
-
-    def _statements(self, statements: Sequence[loops.Statement]) -> None:
-        for statement in statements:
-            getattr(self, f"_{type(statement).__name__.lower()}")(statement)
 
     def _loop(self, loop: loops.Loop) -> None:
         values = self.values
@@ -244,37 +221,8 @@ class _Writer:
             self._statements(loop.body)
         self._braced(f"for (int64_t {name} = {start}; {name} < {stop}; {advance})", block)
 
-    def _steps(self, steps: loops.Steps) -> None:
-        values, is_outermost = self.values, not self._is_stepping
-        start, stop = (values.text(x, SCALAR) for x in steps.span)
-        last = values.text(plus(steps.span.stop, -1), SCALAR) if steps.is_reversed else ""
-        with self._block() as block:
-            name = values.namer.claim(steps.counter.value.name.rstrip("_") or "t")
-            values.bind(steps.counter, SCALAR, name)
-            if is_outermost:
-                is_nested = any(isinstance(x, loops.Steps) for x in steps.body)
-                values.line(f"if (gs_must_return(frame, {0 if is_nested else name})) return;")
-            self._is_stepping = True
-            self._statements(steps.body)
-            self._is_stepping = not is_outermost
-        if steps.is_reversed:
-            self._braced(f"for (int64_t {name} = {last}; {name} >= {start}; {name}--)", block)
-        else:
-            self._braced(f"for (int64_t {name} = {start}; {name} < {stop}; {name}++)", block)
-
-    def _step(self, step: loops.Step) -> None:
-        values = self.values
-        tests = [values.pointer(step.arrays[0])] if step.is_optional else []
-        tests += [values.text(x, SCALAR) for x in conjuncts(step.condition)]
-        with self._block() as block:
-            block.binds.add(TILES)
-            self._statements(step.body)
-        self._braced(
-            f"if ({' && '.join(tests)})"
-            if tests
-            else f"/* {', '.join(x.name for x in step.arrays)} */",
-            block,
-        )
+    def _open_outermost_step(self, name: str, is_nested: bool) -> None:
+        self.values.line(f"if (gs_must_return(frame, {0 if is_nested else name})) return;")
 
     def _selective_loop(self, loop: loops.Loop, start: str, stop: str) -> None:
         """It lists the iterations first. No jump then hangs on the data, so their reads overlap."""
@@ -301,9 +249,8 @@ class _Writer:
         self._braced(f"GS_FOR_SELECTIONS({chosen}, {start}, {stop})", batch)
 
     def _test(self, condition: Expr) -> str:
-        values = self.values
-        if not values.varies(condition):
-            return values.text(condition, SCALAR)
+        if not self.values.varies(condition):
+            return super()._test(condition)
         return f"gs_any({self._live(condition)})"
 
     def _live(self, condition: Expr, is_limited: bool = True) -> str:
@@ -313,14 +260,6 @@ class _Writer:
             mask = self.values.text(condition, MASK)
             masks.append(f"({mask})" if masks and not mask.isidentifier() else mask)
         return " & ".join(masks) or "gs_splat_mask(1)"
-
-    def _branch(self, branch: loops.Branch) -> None:
-        test = self._test(branch.condition)
-        with self._block() as taken:
-            self._statements(branch.body)
-        with self._block() as otherwise:
-            self._statements(branch.otherwise)
-        self._braced(f"if ({test})", taken, otherwise)
 
     def _interior(self, interior: loops.Interior) -> None:
         values = self.values
@@ -333,16 +272,6 @@ class _Writer:
             self._statements(interior.otherwise)
         test = " && ".join([f"{border.count} == GS_LANES", *tests])
         self._braced(f"if (GS_LIKELY({test}))", inside, border)
-
-    def _guard(self, guard: loops.Guard) -> None:
-        values, form = self.values, self.values.form_of(guard.result)
-        test, name = self._test(guard.condition), values.namer.numbered("branch")
-        values.line(f"{form} {name} = {'0' if form == SCALAR else '{0}'};")
-        with self._block() as block:
-            self._statements(guard.body)
-            values.line(f"{name} = {values.text(guard.value, form)};")
-        self._braced(f"if ({test})", block)
-        values.bind(guard.result, form, name)
 
     def _scratch(self) -> int:
         self.scratch_count += 1
@@ -438,16 +367,6 @@ class _Writer:
             if merge:
                 text = f"gs_merged{'_int' if suffix else ''}({kind}, {element}, {text})"
             values.line(f"{element} = {text};")
-
-    def _element(self, place: Expr) -> str:
-        offset = self.values.text(offset_of(self.values.lowered(place)), SCALAR)
-        return f"{self.values.pointer(place.value.array)}[{offset}]"
-
-    def _address(self, place: Expr) -> str:
-        if place.op != "where":
-            return f"&{self._element(place)}"
-        test, a, b = place.operands
-        return f"{self.values.text(test, SCALAR)} ? {self._address(a)} : {self._address(b)}"
 
     def _allocate(self, allocate: loops.Allocate) -> None:
         values, array = self.values, allocate.array

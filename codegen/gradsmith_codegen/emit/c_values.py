@@ -33,7 +33,7 @@ TILES = "tiles"  # what a block binds if a tile may have changed since the block
 
 _LONGEST_INLINE = 48
 _LOWEST = ir.integer(-(2**63))
-_PLAIN_ARITHMETIC = ("add", "subtract", "multiply", "negative")
+PLAIN_ARITHMETIC = ("add", "subtract", "multiply", "negative")
 _CONNECTIVES = {"logical_and": "({} && {})", "logical_or": "({} || {})", "logical_not": "!{}"}
 _ELEMENT_TYPES = {"float32": "float", "float64": "double", "int32": "int32_t", "int64": "int64_t"}
 
@@ -149,7 +149,7 @@ class Values:
             is_trivial = not node.operands and node.op != READ
             # The compiler hoists plain integer arithmetic by itself, and it reads better in place.
             is_trivial |= (
-                form == SCALAR and node.op in _PLAIN_ARITHMETIC and len(code.text) < _LONGEST_INLINE
+                form == SCALAR and node.op in PLAIN_ARITHMETIC and len(code.text) < _LONGEST_INLINE
             )
             is_shared |= node in self.labels or (form == SCALAR and node.op == "floor_divide")
             if is_trivial or not is_shared or code.text.isidentifier():
@@ -182,7 +182,7 @@ class Values:
             return False
         if not node.operands or node.op == "real" or is_integer(node):
             return True
-        return node.op in _PLAIN_ARITHMETIC and all(map(self._is_number, node.operands))
+        return node.op in PLAIN_ARITHMETIC and all(map(self._is_number, node.operands))
 
     def _number(self, node: Expr) -> Code:
         if node.op == "real" or (is_integer(node) and node.op != ir.CONSTANT):
@@ -252,7 +252,7 @@ class Values:
         if node.op in _CONNECTIVES:
             binding = UNARY if node.op == "logical_not" else 0
             return Code(_CONNECTIVES[node.op].format(*(x.at_least(binding) for x in operands)))
-        if node.op in (*_PLAIN_ARITHMETIC, *ir.COMPARISONS):
+        if node.op in (*PLAIN_ARITHMETIC, *ir.COMPARISONS):
             return with_operator(node, operands)
         suffix = "" if isinstance(node.value, Builtin) else "_int"
         return Code(f"gs_{node.op}{suffix}({', '.join(code.text for code in operands)})")

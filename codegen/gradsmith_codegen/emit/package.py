@@ -11,7 +11,8 @@ from typing import Any
 
 import jinja2
 
-from gradsmith_runtime.packages.package import MANIFEST
+from gradsmith_runtime.packages.package import CUDA_PLANS, MANIFEST
+from gradsmith_runtime.toolchain import cuda
 from gradsmith_runtime.toolchain.binaries import ABI_VERSION, SOURCE_FOLDER, STAMP, digest
 
 from ..definitions.spec import FLOAT_DTYPES, NO_DEFAULT, CBody, KernelBody, python_name
@@ -20,6 +21,7 @@ from ..formulas.ir import Expr
 from ..plan import OpPlan, PackagePlan
 from . import text
 from .c_units import Unit, unit_of
+from .cuda_units import CudaUnit, cuda_unit_of
 from .lengths import code_of
 from .modules import ModuleView, module_views
 
@@ -74,7 +76,15 @@ def render_unit(unit: Unit) -> str:
     return render(unit.template, f"{SOURCE_FOLDER}/{unit.file_name}", unit=unit)
 
 
-def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
+def render_cuda(unit: CudaUnit) -> str:
+    return render("cuda/op.cu.j2", _cuda_path(unit), unit=unit)
+
+
+def _cuda_path(unit: CudaUnit) -> str:
+    return f"{cuda.SOURCE_FOLDER}/{unit.of_cpu.symbol}.cu"
+
+
+def render_package(plan: PackagePlan, is_standard: bool, has_cuda: bool = False) -> dict[str, str]:
     """The text of each file, by its path inside the package, in the order in which to write them.
 
     An import checks each file against the manifest, so those that start the checks come first.
@@ -85,21 +95,26 @@ def render_package(plan: PackagePlan, is_standard: bool) -> dict[str, str]:
         path: render(f"python/{template}.j2", path, **common, **fields)
         for path, template, fields in _python_files(modules)
     }
+    ops = [view.op for module in modules for view in module.functions]
+    on_gpu = [x for op in ops if has_cuda and (x := cuda_unit_of(op)) and x.has_kernels]
+    if has_cuda:
+        files[CUDA_PLANS] = render("python/cuda.py.j2", CUDA_PLANS, units=on_gpu)
     files |= {path: f"# {stamp(path)}\n" for path in ("_frameworks/__init__.py", "py.typed")}
     # A digest of the text also covers what other definition files and the templates put into it.
     digests = {path: digest(content) for path, content in files.items()}
     files = {path: files[path].replace(_DIGEST_MARK, digests[path], 1) for path in files}
-    ops = [view.op for module in modules for view in module.functions]
     units = [unit for op in ops if (unit := unit_of(op))]
-    for unit in units:
-        path = f"{SOURCE_FOLDER}/{unit.file_name}"
-        files[path] = render_unit(unit)
-        digests[path] = digest(files[path])
+    sources = {f"{SOURCE_FOLDER}/{unit.file_name}": render_unit(unit) for unit in units}
+    sources |= {_cuda_path(unit): render_cuda(unit) for unit in on_gpu}
+    files |= sources
+    digests |= {path: digest(content) for path, content in sources.items()}
+    listed = {"cuda": {x.of_cpu.symbol: x.of_cpu.dtypes for x in on_gpu}} if has_cuda else {}
     files[MANIFEST] = _json(
         MANIFEST,
         definitions=definitions_digest(plan),
         files=dict(sorted(digests.items())),
         units={u.file_name: {"flags": u.flags, "kernels": u.kernel_symbols} for u in units},
+        **listed,
         ops={op.spec.name: _describe(op) for op in ops if op.spec.is_public},
     )
     return files

@@ -108,11 +108,17 @@ def plan_formula(spec: OpSpec, formula: Formula, target: Target) -> FormulaPlan:
         by_leaf = express_by_saved(formula, derive(formula), target)
         gradients = {k: by_leaf.get(formula.inputs[k]) for k in positions}
     statistics = _name_statistics(spec, formula, [g for g in gradients.values() if g is not None])
-    results = [(output_slot(output), output.expression) for output in formula.outputs]
-    results += [(leaf_slot(leaf, SlotRole.STATISTIC), node) for node, leaf in statistics.items()]
-    forward = schedule(input_slots(formula), results, formula.names, target, may_reread_outputs)
+    forward = forward_kernel(formula, statistics, target, may_reread_outputs)
     backward = _plan_backward(spec, formula, gradients, statistics, target) if gradients else None
     return FormulaPlan(formula, forward, statistics, backward)
+
+
+def forward_kernel(
+    formula: Formula, statistics: Mapping[Expr, Expr], target: Target, may_reread_outputs: bool
+) -> KernelPlan:
+    results = [(output_slot(output), output.expression) for output in formula.outputs]
+    results += [(leaf_slot(leaf, SlotRole.STATISTIC), node) for node, leaf in statistics.items()]
+    return schedule(input_slots(formula), results, formula.names, target, may_reread_outputs)
 
 
 def _name_statistics(spec: OpSpec, formula: Formula, gradients: list[Expr]) -> dict[Expr, Expr]:

@@ -286,6 +286,15 @@ class Nests:
                 self._accumulate(row, "sort", {"sort": order}, needed)
         return order
 
+    def _lanes_of(self, node: Expr) -> Index | None:
+        """The loop of a reduction that runs in lanes."""
+        return None if self._vector else self.vectors.of_reduction(node, self._open)
+
+    def _order(
+        self, loops: Sequence[Index], conditions: Sequence[Expr], vector: Index | None
+    ) -> list[Index]:
+        return loop_order(loops, conditions, vector)
+
     def _accumulate(
         self, node: Expr, kind: str, results: Mapping[str, Expr], needed: Expr = ir.ZERO
     ) -> None:
@@ -294,13 +303,13 @@ class Nests:
             node.operands[0],
             conjuncts(node.operands[1]),
         )
-        vector = None if self._vector else self.vectors.of_reduction(node, self._open)
+        vector = self._lanes_of(node)
         span = Range(ir.ZERO, ir.ZERO)
         if len(results) > 1 or kind == "sort":
             span = self._span(loops[0], conditions, loops)[0]
         statement = Reduce(kind, term.type, results, span, vector, loops[0], needed)
         with self._loops(
-            loop_order(loops, conditions, vector), conditions, vector, [term]
+            self._order(loops, conditions, vector), conditions, vector, [term]
         ) as condition:
             self.add(Add(statement, self._values([term])[0], condition))
         # What was hoisted out of the loops stays before them.

@@ -7,6 +7,7 @@ of an index that they lack, and the reductions around either.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
@@ -19,17 +20,25 @@ from ..indexed.terms import conjuncts, is_integer_test
 from ..indexed.traits import BINDERS, Where, traits
 from .contractions import Side, contraction
 
-# In elements. A few tiles fit in a core's cache.
-_SIDE, _TILE, _DEPTH = 256, 32768, 512
-# A side that is costly to compute meets much more of the other side at once.
-_COSTLY_SIDE, _BESIDE_COSTLY = 128, 4096
-
 Limit = tuple[Indices, int]  # how many elements a tile may span along some indices
 
 
+class TileSizes(NamedTuple):
+    """The most elements along each side of a matrix product, and in any tile."""
+
+    rows: int
+    columns: int
+    # A side that is costly to compute meets more of the other side at once.
+    costly: int
+    beside_costly: int
+    depth: int
+    costly_depth: int
+    size: int
+
+
 class Parts:
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, target: Target, sizes: TileSizes) -> None:
+        self._target, self._sizes = target, sizes
         self._tiled: dict[tuple[Expr, tuple[Index, ...]], bool] = {}
 
     def of(
@@ -59,23 +68,24 @@ class Parts:
         return self._tiled[key]
 
     def limits(self, parts: Sequence[Expr], order: Sequence[Index]) -> Iterator[Limit]:
+        sizes = self._sizes
         for part in parts:
             if not self.is_tiled(part, order):
-                yield part.indices, _TILE
+                yield part.indices, sizes.size
                 yield from self.limits(self.of([part], order), order)
                 continue
             inner = [*order, *part.value.loops]
             if not (found := contraction(part, order)):
-                yield part.indices, _TILE
+                yield part.indices, sizes.size
                 yield from self.limits(self.of(part.operands, inner, part), inner)
                 continue
             left, right = (_is_computed(side) for side in found[:2])
-            sides = (_COSTLY_SIDE, _BESIDE_COSTLY) if left != right else (_SIDE, _SIDE)
-            rows, columns = sides if left else sides[::-1]
+            sides = (sizes.costly, sizes.beside_costly)[:: 1 if left else -1]
+            rows, columns = sides if left != right else (sizes.rows, sizes.columns)
             yield frozenset(found.left.own), rows
             yield frozenset(found.right.own), columns
-            yield frozenset(part.value.loops), _SIDE if left or right else _DEPTH
-            yield part.indices, rows * columns if left != right else _TILE
+            yield frozenset(part.value.loops), sizes.costly_depth if left or right else sizes.depth
+            yield part.indices, rows * columns if left != right else sizes.size
             operands = [x for side in found[:2] for x in (side.value, *side.conditions)]
             yield from self.limits(self.of(operands, inner), inner)
 

@@ -20,7 +20,7 @@ from ..indexed.traits import BINDERS, arrays_in, outside_binders
 from ..naming import Namer
 from .contractions import contraction
 from .nests import Nests, family
-from .parts import Parts
+from .parts import Parts, TileSizes
 from .scans import in_order
 from .statements import Branch, Cut, Stage, Statement, Step, Steps, Store, flattened, values_of
 from .steps import Fill, Repeat, independent_indices
@@ -29,6 +29,10 @@ from .vectors import Vectors
 
 # A part has a multiple of this many rows, of a tiled stage, and of elements along the last axis.
 _TILED_GRANULE, _LAST_GRANULE = 64, 16
+# A few tiles fit in a core's cache.
+_TILES = TileSizes(
+    rows=256, columns=256, costly=128, beside_costly=4096, depth=512, costly_depth=256, size=32768
+)
 _RAGGED_LENGTH = 32  # a guess
 
 
@@ -47,7 +51,7 @@ def plan_kernel(program: Program, target: Target, has_lanes: bool, is_brief: boo
     planner = _Planner(program, target, is_brief)
     waiting = list(program.checks)
     unwritten = {definition.array.name for definition in program.definitions}
-    for group in (*_fused(program, in_order(program, planner.namer), target), []):
+    for group in (*fused_groups(program, in_order(program, planner.namer), target), []):
         # A check comes before the loops that rely on it, which a wild bound could make endless.
         ready = [x for x in waiting if all(y.name not in unwritten for y in arrays_in(x.values))]
         waiting = [check for check in waiting if check not in ready]
@@ -58,11 +62,15 @@ def plan_kernel(program: Program, target: Target, has_lanes: bool, is_brief: boo
         elif group:
             planner.add_stage(group)
         unwritten -= {array.name for stage in planner.stages[-1:] for array in stage.writes}
-    serves = _mark_serves(planner.stages, program.outputs)
-    stages = [stage for stage in planner.stages if stage.serves]
+    return finished_kernel(program, planner.stages, lane_attributes(program) if has_lanes else ())
+
+
+def finished_kernel(program: Program, stages: Sequence[Stage], of_lanes: Sequence[Expr]) -> Kernel:
+    serves = _mark_serves(stages, program.outputs)
+    stages = [stage for stage in stages if stage.serves]
     written = dict.fromkeys(array for stage in stages for array in stage.writes)
     stored = [array for array in written if array not in program.outputs]
-    return Kernel(program, stages, stored, serves, lane_attributes(program) if has_lanes else ())
+    return Kernel(program, stages, stored, serves, of_lanes)
 
 
 def _sort_of(check: Check) -> tuple[bool, bool]:
@@ -107,7 +115,7 @@ def _mark_serves(
     return serves
 
 
-def _fused(
+def fused_groups(
     program: Program, items: Sequence[Definition | Repeat], target: Target
 ) -> list[list[Definition] | Repeat]:
     """Arrays are filled together where they have work in common and are wanted together."""
@@ -149,7 +157,7 @@ class _Planner:
         self._target, self._vectors, self._parts = (
             target,
             Vectors(program, target, is_brief),
-            Parts(target),
+            Parts(target, _TILES),
         )
         self.namer = Namer(array.name for array in program.arrays)
         self._packed: dict[tuple[Array, int], tuple[Stage, Expr, list[Statement]]] = {}
@@ -172,14 +180,14 @@ class _Planner:
     def add_checks(self, checks: Sequence[Check]) -> None:
         nests = Nests(self._vectors, self._pack, [x for check in checks for x in check.values])
         for check in checks:
-            condition, *shown = _unshadowed(check.values, frozenset(check.loops))
+            condition, *shown = unshadowed(check.values, frozenset(check.loops))
             subscript, length = shown or (None, None)
             nests.check(replace(check, condition=condition, subscript=subscript, length=length))
         self.stages.append(Stage((), nests.statements))
 
     def add_stage(self, group: Sequence[Definition]) -> None:
         indices = group[0].indices
-        values = _unshadowed([definition.value for definition in group], frozenset(indices))
+        values = unshadowed([definition.value for definition in group], frozenset(indices))
         nests, namer = Nests(self._vectors, self._pack, values), Namer(())
         scatters = scatters_in(values, indices)
         cuts, box = [], {index: Range(ir.ZERO, index.stop or ir.ZERO) for index in indices}
@@ -226,7 +234,7 @@ class _Planner:
                 return Steps(
                     item.counter, item.span, item.is_reversed, [*map(statement, item.body)]
                 )
-            values = _unshadowed([store.value for store in item.stores], frozenset(item.box))
+            values = unshadowed([store.value for store in item.stores], frozenset(item.box))
             nests = Nests(self._vectors, self._pack, values)
             nests.box, tiles = item.box, Tiles(nests, self._parts, self.namer)
             tiles.stage(
@@ -239,7 +247,7 @@ class _Planner:
         stage.body, stage.labels = [statement(loop)], labels
         if loop.condition is not terms.TRUE:
             nests = Nests(self._vectors, self._pack, [loop.condition])
-            nests.when(_unshadowed([loop.condition], frozenset())[0], stage.body)
+            nests.when(unshadowed([loop.condition], frozenset())[0], stage.body)
             stage.body = nests.statements
         works = [self._work([x.value], x.indices) for fill in fills for x in fill.sources]
         stage.work = functools.reduce(Expr.__add__, works)
@@ -281,13 +289,13 @@ class _Planner:
         return (len(nodes) + self._target.cost_of(reals)) / 8
 
 
-def _unshadowed(roots: Sequence[Expr], around: Indices) -> list[Expr]:
+def unshadowed(roots: Sequence[Expr], around: Indices) -> list[Expr]:
     """With no reduction over an index of the loops around it."""
     new = {}
     for node in outside_binders(roots):
         if node.op in BINDERS:
             own = terms.renamed(node, around)
-            operands = _unshadowed(own.operands, around.union(terms.loops_of(own)))
+            operands = unshadowed(own.operands, around.union(terms.loops_of(own)))
             new[node] = ir.with_operands(own, operands)
     rewritten = terms.rewrite(roots, replacing=new)
     return [rewritten[root] for root in roots]

@@ -58,7 +58,7 @@ def ranked(order: Expr, rank: Expr) -> Expr:
 
 Statement: TypeAlias = (
     "Loop | Steps | Step | Branch | Guard | Reduce | Add | Write | Allocate | Contract | Multiply"
-    " | Fail"
+    " | Fail | Spread | Segment"
 )
 
 
@@ -71,6 +71,29 @@ class Loop:
     selection: Expr = terms.TRUE  # it skips the values of its index that fail this
     rows: Sequence[Expr] = ()  # reads that start the rows which are worth fetching ahead
     body: list[Statement] = field(default_factory=list)
+
+
+@dataclass
+class Spread:
+    """Loops whose iterations the threads of a GPU share. All are over before what follows."""
+
+    box: Mapping[Index, Range]
+    terms: Expr  # about how many a reduction in the body has
+    are_along: bool  # whether those lie side by side in memory, where its iterations do not
+    body: list[Statement] = field(default_factory=list)
+
+
+@dataclass
+class Segment:
+    """Sorts the keys of a scatter's terms, and finds where those of each place start."""
+
+    keys: Array
+    sorted_keys: Array
+    starts: Array
+
+    @property
+    def writes(self) -> list[Array]:
+        return [self.sorted_keys, self.starts]
 
 
 @dataclass
@@ -197,7 +220,7 @@ class Cut(NamedTuple):
     """An axis along which a stage may be cut. A part runs from one index to the other."""
 
     start: Index
-    stop: Index
+    stop: Index | None  # None if the body does not need it
     length: Expr
     granule: Expr
 
@@ -213,6 +236,7 @@ class Stage:
     repeats_terms: bool = False
     serves: frozenset[Array] = frozenset()  # the outputs that need it
     windows: frozenset[Array] = frozenset()  # what it writes only for itself
+    is_serial: bool = False  # on a GPU, one thread takes a whole slice
     labels: Mapping[Expr, str] = field(default_factory=dict)  # what to call some values
 
 
@@ -229,6 +253,10 @@ def values_of(statement: Statement) -> list[Expr]:
     match statement:
         case Loop():
             return [*statement.span, statement.step, statement.selection, *statement.rows]
+        case Spread():
+            return [statement.terms, *(end for span in statement.box.values() for end in span)]
+        case Segment():
+            return [terms.read(statement.keys, [ir.ZERO])]
         case Steps():
             return [*statement.span]
         case Branch() | Step():

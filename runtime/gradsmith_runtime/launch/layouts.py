@@ -41,14 +41,15 @@ class Slot(NamedTuple):
 class Layout:
     def __init__(self, kernel: Kernel) -> None:
         self.op, self.attribute_count, kind, compiled, slots, lengths = kernel.describe()
-        self._reduces, self._recurs, is_body, is_indexed = kind
-        self._takes_slices = is_body or (is_indexed and not self._recurs)
+        self.reduces, self.recurs, is_body, is_indexed = kind
+        self._takes_slices = is_body or (is_indexed and not self.recurs)
         self._compiled = [dtype for dtype, flag in zip(DTYPES, compiled, strict=True) if flag]
         self._lengths = [Length(*fields) for fields in lengths]
         self._slots = [self._slot(*fields) for fields in slots]
         self.inputs = [slot for slot in self._slots if slot.role is Role.INPUT]
         hidden = (Role.INPUT, Role.LOCAL, Role.LOW_WORD, Role.HIGH_WORD)
         self.results = [slot for slot in self._slots if slot.role not in hidden]
+        self.words = [slot for slot in self._slots if slot.role in (Role.LOW_WORD, Role.HIGH_WORD)]
 
     def _slot(
         self, name: str, role: int, level: int, dtype: int, combine: int, argument: int, core: Shape
@@ -67,7 +68,7 @@ class Layout:
             full = outer
         else:
             raise self._misfit("the outer axes could not be broadcast together", inputs)
-        axes = reduced_axes(self.op, axis, len(full)) if self._reduces else ()
+        axes = reduced_axes(self.op, axis, len(full)) if self.reduces else ()
         if self._needs_elements() and any(full[k] == 0 for k in axes):
             raise ValueError(f"{self.op}: an axis of length 0 has no largest or smallest value")
         return full, axes, lengths

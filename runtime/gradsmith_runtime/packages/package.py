@@ -21,6 +21,7 @@ from ..toolchain.kernel_sources import kernel_sources
 from .python_kernels import KernelRegistry
 
 MANIFEST = "gradsmith.json"
+CUDA_PLANS = "_frameworks/cuda.py"
 FRAMEWORKS = ("torch", "jax")
 # The parent of the packages that `load_ops` and `define_ops` make.
 DEFINED = "gradsmith.defined"
@@ -35,6 +36,7 @@ class Package:
             raise other_abi(self.name)
         try:
             manifest = json.loads((self.folder / MANIFEST).read_bytes())
+            self.manifest: dict[str, Any] = manifest
             self.digest: str = manifest["definitions"]
             self.files: dict[str, str] = manifest["files"]
             self.sources = kernel_sources(manifest, lambda path: (self.folder / path).read_bytes())

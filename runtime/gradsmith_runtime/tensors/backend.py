@@ -93,6 +93,9 @@ class Backend(abc.ABC):
         """Keeps a compiler from computing the tensor twice, or folding it into a constant."""
         return tensor
 
+    def shift_left(self, integers: Any, counts: Any) -> Any:
+        return integers << counts
+
     def unvectorized(self, tensor: Any) -> Any:
         """A tensor on which a function takes the same path for every element."""
         return tensor

@@ -149,7 +149,7 @@ class Arithmetic:
             return self.where(last < 0, 0, self.apply(operator.rshift, first, count))
         kept = self.where(self.logical_and(last >= 0, last < 64), first, 0)
         return self.exact(
-            self.apply(operator.lshift, kept, count), lambda: kept * self.pow(2, count)
+            self.apply(self.backend.shift_left, kept, count), lambda: kept * self.pow(2, count)
         )
 
     def int(self, x: Value) -> Value:

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "halves.h"
+#include "gs_halves.h"
 
 typedef void copier(gs_block to, gs_block from, int64_t rows, int64_t columns);
 typedef void merger(gs_block cells, gs_block values, int64_t rows, int64_t columns);

@@ -1,6 +1,6 @@
 /* A run is one tile's row, and the next tile mostly follows it in memory. That is fetched now, so
  * that it arrives while the pass computes. */
-#include "halves.h"
+#include "gs_halves.h"
 
 #define FETCHED_AHEAD 2048 /* elements */
 

@@ -4,6 +4,7 @@
 
 #include "buffer_pool.h"
 #include "dense.h"
+#include "gpu.h"
 #include "threads.h"
 
 static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -39,6 +40,37 @@ static PyObject *run_dense_address(PyObject *Py_UNUSED(module), PyObject *Py_UNU
     return PyLong_FromVoidPtr((void *)gs_run_dense);
 }
 
+static PyObject *run_gpu_address(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromVoidPtr((void *)gs_run_gpu);
+}
+
+static PyObject *publish_gpu(PyObject *Py_UNUSED(module), PyObject *args) {
+    long long key;
+    unsigned long long function, launcher;
+    if (!PyArg_ParseTuple(args, "LKK", &key, &function, &launcher)) return NULL;
+    if (gs_publish_gpu(key, (void *)(uintptr_t)function, (gs_kernel_launcher *)(uintptr_t)launcher) < 0)
+        return PyErr_NoMemory();
+    Py_RETURN_NONE;
+}
+
+static PyObject *run_gpu(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *words, *problem;
+    Py_ssize_t bytes;
+    PyObject *addresses;
+    unsigned long long stream;
+    if (!PyArg_ParseTuple(args, "y#O!K", &words, &bytes, &PyList_Type, &addresses, &stream)) return NULL;
+    int count = (int)PyList_GET_SIZE(addresses);
+    char *buffers[count + 1];
+    for (int k = 0; k < count; k++) buffers[k] = PyLong_AsVoidPtr(PyList_GET_ITEM(addresses, k));
+    if (PyErr_Occurred()) return NULL;
+    /* A launch waits while the stream's queue is full. */
+    Py_BEGIN_ALLOW_THREADS
+    problem = gs_run_gpu((const int64_t *)words, bytes / sizeof(int64_t), buffers, count, (void *)(uintptr_t)stream);
+    Py_END_ALLOW_THREADS
+    if (problem) return PyErr_Format(PyExc_RuntimeError, "%s", problem);
+    Py_RETURN_NONE;
+}
+
 static PyObject *find_openmp(PyObject *Py_UNUSED(module), PyObject *path) {
     if (!PyBytes_AsString(path)) return NULL;
     gs_find_openmp(PyBytes_AS_STRING(path));
@@ -64,10 +96,13 @@ static PyMethodDef functions[] = {
     {"matmul", gs_matmul, METH_VARARGS, NULL},
     {"next_order", gs_next_order, METH_NOARGS, NULL},
     {"promote", (PyCFunction)(void (*)(void))gs_promote, METH_FASTCALL, NULL},
+    {"publish_gpu", publish_gpu, METH_VARARGS, NULL},
     {"release_buffers", release_buffers, METH_NOARGS, NULL},
     {"run_graph", (PyCFunction)(void (*)(void))gs_run_graph, METH_FASTCALL, NULL},
     {"run_dense", gs_call_dense, METH_VARARGS, NULL},
     {"run_dense_address", run_dense_address, METH_NOARGS, NULL},
+    {"run_gpu", run_gpu, METH_VARARGS, NULL},
+    {"run_gpu_address", run_gpu_address, METH_NOARGS, NULL},
     {"set_blas_finder", gs_set_blas_finder, METH_O, NULL},
     {"set_general_promote", gs_set_general_promote, METH_O, NULL},
     {"set_tensor_type", gs_set_tensor_type, METH_O, NULL},

@@ -15,7 +15,7 @@ GS_INLINE gs_exp_parts gs_split_exp(V x, int bias) {
     V shifted = gs_fma(x, gs_splat(GS_LOG2_E), rounder);
     V n = shifted - rounder;
     V r = gs_fma(n, gs_splat(-GS_LN2_LOW), gs_fma(n, gs_splat(-GS_LN2_HIGH), x));
-    return (gs_exp_parts){n, r, (gs_bits)shifted};
+    return GS_NEW(gs_exp_parts){n, r, (gs_bits)shifted};
 }
 
 /* x * 2^(exponent - 2 * GS_EXPONENT_BIAS). Two factors reach the subnormals and infinity. */
@@ -79,7 +79,7 @@ GS_INLINE gs_log_parts gs_split_log(V x) {
     V normal = gs_where(subnormal, x * GS_INTEGRAL, x);
     gs_bits exponent = gs_nearest_exponent(normal);
     V n = gs_unbias(exponent) - gs_zero_where(~subnormal, gs_splat(GS_FRACTION_BITS));
-    return (gs_log_parts){n, gs_remove_exponent(normal, exponent) - 1};
+    return GS_NEW(gs_log_parts){n, gs_remove_exponent(normal, exponent) - 1};
 }
 
 /* log(1 + f) = 2 atanh(s) for s = f / (2 + f). Since 2s = f - sf, the leading term is exact. */

@@ -59,14 +59,14 @@ GS_LONG gs_pair gs_log_factorial(V n) {
         V low = gs_fma(n + (T)0.5, logarithm.low, product.low);
         gs_pair lead = gs_ordered_sum(product.high, -n);
         gs_pair total = gs_ordered_sum(lead.high, GS_HALF_LOG_TWO_PI + gs_stirling_rest(n));
-        return (gs_pair){total.high, total.low + lead.low + low};
+        return GS_NEW(gs_pair){total.high, total.low + lead.low + low};
     }
     for (V k = gs_splat(2); gs_any(k <= n); k += 1) {
         gs_pair next = gs_exact_product(product.high, k);
-        product = (gs_pair){next.high, gs_fma(product.low, k, next.low)};
+        product = GS_NEW(gs_pair){next.high, gs_fma(product.low, k, next.low)};
     }
     gs_pair logarithm = gs_extended_log(product.high);
-    return (gs_pair){logarithm.high, logarithm.low + product.low / product.high};
+    return GS_NEW(gs_pair){logarithm.high, logarithm.low + product.low / product.high};
 }
 
 /* exp(log_scale) / x^power, which may be in range where neither part is. */

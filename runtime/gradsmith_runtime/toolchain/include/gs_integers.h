@@ -1,59 +1,13 @@
-/* The 64-bit integers of indexed formulas: one at a time (`_int`), and one for each lane (`_each`).
- * They follow Python until they wrap. Dividing by 0 and shifting by a negative count give 0. */
+/* The 64-bit integers of indexed formulas, one for each lane (`_each`). */
 #ifndef GS_INTEGERS_H
 #define GS_INTEGERS_H
 
-#include <stdbool.h>
-
-#include "gs_vector.h"
+#include "gs_scalars.h"
 
 #define GS_LIKELY(test) __builtin_expect(!!(test), 1)
 #define GS_UNLIKELY(test) __builtin_expect(!!(test), 0)
 #define GS_CALLED static __attribute__((noinline, unused))
 #define GS_FOR_LANES(lane) for (int lane = 0; lane < GS_LANES; lane++)
-#define GS_LARGEST_INT 0x1p53
-
-GS_INLINE int64_t gs_abs_int(int64_t a) { return a < 0 ? -a : a; }
-GS_INLINE int64_t gs_minimum_int(int64_t a, int64_t b) { return a < b ? a : b; }
-GS_INLINE int64_t gs_maximum_int(int64_t a, int64_t b) { return a > b ? a : b; }
-GS_INLINE int64_t gs_bitwise_and_int(int64_t a, int64_t b) { return a & b; }
-GS_INLINE int64_t gs_bitwise_or_int(int64_t a, int64_t b) { return a | b; }
-GS_INLINE int64_t gs_bitwise_xor_int(int64_t a, int64_t b) { return a ^ b; }
-GS_INLINE bool gs_is_within(int64_t a, int64_t length) { return (uint64_t)a < (uint64_t)length; }
-
-GS_INLINE int64_t gs_shift_left_int(int64_t a, int64_t count) {
-    return gs_is_within(count, 64) ? (int64_t)((uint64_t)a << count) : 0;
-}
-
-GS_INLINE int64_t gs_shift_right_int(int64_t a, int64_t count) {
-    return count < 0 ? 0 : a >> gs_minimum_int(count, 63);
-}
-
-GS_INLINE int64_t gs_floor_divide_int(int64_t a, int64_t b) {
-    if (b == 0 || b == -1) return a * b;
-    return a / b - (a % b != 0 && (a ^ b) < 0);
-}
-
-GS_INLINE int64_t gs_remainder_int(int64_t a, int64_t b) {
-    if (b > 0 && gs_is_within(a, b)) return a;
-    int64_t rest = b == 0 || b == -1 ? 0 : a % b;
-    return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
-}
-
-#if GS_IS_FLOAT
-GS_INLINE int64_t gs_int(T x) {
-    return (int64_t)(x > GS_LARGEST_INT ? GS_LARGEST_INT : x > -GS_LARGEST_INT ? x : -GS_LARGEST_INT);
-}
-
-/* gs_int of each lane, as reals. */
-GS_INLINE V gs_whole(V x) {
-    V limit = gs_splat(GS_LARGEST_INT);
-    return gs_trunc(gs_where(x > -limit, gs_at_most(x, limit), -limit)) + 0;
-}
-#else
-#define gs_int(x) ((int64_t)(x))
-#define gs_whole(x) (x)
-#endif
 
 /* With float32, the integers of one vector of lanes take two registers. */
 #define GS_HALVES (64 / GS_ELEMENT_BITS)

@@ -4,6 +4,13 @@
 
 #include "gs_vector.h"
 
+/* The math functions are also compiled as CUDA C++, which has no compound literals. */
+#if defined(__cplusplus)
+#define GS_NEW(type) type
+#else
+#define GS_NEW(type) (type)
+#endif
+
 #include "gs_coefficients.h"
 
 /* For a long function, which the compiler need not inline. Unless it is called, it is not compiled. */
@@ -13,7 +20,9 @@
 #define GS_POLYNOMIAL(coefficients, x) gs_polynomial(coefficients, GS_COUNT(coefficients), x)
 
 /* Given a count, clang unrolls before inlining has made the length known, and keeps a loop. */
-#if defined(__clang__)
+#if defined(__CUDACC__)
+#define GS_UNROLL _Pragma("unroll")
+#elif defined(__clang__)
 #define GS_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define GS_UNROLL _Pragma("GCC unroll 32")
@@ -47,28 +56,28 @@ typedef struct {
 /* a + b and its rounding error, if a is zero or |a| >= |b|. */
 GS_INLINE gs_pair gs_ordered_sum(V a, V b) {
     V sum = a + b;
-    return (gs_pair){sum, (a - sum) + b};
+    return GS_NEW(gs_pair){sum, (a - sum) + b};
 }
 
 /* a + b and its rounding error. */
 GS_INLINE gs_pair gs_exact_sum(V a, V b) {
     V sum = a + b;
     V from_b = sum - a;
-    return (gs_pair){sum, (a - (sum - from_b)) + (b - from_b)};
+    return GS_NEW(gs_pair){sum, (a - (sum - from_b)) + (b - from_b)};
 }
 
 /* a * b and its rounding error. */
 GS_INLINE gs_pair gs_exact_product(V a, V b) {
     V product = a * b;
 #if GS_HAS_FMA
-    return (gs_pair){product, gs_fma(a, b, -product)};
+    return GS_NEW(gs_pair){product, gs_fma(a, b, -product)};
 #else
     /* Halves multiply without rounding. Splitting by a mask cannot overflow. */
     const gs_unsigned upper_half = ~(gs_unsigned)0 << (GS_FRACTION_BITS / 2 + 1);
     V a_high = (V)((gs_bits)a & upper_half), a_low = a - a_high;
     V b_high = (V)((gs_bits)b & upper_half), b_low = b - b_high;
     V error = (((a_high * b_high - product) + a_high * b_low) + a_low * b_high) + a_low * b_low;
-    return (gs_pair){product, error};
+    return GS_NEW(gs_pair){product, error};
 #endif
 }
 

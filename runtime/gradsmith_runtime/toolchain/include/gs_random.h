@@ -11,10 +11,20 @@
 
 #if GS_IS_FLOAT
 
+#if GS_LANES == 1
+typedef uint32_t gs_word;
+#define GS_WORDS(x) ((gs_word)((gs_bits)(x))[0])
+
+GS_INLINE V gs_exactly(gs_word small) { return (T)(int32_t)small; }
+#else
 #include "gs_integers.h"
 
 typedef uint32_t gs_word __attribute__((vector_size(4 * GS_LANES)));
 typedef int32_t gs_signed_word __attribute__((vector_size(4 * GS_LANES)));
+#define GS_WORDS(x) __builtin_convertvector((gs_bits)(x), gs_word)
+
+GS_INLINE V gs_exactly(gs_word small) { return __builtin_convertvector((gs_signed_word)small, V); }
+#endif
 
 /* 64 bits in each lane. */
 typedef struct {
@@ -22,35 +32,35 @@ typedef struct {
 } gs_word_pair;
 
 GS_INLINE gs_word_pair gs_splat_word_pair(int64_t x) {
-    return (gs_word_pair){(gs_word){0} + (uint32_t)x, (gs_word){0} + (uint32_t)(x >> 32)};
+    const gs_word zero = {0};
+    return GS_NEW(gs_word_pair){zero + (uint32_t)x, zero + (uint32_t)(x >> 32)};
 }
 
 /* From the streams of a GS_LOW_WORD and a GS_HIGH_WORD. */
-GS_INLINE gs_word_pair gs_read_word_pair(V low, V high) {
-    return (gs_word_pair){__builtin_convertvector((gs_bits)low, gs_word),
-                          __builtin_convertvector((gs_bits)high, gs_word)};
-}
+GS_INLINE gs_word_pair gs_read_word_pair(V low, V high) { return GS_NEW(gs_word_pair){GS_WORDS(low), GS_WORDS(high)}; }
 
+#if GS_LANES > 1
 GS_INLINE gs_word_pair gs_word_pair_each(I x) {
     I high;
     GS_FOR_HALVES(h) high.half[h] = x.half[h] >> 32;
     return gs_read_word_pair((V)gs_narrow(x), (V)gs_narrow(high));
 }
+#endif
 
 /* The factors are the first bits of the fractions of sqrt(2) and sqrt(3). */
 GS_INLINE gs_word_pair gs_key(gs_word_pair seed, uint32_t call) {
-    return (gs_word_pair){seed.low + call * 0x6A09E667u, seed.high + call * 0xBB67AE85u};
+    return GS_NEW(gs_word_pair){seed.low + call * 0x6A09E667u, seed.high + call * 0xBB67AE85u};
 }
 
 GS_INLINE gs_word_pair gs_mix(gs_word_pair x, int turn) {
     gs_word low = x.low + x.high;
-    return (gs_word_pair){low, low ^ (x.high << turn | x.high >> (32 - turn))};
+    return GS_NEW(gs_word_pair){low, low ^ (x.high << turn | x.high >> (32 - turn))};
 }
 
 GS_INLINE gs_word_pair gs_four_rounds(gs_word_pair x, gs_word low, gs_word high, uint32_t group) {
     x = group % 2 ? gs_mix(gs_mix(gs_mix(gs_mix(x, 13), 15), 26), 6)
                   : gs_mix(gs_mix(gs_mix(gs_mix(x, 17), 29), 16), 24);
-    return (gs_word_pair){x.low + low, x.high + (high + group)};
+    return GS_NEW(gs_word_pair){x.low + low, x.high + (high + group)};
 }
 
 GS_INLINE gs_word_pair gs_threefry(gs_word_pair key, gs_word_pair counter) {
@@ -62,8 +72,6 @@ GS_INLINE gs_word_pair gs_threefry(gs_word_pair key, gs_word_pair counter) {
     x = gs_four_rounds(x, key.high, parity, 4);
     return gs_four_rounds(x, parity, key.low, 5);
 }
-
-GS_INLINE V gs_exactly(gs_word small) { return __builtin_convertvector((gs_signed_word)small, V); }
 
 /* 47 bits, strictly between 0 and 1. Only the sum rounds, and only in float32. */
 GS_INLINE V gs_uniform(gs_word_pair x) {

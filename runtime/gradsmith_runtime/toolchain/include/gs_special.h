@@ -127,7 +127,7 @@ GS_LONG V gs__sinc_derivative(V n, V x) {
     gs_phase phase = gs_half_turns(x);
     V z = pi * x, inverse = 1 / z, up = phase.sine * inverse, scale = gs_splat(1);
     for (V k = gs_splat(1); gs_any(k <= n); k += 1) {
-        phase = (gs_phase){phase.cosine, -phase.sine};
+        phase = GS_NEW(gs_phase){phase.cosine, -phase.sine};
         up = (phase.sine - k * up) * inverse;
         scale *= pi;
     }
@@ -137,7 +137,7 @@ GS_LONG V gs__sinc_derivative(V n, V x) {
     V down = gs_splat(0), factor = gs_zero_where(~near, 1 / (n + 1));
     V least = factor * GS_NEGLIGIBLE * gs_at_most(gs_abs(z), gs_splat(1));
     for (V k = n + 2; gs_any(factor != 0); k += 1) {
-        phase = (gs_phase){phase.cosine, -phase.sine};
+        phase = GS_NEW(gs_phase){phase.cosine, -phase.sine};
         down = gs_fma(factor, phase.sine, down);
         factor = gs_zero_where(~(gs_abs(factor) > least), factor * (z * (-1 / k)));
     }

@@ -28,7 +28,7 @@ GS_INLINE gs_angle gs_split_angle(V x) {
         r = next;
     }
     V z = r * r;
-    return (gs_angle){
+    return GS_NEW(gs_angle){
         .r = {r, lost},
         .sine = gs_fma(r * z, GS_POLYNOMIAL(gs_sin_terms, z), r),
         .cosine = gs_fma(z, GS_POLYNOMIAL(gs_cos_terms, z), gs_splat(1)),
@@ -93,7 +93,7 @@ GS_INLINE gs_phase gs_half_turns(V x) {
     V cosine = gs_fma(z, GS_POLYNOMIAL(gs_cos_terms, z), gs_splat(1));
     gs_bits quadrant = (gs_bits)shifted;
     V odd = (V)(quadrant << (GS_ELEMENT_BITS - 1));
-    return (gs_phase){
+    return GS_NEW(gs_phase){
         gs_flip_sign(gs_where_negative(odd, cosine, sine), gs_quadrant_sign(quadrant)),
         gs_flip_sign(gs_where_negative(odd, sine, cosine), gs_quadrant_sign(quadrant + 1)),
     };

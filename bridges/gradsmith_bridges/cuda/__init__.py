@@ -1,0 +1,1 @@
+"""Launches the CUDA kernels of a generated package, for any framework."""
