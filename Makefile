@@ -8,7 +8,7 @@ NEWEST := build/python$(NEWEST_PYTHON)/venv
 # The lowest versions of the dependencies have no wheels for later Pythons.
 OLDEST := build/python3.11/venv
 LOWEST := build/lowest
-OWN_TESTS := --ignore tests/native --ignore tests/packaging --ignore tests/peers
+OWN_TESTS := $(addprefix --ignore tests/,cuda gpu native packaging peers)
 JAX_TESTS := tests/peers/test_jax_*.py
 # Between them, these use every dependency in every way that we do.
 DEPENDENCY_TESTS := tests/definitions tests/nn tests/ops tests/profiler tests/runtime tests/tools \
@@ -19,11 +19,21 @@ KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_fun
     tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py \
     tests/runtime/test_stages.py tests/runtime/test_stage_services.py tests/indexed
 
+RANDOM_TESTS := tests/formulas/test_random_formulas.py tests/indexed/test_random_formulas.py
+# Python is not built with the sanitizer, so its library is preloaded; but not into the compiler.
+SANITIZED = LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+    CC="env -u LD_PRELOAD gcc" CXX="env -u LD_PRELOAD g++" \
+    GRADSMITH_CFLAGS="-O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \
+    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc
+# A machine with a GPU may have no network, so its own interpreter runs the checkout as it is.
+SOURCES := $(addprefix $(CURDIR)/,api bridges cli codegen generated runtime standard)
+ON_GPU = PYTHONPATH="$$(printf %s: $(SOURCES))$$PYTHONPATH" XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON)
+
 # Many tests start Python anew, and would compile every module each time.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest test-native test-newest test-packaging test-peers test-pythons
-.PHONY: test-oldest-torch test-sanitized install lint fuzz generate check bench clean
+.PHONY: test-cuda test-gpu test-oldest-torch test-sanitized install lint fuzz generate check bench clean
 
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
@@ -38,12 +48,19 @@ test-native: $(VENV)/.test
 	GRADSMITH_CFLAGS= RANDOM_FORMULAS=2:24 $(BIN)/pytest -n auto \
 	    tests/indexed/test_language.py tests/indexed/test_random_formulas.py
 
-# Python is not built with the sanitizer, so its library is preloaded; but not into the compiler.
 test-sanitized: $(VENV)/.test
-	LD_PRELOAD=$$(gcc -print-file-name=libasan.so) CC="env -u LD_PRELOAD gcc" \
-	GRADSMITH_CFLAGS="-O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
-	$(BIN)/pytest -n auto --capture=sys $(KERNEL_TESTS) -k "not (type_checker or nist or threads)"
+	$(SANITIZED) $(BIN)/pytest -n auto --capture=sys $(KERNEL_TESTS) \
+	    -k "not (type_checker or nist or threads)"
+
+# CUDA without a GPU: compiled by NVRTC, and run by the emulator.
+test-cuda: $(VENV)/.test $(VENV)/.peers
+	$(BIN)/pytest -n auto tests/cuda
+	$(SANITIZED) $(BIN)/pytest -n auto --capture=sys --device emulated-cuda \
+	    tests/cuda/test_kernels.py $(RANDOM_TESTS) -k "not threads"
+
+test-gpu:
+	$(ON_GPU) -m pytest -n 8 --device cuda tests/gpu tests/cuda/test_kernels.py \
+	    tests/cuda/test_verify.py $(RANDOM_TESTS)
 
 test-packaging: $(VENV)/.test
 	$(BIN)/pytest tests/packaging
@@ -103,8 +120,13 @@ check: $(VENV)/.test
 	$(BIN)/gradsmith generate examples/indexed/recurrences.yaml --out build/check/recurrences
 	$(BIN)/gradsmith verify --strict build/check/recurrences
 
+ifeq ($(firstword $(ONLY)),gpu)
+bench:
+	$(ON_GPU) -m benchmarks $(ONLY) --peers eager,compile
+else
 bench: $(VENV)/.examples $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
+endif
 
 clean:
 	rm -rf $(VENV) build dist generated/gradsmith_ops/_build

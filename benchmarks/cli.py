@@ -14,6 +14,7 @@ from .report import render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
 from .suites import (
     chain,
+    gpu,
     halves,
     handwritten,
     indexed,
@@ -46,7 +47,9 @@ SUITES = {
     "loops": loops.run,
     "scaling": scaling.run,
     "startup": startup.run,
+    "gpu": gpu.run,
 }
+_CPU_SUITES = tuple(name for name in SUITES if name != "gpu")
 _BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten")
 _SUITES_OF_OPS = ("ops", "layouts", "memory", "pytorch", "halves")  # they run ops.yaml
 
@@ -75,7 +78,13 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
         description="Times gradsmith beside its peers, once their results agree.",
     )
     add = parser.add_argument
-    add("suites", nargs="*", type=_one_of(SUITES), metavar="SUITE", help=_listed(SUITES))
+    add(
+        "suites",
+        nargs="*",
+        type=_one_of(SUITES),
+        metavar="SUITE",
+        help=f"gpu, or {_listed(_CPU_SUITES)}",
+    )
     add("--threads", type=int, default=cpus, help=f"for each framework (default: {cpus})")
     add("--peers", type=_some_of(PEER_PACKAGES), help=_listed(PEER_PACKAGES, commas=True))
     add("--ops", type=_some_of(op_names), help=_listed(op_names, commas=True))
@@ -96,7 +105,7 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
         chart=options.chart,
         baseline=options.baseline and options.baseline.resolve(),
     )
-    suites = options.suites or (_BASELINE_SUITES if settings.baseline else tuple(SUITES))
+    suites = options.suites or (_BASELINE_SUITES if settings.baseline else _CPU_SUITES)
     idle = [] if settings.ops else list(_SUITES_OF_OPS)
     idle += [] if settings.indexed_ops else ["indexed"]
     if named := [suite for suite in options.suites if suite in idle]:

@@ -17,9 +17,7 @@ def usable_cpus() -> list[int]:
 
 
 def describe(settings: Settings) -> str:
-    packages = dict.fromkeys(
-        ["gradsmith", "numpy", *map(PEER_PACKAGES.__getitem__, settings.peers)]
-    )
+    packages = dict.fromkeys(["numpy", *map(PEER_PACKAGES.__getitem__, settings.peers)])
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
     system = f"{platform.system()} {platform.machine()}"
     pinning = "pinned to as many CPUs" if hasattr(os, "sched_setaffinity") else "not pinned"

@@ -42,8 +42,8 @@ def _on_device(pytestconfig):
     from support import on_device
 
     with mock.patch("gradsmith.defined.define", on_device.substituting(name)):
+        on_device.check_substitution()
         yield
-    assert on_device.launches, "no test ran a kernel on the device"
 
 
 def pytest_unconfigure():

@@ -5,7 +5,10 @@ Each function checks its arguments before it changes anything.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
 
 from gradsmith_runtime.tensors.operands import as_tensor
 from gradsmith_runtime.tensors.selected_rows import (
@@ -19,11 +22,14 @@ from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 from gradsmith_standard.row_updates import Update, in_dtype_of, update_listed_rows
 
+from .defining import load_ops
+
 __all__ = [
     "add",
     "add_tensor",
     "add_to",
     "add_to_tensor",
+    "functors",
     "merge_add",
     "merge_average",
     "sum_to",
@@ -107,3 +113,9 @@ def _update(caller: str, op: Update, source: SelectedRows, target: Tensor) -> Te
     if not isinstance(target, Tensor):
         raise TypeError(f"{caller} edits a Tensor in place, not {type(target).__name__}")
     return update_listed_rows(caller, op, source, target)
+
+
+@functools.cache
+def functors() -> ModuleType:
+    """`add`, `add_tensor` and `merge_add` as ops on rows and values, with CUDA kernels."""
+    return load_ops(Path(__file__).with_name("selected_rows.yaml"), cuda=True)

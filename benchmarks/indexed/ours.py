@@ -22,17 +22,21 @@ def step_of(make: Builder, function: steps.Function, given: Operands) -> Step:
 
 
 def gradsmith_step(op: str, given: Operands) -> Step:
-    """Compiles this op alone. Of several outputs, it takes the first."""
+    """Compiles this op alone."""
     import gradsmith as gs
 
     texts = ((GALLERY / name).read_text() for name in ("ops.yaml", "recurrences.yaml"))
     [entry] = (entry for text in texts for entry in yaml.safe_load(text) if entry["op"] == op)
-    function: steps.Function = getattr(gs.define_ops(yaml.safe_dump([entry])), op)
+    function = getattr(gs.define_ops(yaml.safe_dump([entry])), op)
+    return step_of(steps.gradsmith_step, first_output(function), given)
 
-    def first(*inputs: Any) -> Any:
-        return function(*inputs)[0]
 
-    return step_of(steps.gradsmith_step, first if "output" in entry else function, given)
+def first_output(function: steps.Function) -> steps.Function:
+    def call(*inputs: Any) -> Any:
+        out = function(*inputs)
+        return out[0] if isinstance(out, tuple) else out
+
+    return call
 
 
 def peak(build: Builder, op: str, sizes: Mapping[str, int]) -> tuple[float, list[Array]]:

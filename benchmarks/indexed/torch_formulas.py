@@ -46,7 +46,7 @@ def chamfer(x: Tensor, y: Tensor) -> Tensor:
 
 def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     tokens, width = q.shape[-2:]
-    mask = torch.full((tokens, tokens), -math.inf).triu(1)
+    mask = q.new_full((tokens, tokens), -math.inf).triu(1)
     return ((q / math.sqrt(width)) @ k.mT + mask).softmax(-1) @ v
 
 
@@ -121,7 +121,8 @@ def bilinear(image: Tensor, at: Tensor) -> Tensor:
     rows, columns = places[:, None, ..., 0], places[None, ..., 1]
     inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     weights = shares[:, None, ..., 0] * shares[None, ..., 1] * inside
-    index = ((torch.arange(batch)[:, None] * height + rows) * width + columns) * inside
+    images = torch.arange(batch, device=at.device)[:, None]
+    index = ((images * height + rows) * width + columns) * inside
     corners = pixels.index_select(0, index.flatten()).view(*index.shape, channels)
     return (weights[..., None] * corners).sum((0, 1)).mT
 
@@ -132,5 +133,5 @@ def propagate(x: Tensor, weight: Tensor, src: Tensor, dst: Tensor) -> Tensor:
 
 def sequence_max(x: Tensor, offsets: Tensor) -> Tensor:
     sequence = torch.repeat_interleave(offsets.diff(), output_size=len(x))
-    start = torch.full((len(offsets) - 1, x.shape[1]), -math.inf)
+    start = x.new_full((len(offsets) - 1, x.shape[1]), -math.inf)
     return start.scatter_reduce(0, sequence[:, None].expand_as(x), x, "amax")

@@ -156,7 +156,8 @@ class _Authored(Op):
         given = dict(zip(entry.gives, found, strict=True))
         for name, position in entry.rows.items():
             if given[name] is not None:
-                given[name] = RowGradient((*arguments, *found)[position], given[name])
+                rows = (*arguments, *found)[position]
+                given[name] = RowGradient(rows, given[name], known.get("sparse") is True)
         gradients = map(given.get, rule.tensors)
         return routing.fit_gradients(
             entry.function, rule.tensors, metas[:count], wanted, *gradients, backend=self.fw

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ from benchmarks.indexed.ours import GALLERY
 from benchmarks.measure import measure
 from benchmarks.report import Row, Table, render
 from benchmarks.settings import Settings
-from benchmarks.suites import indexed
+from benchmarks.suites import gpu, indexed
+
+from support.unoptimised import unoptimised
 
 ROOT = Path(__file__).resolve().parents[2]
 QUICK = ["--peers", "eager", "--threads", "1", "--seconds", "0.001"]
@@ -150,3 +153,12 @@ def test_a_baseline_is_timed_from_its_own_checkout(tmp_path):
     (package / "__init__.py").write_text("raise ImportError('the other checkout')")
     done = run_python("-m", "benchmarks", "chain", "--baseline", str(tmp_path), *QUICK)
     assert done.returncode == 1 and "ImportError: the other checkout" in done.stderr
+
+
+def test_the_gpu_suite_prints_its_tables_on_any_device(monkeypatch):
+    monkeypatch.setattr(gpu, "DEVICE", "cpu")
+    monkeypatch.setattr(gpu, "_name_of_gpu", lambda: "no GPU")
+    chosen = replace(QUICK_SETTINGS, ops=("softmax",), indexed_ops=("rope",), shapes=((3, 5),))
+    with unoptimised():
+        plain, gallery = (table_rows(render(table)) for table in gpu.run(chosen))
+    assert {"vs eager", "vs copy"} <= plain["softmax 3x5"].keys() & gallery["rope"].keys()

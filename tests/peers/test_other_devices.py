@@ -48,7 +48,7 @@ def test_meta_tensors_get_shapes_and_dtypes(name, dtype):
 def test_values_without_kernels_also_under_autocast(name, monkeypatch):
     inputs = [*map(torch.tensor, operands())]
     expected = derivatives(partial(PLAIN[name], torch), *inputs)
-    monkeypatch.setattr(devices, "has_kernels", lambda _: False)
+    monkeypatch.setattr(devices, "has_c_kernels", lambda _: False)
     monkeypatch.setattr("gradsmith_bridges.for_torch.arrays.launch", None)
     with OneDevice():
         function = torch.autocast("cpu")(getattr(package().torch, name))

@@ -11,9 +11,9 @@ from .unoptimised import unoptimised
 
 
 @functools.cache
-def package():
+def package(cuda=False):
     with unoptimised():
-        return gs.load_ops(Path(__file__).with_name("model_ops.yaml"))
+        return gs.load_ops(Path(__file__).with_name("model_ops.yaml"), cuda=cuda)
 
 
 def scaled_norm(xp, x, weight, eps=1e-5):

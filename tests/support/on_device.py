@@ -2,6 +2,7 @@
 
 import collections
 
+import gradsmith as gs
 import gradsmith.defined
 from gradsmith_bridges.cuda.driver import gpu
 from gradsmith_bridges.cuda.emulator import emulator
@@ -44,3 +45,8 @@ def substituting(name):
         return module
 
     return define_with_cuda
+
+
+def check_substitution():
+    ops = gs.define_ops("- {op: cube, args: (Tensor x), dtypes: [float64], formula: x ** 3}")
+    assert ops.cube(2.0).item() == 8 and launches["cube_forward"] == 1

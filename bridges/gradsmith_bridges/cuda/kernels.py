@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gradsmith_runtime.launch.layouts import DTYPES
 from gradsmith_runtime.launch.native import DType, Kernel, Shape, core
@@ -13,9 +13,11 @@ from gradsmith_runtime.packages.package import CUDA_PLANS, Package
 from gradsmith_runtime.toolchain.cuda import Unit, units_of
 
 from ..differentiation import Values
-from ..layouts import Result, Solution, layout_of
+from ..layouts import Result, layout_of
 from .plans import Call, Passes, Stages
 from .program import Address, Program, View, dense_strides
+
+_CALLS_KEPT = 256
 
 
 class Driver(Protocol):
@@ -51,22 +53,31 @@ class GpuKernel:
         self._package, self._plan = package, plan
         self.of_cpu: Kernel = getattr(package.kernels, name)
         self.has_stages = isinstance(plan, Stages)
-        self.prepare = functools.lru_cache(256)(self._prepare)
+        self.prepare = functools.lru_cache(_CALLS_KEPT)(self._prepare)
+        self._solved: dict[Any, tuple[Sequence[Result | None], Call]] = {}
 
     def fits(self, dtype: DType) -> bool:
         """Whether its tiles do, for that element type."""
         return self._plan.fits(layout_of(self.of_cpu).arithmetic(dtype))
 
-    def call_of(
-        self, dtype: DType, solution: Solution, inputs: Sequence[Layout | None], scalars: Values
-    ) -> Call:
-        """For results that lie in memory as the solution says."""
-        given = [
-            x and _aligned(x, shape) for x, shape in zip(inputs, solution.aligned, strict=True)
-        ]
-        made = [result and _of_result(result) for result in solution.results]
+    def solve(
+        self, dtype: DType, inputs: Sequence[Layout | None], scalars: Values, settings: Any
+    ) -> tuple[Sequence[Result | None], Call]:
+        """What to allocate, and the call. `settings` are the C kernel's keywords."""
         variant, packed = self.of_cpu.pack(dtype, *scalars)
-        return call_with(variant, solution.shape, solution.axes, [*given, *made], packed)
+        key = (dtype, *inputs, packed, repr(settings))
+        if known := self._solved.get(key):
+            return known
+        shapes, strides = [x and x.shape for x in inputs], [x and x.strides for x in inputs]
+        solution = layout_of(self.of_cpu).solve(dtype, shapes, scalars, strides, **settings)
+        pairs = zip(inputs, solution.aligned, strict=True)
+        arrays = [x and _aligned(x, shape) for x, shape in pairs]
+        arrays += [result and _of_result(result) for result in solution.results]
+        made = solution.results, call_with(variant, solution.shape, solution.axes, arrays, packed)
+        if len(self._solved) >= _CALLS_KEPT:
+            self._solved.clear()
+        self._solved[key] = made
+        return made
 
     def _prepare(self, driver: Driver, call: Call) -> Prepared:
         key_of = _functions(driver, self._package, self._plan.source, call.dtype.name)

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import autodiff, xla
-from .targets import has_kernels
+from .targets import Target, target_of
 
 
 def checked(value: Any, is_wrong: Any, error: Exception) -> Any:
     """`value`, unless any of `is_wrong` holds.
 
-    Only a program with kernels can fail. Any other gives NaN, or the lowest integer.
+    Only a program with C kernels can fail. Any other gives NaN, or the lowest integer.
     """
     is_wrong = jnp.any(is_wrong)
     if not isinstance(is_wrong, jax.core.Tracer):
@@ -33,7 +33,7 @@ def checked(value: Any, is_wrong: Any, error: Exception) -> Any:
 
 
 def _refuse(error: Exception, is_wrong: Any) -> Any:
-    if not has_kernels([is_wrong]):
+    if target_of([is_wrong]) is not Target.C:
         return is_wrong
     flag = jax.ShapeDtypeStruct((), bool)
     if xla.HAS_HANDLER:

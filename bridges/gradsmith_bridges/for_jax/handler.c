@@ -6,14 +6,16 @@
 
 #include "c_api.h"
 #include "dense.h"
+#include "gpu.h"
 
-static XLA_FFI_Handler handle, check;
+static XLA_FFI_Handler handle, check, handle_gpu;
 
-/* xla.py takes the handlers, and sets the runner. */
+/* xla.py takes the handlers, and sets the runners. */
 static struct {
-    XLA_FFI_Handler *handle, *check;
+    XLA_FFI_Handler *handle, *check, *handle_gpu;
     gs_dense_runner *run_dense;
-} handler = {handle, check, NULL};
+    gs_gpu_runner *run_gpu;
+} handler = {handle, check, handle_gpu, NULL, NULL};
 
 const void *gs_kernel_table(void) { return &handler; }
 
@@ -50,13 +52,13 @@ static XLA_FFI_Error *refuse_as_told(const XLA_FFI_CallFrame *frame) {
 }
 
 /* XLA's first call only asks for the version. */
-static bool answers_query(XLA_FFI_CallFrame *frame) {
+static bool answers_query(XLA_FFI_CallFrame *frame, XLA_FFI_Handler_Traits traits) {
     __auto_type extension = frame->extension_start; /* jaxlibs name its type differently */
     if (!extension || extension->type != XLA_FFI_Extension_Metadata) return false;
     XLA_FFI_Metadata *metadata = ((XLA_FFI_Metadata_Extension *)extension)->metadata;
     metadata->api_version = (XLA_FFI_Api_Version){XLA_FFI_Api_Version_STRUCT_SIZE, NULL,
                                                   XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
-    metadata->traits = 0;
+    metadata->traits = traits;
     return true;
 }
 
@@ -68,7 +70,7 @@ static int64_t items_of(const XLA_FFI_Buffer *buffer) {
 
 /* Passes on an array of flags, and refuses if one is set. */
 static XLA_FFI_Error *check(XLA_FFI_CallFrame *frame) {
-    if (answers_query(frame)) return NULL;
+    if (answers_query(frame, 0)) return NULL;
     const XLA_FFI_Buffer *flags = frame->args.size == 1 ? frame->args.args[0] : NULL;
     const XLA_FFI_Buffer *copy = frame->rets.size == 1 ? frame->rets.rets[0] : NULL;
     if (!flags || !copy || items_of(flags) != items_of(copy))
@@ -111,15 +113,19 @@ static XLA_FFI_Error *run_narrowed(XLA_FFI_CallFrame *frame, const XLA_FFI_Array
     return problem ? refuse(frame, problem) : fits ? NULL : refuse_as_told(frame);
 }
 
+static const char no_words[] = "gradsmith: expected an array of int64 as the first attribute";
+
+static const XLA_FFI_Array *words_of(const XLA_FFI_CallFrame *frame) {
+    if (frame->attrs.size < 1 || frame->attrs.types[0] != XLA_FFI_AttrType_ARRAY) return NULL;
+    const XLA_FFI_Array *words = frame->attrs.attrs[0];
+    return words->dtype == XLA_FFI_DataType_S64 ? words : NULL;
+}
+
 /* Its attributes are the words of the call and, if results are narrowed, the error for that. */
 static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame) {
-    if (answers_query(frame)) return NULL;
-    const XLA_FFI_Array *call =
-        frame->attrs.size >= 1 && frame->attrs.types[0] == XLA_FFI_AttrType_ARRAY
-            ? frame->attrs.attrs[0]
-            : NULL;
-    if (!call || call->dtype != XLA_FFI_DataType_S64)
-        return refuse(frame, "gradsmith: expected an array of int64 as the first attribute");
+    if (answers_query(frame, 0)) return NULL;
+    const XLA_FFI_Array *call = words_of(frame);
+    if (!call) return refuse(frame, no_words);
     int inputs = (int)frame->args.size, count = inputs + (int)frame->rets.size;
     gs_dense arrays[count + 1];
     for (int k = 0; k < count; k++) {
@@ -130,5 +136,21 @@ static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame) {
     }
     if (frame->attrs.size > 1) return run_narrowed(frame, call, arrays);
     const char *problem = handler.run_dense(call->data, call->size, arrays, count);
+    return problem ? refuse(frame, problem) : NULL;
+}
+
+/* It only puts kernels on XLA's stream, so XLA may capture it in a graph. The last result is scratch. */
+static XLA_FFI_Error *handle_gpu(XLA_FFI_CallFrame *frame) {
+    if (answers_query(frame, XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE)) return NULL;
+    const XLA_FFI_Array *call = words_of(frame);
+    if (!call) return refuse(frame, no_words);
+    XLA_FFI_Stream_Get_Args args = {.struct_size = XLA_FFI_Stream_Get_Args_STRUCT_SIZE, .ctx = frame->ctx};
+    XLA_FFI_Error *error = frame->api->XLA_FFI_Stream_Get(&args);
+    if (error) return error;
+    int inputs = (int)frame->args.size, count = inputs + (int)frame->rets.size;
+    char *buffers[count + 1];
+    for (int k = 0; k < count; k++)
+        buffers[k] = ((XLA_FFI_Buffer *)(k < inputs ? frame->args.args[k] : frame->rets.rets[k - inputs]))->data;
+    const char *problem = handler.run_gpu(call->data, call->size, buffers, count, args.stream);
     return problem ? refuse(frame, problem) : NULL;
 }

@@ -20,10 +20,9 @@ from .varying import as_varying, varying_axes
 from .xla import HAS_HANDLER, Launch, overflow_message
 
 
-def run(launch: Launch, operands: Values, aligned: Sequence[Shape], checks: bool) -> Values:
+def run(launch: Launch, operands: Values, aligned: Sequence[Shape]) -> Values:
     call = functools.partial(_call, launch, tuple(aligned), *operands)
-    may_fail = checks or any(result.is_narrowed for result in launch.results)
-    made: Values = _awaited(launch.op, call) if may_fail else call()
+    made: Values = _awaited(launch.op, call) if launch.may_fail else call()
     return made
 
 

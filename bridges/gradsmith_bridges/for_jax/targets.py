@@ -1,7 +1,8 @@
-"""Whether a call is being compiled for kernels, which JAX says only when it lowers the call."""
+"""Which kernels a call is being compiled for, which JAX says only when it lowers the call."""
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -10,21 +11,33 @@ import jax
 from jax.interpreters import mlir
 
 from ..differentiation import Values
+from .gpus import is_cuda
 
-_is_lowered_for_kernels: ContextVar[bool | None] = ContextVar("for_kernels", default=None)
+
+class Target(enum.Enum):
+    C = enum.auto()
+    CUDA = enum.auto()
+    PORTABLE = enum.auto()
 
 
-def has_kernels(tensors: Values, numbers: Values = ()) -> bool:
-    """Until it is lowered, a traced call counts as one that does, since that is quick to trace."""
-    if (known := _is_lowered_for_kernels.get()) is not None:
+_lowered_for: ContextVar[Target | None] = ContextVar("lowered_for", default=None)
+_OF_PLATFORM = {"cpu": Target.C, "cuda": Target.CUDA}
+
+
+def target_of(tensors: Values, numbers: Values = ()) -> Target:
+    """Until it is lowered, a traced call counts as one of C, since that is quick to trace."""
+    if known := _lowered_for.get():
         return known
     arrays = [x for x in tensors if x is not None]
     if any(map(jax.export.is_symbolic_dim, [*numbers, *(n for x in arrays for n in x.shape)])):
-        return False
+        return Target.PORTABLE
     concrete = (
         x for x in arrays if isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer)
     )
-    return all(device.platform == "cpu" for x in concrete for device in x.devices())
+    others = [device for x in concrete for device in x.devices() if device.platform != "cpu"]
+    if not others:
+        return _OF_PLATFORM["cpu"]
+    return Target.CUDA if all(map(is_cuda, others)) else Target.PORTABLE
 
 
 def register_lowering(primitive: Any, function: Callable[..., Any]) -> None:
@@ -33,17 +46,19 @@ def register_lowering(primitive: Any, function: Callable[..., Any]) -> None:
     `lax.platform_dependent` would trace the portable form for the CPU too, and knows of no export.
     """
 
-    def rule_for(is_cpu: bool) -> Callable[..., Any]:
+    def rule_for(platform: str) -> Callable[..., Any]:
         def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
             is_exported = context.module_context.lowering_parameters.for_export
-            token = _is_lowered_for_kernels.set(is_cpu and not is_exported)
+            target = _OF_PLATFORM.get(platform, Target.PORTABLE)
+            token = _lowered_for.set(Target.PORTABLE if is_exported else target)
             try:
                 rule = mlir.lower_fun(function, multiple_results=True)
                 return rule(context, *operands, **parameters)
             finally:
-                _is_lowered_for_kernels.reset(token)
+                _lowered_for.reset(token)
 
         return lower
 
-    mlir.register_lowering(primitive, rule_for(True), platform="cpu")
-    mlir.register_lowering(primitive, rule_for(False))
+    for platform in _OF_PLATFORM:
+        mlir.register_lowering(primitive, rule_for(platform), platform=platform)
+    mlir.register_lowering(primitive, rule_for("other"))

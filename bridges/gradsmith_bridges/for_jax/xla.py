@@ -18,7 +18,10 @@ from gradsmith_runtime.launch.native import Array, DType, Shape
 from gradsmith_runtime.toolchain import binaries
 from gradsmith_runtime.toolchain.kernel_sources import LAUNCHER_SOURCES
 
-from ..differentiation import Values
+from ..cuda.kernels import GpuKernel, Layout, Prepared, call_with
+from ..cuda.program import dense_strides
+from ..differentiation import Values, chosen, scatter
+from . import gpus
 
 _TARGET = f"gradsmith_{binaries.ABI_VERSION}"
 CHECK_TARGET = "gradsmith_check"
@@ -32,24 +35,37 @@ class Result(NamedTuple):
 
 
 class _Handler(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_void_p) for name in ("handle", "check", "run_dense"))
+    _fields_ = tuple(
+        (name, ctypes.c_void_p)
+        for name in ("handle", "check", "handle_gpu", "run_dense", "run_gpu")
+    )
 
 
-def _register_handler() -> None:
-    """Builds the handler as if it were a package's kernels, against this jaxlib's own header."""
+def load_handler() -> _Handler:
+    """Builds it as if it were a package's kernels, against this jaxlib's own header."""
     paths = (
         Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h"),
         Path(__file__).with_name("handler.c"),
-        *(LAUNCHER_SOURCES / name for name in ("dense.h", "gs_kernel.h")),
+        *(LAUNCHER_SOURCES / name for name in ("dense.h", "gpu.h", "gs_kernel.h")),
     )
     files = {path.name: path.read_bytes() for path in paths}
     files["units.json"] = json.dumps({"units": {"handler.c": [["-O2"]]}}).encode()
     sources = binaries.Sources(binaries.build_digest(*files.values()), lambda: files)
     handler = _Handler.from_address(native.load_table(Path(__file__).parent, sources))
     handler.run_dense = native.core.run_dense_address()
-    for target, address in ((_TARGET, handler.handle), (CHECK_TARGET, handler.check)):
+    handler.run_gpu = native.core.run_gpu_address()
+    return handler
+
+
+def _register_handler() -> None:
+    handler = load_handler()
+    for target, address, platform in (
+        (_TARGET, handler.handle, "cpu"),
+        (CHECK_TARGET, handler.check, "cpu"),
+        (gpus.TARGET, handler.handle_gpu, "CUDA"),
+    ):
         capsule = jax.ffi.pycapsule(ctypes.c_void_p(address))
-        jax.ffi.register_ffi_target(target, capsule, platform="cpu")
+        jax.ffi.register_ffi_target(target, capsule, platform=platform)
 
 
 def _has_handler() -> bool:
@@ -71,15 +87,38 @@ HAS_HANDLER = _has_handler()
 
 class Launch(NamedTuple):
     op: str
-    head: tuple[int, ...]  # the words before the rank
+    kernel: int | GpuKernel  # a C kernel goes by its key
+    variant: int
+    checks: bool
     shape: Shape
-    tail: bytes  # the words after the shape
+    reduced: Shape  # from the end
     whole_axes: Shape  # those that devices cannot share
+    is_there: tuple[bool, ...]  # for each input and result
+    attributes: bytes
     results: tuple[Result, ...]
 
     @property
     def words(self) -> bytes:
-        return np.array([*self.head, len(self.shape), *self.shape], np.int64).tobytes() + self.tail
+        """As csrc/dense.c reads them."""
+        head = (self.kernel, self.variant, sum(1 << ~axis for axis in self.reduced), self.checks)
+        words = [*head, len(self.shape), *self.shape, *self.is_there]
+        return np.array(words, np.int64).tobytes() + self.attributes
+
+    @property
+    def may_fail(self) -> bool:
+        narrows = any(result.is_narrowed for result in self.results)
+        return not isinstance(self.kernel, GpuKernel) and (self.checks or narrows)
+
+    def _prepared(self, kernel: GpuKernel, operands: Values) -> Prepared:
+        given = [Layout(x.dtype, x.shape, dense_strides(x.shape)) for x in operands]
+        given += [
+            Layout(x.dtype, x.aligned, dense_strides(x.aligned), x.is_narrowed)
+            for x in self.results
+        ]
+        arrays = scatter(given, chosen(self.is_there), [None] * len(self.is_there))
+        axes = tuple(len(self.shape) + axis for axis in self.reduced)
+        call = call_with(self.variant, self.shape, axes, arrays, self.attributes)
+        return kernel.prepare(gpus.driver(), call)
 
     def with_shape(self, shape: Shape) -> Launch:
         """That of one device's part."""
@@ -99,6 +138,8 @@ class Launch(NamedTuple):
 
     def run(self, *operands: Any) -> Values:
         types = [jax.ShapeDtypeStruct(result.aligned, result.dtype) for result in self.results]
+        if isinstance(self.kernel, GpuKernel):
+            return gpus.run(self._prepared(self.kernel, operands), types, operands)
         if not HAS_HANDLER:
             callback = functools.partial(_in_python, self)
             made: Values = jax.pure_callback(callback, types, *operands)

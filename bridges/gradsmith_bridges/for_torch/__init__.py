@@ -21,8 +21,10 @@ from torch import Tensor
 
 from gradsmith_runtime.errors import GradError
 from gradsmith_runtime.launch.native import Array, DType
+from gradsmith_runtime.packages.package import package_of
 from gradsmith_runtime.tensors.operands import FLOAT32, FLOAT64
 
+from ..cuda.kernels import GpuOp
 from ..formula_ops import Derived
 from ..framework import Framework, Launcher, type_name
 from ..indexed_ops import IndexedDerived
@@ -38,6 +40,7 @@ from . import (
     internals,
     library,
     primitives,
+    sparse,
     standard_ops,
 )
 from .arrays import PLAIN_TYPES
@@ -83,7 +86,9 @@ class _PyTorch(Framework[Tensor]):
         return general
 
     def launcher(self, rule: Compiled, name: str, rules: ModuleType) -> Launcher:
-        return library.registered(functools.partial(library.TorchLauncher, self), rule, name, rules)
+        made = library.registered(functools.partial(library.TorchLauncher, self), rule, name, rules)
+        made.use(GpuOp(package_of(rules), name))
+        return made
 
     def composition(
         self, rule: Rule, name: str, rules: ModuleType, call: Callable[..., Any]
@@ -177,6 +182,12 @@ class _PyTorch(Framework[Tensor]):
     def longer(self, length: Any, other: Any) -> Any:
         # torch.jit.trace makes tensors of lengths.
         return max(length, other) if torch.jit.is_tracing() else torch.sym_max(length, other)
+
+    def fit_sparse(self, entry: str, grad: Any, meta: Any, edge: Any) -> Any:
+        if grad.may_stay_sparse and sparse.may_be_sparse(grad.rows, grad.value):
+            value = self.converted(grad.value, meta[1])
+            return sparse.sparse_gradient(entry, grad.rows, value, meta[0])
+        return super().fit_sparse(entry, grad, meta, edge)
 
     def arange(self, count: int, like: Any) -> Any:
         return torch.arange(count, device=like.device if like is not None else "cpu")

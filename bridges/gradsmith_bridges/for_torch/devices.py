@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..differentiation import Values
 from ..rules import Compiled
+from .internals import has_storage, has_tangent, is_watched
 
 # Inside an `invoke`, where a new tensor is made. None leaves that to PyTorch.
 invoke_device: ContextVar[torch.device | None] = ContextVar("invoke_device", default=None)
@@ -21,7 +22,7 @@ def is_writing_onnx() -> bool:
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
-def has_kernels(tensors: Values) -> bool:
+def has_c_kernels(tensors: Values) -> bool:
     return all(x is None or x.is_cpu for x in tensors) and not is_writing_onnx()
 
 
@@ -42,7 +43,15 @@ def on_one_device(rule: Compiled, tensors: Values) -> Values:
             raise ValueError(
                 f"{rule.op}: {name} is on {x.device}, but another tensor is on {device}"
             )
-    return [x.to(device) if x is not None and x.is_cpu else x for x in tensors]
+    return [_moved(x, device) if x is not None and x.is_cpu else x for x in tensors]
+
+
+def _moved(tensor: Tensor, device: torch.device) -> Tensor:
+    is_number = type(tensor) is Tensor and not (tensor.ndim or tensor.requires_grad)
+    if is_number and has_storage(tensor) and not (is_watched() or has_tangent(tensor)):
+        # A copy from the host would wait for the stream, and a CUDA graph cannot hold one.
+        return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
+    return tensor.to(device)
 
 
 @contextlib.contextmanager

@@ -24,12 +24,14 @@ LIBRARY_PATH = torch._C.__file__
 # The dispatch key at which an op is seen before any transform of torch.func handles it.
 BEFORE_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 
+assert_later = torch._assert_async
 below_autograd = torch._C._AutoDispatchBelowAutograd
 has_storage = torch._C._has_storage
 is_batched = _functorch.is_batchedtensor
 is_fx_tracing = torch.fx._symbolic_trace.is_fx_symbolic_tracing
 is_transforming = torch._C._are_functorch_transforms_active
 is_view = Tensor._is_view
+is_zeros = Tensor._is_zerotensor  # which have no memory
 set_forward_mode = forward_ad._set_fwd_grad_enabled
 without_transforms = torch._C._DisableFuncTorch
 _dispatch_mode_count = torch._C._len_torch_dispatch_stack

@@ -18,12 +18,13 @@ from gradsmith_runtime.launch.native import DType, Kernel
 from gradsmith_runtime.launch.shapes import Shapes, broadcast_shapes, reduced_axes, with_rank
 from gradsmith_runtime.packages.package import package_of
 
+from ..cuda.kernels import GpuKernel, GpuOp
 from ..differentiation import Op, Values, present, scatter, shapes_of
 from ..framework import Framework
 from ..kernel_ops import without_kernel
 from ..layouts import layout_of
 from ..rules import Backward, Compiled, Formula, Rule
-from . import arrays, autograd, devices, internals
+from . import arrays, autograd, devices, gpus, internals
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
 from .registration import (
     TRACED_TYPES,
@@ -75,10 +76,32 @@ class TorchLauncher:
             self._types,
             len(rule.results),
             self._forward_on_device,
-            functools.partial(self._forward_with, _fake),
+            functools.partial(self._forward_with, functools.partial(_fake, rule.kernel)),
             self._forward_batched,
         )
-        self._backwards = [_BackwardOp(rule.op, x, name, library) for x in rule.backwards]
+        self._gpu_op: GpuOp | None = None
+        self._backwards = [
+            _BackwardOp(rule.op, x, name, library, self._gpu_kernel) for x in rule.backwards
+        ]
+
+    def use(self, gpu_op: GpuOp) -> None:
+        """Packages of the same definitions share a launcher, though only some have CUDA."""
+        self._gpu_op = self._gpu_op or gpu_op
+
+    def _gpu_kernel(self, suffix: str, dtype: DType, tensors: Values) -> GpuKernel | None:
+        if self._gpu_op and gpus.are_on_cuda(tensors) and not devices.is_writing_onnx():
+            return self._gpu_op.kernel(suffix, dtype)
+        return None
+
+    def _forward_kernel(self, tensors: Values) -> GpuKernel | None:
+        return self._gpu_kernel("forward", self._element_type(tensors), tensors)
+
+    def _element_type(self, tensors: Values) -> DType:
+        return self._rule.result_type(self._rule.element_type(tensors, self._fw.dtype_of))
+
+    def _is_portable(self, tensors: Values) -> bool:
+        has_kernel = devices.has_c_kernels(tensors) or self._forward_kernel(tensors)
+        return not (has_kernel or self._is_kept_whole)
 
     def serve(self, op: Op) -> None:
         op.is_registered = True
@@ -89,8 +112,7 @@ class TorchLauncher:
 
     def _differentiable(self, *given: Any) -> Any:
         tensors = given[: len(self._rule.tensors)]
-        is_portable = not (devices.has_kernels(tensors) or self._is_kept_whole)
-        if is_portable or autograd.is_differentiated(tensors):
+        if self._is_portable(tensors) or autograd.is_differentiated(tensors):
             return returned(self._per_example(autograd.apply_keeping, given))
         with internals.below_autograd():
             return returned(self._forward(*given))
@@ -134,14 +156,20 @@ class TorchLauncher:
             scalars, settings = rule.launch_arguments(given, attributes, keeps)
             dtype = rule.result_type(rule.element_type(given, _dtype_of))
             return arrays.launch(rule.kernel, dtype, given, scalars, settings)
-        if not (devices.has_kernels(tensors) or self._is_kept_whole):
+        if (kernel := self._forward_kernel(tensors)) and gpus.are_plain(tensors):
+            scalars, settings = rule.launch_arguments(tensors, attributes, keeps)
+            return gpus.launch(kernel, self._element_type(tensors), tensors, scalars, settings)
+        if self._is_portable(tensors):
             return without_kernel(self._fw, rule, tensors, attributes, keeps)
         op = self._mapped if autograd.is_under_own_transform() else self._forward
         return op(*tensors, *self._attributes.encoded(attributes), 0)
 
     def _forward_on_device(self, *given: Any) -> Values:
-        if devices.has_kernels(given[: len(self._rule.tensors)]):
-            return self._forward_with(_run, *given)
+        tensors = given[: len(self._rule.tensors)]
+        if devices.has_c_kernels(tensors):
+            return self._forward_with(functools.partial(_run, self._rule.kernel), *given)
+        if kernel := self._forward_kernel(tensors):
+            return self._forward_with(functools.partial(gpus.launch, kernel), *given)
         return self._per_example(
             lambda _, xs, attributes: without_kernel(self._fw, self._rule, xs, attributes, True),
             given,
@@ -160,8 +188,7 @@ class TorchLauncher:
             rank = max(x.ndim for x in tensors if x is not None) - batch
             axes = reduced_axes(rule.op, settings["axis"], rank)
             settings["axis"] = tuple(axis + batch for axis in axes)
-        dtype = rule.result_type(rule.element_type(tensors, self._fw.dtype_of))
-        return launch(rule.kernel, dtype, tensors, scalars, settings)
+        return launch(self._element_type(tensors), tensors, scalars, settings)
 
     def _forward_batched(self, size: int, in_dims: Any, *given: Any) -> Values:
         rule, (tensors, attributes, batch) = self._rule, self._forward_parts(given)
@@ -181,7 +208,15 @@ class TorchLauncher:
 class _BackwardOp:
     """It takes what its kernel does, and gives an empty tensor for an unwanted gradient."""
 
-    def __init__(self, op: str, backward: Backward, name: str, library: Any) -> None:
+    def __init__(
+        self,
+        op: str,
+        backward: Backward,
+        name: str,
+        library: Any,
+        gpu_kernel: Callable[[str, DType, Values], GpuKernel | None],
+    ) -> None:
+        self._gpu_kernel = functools.partial(gpu_kernel, backward.suffix)
         self._op, self._kernel, self._axis_counts = op, backward.kernel, backward.axis_counts
         layout = self._layout = layout_of(backward.kernel)
         types = [
@@ -196,8 +231,8 @@ class _BackwardOp:
             f"{name}_{backward.suffix}",
             types,
             len(layout.results),
-            functools.partial(self._launch_with, _run),
-            functools.partial(self._launch_with, _fake),
+            functools.partial(self._launch_with, self._on_device),
+            functools.partial(self._launch_with, functools.partial(_fake, backward.kernel)),
             self._batched,
         )
 
@@ -207,7 +242,10 @@ class _BackwardOp:
         given = arrays.plain_arrays(operands)
         if given is not None:
             return arrays.launch(self._kernel, dtype, given, scalars, settings)
-        if not devices.has_kernels(operands):
+        kernel = self._gpu_kernel(dtype, operands)
+        if kernel and gpus.are_plain(operands):
+            return gpus.launch(kernel, dtype, operands, scalars, settings)
+        if not (kernel or devices.has_c_kernels(operands)):
             return None
         shapes, wanted, scalars = settings["shapes"], settings["wanted"], with_floats_apart(scalars)
         rank = max(len(shape) for shape in shapes if shape is not None)
@@ -215,6 +253,16 @@ class _BackwardOp:
         found = self._registered(*operands, *shapes, TORCH_DTYPES[dtype], axes, wanted, *scalars)
         pairs = zip(self._layout.results, found, strict=True)
         return [grad if wanted[slot.argument] else None for slot, grad in pairs]
+
+    def _on_device(self, dtype: DType, operands: Values, scalars: Values, settings: Any) -> Values:
+        if kernel := self._gpu_kernel(dtype, operands):
+            return gpus.launch(kernel, dtype, operands, scalars, settings)
+        if not devices.has_c_kernels(operands):
+            raise ValueError(
+                f"{self._op}: this program calls a backward kernel, and there is none for "
+                f"{devices.device_of(operands)}. Trace the program on that device."
+            )
+        return _run(self._kernel, dtype, operands, scalars, settings)
 
     def _parts(self, given: Values) -> tuple[Any, Values, Values, dict[str, Any]]:
         first = len(self._layout.inputs)
@@ -227,10 +275,9 @@ class _BackwardOp:
     def _launch_with(self, launch: Callable[..., Values], *given: Any) -> Values:
         dtype, operands, scalars, settings = self._parts(given)
         scalars = with_floats_back(scalars)
-        found = launch(self._kernel, NUMPY_DTYPES[dtype], operands, scalars, settings)
-        return [
-            torch.empty(0, dtype=dtype, device="cpu") if grad is None else grad for grad in found
-        ]
+        found = launch(NUMPY_DTYPES[dtype], operands, scalars, settings)
+        device = devices.device_of(operands) or "cpu"
+        return [torch.empty(0, dtype=dtype, device=device) if x is None else x for x in found]
 
     def _batched(self, size: int, in_dims: Any, *given: Any) -> Values:
         dtype, operands, scalars, settings = self._parts(given)

@@ -51,21 +51,18 @@ def run_on_device(
     # A formula takes any strides, but no framework has negative ones.
     order: Any = "C" if kernel.has_stages else "K"
     inputs = [None if x is None else x.copy(order) for x in given]
-    strides = [None if x is None else tuple(n // x.itemsize for n in x.strides) for x in inputs]
-    shapes = [None if x is None else x.shape for x in inputs]
-    solution = layout.solve(dtype, shapes, scalars, strides, **settings)
-    pairs = zip(inputs, strides, strict=True)
     layouts = [
-        None if x is None or own is None else Layout(x.dtype, x.shape, own) for x, own in pairs
+        None if x is None else Layout(x.dtype, x.shape, tuple(n // x.itemsize for n in x.strides))
+        for x in inputs
     ]
-    call = kernel.call_of(dtype, solution, layouts, scalars)
+    results, call = kernel.solve(dtype, layouts, scalars, settings)
     prepared, views = kernel.prepare(device.driver, call), call.views[len(inputs) :]
     made = {k: _unwritten(x.span * x.dtype.itemsize) for k, x in enumerate(views) if x}
     buffers = [x.ravel("K") for x in inputs if x is not None]
     device.run_on_copies(prepared, [*buffers, *made.values(), _unwritten(prepared.scratch_bytes)])
     return [
         _array(view, made[k]).reshape(result.shape) if view and result else None
-        for k, (view, result) in enumerate(zip(views, solution.results, strict=True))
+        for k, (view, result) in enumerate(zip(views, results, strict=True))
     ]
 
 

@@ -20,7 +20,7 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
 from . import terms
 from .bounds import extent
-from .linear import Linear, difference, minus, plus
+from .linear import Linear, difference, linear, minus, plus
 from .model import REDUCE
 from .terms import FALSE, TRUE, all_of, conjuncts, is_integer_test, reduction
 from .traits import is_integer, is_static, traits
@@ -30,6 +30,11 @@ def scatter_key(condition: Expr, loops: Collection[Index]) -> tuple[Index, Expr]
     """For `key == n`, where the key varies with the loops and n is no loop: n and the key."""
     if is_integer_test(condition, "equal"):
         for key, target in (condition.operands, condition.operands[::-1]):
+            if len(target.indices) == 1 and linear(target).coefficient(*target.indices) == 1:
+                # A name that is stored from some start on has `key == n + start`.
+                own = ir.variable(*target.indices)
+                if target is not own and not any(map(linear(key).coefficient, loops)):
+                    key, target = minus(key, minus(target, own)), own
             is_free = target.op == ir.VARIABLE and target.value not in (*loops, *key.indices)
             if is_free and not key.indices.isdisjoint(loops):
                 return target.value, key
