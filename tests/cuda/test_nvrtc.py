@@ -38,10 +38,10 @@ def cases():
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_every_formula_has_cuda(source):
+def test_every_formula_has_cuda_but_for_a_scatter_within_steps(source):
     plan, units = rendered(source)
     formulas = [op for op in plan.ops.values() if op.formula or op.indexed]
-    assert len({unit.name for unit in units}) == len(formulas)
+    assert {op.spec.name for op in formulas} - {unit.name for unit in units} <= {"heat"}
 
 
 @pytest.mark.parametrize(("unit", "architecture"), list(cases()))

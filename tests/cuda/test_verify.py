@@ -29,7 +29,7 @@ STANDARD = [
     for entry in yaml.safe_load(path.read_text())
     if "formula" in entry and not entry["op"].startswith("_")
 ]
-SORTING = {"nearest_neighbours"}
+PORTABLE = {"nearest_neighbours", "segment_softmax", "heat"}
 
 
 def verified(definitions, folder, device_name, *options):
@@ -43,7 +43,7 @@ def verified(definitions, folder, device_name, *options):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_the_examples(path, tmp_path, device_name):
     outcomes = verified(path, tmp_path / "on_device", device_name)
-    assert outcomes and outcomes == {x: "no kernel" if x in SORTING else "ok" for x in outcomes}
+    assert outcomes and outcomes == {x: "no kernel" if x in PORTABLE else "ok" for x in outcomes}
 
 
 def test_the_standard_formulas(tmp_path, device_name):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
@@ -20,7 +20,7 @@ from .program import Address, Program, View, dense_strides
 _CALLS_KEPT = 256
 
 
-class Driver(Protocol):
+class Driver(Hashable, Protocol):
     """Loads the kernels for one kind of device."""
 
     architecture: str

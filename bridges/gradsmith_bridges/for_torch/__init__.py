@@ -181,7 +181,7 @@ class _PyTorch(Framework[Tensor]):
 
     def longer(self, length: Any, other: Any) -> Any:
         # torch.jit.trace makes tensors of lengths.
-        return max(length, other) if torch.jit.is_tracing() else torch.sym_max(length, other)
+        return max(length, other) if internals.is_jit_tracing() else torch.sym_max(length, other)
 
     def fit_sparse(self, entry: str, grad: Any, meta: Any, edge: Any) -> Any:
         if grad.may_stay_sparse and sparse.may_be_sparse(grad.rows, grad.value):

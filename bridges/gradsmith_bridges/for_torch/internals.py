@@ -29,6 +29,7 @@ below_autograd = torch._C._AutoDispatchBelowAutograd
 has_storage = torch._C._has_storage
 is_batched = _functorch.is_batchedtensor
 is_fx_tracing = torch.fx._symbolic_trace.is_fx_symbolic_tracing
+is_jit_tracing = is_tracing
 is_transforming = torch._C._are_functorch_transforms_active
 is_view = Tensor._is_view
 is_zeros = Tensor._is_zerotensor  # which have no memory

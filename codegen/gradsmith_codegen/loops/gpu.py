@@ -66,8 +66,9 @@ class _Teams(Vectors):
         if node.value.is_ordered:
             return None
         conditions = terms.conjuncts(node.operands[1])
+        loops: Sequence[Index] = node.value.loops
         return max(
-            node.value.loops,
+            loops,
             key=lambda index: (self.trips(index, conditions), bool(_reads_along(node, index))),
         )
 
