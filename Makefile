@@ -55,12 +55,12 @@ test-sanitized: $(VENV)/.test
 # CUDA without a GPU: compiled by NVRTC, and run by the emulator.
 test-cuda: $(VENV)/.test $(VENV)/.peers
 	$(BIN)/pytest -n auto tests/cuda
-	$(SANITIZED) $(BIN)/pytest -n auto --capture=sys --device emulated-cuda \
-	    tests/cuda/test_kernels.py $(RANDOM_TESTS) -k "not threads"
+	$(SANITIZED) RANDOM_FORMULAS=20:4 $(BIN)/pytest -n auto --capture=sys --device emulated-cuda \
+	    tests/cuda/test_kernels.py $(RANDOM_TESTS) -k "not (threads or cover)"
 
 test-gpu:
 	$(ON_GPU) -m pytest -n 8 --device cuda tests/gpu tests/cuda/test_kernels.py \
-	    tests/cuda/test_verify.py $(RANDOM_TESTS)
+	    tests/cuda/test_verify.py $(RANDOM_TESTS) -k "not threads"
 
 test-packaging: $(VENV)/.test
 	$(BIN)/pytest tests/packaging

@@ -83,7 +83,7 @@ def test_compute_sanitizer(tool):
         "for name in PLAIN: check_dtype('cuda', name, torch.float32)\n"
         "check_sparse_results(*sparse_results('cuda')())\n"
     )
-    ours = "regex=^(" + "|".join([*PLAIN, "add_", "_?(listed|merged|slots|block|running)"]) + ")"
+    ours = "regex=^(" + "|".join([*PLAIN, "add_", "_?(listed|merged|slots|block|running)"]) + ").*"
     command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=9", "--kernel-name", ours]
     command += ["--report-api-errors=no", sys.executable, "-c", script]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)

@@ -3,13 +3,14 @@
 import ctypes
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import pytest
 
 import gradsmith as gs
 from gradsmith_bridges.cuda.driver import gpu
-from gradsmith_bridges.for_jax import gpus, targets, xla
+from gradsmith_bridges.for_jax import gpus, launching, targets, xla
 from support import cuda_in_jax as cases
 from support.model_cases import PLAIN, operands, package
 from support.stand_in_driver import stand_in
@@ -69,3 +70,14 @@ def test_lowering_for_cuda(name, has_cuda, has_kernel, driver):
     traced = jax.jit(lambda *xs: cases.derivatives(function, *xs)).trace(*inputs)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert text.count("custom_call @gradsmith") == text.count(f"@{gpus.TARGET}") == 2 * has_kernel
+
+
+def test_an_eager_vmap_follows_the_device_of_its_arrays(monkeypatch):
+    seen, target_of = [], targets.target_of
+    # Arrays now pass for a TPU's, but tracers are on no device.
+    monkeypatch.setattr(
+        type(jax.numpy.ones(1)), "devices", lambda _: [SimpleNamespace(platform="tpu")]
+    )
+    monkeypatch.setattr(launching, "target_of", lambda *xs: seen.append(target_of(*xs)) or seen[-1])
+    jax.vmap(package().jax.ranked)(jax.numpy.ones((2, 3)))
+    assert seen[-1] is targets.Target.PORTABLE

@@ -22,7 +22,7 @@ def check_op(name, dtype):
     with jax.default_matmul_precision("highest"):
         expected = jax.jit(partial(derivatives, plain))(*(x.astype("float32") for x in inputs))
     calls = [partial(derivatives, x) for x in (ours, jax.vmap(ours, (0, None)))]
-    for call in (calls[0], *map(jax.jit, calls)):
+    for call in (*calls, *map(jax.jit, calls)):
         for found, exact in zip(call(*inputs), expected, strict=True):
             allowed = (4 if found.itemsize == 2 else 64) * float(jnp.finfo(dtype).eps)
             assert found.dtype == dtype

@@ -17,6 +17,10 @@ from .stages import MOST_SHARED_BYTES
 
 _LOWEST_VERSION = 12_010  # from which a kernel takes large arguments
 _NO_DRIVER = "CUDA kernels need an NVIDIA GPU, with a driver for CUDA 12.1 or newer. Install one"
+_TOO_NEW = (
+    "The driver may be for an older CUDA than the NVRTC that compiled it. Upgrade the driver, or "
+    "install cuda-bindings and NVRTC of its major version and generate again."
+)
 
 
 def _checked(returned: Sequence[Any]) -> Any:
@@ -75,7 +79,10 @@ class Driver:
 
     def load(self, unit: Unit, package: Package) -> Callable[[str], int]:
         api, cubin = _api(), cubin_of(unit, self.architecture, package.folder)
-        library = _checked(api.cuLibraryLoadData(cubin, [], [], 0, [], [], 0))
+        try:
+            library = _checked(api.cuLibraryLoadData(cubin, [], [], 0, [], [], 0))
+        except RuntimeError as error:
+            raise BuildError(f"{unit.name}.cu does not load: {error}. {_TOO_NEW}") from None
         shared = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
         def handle_of(name: str) -> int:

@@ -19,7 +19,7 @@ from jax.interpreters import ad, batching
 from ..differentiation import Op, Values, chosen, present, push_forward, scatter
 from .jacobians import Jacobian, jacobian_p
 from .meshes import may_partition, typed_as
-from .targets import register_lowering
+from .targets import implement
 from .varying import as_varying, varying_axes
 
 
@@ -150,9 +150,8 @@ def _result_types(*types: Any, function: _Function) -> list[Any]:
 
 _op_p = Primitive("gradsmith_op")
 _op_p.multiple_results = True
-_op_p.def_impl(_evaluate)
 _op_p.def_abstract_eval(_result_types)
 ad.primitive_jvps[_op_p] = _differentiate
 batching.fancy_primitive_batchers[_op_p] = _batch
-register_lowering(_op_p, _evaluate)
+implement(_op_p, _evaluate)
 may_partition(_op_p)

@@ -20,13 +20,13 @@ class Target(enum.Enum):
     PORTABLE = enum.auto()
 
 
-_lowered_for: ContextVar[Target | None] = ContextVar("lowered_for", default=None)
+_chosen: ContextVar[Target | None] = ContextVar("target", default=None)
 _OF_PLATFORM = {"cpu": Target.C, "cuda": Target.CUDA}
 
 
 def target_of(tensors: Values, numbers: Values = ()) -> Target:
     """Until it is lowered, a traced call counts as one of C, since that is quick to trace."""
-    if known := _lowered_for.get():
+    if known := _chosen.get():
         return known
     arrays = [x for x in tensors if x is not None]
     if any(map(jax.export.is_symbolic_dim, [*numbers, *(n for x in arrays for n in x.shape)])):
@@ -40,8 +40,16 @@ def target_of(tensors: Values, numbers: Values = ()) -> Target:
     return Target.CUDA if all(map(is_cuda, others)) else Target.PORTABLE
 
 
-def register_lowering(primitive: Any, function: Callable[..., Any]) -> None:
-    """Lowers by tracing `function` for each platform.
+def _run_for(target: Target, function: Callable[..., Any], /, *operands: Any, **named: Any) -> Any:
+    token = _chosen.set(target)
+    try:
+        return function(*operands, **named)
+    finally:
+        _chosen.reset(token)
+
+
+def implement(primitive: Any, function: Callable[..., Any]) -> None:
+    """Evaluates by calling `function`, and lowers by tracing it for each platform.
 
     `lax.platform_dependent` would trace the portable form for the CPU too, and knows of no export.
     """
@@ -50,15 +58,14 @@ def register_lowering(primitive: Any, function: Callable[..., Any]) -> None:
         def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
             is_exported = context.module_context.lowering_parameters.for_export
             target = _OF_PLATFORM.get(platform, Target.PORTABLE)
-            token = _lowered_for.set(Target.PORTABLE if is_exported else target)
-            try:
-                rule = mlir.lower_fun(function, multiple_results=True)
-                return rule(context, *operands, **parameters)
-            finally:
-                _lowered_for.reset(token)
+            rule = mlir.lower_fun(function, multiple_results=True)
+            target = Target.PORTABLE if is_exported else target
+            return _run_for(target, rule, context, *operands, **parameters)
 
         return lower
 
+    # Under vmap, `function` sees only tracers, which lie on no device.
+    primitive.def_impl(lambda *xs, **named: _run_for(target_of(xs), function, *xs, **named))
     for platform in _OF_PLATFORM:
         mlir.register_lowering(primitive, rule_for(platform), platform=platform)
     mlir.register_lowering(primitive, rule_for("other"))
