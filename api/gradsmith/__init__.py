@@ -14,7 +14,19 @@ from gradsmith_runtime.tensors.node import GradNode, GradNodeAccumulation
 from gradsmith_runtime.tensors.selected_rows import SelectedRows
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 from gradsmith_runtime.tensors.wrappers import TensorWrapper
+from gradsmith_standard.contractions import diagonal, einsum, tensordot, trace, vecdot
 from gradsmith_standard.randomness import get_rng_state, manual_seed, set_rng_state
+from gradsmith_standard.sequences import (
+    count_nonzero,
+    diff,
+    interp,
+    nonzero,
+    searchsorted,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
 
 from . import nn, optim, sparse
 from . import observing as _observing  # noqa: F401  (it registers itself)
@@ -35,7 +47,7 @@ from .states import StateError
 if TYPE_CHECKING:
     from gradsmith_codegen.diagnostics import DefinitionError as DefinitionError
 
-    from . import profiler
+    from . import array_api, linalg, profiler
     from .drawing import draw_graph
     from .printing import Print
 else:
@@ -43,6 +55,8 @@ else:
     _LATE = {
         "DefinitionError": "gradsmith_codegen.diagnostics",
         "Print": "gradsmith.printing",
+        "array_api": "gradsmith.array_api",
+        "linalg": "gradsmith.linalg",
         "draw_graph": "gradsmith.drawing",
         "profiler": "gradsmith.profiler",
     }
@@ -51,7 +65,7 @@ else:
         if name not in _LATE:
             raise AttributeError(f"module 'gradsmith' has no attribute {name!r}")
         module = _import_module(_LATE[name])
-        globals()[name] = module if name == "profiler" else getattr(module, name)
+        globals()[name] = module if _LATE[name] == f"gradsmith.{name}" else getattr(module, name)
         return globals()[name]
 
     def __dir__() -> list[str]:
@@ -73,11 +87,16 @@ __all__ = [
     "TensorLike",
     "TensorWrapper",
     "UnboundKernelError",
+    "array_api",
     "bool",
+    "count_nonzero",
     "define_ops",
     "detect_anomaly",
+    "diagonal",
+    "diff",
     "draw_graph",
     "e",
+    "einsum",
     "empty_cache",
     "enable_grad",
     "float32",
@@ -92,9 +111,11 @@ __all__ = [
     "inf",
     "int32",
     "int64",
+    "interp",
     "is_grad_enabled",
     "jacobian",
     "jvp",
+    "linalg",
     "load",
     "load_ops",
     "manual_seed",
@@ -103,16 +124,25 @@ __all__ = [
     "nn",
     "no_grad",
     "nodes",
+    "nonzero",
     "optim",
     "pi",
     "profiler",
     "save",
     "scan",
+    "searchsorted",
     "set_num_threads",
     "set_rng_state",
     "sparse",
     "tensor",
+    "tensordot",
+    "trace",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "value_and_grad",
+    "vecdot",
     "while_loop",
 ]
 if not TYPE_CHECKING:  # a type checker follows the star

@@ -4,7 +4,7 @@
 
 from .ops import _package
 
-_package.check("nodes.py", "73f653ace00407c2faa6")
+_package.check("nodes.py", "c10c22022fa996e8c0b5")
 
 from .ops._arithmetic import GradNodeAbsMid as GradNodeAbsMid
 from .ops._arithmetic import GradNodeAddMid as GradNodeAddMid
@@ -47,10 +47,18 @@ from .ops._indexing import GradNodeIndexMid as GradNodeIndexMid
 from .ops._indexing import GradNodeIndexPutMid as GradNodeIndexPutMid
 from .ops._indexing import GradNodeSliceMid as GradNodeSliceMid
 from .ops._linalg import GradNodeCholeskyMid as GradNodeCholeskyMid
+from .ops._linalg import GradNodeCofactorSlopesMid as GradNodeCofactorSlopesMid
+from .ops._linalg import GradNodeCofactorsMid as GradNodeCofactorsMid
+from .ops._linalg import GradNodeComplementMid as GradNodeComplementMid
+from .ops._linalg import GradNodeDetMid as GradNodeDetMid
+from .ops._linalg import GradNodeEighMid as GradNodeEighMid
 from .ops._linalg import GradNodeMatmulByLeftMid as GradNodeMatmulByLeftMid
 from .ops._linalg import GradNodeMatmulByRightMid as GradNodeMatmulByRightMid
 from .ops._linalg import GradNodeMatmulMid as GradNodeMatmulMid
+from .ops._linalg import GradNodeQrMid as GradNodeQrMid
+from .ops._linalg import GradNodeSlogdetMid as GradNodeSlogdetMid
 from .ops._linalg import GradNodeSolveMid as GradNodeSolveMid
+from .ops._linalg import GradNodeSvdMid as GradNodeSvdMid
 from .ops._logic import GradNodeMaskGradientMid as GradNodeMaskGradientMid
 from .ops._logic import GradNodeWhereMid as GradNodeWhereMid
 from .ops._math import GradNodeAcosMid as GradNodeAcosMid

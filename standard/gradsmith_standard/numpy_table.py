@@ -13,13 +13,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from gradsmith_runtime.tensors.operands import as_tensor
 from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor
 
+from . import linalg
+from .contractions import diagonal, einsum, tensordot, trace, vecdot
 from .numpy_dispatch import UnsupportedError
+from .sequences import diff, interp
 
 Rule = Callable[..., Any]
 
@@ -173,59 +176,24 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
     return ops.pad(array, pad_width, mode, constant_values)
 
 
-def _diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
-    if n < 0:
-        raise ValueError(f"diff: n cannot be {n}")
-    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
-    for _ in range(n):
-        a = a[(*before, slice(1, None))] - a[(*before, slice(-1))]
-    return a
-
-
-def _diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    moved = ops.moveaxis(a, (axis1, axis2), (-2, -1))
-    row, column = max(-offset, 0), max(offset, 0)
-    places = np.arange(min(moved.shape[-2] - row, moved.shape[-1] - column))
-    return moved[..., row + places, column + places]
-
-
 def _diag(v: Tensor, k: int = 0) -> Tensor:
     if v.ndim == 2:
-        return _diagonal(v, k)
+        return diagonal(v, k)
     if v.ndim != 1:
         raise ValueError(f"diag: v must have one or two axes, not shape {v.shape}")
     columns = ops.pad(v, (max(k, 0), max(-k, 0)))
     return ops.where(np.eye(len(columns), k=k, dtype=bool), columns, 0)
 
 
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
-    a, b = _tensor(a), _tensor(b)
-    of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
-    summed = [a.shape[axis] for axis in of_a]
-    if summed != [b.shape[axis] for axis in of_b]:
-        raise ValueError(f"axes {of_a} of shape {a.shape} do not match {of_b} of shape {b.shape}")
-    count, length = len(summed), math.prod(summed)
-    a, b = a.moveaxis(of_a, tuple(range(-count, 0))), b.moveaxis(of_b, tuple(range(count)))
-    rows, columns = a.shape[: a.ndim - count], b.shape[count:]
-    product = a.reshape(math.prod(rows), length) @ b.reshape(length, math.prod(columns))
-    return ops.reshape(product, rows + columns)
-
-
 def _dot(a: Any, b: Any, out: None = None) -> Tensor:
     a, b = _tensor(a), _tensor(b)
     if not (a.ndim and b.ndim):
         return ops.multiply(a, b)
-    return ops.matmul(a, b) if b.ndim <= 2 else _tensordot(a, b, (-1, -2))
+    return ops.matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
 def _inner(a: Any, b: Any) -> Tensor:
-    return _tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0)
-
-
-def _vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Tensor:
-    rows, columns = ops.moveaxis(x1, axis, -1), ops.moveaxis(x2, axis, -1)
-    return (rows[..., None, :] @ columns[..., None])[..., 0, 0]
+    return tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0)
 
 
 def _norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
@@ -234,17 +202,29 @@ def _norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) 
         return ops.norm(x, 2 if ord is None else ord, axis, keepdims)
     if len(axes) != 2:
         raise ValueError(f"norm: expected one axis or two, not {len(axes)}")
-    if ord in (None, "fro"):
-        return ops.norm(x, 2, axes, keepdims)
-    _only("ord", ord, 1, -1, math.inf, -math.inf)  # the others need singular values
-    sums = ops.sum(abs(x), axes[0] if abs(ord) == 1 else axes[1], True)
-    return sums.max(axes, keepdims) if ord > 0 else sums.min(axes, keepdims)
+    norm = linalg.matrix_norm(x.moveaxis(axes, (-2, -1)), ord="fro" if ord is None else ord)
+    return ops.expand_dims(norm, axes) if keepdims else norm
 
 
-def _cholesky(a: Tensor, *, upper: bool = False) -> Tensor:
-    # NumPy reads one triangle, so the other gets no gradient.
+def _mirrored(a: Tensor, upper: bool) -> Tensor:
+    """NumPy reads one triangle, so the other gets no gradient."""
     lower = a.mT if upper else a
-    return ops.cholesky(lower.tril() + lower.tril(-1).mT, upper)
+    return lower.tril() + lower.tril(-1).mT
+
+
+def _qr(a: Tensor, mode: str = "reduced") -> Any:
+    _only("mode", mode, "reduced", "complete")
+    return linalg.qr(a, mode=mode)
+
+
+def _svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    return linalg.svd(a, full_matrices=full_matrices) if compute_uv else linalg.svdvals(a)
+
+
+def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tensor:
+    if not isinstance(subscripts, str):
+        raise UnsupportedError("lists of subscripts")
+    return einsum(subscripts, *operands)
 
 
 FUNCTIONS: dict[Any, Rule] = {
@@ -263,7 +243,7 @@ FUNCTIONS: dict[Any, Rule] = {
     np.cumprod: _running(ops.cumulative_prod),
     np.cumulative_sum: _cumulative(ops.cumulative_sum),
     np.cumulative_prod: _cumulative(ops.cumulative_prod),
-    np.diff: _diff,
+    np.diff: diff,
     np.clip: _clip,
     np.round: _round,
     np.around: _round,
@@ -305,8 +285,10 @@ FUNCTIONS: dict[Any, Rule] = {
     np.tril: lambda m, k=0: ops.tril(m, k),
     np.triu: lambda m, k=0: ops.triu(m, k),
     np.diag: _diag,
-    np.diagonal: _diagonal,
-    np.trace: lambda a, offset=0, axis1=0, axis2=1: _diagonal(a, offset, axis1, axis2).sum(-1),
+    np.diagonal: diagonal,
+    np.trace: trace,
+    np.einsum: _einsum,
+    np.interp: interp,
     np.take: _take,
     np.take_along_axis: _take_along_axis,
     np.sort: lambda a, axis=-1, kind=None, *, stable=None: ops.sort(*_flat_if_no_axis(a, axis)),
@@ -314,21 +296,23 @@ FUNCTIONS: dict[Any, Rule] = {
     np.inner: _inner,
     np.vdot: lambda a, b: ops.reshape(a, -1) @ ops.reshape(b, -1),
     np.outer: lambda a, b, out=None: ops.reshape(a, (-1, 1)) * ops.reshape(b, -1),
-    np.tensordot: _tensordot,
-    np.linalg.tensordot: lambda x1, x2, *, axes=2: _tensordot(x1, x2, axes),
+    np.tensordot: tensordot,
+    np.linalg.tensordot: lambda x1, x2, *, axes=2: tensordot(x1, x2, axes),
     np.linalg.matmul: lambda x1, x2: ops.matmul(x1, x2),
     np.linalg.matrix_transpose: lambda x: x.mT,
-    np.linalg.vecdot: _vecdot,
+    np.linalg.vecdot: vecdot,
     np.linalg.norm: _norm,
-    np.linalg.vector_norm: lambda x, *, axis=None, keepdims=False, ord=2: ops.norm(
-        x, ord, axis, keepdims
-    ),
-    np.linalg.matrix_norm: lambda x, *, keepdims=False, ord="fro": _norm(
-        x, ord, (-2, -1), keepdims
-    ),
+    np.linalg.vector_norm: linalg.vector_norm,
+    np.linalg.matrix_norm: linalg.matrix_norm,
     np.linalg.solve: lambda a, b: ops.solve(a, b),
-    np.linalg.inv: lambda a: ops.solve(a, np.eye(a.shape[-1], dtype=a.dtype)),
-    np.linalg.cholesky: _cholesky,
+    np.linalg.inv: linalg.inv,
+    np.linalg.det: linalg.det,
+    np.linalg.slogdet: linalg.slogdet,
+    np.linalg.cholesky: lambda a, *, upper=False: ops.cholesky(_mirrored(a, upper), upper),
+    np.linalg.eigh: lambda a, UPLO="L": linalg.eigh(_mirrored(a, UPLO.upper() == "U")),  # noqa: N803
+    np.linalg.qr: _qr,
+    np.linalg.svd: _svd,
+    np.linalg.svdvals: linalg.svdvals,
 }
 
 UFUNCS: dict[Any, Rule] = {
@@ -411,4 +395,4 @@ def for_ufunc(ufunc: Any, method: str) -> Rule | None:
         return lambda *inputs, dtype=None: UFUNCS[ufunc](
             *(inputs if dtype is None else [_tensor(x, dtype) for x in inputs])
         )
-    return _vecdot if method == "__call__" and ufunc is np.vecdot else None
+    return vecdot if method == "__call__" and ufunc is np.vecdot else None

@@ -63,6 +63,10 @@ CALLS = """
     np.linalg.norm(x, 1); np.linalg.norm(x, -1); np.linalg.norm(x, np.inf, keepdims=True)
     np.linalg.norm(x, -np.inf, (1, 0)); np.linalg.norm(x, "fro"); np.linalg.norm(x[None])
     np.linalg.norm(x[0], np.inf); np.linalg.vector_norm(x, ord=1); np.linalg.matrix_norm(x, ord=1)
+    np.linalg.norm(x, 2); np.linalg.norm(x, "nuc"); np.diff(x, prepend=0); np.linalg.qr(x)
+    np.einsum("ij,kj", x, x); np.interp(x, [0, 2], [1, 5]); np.linalg.det(x[:, :3])
+    np.linalg.svd(x, compute_uv=False); np.linalg.eigh(x[:, :3], "U")[0]
+    np.linalg.slogdet(x[:, :3])[1]; np.linalg.svdvals(x)
     np.linalg.solve(x[:, :3] + WELL_POSED, x); np.linalg.inv(x[:, :3] + WELL_POSED)
     np.linalg.cholesky(x[:, :3] + WELL_POSED); np.linalg.cholesky(x[:, :3] + WELL_POSED, upper=True)
 """
@@ -82,9 +86,9 @@ REFUSED = """
     np.exp(x, where=POINT > 0, out=None); np.sum(x, where=POINT > 0.5); np.sum(x, initial=1)
     np.max(x, 0, None, False, 5); np.sum(x, dtype=int); np.add.reduce(x, initial=1)
     np.subtract.reduce(x); np.add.reduceat(x, [0]); np.cbrt(x); np.median(x); np.fft.fft(x)
-    np.linalg.norm(x, 2); np.linalg.norm(x, "nuc"); np.reshape(x, -1, order="F"); np.ravel(x, "K")
+    np.linalg.qr(x, "r"); np.einsum(x, [0, 1]); np.reshape(x, -1, order="F"); np.ravel(x, "K")
     np.take(x, [99], mode="wrap"); np.pad(x, 1, "mean"); np.pad(x, 1, "reflect", reflect_type="odd")
-    np.full_like(POINT, x[0, 0]); np.full_like(x, x[0, 0]); np.diff(x, prepend=0)
+    np.full_like(POINT, x[0, 0]); np.full_like(x, x[0, 0]); np.interp(x, [0, 1], [0, 1], period=1)
     np.ma.masked_array(x); np.ma.masked_array(POINT) * x; np.ma.exp(x); np.ma.dot(x, x.T)
     np.vectorize(abs)(x)
 """

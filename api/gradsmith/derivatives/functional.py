@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,27 +25,31 @@ from gradsmith_runtime.tensors.standard import ops
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike, adopt
 
 from ..loops.steps import edges_leaving
+from . import trees
 from .transposing import gradients, places_in
 
 Function = Callable[..., Any]
+Argnums = int | Sequence[int]
 
 # A column of a Jacobian costs about this many rows.
 _ROWS_PER_COLUMN = 4
 
 
-def _evaluate(caller: str, f: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _evaluate(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     with Scope(is_inside_transform, True), enable_grad():
-        result = f(*args, **kwargs)
-    for item in result if caller == "jvp" and isinstance(result, tuple | list) else [result]:
+        return f(*args, **kwargs)
+
+
+def _require_tensors(caller: str, results: Sequence[Any]) -> None:
+    for item in results or [None]:
         if not isinstance(item, Tensor):
             found = type(item).__name__
             raise TypeError(f"{caller}: f must return a Tensor, not {found}.{_way_out(item)}")
-    return result
 
 
 def _way_out(result: Any) -> str:
     if isinstance(result, tuple | list | dict):
-        return " Return the one to differentiate, or join several with gs.stack or gs.concat."
+        return " Return one, or pass has_aux=True, or join several with gs.stack or gs.concat."
     if isinstance(result, np.ndarray | np.generic | float | int):
         return " It has no history. If it is a constant on purpose, wrap it in gs.tensor()."
     return ""
@@ -121,40 +126,92 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     for index, (probe, direction) in enumerate(zip(probes, directions, strict=True)):
         if direction.shape != probe.shape:
             raise ValueError(f"jvp: tangent {index} has shape {direction.shape}, not {probe.shape}")
-    result = _evaluate("jvp", f, *probes)
+    result = _evaluate(f, *probes)
     is_single = not isinstance(result, tuple | list)
     values = [result] if is_single else list(result)
+    _require_tensors("jvp", values)
     nested = is_grad_enabled() and _has_outer_history([*values, *directions], probes, start)
     pushed = _push_forward(values, probes)(directions, nested)
     values = values if nested else [value.detach() for value in values]
     return (values[0], pushed[0]) if is_single else (tuple(values), tuple(pushed))
 
 
+class _Point:
+    """One call of a function, at copies of the arguments that are differentiated by."""
+
+    def __init__(self, caller: str, argnums: Argnums, args: Sequence[Any]) -> None:
+        self.caller, self._start, self._is_one = caller, next_order(), isinstance(argnums, int)
+        numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+        if not all(-len(args) <= number < len(args) for number in numbers):
+            raise TypeError(
+                f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments"
+            )
+        self._numbers = [number % len(args) for number in numbers]
+        if len(set(self._numbers)) < len(numbers):
+            raise ValueError(f"{caller}: argnums names an argument twice")
+        self.args = list(args)
+        given = [np.array(args[k]) if _is_array(args[k]) else args[k] for k in self._numbers]
+        self._has_tensors = any(isinstance(x, Tensor) for x in trees.leaves(given))
+        for number, tree in zip(self._numbers, given, strict=True):
+            self.args[number] = trees.mapped(functools.partial(_probe, caller), tree)
+        self._model = tuple(self.args[k] for k in self._numbers)
+        self.probes: list[Tensor] = trees.leaves(self._model)
+
+    def shaped(self, derivatives: Sequence[Any]) -> Any:
+        """Takes one for each probe, and nests them as the arguments are."""
+        nested = trees.with_leaves(self._model, derivatives)
+        return nested[0] if self._is_one else nested
+
+    def is_nested(self, results: Any) -> bool:
+        # Inside another transform, even a derivative at a plain number must keep its history.
+        may_nest = is_grad_enabled() and (self._has_tensors or is_inside_transform.get())
+        tensors = [x for x in trees.leaves(results) if isinstance(x, Tensor)]
+        return may_nest and _has_outer_history(tensors, self.probes, self._start)
+
+    def released(self, item: Any) -> Any:
+        if not isinstance(item, Tensor):
+            return item
+        return item.detach() if self._has_tensors else np.array(item.detach())
+
+
+def _is_array(value: Any) -> bool:
+    """A plain list or tuple of numbers is one, as it is for any op."""
+    if type(value) not in (list, tuple) or not value:
+        return False
+    if all(isinstance(item, int | float | np.generic) for item in value):
+        return True
+    return all(map(_is_array, value)) and len({np.shape(item) for item in value}) == 1
+
+
 def _transform(
-    caller: str, f: Function, derive: Callable[[Tensor, Tensor, bool], Sequence[Tensor]]
+    caller: str,
+    f: Function,
+    argnums: Argnums,
+    has_aux: bool,
+    derive: Callable[[_Point, Any, bool], Any],
+    with_aux: Callable[[Any, Any], Any] = lambda derived, aux: (derived, aux),
 ) -> Function:
     @functools.wraps(f)
-    def transformed(x: TensorLike, /, *args: Any, **kwargs: Any) -> Any:
-        start = next_order()
-        probe = _probe(caller, x)
-        result = _evaluate(caller, f, probe, *args, **kwargs)
-        # Inside another transform, even a derivative at a plain number must keep its history.
-        may_nest = is_grad_enabled() and (isinstance(x, Tensor) or is_inside_transform.get())
-        results: list[Any]
-        if may_nest and _has_outer_history([result], [probe], start):
-            results = list(derive(result, probe, True))
-        else:
-            results = [item.detach() for item in derive(result, probe, False)]
-            results = results if isinstance(x, Tensor) else list(map(np.array, results))
-        return results[0] if len(results) == 1 else tuple(results)
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        point = _Point(caller, argnums, args)
+        result = value = _evaluate(f, *point.args, **kwargs)
+        if has_aux:
+            if not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError(f"{caller}: with has_aux, f must return a pair")
+            value = result[0]
+        _require_tensors(caller, trees.leaves(value) if caller == "jacobian" else [value])
+        is_nested = point.is_nested(result)
+        derived = derive(point, value, is_nested)
+        derived = with_aux(derived, result[1]) if has_aux else derived
+        return derived if is_nested else trees.mapped(point.released, derived)
 
     return transformed
 
 
-def _gradient(caller: str, value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
+def _gradients(point: _Point, value: Tensor, create_graph: bool) -> Any:
     if value.size != 1:
-        raise ValueError(f"{caller}: f must return one number, not shape {value.shape}")
-    return pull_back([value], [probe], [None], create_graph)[0]
+        raise ValueError(f"{point.caller}: f must return one number, not shape {value.shape}")
+    return point.shaped(pull_back([value], point.probes, [None], create_graph))
 
 
 def _unit_vectors(model: Tensor) -> Any:
@@ -164,38 +221,59 @@ def _unit_vectors(model: Tensor) -> Any:
         yield unit
 
 
-def jacobian_by_rows(value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
+def jacobian_by_rows(value: Tensor, probes: Sequence[Tensor], create_graph: bool) -> list[Tensor]:
     if not value.size:
-        return adopt(np.zeros(value.shape + probe.shape, probe.dtype))
-    rows = [pull_back([value], [probe], [unit], create_graph)[0] for unit in _unit_vectors(value)]
-    return ops.reshape(ops.stack(rows), value.shape + probe.shape)
+        return [adopt(np.zeros(value.shape + probe.shape, probe.dtype)) for probe in probes]
+    rows = [pull_back([value], probes, [unit], create_graph) for unit in _unit_vectors(value)]
+    pairs = zip(zip(*rows, strict=True), probes, strict=True)
+    return [ops.reshape(ops.stack(own), value.shape + probe.shape) for own, probe in pairs]
 
 
-def _jacobian(value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
-    if value.size > _ROWS_PER_COLUMN * probe.size > 0:
-        try:
-            push = _push_forward([value], [probe])
-            columns = [push([unit], create_graph)[0] for unit in _unit_vectors(probe)]
-            return ops.reshape(ops.stack(columns, -1), value.shape + probe.shape)
-        except MissingDerivativeError:
-            pass  # Some op or hook has no forward mode. Rows need none.
-    return jacobian_by_rows(value, probe, create_graph)
+def _jacobian_by_columns(value: Tensor, probe: Tensor, create_graph: bool) -> Tensor:
+    push = _push_forward([value], [probe])
+    columns = [push([unit], create_graph)[0] for unit in _unit_vectors(probe)]
+    return ops.reshape(ops.stack(columns, -1), value.shape + probe.shape)
 
 
-def value_and_grad(f: Function) -> Function:
-    """A function that gives `f`'s value and its gradient by the first argument."""
+def _jacobians(point: _Point, values: Any, create_graph: bool) -> Any:
+    sizes = [probe.size for probe in point.probes]
+
+    def of(value: Tensor) -> Any:
+        if all(sizes) and value.size > _ROWS_PER_COLUMN * sum(sizes):
+            # Some op or hook may have no forward mode. Rows need none.
+            with contextlib.suppress(MissingDerivativeError):
+                return point.shaped(
+                    [_jacobian_by_columns(value, x, create_graph) for x in point.probes]
+                )
+        return point.shaped(jacobian_by_rows(value, point.probes, create_graph))
+
+    return trees.mapped(of, values)
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives `f`'s value, and its gradient by the arguments `argnums`.
+
+    With `has_aux`, `f` returns its value and anything else, and that pair stands for the value.
+    """
     return _transform(
-        "value_and_grad", f, lambda y, x, nested: (y, _gradient("value_and_grad", y, x, nested))
+        "value_and_grad",
+        f,
+        argnums,
+        has_aux,
+        lambda point, y, nested: (y, _gradients(point, y, nested)),
+        lambda derived, aux: ((derived[0], aux), derived[1]),
     )
 
 
-def jacobian(f: Function) -> Function:
-    """A function that gives `f`'s Jacobian by the first argument: result axes, then argument's."""
-    return _transform("jacobian", f, lambda y, x, nested: (_jacobian(y, x, nested),))
+def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives `f`'s Jacobian: the result's nesting and axes, then the argument's."""
+    return _transform("jacobian", f, argnums, has_aux, _jacobians)
 
 
-def hessian(f: Function) -> Function:
-    """A function that gives the second derivatives of `f`, one number, by the first argument."""
-    return _transform(
-        "hessian", f, lambda y, x, nested: (_jacobian(_gradient("hessian", y, x, True), x, nested),)
-    )
+def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives the second derivatives of `f`, which returns one number."""
+
+    def derive(point: _Point, value: Tensor, is_nested: bool) -> Any:
+        return _jacobians(point, _gradients(point, value, True), is_nested)
+
+    return _transform("hessian", f, argnums, has_aux, derive)

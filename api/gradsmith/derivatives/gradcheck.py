@@ -94,7 +94,7 @@ def gradcheck(
     if not (rows := sum(y.size for y in results)):
         raise ValueError("gradcheck: f returns no float tensor, so there is nothing to check")
     # All before any shifted call, since f may edit a tensor that this graph has saved.
-    jacobians = [[jacobian_by_rows(y, probe, False) for y in results] for probe in probes]
+    jacobians = [[jacobian_by_rows(y, [probe], False)[0] for y in results] for probe in probes]
     for position, blocks in enumerate(jacobians):
         computed = flat_values(blocks).reshape(rows, probes[position].size)
         above, below = (_shifted_values(closed, points, position, shift) for shift in (eps, -eps))

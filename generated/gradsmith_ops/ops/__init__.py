@@ -5,7 +5,7 @@
 from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "4b211aa099c7533836e1")
+_package.check("ops/__init__.py", "4c3819b7771c4f247e00")
 
 from ._arithmetic import *
 from ._creation import *
@@ -40,7 +40,24 @@ from ._cumulative import (
 )
 from ._gathering import (_add_taken as _add_taken)
 from ._indexing import (_last_writes as _last_writes)
-from ._linalg import (_matmul_by_left as _matmul_by_left, _matmul_by_right as _matmul_by_right)
+from ._linalg import (
+    _by_vectors as _by_vectors,
+    _cofactor_slopes as _cofactor_slopes,
+    _cofactors as _cofactors,
+    _complement as _complement,
+    _det as _det,
+    _diagonal_matrix as _diagonal_matrix,
+    _eigh as _eigh,
+    _matmul_by_left as _matmul_by_left,
+    _matmul_by_right as _matmul_by_right,
+    _qr as _qr,
+    _shared as _shared,
+    _slogdet as _slogdet,
+    _svd as _svd,
+    _ties as _ties,
+    _turning as _turning,
+    _undefined_where as _undefined_where,
+)
 from ._nn_activations import (_gelu as _gelu, _gelu_tanh as _gelu_tanh)
 from ._nn_images import (
     _conv2d_windows as _conv2d_windows,

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _linalg as _ops
 
-_package.check("ops/_linalg.py", "de8cdb1912840ffa3c70")
+_package.check("ops/_linalg.py", "434793ca7be87422f39a")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["cholesky", "matmul", "solve"]
 _kernels = _package.kernels
@@ -31,6 +31,31 @@ _kernels._matmul_by_right_forward = _package.registry.declare(
 _kernels.solve_forward = _package.registry.declare("solve", "numpy.linalg:solve")
 _kernels.cholesky_forward = _package.registry.declare(
     "cholesky", "gradsmith_standard.kernels.factoring:cholesky"
+)
+_kernels._slogdet_forward = _package.registry.declare(
+    "slogdet", "gradsmith_standard.kernels.factoring:slogdet", outputs=2
+)
+_kernels._det_forward = _package.registry.declare("det", "numpy.linalg:det")
+_kernels._cofactors_forward = _package.registry.declare(
+    "cofactors", "gradsmith_standard.kernels.factoring:cofactors"
+)
+_kernels._cofactor_slopes_forward = _package.registry.declare(
+    "cofactor_slopes", "gradsmith_standard.kernels.factoring:cofactor_slopes"
+)
+_kernels._ties_forward = _package.registry.declare(
+    "ties", "gradsmith_standard.kernels.factoring:ties", outputs=2
+)
+_kernels._eigh_forward = _package.registry.declare(
+    "eigh", "gradsmith_standard.kernels.factoring:eigh", outputs=2
+)
+_kernels._svd_forward = _package.registry.declare(
+    "svd", "gradsmith_standard.kernels.factoring:svd", outputs=3
+)
+_kernels._qr_forward = _package.registry.declare(
+    "qr", "gradsmith_standard.kernels.factoring:qr", outputs=2
+)
+_kernels._complement_forward = _package.registry.declare(
+    "complement", "gradsmith_standard.kernels.factoring:complement"
 )
 
 
@@ -259,5 +284,440 @@ class GradNodeCholeskyMid(_rt.GradNode):
         self.is_tensor_wrappers_cleared = True
 
 
+def _slogdet(x: TensorLike) -> tuple[Tensor, Tensor]:
+    """The op `_slogdet`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.promote("slogdet", ("x",), _rt.FLOATS, x)
+    results = _kernels._slogdet_forward(x._data)
+    sign = _rt.result("slogdet", results[0], x)
+    logarithm = _rt.result("slogdet", results[1], x, sign)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSlogdetMid(x, sign, logarithm), sign, logarithm)
+    if started:
+        _rt.observer.op("slogdet", started, (x,), (sign, logarithm))
+    return sign, logarithm
+
+
+class GradNodeSlogdetMid(_rt.GradNode):
+    """The backward of `_slogdet`."""
+
+    __slots__ = ("inputs", "outputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+    output_count = 2
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, sign: Any, logarithm: Any) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.outputs = (_rt.meta_of(sign), _rt.meta_of(logarithm))
+        self.saved_x = _rt.wrap("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        x = self.saved_x.recover(self)
+        logarithm_grad = _rt.or_zeros(grads[1], self.outputs[1])
+        x_grad = _ops.solve(x.mT, _ops._diagonal_matrix(logarithm_grad[..., None], x.shape[-1]))
+        return _rt.fit_gradients("slogdet_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def _det(x: TensorLike) -> Tensor:
+    """The op `_det`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.promote("det", ("x",), _rt.FLOATS, x)
+    results = _kernels._det_forward(x._data)
+    out = _rt.result("det", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeDetMid(x), out)
+    if started:
+        _rt.observer.op("det", started, (x,), (out,))
+    return out
+
+
+class GradNodeDetMid(_rt.GradNode):
+    """The backward of `_det`."""
+
+    __slots__ = ("inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.saved_x = _rt.wrap("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        x_grad = out_grad[..., None, None] * _ops._cofactors(x)
+        return _rt.fit_gradients("det_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def _cofactors(x: TensorLike) -> Tensor:
+    """The op `_cofactors`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.as_tensors("cofactors", ("x",), x)
+    results = _kernels._cofactors_forward(x._data)
+    out = _rt.result("cofactors", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeCofactorsMid(x), out)
+    if started:
+        _rt.observer.op("cofactors", started, (x,), (out,))
+    return out
+
+
+class GradNodeCofactorsMid(_rt.GradNode):
+    """The backward of `_cofactors`."""
+
+    __slots__ = ("inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.saved_x = _rt.wrap("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        x_grad = _ops._cofactor_slopes(x, out_grad)
+        return _rt.fit_gradients("cofactors_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def _cofactor_slopes(x: TensorLike, direction: TensorLike) -> Tensor:
+    """The op `_cofactor_slopes`."""
+    started = _rt.clock() if _rt.watchers else 0
+    x, direction = _rt.as_tensors("cofactor_slopes", ("x", "direction"), x, direction)
+    results = _kernels._cofactor_slopes_forward(x._data, direction._data)
+    out = _rt.result("cofactor_slopes", results, x, direction)
+    if (x._edge or direction._edge) and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeCofactorSlopesMid(x, direction), out)
+    if started:
+        _rt.observer.op("cofactor_slopes", started, (x, direction), (out,))
+    return out
+
+
+class GradNodeCofactorSlopesMid(_rt.GradNode):
+    """The backward of `_cofactor_slopes`."""
+
+    __slots__ = ("inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, direction: Tensor) -> None:
+        self.connect((x._edge, direction._edge))
+        self.inputs = (_rt.meta_of(x), _rt.meta_of(direction))
+        self.saved_x = _rt.wrap("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        direction_grad = _ops._cofactor_slopes(x, out_grad)
+        return _rt.fit_gradients(
+            "cofactor_slopes_grad", ("x", "direction"), self.inputs, wanted, None, direction_grad
+        )
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_x.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def _diagonal_matrix(x: TensorLike, size: int) -> Tensor:
+    """The op `_diagonal_matrix`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.as_tensors("diagonal_matrix", ("x",), x)
+    size = _rt.as_int("diagonal_matrix", "size", size)
+    out = where(eye(size, dtype="bool"), x[..., None], 0)
+    if started:
+        _rt.observer.composition("diagonal_matrix", started, (x,), (out,))
+    return out
+
+
+def _ties(values: TensorLike, size: int) -> tuple[Tensor, Tensor]:
+    """The op `_ties`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (values,) = _rt.as_tensors("ties", ("values",), values)
+    size = _rt.as_int("ties", "size", size)
+    results = _kernels._ties_forward(values._data, size)
+    are_equal = _rt.result("ties", results[0], values)
+    are_zero = _rt.result("ties", results[1], values, are_equal)
+    are_equal = _rt.cast("ties", are_equal, _rt.BOOL)
+    are_zero = _rt.cast("ties", are_zero, _rt.BOOL)
+    if started:
+        _rt.observer.op("ties", started, (values,), (are_equal, are_zero))
+    return are_equal, are_zero
+
+
+def _shared(grad: TensorLike, are_equal: TensorLike) -> Tensor:
+    """The op `_shared`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (grad,) = _rt.as_tensors("shared", ("grad",), grad)
+    are_equal = _rt.as_fixed("shared", "are_equal", are_equal, _rt.BOOL)
+    try:
+        total = sum(where(are_equal, grad[..., None, :], 0), -1)
+        out = _diagonal_matrix(total / astype(sum(are_equal, -1), grad.dtype), grad.shape[-1])
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("shared", ("diagonal_matrix",))
+        raise
+    if started:
+        _rt.observer.composition("shared", started, (grad, are_equal), (out,))
+    return out
+
+
+def _turning(
+    vectors: TensorLike, grad: TensorLike, gaps: TensorLike, are_equal: TensorLike
+) -> Tensor:
+    """The op `_turning`."""
+    started = _rt.clock() if _rt.watchers else 0
+    vectors, grad, gaps = _rt.as_tensors(
+        "turning", ("vectors", "grad", "gaps"), vectors, grad, gaps
+    )
+    are_equal = _rt.as_fixed("turning", "are_equal", are_equal, _rt.BOOL)
+    try:
+        product = matmul(vectors.mT, grad)
+        is_own = eye(gaps.shape[-1], dtype="bool")
+        out = (product - product.mT) / _undefined_where(where(is_own, 1, gaps), are_equal != is_own)
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("turning", ("undefined_where",))
+        raise
+    if started:
+        _rt.observer.composition("turning", started, (vectors, grad, gaps, are_equal), (out,))
+    return out
+
+
+def _undefined_where(x: TensorLike, condition: TensorLike) -> Tensor:
+    """The op `_undefined_where`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.as_tensors("undefined_where", ("x",), x)
+    condition = _rt.as_fixed("undefined_where", "condition", condition, _rt.BOOL)
+    out = multiply(x, astype(where(condition, _math.inf - _math.inf, 1.0), x.dtype))
+    if started:
+        _rt.observer.composition("undefined_where", started, (x, condition), (out,))
+    return out
+
+
+def _eigh(x: TensorLike) -> tuple[Tensor, Tensor]:
+    """The op `_eigh`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.promote("eigh", ("x",), _rt.FLOATS, x)
+    results = _kernels._eigh_forward(x._data)
+    values = _rt.result("eigh", results[0], x)
+    vectors = _rt.result("eigh", results[1], x, values)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeEighMid(x, values, vectors), values, vectors)
+    if started:
+        _rt.observer.op("eigh", started, (x,), (values, vectors))
+    return values, vectors
+
+
+class GradNodeEighMid(_rt.GradNode):
+    """The backward of `_eigh`."""
+
+    __slots__ = ("inputs", "outputs", "saved_values", "saved_vectors")
+    tensor_wrapper_names = ("values", "vectors")
+    output_count = 2
+    makes_fresh_gradients = True
+
+    def __init__(self, x: Tensor, values: Any, vectors: Any) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.outputs = (_rt.meta_of(values), _rt.meta_of(vectors))
+        self.saved_values = _rt.wrap("values", values, 0)
+        self.saved_vectors = _rt.wrap("vectors", vectors, 1)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        values = self.saved_values.recover(self)
+        vectors = self.saved_vectors.recover(self)
+        values_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        vectors_grad = grads[1]
+        are_equal = _ops._ties(values, values.shape[-1])[0]
+        gaps = values[..., None, :] - values[..., None]
+        turning = 0 if vectors_grad is None else 0.5 * _ops._turning(
+            vectors, vectors_grad, gaps, are_equal
+        )
+        x_grad = _ops.matmul(
+            _ops.matmul(vectors, _ops._shared(values_grad, are_equal) + turning), vectors.mT
+        )
+        return _rt.fit_gradients("eigh_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_values.clear()
+        self.saved_vectors.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def _svd(x: TensorLike) -> tuple[Tensor, Tensor, Tensor]:
+    """The op `_svd`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.promote("svd", ("x",), _rt.FLOATS, x)
+    results = _kernels._svd_forward(x._data)
+    u = _rt.result("svd", results[0], x)
+    s = _rt.result("svd", results[1], x, u)
+    v = _rt.result("svd", results[2], x, u, s)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeSvdMid(x, u, s, v), u, s, v)
+    if started:
+        _rt.observer.op("svd", started, (x,), (u, s, v))
+    return u, s, v
+
+
+class GradNodeSvdMid(_rt.GradNode):
+    """The backward of `_svd`."""
+
+    __slots__ = ("inputs", "outputs", "saved_s", "saved_u", "saved_v")
+    tensor_wrapper_names = ("u", "s", "v")
+    output_count = 3
+
+    def __init__(self, x: Tensor, u: Any, s: Any, v: Any) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.outputs = (_rt.meta_of(u), _rt.meta_of(s), _rt.meta_of(v))
+        self.saved_u = _rt.wrap("u", u, 0)
+        self.saved_s = _rt.wrap("s", s, 1)
+        self.saved_v = _rt.wrap("v", v, 2)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        u = self.saved_u.recover(self)
+        s = self.saved_s.recover(self)
+        v = self.saved_v.recover(self)
+        u_grad = grads[0]
+        s_grad = _rt.or_zeros(grads[1], self.outputs[1])
+        v_grad = grads[2]
+        size = u.shape[-2] if u.shape[-2] > v.shape[-2] else v.shape[-2]
+        are_equal, are_zero = _ops._ties(s, size)
+        plain = _ops.matmul(
+            _ops.matmul(u, _ops._shared(_ops.where(are_zero, 0, s_grad), are_equal)), v.mT
+        )
+        left = 0 if u_grad is None else _ops.matmul(_ops._by_vectors(u, u_grad, s, size), v.mT)
+        right = 0 if v_grad is None else _ops.matmul(u, _ops._by_vectors(v, v_grad, s, size).mT)
+        x_grad = plain + left + right
+        return _rt.fit_gradients("svd_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_u.clear()
+        self.saved_s.clear()
+        self.saved_v.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def _by_vectors(u: TensorLike, grad: TensorLike, s: TensorLike, size: int) -> Tensor:
+    """The op `_by_vectors`."""
+    started = _rt.clock() if _rt.watchers else 0
+    u, grad, s = _rt.as_tensors("by_vectors", ("u", "grad", "s"), u, grad, s)
+    size = _rt.as_int("by_vectors", "size", size)
+    try:
+        are_equal, are_zero = _ties(s, size)
+        own = _undefined_where(s, are_zero)[..., None, :]
+        turning = _turning(u, grad, own - s[..., None], are_equal)
+        within = matmul(u, turning * (own / (own + s[..., None])))
+        beyond = (grad - matmul(u, matmul(u.mT, grad))) / own
+        out = within if u.shape[-2] == u.shape[-1] else within + beyond
+    except _rt.CALL_ERRORS:
+        _rt.name_caller("by_vectors", ("ties", "turning", "undefined_where"))
+        raise
+    if started:
+        _rt.observer.composition("by_vectors", started, (u, grad, s), (out,))
+    return out
+
+
+def _qr(x: TensorLike) -> tuple[Tensor, Tensor]:
+    """The op `_qr`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.promote("qr", ("x",), _rt.FLOATS, x)
+    results = _kernels._qr_forward(x._data)
+    q = _rt.result("qr", results[0], x)
+    r = _rt.result("qr", results[1], x, q)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeQrMid(x, q, r), q, r)
+    if started:
+        _rt.observer.op("qr", started, (x,), (q, r))
+    return q, r
+
+
+class GradNodeQrMid(_rt.GradNode):
+    """The backward of `_qr`."""
+
+    __slots__ = ("inputs", "outputs", "saved_q", "saved_r")
+    tensor_wrapper_names = ("q", "r")
+    output_count = 2
+
+    def __init__(self, x: Tensor, q: Any, r: Any) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.outputs = (_rt.meta_of(q), _rt.meta_of(r))
+        self.saved_q = _rt.wrap("q", q, 0)
+        self.saved_r = _rt.wrap("r", r, 1)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        grads = _rt.regroup(self.outputs, grads)
+        q = self.saved_q.recover(self)
+        r = self.saved_r.recover(self)
+        q_grad = _rt.or_zeros(grads[0], self.outputs[0])
+        r_grad = _rt.or_zeros(grads[1], self.outputs[1])
+        product = _ops.matmul(r, r_grad.mT) - _ops.matmul(q_grad.mT, q)
+        total = q_grad + _ops.matmul(q, _ops.tril(product) + _ops.tril(product, -1).mT)
+        pivots = _ops.sum(_ops.where(_ops.eye(r.shape[-1], dtype="bool"), r, 0), -1)
+        lacks_rank = _ops.any(_ops._ties(pivots, q.shape[-2])[1], -1)[..., None, None]
+        safe = _ops.where(lacks_rank, _ops.eye(r.shape[-1], dtype=r.dtype), r)
+        x_grad = _ops._undefined_where(_ops.solve(safe, total.mT).mT, lacks_rank)
+        return _rt.fit_gradients("qr_grad", ("x",), self.inputs, wanted, x_grad)
+
+    def clear_tensor_wrappers(self) -> None:
+        self.saved_q.clear()
+        self.saved_r.clear()
+        self.is_tensor_wrappers_cleared = True
+
+
+def _complement(x: TensorLike) -> Tensor:
+    """The op `_complement`."""
+    started = _rt.clock() if _rt.watchers else 0
+    (x,) = _rt.as_tensors("complement", ("x",), x)
+    results = _kernels._complement_forward(x._data)
+    out = _rt.result("complement", results, x)
+    if x._edge and _rt.is_grad_enabled():
+        _rt.attach(_nodes.GradNodeComplementMid(x), out)
+    if started:
+        _rt.observer.op("complement", started, (x,), (out,))
+    return out
+
+
+class GradNodeComplementMid(_rt.GradNode):
+    """The backward of `_complement`."""
+
+    __slots__ = ("inputs", "saved_x")
+    tensor_wrapper_names = ("x",)
+
+    def __init__(self, x: Tensor) -> None:
+        self.connect((x._edge,))
+        self.inputs = (_rt.meta_of(x),)
+        self.saved_x = _rt.ShapeWrapper("x", x)
+
+    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
+        x = self.saved_x.recover(self)
+        out_grad = grads[0]
+        x_grad = _ops.broadcast_to(
+            _ops.sum(_ops._undefined_where(out_grad, out_grad != 0), (-2, -1), True), x.shape
+        )
+        return _rt.fit_gradients("complement_grad", ("x",), self.inputs, wanted, x_grad)
+
+
 # These come last, so that two definition files may call each other's ops.
+from ._arithmetic import (multiply as multiply)
+from ._creation import (eye as eye)
+from ._logic import (where as where)
 from ._rearranging import (tril as tril)
+from ._reductions import (any as any, sum as sum)
+from ._shapes import (astype as astype, broadcast_to as broadcast_to)

@@ -7,6 +7,7 @@ import opcode
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -231,6 +232,23 @@ class Tensor(TensorMethods):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._data.__dlpack_device__()
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Tensor:
+        self._data.to_device(device, stream=stream)  # type: ignore[arg-type]  # it refuses others
+        return self
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        namespace = import_module("gradsmith.array_api")
+        if (
+            api_version is not None
+            and not "2021.12" <= api_version <= namespace.__array_api_version__
+        ):
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return namespace
 
     def __getitem__(self, key: Any) -> Tensor:
         return _indexing.get_item(self, key)
