@@ -43,7 +43,7 @@ def test_a_step_of_descent_costs_the_same_however_many_came_before(slope):
     [
         (lambda x: np.inf, r"not float.*gs\.tensor"),
         (lambda x: [x.sum()], "not list.*stack"),
-        (lambda x: (x.sum(), x), "not tuple.*the one to differentiate"),
+        (lambda x: (x.sum(), x), "not tuple.*has_aux"),
         (lambda x: None, r"not NoneType\.$"),
     ],
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..definitions.limits import MOST_INDICES
@@ -12,12 +13,12 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role
 from . import bounds, terms
 from .faults import Fault
-from .linear import minus, plus, times
+from .linear import linear, minus, plus, times
 from .model import NAN, SORT, Sort
 from .sizes import stored
 from .solving import count, exists, scatter_key
 from .terms import TRUE, all_of, as_real, choose, conjuncts, reduction
-from .traits import is_static
+from .traits import is_static, traits
 
 if TYPE_CHECKING:
     from .expressions import IndexedConverter
@@ -56,7 +57,7 @@ def _clauses(
                 raise reader.program.error(clause.target, message)
             stack.enter_context(reader.faults.under(*conditions, loops=[index]))
             for test in clause.ifs:
-                condition = reader.condition(test)
+                condition = _bound_by_bound(reader.condition(test))
                 found.conditions.append(condition)
                 stack.enter_context(reader.faults.under(condition))
         yield found._replace(conditions=conjuncts(all_of(found.conditions)))
@@ -83,8 +84,33 @@ def _range(
     index = Index(name, start=bounds.hull(start).low, stop=bounds.hull(stop).high)
     index = terms.fresh(index, taken)
     varying = [None if is_static(bound) else bound for bound in (start, stop)]
-    conditions = terms.within(ir.variable(index), *varying)
-    return index, conditions, lambda value: plus(first, times(step, value))
+    condition = _bound_by_bound(all_of(terms.within(ir.variable(index), *varying)))
+    return index, conjuncts(condition), lambda value: plus(first, times(step, value))
+
+
+def _bound_by_bound(condition: Expr) -> Expr:
+    """`j < min(N, i + w)` as two tests, each of which can be solved for either index."""
+    parts = []
+    for test in conjuncts(condition):
+        pairs = []
+        if terms.is_integer_test(test, "less", "less_equal"):
+            low, high = test.operands
+            pairs = list(product(_candidates(low, "maximum"), _candidates(high, "minimum")))
+        parts += [terms.compare(test.op, *pair) for pair in pairs] if len(pairs) > 1 else [test]
+    return all_of(parts)
+
+
+def _candidates(bound: Expr, extreme: str) -> list[Expr]:
+    """The values of which it is the extreme, as `max(i, w) - w` is that of `i - w` and 0."""
+    form = linear(bound)
+    for term, coefficient in form.terms.items():
+        sign = {"minimum": -1, "maximum": 1}.get(term.op, 0) * (1 if extreme == "maximum" else -1)
+        # Data may be so large that a sum with it wraps.
+        is_safe = term is bound or not traits(bound).reads_arrays
+        if coefficient == sign and term.indices and is_safe:
+            sums = (form.without(term) + linear(x) * sign for x in term.operands)
+            return [x for total in sums for x in _candidates(total.expression(), extreme)]
+    return [bound]
 
 
 def _generator(reader: IndexedConverter, name: str, call: ast.Call) -> ast.GeneratorExp:
