@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP_INSTALL := -m pip install --quiet --no-compile
-OTHER_PYTHONS ?= 3.12 3.13
+OTHER_PYTHONS ?= 3.12 3.13 3.14
 NEWEST_PYTHON ?= 3.14
 NEWEST := build/python$(NEWEST_PYTHON)/venv
 # The lowest versions of the dependencies have no wheels for later Pythons.
@@ -70,8 +70,7 @@ test-peers: $(VENV)/.test $(VENV)/.peers
 
 # The newest Python, NumPy and JAX. The JAX tests fail if a kernel falls back to the callback.
 test-newest: $(NEWEST)/.newest
-	$(NEWEST)/bin/pytest -n auto $(OWN_TESTS)
-	$(NEWEST)/bin/pytest -n auto --dist loadgroup $(JAX_TESTS)
+	$(NEWEST)/bin/pytest -n auto --dist loadgroup $(DEPENDENCY_TESTS) $(JAX_TESTS)
 
 # The lowest versions that pyproject.toml allows.
 test-lowest: $(LOWEST)/.lowest

@@ -18,6 +18,7 @@ from .suites import (
     halves,
     handwritten,
     indexed,
+    layers,
     layouts,
     loops,
     memory,
@@ -35,6 +36,7 @@ SUITES = {
     "ops": ops.run,
     "layouts": layouts.run,
     "handwritten": handwritten.run,
+    "layers": layers.run,
     "memory": memory.run,
     "indexed": indexed.run,
     "chain": chain.run,
@@ -50,7 +52,7 @@ SUITES = {
     "gpu": gpu.run,
 }
 _CPU_SUITES = tuple(name for name in SUITES if name != "gpu")
-_BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten")
+_BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten", "layers")
 _SUITES_OF_OPS = ("ops", "layouts", "memory", "pytorch", "halves")  # they run ops.yaml
 
 

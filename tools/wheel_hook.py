@@ -19,3 +19,7 @@ class OwnKernelsHook(wheels.KernelsHook):
             ROOT / "runtime" / "gradsmith_runtime" / "launch": binaries.CORE_MODULE,
             ROOT / "generated" / "gradsmith_ops": binaries.KERNELS_MODULE,
         }
+
+    def cubins_of(self, package: Path) -> dict[str, bytes]:
+        """The standard package has no CUDA, and its build lacks the generator's libraries."""
+        return {}

@@ -1,4 +1,4 @@
-# Activations and normalisations.
+# Activations.
 
 - op: leaky_relu
   doc: x where it is positive, else negative_slope times x.
@@ -55,44 +55,3 @@
       else out_grad - sum(out_grad) - (
       expm1(sum(0 if out <= -0.5 else out)) * sum(out_grad)
       if sum(out_grad) != 0 or sum(0 if out <= -0.5 else out) <= 0 else 0)
-
-# See `var` for `unit`.
-- op: layer_norm
-  doc: x brought to mean 0 and variance 1 along the axes, then times weight, plus bias.
-  args: (Tensor x, Tensor weight = None, Tensor bias = None, float eps = 1e-5, int[] axis = -1)
-  formula: |
-    scaled = x * (0.5 / sum(1))
-    size = sum(abs(scaled)) + sqrt(abs(eps))
-    unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    rough = x * unit - detach(mean(x) * unit if abs(mean(x)) < inf else sum(scaled) * unit * 2)
-    centered = rough - mean(rough)
-    squares = sum(rough * rough) - mean(rough) * sum(rough)
-    variance = squares / sum(1)
-    # Without a spread only eps counts, which may underflow when it is scaled.
-    inverse = (
-        rsqrt(variance + eps * unit * unit) if variance > 0
-        else rsqrt((0 if variance < 0 else variance) / unit / unit + eps) / unit
-    )
-    normal = centered * inverse
-    gain = 1 if weight is None else weight
-    out = normal * gain if bias is None else normal * gain + bias
-  grad:
-    x: >-
-      (out_grad * gain - mean(out_grad * gain) - normal * mean(out_grad * gain * normal))
-      * (inverse * unit)
-    weight: out_grad * normal
-    bias: out_grad
-
-- op: rms_norm
-  doc: x divided by its root mean square along the axes, then times weight.
-  args: (Tensor x, Tensor weight = None, float eps = 1e-6, int[] axis = -1)
-  formula: |
-    size = maximum(max(abs(x)), sqrt(abs(eps)))
-    unit = detach(2 ** round(-0.8 * log2(size)) if 0 < size < inf else 1)
-    inverse = rsqrt(mean((x * unit)**2) + eps * unit * unit)
-    normal = x * unit * inverse
-    gain = 1 if weight is None else weight
-    out = normal * gain
-  grad:
-    x: (out_grad * gain - normal * mean(out_grad * gain * normal)) * (inverse * unit)
-    weight: out_grad * normal

@@ -1,4 +1,4 @@
-# Dense layers, look-ups, dropout and attention.
+# Dense layers, look-ups and dropout.
 
 - op: linear
   doc: x @ weight.T + bias, for a weight of shape (out_features, in_features).
@@ -62,61 +62,3 @@
 - op: _dropout
   args: (Tensor x, Tensor<bool> survives, float scale)
   formula: x * scale if survives else 0
-
-- op: scaled_dot_product_attention
-  doc: softmax(query @ key.mT * scale + attn_mask) @ value; a bool mask is true where attended.
-  args: >-
-    (Tensor query, Tensor key, Tensor value, Tensor attn_mask = None, float dropout_p = 0,
-    bool is_causal = false, float scale = None)
-  require:
-    each operand needs a length and a width: query.ndim > 1 and key.ndim > 1 and value.ndim > 1
-    query and key must have one width: query.shape[-1] == key.shape[-1]
-    key and value must have one length: key.shape[-2] == value.shape[-2]
-    attn_mask must hold bools or floats: >-
-      attn_mask is None or attn_mask.dtype in (bool, float32, float64, "float16", "bfloat16")
-    dropout_p must be between 0 and 1: 0 <= dropout_p <= 1
-  invoke: |
-    scores = _attention_scores(query, key)
-    is_flags = attn_mask is not None and attn_mask.dtype == bool
-    mask = _mask_offsets(attn_mask, scores.dtype) if is_flags else attn_mask
-    given = mask if mask is None or mask.dtype == scores.dtype else astype(mask, scores.dtype)
-    causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
-    offsets = given if causal is None else causal if given is None else given + causal
-    factor = (query.shape[-1] or 1) ** -0.5 if scale is None else scale
-    out = matmul(dropout(_attention_weights(scores, offsets, factor), dropout_p), value)
-  verify:
-    shapes: {query: [2, 3, 2], key: [2, 4, 2], value: [2, 4, 3], attn_mask: [3, 4]}
-    values: {is_causal: true, dropout_p: 0.25}
-
-# query @ key.mT, as one op so that the gradient of key does not come out transposed.
-- op: _attention_scores
-  args: (Tensor query, Tensor key)
-  dtypes: [float32, float64]
-  kernel: {func: "gradsmith_standard.kernels.layers:attention_scores"}
-  backward: attention_scores_grad
-
-- backward_op: attention_scores_grad
-  forward: _attention_scores (Tensor query, Tensor key) -> Tensor(out)
-  args: (Tensor query, Tensor key, Tensor out_grad)
-  output: Tensor(query_grad), Tensor(key_grad)
-  invoke: matmul(out_grad, key), _matmul_by_right(out_grad, query, key.shape)
-
-- op: _mask_offsets
-  args: (Tensor<bool> attended, DataType dtype)
-  kernel: {func: "gradsmith_standard.kernels.layers:mask_offsets"}
-
-- op: _causal_offsets
-  args: (IntArray shape, DataType dtype)
-  kernel: {func: "gradsmith_standard.kernels.layers:causal_offsets"}
-
-- op: _attention_weights
-  args: (Tensor scores, Tensor offsets = None, float scale = 1)
-  formula: |
-    logits = scores * scale if offsets is None else scores * scale + offsets
-    top = max(logits)
-    # A query that may attend to nothing gets zeros, not NaN.
-    powers = exp(logits - (0 if top == -inf else top))
-    out = powers * (0 if top == -inf else 1 / sum(powers))
-  grad:
-    scores: out * (out_grad - sum(out_grad * out)) * scale
-    offsets: out * (out_grad - sum(out_grad * out))

@@ -54,59 +54,64 @@
       target.shape != x.shape or target.dtype in (float32, float64, "float16", "bfloat16")
     label_smoothing must be between 0 and 1: 0 <= label_smoothing <= 1
     reduction must be mean, sum or none: reduction in ("mean", "sum", "none")
+    target must hold a class index for each sample, or probabilities of the shape of x: >-
+      target.shape in (x.shape, x.shape[:1] + x.shape[2:] if x.ndim > 1 else ())
   invoke: |
-    _cross_entropy(log_softmax(x, 1 if x.ndim > 1 else 0), target, ignore_index, reduction)
-    if weight is None and label_smoothing == 0 and target.shape != x.shape
-    else _general_cross_entropy(x, target, weight, ignore_index, reduction, label_smoothing)
+    _probability_losses(x, target, weight, reduction, label_smoothing) if target.shape == x.shape
+    else _label_losses(x, target, weight, ignore_index, reduction, label_smoothing)
   verify:
     shapes: {x: [4, 3], weight: [3]}
     ranges: {weight: [0.5, 2]}
     values: {target: [2, 0, -100, 2], label_smoothing: 0.1}
 
-# Minus the log probability of each target. It is linear, and `_scatter_losses` is its transpose.
+- op: _label_losses
+  args: (Tensor x, Tensor target, Tensor weight, int ignore_index, str reduction, float smoothing)
+  optional: weight
+  invoke: |
+    rows = x if x.ndim == 2 else x[None] if x.ndim == 1 else reshape(moveaxis(x, 1, -1), (target.size, x.shape[1]))
+    labels = target if x.ndim == 2 else reshape(target, target.size)
+    uniform = None if smoothing == 0 else _soft_cross_entropy(
+        log_softmax(rows, 1), (labels != ignore_index)[:, None], weight, 0, 1
+    )
+    each, total = _cross_entropy(rows, labels, weight, uniform, ignore_index, smoothing, reduction == "mean")
+    out = reshape(each, target.shape) if reduction == "none" else total
+
+# `uniform` is the sum of what each class would cost as the target.
 - op: _cross_entropy
-  args: (Tensor log_probs, Tensor<int64> target, int ignore_index, str reduction)
-  kernel: {func: "gradsmith_standard.kernels.losses:pick_losses"}
-  backward: cross_entropy_grad
-
-- backward_op: cross_entropy_grad
-  forward: >-
-    _cross_entropy (Tensor log_probs, Tensor<int64> target, int ignore_index, str reduction)
-    -> Tensor(out)
-  args: (Tensor log_probs, Tensor target, Tensor out_grad, int ignore_index, str reduction)
-  output: Tensor(log_probs_grad)
-  no_need_buffer: log_probs
-  invoke: _scatter_losses(out_grad, target, log_probs.shape, ignore_index, reduction)
-
-- op: _scatter_losses
-  args: (Tensor grad, Tensor<int64> target, IntArray shape, int ignore_index, str reduction)
-  kernel: {func: "gradsmith_standard.kernels.losses:scatter_losses"}
-  backward: scatter_losses_grad
-
-- backward_op: scatter_losses_grad
-  forward: >-
-    _scatter_losses (Tensor grad, Tensor<int64> target, IntArray shape, int ignore_index,
-    str reduction) -> Tensor(out)
-  args: (Tensor target, Tensor out_grad, int ignore_index, str reduction)
-  output: Tensor(grad_grad)
-  invoke: _cross_entropy(out_grad, target, ignore_index, reduction)
-
-- op: _general_cross_entropy
   args: >-
-    (Tensor x, Tensor target, Tensor weight, int ignore_index, str reduction, float smoothing)
+    (Tensor x, Tensor<int64> target, Tensor weight, Tensor uniform, int ignore_index, float smoothing,
+    bool is_mean)
+  optional: weight, uniform
+  output: Tensor(each), Tensor(total)
+  layout: (N, V), (N), (V), (N) -> (N), ()
+  formula: |
+    top[n] = detach(max(x[n, v] for v in range(V)))
+    gap[n, v] = 0 if x[n, v] == top[n] == inf else x[n, v] - top[n]
+    # The target's term stays apart, since a 1 would round a small loss away.
+    rest[n] = sum(exp(gap[n, v]) for v in range(V) if v != target[n])
+    own[n] = gap[n, target[n]]
+    # One logit of inf takes all. Several have no limit, and give NaN.
+    excess[n] = inf - inf if top[n] == inf and rest[n] + exp(own[n]) > 1 else rest[n] + expm1(own[n])
+    cost[n] = log1p(excess[n]) - own[n]
+    mass[n] = 1 if weight is None else weight[target[n]]
+    counts[n] = target[n] != ignore_index
+    is_dropped[n] = not counts[n] or smoothing == 1 or mass[n] == 0 and not cost[n] < inf
+    each[n] = ((0 if is_dropped[n] else (1 - smoothing) * mass[n] * cost[n])
+               + (0 if uniform is None else smoothing / V * uniform[n]))
+    count = sum(mass[n] for n in range(N) if counts[n]) if is_mean else 1
+    total = sum(each[n] for n in range(N)) / count
+  grad:
+    x: |
+      factor[n] = (each_grad[n] + total_grad / count) * (1 - smoothing) * mass[n] / (1 + excess[n])
+      x_grad[n, v] = 0 if is_dropped[n] else factor[n] * (-rest[n] if v == target[n] else exp(gap[n, v]))
+
+- op: _probability_losses
+  args: (Tensor x, Tensor target, Tensor weight, str reduction, float smoothing)
   optional: weight
   invoke: |
     axis = 1 if x.ndim > 1 else 0
-    log_probs = log_softmax(x, axis)
     weights = None if weight is None else reshape(weight, (weight.size, *(1,) * (x.ndim - 2)))
-    out = (
-        _reduce_losses(_soft_cross_entropy(log_probs, target, weights, smoothing, axis), reduction)
-        if target.shape == x.shape
-        else _weighted_cross_entropy(
-            _smooth_log_probs(log_probs, weights, smoothing, axis),
-            target, weights, ignore_index, reduction,
-        )
-    )
+    out = _reduce_losses(_soft_cross_entropy(log_softmax(x, axis), target, weights, smoothing, axis), reduction)
 
 - op: _soft_cross_entropy
   args: (Tensor log_probs, Tensor target, Tensor weights, float smoothing, int axis)
@@ -116,29 +121,55 @@
     masses = smoothed if weights is None else smoothed * weights
     out = 0 - sum(0 if masses == 0 and not log_probs > -inf else masses * log_probs)
 
-# For each class, minus what a target of that class would cost.
-- op: _smooth_log_probs
-  args: (Tensor log_probs, Tensor weights, float smoothing, int axis)
-  optional: weights
-  formula: |
-    weighted = (
-        log_probs if weights is None
-        else 0 if weights == 0 and not log_probs > -inf else log_probs * weights
-    )
-    labelled = 0 if smoothing == 1 else (1 - smoothing) * weighted
-    out = labelled if smoothing == 0 else labelled + smoothing * mean(weighted)
-  # A class that no target picked adds nothing to the gradient of its weight.
-  grad:
-    weights: >-
-      0 if (1 - smoothing) * out_grad + smoothing * mean(out_grad) == 0 and not log_probs > -inf
-      else ((1 - smoothing) * out_grad + smoothing * mean(out_grad)) * log_probs
-
-# A weighted mean divides by the total weight of the targets, not by their number.
-- op: _weighted_cross_entropy
-  args: (Tensor log_probs, Tensor target, Tensor weights, int ignore_index, str reduction)
-  optional: weights
+- op: ctc_loss
+  doc: |
+    The loss of connectionist temporal classification, for log_probs of shape (frames, batch, classes) or
+    without the batch. targets has a padded row for each sample, or all their tokens one after another.
+  args: >-
+    (Tensor log_probs, Tensor<int64> targets, Tensor<int64> input_lengths, Tensor<int64> target_lengths,
+    int blank = 0, str reduction = "mean", bool zero_infinity = false)
+  require:
+    log_probs must have shape (frames, batch, classes), or lack the batch: log_probs.ndim in (2, 3)
+    input_lengths and target_lengths must have one length for each sample: >-
+      input_lengths.size == target_lengths.size == (log_probs.shape[1] if log_probs.ndim == 3 else 1)
+    targets must have one axis, or a row for each sample: >-
+      targets.ndim == 1 or targets.ndim == 2 and targets.shape[0] == target_lengths.size
+    blank must be one of the classes: 0 <= blank < log_probs.shape[-1]
+    reduction must be mean, sum or none: reduction in ("mean", "sum", "none")
   invoke: |
-    _cross_entropy(log_probs, target, ignore_index, reduction)
-    if weights is None or reduction != "mean"
-    else _cross_entropy(log_probs, target, ignore_index, "sum")
-    / _cross_entropy(broadcast_to(-weights, log_probs.shape), target, ignore_index, "sum")
+    samples = log_probs.shape[1:-1]
+    frames, tokens = reshape(input_lengths, samples), reshape(target_lengths, samples)
+    rows = (
+        reshape(targets, (*samples, targets.shape[-1])) if targets.ndim == 2 or not samples
+        else _padded_rows(targets, tokens, cumulative_sum(tokens) - tokens, max(tokens) if tokens.size else 0)
+    )
+    losses = _ctc_loss(moveaxis(log_probs, 0, -2), rows, frames, tokens, blank)
+    kept = where(losses == inf, 0, losses) if zero_infinity else losses
+    out = _reduce_losses(kept / astype(maximum(tokens, 1), kept.dtype) if reduction == "mean" else kept, reduction)
+  verify:
+    shapes: {log_probs: [4, 2, 3]}
+    values: {targets: [[1, 1], [2, 0]], input_lengths: [4, 3], target_lengths: [2, 1], blank: 0}
+
+- op: _padded_rows
+  args: (Tensor<int64> targets, Tensor<int64> lengths, Tensor<int64> starts, int longest)
+  output: Tensor<int64>(out)
+  layout: (J), (N), (N) -> (N, longest)
+  require:
+    target_lengths must add up to the length of targets: sum(lengths[n] for n in range(N)) == J
+  formula: out[n, s] = targets[starts[n] + s] if s < lengths[n] else 0
+
+# Even places u are blanks, and odd ones tokens.
+- op: _ctc_loss
+  args: (Tensor log_probs, Tensor<int64> target, Tensor<int64> frames, Tensor<int64> tokens, int blank)
+  layout: (F, V), (S), (), () -> ()
+  require:
+    input_lengths and target_lengths must fit log_probs and targets: 0 <= frames <= F and 0 <= tokens <= S
+  carry: {alpha: -inf}
+  extent: {alpha: [F, 2 * S + 1]}
+  orders: 1
+  formula: |
+    label[u] = target[u // 2] if u % 2 == 1 else blank
+    ways[u] = 3 if u > 2 and u % 2 == 1 and label[u] != label[u - 2] else 2
+    before[t, u] = logsumexp(alpha[t - 1, u - k] for k in range(3) if k < ways[u]) if t > 0 else 0 if u < 2 else -inf
+    alpha[t, u] = before[t, u] + log_probs[t, label[u]]
+    out = -logsumexp(alpha[frames - 1, 2 * tokens - k] for k in range(2)) if frames + tokens > 0 else 0

@@ -16,7 +16,7 @@ from ..timing import Array, Step
 
 Batch = tuple[Array, Array]
 
-_PERCEPTRON, _TRANSFORMER = "perceptron", "transformer"
+_PERCEPTRON, _CONVNET, _TRANSFORMER = "perceptron", "convnet", "transformer"
 _INPUTS, _HIDDEN, _CLASSES = 64, 128, 10
 _PERCEPTRON_BATCH = 64
 # Too many to learn by heart, after which the gradients would be subnormal and slow.
@@ -25,11 +25,12 @@ _CHECKED_STEPS = 10
 
 
 def run(settings: Settings) -> list[Table]:
-    rows = measure([_perceptron(), _transformer()], settings.frameworks(EAGER), settings)
+    cases = [_perceptron(), _convnet(), _transformer()]
+    rows = measure(cases, settings.frameworks(EAGER), settings)
     caption = (
         "One step of cross-entropy training with Adam in float32, from the same weights. PyTorch "
-        "uses its own layers and its default Adam. The transformer is that of "
-        "`examples/transformer`, without dropout."
+        "uses its own layers and its default Adam. The last two are those of "
+        "`examples/convnet` and `examples/transformer`, without dropout."
     )
     return [Table(caption, "µs", rows)]
 
@@ -42,8 +43,16 @@ def _perceptron() -> Case:
     return _case(label, _PERCEPTRON, list(zip(inputs, labels, strict=True)))
 
 
+def _convnet() -> Case:
+    random, batch = np.random.default_rng(0), _example(_CONVNET).BATCH
+    images = random.random((_BATCHES, batch, 1, 8, 8), np.float32)
+    labels = random.integers(_CLASSES, size=(_BATCHES, batch))
+    label = f"convolutional network, batch {batch} of 8 x 8"
+    return _case(label, _CONVNET, list(zip(images, labels, strict=True)))
+
+
 def _transformer() -> Case:
-    example = _example()
+    example = _example(_TRANSFORMER)
     text = example.load_text()
     batches = [example.batch_for(step, text) for step in range(_BATCHES)]
     label = f"transformer, batch {example.BATCH} of {example.CONTEXT} tokens"
@@ -57,8 +66,8 @@ def _case(label: str, network: str, batches: Sequence[Batch]) -> Case:
     return Case(label, builders, (network, weights, batches), ["the loss"], _CHECKED_STEPS)
 
 
-def _example() -> ModuleType:
-    return import_module("examples.transformer.train")
+def _example(network: str) -> ModuleType:
+    return import_module(f"examples.{network}.train")
 
 
 def _gradsmith_model(network: str) -> Any:
@@ -66,7 +75,9 @@ def _gradsmith_model(network: str) -> Any:
 
     manual_seed(0)
     if network == _TRANSFORMER:
-        return _example().Transformer(dropout=0)
+        return _example(network).Transformer(dropout=0)
+    if network == _CONVNET:
+        return _example(network).ConvNet(dropout=0)
     return nn.Sequential(nn.Linear(_INPUTS, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _CLASSES))
 
 
@@ -77,10 +88,11 @@ def _gradsmith(network: str, weights: Mapping[str, Array], batches: Sequence[Bat
 
 
 def _eager(network: str, weights: Mapping[str, Array], batches: Sequence[Batch]) -> Step:
-    from ..torch_models import Transformer, perceptron
+    from ..torch_models import ConvNet, Transformer, perceptron
 
     torch = steps.import_torch()
-    model = Transformer() if network == _TRANSFORMER else perceptron(_INPUTS, _HIDDEN, _CLASSES)
+    examples = {_CONVNET: ConvNet, _TRANSFORMER: Transformer}
+    model = examples[network]() if network in examples else perceptron(_INPUTS, _HIDDEN, _CLASSES)
     return _training_step(torch, torch.nn.functional.cross_entropy, model, weights, batches)
 
 

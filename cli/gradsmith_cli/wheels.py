@@ -41,7 +41,7 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
             for level in binaries.all_levels():
                 binary = _build_into(sources, module, level, folder)
                 build_data["force_include"][str(binary)] = f"{builds}/{binary.name}"
-            for name, cubin in self._cubins_of(package).items():
+            for name, cubin in self.cubins_of(package).items():
                 (folder / name).write_bytes(cubin)
                 build_data["force_include"][str(folder / name)] = f"{builds}/{name}"
             build_data.update(pure_python=False, infer_tag=True)
@@ -49,7 +49,7 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.close()
 
-    def _cubins_of(self, package: Path) -> dict[str, bytes]:
+    def cubins_of(self, package: Path) -> dict[str, bytes]:
         from gradsmith_codegen.inputs import read_settings
         from gradsmith_codegen.output import build_cubins
 

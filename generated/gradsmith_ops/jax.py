@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .ops import _package
 
-_package.check("jax.py", "180973da5c6d41ab8f97")
+_package.check("jax.py", "47f914f67875acfc31ae")
 
 # The functions that are defined below use these names.
 from gradsmith_bridges.for_jax import Tensor, TensorLike, runtime as _rt
@@ -23,9 +23,13 @@ if TYPE_CHECKING:
     from ._frameworks.logic_jax import *
     from ._frameworks.math_jax import *
     from ._frameworks.nn_activations_jax import *
-    from ._frameworks.nn_images_jax import *
+    from ._frameworks.nn_attention_jax import *
+    from ._frameworks.nn_convolutions_jax import *
     from ._frameworks.nn_layers_jax import *
     from ._frameworks.nn_losses_jax import *
+    from ._frameworks.nn_norms_jax import *
+    from ._frameworks.nn_pooling_jax import *
+    from ._frameworks.nn_sampling_jax import *
     from ._frameworks.rearranging_jax import *
     from ._frameworks.reductions_jax import *
     from ._frameworks.shapes_jax import *

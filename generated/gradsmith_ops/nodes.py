@@ -4,7 +4,7 @@
 
 from .ops import _package
 
-_package.check("nodes.py", "c10c22022fa996e8c0b5")
+_package.check("nodes.py", "70662a8d4a68a9639dfb")
 
 from .ops._arithmetic import GradNodeAbsMid as GradNodeAbsMid
 from .ops._arithmetic import GradNodeAddMid as GradNodeAddMid
@@ -91,27 +91,28 @@ from .ops._math import GradNodeTanMid as GradNodeTanMid
 from .ops._math import GradNodeTanhMid as GradNodeTanhMid
 from .ops._nn_activations import GradNodeGeluMid as GradNodeGeluMid
 from .ops._nn_activations import GradNodeGeluTanhMid as GradNodeGeluTanhMid
-from .ops._nn_activations import GradNodeLayerNormMid as GradNodeLayerNormMid
 from .ops._nn_activations import GradNodeLeakyReluMid as GradNodeLeakyReluMid
 from .ops._nn_activations import GradNodeLogSoftmaxMid as GradNodeLogSoftmaxMid
-from .ops._nn_activations import GradNodeRmsNormMid as GradNodeRmsNormMid
 from .ops._nn_activations import GradNodeSiluMid as GradNodeSiluMid
 from .ops._nn_activations import GradNodeSoftmaxMid as GradNodeSoftmaxMid
-from .ops._nn_images import GradNodeConv2dMid as GradNodeConv2dMid
-from .ops._nn_images import GradNodeFoldMid as GradNodeFoldMid
-from .ops._nn_images import GradNodeMaxPool2dMid as GradNodeMaxPool2dMid
-from .ops._nn_images import GradNodeUnfoldMid as GradNodeUnfoldMid
-from .ops._nn_layers import GradNodeAttentionScoresMid as GradNodeAttentionScoresMid
-from .ops._nn_layers import GradNodeAttentionWeightsMid as GradNodeAttentionWeightsMid
+from .ops._nn_attention import GradNodeLongAttentionMid as GradNodeLongAttentionMid
+from .ops._nn_attention import GradNodeShortAttentionMid as GradNodeShortAttentionMid
+from .ops._nn_convolutions import GradNodeConv2dMid as GradNodeConv2dMid
+from .ops._nn_convolutions import GradNodeConvTranspose2dMid as GradNodeConvTranspose2dMid
 from .ops._nn_layers import GradNodeDropoutMid as GradNodeDropoutMid
 from .ops._nn_layers import GradNodeEmbeddingMid as GradNodeEmbeddingMid
 from .ops._nn_layers import GradNodeLinearMid as GradNodeLinearMid
 from .ops._nn_losses import GradNodeCrossEntropyMid as GradNodeCrossEntropyMid
+from .ops._nn_losses import GradNodeCtcLossMid as GradNodeCtcLossMid
 from .ops._nn_losses import GradNodeLogisticLossMid as GradNodeLogisticLossMid
 from .ops._nn_losses import GradNodeMseLossMid as GradNodeMseLossMid
-from .ops._nn_losses import GradNodeScatterLossesMid as GradNodeScatterLossesMid
-from .ops._nn_losses import GradNodeSmoothLogProbsMid as GradNodeSmoothLogProbsMid
 from .ops._nn_losses import GradNodeSoftCrossEntropyMid as GradNodeSoftCrossEntropyMid
+from .ops._nn_norms import GradNodeBatchNormMid as GradNodeBatchNormMid
+from .ops._nn_norms import GradNodeLayerNormMid as GradNodeLayerNormMid
+from .ops._nn_norms import GradNodeRmsNormMid as GradNodeRmsNormMid
+from .ops._nn_norms import GradNodeStandardizedMid as GradNodeStandardizedMid
+from .ops._nn_pooling import GradNodeAvgPool2dMid as GradNodeAvgPool2dMid
+from .ops._nn_pooling import GradNodeMaxPool2dMid as GradNodeMaxPool2dMid
 from .ops._nn_recurrent import GradNodeGruGatesMid as GradNodeGruGatesMid
 from .ops._nn_recurrent import GradNodeGruStepsMid as GradNodeGruStepsMid
 from .ops._nn_recurrent import GradNodeLstmGatesMid as GradNodeLstmGatesMid
@@ -119,6 +120,10 @@ from .ops._nn_recurrent import GradNodeLstmStepsMid as GradNodeLstmStepsMid
 from .ops._nn_recurrent import GradNodeProjectedLstmStepsMid as GradNodeProjectedLstmStepsMid
 from .ops._nn_recurrent import GradNodeRnnGatesMid as GradNodeRnnGatesMid
 from .ops._nn_recurrent import GradNodeRnnStepsMid as GradNodeRnnStepsMid
+from .ops._nn_sampling import GradNodeBoundedMid as GradNodeBoundedMid
+from .ops._nn_sampling import GradNodeCubicMid as GradNodeCubicMid
+from .ops._nn_sampling import GradNodeGridSampleMid as GradNodeGridSampleMid
+from .ops._nn_sampling import GradNodeGridTapsMid as GradNodeGridTapsMid
 from .ops._optim import GradNodeAdagradMid as GradNodeAdagradMid
 from .ops._optim import GradNodeAdamMid as GradNodeAdamMid
 from .ops._optim import GradNodeAmsgradMid as GradNodeAmsgradMid

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .ops import _package
 
-_package.check("torch.py", "56d8b13ebea2e1e07631")
+_package.check("torch.py", "f94eb1d1db706847cd84")
 
 # The functions that are defined below use these names.
 from gradsmith_bridges.for_torch import Tensor, TensorLike, runtime as _rt
@@ -23,9 +23,13 @@ if TYPE_CHECKING:
     from ._frameworks.logic_torch import *
     from ._frameworks.math_torch import *
     from ._frameworks.nn_activations_torch import *
-    from ._frameworks.nn_images_torch import *
+    from ._frameworks.nn_attention_torch import *
+    from ._frameworks.nn_convolutions_torch import *
     from ._frameworks.nn_layers_torch import *
     from ._frameworks.nn_losses_torch import *
+    from ._frameworks.nn_norms_torch import *
+    from ._frameworks.nn_pooling_torch import *
+    from ._frameworks.nn_sampling_torch import *
     from ._frameworks.rearranging_torch import *
     from ._frameworks.reductions_torch import *
     from ._frameworks.shapes_torch import *

@@ -244,3 +244,16 @@ def test_a_cycle_is_reported_once_with_its_path(names):
     (problem,) = caught.value.problems
     for caller, callee in calls.items():
         assert f"{caller} -> {callee}" in problem.message
+
+
+def test_an_edit_in_place_runs_though_nothing_reads_its_result():
+    ops = gs.define_ops("""
+- op: counted
+  args: (Tensor x, Tensor calls)
+  invoke: |
+    unread = add_(calls, 1)
+    out = 2 * x
+""")
+    calls = gs.zeros(())
+    assert ops.counted(3.0, calls).item() == 6
+    assert calls.item() == 1

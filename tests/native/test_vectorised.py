@@ -84,7 +84,7 @@ def lines_with(pattern, source):
 def test_the_drivers_copies_and_merges(compiler):
     source = RUNTIME / "blocks.c"
     expansions = lines_with(r"(COPIERS_TO|MERGERS)\(", source)
-    assert len(expansions) == 8
+    assert len(expansions) == 10
     assert expansions <= vectorised_lines(compiler, source)
 
 

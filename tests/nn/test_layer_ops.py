@@ -89,7 +89,7 @@ def test_an_index_out_of_range_is_named(wrong):
     with pytest.raises(IndexError, match=f"embedding: id {wrong} .* height 4"):
         gs.embedding([0, wrong], normal(4, 2))
     for options in {}, {"weight": np.ones(4)}, {"label_smoothing": 0.1}, {"ignore_index": 0}:
-        with pytest.raises(IndexError, match=f"cross_entropy: target {wrong} .* 4 classes"):
+        with pytest.raises(IndexError, match=f"cross_entropy: subscript {wrong} .* length 4"):
             gs.cross_entropy(normal(2, 4), [0, wrong], **options)
 
 
@@ -109,7 +109,7 @@ def test_conv2d_matches_a_loop(groups):
 def test_conv2d_keeps_no_patches_and_takes_an_empty_batch():
     x, weight = leaf(normal(0, 2, 4, 4)), leaf(normal(3, 2, 3, 3))
     y = gs.max_pool2d(convolved := gs.conv2d(x, weight), 2)
-    assert set(convolved.grad_fn.tensor_wrappers) == {"x", "weight"}
+    assert set(convolved.grad_fn.next_functions[0][0].tensor_wrappers) == {"x", "weight"}
     assert y.shape == (0, 3, 1, 1)
     y.sum().backward()
     assert_array_equal(weight.grad, np.zeros(weight.shape))
@@ -207,18 +207,29 @@ IMAGE, FILTERS, MATRIX = normal(1, 2, 4, 4), normal(2, 2, 3, 3), normal(2, 3)
         ("dropout", (MATRIX, math.nan, False), "between 0 and 1"),
         ("embedding", ([0], np.ones(3)), "weight must have shape"),
         ("conv2d", (MATRIX, FILTERS), "x must have shape"),
-        ("conv2d", (IMAGE[:, :1], FILTERS), "must have 2 channels"),
+        ("conv2d", (IMAGE[:, :1], FILTERS), "channels of a filter"),
         ("conv2d", (IMAGE, FILTERS, None, 0), "stride must be"),
         ("conv2d", (IMAGE, FILTERS, None, 1, -1), "padding must be"),
         ("conv2d", (IMAGE, FILTERS, None, 1, 0, 2), "does not fit"),
-        ("conv2d", (IMAGE, FILTERS, None, 1, 0, 1, 0), "0 groups"),
-        ("max_pool2d", (IMAGE, 2, 2, 2), "more than half"),
+        ("conv2d", (IMAGE, FILTERS, None, 1, 0, 1, 0), "that many groups"),
+        ("max_pool2d", (IMAGE, 2, 2, 2), "half of kernel_size"),
         ("max_pool2d", (IMAGE, 5), "does not fit"),
+        ("avg_pool2d", (IMAGE, 5), "does not fit"),
+        ("avg_pool2d", (IMAGE, 2, None, 0, False, True, 0), "cannot be 0"),
+        ("conv1d", (IMAGE, FILTERS[0]), "batch, channels, length"),
+        ("conv_transpose2d", (IMAGE, FILTERS, None, 2, 0, 2), "less than the stride"),
+        ("group_norm", (IMAGE, 3), "num_groups"),
+        ("batch_norm", (IMAGE, None, None), "both be None in training"),
+        ("batch_norm", (MATRIX[:1], None, None, None, None, True), "more than one value"),
+        ("grid_sample", (IMAGE, np.ones((1, 2, 2, 3))), "grid must have shape"),
+        ("grid_sample", (IMAGE, np.ones((1, 2, 2, 2)), "linear"), "mode must be"),
+        ("ctc_loss", (MATRIX, [1], 3, 1), "must fit"),
+        ("ctc_loss", (MATRIX, [1], 2, 1, 3), "blank must be"),
         ("scaled_dot_product_attention", (MATRIX, MATRIX.T, MATRIX), "one width"),
         ("scaled_dot_product_attention", (MATRIX, MATRIX, MATRIX.T), "one length"),
         ("scaled_dot_product_attention", (MATRIX, MATRIX, MATRIX, np.eye(2, dtype=int)), "bool"),
         ("scaled_dot_product_attention", (MATRIX, MATRIX, MATRIX, None, 2), "dropout_p"),
-        ("cross_entropy", (MATRIX, [[0], [1]]), r"indices of shape \(2,\)"),
+        ("cross_entropy", (MATRIX, [[0], [1]]), "a class index for each sample"),
         ("cross_entropy", (MATRIX, np.zeros((2, 3), int)), "must hold floats"),
         ("cross_entropy", (MATRIX, [0, 1], np.ones(2)), "one value for each class"),
         ("cross_entropy", (MATRIX, [0, 1], None, -100, "average"), "mean, sum or none"),
@@ -229,5 +240,5 @@ IMAGE, FILTERS, MATRIX = normal(1, 2, 4, 4), normal(2, 2, 3, 3), normal(2, 3)
     ],
 )
 def test_bad_arguments_name_the_op(op, arguments, message):
-    with pytest.raises(ValueError, match=f"^{op}(_windows)?: .*{message}"):
+    with pytest.raises(ValueError, match=f"^{op}: .*{message}"):
         getattr(gs, op)(*arguments)

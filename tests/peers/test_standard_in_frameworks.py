@@ -15,12 +15,8 @@ from gradsmith_cli.verify.trials import Search
 
 OPS = json.loads(Path(gradsmith_ops.__file__).with_name("gradsmith.json").read_text())["ops"]
 UNPREDICTABLE = {"dropout", "empty", "empty_like", "rand", "randint", "randn", "randperm"}
-# PyTorch has no gradient for the first, a sparse one with the second, and its own random numbers.
-LEFT_OUT = {
-    "cross_entropy": "weight",
-    "embedding": "sparse",
-    "scaled_dot_product_attention": "dropout_p",
-}
+# PyTorch has a sparse gradient with the first, and its own random numbers.
+LEFT_OUT = {"embedding": "sparse", "scaled_dot_product_attention": "dropout_p"}
 NAMES = sorted(set(gradsmith_ops.torch.__all__) - UNPREDICTABLE)
 
 

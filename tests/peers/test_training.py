@@ -10,21 +10,8 @@ import gradsmith as gs
 from support.examples import load_example
 
 torch = pytest.importorskip("torch")
-TorchTransformer = pytest.importorskip("benchmarks.torch_models").Transformer
+torch_models = pytest.importorskip("benchmarks.torch_models")
 functional = torch.nn.functional
-
-
-class TorchConvNet(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.conv1 = torch.nn.Conv2d(1, 16, 3, padding=1)
-        self.conv2 = torch.nn.Conv2d(16, 32, 3, padding=1)
-        self.head = torch.nn.Linear(128, 10)
-
-    def forward(self, x):
-        x = functional.max_pool2d(self.conv1(x).relu(), 2)
-        x = functional.max_pool2d(self.conv2(x).relu(), 2)
-        return self.head(x.flatten(1))
 
 
 def assert_follows(example, model, peer, data):
@@ -49,13 +36,17 @@ def assert_follows(example, model, peer, data):
 def test_the_convnet_follows_pytorch():
     example = load_example("convnet")
     torch.manual_seed(0)
-    assert_follows(example, example.ConvNet(dropout=0), TorchConvNet(), example.load_data()[0])
+    assert_follows(
+        example, example.ConvNet(dropout=0), torch_models.ConvNet(), example.load_data()[0]
+    )
 
 
 def test_the_transformer_follows_pytorch():
     example = load_example("transformer")
     torch.manual_seed(0)
-    assert_follows(example, example.Transformer(dropout=0), TorchTransformer(), example.load_text())
+    assert_follows(
+        example, example.Transformer(dropout=0), torch_models.Transformer(), example.load_text()
+    )
 
 
 LAYERS = [

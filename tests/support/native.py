@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = ROOT / "runtime/gradsmith_runtime/launch/csrc"
 # The part of the runtime that needs no Python.
 PARTS = "launch layout bodies driver sweep blocks threads watch buffer_pool"
-PARTS += " stages sums services product sort"
+PARTS += " stages sums services product sort halves lanes"
 DRIVER = [RUNTIME / f"{name}.c" for name in PARTS.split()]
 FLAGS = ("-std=gnu11", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off")
 

@@ -48,6 +48,8 @@ SAME_NAME = """
 @serves(binary_cross_entropy_with_logits=F + "binary_cross_entropy_with_logits")
 @serves(scaled_dot_product_attention=F + "scaled_dot_product_attention")
 @serves(i0e="special.i0e", i1e="special.i1e", log_ndtr="special.log_ndtr")
+@serves(conv_transpose2d=F + "conv_transpose2d", avg_pool2d=F + "avg_pool2d")
+@serves(group_norm=F + "group_norm", batch_norm=F + "batch_norm", grid_sample=F + "grid_sample")
 def unchanged(op, *args, **options):
     return op(*args, **options)
 
@@ -231,8 +233,8 @@ def embedding(op, weight, ids, sparse=False, **options):
     return op(ids, weight, **options)
 
 
-@serves(conv2d=F + "conv2d")
-def conv2d(op, x, weight, bias=None, padding=0, dilation=1, **options):
+@serves(conv1d=F + "conv1d", conv2d=F + "conv2d")
+def convolution(op, x, weight, bias=None, padding=0, dilation=1, **options):
     if padding == "same":
         reach = (np.array(weight.shape[2:]) - 1) * dilation
         padding = [side for total in reach for side in (total // 2, total - total // 2)]
@@ -244,3 +246,15 @@ def conv2d(op, x, weight, bias=None, padding=0, dilation=1, **options):
 @serves(max_pool2d=F + "max_pool2d")
 def max_pool2d(op, x, return_indices, **options):
     return op(x, **options)
+
+
+@serves(ctc_loss=F + "ctc_loss")
+def ctc_loss(op, log_probs, targets, frames, tokens, **options):
+    """PyTorch's gradient also has that of a log_softmax before it, which is exp(log_probs)."""
+    losses = op(log_probs, targets, frames, tokens, **options | {"reduction": "none"})
+    is_frame = np.arange(len(log_probs))[:, None] < gs.asarray(frames)
+    mass = (log_probs.exp().sum(-1) * is_frame).sum(0)
+    losses = losses + (mass - mass.detach()) * (losses != 0)
+    if options["reduction"] == "mean":
+        return (losses / gs.asarray(tokens).clip(1).astype(losses.dtype)).mean()
+    return losses.sum() if options["reduction"] == "sum" else losses

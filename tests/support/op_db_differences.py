@@ -111,10 +111,16 @@ DIFFERENCES = [
         AssertionError,
     ),
     Difference(
-        "linear conv2d",
+        "linear conv1d conv2d conv_transpose2d avg_pool2d",
         "Layers compute in floating point, so integers give float64.",
         lambda sample, dtype: not dtype.is_floating_point,
         AssertionError,
+    ),
+    Difference(
+        "batch_norm",
+        "A vector has no axis of channels, even if it is empty.",
+        lambda sample, dtype: sample.input.ndim == 1,
+        ValueError,
     ),
     Difference(
         "dropout scaled_dot_product_attention",

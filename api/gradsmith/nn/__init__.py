@@ -3,11 +3,15 @@
 from . import init, utils
 from .cells import GRUCell, LSTMCell, SimpleRNNCell
 from .containers import ModuleList, Sequential
-from .layers import Conv2d, Embedding, LayerNorm, Linear, RMSNorm
+from .convolutions import Conv1d, Conv2d, ConvTranspose2d
+from .layers import Embedding, Linear
 from .module import Module, Parameter
+from .norms import BatchNorm1d, BatchNorm2d, BatchNorm3d, GroupNorm, LayerNorm, RMSNorm
 from .recurrent import GRU, LSTM, RNN
 from .stateless import (
     GELU,
+    AvgPool2d,
+    CTCLoss,
     Dropout,
     Flatten,
     Identity,
@@ -24,11 +28,19 @@ __all__ = [
     "GRU",
     "LSTM",
     "RNN",
+    "AvgPool2d",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "CTCLoss",
+    "Conv1d",
     "Conv2d",
+    "ConvTranspose2d",
     "Dropout",
     "Embedding",
     "Flatten",
     "GRUCell",
+    "GroupNorm",
     "Identity",
     "LSTMCell",
     "LayerNorm",

@@ -11,8 +11,8 @@ from gradsmith_runtime.launch.native import Array, Shape
 from gradsmith_runtime.tensors.tensor import Tensor, TensorLike
 
 from ..arguments import at_least
-from .layers import _input_of, _uniform
 from .module import Module, Parameter
+from .weights import input_of, uniform_parameter
 
 State = tuple[Tensor, ...]  # (h,), or (h, c)
 
@@ -123,7 +123,7 @@ class Recurrent(Module):
         if self.proj_size:
             shapes["weight_hr"] = (self.proj_size, hidden)
         for name, shape in shapes.items():
-            setattr(self, name + suffix, shape and _uniform(caller, shape, hidden, dtype))
+            setattr(self, name + suffix, shape and uniform_parameter(caller, shape, hidden, dtype))
 
     def _state(self, given: Any, leading: Shape, weight: Tensor) -> State:
         """The caller's `h` or `(h, c)` as a tuple, or zeros for None."""
@@ -136,7 +136,7 @@ class Recurrent(Module):
             given = [given]
         elif not isinstance(given, tuple | list) or len(given) != len(shapes):
             raise TypeError(f"{caller}: the state must be a pair, (h, c)")
-        state = tuple(_input_of(self, part, weight) for part in given)
+        state = tuple(input_of(self, part, weight) for part in given)
         for name, part, shape in zip(names, state, shapes, strict=True):
             if part.shape != shape:
                 raise ValueError(f"{caller}: {name} must have shape {shape}, not {part.shape}")
@@ -166,7 +166,7 @@ class Cell(Recurrent):
         return Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
 
     def forward(self, input: TensorLike, hx: Any = None) -> Any:
-        x = _input_of(self, input, self.weight_ih)
+        x = input_of(self, input, self.weight_ih)
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
             raise ValueError(
                 f"{type(self).__name__}: the input must have shape (batch, {self.input_size}) or "

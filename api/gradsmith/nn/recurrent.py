@@ -21,8 +21,8 @@ from ..loops.looping import Loop
 from ..loops.structure import accepted, mapped, tensors_in, zipped
 from ..loops.tensor_array import TensorArray
 from .cells import Cell, Gates, GRUGates, LSTMGates, Recurrent, State, Weights, unwrapped
-from .layers import _input_of
 from .module import Module
+from .weights import input_of
 
 
 class _Batch:
@@ -174,9 +174,9 @@ def _choose(is_real: Array, x: Tensor, otherwise: Tensor) -> Tensor:
 
 def _sequences(layer: Module, x: TensorLike | LoDTensor, weight: Tensor | None) -> Any:
     if isinstance(x, LoDTensor):
-        _input_of(layer, x.data, weight)
+        input_of(layer, x.data, weight)
         return x
-    return _input_of(layer, x, weight)
+    return input_of(layer, x, weight)
 
 
 class RNN(Module):

@@ -111,6 +111,46 @@ class MaxPool2d(_Stateless):
         )
 
 
+class AvgPool2d(_Stateless):
+    """Applies `avg_pool2d`."""
+
+    def __init__(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
+        self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
+        self.divisor_override = divisor_override
+
+    def forward(self, x: TensorLike) -> Tensor:
+        windows = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return ops.avg_pool2d(x, *windows, self.count_include_pad, self.divisor_override)
+
+
+class CTCLoss(_Stateless):
+    """Applies `ctc_loss`."""
+
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
+    ) -> None:
+        self.blank, self.reduction, self.zero_infinity = blank, reduction, zero_infinity
+
+    def forward(
+        self,
+        log_probs: TensorLike,
+        targets: TensorLike,
+        input_lengths: TensorLike,
+        target_lengths: TensorLike,
+    ) -> Tensor:
+        given = log_probs, targets, input_lengths, target_lengths
+        return ops.ctc_loss(*given, self.blank, self.reduction, self.zero_infinity)
+
+
 class Flatten(_Stateless):
     """Merges the axes from `start_axis` to `end_axis`; by default all but the batch."""
 

@@ -6,7 +6,6 @@ The random ones are absent, because JAX would need a key.
 from __future__ import annotations
 
 import builtins
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,11 +15,9 @@ import numpy as np
 from jax import Array
 from numpy.lib.array_utils import normalize_axis_index
 
-from gradsmith_runtime.launch.native import DType, Shape
+from gradsmith_runtime.launch.native import DType
 from gradsmith_runtime.tensors.indexing import Index
-from gradsmith_standard.kernels.windows import max_pool2d_windows
 
-from .. import losses
 from ..standard import borders, cuts, fill_key, reduction
 from .bounds import checked_ids, checked_indices, checked_key, guarded, widened
 from .gathering import add_at, gather
@@ -189,66 +186,3 @@ def dropout(x: Array, p: float, training: bool) -> Array:
     if p and training:
         raise NotImplementedError("dropout cannot run in JAX while training: it would need a key.")
     return x
-
-
-def _pair(values: Shape) -> tuple[int, int]:
-    return values[0], values[-1]
-
-
-def conv2d(
-    x: Array, weight: Array, bias: Any, stride: Shape, padding: Any, dilation: Shape, groups: int
-) -> Array:
-    edges = [padding[:2], padding[2:]] if len(padding) == 4 else [(n, n) for n in _pair(padding)]
-    # XLA aborts the process on the gradient of some convolutions that do their own padding.
-    images = jax.lax.conv_general_dilated(
-        jnp.pad(x.reshape((-1, *x.shape[-3:])), [(0, 0), (0, 0), *edges]),
-        weight,
-        _pair(stride),
-        "VALID",
-        rhs_dilation=_pair(dilation),
-        feature_group_count=groups,
-    )
-    images = images.reshape(x.shape[:-3] + images.shape[1:])
-    return images if bias is None else images + bias[:, None, None]
-
-
-def max_pool2d(x: Array, kernel_size: Shape, stride: Shape | None, *others: Any) -> Array:
-    padding, dilation, ceil_mode = others
-    model = np.broadcast_to(0, x.shape)
-    table = max_pool2d_windows(model, kernel_size, stride, padding, dilation, ceil_mode)
-    taps = jnp.where(table < 0, -math.inf, x.reshape((*x.shape[:-2], -1))[..., table])
-    return jnp.take_along_axis(taps, taps.argmax(-1, keepdims=True), -1)[..., 0]
-
-
-def scaled_dot_product_attention(*given: Any) -> Array:
-    query, key, value, mask, dropout_p, is_causal, scale = given
-    scores = query @ key.mT * ((query.shape[-1] or 1) ** -0.5 if scale is None else scale)
-    if mask is not None:
-        scores = jnp.where(mask, scores, -math.inf) if mask.dtype == bool else scores + mask
-    if is_causal:
-        scores = jnp.where(jnp.tril(jnp.ones(scores.shape[-2:], bool)), scores, -math.inf)
-    # A row that attends to nothing gets weights of 0.
-    weights = jax.nn.softmax(scores, where=scores != -math.inf)
-    return dropout(weights, dropout_p, True) @ jnp.asarray(value)
-
-
-def cross_entropy(x: Array, target: Any, *others: Any) -> Any:
-    axis, ignored = int(x.ndim > 1), others[1]
-    if target.shape != x.shape:
-        if target.shape != (expected := x.shape[:axis] + x.shape[axis + 1 :]):
-            raise ValueError(
-                f"cross_entropy: target must hold class indices of shape {expected}, or "
-                f"probabilities of shape {x.shape}"
-            )
-        target = widened("cross_entropy", "target", target)
-
-    def pick_losses(log_probs: Array) -> Array:
-        labels = checked_ids("cross_entropy", "target", target, x.shape[axis], ignored)
-        labels = jnp.expand_dims(labels, axis)
-        picked = jnp.take_along_axis(log_probs, labels, axis, mode="clip")
-        # As a factor, NaN reaches the gradient too.
-        is_wrong = (labels >= x.shape[axis]) & jnp.expand_dims(target != ignored, axis)
-        picked = picked * jnp.where(is_wrong, math.nan, -1).astype(picked.dtype)
-        return jnp.where(target != ignored, picked.squeeze(axis), 0)
-
-    return losses.cross_entropy(jnp, jnp.take_along_axis, pick_losses, x, target, *others)

@@ -29,7 +29,8 @@ def target_of(tensors: Values, numbers: Values = ()) -> Target:
     if known := _chosen.get():
         return known
     arrays = [x for x in tensors if x is not None]
-    if any(map(jax.export.is_symbolic_dim, [*numbers, *(n for x in arrays for n in x.shape)])):
+    lengths = (n for x in arrays for n in getattr(x, "shape", ()))  # `grad` may pass a number
+    if any(map(jax.export.is_symbolic_dim, [*numbers, *lengths])):
         return Target.PORTABLE
     concrete = (
         x for x in arrays if isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer)

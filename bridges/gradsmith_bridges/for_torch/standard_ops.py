@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +17,6 @@ from gradsmith_runtime.launch.native import DType, Shape
 from gradsmith_runtime.launch.shapes import reduced_axes
 from gradsmith_runtime.tensors.indexing import Index
 
-from .. import losses
 from ..standard import borders, cuts, fill_key, padded_places, reduction
 from .devices import invoke_device, is_writing_onnx, widest_float
 from .dtypes import NUMPY_DTYPES, TORCH_DTYPES
@@ -281,48 +279,3 @@ def embedding(ids: Any, weight: Tensor, padding_idx: int | None, sparse: bool) -
     if sparse:
         return functional.embedding(rows, weight, padding_idx, sparse=True)
     return gathered(weight, lambda table: functional.embedding(rows, table, padding_idx))
-
-
-def conv2d(
-    x: Tensor,
-    weight: Tensor,
-    bias: Any,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    groups: int,
-) -> Tensor:
-    if len(padding) == 4:
-        x, padding = functional.pad(x, (*padding[2:], *padding[:2])), (0,)
-    return functional.conv2d(x, weight, bias, stride, padding, dilation, groups)
-
-
-def max_pool2d(x: Tensor, kernel_size: Shape, stride: Shape | None, *others: Any) -> Tensor:
-    return torch.max_pool2d(x, kernel_size, stride or kernel_size, *others)
-
-
-def scaled_dot_product_attention(*given: Any) -> Tensor:
-    query, key, value, mask, dropout_p, is_causal, scale = given
-    if mask is not None and mask.dtype is not torch.bool:
-        mask = mask.to(query.dtype)
-    if mask is not None and is_causal:  # PyTorch takes only one of the two
-        seen = query.new_ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril()
-        mask = mask & seen if mask.dtype is torch.bool else torch.where(seen, mask, -math.inf)
-    return functional.scaled_dot_product_attention(
-        query, key, value, mask, dropout_p, is_causal and mask is None, scale=scale
-    )
-
-
-def cross_entropy(x: Tensor, target: Tensor, *others: Any) -> Any:
-    if x.dtype in (torch.float16, torch.bfloat16):
-        return cross_entropy(x.float(), target, *others).to(x.dtype)
-    if target.shape != x.shape:
-        target = as_places("cross_entropy", "target", target, x)
-
-    def pick_losses(log_probs: Tensor) -> Tensor:
-        return functional.nll_loss(log_probs, target, ignore_index=others[1], reduction="none")
-
-    def gather(source: Tensor, places: Tensor, axis: int) -> Tensor:
-        return source.gather(axis, places)
-
-    return losses.cross_entropy(torch, gather, pick_losses, x, target, *others, device=x.device)

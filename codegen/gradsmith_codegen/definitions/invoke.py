@@ -44,6 +44,11 @@ class Assignment:
     def reads(self) -> set[str]:
         return {node.id for node in ast.walk(self.value) if type(node) is ast.Name}
 
+    @property
+    def edits_in_place(self) -> bool:
+        calls = (node for node in ast.walk(self.value) if isinstance(node, OpName))
+        return any(call.id == call.callee.spec.inplace_name for call in calls)
+
 
 @dataclass(frozen=True)
 class Composition:
@@ -53,9 +58,10 @@ class Composition:
     calls: tuple[tuple[OpSpec, int], ...]  # ops of this package, with the offset of the call
 
     def needed_for(self, names: Iterable[str]) -> list[Assignment]:
+        """An edit in place is needed even if nothing reads its result."""
         wanted, needed = set(names), []
         for assignment in reversed(self.assignments):
-            if wanted.intersection(assignment.targets):
+            if wanted.intersection(assignment.targets) or assignment.edits_in_place:
                 needed.append(assignment)
                 wanted |= assignment.reads
         return needed[::-1]

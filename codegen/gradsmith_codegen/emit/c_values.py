@@ -229,7 +229,24 @@ class Values:
             return self._call("gs_word_pair_each", INTEGERS, [node])
         return self._call("gs_splat_word_pair", SCALAR, [node])
 
+    def _skipping_draw(self, node: Expr) -> Code:
+        """A choice by attributes, such as whether to drop out, must not pay for its other side."""
+        test, name = self.code(node.operands[0], SCALAR).text, self.namer.numbered("choice")
+        sides = []
+        for side in node.operands[1:]:
+            outer = self.blocks[-1]
+            self.blocks.append(Block(set(outer.binds), outer.vector, outer.count))
+            self.line(f"{name} = {self.code(side, REAL).text};")
+            sides.append([f"    {line}" for line in self.blocks.pop().lines])
+        lines = [f"{REAL} {name};", f"if ({test}) {{", *sides[0], "} else {", *sides[1], "}"]
+        self.blocks[-1].lines += lines
+        self.blocks[-1].known[REAL, node] = name
+        return Code(name)
+
     def _choice(self, node: Expr, form: str) -> Code:
+        is_fixed = form == REAL and not self._needed(node.operands[0])
+        if is_fixed and any(x.op in DRAWS for x in ir.walk(node.operands[1:])):
+            return self._skipping_draw(node)
         test, (a, b) = node.operands[0], (self.code(x, form).text for x in node.operands[1:])
         if form == SCALAR or not self.varies(test):
             return Code(f"({self.code(test, SCALAR).text} ? {a} : {b})")

@@ -92,9 +92,12 @@ class StatementWriter:
 
     def _branch(self, branch: loops.Branch) -> None:
         test = self._test(branch.condition)
+        around = self.values.blocks[-1].binds
         with self._block() as taken:
+            taken.binds |= around  # so what only this side needs is computed only here
             self._statements(branch.body)
         with self._block() as otherwise:
+            otherwise.binds |= around
             self._statements(branch.otherwise)
         self._braced(f"if ({test})", taken, otherwise)
 

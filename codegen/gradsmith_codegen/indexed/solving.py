@@ -187,7 +187,20 @@ def exists(loops: Sequence[Index], conditions: Sequence[Expr], is_early: bool = 
     conditions = without_implied(conditions, left)
     inside = [x for x in conditions if not x.indices.isdisjoint(left)]
     outside = [x for x in conditions if x not in inside]
-    return all_of([*outside, reduction("any", TRUE, left, inside)])
+    searches = (
+        reduction("any", TRUE, own, (x for x in inside if not x.indices.isdisjoint(own)))
+        for own in _independent(left, inside)
+    )
+    return all_of([*outside, *searches])
+
+
+def _independent(loops: Sequence[Index], conditions: Sequence[Expr]) -> list[list[Index]]:
+    """The loops in groups, such that no condition has loops of two."""
+    group_of = {index: frozenset({index}) for index in loops}
+    for condition in conditions:
+        joined = frozenset[Index]().union(*(group_of.get(i, ()) for i in condition.indices))
+        group_of |= dict.fromkeys(joined, joined)
+    return [[i for i in loops if i in group] for group in dict.fromkeys(group_of.values())]
 
 
 def _without_loop(index: Index, conditions: Sequence[Expr]) -> list[Expr] | None:

@@ -131,6 +131,7 @@ class Storage:
         for node in reversed(ir.walk(program.values)):
             is_hoisted = node in stepwise and len(_loops_inside(node)) > len(node.indices)
             is_shared = node.op in BINDERS and (len(readers[node]) > 1 or is_hoisted)
+            is_shared |= len(readers[node]) > 1 and node not in stepwise and self._is_curve(node)
             is_worth = node in forced or is_shared or (node in repeated and self._is_costly(node))
             if is_worth and node not in fixed and self.sizes.storable(node.indices) is not None:
                 chosen.add(node)
@@ -139,6 +140,13 @@ class Storage:
             for operand in node.operands:
                 reach(operand, readers[node], _loops_inside(node), node in repeated)
         return chosen
+
+    def _is_curve(self, node: Expr) -> bool:
+        """Whether it is a costly function, such as exp, of a matrix product."""
+        is_call = node.type.kind == "real" and node.value is None and len(node.indices) > 1
+        if not (is_call and self._target.cost_of([node]) >= COSTLY):
+            return False
+        return any(x.op == REDUCE and x.indices == node.indices for x in outside_binders([node]))
 
     def _is_costly(self, node: Expr) -> bool:
         if node.op in BINDERS or node.is_condition:

@@ -103,6 +103,10 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
     parts = dict.fromkeys(condition for condition in conditions if condition is not FALSE)
     if TRUE in parts or any(negated(part) in parts for part in parts):
         return TRUE
+    # What all cases ask for comes out of them, where it can bound a loop or spare one.
+    cases = [conjuncts(part) for part in parts]
+    if len(cases) > 1 and (common := [x for x in cases[0] if all(x in case for case in cases)]):
+        return all_of([*common, any_of(all_of(x for x in c if x not in common) for c in cases)])
     return functools.reduce(Expr.__or__, parts) if parts else FALSE
 
 

@@ -124,14 +124,15 @@ class Nests:
                 merges = [store.merge for store in stores]
                 self.add(Write(list(map(Store, places, values, merges)), condition))
 
-        others = [x for x in others if x[0] < _SLOWEST_SECOND * cost]
-        is_brief = is_rare or self.vectors.is_brief
-        if not vector or not others or is_brief or self.vectors.is_surely_long(vector):
+        row = None if vector else self.vectors.row_of(roots, loops)
+        others = [x for x in others if row or x[0] < _SLOWEST_SECOND * cost]
+        is_brief, along = is_rare or self.vectors.is_brief, vector or row
+        if not along or not others or is_brief or self.vectors.is_surely_long(along):
             nest(vector, TRUE)
             return
         other_cost, other = others[0]
-        ours, theirs = (_filled_lanes(index) for index in (vector, other))
-        scale = ir.integer(round(4 * other_cost / cost))
+        ours, theirs = (_filled_lanes(index) for index in (along, other))
+        scale = ir.integer(4 if row else round(4 * other_cost / cost))
         choice = Branch(times(ours, scale) >= times(theirs, ir.integer(4)))
         with self.collecting(choice.otherwise):
             nest(other, terms.negated(choice.condition))
@@ -156,7 +157,9 @@ class Nests:
         self.add(Branch(self._values([condition])[0], body))
 
     def check(self, check: Check) -> None:
-        conditions, shown = conjuncts(check.condition), (check.subscript, check.length)
+        # The test of the subscript is cheap and seldom holds, which spares the costly ones.
+        conditions = sorted(conjuncts(check.condition), key=_reads_reals)
+        shown = check.subscript, check.length
         with self._loops(loop_order(check.loops, conditions, None), conditions, None, ()):
             self.add(Fail(check, *self._values([value or ir.ZERO for value in shown])))
 
@@ -329,6 +332,10 @@ def _is_lazy(node: Expr) -> bool:
     """Whether its first operand decides if a reduction in the others is needed."""
     is_choice = node.op in ("where", "logical_and")
     return is_choice and any(traits(side).has_reduction for side in node.operands[1:])
+
+
+def _reads_reals(node: Expr) -> bool:
+    return any(x.type.kind == "real" for x in ir.walk([node]))
 
 
 def _selects(condition: Expr, index: Index, inner: Sequence[Index]) -> bool:

@@ -18,13 +18,13 @@ from ..indexed.solving import scatter_keys
 from ..indexed.storage import is_costly
 from ..indexed.traits import BINDERS, arrays_in, outside_binders
 from ..naming import Namer
-from .contractions import contraction
+from .contractions import Contraction, contraction
 from .nests import Nests, family
 from .parts import Parts, TileSizes
 from .scans import in_order
 from .statements import Branch, Cut, Stage, Statement, Step, Steps, Store, flattened, values_of
 from .steps import Fill, Repeat, independent_indices
-from .tiles import Tiles, scatters_in
+from .tiles import Tiles, outer_indices, scatters_in
 from .vectors import Vectors
 
 # A part has a multiple of this many rows, of a tiled stage, and of elements along the last axis.
@@ -195,7 +195,7 @@ class _Planner:
             ends = [
                 Index(namer.claim(f"{index.name.rstrip('_')}_{end}")) for end in ("start", "stop")
             ]
-            cuts.append(Cut(ends[0], ends[1], box[index].stop, ir.integer(granule)))
+            cuts.append(Cut(ends[0], ends[1], box[index].stop, granule))
             box[index] = Range(*terms.variables(ends))
         nests.box, tiles = box, Tiles(nests, self._parts, self.namer)
         places = [terms.read(definition.array, terms.variables(indices)) for definition in group]
@@ -256,14 +256,23 @@ class _Planner:
 
     def _granules(
         self, values: Sequence[Expr], indices: Sequence[Index], scatters: Sequence[Expr]
-    ) -> Iterator[tuple[Index, int]]:
+    ) -> Iterator[tuple[Index, Expr]]:
         """The indices along which a stage may be cut."""
         ranks = {i for x in outside_binders(values) if x.op == SORT for i in x.operands[2].indices}
-        is_tiled = bool(self._parts.of(values, indices))
+        parts = self._parts.of(values, indices)
+        products = [found for part in parts if (found := contraction(part, indices))]
         for index in indices[:1] if scatters else indices:
-            if index not in ranks:
-                plain = _LAST_GRANULE if scatters or index == indices[-1] else 1
-                yield index, _TILED_GRANULE if is_tiled else plain
+            if index in ranks:
+                continue
+            if products and len(products) == len(parts):
+                yield (
+                    index,
+                    functools.reduce(bounds.maximum, (_granule(x, index) for x in products)),
+                )
+                continue
+            is_outer = all(index in outer_indices(node, indices) for node in scatters)
+            plain = 1 if is_outer and index != indices[-1] else _LAST_GRANULE
+            yield index, ir.integer(_TILED_GRANULE if parts else plain)
 
     def _work(self, values: Sequence[Expr], indices: Sequence[Index]) -> Expr:
         costs = {frozenset(indices): self._cost(values)}
@@ -287,6 +296,15 @@ class _Planner:
         nodes = [node for node in outside_binders(values) if node.indices]
         reals = [node for node in nodes if node.type.kind == "real" and node.value is None]
         return (len(nodes) + self._target.cost_of(reals)) / 8
+
+
+def _granule(product: Contraction, index: Index) -> Expr:
+    """How many values of the index give the matrix product enough rows, or columns."""
+    if index in product.batch:
+        return ir.ONE
+    own = next((side.own for side in product[:2] if index in side.own), [index])
+    inner = bounds.product(later.stop or ir.ONE for later in own[own.index(index) + 1 :])
+    return bounds.maximum(bounds.floor_divide(ir.integer(_TILED_GRANULE), inner), ir.ONE)
 
 
 def unshadowed(roots: Sequence[Expr], around: Indices) -> list[Expr]:

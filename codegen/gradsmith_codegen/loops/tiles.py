@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 
@@ -13,7 +14,7 @@ from ..indexed.bounds import Interval
 from ..indexed.linear import minus, plus, slope, times
 from ..indexed.model import COUNTER, READ, REDUCE, Array
 from ..indexed.ranges import Range, narrowed
-from ..indexed.solving import scatter_keys
+from ..indexed.solving import inequality, scatter_keys
 from ..indexed.storage import needed_where
 from ..indexed.terms import all_of, any_of, choose, compare, conjuncts, disjuncts
 from ..indexed.traits import is_static, outside_binders, traits
@@ -29,6 +30,20 @@ _WIDE = Type("real", "float64")
 def scatters_in(values: Sequence[Expr], indices: Sequence[Index]) -> list[Expr]:
     nodes = outside_binders(values)
     return [x for x in nodes if scatter_keys(x) and x.indices == set(indices)]
+
+
+def _is_regular(scatter: Expr) -> bool:
+    """Whether its keys need no data, as those of a strided window."""
+    return not any(traits(key).reads_arrays for key in scatter_keys(scatter).values())
+
+
+def outer_indices(scatter: Expr, indices: Sequence[Index]) -> list[Index]:
+    """Those before its first key along which lanes would gain nothing. Their loops go outside."""
+    keys = scatter_keys(scatter)
+    leading = itertools.takewhile(lambda index: index not in keys, indices)
+    return [
+        i for i in leading if _is_regular(scatter) or any(i in x.indices for x in keys.values())
+    ]
 
 
 def offset_of(read: Expr) -> Expr:
@@ -198,7 +213,7 @@ class Tiles:
         if is_masked:  # adding 0 turns a -0.0 of the term itself into 0.0
             value = choose(mask, value + ir.ZERO, ir.constant(-0.0))
         (value,) = self._with_parts([value])
-        takes_all = all_of(any_of(filter(is_static, disjuncts(x))) for x in conjuncts(mask))
+        takes_all = all_of(map(self._holds_throughout, conjuncts(mask)))
         direct = self._as_it_is(side.value if is_masked else value, takes_all, side.own, loops)
         if direct and direct[0] is terms.TRUE:
             return direct[1]
@@ -216,6 +231,14 @@ class Tiles:
             return copied
         first, own, deep = (ir.where(direct[0], direct[1][k], copied[k]) for k in range(3))
         return Matrix(first, own, deep, all_of([copied.is_masked, ~direct[0]]))
+
+    def _holds_throughout(self, condition: Expr) -> Expr:
+        """A test without indices, which shows that the condition holds on all of the tile."""
+        box = {i: Interval(x.start, plus(x.stop, -1)) for i, x in self._nests.box.items()}
+        gap = None if traits(condition).reads_arrays else inequality(condition)
+        if gap and (least := bounds.hull_over(gap.expression(), box).low):
+            return compare("less_equal", ir.ZERO, least)
+        return any_of(filter(is_static, disjuncts(condition)))
 
     def _as_it_is(
         self, read: Expr, condition: Expr, *groups: Sequence[Index]
@@ -251,7 +274,9 @@ class Tiles:
         parts = self._parts.of([term], loops) if is_dense else []
         self.repeats_products |= bool(parts)
         # Lanes along an index that is no key land side by side.
-        axes = list(nests.box) if parts else [*(i for i in nests.box if i in keys), *others]
+        slow = outer_indices(node, list(nests.box))
+        fast = [index for index in others if index not in slow]
+        axes = list(nests.box) if parts else [*slow, *(i for i in nests.box if i in keys), *fast]
         is_real = node.type.kind == "real"
         total = self._allocate(kind, axes, _WIDE if is_real else Type.of("int64"))
         start = ir.ZERO if node.is_condition else terms.over_nothing(kind, term)
@@ -262,7 +287,8 @@ class Tiles:
         with self._tile_loops(loops if parts else (), (), parts):
             (term,) = self._with_parts([term]) if parts else [term]
             store = Store(place, ir.as_number(term), "max" if node.is_condition else kind)
-            order = loops if parts else [*node.value.loops, *others]
+            own = loops[len(others) :] if _is_regular(node) else node.value.loops
+            order = loops if parts else [*slow, *own, *fast]
             nests.write([store], order, conjuncts(condition), landing)
         nests.box = outer
         return compare("not_equal", total, ir.ZERO) if node.is_condition else total

@@ -19,7 +19,7 @@ from ..indexed.ranges import nesting
 from ..indexed.sizes import is_bounded, lengths_in
 from ..indexed.solving import ragged_indices
 from ..indexed.terms import TRUE, conjuncts
-from ..indexed.traits import BINDERS, arrays_in, is_integer, outside_binders
+from ..indexed.traits import BINDERS, arrays_in, is_integer, outside_binders, traits
 
 _LANES, _MIDDLING, _SHORT, _NARROWED = 8, 64, 4, 2
 # In cycles for a vector.
@@ -70,6 +70,18 @@ class Vectors:
             return None
         is_along = slope(read.operands[axes[0]], vector) is ir.ONE
         return axes[0] if is_along and axes[0] < len(array.shape) - 1 else None
+
+    def row_of(self, roots: Sequence[Expr], outer: Sequence[Index]) -> Index | None:
+        """The one loop of a plain reduction along the rows of an array, if it runs in lanes."""
+        nodes = outside_binders(roots)
+        match [node for node in nodes if node.op in BINDERS]:
+            case [node] if len(terms.loops_of(node)) == len(outer) == 1:
+                reads = (x for x in ir.walk(roots) if x.op == READ)
+                is_plain = not traits(node.operands[0]).has_reduction and all(
+                    x.value.fill for x in reads
+                )
+                return self.of_reduction(node, tuple(outer)) if is_plain else None
+        return None
 
     def of_reduction(self, node: Expr, outer: tuple[Index, ...]) -> Index | None:
         return self._best(node, outer)[1]

@@ -6,15 +6,14 @@
 from __future__ import annotations
 
 import math as _math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_activations_functions as _ops
 
-_package.check("_frameworks/nn_activations_functions.py", "21237b0894824c4ec77f")
-__all__ = ["gelu", "layer_norm", "leaky_relu", "log_softmax", "rms_norm", "silu", "softmax"]
+_package.check("_frameworks/nn_activations_functions.py", "08315bf319c8dcf24b0f")
+__all__ = ["gelu", "leaky_relu", "log_softmax", "silu", "softmax"]
 
 
 @_rt.entry_point
@@ -81,37 +80,4 @@ def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     (x,) = _rt.promote_for_kernel("log_softmax", ("x",), _rt.FLOATS, x)
     axis = _rt.as_int("log_softmax", "axis", axis)
     (out,) = _kernels.log_softmax_forward((x,), (axis,))
-    return out
-
-
-@_rt.entry_point
-def layer_norm(
-    x: TensorLike,
-    weight: TensorLike | None = None,
-    bias: TensorLike | None = None,
-    eps: float = 1e-05,
-    axis: int | Sequence[int] = (-1,),
-) -> Tensor:
-    """x brought to mean 0 and variance 1 along the axes, then times weight, plus bias."""
-    x, weight, bias = _rt.promote_for_kernel(
-        "layer_norm", ("x", "weight?", "bias?"), _rt.FLOATS, x, weight, bias
-    )
-    eps = _rt.as_float("layer_norm", "eps", eps)
-    axis = _rt.as_ints("layer_norm", "axis", axis)
-    (out,) = _kernels.layer_norm_forward((x, weight, bias), (eps, axis))
-    return out
-
-
-@_rt.entry_point
-def rms_norm(
-    x: TensorLike,
-    weight: TensorLike | None = None,
-    eps: float = 1e-06,
-    axis: int | Sequence[int] = (-1,),
-) -> Tensor:
-    """x divided by its root mean square along the axes, then times weight."""
-    x, weight = _rt.promote_for_kernel("rms_norm", ("x", "weight?"), _rt.FLOATS, x, weight)
-    eps = _rt.as_float("rms_norm", "eps", eps)
-    axis = _rt.as_ints("rms_norm", "axis", axis)
-    (out,) = _kernels.rms_norm_forward((x, weight), (eps, axis))
     return out

@@ -6,7 +6,7 @@ from gradsmith_bridges import rules as _rt
 
 from ..ops import _package, _nn_activations as _ops
 
-_package.check("_frameworks/nn_activations_rules.py", "c647e31c58a739330afa")
+_package.check("_frameworks/nn_activations_rules.py", "9b2b722e04e96e9b54c7")
 _kernels = _package.kernels
 
 leaky_relu_forward = _rt.Formula(
@@ -103,53 +103,5 @@ log_softmax_forward = _rt.Formula(
         saved={"out": (0,)},
         kernel=_kernels.log_softmax_backward,
         reads=(_rt.Gradient("out"), "out"),
-    ),
-)
-
-layer_norm_forward = _rt.Formula(
-    op="layer_norm",
-    tensors=("x", "weight", "bias"),
-    attributes={"eps": "float", "axis": "int[]"},
-    kernel=_kernels.layer_norm_forward,
-    portable=_ops.layer_norm_values,
-    scalars=(_rt.Given("bias"), "eps", _rt.Given("weight")),
-    reduces=True,
-    kept=("sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
-    derivative=_rt.Derivative(
-        of=("x", "weight", "bias"),
-        portable=_ops.layer_norm_gradients,
-        takes=(_rt.Gradient("out"), "weight", "x", _rt.Given("weight"), "eps"),
-        saved={
-            "x": (0, 1),
-            "weight": (0,),
-            "sum_1": (0, 1),
-            "sum_2": (0, 1),
-            "sum_3": (0, 1),
-            "sum_4": (0, 1),
-            "sum_5": (0, 1),
-        },
-        kernel=_kernels.layer_norm_backward,
-        reads=(_rt.Gradient("out"), "x", "weight", "sum_1", "sum_2", "sum_3", "sum_4", "sum_5"),
-        scalars=(_rt.Given("weight"), "eps"),
-    ),
-)
-
-rms_norm_forward = _rt.Formula(
-    op="rms_norm",
-    tensors=("x", "weight"),
-    attributes={"eps": "float", "axis": "int[]"},
-    kernel=_kernels.rms_norm_forward,
-    portable=_ops.rms_norm_values,
-    scalars=("eps", _rt.Given("weight")),
-    reduces=True,
-    kept=("max_1", "sum_1"),
-    derivative=_rt.Derivative(
-        of=("x", "weight"),
-        portable=_ops.rms_norm_gradients,
-        takes=(_rt.Gradient("out"), "weight", "x", _rt.Given("weight"), "eps"),
-        saved={"x": (0, 1), "weight": (0,), "max_1": (0, 1), "sum_1": (0, 1)},
-        kernel=_kernels.rms_norm_backward,
-        reads=(_rt.Gradient("out"), "x", "weight", "max_1", "sum_1"),
-        scalars=(_rt.Given("weight"), "eps"),
     ),
 )

@@ -10,13 +10,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gradsmith_bridges.for_torch import DTypeLike
-
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_layers_functions as _ops
 
-_package.check("_frameworks/nn_layers_functions.py", "38e1c132521e6a640b94")
-__all__ = ["dropout", "embedding", "linear", "scaled_dot_product_attention"]
+_package.check("_frameworks/nn_layers_functions.py", "4b67de507d3e0ad0e243")
+__all__ = ["dropout", "embedding", "linear"]
 
 
 @_rt.entry_point
@@ -51,84 +49,4 @@ def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     if not 0 <= p <= 1:
         raise _rt.refusal("dropout", "p must be between 0 and 1", x)
     out = _rt.native("dropout")(x, p, training)
-    return out
-
-
-@_rt.entry_point
-def scaled_dot_product_attention(
-    query: TensorLike,
-    key: TensorLike,
-    value: TensorLike,
-    attn_mask: TensorLike | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-) -> Tensor:
-    """softmax(query @ key.mT * scale + attn_mask) @ value; a bool mask is true where attended."""
-    query, key, value, attn_mask = _rt.as_tensors(
-        "scaled_dot_product_attention",
-        ("query", "key", "value", "attn_mask?"),
-        query,
-        key,
-        value,
-        attn_mask,
-    )
-    dropout_p = _rt.as_float("scaled_dot_product_attention", "dropout_p", dropout_p)
-    is_causal = _rt.as_bool("scaled_dot_product_attention", "is_causal", is_causal)
-    if scale is not None:
-        scale = _rt.as_float("scaled_dot_product_attention", "scale", scale)
-    if not (query.ndim > 1 and key.ndim > 1 and (value.ndim > 1)):
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "each operand needs a length and a width",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if not query.shape[-1] == key.shape[-1]:
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "query and key must have one width",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if not key.shape[-2] == value.shape[-2]:
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "key and value must have one length",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if (
-        not (
-            attn_mask is None or _rt.dtype_of(attn_mask) in (
-                "bool", "float32", "float64", "float16", "bfloat16"
-            )
-        )
-    ):
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "attn_mask must hold bools or floats",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if not 0 <= dropout_p <= 1:
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "dropout_p must be between 0 and 1",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    out = _rt.native("scaled_dot_product_attention")(
-        query, key, value, attn_mask, dropout_p, is_causal, scale
-    )
     return out

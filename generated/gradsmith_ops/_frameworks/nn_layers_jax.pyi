@@ -4,19 +4,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradsmith_bridges.for_jax import DTypeLike, Tensor, TensorLike
+from gradsmith_bridges.for_jax import Tensor, TensorLike
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = ...) -> Tensor: ...
 def embedding(
     ids: TensorLike, weight: TensorLike, padding_idx: int | None = ..., sparse: bool = ...
 ) -> Tensor: ...
 def dropout(x: TensorLike, p: float = ..., training: bool = ...) -> Tensor: ...
-def scaled_dot_product_attention(
-    query: TensorLike,
-    key: TensorLike,
-    value: TensorLike,
-    attn_mask: TensorLike | None = ...,
-    dropout_p: float = ...,
-    is_causal: bool = ...,
-    scale: float | None = ...,
-) -> Tensor: ...

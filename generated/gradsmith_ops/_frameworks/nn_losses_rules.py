@@ -2,13 +2,11 @@
 # ruff: noqa: E501, F401, I001, RUF100
 """What torch.py and jax.py know of each op's kernels and derivative."""
 
-import math as _math
-
 from gradsmith_bridges import rules as _rt
 
 from ..ops import _package, _nn_losses as _ops
 
-_package.check("_frameworks/nn_losses_rules.py", "dac24ff3966d8bef7a15")
+_package.check("_frameworks/nn_losses_rules.py", "b924da5ccaa92bdb81f6")
 _kernels = _package.kernels
 
 _mse_loss_forward = _rt.Formula(
@@ -54,4 +52,154 @@ _logistic_loss_forward = _rt.Formula(
         reads=(_rt.Gradient("out"), "x", "target", "weight", "pos_weight"),
         scalars=(_rt.Given("weight"), _rt.Given("pos_weight")),
     ),
+)
+
+_cross_entropy_forward = _rt.Indexed(
+    op="cross_entropy",
+    tensors=("x", "target", "weight", "uniform"),
+    attributes={
+        "ignore_index": "int", "smoothing": "float", "is_mean": "bool", "N": "int", "V": "int"
+    },
+    outputs=("each", "total"),
+    fixed={"target": _rt.INT64},
+    kernel=_kernels._cross_entropy_forward,
+    orders=(
+        _rt.Order(
+            kernel=_kernels._cross_entropy_forward,
+            portable=_ops._cross_entropy_values,
+            tensors=("x", "target", "weight", "uniform"),
+            axis_counts=(2, 1, 1, 1),
+            scalars=(
+                "N",
+                "V",
+                "ignore_index",
+                "smoothing",
+                _rt.Given("weight"),
+                _rt.Given("uniform"),
+                "is_mean",
+            ),
+        ),
+        _rt.Order(
+            kernel=_kernels._cross_entropy_backward,
+            portable=_ops._cross_entropy_gradients,
+            tensors=("x", "target", "weight", "uniform", "each_grad", "total_grad"),
+            axis_counts=(2, 1, 1, 1, 1, 0),
+            statistics=("max_1", "rest", "sum_1", "sum_2"),
+            scalars=(
+                "N",
+                "V",
+                "is_mean",
+                _rt.Given("weight"),
+                "ignore_index",
+                "smoothing",
+                _rt.Given("each_grad"),
+                _rt.Given("total_grad"),
+                _rt.Given("uniform"),
+            ),
+            adjoint_of={"each_grad": "each", "total_grad": "total"},
+            gradient_of={"x_grad_": 0, "weight_grad": 2, "uniform_grad": 3},
+            saved={
+                "x": (0, 2, 3),
+                "target": (0, 2, 3),
+                "weight": (0, 2, 3),
+                "uniform": (2,),
+                "max_1": (0, 2, 3),
+                "rest": (0, 2, 3),
+                "sum_1": (0, 2, 3),
+                "sum_2": (2,),
+            },
+        ),
+    ),
+    kept=("max_1", "rest", "sum_1", "sum_2"),
+    has_checks=True,
+)
+
+_soft_cross_entropy_forward = _rt.Formula(
+    op="soft_cross_entropy",
+    tensors=("log_probs", "target", "weights"),
+    attributes={"smoothing": "float", "axis": "int"},
+    kernel=_kernels._soft_cross_entropy_forward,
+    portable=_ops._soft_cross_entropy_values,
+    scalars=(_rt.Given("weights"), "smoothing"),
+    reduces=True,
+    derivative=_rt.Derivative(
+        of=("log_probs", "target", "weights"),
+        portable=_ops._soft_cross_entropy_gradients,
+        takes=(
+            "target", "weights", "log_probs", _rt.Gradient("out"), _rt.Given("weights"), "smoothing"
+        ),
+        saved={"log_probs": (0, 1, 2), "target": (0, 1, 2), "weights": (0, 1, 2)},
+        kernel=_kernels._soft_cross_entropy_backward,
+        reads=(_rt.Gradient("out"), "log_probs", "target", "weights"),
+        scalars=(_rt.Given("weights"), "smoothing"),
+    ),
+)
+
+_padded_rows_forward = _rt.Indexed(
+    op="padded_rows",
+    tensors=("targets", "lengths", "starts"),
+    attributes={"longest": "int", "J": "int", "N": "int"},
+    dtypes=(_rt.FLOAT64,),
+    fixed={"targets": _rt.INT64, "lengths": _rt.INT64, "starts": _rt.INT64},
+    kernel=_kernels._padded_rows_forward,
+    orders=(
+        _rt.Order(
+            kernel=_kernels._padded_rows_forward,
+            portable=_ops._padded_rows_values,
+            tensors=("targets", "lengths", "starts"),
+            axis_counts=(1, 1, 1),
+            scalars=("J", "N", "longest"),
+        ),
+    ),
+    has_checks=True,
+    requires=True,
+)
+
+_ctc_loss_forward = _rt.Indexed(
+    op="ctc_loss",
+    tensors=("log_probs", "target", "frames", "tokens"),
+    attributes={
+        "blank": "int",
+        "F": "int",
+        "V": "int",
+        "S": "int",
+        "alpha_checkpoints_length0": "int",
+        "alpha_checkpoints_length2": "int",
+    },
+    fixed={"target": _rt.INT64, "frames": _rt.INT64, "tokens": _rt.INT64},
+    kernel=_kernels._ctc_loss_forward,
+    orders=(
+        _rt.Order(
+            kernel=_kernels._ctc_loss_forward,
+            portable=_ops._ctc_loss_values,
+            tensors=("log_probs", "target", "frames", "tokens"),
+            axis_counts=(2, 1, 0, 0),
+            scalars=(
+                "F", "V", "S", "blank", "alpha_checkpoints_length0", "alpha_checkpoints_length2"
+            ),
+        ),
+        _rt.Order(
+            kernel=_kernels._ctc_loss_backward,
+            portable=_ops._ctc_loss_gradients,
+            tensors=("log_probs", "target", "frames", "tokens", "out_grad"),
+            axis_counts=(2, 1, 0, 0, 0),
+            statistics=("logsumexp_1", "alpha_checkpoints"),
+            scalars=(
+                "F", "V", "S", "blank", "alpha_checkpoints_length0", "alpha_checkpoints_length2"
+            ),
+            adjoint_of={"out_grad": "out"},
+            gradient_of={"log_probs_grad": 0},
+            saved={
+                "log_probs": (0,),
+                "target": (0,),
+                "frames": (0,),
+                "tokens": (0,),
+                "logsumexp_1": (0,),
+                "alpha_checkpoints": (0,),
+            },
+        ),
+    ),
+    kept=("logsumexp_1", "alpha_checkpoints"),
+    has_checks=True,
+    requires=True,
 )

@@ -20,19 +20,26 @@
 static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
-    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t I_ = frame->attributes[2].integer;
     const int64_t k_step = gs_tile_length(I_, 512);
@@ -120,19 +127,26 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
 static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
-    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t I_ = frame->attributes[2].integer;
     const int64_t k_step = gs_tile_length(I_, 512);
@@ -220,19 +234,26 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
 static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
-    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t I_ = frame->attributes[2].integer;
     const int64_t k_step = gs_tile_length(I_, 512);
@@ -698,9 +719,16 @@ static void forward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort 
     const double product_1 = 0.03 * real_1 * real_2;
     const int64_t I_ = attributes[2].integer;
     const double total_1 = 0.12 * real_1 * real_2 * real_3 + product_1 * (double)I_ * real_3;
-    efforts[0] = gs_effort_of(total_1, (const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3);
-    efforts[1] = gs_effort_of(total_1, (const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3);
-    efforts[2] = gs_effort_of(total_1, (const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3);
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
+    efforts[0] = gs_effort_of(
+        total_1, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}}, 3
+    );
+    efforts[1] = gs_effort_of(
+        total_1, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}}, 3
+    );
+    efforts[2] = gs_effort_of(
+        total_1, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}}, 3
+    );
     efforts[3] = gs_effort_of(
         0.5 * (double)3 * real_2 * real_2, (const gs_cut[]){{3, 1}, {H, 1}, {H, 16}}, 3
     );
@@ -1116,28 +1144,35 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
 static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t I_ = frame->attributes[2].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {I_, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {I_, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
-    const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_1), floor_divide_1);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, k_step);
+    const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_2), floor_divide_2);
     const int64_t b_step = gs_tile_length(
-        b_stop - b_start, gs_minimum_int(minimum_1, floor_divide_1)
+        b_stop - b_start, gs_minimum_int(minimum_1, floor_divide_2)
     );
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * k_step);
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * k_step);
     const int64_t minimum_2 = gs_minimum_int(
-        gs_minimum_int(floor_divide_2, floor_divide_3), floor_divide_2
+        gs_minimum_int(floor_divide_3, floor_divide_4), floor_divide_3
     );
     const int64_t minimum_3 = gs_minimum_int(
-        gs_minimum_int(minimum_2, floor_divide_3), floor_divide_2
+        gs_minimum_int(minimum_2, floor_divide_4), floor_divide_3
     );
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(minimum_3, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(minimum_3, floor_divide_4)
     );
     const int64_t H = frame->attributes[3].integer;
     const int64_t j_step = gs_tile_length(H, 512);
@@ -2616,7 +2651,10 @@ static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort
     );
     const double real_4 = (double)I_;
     const double total_3 = 0.88 * real_1 * real_4 * real_3 + product_1 * real_4 * real_3;
-    efforts[1] = gs_effort_of(total_3, (const gs_cut[]){{L, 64}, {B, 64}, {I_, 64}}, 3);
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
+    efforts[1] = gs_effort_of(
+        total_3, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {I_, 64}}, 3
+    );
     const double product_3 = 0.12 * real_2;
     const double product_4 = 0.03 * real_1 * real_2;
     const double total_4 = product_3 * real_4 + product_4 * real_4 * real_3;

@@ -21,19 +21,26 @@
 static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
-    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t I_ = frame->attributes[2].integer;
     const int64_t k_step = gs_tile_length(I_, 512);
@@ -121,19 +128,26 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
 static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
-    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t I_ = frame->attributes[2].integer;
     const int64_t k_step = gs_tile_length(I_, 512);
@@ -221,19 +235,26 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
 static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
-    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t I_ = frame->attributes[2].integer;
     const int64_t k_step = gs_tile_length(I_, 512);
@@ -320,19 +341,26 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
 static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
-    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t I_ = frame->attributes[2].integer;
     const int64_t k_step = gs_tile_length(I_, 512);
@@ -873,10 +901,19 @@ static void forward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort 
     const double product_1 = 0.03 * real_1 * real_2;
     const int64_t I_ = attributes[2].integer;
     const double total_1 = 0.12 * real_1 * real_2 * real_3 + product_1 * (double)I_ * real_3;
-    efforts[0] = gs_effort_of(total_1, (const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3);
-    efforts[1] = gs_effort_of(total_1, (const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3);
-    efforts[2] = gs_effort_of(total_1, (const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3);
-    efforts[3] = gs_effort_of(total_1, (const gs_cut[]){{L, 64}, {B, 64}, {H, 64}}, 3);
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
+    efforts[0] = gs_effort_of(
+        total_1, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}}, 3
+    );
+    efforts[1] = gs_effort_of(
+        total_1, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}}, 3
+    );
+    efforts[2] = gs_effort_of(
+        total_1, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}}, 3
+    );
+    efforts[3] = gs_effort_of(
+        total_1, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {H, 64}}, 3
+    );
     efforts[4] = gs_effort_of(
         0.5 * (double)4 * real_2 * real_2, (const gs_cut[]){{4, 1}, {H, 1}, {H, 16}}, 3
     );
@@ -944,8 +981,21 @@ const gs_kernel GS_VARIANT(gs__lstm_steps_forward) = {
     .program = &forward_program,
 };
 
-/* h__is_needed, h__grad, c__is_needed, c__grad, o_grad, g_grad, f_grad, i_grad */
+/* any_1 */
 static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t H = frame->attributes[3].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
+    const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
+    uint8_t *restrict any_1 = (void *)frame->arrays[20];
+    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
+        const int64_t lanes = gs_lanes_left(j, j_stop);
+        gs_put_each(any_1, j, 1, lanes, gs_ramp(1, 0));
+    }
+}
+
+/* h__is_needed, h__grad, c__is_needed, c__grad, o_grad, g_grad, f_grad, i_grad */
+static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t B = frame->attributes[1].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{B, (B < 64 ? 16 : 32)}}, 1, part, parts, cuts);
@@ -955,27 +1005,28 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_1 = !has_h_grad;
     const int64_t H = frame->attributes[3].integer;
     const int64_t minimum_1 = gs_minimum_int(H, GS_LANES);
-    const bool test_2 = 4 * GS_LANES <= 8 * minimum_1;
-    T *restrict h__is_needed = (void *)frame->arrays[20];
-    T *restrict c__is_needed = (void *)frame->arrays[22];
+    const bool test_2 = 4 * GS_LANES <= 9 * minimum_1;
+    T *restrict h__is_needed = (void *)frame->arrays[21];
+    T *restrict c__is_needed = (void *)frame->arrays[23];
+    const uint8_t *restrict any_1_ = (void *)frame->arrays[20];
     const int64_t j_step = gs_tile_length(H, 256);
     const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t j_step_ = gs_tile_length(H, 512);
-    T *restrict o_grad = (void *)frame->arrays[24];
+    T *restrict o_grad = (void *)frame->arrays[25];
     const T *restrict w_h = (void *)frame->arrays[2];
-    T *restrict g_grad = (void *)frame->arrays[25];
-    T *restrict f_grad = (void *)frame->arrays[26];
-    T *restrict i_grad = (void *)frame->arrays[27];
+    T *restrict g_grad = (void *)frame->arrays[26];
+    T *restrict f_grad = (void *)frame->arrays[27];
+    T *restrict i_grad = (void *)frame->arrays[28];
     const T *restrict h_grad = (void *)frame->arrays[8];
-    T *restrict h__grad = (void *)frame->arrays[21];
-    const bool test_30 = 4 * gs_minimum_int(B, GS_LANES) <= 12 * minimum_1;
+    T *restrict h__grad = (void *)frame->arrays[22];
+    const bool test_34 = 4 * gs_minimum_int(B, GS_LANES) <= 12 * minimum_1;
     const int64_t has_c_grad = frame->attributes[5].integer;
-    const bool test_40 = 4 * gs_minimum_int(B, GS_LANES) <= 7 * minimum_1;
+    const bool test_44 = 4 * gs_minimum_int(B, GS_LANES) <= 7 * minimum_1;
     const T *restrict c_grad = (void *)frame->arrays[9];
     const T *restrict o = (void *)frame->arrays[13];
     const T *restrict c = (void *)frame->arrays[7];
-    T *restrict c__grad = (void *)frame->arrays[23];
+    T *restrict c__grad = (void *)frame->arrays[24];
     const T *restrict f = (void *)frame->arrays[11];
     const T *restrict i = (void *)frame->arrays[10];
     const T *restrict g = (void *)frame->arrays[12];
@@ -1026,13 +1077,18 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                         const int64_t any_2 = gs_close_any(&total_2)[0] != 0;
                         branch_2 = any_2;
                     }
-                    const bool test_8 = (
-                        (has_h_grad || (test_3 && branch_1)) || (test_3 && branch_2)
-                    );
-                    const V real_1 = (test_8 ? gs_const(1) : gs_const(0));
+                    const M test_8 = gs_splat_mask((test_3 && branch_1));
+                    const M test_10 = gs_splat_mask((test_3 && branch_2));
                     for (int64_t j_1 = 0; j_1 < H; j_1 += GS_LANES) {
                         const int64_t lanes_1 = gs_lanes_left(j_1, H);
-                        gs_put(h__is_needed, (b + t * B) * H + j_1, 1, lanes_1, real_1);
+                        const M any_1_at_1 = gs_not_equal_each(
+                            gs_fetch_each(any_1_, j_1, 1, lanes_1), gs_ramp(0, 0)
+                        );
+                        const M test_9 = (gs_splat_mask(has_h_grad) | (test_8 & any_1_at_1));
+                        const V choice_1 = gs_where(
+                            (test_9 | (test_10 & any_1_at_1)), gs_const(1), gs_const(0)
+                        );
+                        gs_put(h__is_needed, (b + t * B) * H + j_1, 1, lanes_1, choice_1);
                     }
                 }
             } else {
@@ -1047,11 +1103,11 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                     h__is_needed, (b_ + (t + 1) * B) * H + j_2, 1, lanes_2
                                 ) : gs_const(0)
                             );
-                            const M test_9 = (
+                            const M test_11 = (
                                 has_h_grad ? gs_const(0) : h__is_needed_at_2
                             ) != gs_const(0);
-                            const M test_10 = (gs_splat_mask(has_h_grad) | test_9);
-                            gs_add_any(&total_3, gs_first_lanes(lanes_2) & test_10);
+                            const M test_12 = (gs_splat_mask(has_h_grad) | test_11);
+                            gs_add_any(&total_3, gs_first_lanes(lanes_2) & test_12);
                         }
                         gs_merge_any(&total_3);
                         const int64_t any_3 = gs_close_any(&total_3)[0] != 0;
@@ -1067,29 +1123,32 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                     c__is_needed, (b_ + (t + 1) * B) * H + j_3, 1, lanes_3
                                 ) : gs_const(0)
                             );
-                            const M test_11 = (
+                            const M test_13 = (
                                 has_h_grad ? gs_const(0) : c__is_needed_at_2
                             ) != gs_const(0);
-                            const M test_12 = (gs_splat_mask(has_h_grad) | test_11);
-                            gs_add_any(&total_4, gs_first_lanes(lanes_3) & test_12);
+                            const M test_14 = (gs_splat_mask(has_h_grad) | test_13);
+                            gs_add_any(&total_4, gs_first_lanes(lanes_3) & test_14);
                         }
                         gs_merge_any(&total_4);
                         const int64_t any_4 = gs_close_any(&total_4)[0] != 0;
                         branch_4 = any_4;
                     }
-                    const bool test_13 = (
-                        (has_h_grad || (test_3 && branch_3)) || (test_3 && branch_4)
-                    );
-                    const V real_2 = (test_13 ? gs_const(1) : gs_const(0));
+                    const bool test_15 = (test_3 && branch_3);
+                    const bool test_16 = (test_3 && branch_4);
                     for (int64_t j_4 = 0; j_4 < H; j_4++) {
-                        h__is_needed[(b_ + t * B) * H + j_4] = real_2[0];
+                        const bool any_1_at_2 = any_1_[j_4];
+                        const bool test_17 = (
+                            (has_h_grad || (test_15 && any_1_at_2)) || (test_16 && any_1_at_2)
+                        );
+                        const V result_1 = (test_17 ? gs_const(1) : gs_const(0));
+                        h__is_needed[(b_ + t * B) * H + j_4] = result_1[0];
                     }
                 }
             }
         }
-        const bool test_14 = (has_h_grad && test_3);
-        const bool test_15 = !test_14;
-        const int64_t choice_2 = (test_14 ? 1 : 1);
+        const bool test_18 = (has_h_grad && test_3);
+        const bool test_19 = !test_18;
+        const int64_t choice_3 = (test_18 ? 1 : 1);
         /* h__grad */ {
             for (int64_t b_tile = b_start; b_tile < b_stop; b_tile += b_step) {
                 const int64_t b_size = gs_minimum_int(b_step, b_stop - b_tile);
@@ -1102,7 +1161,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                         const int64_t j_size_ = gs_minimum_int(j_step_, H - j_tile_);
                         T *const operand_1 = gs_tile_memory(frame, 2, GS_BYTES(T, b_size, j_size_));
                         if (!operand_1) return;
-                        if (test_15) {
+                        if (test_19) {
                             for (int64_t b_1 = b_tile; b_1 < b_size + b_tile; b_1++) {
                                 for (
                                     int64_t j_5 = j_tile_; j_5 < j_size_ + j_tile_; j_5 += GS_LANES
@@ -1118,19 +1177,19 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                             h__is_needed, (b_1 + (t + 1) * B) * H + j_5, 1, lanes_4
                                         ) : gs_const(0)
                                     );
-                                    const M test_16 = (
+                                    const M test_20 = (
                                         has_h_grad ? gs_const(0) : h__is_needed_at_3
                                     ) != gs_const(0);
-                                    const M test_17 = (gs_splat_mask(has_h_grad) | test_16);
-                                    const V choice_1 = gs_where(
-                                        test_17, o_grad_at_1 + gs_const(0), gs_const(-0.0)
+                                    const M test_21 = (gs_splat_mask(has_h_grad) | test_20);
+                                    const V choice_2 = gs_where(
+                                        test_21, o_grad_at_1 + gs_const(0), gs_const(-0.0)
                                     );
                                     gs_put(
                                         operand_1,
                                         (b_1 - b_tile) * j_size_ + j_5 - j_tile_,
                                         1,
                                         lanes_4,
-                                        choice_1
+                                        choice_2
                                     );
                                 }
                             }
@@ -1140,15 +1199,15 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 frame,
                                 &contraction_1,
                                 (gs_matrix){
-                                    test_14 ? &o_grad[
+                                    test_18 ? &o_grad[
                                         (b_tile + (t + 1) * B) * H + j_tile_
                                     ] : &operand_1[0],
-                                    (test_14 ? H : j_size_),
-                                    choice_2
+                                    (test_18 ? H : j_size_),
+                                    choice_3
                                 },
                                 (gs_matrix){&w_h[(j_tile_ + 3 * H) * H + j_tile], H, 1},
                                 j_size_,
-                                test_15,
+                                test_19,
                                 false
                             )
                         ) return;
@@ -1163,7 +1222,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                             frame, 5, GS_BYTES(T, b_size, j_size_1)
                         );
                         if (!operand_2) return;
-                        if (test_15) {
+                        if (test_19) {
                             for (int64_t b_2 = b_tile; b_2 < b_size + b_tile; b_2++) {
                                 for (
                                     int64_t j_6 = j_tile_1; j_6 < j_size_1 + j_tile_1; j_6 += GS_LANES
@@ -1179,19 +1238,19 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                             c__is_needed, (b_2 + (t + 1) * B) * H + j_6, 1, lanes_5
                                         ) : gs_const(0)
                                     );
-                                    const M test_18 = (
+                                    const M test_22 = (
                                         has_h_grad ? gs_const(0) : c__is_needed_at_3
                                     ) != gs_const(0);
-                                    const M test_19 = (gs_splat_mask(has_h_grad) | test_18);
-                                    const V choice_3 = gs_where(
-                                        test_19, g_grad_at_1 + gs_const(0), gs_const(-0.0)
+                                    const M test_23 = (gs_splat_mask(has_h_grad) | test_22);
+                                    const V choice_4 = gs_where(
+                                        test_23, g_grad_at_1 + gs_const(0), gs_const(-0.0)
                                     );
                                     gs_put(
                                         operand_2,
                                         (b_2 - b_tile) * j_size_1 + j_6 - j_tile_1,
                                         1,
                                         lanes_5,
-                                        choice_3
+                                        choice_4
                                     );
                                 }
                             }
@@ -1201,15 +1260,15 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 frame,
                                 &contraction_2,
                                 (gs_matrix){
-                                    test_14 ? &g_grad[
+                                    test_18 ? &g_grad[
                                         (b_tile + (t + 1) * B) * H + j_tile_1
                                     ] : &operand_2[0],
-                                    (test_14 ? H : j_size_1),
-                                    choice_2
+                                    (test_18 ? H : j_size_1),
+                                    choice_3
                                 },
                                 (gs_matrix){&w_h[(j_tile_1 + 2 * H) * H + j_tile], H, 1},
                                 j_size_1,
-                                test_15,
+                                test_19,
                                 false
                             )
                         ) return;
@@ -1224,7 +1283,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                             frame, 8, GS_BYTES(T, b_size, j_size_2)
                         );
                         if (!operand_3) return;
-                        if (test_15) {
+                        if (test_19) {
                             for (int64_t b_3 = b_tile; b_3 < b_size + b_tile; b_3++) {
                                 for (
                                     int64_t j_7 = j_tile_2; j_7 < j_size_2 + j_tile_2; j_7 += GS_LANES
@@ -1240,19 +1299,19 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                             c__is_needed, (b_3 + (t + 1) * B) * H + j_7, 1, lanes_6
                                         ) : gs_const(0)
                                     );
-                                    const M test_20 = (
+                                    const M test_24 = (
                                         has_h_grad ? gs_const(0) : c__is_needed_at_4
                                     ) != gs_const(0);
-                                    const M test_21 = (gs_splat_mask(has_h_grad) | test_20);
-                                    const V choice_4 = gs_where(
-                                        test_21, f_grad_at_1 + gs_const(0), gs_const(-0.0)
+                                    const M test_25 = (gs_splat_mask(has_h_grad) | test_24);
+                                    const V choice_5 = gs_where(
+                                        test_25, f_grad_at_1 + gs_const(0), gs_const(-0.0)
                                     );
                                     gs_put(
                                         operand_3,
                                         (b_3 - b_tile) * j_size_2 + j_7 - j_tile_2,
                                         1,
                                         lanes_6,
-                                        choice_4
+                                        choice_5
                                     );
                                 }
                             }
@@ -1262,15 +1321,15 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 frame,
                                 &contraction_3,
                                 (gs_matrix){
-                                    test_14 ? &f_grad[
+                                    test_18 ? &f_grad[
                                         (b_tile + (t + 1) * B) * H + j_tile_2
                                     ] : &operand_3[0],
-                                    (test_14 ? H : j_size_2),
-                                    choice_2
+                                    (test_18 ? H : j_size_2),
+                                    choice_3
                                 },
                                 (gs_matrix){&w_h[(j_tile_2 + H) * H + j_tile], H, 1},
                                 j_size_2,
-                                test_15,
+                                test_19,
                                 false
                             )
                         ) return;
@@ -1285,7 +1344,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                             frame, 11, GS_BYTES(T, b_size, j_size_3)
                         );
                         if (!operand_4) return;
-                        if (test_15) {
+                        if (test_19) {
                             for (int64_t b_4 = b_tile; b_4 < b_size + b_tile; b_4++) {
                                 for (
                                     int64_t j_8 = j_tile_3; j_8 < j_size_3 + j_tile_3; j_8 += GS_LANES
@@ -1301,19 +1360,19 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                             c__is_needed, (b_4 + (t + 1) * B) * H + j_8, 1, lanes_7
                                         ) : gs_const(0)
                                     );
-                                    const M test_22 = (
+                                    const M test_26 = (
                                         has_h_grad ? gs_const(0) : c__is_needed_at_5
                                     ) != gs_const(0);
-                                    const M test_23 = (gs_splat_mask(has_h_grad) | test_22);
-                                    const V choice_5 = gs_where(
-                                        test_23, i_grad_at_1 + gs_const(0), gs_const(-0.0)
+                                    const M test_27 = (gs_splat_mask(has_h_grad) | test_26);
+                                    const V choice_6 = gs_where(
+                                        test_27, i_grad_at_1 + gs_const(0), gs_const(-0.0)
                                     );
                                     gs_put(
                                         operand_4,
                                         (b_4 - b_tile) * j_size_3 + j_8 - j_tile_3,
                                         1,
                                         lanes_7,
-                                        choice_5
+                                        choice_6
                                     );
                                 }
                             }
@@ -1323,15 +1382,15 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 frame,
                                 &contraction_4,
                                 (gs_matrix){
-                                    test_14 ? &i_grad[
+                                    test_18 ? &i_grad[
                                         (b_tile + (t + 1) * B) * H + j_tile_3
                                     ] : &operand_4[0],
-                                    (test_14 ? H : j_size_3),
-                                    choice_2
+                                    (test_18 ? H : j_size_3),
+                                    choice_3
                                 },
                                 (gs_matrix){&w_h[j_tile_3 * H + j_tile], H, 1},
                                 j_size_3,
-                                test_15,
+                                test_19,
                                 false
                             )
                         ) return;
@@ -1348,11 +1407,11 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                         h__is_needed, (b_5 + (t + 1) * B) * H + j_9, 1, lanes_8
                                     ) : gs_const(0)
                                 );
-                                const M test_24 = (
+                                const M test_28 = (
                                     has_h_grad ? gs_const(0) : h__is_needed_at_4
                                 ) != gs_const(0);
-                                const M test_25 = (gs_splat_mask(has_h_grad) | test_24);
-                                gs_add_any(&total_5, gs_first_lanes(lanes_8) & test_25);
+                                const M test_29 = (gs_splat_mask(has_h_grad) | test_28);
+                                gs_add_any(&total_5, gs_first_lanes(lanes_8) & test_29);
                             }
                             gs_merge_any(&total_5);
                             const int64_t any_5 = gs_close_any(&total_5)[0] != 0;
@@ -1368,18 +1427,18 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                         c__is_needed, (b_5 + (t + 1) * B) * H + j_10, 1, lanes_9
                                     ) : gs_const(0)
                                 );
-                                const M test_26 = (
+                                const M test_30 = (
                                     has_h_grad ? gs_const(0) : c__is_needed_at_6
                                 ) != gs_const(0);
-                                const M test_27 = (gs_splat_mask(has_h_grad) | test_26);
-                                gs_add_any(&total_6, gs_first_lanes(lanes_9) & test_27);
+                                const M test_31 = (gs_splat_mask(has_h_grad) | test_30);
+                                gs_add_any(&total_6, gs_first_lanes(lanes_9) & test_31);
                             }
                             gs_merge_any(&total_6);
                             const int64_t any_6 = gs_close_any(&total_6)[0] != 0;
                             branch_6 = any_6;
                         }
-                        const bool test_28 = (test_3 && branch_5);
-                        const bool test_29 = (test_3 && branch_6);
+                        const bool test_32 = (test_3 && branch_5);
+                        const bool test_33 = (test_3 && branch_6);
                         for (int64_t j_11 = j_tile; j_11 < j_size + j_tile; j_11 += GS_LANES) {
                             const int64_t lanes_10 = gs_lanes_left(j_11, j_size + j_tile);
                             const V h_grad_at_1 = gs_fetch(
@@ -1390,51 +1449,51 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                             );
                             const V total_7 = (
                                 has_h_grad ? h_grad_at_1 : gs_const(0)
-                            ) + (test_28 ? product_1_at_1 : gs_const(0));
+                            ) + (test_32 ? product_1_at_1 : gs_const(0));
                             const V product_2_at_1 = gs_fetch(
                                 product_2, (b_5 - b_tile) * j_size + j_11 - j_tile, 1, lanes_10
                             );
-                            const V total_8 = total_7 + (test_29 ? product_2_at_1 : gs_const(0));
+                            const V total_8 = total_7 + (test_33 ? product_2_at_1 : gs_const(0));
                             const V product_3_at_1 = gs_fetch(
                                 product_3, (b_5 - b_tile) * j_size + j_11 - j_tile, 1, lanes_10
                             );
-                            const V total_9 = total_8 + (test_29 ? product_3_at_1 : gs_const(0));
+                            const V total_9 = total_8 + (test_33 ? product_3_at_1 : gs_const(0));
                             const V product_4_at_1 = gs_fetch(
                                 product_4, (b_5 - b_tile) * j_size + j_11 - j_tile, 1, lanes_10
                             );
-                            const V total_10 = total_9 + (test_29 ? product_4_at_1 : gs_const(0));
+                            const V total_10 = total_9 + (test_33 ? product_4_at_1 : gs_const(0));
                             gs_put(h__grad, (b_5 + t * B) * H + j_11, 1, lanes_10, total_10);
                         }
                     }
                 }
             }
         }
-        const M test_33 = gs_splat_mask(test_3);
+        const M test_37 = gs_splat_mask(test_3);
         if (test_1) {
-            if (test_30) {
+            if (test_34) {
                 for (int64_t b_6 = b_start; b_6 < b_stop; b_6++) {
                     for (int64_t j_12 = 0; j_12 < H; j_12 += GS_LANES) {
                         const int64_t lanes_11 = gs_lanes_left(j_12, H);
                         const V h__is_needed_at_5 = gs_fetch(
                             h__is_needed, (b_6 + t * B) * H + j_12, 1, lanes_11
                         );
-                        const M test_31 = (
+                        const M test_35 = (
                             has_h_grad ? gs_const(0) : h__is_needed_at_5
                         ) != gs_const(0);
-                        const M test_32 = (
-                            gs_splat_mask(has_c_grad) | (gs_splat_mask(has_h_grad) | test_31)
+                        const M test_36 = (
+                            gs_splat_mask(has_c_grad) | (gs_splat_mask(has_h_grad) | test_35)
                         );
                         const V c__is_needed_at_7 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__is_needed, (b_6 + (t + 1) * B) * H + j_12, 1, lanes_11
                             ) : gs_const(0)
                         );
-                        const M test_34 = (
+                        const M test_38 = (
                             has_h_grad ? gs_const(0) : c__is_needed_at_7
                         ) != gs_const(0);
-                        const M test_35 = (test_33 & (gs_splat_mask(has_h_grad) | test_34));
-                        const V choice_6 = gs_where((test_32 | test_35), gs_const(1), gs_const(0));
-                        gs_put(c__is_needed, (b_6 + t * B) * H + j_12, 1, lanes_11, choice_6);
+                        const M test_39 = (test_37 & (gs_splat_mask(has_h_grad) | test_38));
+                        const V choice_7 = gs_where((test_36 | test_39), gs_const(1), gs_const(0));
+                        gs_put(c__is_needed, (b_6 + t * B) * H + j_12, 1, lanes_11, choice_7);
                     }
                 }
             } else {
@@ -1444,30 +1503,30 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                         const V h__is_needed_at_6 = gs_fetch(
                             h__is_needed, (b_7 + t * B) * H + j_13, H, lanes_12
                         );
-                        const M test_36 = (
+                        const M test_40 = (
                             has_h_grad ? gs_const(0) : h__is_needed_at_6
                         ) != gs_const(0);
-                        const M test_37 = (
-                            gs_splat_mask(has_c_grad) | (gs_splat_mask(has_h_grad) | test_36)
+                        const M test_41 = (
+                            gs_splat_mask(has_c_grad) | (gs_splat_mask(has_h_grad) | test_40)
                         );
                         const V c__is_needed_at_8 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__is_needed, (b_7 + (t + 1) * B) * H + j_13, H, lanes_12
                             ) : gs_const(0)
                         );
-                        const M test_38 = (
+                        const M test_42 = (
                             has_h_grad ? gs_const(0) : c__is_needed_at_8
                         ) != gs_const(0);
-                        const M test_39 = (test_33 & (gs_splat_mask(has_h_grad) | test_38));
-                        const V choice_7 = gs_where((test_37 | test_39), gs_const(1), gs_const(0));
-                        gs_put(c__is_needed, (b_7 + t * B) * H + j_13, H, lanes_12, choice_7);
+                        const M test_43 = (test_37 & (gs_splat_mask(has_h_grad) | test_42));
+                        const V choice_8 = gs_where((test_41 | test_43), gs_const(1), gs_const(0));
+                        gs_put(c__is_needed, (b_7 + t * B) * H + j_13, H, lanes_12, choice_8);
                     }
                 }
             }
         }
-        const bool test_47 = t - 1 < 0;
+        const bool test_51 = t - 1 < 0;
         /* c__grad, o_grad, g_grad, f_grad, i_grad */ {
-            if (test_40) {
+            if (test_44) {
                 for (int64_t b_8 = b_start; b_8 < b_stop; b_8++) {
                     for (int64_t j_14 = 0; j_14 < H; j_14 += GS_LANES) {
                         const int64_t lanes_13 = gs_lanes_left(j_14, H);
@@ -1487,13 +1546,13 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                         const V h__is_needed_at_7 = gs_fetch(
                             h__is_needed, (b_8 + t * B) * H + j_14, 1, lanes_13
                         );
-                        const M test_41 = (
+                        const M test_45 = (
                             has_h_grad ? gs_const(0) : h__is_needed_at_7
                         ) != gs_const(0);
-                        const M test_42 = (gs_splat_mask(has_h_grad) | test_41);
+                        const M test_46 = (gs_splat_mask(has_h_grad) | test_45);
                         const V total_11 = (
                             has_c_grad ? c_grad_at_1 : gs_const(0)
-                        ) + gs_where(test_42, product_5, gs_const(0));
+                        ) + gs_where(test_46, product_5, gs_const(0));
                         const V c__grad_at_1 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__grad, (b_8 + (t + 1) * B) * H + j_14, 1, lanes_13
@@ -1510,17 +1569,17 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 c__is_needed, (b_8 + (t + 1) * B) * H + j_14, 1, lanes_13
                             ) : gs_const(0)
                         );
-                        const M test_43 = (
+                        const M test_47 = (
                             has_h_grad ? gs_const(0) : c__is_needed_at_9
                         ) != gs_const(0);
-                        const M test_44 = (test_33 & (gs_splat_mask(has_h_grad) | test_43));
-                        const V total_12 = total_11 + gs_where(test_44, product_6, gs_const(0));
-                        const V result_1 = total_12;
+                        const M test_48 = (test_37 & (gs_splat_mask(has_h_grad) | test_47));
+                        const V total_12 = total_11 + gs_where(test_48, product_6, gs_const(0));
+                        const V result_2 = total_12;
                         const V product_7 = h__grad_at_1 * gs_tanh(
                             c_at_1, decay_2
                         ) * gs_sigmoid_slope(decay_1);
-                        const V choice_8 = gs_where(test_42, product_7, gs_const(0));
-                        const V result_2 = choice_8;
+                        const V choice_9 = gs_where(test_46, product_7, gs_const(0));
+                        const V result_3 = choice_9;
                         const V i_at_1 = gs_fetch(i, (b_8 + t * B) * H + j_14, 1, lanes_13);
                         const V decay_3 = gs_decay(i_at_1);
                         const V g_at_1 = gs_fetch(g, (b_8 + t * B) * H + j_14, 1, lanes_13);
@@ -1531,36 +1590,36 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                         const V c__is_needed_at_10 = gs_fetch(
                             c__is_needed, (b_8 + t * B) * H + j_14, 1, lanes_13
                         );
-                        const M test_45 = (
+                        const M test_49 = (
                             has_h_grad ? gs_const(0) : c__is_needed_at_10
                         ) != gs_const(0);
-                        const M test_46 = (gs_splat_mask(has_h_grad) | test_45);
-                        const V choice_9 = gs_where(test_46, product_8, gs_const(0));
-                        const V result_3 = choice_9;
+                        const M test_50 = (gs_splat_mask(has_h_grad) | test_49);
+                        const V choice_10 = gs_where(test_50, product_8, gs_const(0));
+                        const V result_4 = choice_10;
                         const V c_at_2 = (
                             gs_is_within(t - 1, L) ? gs_fetch(
                                 c, (b_8 + (t - 1) * B) * H + j_14, 1, lanes_13
                             ) : gs_const(0)
                         );
-                        const V choice_10 = (
-                            test_47 ? gs_fetch(c_start, b_8 * H + j_14, 1, lanes_13) : c_at_2
+                        const V choice_11 = (
+                            test_51 ? gs_fetch(c_start, b_8 * H + j_14, 1, lanes_13) : c_at_2
                         );
                         const V f_at_2 = gs_fetch(f, (b_8 + t * B) * H + j_14, 1, lanes_13);
-                        const V product_9 = total_12 * choice_10 * gs_sigmoid_slope(
+                        const V product_9 = total_12 * choice_11 * gs_sigmoid_slope(
                             gs_decay(f_at_2)
                         );
-                        const V choice_11 = gs_where(test_46, product_9, gs_const(0));
-                        const V result_4 = choice_11;
+                        const V choice_12 = gs_where(test_50, product_9, gs_const(0));
+                        const V result_5 = choice_12;
                         const V product_10 = total_12 * gs_tanh(
                             g_at_1, decay_4
                         ) * gs_sigmoid_slope(decay_3);
-                        const V choice_12 = gs_where(test_46, product_10, gs_const(0));
-                        const V result_5 = choice_12;
-                        gs_put(c__grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_1);
-                        gs_put(o_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_2);
-                        gs_put(g_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_3);
-                        gs_put(f_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_4);
-                        gs_put(i_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_5);
+                        const V choice_13 = gs_where(test_50, product_10, gs_const(0));
+                        const V result_6 = choice_13;
+                        gs_put(c__grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_2);
+                        gs_put(o_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_3);
+                        gs_put(g_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_4);
+                        gs_put(f_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_5);
+                        gs_put(i_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_6);
                     }
                 }
             } else {
@@ -1583,13 +1642,13 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                         const V h__is_needed_at_8 = gs_fetch(
                             h__is_needed, (b_9 + t * B) * H + j_15, H, lanes_14
                         );
-                        const M test_48 = (
+                        const M test_52 = (
                             has_h_grad ? gs_const(0) : h__is_needed_at_8
                         ) != gs_const(0);
-                        const M test_49 = (gs_splat_mask(has_h_grad) | test_48);
+                        const M test_53 = (gs_splat_mask(has_h_grad) | test_52);
                         const V total_13 = (
                             has_c_grad ? c_grad_at_2 : gs_const(0)
-                        ) + gs_where(test_49, product_11, gs_const(0));
+                        ) + gs_where(test_53, product_11, gs_const(0));
                         const V c__grad_at_2 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__grad, (b_9 + (t + 1) * B) * H + j_15, H, lanes_14
@@ -1606,17 +1665,17 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 c__is_needed, (b_9 + (t + 1) * B) * H + j_15, H, lanes_14
                             ) : gs_const(0)
                         );
-                        const M test_50 = (
+                        const M test_54 = (
                             has_h_grad ? gs_const(0) : c__is_needed_at_11
                         ) != gs_const(0);
-                        const M test_51 = (test_33 & (gs_splat_mask(has_h_grad) | test_50));
-                        const V total_14 = total_13 + gs_where(test_51, product_12, gs_const(0));
-                        const V result_6 = total_14;
+                        const M test_55 = (test_37 & (gs_splat_mask(has_h_grad) | test_54));
+                        const V total_14 = total_13 + gs_where(test_55, product_12, gs_const(0));
+                        const V result_7 = total_14;
                         const V product_13 = h__grad_at_2 * gs_tanh(
                             c_at_3, decay_6
                         ) * gs_sigmoid_slope(decay_5);
-                        const V choice_13 = gs_where(test_49, product_13, gs_const(0));
-                        const V result_7 = choice_13;
+                        const V choice_14 = gs_where(test_53, product_13, gs_const(0));
+                        const V result_8 = choice_14;
                         const V i_at_2 = gs_fetch(i, (b_9 + t * B) * H + j_15, H, lanes_14);
                         const V decay_7 = gs_decay(i_at_2);
                         const V g_at_2 = gs_fetch(g, (b_9 + t * B) * H + j_15, H, lanes_14);
@@ -1627,36 +1686,36 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                         const V c__is_needed_at_12 = gs_fetch(
                             c__is_needed, (b_9 + t * B) * H + j_15, H, lanes_14
                         );
-                        const M test_52 = (
+                        const M test_56 = (
                             has_h_grad ? gs_const(0) : c__is_needed_at_12
                         ) != gs_const(0);
-                        const M test_53 = (gs_splat_mask(has_h_grad) | test_52);
-                        const V choice_14 = gs_where(test_53, product_14, gs_const(0));
-                        const V result_8 = choice_14;
+                        const M test_57 = (gs_splat_mask(has_h_grad) | test_56);
+                        const V choice_15 = gs_where(test_57, product_14, gs_const(0));
+                        const V result_9 = choice_15;
                         const V c_at_4 = (
                             gs_is_within(t - 1, L) ? gs_fetch(
                                 c, (b_9 + (t - 1) * B) * H + j_15, H, lanes_14
                             ) : gs_const(0)
                         );
-                        const V choice_15 = (
-                            test_47 ? gs_fetch(c_start, b_9 * H + j_15, H, lanes_14) : c_at_4
+                        const V choice_16 = (
+                            test_51 ? gs_fetch(c_start, b_9 * H + j_15, H, lanes_14) : c_at_4
                         );
                         const V f_at_4 = gs_fetch(f, (b_9 + t * B) * H + j_15, H, lanes_14);
-                        const V product_15 = total_14 * choice_15 * gs_sigmoid_slope(
+                        const V product_15 = total_14 * choice_16 * gs_sigmoid_slope(
                             gs_decay(f_at_4)
                         );
-                        const V choice_16 = gs_where(test_53, product_15, gs_const(0));
-                        const V result_9 = choice_16;
+                        const V choice_17 = gs_where(test_57, product_15, gs_const(0));
+                        const V result_10 = choice_17;
                         const V product_16 = total_14 * gs_tanh(
                             g_at_2, decay_8
                         ) * gs_sigmoid_slope(decay_7);
-                        const V choice_17 = gs_where(test_53, product_16, gs_const(0));
-                        const V result_10 = choice_17;
-                        gs_put(c__grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_6);
-                        gs_put(o_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_7);
-                        gs_put(g_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_8);
-                        gs_put(f_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_9);
-                        gs_put(i_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_10);
+                        const V choice_18 = gs_where(test_57, product_16, gs_const(0));
+                        const V result_11 = choice_18;
+                        gs_put(c__grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_7);
+                        gs_put(o_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_8);
+                        gs_put(g_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_9);
+                        gs_put(f_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_10);
+                        gs_put(i_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_11);
                     }
                 }
             }
@@ -1665,46 +1724,53 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* x_grad */
-static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
     const int64_t I_ = frame->attributes[2].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{L, 64}, {B, 64}, {I_, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {I_, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
-    const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_1), floor_divide_1);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, k_step);
+    const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_2), floor_divide_2);
     const int64_t minimum_2 = gs_minimum_int(
-        gs_minimum_int(minimum_1, floor_divide_1), floor_divide_1
+        gs_minimum_int(minimum_1, floor_divide_2), floor_divide_2
     );
     const int64_t b_step = gs_tile_length(b_stop - b_start, minimum_2);
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, b_step * k_step);
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * k_step);
     const int64_t minimum_3 = gs_minimum_int(
-        gs_minimum_int(floor_divide_2, floor_divide_3), floor_divide_2
+        gs_minimum_int(floor_divide_3, floor_divide_4), floor_divide_3
     );
     const int64_t minimum_4 = gs_minimum_int(
-        gs_minimum_int(minimum_3, floor_divide_3), floor_divide_2
+        gs_minimum_int(minimum_3, floor_divide_4), floor_divide_3
     );
     const int64_t minimum_5 = gs_minimum_int(
-        gs_minimum_int(minimum_4, floor_divide_3), floor_divide_2
+        gs_minimum_int(minimum_4, floor_divide_4), floor_divide_3
     );
     const int64_t t_step = gs_tile_length(
-        t_stop - t_start, gs_minimum_int(minimum_5, floor_divide_3)
+        t_stop - t_start, gs_minimum_int(minimum_5, floor_divide_4)
     );
     const int64_t H = frame->attributes[3].integer;
     const int64_t j_step = gs_tile_length(H, 512);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict o_grad = (void *)frame->arrays[24];
-    const T *restrict h__is_needed = (void *)frame->arrays[20];
+    const T *restrict o_grad = (void *)frame->arrays[25];
+    const T *restrict h__is_needed = (void *)frame->arrays[21];
     const T *restrict w_x = (void *)frame->arrays[1];
-    const T *restrict g_grad = (void *)frame->arrays[25];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
-    const T *restrict f_grad = (void *)frame->arrays[26];
-    const T *restrict i_grad = (void *)frame->arrays[27];
+    const T *restrict g_grad = (void *)frame->arrays[26];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
+    const T *restrict f_grad = (void *)frame->arrays[27];
+    const T *restrict i_grad = (void *)frame->arrays[28];
     T *restrict x_grad = (void *)frame->arrays[14];
     for (int64_t t_tile = t_start; t_tile < t_stop; t_tile += t_step) {
         const int64_t t_size = gs_minimum_int(t_step, t_stop - t_tile);
@@ -1973,7 +2039,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_1 */
-static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     const int64_t I_ = frame->attributes[2].integer;
     gs_range cuts[2];
@@ -1989,10 +2055,10 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict o_grad = (void *)frame->arrays[24];
-    const T *restrict h__is_needed = (void *)frame->arrays[20];
+    const T *restrict o_grad = (void *)frame->arrays[25];
+    const T *restrict h__is_needed = (void *)frame->arrays[21];
     const T *restrict x = (void *)frame->arrays[0];
-    T *restrict sum_1 = (void *)frame->arrays[28];
+    T *restrict sum_1 = (void *)frame->arrays[29];
     for (int64_t j_tile_8 = j_start; j_tile_8 < j_stop; j_tile_8 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_8);
         for (int64_t k_tile = k_start; k_tile < k_stop; k_tile += k_step) {
@@ -2100,7 +2166,7 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_2 */
-static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     const int64_t I_ = frame->attributes[2].integer;
     gs_range cuts[2];
@@ -2116,10 +2182,10 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict g_grad = (void *)frame->arrays[25];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
+    const T *restrict g_grad = (void *)frame->arrays[26];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
     const T *restrict x = (void *)frame->arrays[0];
-    T *restrict sum_2 = (void *)frame->arrays[29];
+    T *restrict sum_2 = (void *)frame->arrays[30];
     for (int64_t j_tile_9 = j_start; j_tile_9 < j_stop; j_tile_9 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_9);
         for (int64_t k_tile_1 = k_start; k_tile_1 < k_stop; k_tile_1 += k_step) {
@@ -2231,7 +2297,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_3 */
-static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     const int64_t I_ = frame->attributes[2].integer;
     gs_range cuts[2];
@@ -2247,10 +2313,10 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict f_grad = (void *)frame->arrays[26];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
+    const T *restrict f_grad = (void *)frame->arrays[27];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
     const T *restrict x = (void *)frame->arrays[0];
-    T *restrict sum_3 = (void *)frame->arrays[30];
+    T *restrict sum_3 = (void *)frame->arrays[31];
     for (int64_t j_tile_10 = j_start; j_tile_10 < j_stop; j_tile_10 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_10);
         for (int64_t k_tile_2 = k_start; k_tile_2 < k_stop; k_tile_2 += k_step) {
@@ -2362,7 +2428,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_4 */
-static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     const int64_t I_ = frame->attributes[2].integer;
     gs_range cuts[2];
@@ -2378,10 +2444,10 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict i_grad = (void *)frame->arrays[27];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
+    const T *restrict i_grad = (void *)frame->arrays[28];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
     const T *restrict x = (void *)frame->arrays[0];
-    T *restrict sum_4 = (void *)frame->arrays[31];
+    T *restrict sum_4 = (void *)frame->arrays[32];
     for (int64_t j_tile_11 = j_start; j_tile_11 < j_stop; j_tile_11 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_11);
         for (int64_t k_tile_3 = k_start; k_tile_3 < k_stop; k_tile_3 += k_step) {
@@ -2493,7 +2559,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* w_x_grad */
-static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     const int64_t I_ = frame->attributes[2].integer;
     gs_range cuts[3];
@@ -2501,10 +2567,10 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
-    const T *restrict sum_1 = (void *)frame->arrays[28];
-    const T *restrict sum_2 = (void *)frame->arrays[29];
-    const T *restrict sum_3 = (void *)frame->arrays[30];
-    const T *restrict sum_4 = (void *)frame->arrays[31];
+    const T *restrict sum_1 = (void *)frame->arrays[29];
+    const T *restrict sum_2 = (void *)frame->arrays[30];
+    const T *restrict sum_3 = (void *)frame->arrays[31];
+    const T *restrict sum_4 = (void *)frame->arrays[32];
     T *restrict w_x_grad = (void *)frame->arrays[15];
     for (int64_t p = p_start; p < p_stop; p++) {
         const bool test_1 = 3 == p;
@@ -2531,7 +2597,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_5 */
-static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{H, 64}, {H, 64}}, 2, part, parts, cuts);
@@ -2546,11 +2612,11 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict o_grad = (void *)frame->arrays[24];
-    const T *restrict h__is_needed = (void *)frame->arrays[20];
+    const T *restrict o_grad = (void *)frame->arrays[25];
+    const T *restrict h__is_needed = (void *)frame->arrays[21];
     const T *restrict h_start = (void *)frame->arrays[4];
     const T *restrict h = (void *)frame->arrays[6];
-    T *restrict sum_5 = (void *)frame->arrays[32];
+    T *restrict sum_5 = (void *)frame->arrays[33];
     for (int64_t j_tile_12 = j_start; j_tile_12 < j_stop; j_tile_12 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_12);
         for (int64_t k_tile_4 = k_start; k_tile_4 < k_stop; k_tile_4 += k_step) {
@@ -2656,7 +2722,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_6 */
-static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{H, 64}, {H, 64}}, 2, part, parts, cuts);
@@ -2671,11 +2737,11 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict g_grad = (void *)frame->arrays[25];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
+    const T *restrict g_grad = (void *)frame->arrays[26];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
     const T *restrict h_start = (void *)frame->arrays[4];
     const T *restrict h = (void *)frame->arrays[6];
-    T *restrict sum_6 = (void *)frame->arrays[33];
+    T *restrict sum_6 = (void *)frame->arrays[34];
     for (int64_t j_tile_13 = j_start; j_tile_13 < j_stop; j_tile_13 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_13);
         for (int64_t k_tile_5 = k_start; k_tile_5 < k_stop; k_tile_5 += k_step) {
@@ -2781,7 +2847,7 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_7 */
-static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{H, 64}, {H, 64}}, 2, part, parts, cuts);
@@ -2796,11 +2862,11 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict f_grad = (void *)frame->arrays[26];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
+    const T *restrict f_grad = (void *)frame->arrays[27];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
     const T *restrict h_start = (void *)frame->arrays[4];
     const T *restrict h = (void *)frame->arrays[6];
-    T *restrict sum_7 = (void *)frame->arrays[34];
+    T *restrict sum_7 = (void *)frame->arrays[35];
     for (int64_t j_tile_14 = j_start; j_tile_14 < j_stop; j_tile_14 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_14);
         for (int64_t k_tile_6 = k_start; k_tile_6 < k_stop; k_tile_6 += k_step) {
@@ -2906,7 +2972,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_8 */
-static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{H, 64}, {H, 64}}, 2, part, parts, cuts);
@@ -2921,11 +2987,11 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict i_grad = (void *)frame->arrays[27];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
+    const T *restrict i_grad = (void *)frame->arrays[28];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
     const T *restrict h_start = (void *)frame->arrays[4];
     const T *restrict h = (void *)frame->arrays[6];
-    T *restrict sum_8 = (void *)frame->arrays[35];
+    T *restrict sum_8 = (void *)frame->arrays[36];
     for (int64_t j_tile_15 = j_start; j_tile_15 < j_stop; j_tile_15 += j_step) {
         const int64_t j_size = gs_minimum_int(j_step, j_stop - j_tile_15);
         for (int64_t k_tile_7 = k_start; k_tile_7 < k_stop; k_tile_7 += k_step) {
@@ -3031,17 +3097,17 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* w_h_grad */
-static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[3];
     gs_cut_part((const gs_cut[]){{4, 1}, {H, 1}, {H, 16}}, 3, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
-    const T *restrict sum_5 = (void *)frame->arrays[32];
-    const T *restrict sum_6 = (void *)frame->arrays[33];
-    const T *restrict sum_7 = (void *)frame->arrays[34];
-    const T *restrict sum_8 = (void *)frame->arrays[35];
+    const T *restrict sum_5 = (void *)frame->arrays[33];
+    const T *restrict sum_6 = (void *)frame->arrays[34];
+    const T *restrict sum_7 = (void *)frame->arrays[35];
+    const T *restrict sum_8 = (void *)frame->arrays[36];
     T *restrict w_h_grad = (void *)frame->arrays[16];
     for (int64_t p = p_start; p < p_stop; p++) {
         const bool test_1 = 3 == p;
@@ -3068,7 +3134,7 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_9 */
-static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
@@ -3076,9 +3142,9 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict h__is_needed = (void *)frame->arrays[20];
-    const T *restrict o_grad = (void *)frame->arrays[24];
-    T *restrict sum_9 = (void *)frame->arrays[36];
+    const T *restrict h__is_needed = (void *)frame->arrays[21];
+    const T *restrict o_grad = (void *)frame->arrays[25];
+    T *restrict sum_9 = (void *)frame->arrays[37];
     for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
         const int64_t lanes = gs_lanes_left(j, j_stop);
         gs_sum_total total_1 = gs_open_sum();
@@ -3099,7 +3165,7 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_10 */
-static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
@@ -3107,9 +3173,9 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
-    const T *restrict g_grad = (void *)frame->arrays[25];
-    T *restrict sum_10 = (void *)frame->arrays[37];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
+    const T *restrict g_grad = (void *)frame->arrays[26];
+    T *restrict sum_10 = (void *)frame->arrays[38];
     for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
         const int64_t lanes = gs_lanes_left(j, j_stop);
         gs_sum_total total_1 = gs_open_sum();
@@ -3130,7 +3196,7 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_11 */
-static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
@@ -3138,9 +3204,9 @@ static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
-    const T *restrict f_grad = (void *)frame->arrays[26];
-    T *restrict sum_11 = (void *)frame->arrays[38];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
+    const T *restrict f_grad = (void *)frame->arrays[27];
+    T *restrict sum_11 = (void *)frame->arrays[39];
     for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
         const int64_t lanes = gs_lanes_left(j, j_stop);
         gs_sum_total total_1 = gs_open_sum();
@@ -3161,7 +3227,7 @@ static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_12 */
-static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_17(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
@@ -3169,9 +3235,9 @@ static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
-    const T *restrict i_grad = (void *)frame->arrays[27];
-    T *restrict sum_12 = (void *)frame->arrays[39];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
+    const T *restrict i_grad = (void *)frame->arrays[28];
+    T *restrict sum_12 = (void *)frame->arrays[40];
     for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
         const int64_t lanes = gs_lanes_left(j, j_stop);
         gs_sum_total total_1 = gs_open_sum();
@@ -3192,16 +3258,16 @@ static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* bias_grad */
-static void backward_17(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_18(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{4, 1}, {H, 16}}, 2, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
-    const T *restrict sum_9 = (void *)frame->arrays[36];
-    const T *restrict sum_10 = (void *)frame->arrays[37];
-    const T *restrict sum_11 = (void *)frame->arrays[38];
-    const T *restrict sum_12 = (void *)frame->arrays[39];
+    const T *restrict sum_9 = (void *)frame->arrays[37];
+    const T *restrict sum_10 = (void *)frame->arrays[38];
+    const T *restrict sum_11 = (void *)frame->arrays[39];
+    const T *restrict sum_12 = (void *)frame->arrays[40];
     T *restrict bias_grad = (void *)frame->arrays[17];
     for (int64_t p = p_start; p < p_stop; p++) {
         const bool test_1 = 3 == p;
@@ -3220,7 +3286,7 @@ static void backward_17(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* h_start_grad */
-static void backward_18(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[2];
@@ -3240,13 +3306,13 @@ static void backward_18(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(512, j_step);
     const int64_t t_step = gs_tile_length(minimum_3, floor_divide_2);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict h__is_needed = (void *)frame->arrays[20];
-    const T *restrict o_grad = (void *)frame->arrays[24];
+    const T *restrict h__is_needed = (void *)frame->arrays[21];
+    const T *restrict o_grad = (void *)frame->arrays[25];
     const T *restrict w_h = (void *)frame->arrays[2];
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
-    const T *restrict g_grad = (void *)frame->arrays[25];
-    const T *restrict f_grad = (void *)frame->arrays[26];
-    const T *restrict i_grad = (void *)frame->arrays[27];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
+    const T *restrict g_grad = (void *)frame->arrays[26];
+    const T *restrict f_grad = (void *)frame->arrays[27];
+    const T *restrict i_grad = (void *)frame->arrays[28];
     T *restrict h_start_grad = (void *)frame->arrays[18];
     for (int64_t b_tile_9 = b_start; b_tile_9 < b_stop; b_tile_9 += b_step) {
         const int64_t b_size = gs_minimum_int(b_step, b_stop - b_tile_9);
@@ -3668,7 +3734,7 @@ static void backward_18(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* c_start_grad */
-static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_20(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[3].integer;
     gs_range cuts[2];
@@ -3679,8 +3745,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t minimum_1 = gs_minimum_int(L, 1);
     const int64_t has_h_grad = frame->attributes[4].integer;
-    const T *restrict c__is_needed = (void *)frame->arrays[22];
-    const T *restrict c__grad = (void *)frame->arrays[23];
+    const T *restrict c__is_needed = (void *)frame->arrays[23];
+    const T *restrict c__grad = (void *)frame->arrays[24];
     const T *restrict f = (void *)frame->arrays[11];
     T *restrict c_start_grad = (void *)frame->arrays[19];
     if (test_1) {
@@ -3728,10 +3794,10 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort *efforts) {
+    const int64_t H = attributes[3].integer;
+    bytes[0] = GS_BYTES(uint8_t, H);
     const int64_t L = attributes[0].integer;
     const int64_t B = attributes[1].integer;
-    const int64_t H = attributes[3].integer;
-    bytes[0] = GS_BYTES(T, L, B, H);
     bytes[1] = GS_BYTES(T, L, B, H);
     bytes[2] = GS_BYTES(T, L, B, H);
     bytes[3] = GS_BYTES(T, L, B, H);
@@ -3739,94 +3805,103 @@ static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort
     bytes[5] = GS_BYTES(T, L, B, H);
     bytes[6] = GS_BYTES(T, L, B, H);
     bytes[7] = GS_BYTES(T, L, B, H);
+    bytes[8] = GS_BYTES(T, L, B, H);
     const int64_t I_ = attributes[2].integer;
-    bytes[8] = GS_BYTES(T, H, I_);
     bytes[9] = GS_BYTES(T, H, I_);
     bytes[10] = GS_BYTES(T, H, I_);
     bytes[11] = GS_BYTES(T, H, I_);
-    bytes[12] = GS_BYTES(T, H, H);
+    bytes[12] = GS_BYTES(T, H, I_);
     bytes[13] = GS_BYTES(T, H, H);
     bytes[14] = GS_BYTES(T, H, H);
     bytes[15] = GS_BYTES(T, H, H);
-    bytes[16] = GS_BYTES(T, H);
+    bytes[16] = GS_BYTES(T, H, H);
     bytes[17] = GS_BYTES(T, H);
     bytes[18] = GS_BYTES(T, H);
     bytes[19] = GS_BYTES(T, H);
-    const double real_1 = (double)B;
-    const double real_2 = (double)H;
+    bytes[20] = GS_BYTES(T, H);
+    const double real_1 = (double)H;
+    efforts[0] = gs_effort_of(0 * real_1, (const gs_cut[]){{H, 16}}, 1);
+    const double real_2 = (double)B;
     const double real_3 = (double)L;
-    const double product_1 = 3.88 * real_1 * real_2 * real_3;
-    const double total_1 = 4 * real_1 * real_2 * real_3 + 2.25 * real_1 * real_2 * real_3;
-    const double product_2 = 0.12 * real_1 * real_2;
-    const double product_3 = product_2 * real_2 * real_3;
-    const double total_2 = product_1 + (total_1 + product_3) + 2.75 * real_1 * real_2 * real_3;
-    const double product_4 = 9.25 * real_1 * real_2 * real_3;
-    const double total_3 = total_2 + 13.75 * real_1 * real_2 * real_3 + product_4;
-    const double total_4 = total_3 + 9.12 * real_1 * real_2 * real_3 + 7.25 * real_1 * real_2 * real_3;
-    efforts[0] = gs_effort_of(total_4 + product_4, (const gs_cut[]){{B, (B < 64 ? 16 : 32)}}, 1);
-    const double product_5 = 1.25 * real_1;
+    const double total_1 = 4 * real_2 * real_1 * real_3 + 2.25 * real_2 * real_1 * real_3;
+    const double product_1 = 0.12 * real_2 * real_1;
+    const double product_2 = product_1 * real_1 * real_3;
+    const double total_2 = 4.38 * real_2 * real_1 * real_3 + (total_1 + product_2);
+    const double total_3 = total_2 + 2.75 * real_2 * real_1 * real_3 + 13.75 * real_2 * real_1 * real_3;
+    const double product_3 = 9.25 * real_2 * real_1 * real_3;
+    const double total_4 = total_3 + product_3 + 9.12 * real_2 * real_1 * real_3;
+    const double total_5 = total_4 + 7.25 * real_2 * real_1 * real_3 + product_3;
+    efforts[1] = gs_effort_of(total_5, (const gs_cut[]){{B, (B < 64 ? 16 : 32)}}, 1);
+    const double product_4 = 1.25 * real_2;
     const double real_4 = (double)I_;
-    const double total_5 = product_5 * real_4 * real_3 + product_2 * real_4 * real_3;
-    efforts[1] = gs_effort_of(total_5, (const gs_cut[]){{L, 64}, {B, 64}, {I_, 64}}, 3);
-    const double product_6 = 0.12 * real_2;
-    const double product_7 = 0.03 * real_1 * real_2;
-    const double total_6 = product_6 * real_4 + product_7 * real_4 * real_3;
-    efforts[2] = gs_effort_of(total_6, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
-    efforts[3] = gs_effort_of(total_6, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
-    efforts[4] = gs_effort_of(total_6, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
-    efforts[5] = gs_effort_of(total_6, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
-    const double product_8 = 3.12 * real_2;
+    const double total_6 = product_4 * real_4 * real_3 + product_1 * real_4 * real_3;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, B);
+    efforts[2] = gs_effort_of(
+        total_6, (const gs_cut[]){{L, gs_maximum_int(floor_divide_1, 1)}, {B, 64}, {I_, 64}}, 3
+    );
+    const double product_5 = 0.12 * real_1;
+    const double product_6 = 0.03 * real_2 * real_1;
+    const double total_7 = product_5 * real_4 + product_6 * real_4 * real_3;
+    efforts[3] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
+    efforts[4] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
+    efforts[5] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
+    efforts[6] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {I_, 64}}, 2);
+    const double product_7 = 3.12 * real_1;
     const double real_5 = (double)4;
-    efforts[6] = gs_effort_of(
-        product_8 * real_4 * real_5, (const gs_cut[]){{4, 1}, {H, 1}, {I_, 16}}, 3
+    efforts[7] = gs_effort_of(
+        product_7 * real_4 * real_5, (const gs_cut[]){{4, 1}, {H, 1}, {I_, 16}}, 3
     );
-    const double total_7 = product_6 * real_2 + product_7 * real_2 * real_3;
-    efforts[7] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
-    efforts[8] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
-    efforts[9] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
-    efforts[10] = gs_effort_of(total_7, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
-    efforts[11] = gs_effort_of(
-        product_8 * real_2 * real_5, (const gs_cut[]){{4, 1}, {H, 1}, {H, 16}}, 3
+    const double total_8 = product_5 * real_1 + product_6 * real_1 * real_3;
+    efforts[8] = gs_effort_of(total_8, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
+    efforts[9] = gs_effort_of(total_8, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
+    efforts[10] = gs_effort_of(total_8, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
+    efforts[11] = gs_effort_of(total_8, (const gs_cut[]){{H, 64}, {H, 64}}, 2);
+    efforts[12] = gs_effort_of(
+        product_7 * real_1 * real_5, (const gs_cut[]){{4, 1}, {H, 1}, {H, 16}}, 3
     );
-    const double total_8 = product_6 + 1.12 * real_1 * real_2 * real_3;
-    efforts[12] = gs_effort_of(total_8, (const gs_cut[]){{H, 16}}, 1);
-    efforts[13] = gs_effort_of(total_8, (const gs_cut[]){{H, 16}}, 1);
-    efforts[14] = gs_effort_of(total_8, (const gs_cut[]){{H, 16}}, 1);
-    efforts[15] = gs_effort_of(total_8, (const gs_cut[]){{H, 16}}, 1);
-    efforts[16] = gs_effort_of(3 * real_2 * real_5, (const gs_cut[]){{4, 1}, {H, 16}}, 2);
-    const double total_9 = product_5 * real_2 + 2 * real_1 * real_2 * real_3;
-    efforts[17] = gs_effort_of(total_9 + product_3, (const gs_cut[]){{B, 64}, {H, 64}}, 2);
-    efforts[18] = gs_effort_of(product_2 + product_1, (const gs_cut[]){{B, 1}, {H, 16}}, 2);
+    const double total_9 = product_5 + 1.12 * real_2 * real_1 * real_3;
+    efforts[13] = gs_effort_of(total_9, (const gs_cut[]){{H, 16}}, 1);
+    efforts[14] = gs_effort_of(total_9, (const gs_cut[]){{H, 16}}, 1);
+    efforts[15] = gs_effort_of(total_9, (const gs_cut[]){{H, 16}}, 1);
+    efforts[16] = gs_effort_of(total_9, (const gs_cut[]){{H, 16}}, 1);
+    efforts[17] = gs_effort_of(3 * real_1 * real_5, (const gs_cut[]){{4, 1}, {H, 16}}, 2);
+    const double total_10 = product_4 * real_1 + 2 * real_2 * real_1 * real_3;
+    efforts[18] = gs_effort_of(total_10 + product_2, (const gs_cut[]){{B, 64}, {H, 64}}, 2);
+    efforts[19] = gs_effort_of(
+        product_1 + 3.88 * real_2 * real_1 * real_3, (const gs_cut[]){{B, 1}, {H, 16}}, 2
+    );
 }
 
 static const gs_stage backward_stages[] = {
     {backward_1, 0x3f, false, false},
-    {backward_2, 0x1, false, false},
-    {backward_3, 0x2, false, false},
+    {backward_2, 0x3f, false, false},
+    {backward_3, 0x1, false, false},
     {backward_4, 0x2, false, false},
     {backward_5, 0x2, false, false},
     {backward_6, 0x2, false, false},
     {backward_7, 0x2, false, false},
-    {backward_8, 0x4, false, false},
+    {backward_8, 0x2, false, false},
     {backward_9, 0x4, false, false},
     {backward_10, 0x4, false, false},
     {backward_11, 0x4, false, false},
     {backward_12, 0x4, false, false},
-    {backward_13, 0x8, false, false},
+    {backward_13, 0x4, false, false},
     {backward_14, 0x8, false, false},
     {backward_15, 0x8, false, false},
     {backward_16, 0x8, false, false},
     {backward_17, 0x8, false, false},
-    {backward_18, 0x10, false, false},
-    {backward_19, 0x20, false, false},
+    {backward_18, 0x8, false, false},
+    {backward_19, 0x10, false, false},
+    {backward_20, 0x20, false, false},
 };
 
 static const gs_program backward_program = {
-    .stage_count = 19,
-    .stored_count = 20,
+    .stage_count = 20,
+    .stored_count = 21,
     .scratch_count = 16,
     .stages = backward_stages,
     .stored_serves = (const uint64_t[]){
+        0x3f,
         0x3f,
         0x3f,
         0x3f,

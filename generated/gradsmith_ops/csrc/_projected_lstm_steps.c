@@ -434,8 +434,63 @@ const gs_kernel GS_VARIANT(gs__projected_lstm_steps_forward) = {
     .program = &forward_program,
 };
 
-/* tanh_1 */
+/* any_1 */
 static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t H = frame->attributes[2].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
+    const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
+    uint8_t *restrict any_1 = (void *)frame->arrays[16];
+    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
+        const int64_t lanes = gs_lanes_left(j, j_stop);
+        gs_put_each(any_1, j, 1, lanes, gs_ramp(1, 0));
+    }
+}
+
+/* any_2 */
+static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t H = frame->attributes[2].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
+    const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
+    const uint8_t *restrict any_1 = (void *)frame->arrays[16];
+    uint8_t *restrict any_2 = (void *)frame->arrays[17];
+    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
+        const int64_t lanes = gs_lanes_left(j, j_stop);
+        const M any_1_at_1 = gs_not_equal_each(gs_fetch_each(any_1, j, 1, lanes), gs_ramp(0, 0));
+        const I choice_1 = gs_where_each(any_1_at_1, gs_ramp(1, 0), gs_ramp(0, 0));
+        gs_put_each(any_2, j, 1, lanes, choice_1);
+    }
+}
+
+/* any_3 */
+static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t P = frame->attributes[3].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{P, 16}}, 1, part, parts, cuts);
+    const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
+    uint8_t *restrict any_3 = (void *)frame->arrays[18];
+    for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
+        const int64_t lanes = gs_lanes_left(p, p_stop);
+        gs_put_each(any_3, p, 1, lanes, gs_ramp(1, 0));
+    }
+}
+
+/* any_4 */
+static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t H = frame->attributes[2].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
+    const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
+    uint8_t *restrict any_4 = (void *)frame->arrays[19];
+    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
+        const int64_t lanes = gs_lanes_left(j, j_stop);
+        gs_put_each(any_4, j, 1, lanes, gs_ramp(1, 0));
+    }
+}
+
+/* tanh_1 */
+static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -446,7 +501,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
     const T *restrict c = (void *)frame->arrays[6];
-    T *restrict tanh_1_ = (void *)frame->arrays[16];
+    T *restrict tanh_1_ = (void *)frame->arrays[20];
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
@@ -473,7 +528,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* product_1 */
-static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -484,7 +539,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 7 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
-    T *restrict product_1 = (void *)frame->arrays[17];
+    T *restrict product_1 = (void *)frame->arrays[21];
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
@@ -515,7 +570,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* product_2 */
-static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -526,7 +581,7 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 7 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
-    T *restrict product_2 = (void *)frame->arrays[18];
+    T *restrict product_2 = (void *)frame->arrays[22];
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
@@ -557,7 +612,7 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* tanh_2 */
-static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -568,7 +623,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
-    T *restrict tanh_2 = (void *)frame->arrays[19];
+    T *restrict tanh_2 = (void *)frame->arrays[23];
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
@@ -599,7 +654,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sigmoid_1 */
-static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -610,7 +665,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
-    T *restrict sigmoid_1_ = (void *)frame->arrays[20];
+    T *restrict sigmoid_1_ = (void *)frame->arrays[24];
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
@@ -639,7 +694,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* product_3 */
-static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -649,9 +704,9 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
-    const T *restrict sigmoid_1 = (void *)frame->arrays[20];
+    const T *restrict sigmoid_1 = (void *)frame->arrays[24];
     const T *restrict total = (void *)frame->arrays[9];
-    T *restrict product_3 = (void *)frame->arrays[21];
+    T *restrict product_3 = (void *)frame->arrays[25];
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
@@ -686,7 +741,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* product_4 */
-static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -697,7 +752,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 6 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
-    T *restrict product_4 = (void *)frame->arrays[22];
+    T *restrict product_4 = (void *)frame->arrays[26];
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
@@ -730,7 +785,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* h__is_needed, h__grad, wide_grad, c__is_needed, c__grad, total_grad */
-static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t B = frame->attributes[1].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{B, (B < 64 ? 16 : 32)}}, 1, part, parts, cuts);
@@ -744,14 +799,16 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_step = gs_tile_length(H, 512);
     const int64_t floor_divide_2 = gs_floor_divide_int(512, j_step);
     const int64_t gate_step = gs_tile_length(4, floor_divide_2);
-    T *restrict h__is_needed = (void *)frame->arrays[23];
-    T *restrict total_grad = (void *)frame->arrays[28];
-    T *restrict c__is_needed = (void *)frame->arrays[26];
+    T *restrict h__is_needed = (void *)frame->arrays[27];
+    T *restrict total_grad = (void *)frame->arrays[32];
+    const uint8_t *restrict any_2 = (void *)frame->arrays[17];
+    T *restrict c__is_needed = (void *)frame->arrays[30];
     const T *restrict w_h = (void *)frame->arrays[1];
-    const bool test_13 = 4 * GS_LANES <= 9 * gs_minimum_int(P, GS_LANES);
+    const bool test_14 = 4 * GS_LANES <= 8 * gs_minimum_int(P, GS_LANES);
     const int64_t has_h_grad = frame->attributes[4].integer;
+    const uint8_t *restrict any_3_ = (void *)frame->arrays[18];
     const T *restrict h_grad = (void *)frame->arrays[7];
-    T *restrict h__grad = (void *)frame->arrays[24];
+    T *restrict h__grad = (void *)frame->arrays[28];
     const int64_t j_step_ = gs_tile_length(H, 256);
     const int64_t floor_divide_3 = gs_floor_divide_int(32768, j_step_);
     const int64_t b_step_ = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_3));
@@ -761,20 +818,21 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict c_grad = (void *)frame->arrays[8];
     const T *restrict total = (void *)frame->arrays[9];
     const T *restrict c = (void *)frame->arrays[6];
-    T *restrict c__grad = (void *)frame->arrays[27];
-    T *restrict wide_grad = (void *)frame->arrays[25];
-    const bool test_42 = 4 * gs_minimum_int(4, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
-    const T *restrict tanh_1 = (void *)frame->arrays[16];
-    const T *restrict product_1_ = (void *)frame->arrays[17];
+    const uint8_t *restrict any_4_ = (void *)frame->arrays[19];
+    T *restrict c__grad = (void *)frame->arrays[31];
+    T *restrict wide_grad = (void *)frame->arrays[29];
+    const bool test_48 = 4 * gs_minimum_int(4, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
+    const T *restrict tanh_1 = (void *)frame->arrays[20];
+    const T *restrict product_1_ = (void *)frame->arrays[21];
     const T *restrict c_start = (void *)frame->arrays[4];
-    const T *restrict product_2_ = (void *)frame->arrays[18];
-    const T *restrict tanh_2 = (void *)frame->arrays[19];
-    const T *restrict product_3_ = (void *)frame->arrays[21];
-    const T *restrict sigmoid_1 = (void *)frame->arrays[20];
-    const T *restrict product_4_ = (void *)frame->arrays[22];
+    const T *restrict product_2_ = (void *)frame->arrays[22];
+    const T *restrict tanh_2 = (void *)frame->arrays[23];
+    const T *restrict product_3_ = (void *)frame->arrays[25];
+    const T *restrict sigmoid_1 = (void *)frame->arrays[24];
+    const T *restrict product_4_ = (void *)frame->arrays[26];
     for (int64_t t = L - 1; t >= 0; t--) {
         if (gs_must_return(frame, t)) return;
-        const bool test_14 = t + 1 < L;
+        const bool test_15 = t + 1 < L;
         /* h__is_needed, h__grad */ {
             for (int64_t b_tile = b_start; b_tile < b_stop; b_tile += b_step) {
                 const int64_t b_size = gs_minimum_int(b_step, b_stop - b_tile);
@@ -785,7 +843,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                     gs_contraction contraction_1 = {1, &product_5[0], b_size, p_size};
                     for (int64_t gate_tile = 0; gate_tile < 4; gate_tile += gate_step) {
                         const int64_t gate_size = gs_minimum_int(gate_step, 4 - gate_tile);
-                        const bool test_11 = gate_size == 1;
+                        const bool test_12 = gate_size == 1;
                         for (int64_t j_tile = 0; j_tile < H; j_tile += j_step) {
                             const int64_t j_size = gs_minimum_int(j_step, H - j_tile);
                             T *const operand_1 = gs_tile_memory(
@@ -834,6 +892,9 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                                 lanes_
                                             ) : gs_const(0)
                                         );
+                                        const M any_2_at_1 = gs_not_equal_each(
+                                            gs_fetch_each(any_2, j, 1, lanes_), gs_ramp(0, 0)
+                                        );
                                         const V c__is_needed_at_1 = (
                                             gs_is_within(t + 1, L) ? gs_fetch(
                                                 c__is_needed, (b + (t + 1) * B) * H + j, 1, lanes_
@@ -843,10 +904,11 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                         const M test_6 = (test_4 & test_5);
                                         const M test_8 = (test_7 & test_5);
                                         const M test_10 = (test_9 & test_5);
+                                        const M test_11 = (
+                                            (((test_3 & any_2_at_1) | test_6) | test_8) | test_10
+                                        );
                                         const V choice_1 = gs_where(
-                                            (((test_3 | test_6) | test_8) | test_10),
-                                            total_grad_at_1 + gs_const(0),
-                                            gs_const(-0.0)
+                                            test_11, total_grad_at_1 + gs_const(0), gs_const(-0.0)
                                         );
                                         gs_put(
                                             operand_1, product_1 + j - j_tile, 1, lanes_, choice_1
@@ -858,8 +920,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                 frame, 3, GS_BYTES(T, gate_size, j_size, p_size)
                             );
                             if (!operand_2) return;
-                            const bool test_12 = (test_11 || H * P == P * j_size);
-                            if (!test_12) {
+                            const bool test_13 = (test_12 || H * P == P * j_size);
+                            if (!test_13) {
                                 for (
                                     int64_t gate_ = gate_tile; gate_ < gate_size + gate_tile; gate_++
                                 ) {
@@ -893,11 +955,11 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                     &contraction_1,
                                     (gs_matrix){&operand_1[0], gate_size * j_size, 1},
                                     (gs_matrix){
-                                        test_12 ? &w_h[
+                                        test_13 ? &w_h[
                                             (gate_tile * H + j_tile) * P + p_tile
                                         ] : &operand_2[0],
-                                        (test_12 ? P : p_size),
-                                        (test_12 ? 1 : 1)
+                                        (test_13 ? P : p_size),
+                                        (test_13 ? 1 : 1)
                                     },
                                     gate_size * j_size,
                                     true,
@@ -907,15 +969,15 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                         }
                     }
                     gs_close_contraction(&contraction_1);
-                    if (test_13) {
+                    if (test_14) {
                         for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
                             int64_t branch_2 = 0;
-                            if (test_14) {
+                            if (test_15) {
                                 gs_any_total total_2 = gs_open_any();
                                 for (int64_t gate_1 = 0; gate_1 < 4; gate_1++) {
-                                    const bool test_15 = 3 == gate_1;
+                                    const bool test_16 = 3 == gate_1;
                                     int64_t branch_3 = 0;
-                                    if (test_15) {
+                                    if (test_16) {
                                         gs_any_total total_3 = gs_open_any();
                                         for (int64_t p_1 = 0; p_1 < P; p_1 += GS_LANES) {
                                             const int64_t lanes_2 = gs_lanes_left(p_1, P);
@@ -927,19 +989,22 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                                     lanes_2
                                                 ) : gs_const(0)
                                             );
-                                            const M test_16 = h__is_needed_at_2 != gs_const(0);
-                                            gs_add_any(&total_3, gs_first_lanes(lanes_2) & test_16);
+                                            const M test_17 = h__is_needed_at_2 != gs_const(0);
+                                            gs_add_any(&total_3, gs_first_lanes(lanes_2) & test_17);
                                         }
                                         gs_merge_any(&total_3);
-                                        const int64_t any_2 = gs_close_any(&total_3)[0] != 0;
-                                        branch_3 = any_2;
+                                        const int64_t any_3 = gs_close_any(&total_3)[0] != 0;
+                                        branch_3 = any_3;
                                     }
-                                    const M test_17 = gs_splat_mask((test_15 && branch_3));
-                                    const M test_18 = gs_splat_mask(1 == gate_1);
-                                    const M test_21 = gs_splat_mask(0 == gate_1);
-                                    const M test_23 = gs_splat_mask(2 == gate_1);
+                                    const M test_18 = gs_splat_mask((test_16 && branch_3));
+                                    const M test_19 = gs_splat_mask(1 == gate_1);
+                                    const M test_22 = gs_splat_mask(0 == gate_1);
+                                    const M test_24 = gs_splat_mask(2 == gate_1);
                                     for (int64_t j_1 = 0; j_1 < H; j_1 += GS_LANES) {
                                         const int64_t lanes_3 = gs_lanes_left(j_1, H);
+                                        const M any_2_at_2 = gs_not_equal_each(
+                                            gs_fetch_each(any_2, j_1, 1, lanes_3), gs_ramp(0, 0)
+                                        );
                                         const V c__is_needed_at_2 = (
                                             gs_is_within(t + 1, L) ? gs_fetch(
                                                 c__is_needed,
@@ -948,38 +1013,40 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                                 lanes_3
                                             ) : gs_const(0)
                                         );
-                                        const M test_19 = c__is_needed_at_2 != gs_const(0);
-                                        const M test_20 = (test_18 & test_19);
-                                        const M test_22 = (test_21 & test_19);
-                                        const M test_24 = (test_23 & test_19);
-                                        gs_add_any(
-                                            &total_2,
-                                            gs_first_lanes(lanes_3) & (
-                                                (((test_17 | test_20) | test_22) | test_24)
-                                            )
+                                        const M test_20 = c__is_needed_at_2 != gs_const(0);
+                                        const M test_21 = (test_19 & test_20);
+                                        const M test_23 = (test_22 & test_20);
+                                        const M test_25 = (test_24 & test_20);
+                                        const M test_26 = (
+                                            (((test_18 & any_2_at_2) | test_21) | test_23) | test_25
                                         );
+                                        gs_add_any(&total_2, gs_first_lanes(lanes_3) & test_26);
                                     }
                                 }
                                 gs_merge_any(&total_2);
-                                const int64_t any_3 = gs_close_any(&total_2)[0] != 0;
-                                branch_2 = any_3;
+                                const int64_t any_4 = gs_close_any(&total_2)[0] != 0;
+                                branch_2 = any_4;
                             }
-                            const bool test_25 = (test_14 && branch_2);
-                            const V choice_2 = (
-                                (has_h_grad || test_25) ? gs_const(1) : gs_const(0)
-                            );
+                            const bool test_27 = (test_15 && branch_2);
+                            const M test_28 = gs_splat_mask(test_27);
                             for (int64_t p_2 = p_tile; p_2 < p_size + p_tile; p_2 += GS_LANES) {
                                 const int64_t lanes_4 = gs_lanes_left(p_2, p_size + p_tile);
-                                const V result_1 = choice_2;
+                                const M any_3_at_1 = gs_not_equal_each(
+                                    gs_fetch_each(any_3_, p_2, 1, lanes_4), gs_ramp(0, 0)
+                                );
+                                const M test_29 = (
+                                    gs_splat_mask(has_h_grad) | (test_28 & any_3_at_1)
+                                );
+                                const V result_1 = gs_where(test_29, gs_const(1), gs_const(0));
                                 const V h_grad_at_1 = gs_fetch(
                                     h_grad, (b_ + t * B) * P + p_2, 1, lanes_4
                                 );
-                                const V choice_3 = (has_h_grad ? h_grad_at_1 : gs_const(0));
+                                const V choice_2 = (has_h_grad ? h_grad_at_1 : gs_const(0));
                                 const V product_5_at_1 = gs_fetch(
                                     product_5, (b_ - b_tile) * p_size + p_2 - p_tile, 1, lanes_4
                                 );
-                                const V total_4 = choice_3 + (
-                                    test_25 ? product_5_at_1 : gs_const(0)
+                                const V total_4 = choice_2 + (
+                                    test_27 ? product_5_at_1 : gs_const(0)
                                 );
                                 const V result_2 = total_4;
                                 gs_put(h__is_needed, (b_ + t * B) * P + p_2, 1, lanes_4, result_1);
@@ -989,12 +1056,12 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                     } else {
                         for (int64_t b_1 = b_tile; b_1 < b_size + b_tile; b_1++) {
                             int64_t branch_4 = 0;
-                            if (test_14) {
+                            if (test_15) {
                                 gs_any_total total_5 = gs_open_any();
                                 for (int64_t gate_2 = 0; gate_2 < 4; gate_2++) {
-                                    const bool test_26 = 3 == gate_2;
+                                    const bool test_30 = 3 == gate_2;
                                     int64_t branch_5 = 0;
-                                    if (test_26) {
+                                    if (test_30) {
                                         gs_any_total total_6 = gs_open_any();
                                         for (int64_t p_3 = 0; p_3 < P; p_3 += GS_LANES) {
                                             const int64_t lanes_5 = gs_lanes_left(p_3, P);
@@ -1006,19 +1073,22 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                                     lanes_5
                                                 ) : gs_const(0)
                                             );
-                                            const M test_27 = h__is_needed_at_3 != gs_const(0);
-                                            gs_add_any(&total_6, gs_first_lanes(lanes_5) & test_27);
+                                            const M test_31 = h__is_needed_at_3 != gs_const(0);
+                                            gs_add_any(&total_6, gs_first_lanes(lanes_5) & test_31);
                                         }
                                         gs_merge_any(&total_6);
-                                        const int64_t any_4 = gs_close_any(&total_6)[0] != 0;
-                                        branch_5 = any_4;
+                                        const int64_t any_5 = gs_close_any(&total_6)[0] != 0;
+                                        branch_5 = any_5;
                                     }
-                                    const M test_28 = gs_splat_mask((test_26 && branch_5));
-                                    const M test_29 = gs_splat_mask(1 == gate_2);
-                                    const M test_32 = gs_splat_mask(0 == gate_2);
-                                    const M test_34 = gs_splat_mask(2 == gate_2);
+                                    const M test_32 = gs_splat_mask((test_30 && branch_5));
+                                    const M test_33 = gs_splat_mask(1 == gate_2);
+                                    const M test_36 = gs_splat_mask(0 == gate_2);
+                                    const M test_38 = gs_splat_mask(2 == gate_2);
                                     for (int64_t j_2 = 0; j_2 < H; j_2 += GS_LANES) {
                                         const int64_t lanes_6 = gs_lanes_left(j_2, H);
+                                        const M any_2_at_3 = gs_not_equal_each(
+                                            gs_fetch_each(any_2, j_2, 1, lanes_6), gs_ramp(0, 0)
+                                        );
                                         const V c__is_needed_at_3 = (
                                             gs_is_within(t + 1, L) ? gs_fetch(
                                                 c__is_needed,
@@ -1027,29 +1097,30 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                                 lanes_6
                                             ) : gs_const(0)
                                         );
-                                        const M test_30 = c__is_needed_at_3 != gs_const(0);
-                                        const M test_31 = (test_29 & test_30);
-                                        const M test_33 = (test_32 & test_30);
-                                        const M test_35 = (test_34 & test_30);
-                                        gs_add_any(
-                                            &total_5,
-                                            gs_first_lanes(lanes_6) & (
-                                                (((test_28 | test_31) | test_33) | test_35)
-                                            )
+                                        const M test_34 = c__is_needed_at_3 != gs_const(0);
+                                        const M test_35 = (test_33 & test_34);
+                                        const M test_37 = (test_36 & test_34);
+                                        const M test_39 = (test_38 & test_34);
+                                        const M test_40 = (
+                                            (((test_32 & any_2_at_3) | test_35) | test_37) | test_39
                                         );
+                                        gs_add_any(&total_5, gs_first_lanes(lanes_6) & test_40);
                                     }
                                 }
                                 gs_merge_any(&total_5);
-                                const int64_t any_5 = gs_close_any(&total_5)[0] != 0;
-                                branch_4 = any_5;
+                                const int64_t any_6 = gs_close_any(&total_5)[0] != 0;
+                                branch_4 = any_6;
                             }
-                            const bool test_36 = (test_14 && branch_4);
-                            const V choice_4 = (
-                                (has_h_grad || test_36) ? gs_const(1) : gs_const(0)
-                            );
+                            const bool test_41 = (test_15 && branch_4);
                             for (int64_t p_4 = p_tile; p_4 < p_size + p_tile; p_4++) {
-                                const V result_3 = choice_4;
-                                const V choice_5 = (
+                                const bool any_3_at_2 = any_3_[p_4];
+                                const V choice_3 = (
+                                    (
+                                        has_h_grad || (test_41 && any_3_at_2)
+                                    ) ? gs_const(1) : gs_const(0)
+                                );
+                                const V result_3 = choice_3;
+                                const V choice_4 = (
                                     has_h_grad ? gs_const(
                                         h_grad[(b_1 + t * B) * P + p_4]
                                     ) : gs_const(0)
@@ -1057,8 +1128,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V product_5_at_2 = gs_const(
                                     product_5[(b_1 - b_tile) * p_size + p_4 - p_tile]
                                 );
-                                const V total_7 = choice_5 + (
-                                    test_36 ? product_5_at_2 : gs_const(0)
+                                const V total_7 = choice_4 + (
+                                    test_41 ? product_5_at_2 : gs_const(0)
                                 );
                                 const V result_4 = total_7;
                                 h__is_needed[(b_1 + t * B) * P + p_4] = result_3[0];
@@ -1069,7 +1140,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                 }
             }
         }
-        const M test_40 = gs_splat_mask(test_14);
+        const M test_46 = gs_splat_mask(test_15);
         /* wide_grad, c__is_needed, c__grad */ {
             for (int64_t b_tile_ = b_start; b_tile_ < b_stop; b_tile_ += b_step_) {
                 const int64_t b_size_ = gs_minimum_int(b_step_, b_stop - b_tile_);
@@ -1093,16 +1164,16 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V h__is_needed_at_4 = gs_fetch(
                                     h__is_needed, (b_2 + t * B) * P + p_5, 1, lanes_7
                                 );
-                                const M test_37 = h__is_needed_at_4 != gs_const(0);
-                                const V choice_6 = gs_where(
-                                    test_37, h__grad_at_1 + gs_const(0), gs_const(-0.0)
+                                const M test_42 = h__is_needed_at_4 != gs_const(0);
+                                const V choice_5 = gs_where(
+                                    test_42, h__grad_at_1 + gs_const(0), gs_const(-0.0)
                                 );
                                 gs_put(
                                     operand_3,
                                     (b_2 - b_tile_) * p_size_ + p_5 - p_tile_,
                                     1,
                                     lanes_7,
-                                    choice_6
+                                    choice_5
                                 );
                             }
                         }
@@ -1126,45 +1197,53 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                             const V h__is_needed_at_5 = gs_fetch(
                                 h__is_needed, (b_3 + t * B) * P + p_6, 1, lanes_8
                             );
-                            const M test_38 = h__is_needed_at_5 != gs_const(0);
-                            gs_add_any(&total_8, gs_first_lanes(lanes_8) & test_38);
+                            const M test_43 = h__is_needed_at_5 != gs_const(0);
+                            gs_add_any(&total_8, gs_first_lanes(lanes_8) & test_43);
                         }
                         gs_merge_any(&total_8);
-                        const int64_t any_6 = gs_close_any(&total_8)[0] != 0;
-                        const M test_39 = gs_splat_mask((has_c_grad || any_6));
+                        const int64_t any_7 = gs_close_any(&total_8)[0] != 0;
+                        const M test_44 = gs_splat_mask(any_7);
                         for (int64_t j_3 = j_tile_; j_3 < j_size_ + j_tile_; j_3 += GS_LANES) {
                             const int64_t lanes_9 = gs_lanes_left(j_3, j_size_ + j_tile_);
                             const V product_6_at_1 = gs_fetch(
                                 product_6, (b_3 - b_tile_) * j_size_ + j_3 - j_tile_, 1, lanes_9
                             );
-                            const V choice_7 = (any_6 ? product_6_at_1 : gs_const(0));
-                            const V result_5 = choice_7;
+                            const V choice_6 = (any_7 ? product_6_at_1 : gs_const(0));
+                            const V result_5 = choice_6;
+                            const M any_2_at_4 = gs_not_equal_each(
+                                gs_fetch_each(any_2, j_3, 1, lanes_9), gs_ramp(0, 0)
+                            );
+                            const M test_45 = (gs_splat_mask(has_c_grad) | (test_44 & any_2_at_4));
                             const V c__is_needed_at_4 = (
                                 gs_is_within(t + 1, L) ? gs_fetch(
                                     c__is_needed, (b_3 + (t + 1) * B) * H + j_3, 1, lanes_9
                                 ) : gs_const(0)
                             );
-                            const M test_41 = (test_40 & (c__is_needed_at_4 != gs_const(0)));
-                            const V choice_8 = gs_where(
-                                (test_39 | test_41), gs_const(1), gs_const(0)
+                            const M test_47 = (test_46 & (c__is_needed_at_4 != gs_const(0)));
+                            const V choice_7 = gs_where(
+                                (test_45 | test_47), gs_const(1), gs_const(0)
                             );
-                            const V result_6 = choice_8;
+                            const V result_6 = choice_7;
                             const V c_grad_at_1 = gs_fetch(
                                 c_grad, (b_3 + t * B) * H + j_3, 1, lanes_9
                             );
                             const V total_at_1 = gs_fetch(
                                 total, (4 * b_3 + 4 * (t * B) + 3) * H + j_3, 1, lanes_9
                             );
-                            const V product_3 = choice_7 * gs_sigmoid(
+                            const V product_3 = choice_6 * gs_sigmoid(
                                 total_at_1, gs_decay(total_at_1)
                             );
                             const V product_4 = gs_const(2) * gs_fetch(
                                 c, (b_3 + t * B) * H + j_3, 1, lanes_9
                             );
                             const V product_7 = gs_const(4) * gs_sigmoid_slope(gs_decay(product_4));
-                            const V total_9 = (has_c_grad ? c_grad_at_1 : gs_const(0)) + (
-                                any_6 ? product_3 * product_7 : gs_const(0)
+                            const M any_4_at_1 = gs_not_equal_each(
+                                gs_fetch_each(any_4_, j_3, 1, lanes_9), gs_ramp(0, 0)
                             );
+                            const V choice_8 = gs_where(
+                                (test_44 & any_4_at_1), product_3 * product_7, gs_const(0)
+                            );
+                            const V total_9 = (has_c_grad ? c_grad_at_1 : gs_const(0)) + choice_8;
                             const V c__grad_at_1 = (
                                 gs_is_within(t + 1, L) ? gs_fetch(
                                     c__grad, (b_3 + (t + 1) * B) * H + j_3, 1, lanes_9
@@ -1178,7 +1257,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                             const V product_8 = c__grad_at_1 * gs_sigmoid(
                                 total_at_2, gs_decay(total_at_2)
                             );
-                            const V total_10 = total_9 + gs_where(test_41, product_8, gs_const(0));
+                            const V total_10 = total_9 + gs_where(test_47, product_8, gs_const(0));
                             const V result_7 = total_10;
                             gs_put(wide_grad, (b_3 + t * B) * H + j_3, 1, lanes_9, result_5);
                             gs_put(c__is_needed, (b_3 + t * B) * H + j_3, 1, lanes_9, result_6);
@@ -1188,15 +1267,15 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                 }
             }
         }
-        const bool test_45 = t - 1 < 0;
+        const bool test_51 = t - 1 < 0;
         /* total_grad */ {
-            if (test_42) {
+            if (test_48) {
                 for (int64_t b_4 = b_start; b_4 < b_stop; b_4++) {
                     for (int64_t p_7 = 0; p_7 < 4; p_7++) {
-                        const bool test_43 = 3 == p_7;
-                        const bool test_47 = 1 == p_7;
-                        const bool test_48 = 0 == p_7;
-                        const bool test_49 = 2 == p_7;
+                        const bool test_49 = 3 == p_7;
+                        const bool test_53 = 1 == p_7;
+                        const bool test_54 = 0 == p_7;
+                        const bool test_55 = 2 == p_7;
                         for (int64_t j_4 = 0; j_4 < H; j_4 += GS_LANES) {
                             const int64_t lanes_10 = gs_lanes_left(j_4, H);
                             V branch_6 = {0};
@@ -1210,18 +1289,24 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                 product_1_, (b_4 + t * B) * H + j_4, 1, lanes_10
                             );
                             const V product_9 = wide_grad_at_1 * tanh_1_at_1 * product_1_at_1;
-                            if (test_43) {
+                            const M any_4_at_2 = gs_not_equal_each(
+                                gs_fetch_each(any_4_, j_4, 1, lanes_10), gs_ramp(0, 0)
+                            );
+                            if (test_49) {
                                 gs_any_total total_11 = gs_open_any();
                                 for (int64_t p_8 = 0; p_8 < P; p_8++) {
-                                    const bool test_44 = gs_const(
+                                    const bool test_50 = gs_const(
                                         h__is_needed[(b_4 + t * B) * P + p_8]
                                     )[0] != gs_const(0)[0];
-                                    if (test_44) {
+                                    if (test_50) {
                                         gs_add_any(&total_11, gs_splat_mask(1));
                                     }
                                 }
-                                const int64_t any_7 = gs_close_any(&total_11)[0] != 0;
-                                branch_6 = (any_7 ? product_9 : gs_const(0));
+                                const int64_t any_8 = gs_close_any(&total_11)[0] != 0;
+                                const V choice_9 = gs_where(
+                                    (gs_splat_mask(any_8) & any_4_at_2), product_9, gs_const(0)
+                                );
+                                branch_6 = choice_9;
                             }
                             const V c__grad_at_2 = gs_fetch(
                                 c__grad, (b_4 + t * B) * H + j_4, 1, lanes_10
@@ -1231,8 +1316,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                     c, (b_4 + (t - 1) * B) * H + j_4, 1, lanes_10
                                 ) : gs_const(0)
                             );
-                            const V choice_9 = (
-                                test_45 ? gs_fetch(c_start, b_4 * H + j_4, 1, lanes_10) : c_at_1
+                            const V choice_10 = (
+                                test_51 ? gs_fetch(c_start, b_4 * H + j_4, 1, lanes_10) : c_at_1
                             );
                             const V product_2_at_1 = gs_fetch(
                                 product_2_, (b_4 + t * B) * H + j_4, 1, lanes_10
@@ -1240,40 +1325,40 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                             const V c__is_needed_at_5 = gs_fetch(
                                 c__is_needed, (b_4 + t * B) * H + j_4, 1, lanes_10
                             );
-                            const M test_46 = c__is_needed_at_5 != gs_const(0);
-                            const V choice_10 = gs_where(
-                                test_46, c__grad_at_2 * choice_9 * product_2_at_1, gs_const(0)
+                            const M test_52 = c__is_needed_at_5 != gs_const(0);
+                            const V choice_11 = gs_where(
+                                test_52, c__grad_at_2 * choice_10 * product_2_at_1, gs_const(0)
                             );
-                            const V choice_11 = (test_47 ? choice_10 : gs_const(0));
+                            const V choice_12 = (test_53 ? choice_11 : gs_const(0));
                             const V tanh_2_at_1 = gs_fetch(
                                 tanh_2, (b_4 + t * B) * H + j_4, 1, lanes_10
                             );
                             const V product_3_at_1 = gs_fetch(
                                 product_3_, (b_4 + t * B) * H + j_4, 1, lanes_10
                             );
-                            const V choice_12 = gs_where(
-                                test_46, c__grad_at_2 * tanh_2_at_1 * product_3_at_1, gs_const(0)
+                            const V choice_13 = gs_where(
+                                test_52, c__grad_at_2 * tanh_2_at_1 * product_3_at_1, gs_const(0)
                             );
-                            const V choice_13 = (test_48 ? choice_12 : gs_const(0));
+                            const V choice_14 = (test_54 ? choice_13 : gs_const(0));
                             const V total_12 = (
-                                test_43 ? branch_6 : gs_const(0)
-                            ) + choice_11 + choice_13;
+                                test_49 ? branch_6 : gs_const(0)
+                            ) + choice_12 + choice_14;
                             const V sigmoid_1_at_1 = gs_fetch(
                                 sigmoid_1, (b_4 + t * B) * H + j_4, 1, lanes_10
                             );
                             const V product_4_at_1 = gs_fetch(
                                 product_4_, (b_4 + t * B) * H + j_4, 1, lanes_10
                             );
-                            const V choice_14 = gs_where(
-                                test_46, c__grad_at_2 * sigmoid_1_at_1 * product_4_at_1, gs_const(0)
+                            const V choice_15 = gs_where(
+                                test_52, c__grad_at_2 * sigmoid_1_at_1 * product_4_at_1, gs_const(0)
                             );
-                            const V choice_15 = (test_49 ? choice_14 : gs_const(0));
+                            const V choice_16 = (test_55 ? choice_15 : gs_const(0));
                             gs_put(
                                 total_grad,
                                 (4 * b_4 + p_7 + 4 * (t * B)) * H + j_4,
                                 1,
                                 lanes_10,
-                                total_12 + choice_15
+                                total_12 + choice_16
                             );
                         }
                     }
@@ -1288,63 +1373,67 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                         const V product_11 = product_10 * gs_const(
                             product_1_[(b_5 + t * B) * H + j_5]
                         );
+                        const bool any_4_at_3 = any_4_[j_5];
                         const V c__grad_at_3 = gs_const(c__grad[(b_5 + t * B) * H + j_5]);
                         const V c_at_2 = gs_const(
                             (gs_is_within(t - 1, L) ? c[(b_5 + (t - 1) * B) * H + j_5] : 0)
                         );
-                        const V choice_16 = (test_45 ? gs_const(c_start[b_5 * H + j_5]) : c_at_2);
-                        const V product_12 = c__grad_at_3 * choice_16 * gs_const(
+                        const V choice_18 = (test_51 ? gs_const(c_start[b_5 * H + j_5]) : c_at_2);
+                        const V product_12 = c__grad_at_3 * choice_18 * gs_const(
                             product_2_[(b_5 + t * B) * H + j_5]
                         );
-                        const bool test_52 = gs_const(
+                        const bool test_58 = gs_const(
                             c__is_needed[(b_5 + t * B) * H + j_5]
                         )[0] != gs_const(0)[0];
-                        const V choice_17 = (test_52 ? product_12 : gs_const(0));
+                        const V choice_19 = (test_58 ? product_12 : gs_const(0));
                         const V product_13 = c__grad_at_3 * gs_const(
                             tanh_2[(b_5 + t * B) * H + j_5]
                         );
                         const V product_14 = product_13 * gs_const(
                             product_3_[(b_5 + t * B) * H + j_5]
                         );
-                        const V choice_19 = (test_52 ? product_14 : gs_const(0));
+                        const V choice_21 = (test_58 ? product_14 : gs_const(0));
                         const V product_15 = c__grad_at_3 * gs_const(
                             sigmoid_1[(b_5 + t * B) * H + j_5]
                         );
                         const V product_16 = product_15 * gs_const(
                             product_4_[(b_5 + t * B) * H + j_5]
                         );
-                        const V choice_21 = (test_52 ? product_16 : gs_const(0));
+                        const V choice_23 = (test_58 ? product_16 : gs_const(0));
                         for (int64_t p_9 = 0; p_9 < 4; p_9 += GS_LANES) {
                             const int64_t lanes_11 = gs_lanes_left(p_9, 4);
-                            const M test_50 = gs_equal_each(gs_ramp(3, 0), gs_ramp(p_9, 1));
+                            const M test_56 = gs_equal_each(gs_ramp(3, 0), gs_ramp(p_9, 1));
                             V branch_7 = {0};
-                            if (gs_any(gs_first_lanes(lanes_11) & test_50)) {
+                            if (gs_any(gs_first_lanes(lanes_11) & test_56)) {
                                 gs_any_total total_13 = gs_open_any();
                                 for (int64_t p_10 = 0; p_10 < P; p_10++) {
-                                    const bool test_51 = gs_const(
+                                    const bool test_57 = gs_const(
                                         h__is_needed[(b_5 + t * B) * P + p_10]
                                     )[0] != gs_const(0)[0];
-                                    if (test_51) {
+                                    if (test_57) {
                                         gs_add_any(&total_13, gs_splat_mask(1));
                                     }
                                 }
-                                const int64_t any_8 = gs_close_any(&total_13)[0] != 0;
-                                branch_7 = (any_8 ? product_11 : gs_const(0));
+                                const int64_t any_9 = gs_close_any(&total_13)[0] != 0;
+                                const V choice_17 = (
+                                    (any_9 && any_4_at_3) ? product_11 : gs_const(0)
+                                );
+                                branch_7 = choice_17;
                             }
-                            const V choice_18 = gs_where(
-                                gs_equal_each(gs_ramp(1, 0), gs_ramp(p_9, 1)),
-                                choice_17,
-                                gs_const(0)
-                            );
-                            const V total_14 = gs_where(test_50, branch_7, gs_const(0)) + choice_18;
                             const V choice_20 = gs_where(
-                                gs_equal_each(gs_ramp(0, 0), gs_ramp(p_9, 1)),
+                                gs_equal_each(gs_ramp(1, 0), gs_ramp(p_9, 1)),
                                 choice_19,
                                 gs_const(0)
                             );
+                            const V total_14 = gs_where(test_56, branch_7, gs_const(0)) + choice_20;
                             const V choice_22 = gs_where(
-                                gs_equal_each(gs_ramp(2, 0), gs_ramp(p_9, 1)),
+                                gs_equal_each(gs_ramp(0, 0), gs_ramp(p_9, 1)),
                                 choice_21,
+                                gs_const(0)
+                            );
+                            const V choice_24 = gs_where(
+                                gs_equal_each(gs_ramp(2, 0), gs_ramp(p_9, 1)),
+                                choice_23,
                                 gs_const(0)
                             );
                             gs_put(
@@ -1352,7 +1441,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                                 (4 * b_5 + p_9 + 4 * (t * B)) * H + j_5,
                                 H,
                                 lanes_11,
-                                total_14 + choice_20 + choice_22
+                                total_14 + choice_22 + choice_24
                             );
                         }
                     }
@@ -1363,7 +1452,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* fed_grad */
-static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
@@ -1374,9 +1463,10 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t gate_start = cuts[2].start, gate_stop = cuts[2].stop;
     const int64_t j_start = cuts[3].start, j_stop = cuts[3].stop;
     const int64_t P = frame->attributes[3].integer;
-    const T *restrict h__is_needed = (void *)frame->arrays[23];
-    const T *restrict total_grad = (void *)frame->arrays[28];
-    const T *restrict c__is_needed = (void *)frame->arrays[26];
+    const T *restrict h__is_needed = (void *)frame->arrays[27];
+    const T *restrict total_grad = (void *)frame->arrays[32];
+    const uint8_t *restrict any_2 = (void *)frame->arrays[17];
+    const T *restrict c__is_needed = (void *)frame->arrays[30];
     T *restrict fed_grad = (void *)frame->arrays[11];
     for (int64_t t = t_start; t < t_stop; t++) {
         for (int64_t b = b_start; b < b_stop; b++) {
@@ -1407,11 +1497,16 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
                     const V total_grad_at_1 = gs_fetch(
                         total_grad, (4 * (t * B) + 4 * b + gate) * H + j, 1, lanes_
                     );
+                    const M any_2_at_1 = gs_not_equal_each(
+                        gs_fetch_each(any_2, j, 1, lanes_), gs_ramp(0, 0)
+                    );
                     const V c__is_needed_at_1 = gs_fetch(
                         c__is_needed, (t * B + b) * H + j, 1, lanes_
                     );
                     const M test_4 = c__is_needed_at_1 != gs_const(0);
-                    const M test_6 = ((test_2 | (test_3 & test_4)) | (test_5 & test_4));
+                    const M test_6 = (
+                        ((test_2 & any_2_at_1) | (test_3 & test_4)) | (test_5 & test_4)
+                    );
                     const V choice_1 = gs_where(
                         (test_6 | (test_7 & test_4)), total_grad_at_1, gs_const(0)
                     );
@@ -1423,30 +1518,38 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* w_h_grad */
-static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[2].integer;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, H);
     const int64_t P = frame->attributes[3].integer;
     gs_range cuts[3];
-    gs_cut_part((const gs_cut[]){{4, 64}, {H, 64}, {P, 64}}, 3, part, parts, cuts);
+    gs_cut_part(
+        (const gs_cut[]){{4, gs_maximum_int(floor_divide_1, 1)}, {H, 64}, {P, 64}},
+        3,
+        part,
+        parts,
+        cuts
+    );
     const int64_t gate_start = cuts[0].start, gate_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
-    const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
-    const int64_t floor_divide_2 = gs_floor_divide_int(256, j_step);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, j_step * k_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(32768, k_step);
+    const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_2));
+    const int64_t floor_divide_3 = gs_floor_divide_int(256, j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(32768, j_step * k_step);
     const int64_t gate_step = gs_tile_length(
-        gate_stop - gate_start, gs_minimum_int(floor_divide_2, floor_divide_3)
+        gate_stop - gate_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
     const int64_t b_step = gs_tile_length(B, 512);
-    const int64_t floor_divide_4 = gs_floor_divide_int(512, b_step);
-    const int64_t t_step = gs_tile_length(L, floor_divide_4);
-    const T *restrict h__is_needed = (void *)frame->arrays[23];
-    const T *restrict total_grad = (void *)frame->arrays[28];
-    const T *restrict c__is_needed = (void *)frame->arrays[26];
+    const int64_t floor_divide_5 = gs_floor_divide_int(512, b_step);
+    const int64_t t_step = gs_tile_length(L, floor_divide_5);
+    const T *restrict h__is_needed = (void *)frame->arrays[27];
+    const T *restrict total_grad = (void *)frame->arrays[32];
+    const uint8_t *restrict any_2 = (void *)frame->arrays[17];
+    const T *restrict c__is_needed = (void *)frame->arrays[30];
     const T *restrict h_start = (void *)frame->arrays[3];
     const T *restrict h = (void *)frame->arrays[5];
     T *restrict w_h_grad = (void *)frame->arrays[12];
@@ -1511,12 +1614,17 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                             1,
                                             lanes_
                                         );
+                                        const M any_2_at_1 = gs_not_equal_each(
+                                            gs_fetch_each(any_2, j, 1, lanes_), gs_ramp(0, 0)
+                                        );
                                         const V c__is_needed_at_1 = gs_fetch(
                                             c__is_needed, (t * B + b) * H + j, 1, lanes_
                                         );
                                         const M test_4 = c__is_needed_at_1 != gs_const(0);
                                         const M test_6 = (
-                                            (test_2 | (test_3 & test_4)) | (test_5 & test_4)
+                                            (
+                                                (test_2 & any_2_at_1) | (test_3 & test_4)
+                                            ) | (test_5 & test_4)
                                         );
                                         const V choice_1 = gs_where(
                                             (test_6 | (test_7 & test_4)),
@@ -1589,7 +1697,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* w_r_grad */
-static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t P = frame->attributes[3].integer;
     const int64_t H = frame->attributes[2].integer;
     gs_range cuts[2];
@@ -1604,8 +1712,8 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_step = gs_tile_length(B, 512);
     const int64_t floor_divide_2 = gs_floor_divide_int(512, b_step);
     const int64_t t_step = gs_tile_length(L, floor_divide_2);
-    const T *restrict h__grad = (void *)frame->arrays[24];
-    const T *restrict h__is_needed = (void *)frame->arrays[23];
+    const T *restrict h__grad = (void *)frame->arrays[28];
+    const T *restrict h__is_needed = (void *)frame->arrays[27];
     const T *restrict wide = (void *)frame->arrays[10];
     T *restrict w_r_grad = (void *)frame->arrays[13];
     for (int64_t p_tile_1 = p_start; p_tile_1 < p_stop; p_tile_1 += p_step) {
@@ -1702,7 +1810,7 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* h_start_grad */
-static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t B = frame->attributes[1].integer;
     const int64_t P = frame->attributes[3].integer;
     gs_range cuts[2];
@@ -1720,9 +1828,10 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t gate_step = gs_tile_length(4, floor_divide_2);
     const int64_t floor_divide_3 = gs_floor_divide_int(512, gate_step * j_step);
     const int64_t t_step = gs_tile_length(minimum_1, floor_divide_3);
-    const T *restrict h__is_needed = (void *)frame->arrays[23];
-    const T *restrict c__is_needed = (void *)frame->arrays[26];
-    const T *restrict total_grad = (void *)frame->arrays[28];
+    const T *restrict h__is_needed = (void *)frame->arrays[27];
+    const uint8_t *restrict any_2 = (void *)frame->arrays[17];
+    const T *restrict c__is_needed = (void *)frame->arrays[30];
+    const T *restrict total_grad = (void *)frame->arrays[32];
     const T *restrict w_h = (void *)frame->arrays[1];
     T *restrict h_start_grad = (void *)frame->arrays[14];
     for (int64_t b_tile_3 = b_start; b_tile_3 < b_stop; b_tile_3 += b_step) {
@@ -1770,12 +1879,17 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                     const M test_8 = gs_splat_mask(2 == gate);
                                     for (int64_t j = 0; j < H; j += GS_LANES) {
                                         const int64_t lanes_ = gs_lanes_left(j, H);
+                                        const M any_2_at_1 = gs_not_equal_each(
+                                            gs_fetch_each(any_2, j, 1, lanes_), gs_ramp(0, 0)
+                                        );
                                         const V c__is_needed_at_1 = gs_fetch(
                                             c__is_needed, (t * B + b) * H + j, 1, lanes_
                                         );
                                         const M test_5 = c__is_needed_at_1 != gs_const(0);
                                         const M test_7 = (
-                                            (test_3 | (test_4 & test_5)) | (test_6 & test_5)
+                                            (
+                                                (test_3 & any_2_at_1) | (test_4 & test_5)
+                                            ) | (test_6 & test_5)
                                         );
                                         gs_add_any(
                                             &total_1,
@@ -1784,8 +1898,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                     }
                                 }
                                 gs_merge_any(&total_1);
-                                const int64_t any_2 = gs_close_any(&total_1)[0] != 0;
-                                const M test_19 = gs_splat_mask(any_2);
+                                const int64_t any_3 = gs_close_any(&total_1)[0] != 0;
+                                const M test_19 = gs_splat_mask(any_3);
                                 const int64_t product_1 = (
                                     (b - b_tile_3) * t_size + t - t_tile_1
                                 ) * gate_size;
@@ -1793,8 +1907,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                     int64_t gate_ = gate_tile_1; gate_ < gate_size + gate_tile_1; gate_++
                                 ) {
                                     const bool test_9 = 3 == gate_;
-                                    const M test_11 = gs_splat_mask(1 == gate_);
-                                    const M test_14 = gs_splat_mask(0 == gate_);
+                                    const M test_12 = gs_splat_mask(1 == gate_);
+                                    const M test_15 = gs_splat_mask(0 == gate_);
                                     const M test_17 = gs_splat_mask(2 == gate_);
                                     for (
                                         int64_t j_ = j_tile_3; j_ < j_size + j_tile_3; j_ += GS_LANES
@@ -1803,14 +1917,17 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                             j_, j_size + j_tile_3
                                         );
                                         M branch_2 = {0};
+                                        const M any_2_at_2 = gs_not_equal_each(
+                                            gs_fetch_each(any_2, j_, 1, lanes_1), gs_ramp(0, 0)
+                                        );
                                         const V c__is_needed_at_2 = gs_fetch(
                                             c__is_needed, (t * B + b) * H + j_, 1, lanes_1
                                         );
-                                        const M test_12 = c__is_needed_at_2 != gs_const(0);
-                                        const M test_13 = (test_11 & test_12);
-                                        const M test_15 = (test_14 & test_12);
-                                        const M test_18 = (test_17 & test_12);
-                                        if (any_2) {
+                                        const M test_13 = c__is_needed_at_2 != gs_const(0);
+                                        const M test_14 = (test_12 & test_13);
+                                        const M test_16 = (test_15 & test_13);
+                                        const M test_18 = (test_17 & test_13);
+                                        if (any_3) {
                                             int64_t branch_3 = 0;
                                             if (test_9) {
                                                 gs_any_total total_3 = gs_open_any();
@@ -1822,17 +1939,15 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                                         gs_add_any(&total_3, gs_splat_mask(1));
                                                     }
                                                 }
-                                                const int64_t any_3 = gs_close_any(
+                                                const int64_t any_4 = gs_close_any(
                                                     &total_3
                                                 )[0] != 0;
-                                                branch_3 = any_3;
+                                                branch_3 = any_4;
                                             }
-                                            const M test_16 = (
-                                                (
-                                                    gs_splat_mask((test_9 && branch_3)) | test_13
-                                                ) | test_15
+                                            const M test_11 = (
+                                                gs_splat_mask((test_9 && branch_3)) & any_2_at_2
                                             );
-                                            branch_2 = (test_16 | test_18);
+                                            branch_2 = (((test_11 | test_14) | test_16) | test_18);
                                         }
                                         const V total_grad_at_1 = gs_fetch(
                                             total_grad,
@@ -1930,7 +2045,7 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* c_start_grad */
-static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_17(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t B = frame->attributes[1].integer;
     const int64_t H = frame->attributes[2].integer;
     gs_range cuts[2];
@@ -1940,8 +2055,8 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
     const int64_t L = frame->attributes[0].integer;
     const int64_t minimum_1 = gs_minimum_int(L, 1);
-    const T *restrict c__is_needed = (void *)frame->arrays[26];
-    const T *restrict c__grad = (void *)frame->arrays[27];
+    const T *restrict c__is_needed = (void *)frame->arrays[30];
+    const T *restrict c__grad = (void *)frame->arrays[31];
     const T *restrict total = (void *)frame->arrays[9];
     T *restrict c_start_grad = (void *)frame->arrays[15];
     if (test_1) {
@@ -1991,68 +2106,80 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort *efforts) {
+    const int64_t H = attributes[2].integer;
+    bytes[0] = GS_BYTES(uint8_t, H);
+    bytes[1] = GS_BYTES(uint8_t, H);
+    const int64_t P = attributes[3].integer;
+    bytes[2] = GS_BYTES(uint8_t, P);
+    bytes[3] = GS_BYTES(uint8_t, H);
     const int64_t L = attributes[0].integer;
     const int64_t B = attributes[1].integer;
-    const int64_t H = attributes[2].integer;
-    bytes[0] = GS_BYTES(T, L, B, H);
-    bytes[1] = GS_BYTES(T, L, B, H);
-    bytes[2] = GS_BYTES(T, L, B, H);
-    bytes[3] = GS_BYTES(T, L, B, H);
     bytes[4] = GS_BYTES(T, L, B, H);
     bytes[5] = GS_BYTES(T, L, B, H);
     bytes[6] = GS_BYTES(T, L, B, H);
-    const int64_t P = attributes[3].integer;
-    bytes[7] = GS_BYTES(T, L, B, P);
-    bytes[8] = GS_BYTES(T, L, B, P);
+    bytes[7] = GS_BYTES(T, L, B, H);
+    bytes[8] = GS_BYTES(T, L, B, H);
     bytes[9] = GS_BYTES(T, L, B, H);
     bytes[10] = GS_BYTES(T, L, B, H);
-    bytes[11] = GS_BYTES(T, L, B, H);
-    bytes[12] = GS_BYTES(T, L, B, 4, H);
-    const double real_1 = (double)B;
-    const double real_2 = (double)H;
-    const double real_3 = (double)L;
-    const double product_1 = 3.12 * real_1 * real_2 * real_3;
-    efforts[0] = gs_effort_of(product_1, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
-    const double product_2 = 5 * real_1 * real_2 * real_3;
-    efforts[1] = gs_effort_of(product_2, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
-    efforts[2] = gs_effort_of(product_2, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
-    efforts[3] = gs_effort_of(product_1, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
-    efforts[4] = gs_effort_of(
-        2.5 * real_1 * real_2 * real_3, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3
+    bytes[11] = GS_BYTES(T, L, B, P);
+    bytes[12] = GS_BYTES(T, L, B, P);
+    bytes[13] = GS_BYTES(T, L, B, H);
+    bytes[14] = GS_BYTES(T, L, B, H);
+    bytes[15] = GS_BYTES(T, L, B, H);
+    bytes[16] = GS_BYTES(T, L, B, 4, H);
+    const double real_1 = (double)H;
+    const double product_1 = 0 * real_1;
+    efforts[0] = gs_effort_of(product_1, (const gs_cut[]){{H, 16}}, 1);
+    efforts[1] = gs_effort_of(0.25 * real_1, (const gs_cut[]){{H, 16}}, 1);
+    const double real_2 = (double)P;
+    efforts[2] = gs_effort_of(0 * real_2, (const gs_cut[]){{P, 16}}, 1);
+    efforts[3] = gs_effort_of(product_1, (const gs_cut[]){{H, 16}}, 1);
+    const double real_3 = (double)B;
+    const double real_4 = (double)L;
+    const double product_2 = 3.12 * real_3 * real_1 * real_4;
+    efforts[4] = gs_effort_of(product_2, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
+    const double product_3 = 5 * real_3 * real_1 * real_4;
+    efforts[5] = gs_effort_of(product_3, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
+    efforts[6] = gs_effort_of(product_3, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
+    efforts[7] = gs_effort_of(product_2, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
+    const double product_4 = 2.5 * real_3;
+    efforts[8] = gs_effort_of(
+        product_4 * real_1 * real_4, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3
     );
-    efforts[5] = gs_effort_of(product_1, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
-    efforts[6] = gs_effort_of(
-        5.5 * real_1 * real_2 * real_3, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3
-    );
-    const double real_4 = (double)P;
-    const double real_5 = (double)4;
-    const double product_3 = 2.38 * real_1 * real_5 * real_2 * real_3;
-    const double product_4 = 1.88 * real_1;
-    const double total_1 = product_4 * real_4 * real_3 + 0.75 * real_1 * real_4 * real_3;
-    const double product_5 = 0.03 * real_1;
-    const double product_6 = product_5 * real_5 * real_2 * real_4 * real_3;
-    const double total_2 = 2 * real_1 * real_4 * real_3 + product_3 + (
-        total_1 + product_3 + product_6
-    );
-    const double product_7 = 0.62 * real_1 * real_4 * real_3;
-    const double product_8 = product_5 * real_2 * real_4 * real_3;
-    const double total_3 = 0.5 * real_1 * real_2 * real_3 + product_7 + product_8;
-    const double total_4 = total_2 + total_3 + (product_4 * real_2 * real_3 + product_7);
-    const double total_5 = total_4 + (12.88 * real_1 * real_2 * real_3 + product_7);
-    const double total_6 = 8 * real_1 * real_2 * real_5 * real_3 + product_7;
-    efforts[7] = gs_effort_of(total_5 + total_6, (const gs_cut[]){{B, (B < 64 ? 16 : 32)}}, 1);
-    const double total_7 = 2.62 * real_1 * real_5 * real_2 * real_3 + product_7;
-    efforts[8] = gs_effort_of(total_7, (const gs_cut[]){{L, 1}, {B, 1}, {4, 1}, {H, 16}}, 4);
-    const double total_8 = 0.12 * real_5 * real_2 * real_4 + product_7 + product_6;
-    efforts[9] = gs_effort_of(total_8, (const gs_cut[]){{4, 64}, {H, 64}, {P, 64}}, 3);
+    efforts[9] = gs_effort_of(product_2, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3);
     efforts[10] = gs_effort_of(
-        0.12 * real_2 * real_4 + product_8, (const gs_cut[]){{P, 64}, {H, 64}}, 2
+        5.5 * real_3 * real_1 * real_4, (const gs_cut[]){{L, 1}, {B, 1}, {H, 16}}, 3
     );
-    const double product_9 = 0.12 * real_1;
-    const double total_9 = product_9 * real_4 + product_7 + 2.25 * real_1 * real_5 * real_2 * real_3;
-    efforts[11] = gs_effort_of(total_9 + product_6, (const gs_cut[]){{B, 64}, {P, 64}}, 2);
-    const double total_10 = product_9 * real_2 + 3.5 * real_1 * real_2 * real_3;
-    efforts[12] = gs_effort_of(total_10, (const gs_cut[]){{B, 1}, {H, 16}}, 2);
+    const double real_5 = (double)4;
+    const double product_5 = 2.62 * real_3 * real_5 * real_1 * real_4;
+    const double total_1 = 1.88 * real_3 * real_2 * real_4 + 0.75 * real_3 * real_2 * real_4;
+    const double product_6 = 0.03 * real_3;
+    const double product_7 = product_6 * real_5 * real_1 * real_2 * real_4;
+    const double total_2 = 2.38 * real_3 * real_2 * real_4 + product_5 + (
+        total_1 + product_5 + product_7
+    );
+    const double product_8 = 0.62 * real_3 * real_2 * real_4;
+    const double product_9 = product_6 * real_1 * real_2 * real_4;
+    const double total_3 = 0.5 * real_3 * real_1 * real_4 + product_8 + product_9;
+    const double total_4 = total_2 + total_3 + (2.12 * real_3 * real_1 * real_4 + product_8);
+    const double total_5 = total_4 + (13.12 * real_3 * real_1 * real_4 + product_8);
+    const double total_6 = 8.25 * real_3 * real_1 * real_5 * real_4 + product_8;
+    efforts[11] = gs_effort_of(total_5 + total_6, (const gs_cut[]){{B, (B < 64 ? 16 : 32)}}, 1);
+    const double total_7 = 2.88 * real_3 * real_5 * real_1 * real_4 + product_8;
+    efforts[12] = gs_effort_of(total_7, (const gs_cut[]){{L, 1}, {B, 1}, {4, 1}, {H, 16}}, 4);
+    const double total_8 = 0.12 * real_5 * real_1 * real_2 + product_8 + product_7;
+    const int64_t floor_divide_1 = gs_floor_divide_int(64, H);
+    efforts[13] = gs_effort_of(
+        total_8, (const gs_cut[]){{4, gs_maximum_int(floor_divide_1, 1)}, {H, 64}, {P, 64}}, 3
+    );
+    efforts[14] = gs_effort_of(
+        0.12 * real_1 * real_2 + product_9, (const gs_cut[]){{P, 64}, {H, 64}}, 2
+    );
+    const double product_10 = 0.12 * real_3;
+    const double total_9 = product_10 * real_2 + product_8 + product_4 * real_5 * real_1 * real_4;
+    efforts[15] = gs_effort_of(total_9 + product_7, (const gs_cut[]){{B, 64}, {P, 64}}, 2);
+    const double total_10 = product_10 * real_1 + 3.5 * real_3 * real_1 * real_4;
+    efforts[16] = gs_effort_of(total_10, (const gs_cut[]){{B, 1}, {H, 16}}, 2);
 }
 
 static const gs_stage backward_stages[] = {
@@ -2064,20 +2191,40 @@ static const gs_stage backward_stages[] = {
     {backward_6, 0x1f, false, false},
     {backward_7, 0x1f, false, false},
     {backward_8, 0x1f, false, false},
-    {backward_9, 0x1, false, false},
-    {backward_10, 0x2, false, false},
-    {backward_11, 0x4, false, false},
-    {backward_12, 0x8, false, false},
-    {backward_13, 0x10, false, false},
+    {backward_9, 0x1f, false, false},
+    {backward_10, 0x1f, false, false},
+    {backward_11, 0x1f, false, false},
+    {backward_12, 0x1f, false, false},
+    {backward_13, 0x1, false, false},
+    {backward_14, 0x2, false, false},
+    {backward_15, 0x4, false, false},
+    {backward_16, 0x8, false, false},
+    {backward_17, 0x10, false, false},
 };
 
 static const gs_program backward_program = {
-    .stage_count = 13,
-    .stored_count = 13,
+    .stage_count = 17,
+    .stored_count = 17,
     .scratch_count = 7,
     .stages = backward_stages,
     .stored_serves = (const uint64_t[]){
-        0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f, 0x1f
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f,
+        0x1f
     },
     .plan = backward_plan,
 };

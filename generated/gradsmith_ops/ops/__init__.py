@@ -5,7 +5,7 @@
 from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "4c3819b7771c4f247e00")
+_package.check("ops/__init__.py", "8a7b39e1141a0cbd59d5")
 
 from ._arithmetic import *
 from ._creation import *
@@ -16,10 +16,14 @@ from ._linalg import *
 from ._logic import *
 from ._math import *
 from ._nn_activations import *
-from ._nn_images import *
+from ._nn_attention import *
+from ._nn_convolutions import *
 from ._nn_layers import *
 from ._nn_losses import *
+from ._nn_norms import *
+from ._nn_pooling import *
 from ._nn_recurrent import *
+from ._nn_sampling import *
 from ._optim import *
 from ._printing import *
 from ._rearranging import *
@@ -59,35 +63,24 @@ from ._linalg import (
     _undefined_where as _undefined_where,
 )
 from ._nn_activations import (_gelu as _gelu, _gelu_tanh as _gelu_tanh)
-from ._nn_images import (
-    _conv2d_windows as _conv2d_windows,
-    _fold as _fold,
-    _group_filters as _group_filters,
-    _group_patches as _group_patches,
-    _max_pool2d as _max_pool2d,
-    _max_pool2d_windows as _max_pool2d_windows,
-    _sum_windows as _sum_windows,
-    _unfold as _unfold,
+from ._nn_attention import (
+    _long_attention as _long_attention, _short_attention as _short_attention
 )
-from ._nn_layers import (
-    _attention_scores as _attention_scores,
-    _attention_weights as _attention_weights,
-    _causal_offsets as _causal_offsets,
-    _dropout as _dropout,
-    _mask_offsets as _mask_offsets,
-    _survivors as _survivors,
-)
+from ._nn_convolutions import (_conv2d as _conv2d, _conv_transpose2d as _conv_transpose2d)
+from ._nn_layers import (_dropout as _dropout, _survivors as _survivors)
 from ._nn_losses import (
     _cross_entropy as _cross_entropy,
-    _general_cross_entropy as _general_cross_entropy,
+    _ctc_loss as _ctc_loss,
+    _label_losses as _label_losses,
     _logistic_loss as _logistic_loss,
     _mse_loss as _mse_loss,
+    _padded_rows as _padded_rows,
+    _probability_losses as _probability_losses,
     _reduce_losses as _reduce_losses,
-    _scatter_losses as _scatter_losses,
-    _smooth_log_probs as _smooth_log_probs,
     _soft_cross_entropy as _soft_cross_entropy,
-    _weighted_cross_entropy as _weighted_cross_entropy,
 )
+from ._nn_norms import (_batch_norm_ as _batch_norm_, _standardized as _standardized)
+from ._nn_pooling import (_avg_pool2d as _avg_pool2d, _max_pool2d as _max_pool2d)
 from ._nn_recurrent import (
     _gru_gates as _gru_gates,
     _gru_steps as _gru_steps,
@@ -96,6 +89,9 @@ from ._nn_recurrent import (
     _projected_lstm_steps as _projected_lstm_steps,
     _rnn_gates as _rnn_gates,
     _rnn_steps as _rnn_steps,
+)
+from ._nn_sampling import (
+    _bounded as _bounded, _cubic as _cubic, _grid_sample as _grid_sample, _grid_taps as _grid_taps
 )
 from ._optim import (
     _adagrad_ as _adagrad_,

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import math as _math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gradsmith_runtime.abi as _rt
 from gradsmith_runtime.abi import Tensor, TensorLike
@@ -14,12 +14,9 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_layers as _ops
 
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
-
-_package.check("ops/_nn_layers.py", "f602556cf9eca67ba2a1")
+_package.check("ops/_nn_layers.py", "6a87e4028be38d939f26")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
-__all__ = ["dropout", "embedding", "linear", "scaled_dot_product_attention"]
+__all__ = ["dropout", "embedding", "linear"]
 _kernels = _package.kernels
 _nodes = _ops
 _kernels.linear_forward = _package.registry.declare(
@@ -30,15 +27,6 @@ _kernels.embedding_forward = _package.registry.declare(
 )
 _kernels._survivors_forward = _package.registry.declare(
     "survivors", "gradsmith_standard.kernels.layers:survivors"
-)
-_kernels._attention_scores_forward = _package.registry.declare(
-    "attention_scores", "gradsmith_standard.kernels.layers:attention_scores"
-)
-_kernels._mask_offsets_forward = _package.registry.declare(
-    "mask_offsets", "gradsmith_standard.kernels.layers:mask_offsets"
-)
-_kernels._causal_offsets_forward = _package.registry.declare(
-    "causal_offsets", "gradsmith_standard.kernels.layers:causal_offsets"
 )
 
 
@@ -254,265 +242,7 @@ class GradNodeDropoutMid(_rt.GradNode):
         self.is_tensor_wrappers_cleared = True
 
 
-def scaled_dot_product_attention(
-    query: TensorLike,
-    key: TensorLike,
-    value: TensorLike,
-    attn_mask: TensorLike | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-) -> Tensor:
-    """softmax(query @ key.mT * scale + attn_mask) @ value; a bool mask is true where attended."""
-    started = _rt.clock() if _rt.watchers else 0
-    query, key, value, attn_mask = _rt.as_tensors(
-        "scaled_dot_product_attention",
-        ("query", "key", "value", "attn_mask?"),
-        query,
-        key,
-        value,
-        attn_mask,
-    )
-    dropout_p = _rt.as_float("scaled_dot_product_attention", "dropout_p", dropout_p)
-    is_causal = _rt.as_bool("scaled_dot_product_attention", "is_causal", is_causal)
-    if scale is not None:
-        scale = _rt.as_float("scaled_dot_product_attention", "scale", scale)
-    if not (query.ndim > 1 and key.ndim > 1 and (value.ndim > 1)):
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "each operand needs a length and a width",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if not query.shape[-1] == key.shape[-1]:
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "query and key must have one width",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if not key.shape[-2] == value.shape[-2]:
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "key and value must have one length",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if (
-        not (
-            attn_mask is None or attn_mask.dtype in (
-                "bool", "float32", "float64", "float16", "bfloat16"
-            )
-        )
-    ):
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "attn_mask must hold bools or floats",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    if not 0 <= dropout_p <= 1:
-        raise _rt.refusal(
-            "scaled_dot_product_attention",
-            "dropout_p must be between 0 and 1",
-            query,
-            key,
-            value,
-            attn_mask,
-        )
-    try:
-        scores = _attention_scores(query, key)
-        is_flags = attn_mask is not None and attn_mask.dtype == "bool"
-        mask = _mask_offsets(attn_mask, scores.dtype) if is_flags else attn_mask
-        given = mask if mask is None or mask.dtype == scores.dtype else astype(mask, scores.dtype)
-        causal = _causal_offsets(scores.shape[-2:], scores.dtype) if is_causal else None
-        offsets = given if causal is None else causal if given is None else given + causal
-        factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
-        out = matmul(dropout(_attention_weights(scores, offsets, factor), dropout_p), value)
-    except _rt.CALL_ERRORS:
-        _rt.name_caller(
-            "scaled_dot_product_attention",
-            ("attention_scores", "attention_weights", "causal_offsets", "mask_offsets"),
-        )
-        raise
-    if started:
-        _rt.observer.composition(
-            "scaled_dot_product_attention", started, (query, key, value, attn_mask), (out,)
-        )
-    return out
-
-
-def _attention_scores(query: TensorLike, key: TensorLike) -> Tensor:
-    """The op `_attention_scores`."""
-    started = _rt.clock() if _rt.watchers else 0
-    query, key = _rt.promote("attention_scores", ("query", "key"), _rt.FLOATS, query, key)
-    results = _kernels._attention_scores_forward(query._data, key._data)
-    out = _rt.result("attention_scores", results, query, key)
-    if (query._edge or key._edge) and _rt.is_grad_enabled():
-        _rt.attach(_nodes.GradNodeAttentionScoresMid(query, key), out)
-    if started:
-        _rt.observer.op("attention_scores", started, (query, key), (out,))
-    return out
-
-
-class GradNodeAttentionScoresMid(_rt.GradNode):
-    """The backward of `_attention_scores`."""
-
-    __slots__ = ("inputs", "saved_key", "saved_query")
-    tensor_wrapper_names = ("query", "key")
-    makes_fresh_gradients = True
-
-    def __init__(self, query: Tensor, key: Tensor) -> None:
-        self.connect((query._edge, key._edge))
-        self.inputs = (_rt.meta_of(query), _rt.meta_of(key))
-        self.saved_query = _rt.wrap("query", query)
-        self.saved_key = _rt.wrap("key", key)
-
-    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        query = self.saved_query.recover(self)
-        key = self.saved_key.recover(self)
-        out_grad = grads[0]
-        query_grad: Any = None
-        key_grad: Any = None
-        if wanted[0]:
-            query_grad = _ops.matmul(out_grad, key)
-        if wanted[1]:
-            key_grad = _ops._matmul_by_right(out_grad, query, key.shape)
-        return _rt.fit_gradients(
-            "attention_scores_grad", ("query", "key"), self.inputs, wanted, query_grad, key_grad
-        )
-
-    def clear_tensor_wrappers(self) -> None:
-        self.saved_query.clear()
-        self.saved_key.clear()
-        self.is_tensor_wrappers_cleared = True
-
-
-def _mask_offsets(attended: TensorLike, dtype: DTypeLike) -> Tensor:
-    """The op `_mask_offsets`."""
-    started = _rt.clock() if _rt.watchers else 0
-    attended = _rt.as_fixed("mask_offsets", "attended", attended, _rt.BOOL)
-    dtype = _rt.as_dtype("mask_offsets", "dtype", dtype)
-    results = _kernels._mask_offsets_forward(attended._data, dtype)
-    out = _rt.result("mask_offsets", results, attended)
-    if started:
-        _rt.observer.op("mask_offsets", started, (attended,), (out,))
-    return out
-
-
-def _causal_offsets(shape: int | Sequence[int], dtype: DTypeLike) -> Tensor:
-    """The op `_causal_offsets`."""
-    started = _rt.clock() if _rt.watchers else 0
-    shape = _rt.as_ints("causal_offsets", "shape", shape)
-    dtype = _rt.as_dtype("causal_offsets", "dtype", dtype)
-    results = _kernels._causal_offsets_forward(shape, dtype)
-    out = _rt.result("causal_offsets", results)
-    if started:
-        _rt.observer.op("causal_offsets", started, (), (out,))
-    return out
-
-
-def _attention_weights(
-    scores: TensorLike, offsets: TensorLike | None = None, scale: float = 1.0
-) -> Tensor:
-    """The op `_attention_weights`."""
-    # logits = scores * scale if offsets is None else scores * scale + offsets
-    # top = max(logits)
-    # # A query that may attend to nothing gets zeros, not NaN.
-    # powers = exp(logits - (0 if top == -inf else top))
-    # out = powers * (0 if top == -inf else 1 / sum(powers))
-    # scores_grad = out * (out_grad - sum(out_grad * out)) * scale
-    # offsets_grad = out * (out_grad - sum(out_grad * out))
-    started = _rt.clock() if _rt.watchers else 0
-    scores, offsets = _rt.promote(
-        "attention_weights", ("scores", "offsets?"), _rt.FLOATS, scores, offsets
-    )
-    scale = _rt.as_float("attention_weights", "scale", scale)
-    out = _rt.adopt(
-        _kernels._attention_weights_forward(
-            scores._data.dtype, scores._data, _rt.array_of(offsets), offsets is not None, scale
-        )
-    )
-    if _rt.needs_node(scores, offsets) and _rt.is_grad_enabled():
-        out._edge = (_nodes.GradNodeAttentionWeightsMid(scores, offsets, scale, out), 0)
-    if started:
-        _rt.observer.op("attention_weights", started, (scores, offsets), (out,))
-    return out
-
-
-def _attention_weights_values(xp: Any, scores: Any, offsets: Any, scale: Any) -> tuple[Any, ...]:
-    has_offsets = offsets is not None
-    offsets = xp.number(offsets)
-    product_1 = scores * xp.number(scale)
-    logits = xp.materialize(xp.where(has_offsets, product_1 + offsets, product_1))
-    top = xp.max(logits)
-    test_1 = top == -_math.inf
-    powers = xp.exp(logits - xp.where(test_1, 0, top))
-    return (xp.output(powers * xp.where(test_1, 0, xp.divide(1, xp.sum(powers)))),)
-
-
-def _attention_weights_gradients(
-    xp: Any, wanted: Any, out: Any, out_grad: Any, scale: Any
-) -> tuple[Any, ...]:
-    scores_grad: Any = None
-    offsets_grad: Any = None
-    product_1 = out * (out_grad - xp.sum(out_grad * out))
-    if wanted[0]:
-        scores_grad = xp.gradient(0, product_1 * xp.number(scale))
-    if wanted[1]:
-        offsets_grad = xp.gradient(1, product_1)
-    return (scores_grad, offsets_grad)
-
-
-class GradNodeAttentionWeightsMid(_rt.GradNode):
-    """The backward of `_attention_weights`."""
-
-    __slots__ = ("attr_scale", "dtype", "saved_out", "shapes")
-    tensor_wrapper_names = ("out",)
-    makes_fresh_gradients = True
-
-    def __init__(self, scores: Tensor, offsets: Tensor | None, scale: float, out: Tensor) -> None:
-        self.connect(_rt.edges_of(scores, offsets))
-        self.shapes = _rt.shapes_of(scores, offsets)
-        self.dtype = scores._data.dtype
-        self.attr_scale = scale
-        self.saved_out = _rt.wrap("out", out, 0)
-
-    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        scores_grad, offsets_grad = _kernels._attention_weights_backward(
-            self.dtype,
-            grads[0]._data,
-            self.saved_out.array(self),
-            self.attr_scale,
-            axis=-1,
-            shapes=self.shapes,
-            wanted=wanted,
-        )
-        return (
-            None if scores_grad is None else _rt.adopt(scores_grad),
-            None if offsets_grad is None else _rt.adopt(offsets_grad),
-        )
-
-    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        xp = _rt.Domain(self.dtype, self.shapes, -1)
-        return _ops._attention_weights_gradients(
-            xp, wanted, self.saved_out.recover(self), grads[0], self.attr_scale
-        )
-
-    def clear_tensor_wrappers(self) -> None:
-        self.saved_out.clear()
-        self.is_tensor_wrappers_cleared = True
-
-
 # These come last, so that two definition files may call each other's ops.
 from ._linalg import (_matmul_by_right as _matmul_by_right, matmul as matmul)
 from ._reductions import (sum as sum)
-from ._shapes import (astype as astype, reshape as reshape)
+from ._shapes import (reshape as reshape)

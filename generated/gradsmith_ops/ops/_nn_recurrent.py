@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_recurrent as _ops
 
-_package.check("ops/_nn_recurrent.py", "ca5d2f34dac87f304ad7")
+_package.check("ops/_nn_recurrent.py", "2e2d378eed7a212d8d0f")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = []
 _kernels = _package.kernels
@@ -1544,6 +1544,7 @@ def _lstm_steps_gradients(
         g_grad_recent: Any,
         f_grad_recent: Any,
         i_grad_recent: Any,
+        any_1: Any,
         o: Any,
         f: Any,
         i: Any,
@@ -1556,116 +1557,118 @@ def _lstm_steps_gradients(
         choice_1 = xp.where(test_1, xp.read(h__is_needed_recent, 0, b_, j_, fill=0), 0)
         test_2 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_1) != 0)
         test_3 = xp.logical_and(test_1, xp.terms(j_, where=[test_2]).any())
+        test_4 = xp.read(any_1, j_)
+        test_5 = xp.logical_or(has_h_grad, xp.logical_and(test_3, test_4))
         choice_2 = xp.where(test_1, xp.read(c__is_needed_recent, 0, b_, j_, fill=0), 0)
-        test_4 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_2) != 0)
-        test_5 = xp.logical_and(test_1, xp.terms(j_, where=[test_4]).any())
-        choice_3 = xp.where(xp.logical_or(xp.logical_or(has_h_grad, test_3), test_5), 1, 0)
+        test_6 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_2) != 0)
+        test_7 = xp.logical_and(test_1, xp.terms(j_, where=[test_6]).any())
+        choice_3 = xp.where(xp.logical_or(test_5, xp.logical_and(test_7, test_4)), 1, 0)
         h__is_needed_row = xp.table(xp.real(choice_3), b_, j_)
         b_1 = xp.range(B)
         j_1 = xp.range(H)
         choice_4 = xp.where(has_h_grad, xp.real(xp.read(h_grad, t_, b_1, j_1)), 0)
         choice_5 = xp.where(test_1, xp.read(h__is_needed_recent, 0, b_1, j_, fill=0), 0)
-        test_6 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_5) != 0)
-        terms_1 = xp.terms(j_, where=[test_6])
-        test_7 = xp.logical_and(test_1, terms_1.any())
+        test_8 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_5) != 0)
+        terms_1 = xp.terms(j_, where=[test_8])
+        test_9 = xp.logical_and(test_1, terms_1.any())
         choice_6 = xp.where(test_1, xp.read(o_grad_recent, 0, b_1, j_), 0)
         read_1 = xp.read(w_h, 3, j_, j_1)
-        choice_7 = xp.where(test_7, terms_1.dot(choice_6, read_1, test_7), 0)
+        choice_7 = xp.where(test_9, terms_1.dot(choice_6, read_1, test_9), 0)
         choice_8 = xp.where(test_1, xp.read(c__is_needed_recent, 0, b_1, j_, fill=0), 0)
-        test_8 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_8) != 0)
-        terms_2 = xp.terms(j_, where=[test_8])
-        test_9 = xp.logical_and(test_1, terms_2.any())
+        test_10 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_8) != 0)
+        terms_2 = xp.terms(j_, where=[test_10])
+        test_11 = xp.logical_and(test_1, terms_2.any())
         choice_9 = xp.where(test_1, xp.read(g_grad_recent, 0, b_1, j_), 0)
         read_2 = xp.read(w_h, 2, j_, j_1)
-        choice_10 = xp.where(test_9, terms_2.dot(choice_9, read_2, test_9), 0)
+        choice_10 = xp.where(test_11, terms_2.dot(choice_9, read_2, test_11), 0)
         choice_11 = xp.where(test_1, xp.read(f_grad_recent, 0, b_1, j_), 0)
         read_3 = xp.read(w_h, 1, j_, j_1)
-        choice_12 = xp.where(test_9, terms_2.dot(choice_11, read_3, test_9), 0)
+        choice_12 = xp.where(test_11, terms_2.dot(choice_11, read_3, test_11), 0)
         choice_13 = xp.where(test_1, xp.read(i_grad_recent, 0, b_1, j_), 0)
         read_4 = xp.read(w_h, 0, j_, j_1)
-        choice_14 = xp.where(test_9, terms_2.dot(choice_13, read_4, test_9), 0)
+        choice_14 = xp.where(test_11, terms_2.dot(choice_13, read_4, test_11), 0)
         h__grad_row = xp.table(choice_4 + choice_7 + choice_10 + choice_12 + choice_14, b_1, j_1)
         choice_15 = xp.where(has_h_grad, 0, xp.read(h__is_needed_row, b_, j_, fill=0))
-        test_10 = xp.logical_or(has_c_grad, xp.logical_or(has_h_grad, choice_15 != 0))
-        choice_16 = xp.where(xp.logical_or(test_10, xp.logical_and(test_1, test_4)), 1, 0)
+        test_12 = xp.logical_or(has_c_grad, xp.logical_or(has_h_grad, choice_15 != 0))
+        choice_16 = xp.where(xp.logical_or(test_12, xp.logical_and(test_1, test_6)), 1, 0)
         c__is_needed_row = xp.table(xp.real(choice_16), b_, j_)
         choice_17 = xp.where(has_c_grad, xp.real(xp.read(c_grad, t_, b_1, j_1)), 0)
         choice_18 = xp.where(has_h_grad, 0, xp.read(h__is_needed_row, b_1, j_1, fill=0))
-        test_11 = xp.logical_or(has_h_grad, choice_18 != 0)
-        choice_19 = xp.where(test_7, terms_1.dot(choice_6, read_1, test_11, test_7), 0)
-        choice_20 = xp.where(test_9, terms_2.dot(choice_9, read_2, test_11, test_9), 0)
-        choice_21 = xp.where(test_9, terms_2.dot(choice_11, read_3, test_11, test_9), 0)
-        choice_22 = xp.where(test_9, terms_2.dot(choice_13, read_4, test_11, test_9), 0)
+        test_13 = xp.logical_or(has_h_grad, choice_18 != 0)
+        choice_19 = xp.where(test_9, terms_1.dot(choice_6, read_1, test_13, test_9), 0)
+        choice_20 = xp.where(test_11, terms_2.dot(choice_9, read_2, test_13, test_11), 0)
+        choice_21 = xp.where(test_11, terms_2.dot(choice_11, read_3, test_13, test_11), 0)
+        choice_22 = xp.where(test_11, terms_2.dot(choice_13, read_4, test_13, test_11), 0)
         h__grad_row_ = xp.table(choice_4 + choice_19 + choice_20 + choice_21 + choice_22, b_1, j_1)
-        gated_1 = xp.mask_gradient(xp.read(h__grad_row_, b_1, j_1), test_11)
+        gated_1 = xp.mask_gradient(xp.read(h__grad_row_, b_1, j_1), test_13)
         read_5 = xp.read(o, t_, b_1, j_1, fill=0)
-        sigmoid_1 = xp.sigmoid(xp.mask_gradient(read_5, test_11))
+        sigmoid_1 = xp.sigmoid(xp.mask_gradient(read_5, test_13))
         read_6 = xp.read(c, t_, b_1, j_1, fill=0)
         product_1 = 2 * read_6
         negative_1 = -product_1
-        product_2 = xp.sigmoid(xp.mask_gradient(product_1, test_11)) * xp.sigmoid(
-            xp.mask_gradient(negative_1, test_11)
+        product_2 = xp.sigmoid(xp.mask_gradient(product_1, test_13)) * xp.sigmoid(
+            xp.mask_gradient(negative_1, test_13)
         )
-        choice_23 = xp.where(test_11, gated_1 * sigmoid_1 * (4 * product_2), 0)
+        choice_23 = xp.where(test_13, gated_1 * sigmoid_1 * (4 * product_2), 0)
         choice_24 = xp.where(test_1, xp.read(c__is_needed_recent, 0, b_1, j_1, fill=0), 0)
-        test_12 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_24) != 0)
-        test_13 = xp.logical_and(test_1, test_12)
+        test_14 = xp.logical_or(has_h_grad, xp.where(has_h_grad, 0, choice_24) != 0)
+        test_15 = xp.logical_and(test_1, test_14)
         choice_25 = xp.where(test_1, xp.read(c__grad_recent, 0, b_1, j_1), 0)
         read_7 = xp.read(f, total_5, b_1, j_1, fill=0)
-        product_3 = xp.mask_gradient(choice_25, test_13) * xp.sigmoid(
-            xp.mask_gradient(read_7, test_13)
+        product_3 = xp.mask_gradient(choice_25, test_15) * xp.sigmoid(
+            xp.mask_gradient(read_7, test_15)
         )
-        c__grad_row = xp.table(choice_17 + choice_23 + xp.where(test_13, product_3, 0), b_1, j_1)
-        product_4 = sigmoid_1 * xp.sigmoid(xp.mask_gradient(-read_5, test_11))
-        product_5 = gated_1 * xp.tanh(xp.mask_gradient(read_6, test_11)) * product_4
+        c__grad_row = xp.table(choice_17 + choice_23 + xp.where(test_15, product_3, 0), b_1, j_1)
+        product_4 = sigmoid_1 * xp.sigmoid(xp.mask_gradient(-read_5, test_13))
+        product_5 = gated_1 * xp.tanh(xp.mask_gradient(read_6, test_13)) * product_4
         choice_26 = xp.where(has_h_grad, 0, xp.read(c__is_needed_row, b_1, j_1, fill=0))
-        test_14 = xp.logical_or(has_h_grad, choice_26 != 0)
-        test_15 = xp.logical_and(test_14, test_11)
-        choice_27 = xp.where(test_7, terms_1.dot(choice_6, read_1, test_15, test_7), 0)
-        choice_28 = xp.where(test_9, terms_2.dot(choice_9, read_2, test_15, test_9), 0)
-        choice_29 = xp.where(test_9, terms_2.dot(choice_11, read_3, test_15, test_9), 0)
-        choice_30 = xp.where(test_9, terms_2.dot(choice_13, read_4, test_15, test_9), 0)
+        test_16 = xp.logical_or(has_h_grad, choice_26 != 0)
+        test_17 = xp.logical_and(test_16, test_13)
+        choice_27 = xp.where(test_9, terms_1.dot(choice_6, read_1, test_17, test_9), 0)
+        choice_28 = xp.where(test_11, terms_2.dot(choice_9, read_2, test_17, test_11), 0)
+        choice_29 = xp.where(test_11, terms_2.dot(choice_11, read_3, test_17, test_11), 0)
+        choice_30 = xp.where(test_11, terms_2.dot(choice_13, read_4, test_17, test_11), 0)
         h__grad_row_1 = xp.table(choice_4 + choice_27 + choice_28 + choice_29 + choice_30, b_1, j_1)
-        gated_2 = xp.mask_gradient(xp.read(h__grad_row_1, b_1, j_1), test_15)
-        product_6 = xp.sigmoid(xp.mask_gradient(product_1, test_15)) * xp.sigmoid(
-            xp.mask_gradient(negative_1, test_15)
+        gated_2 = xp.mask_gradient(xp.read(h__grad_row_1, b_1, j_1), test_17)
+        product_6 = xp.sigmoid(xp.mask_gradient(product_1, test_17)) * xp.sigmoid(
+            xp.mask_gradient(negative_1, test_17)
         )
-        product_7 = gated_2 * xp.sigmoid(xp.mask_gradient(read_5, test_15)) * (4 * product_6)
-        test_16 = xp.logical_and(test_14, test_13)
-        product_8 = xp.mask_gradient(choice_25, test_16) * xp.sigmoid(
-            xp.mask_gradient(read_7, test_16)
+        product_7 = gated_2 * xp.sigmoid(xp.mask_gradient(read_5, test_17)) * (4 * product_6)
+        test_18 = xp.logical_and(test_16, test_15)
+        product_8 = xp.mask_gradient(choice_25, test_18) * xp.sigmoid(
+            xp.mask_gradient(read_7, test_18)
         )
-        total_6 = choice_17 + xp.where(test_11, product_7, 0) + xp.where(test_13, product_8, 0)
+        total_6 = choice_17 + xp.where(test_13, product_7, 0) + xp.where(test_15, product_8, 0)
         c__grad_row_ = xp.table(total_6, b_1, j_1)
-        gated_3 = xp.mask_gradient(xp.read(c__grad_row_, b_1, j_1), test_14)
+        gated_3 = xp.mask_gradient(xp.read(c__grad_row_, b_1, j_1), test_16)
         read_8 = xp.read(i, t_, b_1, j_1, fill=0)
-        sigmoid_2 = xp.sigmoid(xp.mask_gradient(read_8, test_14))
+        sigmoid_2 = xp.sigmoid(xp.mask_gradient(read_8, test_16))
         read_9 = xp.read(g, t_, b_1, j_1, fill=0)
         product_9 = 2 * read_9
-        product_10 = xp.sigmoid(xp.mask_gradient(product_9, test_14)) * xp.sigmoid(
-            xp.mask_gradient(-product_9, test_14)
+        product_10 = xp.sigmoid(xp.mask_gradient(product_9, test_16)) * xp.sigmoid(
+            xp.mask_gradient(-product_9, test_16)
         )
-        choice_31 = xp.where(test_14, gated_3 * sigmoid_2 * (4 * product_10), 0)
+        choice_31 = xp.where(test_16, gated_3 * sigmoid_2 * (4 * product_10), 0)
         difference_1 = t_ - 1
         choice_32 = xp.where(
             difference_1 < 0, xp.read(c_start, b_1, j_1), xp.read(c, difference_1, b_1, j_1, fill=0)
         )
         read_10 = xp.read(f, t_, b_1, j_1, fill=0)
-        product_11 = xp.sigmoid(xp.mask_gradient(read_10, test_14)) * xp.sigmoid(
-            xp.mask_gradient(-read_10, test_14)
+        product_11 = xp.sigmoid(xp.mask_gradient(read_10, test_16)) * xp.sigmoid(
+            xp.mask_gradient(-read_10, test_16)
         )
-        product_12 = gated_3 * xp.mask_gradient(choice_32, test_14) * product_11
-        product_13 = sigmoid_2 * xp.sigmoid(xp.mask_gradient(-read_8, test_14))
-        product_14 = gated_3 * xp.tanh(xp.mask_gradient(read_9, test_14)) * product_13
+        product_12 = gated_3 * xp.mask_gradient(choice_32, test_16) * product_11
+        product_13 = sigmoid_2 * xp.sigmoid(xp.mask_gradient(-read_8, test_16))
+        product_14 = gated_3 * xp.tanh(xp.mask_gradient(read_9, test_16)) * product_13
         return (
             xp.row(xp.read(h__is_needed_row, b_, j_), b_, j_),
             xp.row(xp.read(h__grad_row, b_1, j_1), b_1, j_1),
             xp.row(xp.read(c__is_needed_row, b_, j_), b_, j_),
             xp.row(xp.read(c__grad_row, b_1, j_1), b_1, j_1),
-            xp.row(xp.where(test_11, product_5, 0), b_1, j_1),
+            xp.row(xp.where(test_13, product_5, 0), b_1, j_1),
             xp.row(choice_31, b_1, j_1),
-            xp.row(xp.where(test_14, product_12, 0), b_1, j_1),
-            xp.row(xp.where(test_14, product_14, 0), b_1, j_1),
+            xp.row(xp.where(test_16, product_12, 0), b_1, j_1),
+            xp.row(xp.where(test_16, product_14, 0), b_1, j_1),
         )
 
     x_grad: Any = None
@@ -1675,18 +1678,19 @@ def _lstm_steps_gradients(
     h_start_grad: Any = None
     c_start_grad: Any = None
     if wanted[0] or wanted[1] or wanted[2] or wanted[3] or wanted[4] or wanted[5]:
+        j_2 = xp.range(H)
+        any_1_ = xp.table(True, j_2)
         t_1 = xp.range(L)
         b_2 = xp.range(B)
         k = xp.range(I)
         read_11 = xp.read(x, t_1, b_2, k)
-        j_2 = xp.range(H)
         terms_3 = xp.terms(k)
         sum_1_ = xp.table(terms_3.dot(read_11, xp.read(w_x, 0, j_2, k)), t_1, b_2, j_2)
         difference_2 = t_1 - 1
-        test_17 = difference_2 < 0
+        test_19 = difference_2 < 0
         k_ = xp.range(H)
         choice_33 = xp.where(
-            test_17, xp.read(h_start, b_2, k_), xp.read(h, difference_2, b_2, k_, fill=0)
+            test_19, xp.read(h_start, b_2, k_), xp.read(h, difference_2, b_2, k_, fill=0)
         )
         terms_4 = xp.terms(k_)
         sum_2_ = xp.table(terms_4.dot(choice_33, xp.read(w_h, 0, j_2, k_)), t_1, b_2, j_2)
@@ -1733,6 +1737,7 @@ def _lstm_steps_gradients(
                 xp.state((L, B, H), 1),
                 xp.state((L, B, H), 1),
             ],
+            any_1_,
             o_,
             f_,
             i_,
@@ -1751,25 +1756,25 @@ def _lstm_steps_gradients(
         b_3 = xp.range(B)
     if wanted[1] or wanted[2] or wanted[3]:
         p = xp.range(4)
-        test_18 = p == 3
+        test_20 = p == 3
         lookup_1 = xp.read(o_grad, t_1, b_2, j_3)
         choice_36 = xp.where(has_h_grad, 0, xp.read(h__is_needed, t_1, b_2, j_3, fill=0))
         terms_7 = xp.terms(t_1, b_2, where=[xp.logical_or(has_h_grad, choice_36 != 0)])
-        test_19 = p == 2
+        test_21 = p == 2
         lookup_2 = xp.read(g_grad, t_1, b_2, j_3)
         choice_37 = xp.where(has_h_grad, 0, xp.read(c__is_needed, t_1, b_2, j_3, fill=0))
         terms_8 = xp.terms(t_1, b_2, where=[xp.logical_or(has_h_grad, choice_37 != 0)])
-        test_20 = p == 1
+        test_22 = p == 1
         lookup_3 = xp.read(f_grad, t_1, b_2, j_3)
-        test_21 = p == 0
+        test_23 = p == 0
         lookup_4 = xp.read(i_grad, t_1, b_2, j_3)
     if wanted[0] or wanted[1]:
         k_1 = xp.range(I)
     if wanted[1] or wanted[2]:
-        any_1 = xp.terms(p, where=[test_18]).any()
-        any_2 = xp.terms(p, where=[test_19]).any()
-        any_3 = xp.terms(p, where=[test_20]).any()
-        any_4 = xp.terms(p, where=[test_21]).any()
+        any_2 = xp.terms(p, where=[test_20]).any()
+        any_3 = xp.terms(p, where=[test_21]).any()
+        any_4 = xp.terms(p, where=[test_22]).any()
+        any_5 = xp.terms(p, where=[test_23]).any()
     if wanted[2] or wanted[4]:
         k_2 = xp.range(H)
     if wanted[0]:
@@ -1785,53 +1790,53 @@ def _lstm_steps_gradients(
         x_grad = xp.gradient(0, dot_1 + dot_2 + dot_3 + dot_4, t_2, b_3, k_1)
     if wanted[1]:
         read_12 = xp.read(x, t_1, b_2, k_1)
-        sum_9 = xp.table(terms_7.dot(lookup_1, read_12, any_1), j_3, k_1)
-        sum_10 = xp.table(terms_8.dot(lookup_2, read_12, any_2), j_3, k_1)
-        total_7 = xp.where(test_18, xp.read(sum_9, j_3, k_1), 0) + xp.where(
-            test_19, xp.read(sum_10, j_3, k_1), 0
+        sum_9 = xp.table(terms_7.dot(lookup_1, read_12, any_2), j_3, k_1)
+        sum_10 = xp.table(terms_8.dot(lookup_2, read_12, any_3), j_3, k_1)
+        total_7 = xp.where(test_20, xp.read(sum_9, j_3, k_1), 0) + xp.where(
+            test_21, xp.read(sum_10, j_3, k_1), 0
         )
-        sum_11 = xp.table(terms_8.dot(lookup_3, read_12, any_3), j_3, k_1)
-        total_8 = total_7 + xp.where(test_20, xp.read(sum_11, j_3, k_1), 0)
-        sum_12 = xp.table(terms_8.dot(lookup_4, read_12, any_4), j_3, k_1)
-        total_9 = total_8 + xp.where(test_21, xp.read(sum_12, j_3, k_1), 0)
+        sum_11 = xp.table(terms_8.dot(lookup_3, read_12, any_4), j_3, k_1)
+        total_8 = total_7 + xp.where(test_22, xp.read(sum_11, j_3, k_1), 0)
+        sum_12 = xp.table(terms_8.dot(lookup_4, read_12, any_5), j_3, k_1)
+        total_9 = total_8 + xp.where(test_23, xp.read(sum_12, j_3, k_1), 0)
         w_x_grad = xp.gradient(1, xp.terms(xp.batch(1)).sum(total_9), p, j_3, k_1)
     if wanted[2]:
         choice_38 = xp.where(
-            test_17, xp.read(h_start, b_2, k_2), xp.read(h, difference_2, b_2, k_2, fill=0)
+            test_19, xp.read(h_start, b_2, k_2), xp.read(h, difference_2, b_2, k_2, fill=0)
         )
-        sum_13 = xp.table(terms_7.dot(lookup_1, choice_38, any_1), j_3, k_2)
-        sum_14 = xp.table(terms_8.dot(lookup_2, choice_38, any_2), j_3, k_2)
+        sum_13 = xp.table(terms_7.dot(lookup_1, choice_38, any_2), j_3, k_2)
+        sum_14 = xp.table(terms_8.dot(lookup_2, choice_38, any_3), j_3, k_2)
         total_10 = xp.where(
-            test_18, xp.read(sum_13, j_3, k_2), 0
-        ) + xp.where(test_19, xp.read(sum_14, j_3, k_2), 0)
-        sum_15 = xp.table(terms_8.dot(lookup_3, choice_38, any_3), j_3, k_2)
-        total_11 = total_10 + xp.where(test_20, xp.read(sum_15, j_3, k_2), 0)
-        sum_16 = xp.table(terms_8.dot(lookup_4, choice_38, any_4), j_3, k_2)
-        total_12 = total_11 + xp.where(test_21, xp.read(sum_16, j_3, k_2), 0)
+            test_20, xp.read(sum_13, j_3, k_2), 0
+        ) + xp.where(test_21, xp.read(sum_14, j_3, k_2), 0)
+        sum_15 = xp.table(terms_8.dot(lookup_3, choice_38, any_4), j_3, k_2)
+        total_11 = total_10 + xp.where(test_22, xp.read(sum_15, j_3, k_2), 0)
+        sum_16 = xp.table(terms_8.dot(lookup_4, choice_38, any_5), j_3, k_2)
+        total_12 = total_11 + xp.where(test_23, xp.read(sum_16, j_3, k_2), 0)
         w_h_grad = xp.gradient(2, xp.terms(xp.batch(2)).sum(total_12), p, j_3, k_2)
     if wanted[3]:
         sum_17 = xp.table(terms_7.sum(lookup_1), j_3)
         sum_18 = xp.table(terms_8.sum(lookup_2), j_3)
         total_13 = xp.where(
-            test_18, xp.read(sum_17, j_3), 0
-        ) + xp.where(test_19, xp.read(sum_18, j_3), 0)
+            test_20, xp.read(sum_17, j_3), 0
+        ) + xp.where(test_21, xp.read(sum_18, j_3), 0)
         sum_19 = xp.table(terms_8.sum(lookup_3), j_3)
         sum_20 = xp.table(terms_8.sum(lookup_4), j_3)
         total_14 = total_13 + xp.where(
-            test_20, xp.read(sum_19, j_3), 0
-        ) + xp.where(test_21, xp.read(sum_20, j_3), 0)
+            test_22, xp.read(sum_19, j_3), 0
+        ) + xp.where(test_23, xp.read(sum_20, j_3), 0)
         bias_grad = xp.gradient(3, xp.terms(xp.batch(3)).sum(total_14), p, j_3)
     if wanted[4]:
         choice_39 = xp.where(has_h_grad, 0, xp.read(h__is_needed, t_1, b_3, j_2, fill=0))
-        test_22 = xp.logical_or(has_h_grad, choice_39 != 0)
+        test_24 = xp.logical_or(has_h_grad, choice_39 != 0)
         terms_9 = xp.terms(
-            xp.batch(4), t_1, j_2, where=[xp.terms(j_2, where=[test_22]).any(), test_17, test_22]
+            xp.batch(4), t_1, j_2, where=[xp.terms(j_2, where=[test_24]).any(), test_19, test_24]
         )
         dot_5 = terms_9.dot(xp.read(o_grad, t_1, b_3, j_2), xp.read(w_h, 3, j_2, k_2))
         choice_40 = xp.where(has_h_grad, 0, xp.read(c__is_needed, t_1, b_3, j_2, fill=0))
-        test_23 = xp.logical_or(has_h_grad, choice_40 != 0)
+        test_25 = xp.logical_or(has_h_grad, choice_40 != 0)
         terms_10 = xp.terms(
-            xp.batch(4), t_1, j_2, where=[xp.terms(j_2, where=[test_23]).any(), test_17, test_23]
+            xp.batch(4), t_1, j_2, where=[xp.terms(j_2, where=[test_25]).any(), test_19, test_25]
         )
         dot_6 = terms_10.dot(xp.read(g_grad, t_1, b_3, j_2), xp.read(w_h, 2, j_2, k_2))
         dot_7 = terms_10.dot(xp.read(f_grad, t_1, b_3, j_2), xp.read(w_h, 1, j_2, k_2))
@@ -1840,11 +1845,11 @@ def _lstm_steps_gradients(
     if wanted[5]:
         c__grad = scan_2[3]
         choice_41 = xp.where(has_h_grad, 0, xp.read(c__is_needed, t_1, b_3, j_3, fill=0))
-        test_24 = xp.logical_or(has_h_grad, choice_41 != 0)
+        test_26 = xp.logical_or(has_h_grad, choice_41 != 0)
         gated_4 = xp.mask_gradient(
-            xp.read(f_, t_1, b_3, j_3, fill=0), xp.logical_and(test_24, test_17)
+            xp.read(f_, t_1, b_3, j_3, fill=0), xp.logical_and(test_26, test_19)
         )
-        dot_9 = xp.terms(xp.batch(5), t_1, where=[test_24, test_17]).dot(
+        dot_9 = xp.terms(xp.batch(5), t_1, where=[test_26, test_19]).dot(
             xp.read(c__grad, t_1, b_3, j_3), xp.sigmoid(gated_4)
         )
         c_start_grad = xp.gradient(5, dot_9, b_3, j_3)
@@ -2186,6 +2191,9 @@ def _projected_lstm_steps_gradients(
         c__is_needed_recent: Any,
         c__grad_recent: Any,
         total_grad_recent: Any,
+        any_2: Any,
+        any_3: Any,
+        any_4: Any,
         total: Any,
         tanh_1_: Any,
         product_1_: Any,
@@ -2204,131 +2212,138 @@ def _projected_lstm_steps_gradients(
         b_ = xp.range(B)
         choice_1 = xp.where(test_1, xp.read(h__is_needed_recent, 0, b_, p, fill=0), 0)
         test_3 = xp.logical_and(test_2, xp.terms(p, where=[choice_1 != 0]).any())
-        test_4 = gate_ == 1
+        test_4 = xp.read(any_2, j_)
+        test_5 = gate_ == 1
         choice_2 = xp.where(test_1, xp.read(c__is_needed_recent, 0, b_, j_, fill=0), 0)
-        test_5 = choice_2 != 0
-        test_6 = gate_ == 0
-        test_7 = xp.logical_or(
-            xp.logical_or(test_3, xp.logical_and(test_4, test_5)), xp.logical_and(test_6, test_5)
+        test_6 = choice_2 != 0
+        test_7 = xp.logical_or(xp.logical_and(test_3, test_4), xp.logical_and(test_5, test_6))
+        test_8 = gate_ == 0
+        test_9 = gate_ == 2
+        test_10 = xp.logical_or(
+            xp.logical_or(test_7, xp.logical_and(test_8, test_6)), xp.logical_and(test_9, test_6)
         )
-        test_8 = gate_ == 2
-        terms_1 = xp.terms(gate_, j_, where=[xp.logical_or(test_7, xp.logical_and(test_8, test_5))])
-        test_9 = xp.logical_or(has_h_grad, xp.logical_and(test_1, terms_1.any()))
-        h__is_needed_row = xp.table(xp.real(xp.where(test_9, 1, 0)), b_, p)
+        test_11 = xp.logical_and(test_1, xp.terms(gate_, j_, where=[test_10]).any())
+        test_12 = xp.logical_or(has_h_grad, xp.logical_and(test_11, xp.read(any_3, p)))
+        h__is_needed_row = xp.table(xp.real(xp.where(test_12, 1, 0)), b_, p)
         b_1 = xp.range(B)
         p_ = xp.range(P)
         choice_3 = xp.where(has_h_grad, xp.real(xp.read(h_grad, t_, b_1, p_)), 0)
         choice_4 = xp.where(test_1, xp.read(h__is_needed_recent, 0, b_1, p, fill=0), 0)
-        test_10 = xp.logical_and(test_2, xp.terms(p, where=[choice_4 != 0]).any())
+        test_13 = xp.logical_and(test_2, xp.terms(p, where=[choice_4 != 0]).any())
         choice_5 = xp.where(test_1, xp.read(c__is_needed_recent, 0, b_1, j_, fill=0), 0)
-        test_11 = choice_5 != 0
-        test_12 = xp.logical_or(
-            xp.logical_or(test_10, xp.logical_and(test_4, test_11)), xp.logical_and(test_6, test_11)
+        test_14 = choice_5 != 0
+        test_15 = xp.logical_or(xp.logical_and(test_13, test_4), xp.logical_and(test_5, test_14))
+        test_16 = xp.logical_or(
+            xp.logical_or(test_15, xp.logical_and(test_8, test_14)), xp.logical_and(test_9, test_14)
         )
-        terms_2 = xp.terms(
-            gate_, j_, where=[xp.logical_or(test_12, xp.logical_and(test_8, test_11))]
-        )
-        test_13 = xp.logical_and(test_1, terms_2.any())
+        terms_1 = xp.terms(gate_, j_, where=[test_16])
+        test_17 = xp.logical_and(test_1, terms_1.any())
         choice_6 = xp.where(test_1, xp.read(total_grad_recent, 0, b_1, gate_, j_), 0)
         read_1 = xp.read(w_h, gate_, j_, p_)
-        choice_7 = xp.where(test_13, terms_2.dot(choice_6, read_1, test_13), 0)
+        choice_7 = xp.where(test_17, terms_1.dot(choice_6, read_1, test_17), 0)
         h__grad_row = xp.table(choice_3 + choice_7, b_1, p_)
-        test_14 = xp.read(h__is_needed_row, b_1, p, fill=0) != 0
-        terms_3 = xp.terms(p, where=[test_14])
-        any_1 = terms_3.any()
-        test_15 = xp.logical_and(any_1, test_14)
-        test_16 = xp.table(test_15, b_1, p)
-        dot_1 = terms_2.dot(choice_6, read_1, xp.read(test_16, b_1, p_), test_13)
-        h__grad_row_ = xp.table(choice_3 + xp.where(test_13, dot_1, 0), b_1, p_)
+        test_18 = xp.read(h__is_needed_row, b_1, p, fill=0) != 0
+        terms_2 = xp.terms(p, where=[test_18])
+        any_1 = terms_2.any()
+        test_19 = xp.logical_and(any_1, test_18)
+        test_20 = xp.table(test_19, b_1, p)
+        dot_1 = terms_1.dot(choice_6, read_1, xp.read(test_20, b_1, p_), test_17)
+        h__grad_row_ = xp.table(choice_3 + xp.where(test_17, dot_1, 0), b_1, p_)
         j_1 = xp.range(H)
         read_2 = xp.read(w_r, p, j_1)
-        dot_2 = terms_3.dot(xp.read(h__grad_row_, b_1, p), read_2, any_1)
+        dot_2 = terms_2.dot(xp.read(h__grad_row_, b_1, p), read_2, any_1)
         wide_grad_row = xp.table(xp.where(any_1, dot_2, 0), b_1, j_1)
-        lookup_1 = xp.read(wide_grad_row, b_1, j_1)
-        terms_4 = xp.terms(p, where=[xp.read(h__is_needed_row, b_, p, fill=0) != 0])
-        test_17 = xp.logical_or(
-            xp.logical_or(has_c_grad, terms_4.any()), xp.logical_and(test_1, test_5)
-        )
-        c__is_needed_row = xp.table(xp.real(xp.where(test_17, 1, 0)), b_, j_)
-        choice_8 = xp.where(has_c_grad, xp.real(xp.read(c_grad, t_, b_1, j_1)), 0)
-        read_3 = xp.read(total, t_, b_1, 3, j_1, fill=0)
-        product_5 = xp.mask_gradient(lookup_1, any_1) * xp.sigmoid(xp.mask_gradient(read_3, any_1))
-        product_6 = 2 * xp.read(c, t_, b_1, j_1, fill=0)
-        negative_1 = -product_6
-        product_7 = xp.sigmoid(xp.mask_gradient(product_6, any_1)) * xp.sigmoid(
-            xp.mask_gradient(negative_1, any_1)
-        )
-        total_3 = choice_8 + xp.where(any_1, product_5 * (4 * product_7), 0)
-        choice_9 = xp.where(test_1, xp.read(c__is_needed_recent, 0, b_1, j_1, fill=0), 0)
-        test_18 = xp.logical_and(test_1, choice_9 != 0)
-        choice_10 = xp.where(test_1, xp.read(c__grad_recent, 0, b_1, j_1), 0)
-        read_4 = xp.read(total, total_2, b_1, 1, j_1, fill=0)
-        product_8 = xp.mask_gradient(choice_10, test_18) * xp.sigmoid(
-            xp.mask_gradient(read_4, test_18)
-        )
-        c__grad_row = xp.table(total_3 + xp.where(test_18, product_8, 0), b_1, j_1)
-        p_1 = xp.range(4)
-        test_19 = p_1 == 3
-        test_20 = xp.read(c__is_needed_row, b_1, j_1, fill=0) != 0
-        test_21 = p_1 == 2
-        any_2 = xp.terms(p_1, where=[test_21]).any()
-        test_22 = p_1 == 0
-        any_3 = xp.terms(p_1, where=[test_22]).any()
-        test_23 = p_1 == 1
-        any_4 = xp.terms(p_1, where=[test_23]).any()
-        test_24 = xp.logical_and(test_20, xp.logical_or(xp.logical_or(any_2, any_3), any_4))
-        any_5 = xp.terms(p_1, where=[test_19]).any()
-        test_25 = xp.logical_and(any_1, xp.logical_or(test_24, any_5))
-        test_26 = xp.logical_and(test_15, xp.terms(j_1, where=[test_25]).any())
-        test_27 = xp.table(test_26, b_1, p)
-        dot_3 = terms_2.dot(choice_6, read_1, xp.read(test_27, b_1, p_), test_13)
-        h__grad_row_1 = xp.table(choice_3 + xp.where(test_13, dot_3, 0), b_1, p_)
-        dot_4 = terms_3.dot(xp.read(h__grad_row_1, b_1, p), read_2, test_25, any_1)
+        terms_3 = xp.terms(p, where=[xp.read(h__is_needed_row, b_, p, fill=0) != 0])
+        test_21 = xp.logical_or(has_c_grad, xp.logical_and(terms_3.any(), test_4))
+        choice_8 = xp.where(xp.logical_or(test_21, xp.logical_and(test_1, test_6)), 1, 0)
+        c__is_needed_row = xp.table(xp.real(choice_8), b_, j_)
+        choice_9 = xp.where(has_c_grad, xp.real(xp.read(c_grad, t_, b_1, j_1)), 0)
+        test_22 = xp.logical_and(any_1, xp.read(any_4, j_1))
+        test_23 = xp.logical_and(test_19, xp.terms(j_1, where=[test_22]).any())
+        test_24 = xp.table(test_23, b_1, p)
+        dot_3 = terms_1.dot(choice_6, read_1, xp.read(test_24, b_1, p_), test_17)
+        h__grad_row_1 = xp.table(choice_3 + xp.where(test_17, dot_3, 0), b_1, p_)
+        dot_4 = terms_2.dot(xp.read(h__grad_row_1, b_1, p), read_2, test_22, any_1)
         wide_grad_row_ = xp.table(xp.where(any_1, dot_4, 0), b_1, j_1)
-        lookup_2 = xp.read(wide_grad_row_, b_1, j_1)
-        test_28 = xp.logical_and(any_5, any_1)
-        gated_1 = xp.mask_gradient(xp.read(tanh_1_, t_, b_1, j_1), test_28)
-        gated_2 = xp.mask_gradient(xp.read(product_1_, t_, b_1, j_1), test_28)
-        choice_11 = xp.where(any_1, xp.mask_gradient(lookup_2, test_28) * gated_1 * gated_2, 0)
-        test_29 = xp.logical_and(test_24, any_1)
-        product_9 = xp.mask_gradient(lookup_2, test_29) * xp.sigmoid(
-            xp.mask_gradient(read_3, test_29)
+        gated_1 = xp.mask_gradient(xp.read(wide_grad_row_, b_1, j_1), test_22)
+        read_3 = xp.read(total, t_, b_1, 3, j_1, fill=0)
+        product_5 = 2 * xp.read(c, t_, b_1, j_1, fill=0)
+        negative_1 = -product_5
+        product_6 = xp.sigmoid(xp.mask_gradient(product_5, test_22)) * xp.sigmoid(
+            xp.mask_gradient(negative_1, test_22)
         )
-        product_10 = xp.sigmoid(xp.mask_gradient(product_6, test_29)) * xp.sigmoid(
-            xp.mask_gradient(negative_1, test_29)
+        product_7 = gated_1 * xp.sigmoid(xp.mask_gradient(read_3, test_22)) * (4 * product_6)
+        choice_10 = xp.where(test_1, xp.read(c__is_needed_recent, 0, b_1, j_1, fill=0), 0)
+        test_25 = xp.logical_and(test_1, choice_10 != 0)
+        choice_11 = xp.where(test_1, xp.read(c__grad_recent, 0, b_1, j_1), 0)
+        read_4 = xp.read(total, total_2, b_1, 1, j_1, fill=0)
+        product_8 = xp.mask_gradient(choice_11, test_25) * xp.sigmoid(
+            xp.mask_gradient(read_4, test_25)
         )
-        total_4 = choice_8 + xp.where(any_1, product_9 * (4 * product_10), 0)
-        test_30 = xp.logical_and(test_24, test_18)
-        product_11 = xp.mask_gradient(choice_10, test_30) * xp.sigmoid(
-            xp.mask_gradient(read_4, test_30)
+        total_3 = choice_9 + xp.where(test_22, product_7, 0) + xp.where(test_25, product_8, 0)
+        c__grad_row = xp.table(total_3, b_1, j_1)
+        p_1 = xp.range(4)
+        test_26 = p_1 == 3
+        test_27 = xp.read(c__is_needed_row, b_1, j_1, fill=0) != 0
+        test_28 = p_1 == 2
+        any_5 = xp.terms(p_1, where=[test_28]).any()
+        test_29 = p_1 == 0
+        any_6 = xp.terms(p_1, where=[test_29]).any()
+        test_30 = p_1 == 1
+        any_7 = xp.terms(p_1, where=[test_30]).any()
+        test_31 = xp.logical_and(test_27, xp.logical_or(xp.logical_or(any_5, any_6), any_7))
+        any_8 = xp.terms(p_1, where=[test_26]).any()
+        test_32 = xp.logical_and(test_22, xp.logical_or(test_31, any_8))
+        test_33 = xp.logical_and(test_19, xp.terms(j_1, where=[test_32]).any())
+        test_34 = xp.table(test_33, b_1, p)
+        dot_5 = terms_1.dot(choice_6, read_1, xp.read(test_34, b_1, p_), test_17)
+        h__grad_row_2 = xp.table(choice_3 + xp.where(test_17, dot_5, 0), b_1, p_)
+        dot_6 = terms_2.dot(xp.read(h__grad_row_2, b_1, p), read_2, test_32, any_1)
+        wide_grad_row_1 = xp.table(xp.where(any_1, dot_6, 0), b_1, j_1)
+        lookup_1 = xp.read(wide_grad_row_1, b_1, j_1)
+        test_35 = xp.logical_and(any_8, test_22)
+        gated_2 = xp.mask_gradient(xp.read(tanh_1_, t_, b_1, j_1), test_35)
+        gated_3 = xp.mask_gradient(xp.read(product_1_, t_, b_1, j_1), test_35)
+        choice_12 = xp.where(test_22, xp.mask_gradient(lookup_1, test_35) * gated_2 * gated_3, 0)
+        test_36 = xp.logical_and(test_31, test_22)
+        product_9 = xp.mask_gradient(lookup_1, test_36) * xp.sigmoid(
+            xp.mask_gradient(read_3, test_36)
         )
-        c__grad_row_ = xp.table(total_4 + xp.where(test_18, product_11, 0), b_1, j_1)
-        lookup_3 = xp.read(c__grad_row_, b_1, j_1)
-        test_31 = xp.logical_and(any_4, test_20)
+        product_10 = xp.sigmoid(xp.mask_gradient(product_5, test_36)) * xp.sigmoid(
+            xp.mask_gradient(negative_1, test_36)
+        )
+        total_4 = choice_9 + xp.where(test_22, product_9 * (4 * product_10), 0)
+        test_37 = xp.logical_and(test_31, test_25)
+        product_11 = xp.mask_gradient(choice_11, test_37) * xp.sigmoid(
+            xp.mask_gradient(read_4, test_37)
+        )
+        c__grad_row_ = xp.table(total_4 + xp.where(test_25, product_11, 0), b_1, j_1)
+        lookup_2 = xp.read(c__grad_row_, b_1, j_1)
+        test_38 = xp.logical_and(any_7, test_27)
         difference_1 = t_ - 1
-        choice_12 = xp.where(
+        choice_13 = xp.where(
             difference_1 < 0, xp.read(c_start, b_1, j_1), xp.read(c, difference_1, b_1, j_1, fill=0)
         )
-        product_12 = xp.mask_gradient(lookup_3, test_31) * xp.mask_gradient(choice_12, test_31)
-        gated_3 = xp.mask_gradient(xp.read(product_2, t_, b_1, j_1), test_31)
-        choice_13 = xp.where(test_23, xp.where(test_20, product_12 * gated_3, 0), 0)
-        test_32 = xp.logical_and(any_3, test_20)
-        product_13 = xp.mask_gradient(lookup_3, test_32) * xp.mask_gradient(
-            xp.read(tanh_2, t_, b_1, j_1), test_32
+        product_12 = xp.mask_gradient(lookup_2, test_38) * xp.mask_gradient(choice_13, test_38)
+        gated_4 = xp.mask_gradient(xp.read(product_2, t_, b_1, j_1), test_38)
+        choice_14 = xp.where(test_30, xp.where(test_27, product_12 * gated_4, 0), 0)
+        test_39 = xp.logical_and(any_6, test_27)
+        product_13 = xp.mask_gradient(lookup_2, test_39) * xp.mask_gradient(
+            xp.read(tanh_2, t_, b_1, j_1), test_39
         )
-        gated_4 = xp.mask_gradient(xp.read(product_3, t_, b_1, j_1), test_32)
-        choice_14 = xp.where(test_22, xp.where(test_20, product_13 * gated_4, 0), 0)
-        test_33 = xp.logical_and(any_2, test_20)
-        gated_5 = xp.mask_gradient(xp.read(sigmoid_1, t_, b_1, j_1), test_33)
-        gated_6 = xp.mask_gradient(xp.read(product_4, t_, b_1, j_1), test_33)
-        choice_15 = xp.where(test_20, xp.mask_gradient(lookup_3, test_33) * gated_5 * gated_6, 0)
+        gated_5 = xp.mask_gradient(xp.read(product_3, t_, b_1, j_1), test_39)
+        choice_15 = xp.where(test_29, xp.where(test_27, product_13 * gated_5, 0), 0)
+        test_40 = xp.logical_and(any_5, test_27)
+        gated_6 = xp.mask_gradient(xp.read(sigmoid_1, t_, b_1, j_1), test_40)
+        gated_7 = xp.mask_gradient(xp.read(product_4, t_, b_1, j_1), test_40)
+        choice_16 = xp.where(test_27, xp.mask_gradient(lookup_2, test_40) * gated_6 * gated_7, 0)
         total_5 = xp.where(
-            test_19, choice_11, 0
-        ) + choice_13 + choice_14 + xp.where(test_21, choice_15, 0)
+            test_26, choice_12, 0
+        ) + choice_14 + choice_15 + xp.where(test_28, choice_16, 0)
         return (
             xp.row(xp.read(h__is_needed_row, b_, p), b_, p),
             xp.row(xp.read(h__grad_row, b_1, p_), b_1, p_),
-            xp.row(lookup_1, b_1, j_1),
+            xp.row(xp.read(wide_grad_row, b_1, j_1), b_1, j_1),
             xp.row(xp.read(c__is_needed_row, b_, j_), b_, j_),
             xp.row(xp.read(c__grad_row, b_1, j_1), b_1, j_1),
             xp.row(total_5, b_1, p_1, j_1),
@@ -2340,20 +2355,26 @@ def _projected_lstm_steps_gradients(
     h_start_grad: Any = None
     c_start_grad: Any = None
     if wanted[0] or wanted[1] or wanted[2] or wanted[3] or wanted[4]:
+        j_2 = xp.range(H)
+        any_1_ = xp.table(True, j_2)
+        j_3 = xp.range(H)
+        any_2_ = xp.table(xp.read(any_1_, j_3), j_3)
+        p_2 = xp.range(P)
+        any_3_ = xp.table(True, p_2)
+        any_4_ = xp.table(True, j_3)
         t_1 = xp.range(L)
         difference_2 = t_1 - 1
-        test_34 = difference_2 < 0
+        test_41 = difference_2 < 0
         b_2 = xp.range(B)
         k = xp.range(P)
-        choice_16 = xp.where(
-            test_34, xp.read(h_start, b_2, k), xp.read(h, difference_2, b_2, k, fill=0)
+        choice_17 = xp.where(
+            test_41, xp.read(h_start, b_2, k), xp.read(h, difference_2, b_2, k, fill=0)
         )
         gate_1 = xp.range(4)
-        j_2 = xp.range(H)
         sum_1_ = xp.table(
-            xp.terms(k).dot(choice_16, xp.read(w_h, gate_1, j_2, k)), gate_1, t_1, b_2, j_2
+            xp.terms(k).dot(choice_17, xp.read(w_h, gate_1, j_3, k)), gate_1, t_1, b_2, j_3
         )
-        tanh_1_1 = xp.table(xp.tanh(xp.read(c, t_1, b_2, j_2, fill=0)), t_1, b_2, j_2)
+        tanh_1_1 = xp.table(xp.tanh(xp.read(c, t_1, b_2, j_3, fill=0)), t_1, b_2, j_3)
         scan_1 = xp.scan(
             total_step,
             0,
@@ -2363,18 +2384,18 @@ def _projected_lstm_steps_gradients(
             tanh_1_1,
         )
         total_ = scan_1[0]
-        lookup_4 = xp.read(total_, t_1, b_2, 3, j_2, fill=0)
-        product_1_1 = xp.table(xp.sigmoid(lookup_4) * xp.sigmoid(-lookup_4), t_1, b_2, j_2)
-        lookup_5 = xp.read(total_, t_1, b_2, 1, j_2, fill=0)
-        product_2_ = xp.table(xp.sigmoid(lookup_5) * xp.sigmoid(-lookup_5), t_1, b_2, j_2)
-        lookup_6 = xp.read(total_, t_1, b_2, 2, j_2, fill=0)
-        tanh_2_ = xp.table(xp.tanh(lookup_6), t_1, b_2, j_2)
-        lookup_7 = xp.read(total_, t_1, b_2, 0, j_2, fill=0)
-        sigmoid_1_ = xp.table(xp.sigmoid(lookup_7), t_1, b_2, j_2)
-        product_14 = xp.read(sigmoid_1_, t_1, b_2, j_2) * xp.sigmoid(-lookup_7)
-        product_3_ = xp.table(product_14, t_1, b_2, j_2)
-        product_15 = 2 * lookup_6
-        product_4_ = xp.table(4 * (xp.sigmoid(product_15) * xp.sigmoid(-product_15)), t_1, b_2, j_2)
+        lookup_3 = xp.read(total_, t_1, b_2, 3, j_3, fill=0)
+        product_1_1 = xp.table(xp.sigmoid(lookup_3) * xp.sigmoid(-lookup_3), t_1, b_2, j_3)
+        lookup_4 = xp.read(total_, t_1, b_2, 1, j_3, fill=0)
+        product_2_ = xp.table(xp.sigmoid(lookup_4) * xp.sigmoid(-lookup_4), t_1, b_2, j_3)
+        lookup_5 = xp.read(total_, t_1, b_2, 2, j_3, fill=0)
+        tanh_2_ = xp.table(xp.tanh(lookup_5), t_1, b_2, j_3)
+        lookup_6 = xp.read(total_, t_1, b_2, 0, j_3, fill=0)
+        sigmoid_1_ = xp.table(xp.sigmoid(lookup_6), t_1, b_2, j_3)
+        product_14 = xp.read(sigmoid_1_, t_1, b_2, j_3) * xp.sigmoid(-lookup_6)
+        product_3_ = xp.table(product_14, t_1, b_2, j_3)
+        product_15 = 2 * lookup_5
+        product_4_ = xp.table(4 * (xp.sigmoid(product_15) * xp.sigmoid(-product_15)), t_1, b_2, j_3)
         scan_2 = xp.scan(
             h__is_needed_step,
             0,
@@ -2387,6 +2408,9 @@ def _projected_lstm_steps_gradients(
                 xp.state((L, B, H), 1),
                 xp.state((L, B, 4, H), 1),
             ],
+            any_2_,
+            any_3_,
+            any_4_,
             total_,
             tanh_1_1,
             product_1_1,
@@ -2398,93 +2422,89 @@ def _projected_lstm_steps_gradients(
         )
     if wanted[0] or wanted[1] or wanted[2] or wanted[3]:
         h__is_needed = scan_2[0]
-    if wanted[0] or wanted[1] or wanted[2] or wanted[4]:
-        j_3 = xp.range(H)
     if wanted[0] or wanted[1] or wanted[3] or wanted[4]:
         c__is_needed = scan_2[3]
     if wanted[0] or wanted[1] or wanted[3]:
         total_grad = scan_2[5]
-        p_2 = xp.range(P)
     if wanted[0] or wanted[3] or wanted[4]:
         b_3 = xp.range(B)
     if wanted[0] or wanted[1]:
         gate_2 = xp.range(4)
-        test_35 = gate_2 == 3
-        test_36 = gate_2 == 1
-        test_39 = gate_2 == 0
-        test_40 = gate_2 == 2
+        test_42 = gate_2 == 3
+        test_43 = xp.read(any_2_, j_2)
+        test_45 = gate_2 == 1
+        test_47 = gate_2 == 0
+        test_49 = gate_2 == 2
     if wanted[1] or wanted[3]:
         k_ = xp.range(P)
     if wanted[0]:
         t_2 = xp.range(L)
-        terms_5 = xp.terms(p_2, where=[xp.read(h__is_needed, t_2, b_3, p_2, fill=0) != 0])
-        test_37 = xp.read(c__is_needed, t_2, b_3, j_3, fill=0) != 0
-        test_38 = xp.logical_or(
-            xp.logical_and(test_35, terms_5.any()), xp.logical_and(test_36, test_37)
+        terms_4 = xp.terms(p_2, where=[xp.read(h__is_needed, t_2, b_3, p_2, fill=0) != 0])
+        test_44 = xp.logical_and(xp.logical_and(test_42, terms_4.any()), test_43)
+        test_46 = xp.read(c__is_needed, t_2, b_3, j_2, fill=0) != 0
+        test_48 = xp.logical_or(
+            xp.logical_or(test_44, xp.logical_and(test_45, test_46)),
+            xp.logical_and(test_47, test_46),
         )
-        test_41 = xp.logical_or(
-            xp.logical_or(test_38, xp.logical_and(test_39, test_37)),
-            xp.logical_and(test_40, test_37),
+        terms_5 = xp.terms(
+            xp.batch(0), where=[xp.logical_or(test_48, xp.logical_and(test_49, test_46))]
         )
-        sum_2 = xp.terms(xp.batch(0), where=[test_41]).sum(
-            xp.read(total_grad, t_2, b_3, gate_2, j_3)
+        fed_grad = xp.gradient(
+            0, terms_5.sum(xp.read(total_grad, t_2, b_3, gate_2, j_2)), t_2, b_3, gate_2, j_2
         )
-        fed_grad = xp.gradient(0, sum_2, t_2, b_3, gate_2, j_3)
     if wanted[1]:
-        choice_17 = xp.where(
-            test_34, xp.read(h_start, b_2, k_), xp.read(h, difference_2, b_2, k_, fill=0)
+        choice_18 = xp.where(
+            test_41, xp.read(h_start, b_2, k_), xp.read(h, difference_2, b_2, k_, fill=0)
         )
         terms_6 = xp.terms(p_2, where=[xp.read(h__is_needed, t_1, b_2, p_2, fill=0) != 0])
-        test_42 = xp.read(c__is_needed, t_1, b_2, j_3, fill=0) != 0
-        test_43 = xp.logical_or(
-            xp.logical_and(test_35, terms_6.any()), xp.logical_and(test_36, test_42)
+        test_50 = xp.logical_and(xp.logical_and(test_42, terms_6.any()), test_43)
+        test_51 = xp.read(c__is_needed, t_1, b_2, j_2, fill=0) != 0
+        test_52 = xp.logical_or(
+            xp.logical_or(test_50, xp.logical_and(test_45, test_51)),
+            xp.logical_and(test_47, test_51),
         )
-        test_44 = xp.logical_or(
-            xp.logical_or(test_43, xp.logical_and(test_39, test_42)),
-            xp.logical_and(test_40, test_42),
+        terms_7 = xp.terms(
+            xp.batch(1), t_1, b_2, where=[xp.logical_or(test_52, xp.logical_and(test_49, test_51))]
         )
-        dot_5 = xp.terms(xp.batch(1), t_1, b_2, where=[test_44]).dot(
-            xp.read(total_grad, t_1, b_2, gate_2, j_3), choice_17
-        )
-        w_h_grad = xp.gradient(1, dot_5, gate_2, j_3, k_)
+        dot_7 = terms_7.dot(xp.read(total_grad, t_1, b_2, gate_2, j_2), choice_18)
+        w_h_grad = xp.gradient(1, dot_7, gate_2, j_2, k_)
     if wanted[2]:
         h__grad = scan_2[1]
         p_3 = xp.range(P)
         wide = scan_1[1]
-        terms_7 = xp.terms(
+        terms_8 = xp.terms(
             xp.batch(2), t_1, b_2, where=[xp.read(h__is_needed, t_1, b_2, p_3, fill=0) != 0]
         )
-        dot_6 = terms_7.dot(xp.read(h__grad, t_1, b_2, p_3), xp.read(wide, t_1, b_2, j_3, fill=0))
-        w_r_grad = xp.gradient(2, dot_6, p_3, j_3)
+        dot_8 = terms_8.dot(xp.read(h__grad, t_1, b_2, p_3), xp.read(wide, t_1, b_2, j_2, fill=0))
+        w_r_grad = xp.gradient(2, dot_8, p_3, j_2)
     if wanted[3]:
-        terms_8 = xp.terms(p_2, where=[xp.read(h__is_needed, t_1, b_3, p_2, fill=0) != 0])
-        test_45 = xp.read(c__is_needed, t_1, b_3, j_2, fill=0) != 0
-        test_46 = xp.logical_or(
-            xp.logical_and(gate_1 == 3, terms_8.any()), xp.logical_and(gate_1 == 1, test_45)
-        )
-        test_47 = xp.logical_or(test_46, xp.logical_and(gate_1 == 0, test_45))
-        test_48 = xp.logical_or(test_47, xp.logical_and(gate_1 == 2, test_45))
-        terms_9 = xp.terms(
+        terms_9 = xp.terms(p_2, where=[xp.read(h__is_needed, t_1, b_3, p_2, fill=0) != 0])
+        test_53 = xp.logical_and(xp.logical_and(gate_1 == 3, terms_9.any()), xp.read(any_2_, j_3))
+        test_54 = xp.read(c__is_needed, t_1, b_3, j_3, fill=0) != 0
+        test_55 = xp.logical_or(test_53, xp.logical_and(gate_1 == 1, test_54))
+        test_56 = xp.logical_or(test_55, xp.logical_and(gate_1 == 0, test_54))
+        test_57 = xp.logical_or(test_56, xp.logical_and(gate_1 == 2, test_54))
+        terms_10 = xp.terms(
             xp.batch(3),
             t_1,
             gate_1,
-            j_2,
-            where=[xp.terms(gate_1, j_2, where=[test_48]).any(), test_34, test_48],
+            j_3,
+            where=[xp.terms(gate_1, j_3, where=[test_57]).any(), test_41, test_57],
         )
-        dot_7 = terms_9.dot(
-            xp.read(total_grad, t_1, b_3, gate_1, j_2), xp.read(w_h, gate_1, j_2, k_)
+        dot_9 = terms_10.dot(
+            xp.read(total_grad, t_1, b_3, gate_1, j_3), xp.read(w_h, gate_1, j_3, k_)
         )
-        h_start_grad = xp.gradient(3, dot_7, b_3, k_)
+        h_start_grad = xp.gradient(3, dot_9, b_3, k_)
     if wanted[4]:
         c__grad = scan_2[4]
-        test_49 = xp.read(c__is_needed, t_1, b_3, j_3, fill=0) != 0
-        gated_7 = xp.mask_gradient(
-            xp.read(total_, t_1, b_3, 1, j_3, fill=0), xp.logical_and(test_49, test_34)
+        test_58 = xp.read(c__is_needed, t_1, b_3, j_2, fill=0) != 0
+        gated_8 = xp.mask_gradient(
+            xp.read(total_, t_1, b_3, 1, j_2, fill=0), xp.logical_and(test_58, test_41)
         )
-        dot_8 = xp.terms(xp.batch(4), t_1, where=[test_49, test_34]).dot(
-            xp.read(c__grad, t_1, b_3, j_3), xp.sigmoid(gated_7)
+        dot_10 = xp.terms(xp.batch(4), t_1, where=[test_58, test_41]).dot(
+            xp.read(c__grad, t_1, b_3, j_2), xp.sigmoid(gated_8)
         )
-        c_start_grad = xp.gradient(4, dot_8, b_3, j_3)
+        c_start_grad = xp.gradient(4, dot_10, b_3, j_2)
     return (fed_grad, w_h_grad, w_r_grad, h_start_grad, c_start_grad)
 
 

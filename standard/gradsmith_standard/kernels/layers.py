@@ -1,12 +1,10 @@
-"""Kernels of dense layers, look-ups, dropout and attention."""
+"""Kernels of dense layers, look-ups and dropout."""
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from gradsmith_runtime.launch.native import Array, DType, Shape, empty
+from gradsmith_runtime.launch.native import Array, Shape, empty
 from gradsmith_runtime.tensors.standard import ops
 
 from ..randomness import generator
@@ -56,17 +54,3 @@ def survivors(shape: Shape, p: float) -> Array:
     generator().random(dtype=np.float32, out=draws)
     kept: Array = np.greater_equal(draws, p, out=empty(shape, np.dtype(np.bool_)))
     return kept
-
-
-def attention_scores(query: Array, key: Array) -> Array:
-    return matmul(query, key.mT)
-
-
-def mask_offsets(attended: Array, dtype: DType) -> Array:
-    offsets: Array = np.where(attended, dtype.type(0), dtype.type(-math.inf))
-    return offsets
-
-
-def causal_offsets(shape: Shape, dtype: DType) -> Array:
-    queries, keys = shape
-    return mask_offsets(np.tri(queries, keys, dtype=np.bool_), dtype)

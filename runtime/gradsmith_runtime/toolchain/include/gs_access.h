@@ -104,6 +104,10 @@ GS_INLINE void gs_put_whole_float(float *to, V x) { *(gs_floats *)to = __builtin
     GS_INLINE V gs_fetch_some_##type(const type *data, int64_t first, int64_t stride, M mask) {    \
         if (GS_HAS_MASKED_MOVES && stride == 1 && sizeof(type) == sizeof(T))                       \
             return gs_load_masked(GS_ADDRESS(data, first), mask);                                  \
+        if (GS_HAS_MASKED_MOVES && stride == 2 && sizeof(type) == sizeof(T))                       \
+            return gs_load_alternate(GS_ADDRESS(data, first), mask);                               \
+        if (GS_HAS_MASKED_MOVES && GS_IS_FLOAT && stride == 1 && sizeof(type) > sizeof(T))         \
+            return gs_load_narrowed(GS_ADDRESS(data, first), mask);                                \
         return gs_fetch_spaced_##type(data, first, stride, mask);                                  \
     }                                                                                              \
     GS_INLINE V gs_fetch_##type(const type *data, int64_t first, int64_t stride, int64_t lanes) {  \
@@ -125,11 +129,19 @@ GS_INLINE void gs_put_whole_float(float *to, V x) { *(gs_floats *)to = __builtin
                                         V x) {                                                     \
         for (int lane = 0; lane < lanes; lane++) data[first + lane * stride] = (type)x[lane];      \
     }                                                                                              \
+    /* In pieces, since a store with a mask is slow on AMD's cores. */                             \
+    GS_INLINE void gs_put_first_##type(type *to, int64_t lanes, V x) {                             \
+        type all[GS_LANES], *from = all;                                                           \
+        gs_put_whole_##type(all, x);                                                               \
+        _Pragma("GCC unroll 3") for (int piece = GS_LANES / 2; piece; piece /= 2)                  \
+            if (lanes & piece)                                                                     \
+                __builtin_memcpy(to, from, piece * sizeof(type)), to += piece, from += piece;      \
+    }                                                                                              \
     GS_INLINE void gs_put_##type(type *data, int64_t first, int64_t stride, int64_t lanes, V x) {  \
         if (stride == 1 && GS_LIKELY(lanes == GS_LANES))                                           \
             gs_put_whole_##type(data + first, x);                                                  \
-        else if (GS_HAS_MASKED_MOVES && stride == 1 && sizeof(type) == sizeof(T))                  \
-            gs_store_masked(GS_ADDRESS(data, first), gs_first_lanes(lanes), x);                    \
+        else if (stride == 1)                                                                      \
+            gs_put_first_##type(data + first, lanes, x);                                           \
         else                                                                                       \
             gs_put_spaced_##type(data, first, stride, lanes, x);                                   \
     }
@@ -157,14 +169,37 @@ GS_INLINE void gs_put_whole_float(float *to, V x) { *(gs_floats *)to = __builtin
 
 #if GS_HAS_MASKED_MOVES
 /* A 64-bit lane's mask is that of its two 32-bit halves. */
-typedef float gs_words_256 __attribute__((vector_size(32)));
 typedef int gs_mask_256 __attribute__((vector_size(32)));
 #define gs_load_masked(from, mask) ((V)__builtin_ia32_maskloadps256(from, (gs_mask_256)(mask)))
-#define gs_store_masked(to, mask, x)                                                               \
-    __builtin_ia32_maskstoreps256(to, (gs_mask_256)(mask), (gs_words_256)(x))
+
+/* Doubles, where T is float. */
+GS_INLINE V gs_load_narrowed(const double *from, M mask) {
+    gs_wide wide;
+    GS_FOR_HALVES(h) {
+        const void *half = GS_ADDRESS(from, h * GS_HALF);
+        wide.half[h] = (gs_doubles)gs_load_masked(half, gs_widen(mask).half[h]);
+    }
+    return gs_from_wide(wide);
+}
+
+/* Every second element, as a strided window reads. */
+GS_INLINE V gs_load_alternate(const T *from, M mask) {
+#if GS_LANES == 8
+    M low = GS_SHUFFLE(mask, (M){0}, 0, 8, 1, 9, 2, 10, 3, 11);
+    M high = GS_SHUFFLE(mask, (M){0}, 4, 12, 5, 13, 6, 14, 7, 15);
+#define GS_EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
 #else
+    M low = GS_SHUFFLE(mask, (M){0}, 0, 4, 1, 5), high = GS_SHUFFLE(mask, (M){0}, 2, 6, 3, 7);
+#define GS_EVEN_LANES 0, 2, 4, 6
+#endif
+    V first = gs_load_masked((const void *)from, low);
+    V second = gs_load_masked(GS_ADDRESS(from, GS_LANES), high);
+    return GS_SHUFFLE(first, second, GS_EVEN_LANES);
+}
+#else
+#define gs_load_alternate(from, mask) gs_splat(0)
 #define gs_load_masked(from, mask) gs_splat(0)
-#define gs_store_masked(to, mask, x) ((void)0)
+#define gs_load_narrowed(from, mask) gs_splat(0)
 #endif
 
 GS_ACCESS_REALS(float)
@@ -222,10 +257,16 @@ GS_CALLED void gs_merge_each_at(int64_t *totals, I at, M mask, I x, gs_merging k
 }
 
 #if GS_IS_FLOAT
+GS_CALLED void gs_add_spaced(double *totals, int64_t first, int64_t stride, M mask, V x) {
+    _Pragma("GCC unroll 8") GS_FOR_LANES(lane) if (mask[lane]) totals[first + lane * stride] += x[lane];
+}
+
 /* A tile has a vector of room at each end, so the lanes outside the mask can add 0. */
 GS_INLINE void gs_merge(double *totals, int64_t first, int64_t stride, M mask, V x, gs_merging kind) {
-    if (stride != 1 || kind != GS_MERGE_SUM) {
+    if (kind != GS_MERGE_SUM) {
         gs_merge_at(totals, gs_ramp(first, stride), mask, x, kind);
+    } else if (stride != 1) {
+        gs_add_spaced(totals, first, stride, mask, x);
     } else if (gs_any(mask)) {
         gs_store_wide(totals + first, gs_wide_sum(gs_load_wide(totals + first), gs_zero_where(~mask, x)));
     }

@@ -82,15 +82,14 @@ GS_HALFWISE(gs_maximum_each, b ^ ((a ^ b) & (gs_half)(a > b)))
 GS_HALFWISE(gs_wide_less, a < b)
 GS_HALFWISE(gs_wide_equal, a == b)
 
-#define GS_LANEWISE(name)                                                                          \
-    GS_CALLED I name##_each(I a, I b) {                                                            \
-        GS_FOR_LANES(lane) gs_lane(a, lane) = name##_int(gs_lane(a, lane), gs_lane(b, lane));      \
+#define GS_LANEWISE(name, of_one)                                                                  \
+    GS_CALLED I name(I a, I b) {                                                                   \
+        GS_FOR_LANES(lane) gs_lane(a, lane) = of_one(gs_lane(a, lane), gs_lane(b, lane));          \
         return a;                                                                                  \
     }
-GS_LANEWISE(gs_floor_divide)
-GS_LANEWISE(gs_remainder)
-GS_LANEWISE(gs_shift_left)
-GS_LANEWISE(gs_shift_right)
+GS_LANEWISE(gs_large_floor_divide, gs_floor_divide_int)
+GS_LANEWISE(gs_shift_left_each, gs_shift_left_int)
+GS_LANEWISE(gs_shift_right_each, gs_shift_right_int)
 
 GS_INLINE I gs_negative_each(I x) { return gs_subtract_each(gs_ramp(0, 0), x); }
 GS_INLINE I gs_invert_each(I x) { return gs_bitwise_xor_each(gs_ramp(-1, 0), x); }
@@ -102,6 +101,23 @@ GS_INLINE M gs_not_equal_each(I a, I b) { return ~gs_equal_each(a, b); }
 
 GS_INLINE M gs_within_each(I x, int64_t length) {
     return gs_less_each(gs_ramp(-1, 0), x) & gs_less_each(x, gs_ramp(length, 0));
+}
+
+GS_INLINE I gs_floor_divide_each(I a, I b) {
+#if GS_IS_FLOAT
+    /* Below 2**23, a quotient of floats never rounds up to a whole number. */
+    M is_small = gs_within_each(a, 1 << 23) & gs_within_each(b, 1 << 23) & (gs_narrow(b) != 0);
+    if (GS_LIKELY(gs_all(is_small))) {
+        V quotient = __builtin_convertvector(gs_narrow(a), V) / __builtin_convertvector(gs_narrow(b), V);
+        return gs_widen(__builtin_convertvector(quotient, M));
+    }
+#endif
+    return gs_large_floor_divide(a, b);
+}
+
+GS_INLINE I gs_remainder_each(I a, I b) {
+    I rest = gs_subtract_each(a, gs_multiply_each(gs_floor_divide_each(a, b), b));
+    return gs_bitwise_and_each(rest, gs_widen(gs_not_equal_each(b, gs_ramp(0, 0))));
 }
 
 GS_INLINE I gs_where_each(M mask, I yes, I no) {
@@ -166,7 +182,10 @@ GS_INLINE M gs_ramp_less_equal(int64_t a, int64_t a_stride, int64_t b, int64_t b
 }
 
 GS_INLINE M gs_lanes_within(int64_t first, int64_t stride, int64_t length) {
-    if (stride != 1) return gs_within_each(gs_ramp(first, stride), length);
+    if (stride == 2)
+        length = (length + 1 - (first & 1)) >> 1, first >>= 1;
+    else if (stride != 1)
+        return gs_within_each(gs_ramp(first, stride), length);
     return gs_lanes_less(first, length) & ~gs_lanes_less(first, 0);
 }
 
