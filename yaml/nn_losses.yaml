@@ -141,7 +141,7 @@
     frames, tokens = reshape(input_lengths, samples), reshape(target_lengths, samples)
     rows = (
         reshape(targets, (*samples, targets.shape[-1])) if targets.ndim == 2 or not samples
-        else _padded_rows(targets, tokens, cumulative_sum(tokens) - tokens, max(tokens) if tokens.size else 0)
+        else _padded_rows(targets, tokens, cumulative_sum(tokens) - tokens, arange(max(tokens) if tokens.size else 0))
     )
     losses = _ctc_loss(moveaxis(log_probs, 0, -2), rows, frames, tokens, blank)
     kept = where(losses == inf, 0, losses) if zero_infinity else losses
@@ -151,12 +151,12 @@
     values: {targets: [[1, 1], [2, 0]], input_lengths: [4, 3], target_lengths: [2, 1], blank: 0}
 
 - op: _padded_rows
-  args: (Tensor<int64> targets, Tensor<int64> lengths, Tensor<int64> starts, int longest)
+  args: (Tensor<int64> targets, Tensor<int64> lengths, Tensor<int64> starts, Tensor<int64> places)
   output: Tensor<int64>(out)
-  layout: (J), (N), (N) -> (N, longest)
+  layout: (J), (N), (N), (S) -> (N, S)
   require:
     target_lengths must add up to the length of targets: sum(lengths[n] for n in range(N)) == J
-  formula: out[n, s] = targets[starts[n] + s] if s < lengths[n] else 0
+  formula: out[n, s] = targets[starts[n] + places[s]] if places[s] < lengths[n] else 0
 
 # Even places u are blanks, and odd ones tokens.
 - op: _ctc_loss

@@ -72,20 +72,19 @@
   require:
     <<: *channels
     running_mean and running_var must have one value for each channel, or both be None in training: >-
-      training and running_mean is None and running_var is None
-      or running_mean is not None and running_var is not None
-      and running_mean.shape == running_var.shape == x.shape[1:2]
+      training and running_mean is running_var if running_mean is None or running_var is None
+      else running_mean.shape == running_var.shape == x.shape[1:2]
     training needs more than one value in each channel: not training or x.size != x.shape[1] or not x.size
   invoke: |
     channels = x.shape[1]
     lines = reshape(x, (*x.shape[:2], x.size // (x.shape[0] * channels or 1)))
     gains = None if weight is None else weight[:, None]
     shifts = None if bias is None else bias[:, None]
-    tracked = None if running_mean is None or not training or not x.size else _batch_norm_(
+    _tracked = None if running_mean is None or running_var is None or not training or not x.size else _batch_norm_(
         running_mean, running_var, mean(detach(lines), (0, 2)), var(detach(lines), (0, 2), 1), momentum
     )
     normal = (
-        layer_norm(lines, gains, shifts, eps, (0, 2)) if training
+        layer_norm(lines, gains, shifts, eps, (0, 2)) if training or running_mean is None or running_var is None
         else _standardized(lines, running_mean[:, None], running_var[:, None], gains, shifts, eps)
     )
     out = reshape(normal, x.shape)

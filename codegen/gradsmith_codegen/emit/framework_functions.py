@@ -49,7 +49,7 @@ class FrameworkFunction(FunctionView):
         spec, op = view.spec, view.op
         self.is_native = is_native
         self.has_rule = not is_native and (op.composition is None or op.link is not None)
-        self.parameters = [text.replace("_rt.Scalar", "float") for text in view.parameters]
+        self.parameters = [text.replace("_rt.Scalar", "Any") for text in view.parameters]
         # A native op gets its indices and widths as given: a tracer would hide their values.
         self.converted = [arg for arg in spec.args if not (is_native and arg.dtype)]
         self.body = self.claim("body")

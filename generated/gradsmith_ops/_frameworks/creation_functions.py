@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import creation_functions as _ops
 
-_package.check("_frameworks/creation_functions.py", "a7794eae8a2f965cdb98")
+_package.check("_frameworks/creation_functions.py", "d385ff7f2e02de297aa2")
 __all__ = [
     "arange",
     "asarray",
@@ -82,7 +82,7 @@ def empty(
 @_rt.entry_point
 def full(
     shape: int | Sequence[int],
-    fill_value: float,
+    fill_value: Any,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -146,7 +146,7 @@ def empty_like(
 
 @_rt.entry_point
 def full_like(
-    x: TensorLike, fill_value: float, dtype: DTypeLike | None = None, requires_grad: bool = False
+    x: TensorLike, fill_value: Any, dtype: DTypeLike | None = None, requires_grad: bool = False
 ) -> Tensor:
     """One value in the shape of x, and by default in its dtype."""
     (x,) = _rt.as_tensors("full_like", ("x",), x)
@@ -163,9 +163,9 @@ def full_like(
 
 @_rt.entry_point
 def arange(
-    start: float,
-    stop: float | None = None,
-    step: float = 1,
+    start: Any,
+    stop: Any | None = None,
+    step: Any = 1,
     dtype: DTypeLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_losses_functions as _ops
     from .arithmetic_functions import (maximum as maximum)
+    from .creation_functions import (arange as arange)
     from .cumulative_functions import (cumulative_sum as cumulative_sum)
     from .logic_functions import (where as where)
     from .nn_activations_functions import (log_softmax as log_softmax)
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
         astype as astype, broadcast_to as broadcast_to, moveaxis as moveaxis, reshape as reshape
     )
 
-_package.check("_frameworks/nn_losses_functions.py", "5d98304ba754bedb2a45")
+_package.check("_frameworks/nn_losses_functions.py", "bbd6a32513e38809ebe5")
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "mse_loss"]
 
 
@@ -398,7 +399,7 @@ def ctc_loss(
                 targets,
                 tokens,
                 _rt.operators.sub(cumulative_sum(tokens), tokens),
-                max(tokens) if _rt.size(tokens) else 0,
+                arange(max(tokens) if _rt.size(tokens) else 0),
             )
             losses = _ctc_loss(moveaxis(log_probs, 0, -2), rows, frames, tokens, blank)
             kept = where(
@@ -418,25 +419,16 @@ def ctc_loss(
 
 @_rt.entry_point
 def _padded_rows(
-    targets: TensorLike, lengths: TensorLike, starts: TensorLike, longest: int
+    targets: TensorLike, lengths: TensorLike, starts: TensorLike, places: TensorLike
 ) -> Tensor:
     """The op `_padded_rows`."""
     targets = _rt.as_fixed("padded_rows", "targets", targets, _rt.INT64)
     lengths = _rt.as_fixed("padded_rows", "lengths", lengths, _rt.INT64)
     starts = _rt.as_fixed("padded_rows", "starts", starts, _rt.INT64)
-    longest = _rt.as_int("padded_rows", "longest", longest)
-    layout = (("targets", ("J",)), ("lengths", ("N",)), ("starts", ("N",)))
-    J, N = _rt.measure("padded_rows", layout, targets, lengths, starts)
-    if longest < 0:
-        raise _rt.misfit(
-            "padded_rows",
-            layout,
-            "longest is a length of out and cannot be below zero",
-            targets,
-            lengths,
-            starts,
-        )
-    (out,) = _kernels._padded_rows_forward((targets, lengths, starts), (longest, J, N))
+    places = _rt.as_fixed("padded_rows", "places", places, _rt.INT64)
+    layout = (("targets", ("J",)), ("lengths", ("N",)), ("starts", ("N",)), ("places", ("S",)))
+    J, N, S = _rt.measure("padded_rows", layout, targets, lengths, starts, places)
+    (out,) = _kernels._padded_rows_forward((targets, lengths, starts, places), (J, N, S))
     return out
 
 

@@ -6,7 +6,7 @@ from gradsmith_bridges import rules as _rt
 
 from ..ops import _package, _nn_losses as _ops
 
-_package.check("_frameworks/nn_losses_rules.py", "b924da5ccaa92bdb81f6")
+_package.check("_frameworks/nn_losses_rules.py", "611654d7fd2bc4fd83a6")
 _kernels = _package.kernels
 
 _mse_loss_forward = _rt.Formula(
@@ -137,18 +137,18 @@ _soft_cross_entropy_forward = _rt.Formula(
 
 _padded_rows_forward = _rt.Indexed(
     op="padded_rows",
-    tensors=("targets", "lengths", "starts"),
-    attributes={"longest": "int", "J": "int", "N": "int"},
+    tensors=("targets", "lengths", "starts", "places"),
+    attributes={"J": "int", "N": "int", "S": "int"},
     dtypes=(_rt.FLOAT64,),
-    fixed={"targets": _rt.INT64, "lengths": _rt.INT64, "starts": _rt.INT64},
+    fixed={"targets": _rt.INT64, "lengths": _rt.INT64, "starts": _rt.INT64, "places": _rt.INT64},
     kernel=_kernels._padded_rows_forward,
     orders=(
         _rt.Order(
             kernel=_kernels._padded_rows_forward,
             portable=_ops._padded_rows_values,
-            tensors=("targets", "lengths", "starts"),
-            axis_counts=(1, 1, 1),
-            scalars=("J", "N", "longest"),
+            tensors=("targets", "lengths", "starts", "places"),
+            axis_counts=(1, 1, 1, 1),
+            scalars=("J", "N", "S"),
         ),
     ),
     has_checks=True,

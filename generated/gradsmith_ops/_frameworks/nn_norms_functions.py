@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .reductions_functions import (mean as mean, var as var)
     from .shapes_functions import (reshape as reshape)
 
-_package.check("_frameworks/nn_norms_functions.py", "be43352d2a3643678a97")
+_package.check("_frameworks/nn_norms_functions.py", "31a3c1964622aba22b30")
 __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
 
 
@@ -147,11 +147,9 @@ def batch_norm(
         )
     if (
         not (
-            training and running_mean is None and (running_var is None) or (
-                running_mean is not None and running_var is not None and (
-                    running_mean.shape == running_var.shape == x.shape[1:2]
-                )
-            )
+            training and running_mean is running_var if running_mean is None or running_var is None else running_mean.shape == running_var.shape == x.shape[
+                1:2
+            ]
         )
     ):
         raise _rt.refusal(
@@ -179,7 +177,7 @@ def batch_norm(
             lines = reshape(x, (*x.shape[:2], _rt.size(x) // (x.shape[0] * channels or 1)))
             gains = None if weight is None else _rt.index(weight, _rt.key[:, None])
             shifts = None if bias is None else _rt.index(bias, _rt.key[:, None])
-            tracked = None if running_mean is None or not training or (
+            _tracked = None if running_mean is None or running_var is None or (not training) or (
                 not _rt.size(x)
             ) else _batch_norm_(
                 running_mean,
@@ -188,7 +186,9 @@ def batch_norm(
                 var(_rt.detach(lines), (0, 2), 1),
                 momentum,
             )
-            normal = layer_norm(lines, gains, shifts, eps, (0, 2)) if training else _standardized(
+            normal = layer_norm(
+                lines, gains, shifts, eps, (0, 2)
+            ) if training or running_mean is None or running_var is None else _standardized(
                 lines,
                 _rt.index(running_mean, _rt.key[:, None]),
                 _rt.index(running_var, _rt.key[:, None]),

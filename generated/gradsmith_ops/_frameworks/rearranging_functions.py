@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import rearranging_functions as _ops
 
-_package.check("_frameworks/rearranging_functions.py", "5dcef6eb56d0d1fa62d5")
+_package.check("_frameworks/rearranging_functions.py", "6b1758479e18776fa74e")
 __all__ = ["concat", "flip", "pad", "repeat", "roll", "split", "tile", "tril", "triu"]
 
 
@@ -80,7 +80,7 @@ def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tenso
 
 @_rt.entry_point
 def pad(
-    x: TensorLike, pad_width: TensorLike, mode: str = "constant", constant_values: float = 0
+    x: TensorLike, pad_width: TensorLike, mode: str = "constant", constant_values: Any = 0
 ) -> Tensor:
     """x with a border, as in NumPy. The modes are constant, edge, reflect, symmetric and wrap."""
     (x,) = _rt.as_tensors("pad", ("x",), x)

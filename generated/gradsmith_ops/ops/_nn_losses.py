@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_losses as _ops
 
-_package.check("ops/_nn_losses.py", "1bad136791771e1f6f07")
+_package.check("ops/_nn_losses.py", "620e74fbfa8b78b47df1")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "mse_loss"]
 _kernels = _package.kernels
@@ -1270,7 +1270,10 @@ def ctc_loss(
         rows = reshape(
             targets, (*samples, targets.shape[-1])
         ) if targets.ndim == 2 or not samples else _padded_rows(
-            targets, tokens, cumulative_sum(tokens) - tokens, max(tokens) if tokens.size else 0
+            targets,
+            tokens,
+            cumulative_sum(tokens) - tokens,
+            arange(max(tokens) if tokens.size else 0),
         )
         losses = _ctc_loss(moveaxis(log_probs, 0, -2), rows, frames, tokens, blank)
         kept = where(losses == _math.inf, 0, losses) if zero_infinity else losses
@@ -1289,38 +1292,29 @@ def ctc_loss(
 
 
 def _padded_rows(
-    targets: TensorLike, lengths: TensorLike, starts: TensorLike, longest: int
+    targets: TensorLike, lengths: TensorLike, starts: TensorLike, places: TensorLike
 ) -> Tensor:
     """The op `_padded_rows`."""
-    # out[n, s] = targets[starts[n] + s] if s < lengths[n] else 0
+    # out[n, s] = targets[starts[n] + places[s]] if places[s] < lengths[n] else 0
     started = _rt.clock() if _rt.watchers else 0
     targets = _rt.as_fixed("padded_rows", "targets", targets, _rt.INT64)
     lengths = _rt.as_fixed("padded_rows", "lengths", lengths, _rt.INT64)
     starts = _rt.as_fixed("padded_rows", "starts", starts, _rt.INT64)
-    longest = _rt.as_int("padded_rows", "longest", longest)
-    layout = (("targets", ("J",)), ("lengths", ("N",)), ("starts", ("N",)))
-    J, N = _rt.measure("padded_rows", layout, targets, lengths, starts)
-    if longest < 0:
-        raise _rt.misfit(
-            "padded_rows",
-            layout,
-            "longest is a length of out and cannot be below zero",
-            targets,
-            lengths,
-            starts,
-        )
+    places = _rt.as_fixed("padded_rows", "places", places, _rt.INT64)
+    layout = (("targets", ("J",)), ("lengths", ("N",)), ("starts", ("N",)), ("places", ("S",)))
+    J, N, S = _rt.measure("padded_rows", layout, targets, lengths, starts, places)
     out = _rt.adopt(
         _kernels._padded_rows_forward(
-            _rt.FLOAT64, targets._data, lengths._data, starts._data, J, N, longest
+            _rt.FLOAT64, targets._data, lengths._data, starts._data, places._data, J, N, S
         )
     )
     if started:
-        _rt.observer.op("padded_rows", started, (targets, lengths, starts), (out,))
+        _rt.observer.op("padded_rows", started, (targets, lengths, starts, places), (out,))
     return out
 
 
 def _padded_rows_values(
-    xp: Any, targets: Any, lengths: Any, starts: Any, J: Any, N: Any, longest: Any
+    xp: Any, targets: Any, lengths: Any, starts: Any, places: Any, J: Any, N: Any, S: Any
 ) -> tuple[Any, ...]:
     n = xp.range(N)
     read_1 = xp.read(lengths, n)
@@ -1328,10 +1322,10 @@ def _padded_rows_values(
         "_padded_rows: target_lengths must add up to the length of targets",
         xp.terms(where=[xp.terms(n).sum(read_1) != J]).any(),
     )
-    s = xp.range(longest)
-    read_2 = xp.read(starts, n)
-    total_1 = read_2 + s
-    test_1 = s < read_1
+    s = xp.range(S)
+    read_2 = xp.read(places, s)
+    total_1 = xp.read(starts, n) + read_2
+    test_1 = read_2 < read_1
     terms_1 = xp.terms(n, s, where=[total_1 < 0, test_1])
     xp.check(
         "_padded_rows: subscript {} is out of range for targets, which has length {}",
@@ -1339,19 +1333,11 @@ def _padded_rows_values(
         terms_1.max(total_1),
         J,
     )
-    widest_1 = xp.widest(read_1 + read_2 - J, longest)
-    test_2 = 2 * widest_1 <= longest
-    s_offset = xp.range(xp.where(test_2, widest_1, longest))
-    choice_1 = xp.where(test_2, J - read_2, 0)
-    total_2 = read_2 + choice_1 + s_offset
-    total_3 = choice_1 + s_offset
-    terms_2 = xp.terms(
-        n, s_offset, where=[J <= total_2, total_3 < read_1, total_3 >= 0, total_3 < longest]
-    )
+    terms_2 = xp.terms(n, s, where=[J <= total_1, test_1])
     xp.check(
         "_padded_rows: subscript {} is out of range for targets, which has length {}",
         terms_2.any(),
-        terms_2.max(total_2),
+        terms_2.max(total_1),
         J,
     )
     out = xp.where(test_1, xp.read(targets, total_1), 0)
@@ -1921,6 +1907,7 @@ class GradNodeCtcLossMid(_rt.GradNode):
 
 # These come last, so that two definition files may call each other's ops.
 from ._arithmetic import (maximum as maximum)
+from ._creation import (arange as arange)
 from ._cumulative import (cumulative_sum as cumulative_sum)
 from ._logic import (where as where)
 from ._nn_activations import (log_softmax as log_softmax)

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_norms as _ops
 
-_package.check("ops/_nn_norms.py", "50ce0094a8ef435876ce")
+_package.check("ops/_nn_norms.py", "09db12d4842f74c08cc1")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
 _kernels = _package.kernels
@@ -522,11 +522,9 @@ def batch_norm(
         )
     if (
         not (
-            training and running_mean is None and (running_var is None) or (
-                running_mean is not None and running_var is not None and (
-                    running_mean.shape == running_var.shape == x.shape[1:2]
-                )
-            )
+            training and running_mean is running_var if running_mean is None or running_var is None else running_mean.shape == running_var.shape == x.shape[
+                1:2
+            ]
         )
     ):
         raise _rt.refusal(
@@ -553,14 +551,18 @@ def batch_norm(
         lines = reshape(x, (*x.shape[:2], x.size // (x.shape[0] * channels or 1)))
         gains = None if weight is None else weight[:, None]
         shifts = None if bias is None else bias[:, None]
-        tracked = None if running_mean is None or not training or (not x.size) else _batch_norm_(
+        _tracked = None if running_mean is None or running_var is None or (
+            not training
+        ) or (not x.size) else _batch_norm_(
             running_mean,
             running_var,
             mean(lines.detach(), (0, 2)),
             var(lines.detach(), (0, 2), 1),
             momentum,
         )
-        normal = layer_norm(lines, gains, shifts, eps, (0, 2)) if training else _standardized(
+        normal = layer_norm(
+            lines, gains, shifts, eps, (0, 2)
+        ) if training or running_mean is None or running_var is None else _standardized(
             lines, running_mean[:, None], running_var[:, None], gains, shifts, eps
         )
         out = reshape(normal, x.shape)
