@@ -88,9 +88,13 @@
 
 - backward_op: slogdet_grad
   forward: _slogdet (Tensor x) -> Tensor(sign), Tensor(logarithm)
-  args: (Tensor x, Tensor sign_grad, Tensor logarithm_grad)
+  args: (Tensor x, Tensor sign, Tensor sign_grad, Tensor logarithm_grad)
   output: Tensor(x_grad)
-  invoke: solve(x.mT, _diagonal_matrix(logarithm_grad[..., None], x.shape[-1]))
+  invoke: |
+    is_singular = (sign == 0)[..., None, None]
+    safe = where(is_singular, eye(x.shape[-1], dtype=x.dtype), x)
+    slopes = solve(safe.mT, _diagonal_matrix(logarithm_grad[..., None], x.shape[-1]))
+    x_grad = _undefined_where(slopes, logical_and(is_singular, logarithm_grad[..., None, None] != 0))
 
 - op: _det
   args: (Tensor x)
@@ -144,13 +148,13 @@
     total = sum(where(are_equal, grad[..., None, :], 0), -1)
     out = _diagonal_matrix(total / astype(sum(are_equal, -1), grad.dtype), grad.shape[-1])
 
-# How the vectors turn into each other.
+# How the vectors turn into each other. Those of equal values do no harm while nothing uses them.
 - op: _turning
   args: (Tensor vectors, Tensor grad, Tensor gaps, Tensor<bool> are_equal)
   invoke: |
     product = matmul(vectors.mT, grad)
-    is_own = eye(gaps.shape[-1], dtype=bool)
-    out = (product - product.mT) / _undefined_where(where(is_own, 1, gaps), are_equal != is_own)
+    is_lost = logical_and(are_equal != eye(gaps.shape[-1], dtype=bool), any(grad != 0, -2, true))
+    out = (product - product.mT) / _undefined_where(where(are_equal, 1, gaps), is_lost)
 
 - op: _undefined_where
   args: (Tensor x, Tensor<bool> condition)
@@ -199,11 +203,12 @@
   args: (Tensor u, Tensor grad, Tensor s, int size)
   invoke: |
     are_equal, are_zero = _ties(s, size)
-    own = _undefined_where(s, are_zero)[..., None, :]
+    own, is_zero = s[..., None, :], are_zero[..., None, :]
     turning = _turning(u, grad, own - s[..., None], are_equal)
-    within = matmul(u, turning * (own / (own + s[..., None])))
-    beyond = (grad - matmul(u, matmul(u.mT, grad))) / own
-    out = within if u.shape[-2] == u.shape[-1] else within + beyond
+    within = matmul(u, turning * (own / where(are_equal, 1, own + s[..., None])))
+    beyond = (grad - matmul(u, matmul(u.mT, grad))) / where(is_zero, 1, own)
+    total = within if u.shape[-2] == u.shape[-1] else within + beyond
+    out = _undefined_where(total, logical_and(is_zero, any(grad != 0, -2, true)))
 
 # It takes no more columns than rows.
 - op: _qr

@@ -109,6 +109,9 @@
   layout: >-
     (R, S, H, W), () -> (down * (H - 1) + tall * (R - 1) + 1 - top - bottom,
     across * (W - 1) + wide * (S - 1) + 1 - left - right)
+  require:
+    the padding leaves no pixel: >-
+      top + bottom <= down * (H - 1) + tall * (R - 1) and left + right <= across * (W - 1) + wide * (S - 1)
   formula: |
     out[y, z] = (0 if bias is None else bias) + sum(
         patches[r, s, i, j] for r in range(R) for s in range(S) for i in range(H) for j in range(W)

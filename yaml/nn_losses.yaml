@@ -97,7 +97,7 @@
     counts[n] = target[n] != ignore_index
     is_dropped[n] = not counts[n] or smoothing == 1 or mass[n] == 0 and not cost[n] < inf
     each[n] = ((0 if is_dropped[n] else (1 - smoothing) * mass[n] * cost[n])
-               + (0 if uniform is None else smoothing / V * uniform[n]))
+               + (0 if uniform is None or not counts[n] else smoothing / V * uniform[n]))
     count = sum(mass[n] for n in range(N) if counts[n]) if is_mean else 1
     total = sum(each[n] for n in range(N)) / count
   grad:
@@ -125,6 +125,7 @@
   doc: |
     The loss of connectionist temporal classification, for log_probs of shape (frames, batch, classes) or
     without the batch. targets has a padded row for each sample, or all their tokens one after another.
+    Only padded rows can be traced, as by `jit` or `vmap`.
   args: >-
     (Tensor log_probs, Tensor<int64> targets, Tensor<int64> input_lengths, Tensor<int64> target_lengths,
     int blank = 0, str reduction = "mean", bool zero_infinity = false)

@@ -64,7 +64,8 @@
 - op: batch_norm
   doc: |
     Each channel, on axis 1, normalised by the running statistics. While training it is normalised by its
-    own, and the running ones move toward those in place.
+    own, and the running ones move toward those in place. PyTorch and JAX allow no such edit, so
+    there it trains only with None for both.
   args: >-
     (Tensor x, Tensor running_mean, Tensor running_var, Tensor weight = None, Tensor bias = None,
     bool training = false, float momentum = 0.1, float eps = 1e-5)
@@ -83,9 +84,10 @@
     _tracked = None if running_mean is None or running_var is None or not training or not x.size else _batch_norm_(
         running_mean, running_var, mean(detach(lines), (0, 2)), var(detach(lines), (0, 2), 1), momentum
     )
+    # Backward reads copies, since another call may move the statistics before it.
     normal = (
         layer_norm(lines, gains, shifts, eps, (0, 2)) if training or running_mean is None or running_var is None
-        else _standardized(lines, running_mean[:, None], running_var[:, None], gains, shifts, eps)
+        else _standardized(lines, copy(running_mean[:, None]), copy(running_var[:, None]), gains, shifts, eps)
     )
     out = reshape(normal, x.shape)
   verify:

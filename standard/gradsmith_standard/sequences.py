@@ -72,14 +72,14 @@ def interp(
     after = np.searchsorted(knots, _values("interp", x), "right")
     low, high = np.maximum(after - 1, 0), np.minimum(after, xp.size - 1)
     is_inside = low != high
-    start, width = (
-        ops.take(xp, low),
-        ops.where(is_inside, ops.take(xp, high) - ops.take(xp, low), 1),
-    )
+    start = ops.take(xp, low)
+    width = ops.where(is_inside, ops.take(xp, high) - start, 1)
     share = (ops.where(is_inside | np.isnan(_values("interp", x)), x, start) - start) / width
-    out = ops.take(fp, low) + share * ops.where(
-        is_inside, ops.take(fp, high) - ops.take(fp, low), 0
-    )
+    first, last = ops.take(fp, low), ops.take(fp, high)
+    # Beside an infinite value the polygon is flat between the points, where their sum gives it.
+    is_sloped = is_inside & ops.isfinite(first) & ops.isfinite(last)
+    rise = ops.where(is_sloped, last, 0) - ops.where(is_sloped, first, 0)
+    out = first + share * rise + ops.where(is_inside & ~is_sloped & (share != 0), last, 0)
     out = out if left is None else ops.where(after == 0, left, out)
     return out if right is None else ops.where(_values("interp", x) > knots[-1], right, out)
 

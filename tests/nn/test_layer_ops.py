@@ -218,6 +218,7 @@ IMAGE, FILTERS, MATRIX = normal(1, 2, 4, 4), normal(2, 2, 3, 3), normal(2, 3)
         ("avg_pool2d", (IMAGE, 2, None, 0, False, True, 0), "cannot be 0"),
         ("conv1d", (IMAGE, FILTERS[0]), "batch, channels, length"),
         ("conv_transpose2d", (IMAGE, FILTERS, None, 2, 0, 2), "less than the stride"),
+        ("conv_transpose2d", (IMAGE, FILTERS, None, 1, 9), "leaves no pixel"),
         ("group_norm", (IMAGE, 3), "num_groups"),
         ("batch_norm", (IMAGE, None, None), "both be None in training"),
         ("batch_norm", (MATRIX[:1], None, None, None, None, True), "more than one value"),
@@ -242,3 +243,18 @@ IMAGE, FILTERS, MATRIX = normal(1, 2, 4, 4), normal(2, 2, 3, 3), normal(2, 3)
 def test_bad_arguments_name_the_op(op, arguments, message):
     with pytest.raises(ValueError, match=f"^{op}: .*{message}"):
         getattr(gs, op)(*arguments)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_a_batch_of_ignored_rows_has_no_gradient(smoothing):
+    x = leaf(normal(2, 3))
+    gs.cross_entropy(x, [-100, -100], label_smoothing=smoothing).backward()
+    assert_array_equal(x.grad, np.zeros((2, 3)))
+
+
+def test_batch_norm_keeps_the_statistics_that_it_used():
+    x, layer = leaf(normal(4, 2)), gs.nn.BatchNorm1d(2, eps=0, dtype=gs.float64)
+    out = layer.eval()(x)
+    layer.train()(x)
+    out.sum().backward()
+    assert_array_equal(x.grad, np.ones((4, 2)))

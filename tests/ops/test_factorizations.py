@@ -140,3 +140,43 @@ def test_interp():
     assert_derivatives(gs.interp, np.array([-1, 0.3, 2, 4]), np.array([0, 1, 3.0]), heights[1:])
     with pytest.raises(ValueError, match="xp must be sorted"):
         gs.interp(x, knots[::-1], heights)
+
+
+def test_float32_values_far_below_the_largest_are_no_ties():
+    tall = np.zeros((10_000, 2), np.float32)
+    tall[0, 0], tall[1, 1] = 300, 1
+    assert gradient(lambda a: linalg.svdvals(a)[1], tall)[:2].tolist() == [[0, 0], [0, 1]]
+    spread = np.diag(np.float32([1e6, 2, 1]))
+    assert np.diag(gradient(lambda a: linalg.eigvalsh(a)[0], spread)).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_vector_keeps_its_gradient_beside_unused_ties(others):
+    x, gap = np.diag([5.0, others, others]), 5 - others
+    expected = np.zeros((3, 3))
+    expected[0, 1] = expected[1, 0] = 0.5 / gap
+    found = gradient(lambda a: linalg.eigh(a)[1][:2, -1].prod(), x)
+    np.testing.assert_allclose(found, expected, atol=1e-15)
+    expected[1, 0], expected[0, 1] = 5 / (25 - others), others / (25 - others)
+    found = gradient(lambda a: linalg.svd(a)[0][:2, 0].prod(), x)
+    np.testing.assert_allclose(found, expected, atol=1e-15)
+
+
+def test_a_bad_matrix_spares_the_rest_of_its_stack():
+    stack = np.stack([2 * np.eye(2), np.zeros((2, 2))])
+    assert gradient(lambda a: linalg.slogdet(a)[1][0], stack).sum((1, 2)).tolist() == [1, 0]
+    assert np.isnan(gradient(lambda a: linalg.slogdet(a)[1][1], stack)[1]).all()
+    stack[1] = np.nan
+    with np.errstate(invalid="ignore"):
+        assert gradient(lambda a: linalg.det(a)[0], stack)[0].tolist() == [[2, 0], [0, 2]]
+
+
+def test_a_small_matrix_must_be_symmetric_too():
+    with pytest.raises(ValueError, match="symmetric"):
+        linalg.eigvalsh(np.array([[1, 5], [0, 2]]) * 1e-6)
+
+
+@pytest.mark.parametrize("fp", [[1, 2, np.inf], [-np.inf, 2, 3], [np.inf, np.inf, -np.inf]])
+def test_interp_beside_an_infinite_value(fp):
+    x, xp = np.arange(-1, 3, 0.5), [0.0, 1, 2]
+    np.testing.assert_array_equal(gs.interp(x, xp, fp).numpy(), np.interp(x, xp, fp))

@@ -13,6 +13,7 @@ from gradsmith_bridges.linearity import patterned
 from gradsmith_runtime.errors import MissingDerivativeError
 from gradsmith_runtime.launch.native import next_order
 from gradsmith_runtime.launch.settings import Scope
+from gradsmith_runtime.tensors.attributes import as_ints
 from gradsmith_runtime.tensors.grad_mode import (
     enable_grad,
     is_grad_enabled,
@@ -140,8 +141,8 @@ class _Point:
     """One call of a function, at copies of the arguments that are differentiated by."""
 
     def __init__(self, caller: str, argnums: Argnums, args: Sequence[Any]) -> None:
-        self.caller, self._start, self._is_one = caller, next_order(), isinstance(argnums, int)
-        numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+        self.caller, self._start, self._is_one = caller, next_order(), np.ndim(argnums) == 0
+        numbers = as_ints(caller, "argnums", argnums)
         if not all(-len(args) <= number < len(args) for number in numbers):
             raise TypeError(
                 f"{caller}: argnums is {argnums}, but the call has {len(args)} positional arguments"

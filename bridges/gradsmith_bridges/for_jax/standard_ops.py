@@ -1,6 +1,6 @@
 """JAX's versions of the standard ops whose kernels are NumPy, with the ops' parameters.
 
-The random ones are absent, because JAX would need a key.
+The random ones are refused, because JAX would need a key.
 """
 
 from __future__ import annotations
@@ -186,3 +186,9 @@ def dropout(x: Array, p: float, training: bool) -> Array:
     if p and training:
         raise NotImplementedError("dropout cannot run in JAX while training: it would need a key.")
     return x
+
+
+def randint(*_: Any) -> Array:
+    raise NotImplementedError(
+        "randint cannot run in JAX, and so neither can attention with dropout: it would need a key."
+    )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .linalg_functions import (matmul as matmul)
     from .shapes_functions import (reshape as reshape, squeeze as squeeze)
 
-_package.check("_frameworks/nn_convolutions_functions.py", "b24a450c36810b17b4d8")
+_package.check("_frameworks/nn_convolutions_functions.py", "7028bc2d84412ff29d57")
 __all__ = ["conv1d", "conv2d", "conv_transpose2d"]
 
 
@@ -428,6 +428,14 @@ def _conv_transpose2d(
     right = _rt.as_int("conv_transpose2d", "right", right)
     layout = (("patches", ("R", "S", "H", "W")), ("bias", ()))
     R, S, H, W = _rt.measure("conv_transpose2d", layout, patches, bias)
+    if (
+        not (
+            bottom + top <= down * (
+                H - 1
+            ) + tall * (R - 1) and left + right <= wide * (S - 1) + across * (W - 1)
+        )
+    ):
+        raise _rt.refusal("conv_transpose2d", "the padding leaves no pixel", patches, bias)
     out_length0 = down * (H - 1) + tall * (R - 1) - bottom - top + 1
     out_length1 = wide * (S - 1) + across * (W - 1) - left - right + 1
     if out_length0 < 0:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         astype as astype, broadcast_to as broadcast_to, moveaxis as moveaxis, reshape as reshape
     )
 
-_package.check("_frameworks/nn_losses_functions.py", "bbd6a32513e38809ebe5")
+_package.check("_frameworks/nn_losses_functions.py", "d411a18a31f671e8f710")
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "mse_loss"]
 
 
@@ -325,6 +325,7 @@ def ctc_loss(
 ) -> Tensor:
     """The loss of connectionist temporal classification, for log_probs of shape (frames, batch, classes) or
     without the batch. targets has a padded row for each sample, or all their tokens one after another.
+    Only padded rows can be traced, as by `jit` or `vmap`.
     """
     (log_probs,) = _rt.as_tensors("ctc_loss", ("log_probs",), log_probs)
     targets = _rt.as_fixed("ctc_loss", "targets", targets, _rt.INT64)

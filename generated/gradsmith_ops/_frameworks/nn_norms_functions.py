@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_norms_functions as _ops
     from .reductions_functions import (mean as mean, var as var)
-    from .shapes_functions import (reshape as reshape)
+    from .shapes_functions import (copy as copy, reshape as reshape)
 
-_package.check("_frameworks/nn_norms_functions.py", "31a3c1964622aba22b30")
+_package.check("_frameworks/nn_norms_functions.py", "75700488c2792f9e6a54")
 __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
 
 
@@ -105,7 +105,8 @@ def batch_norm(
     eps: float = 1e-05,
 ) -> Tensor:
     """Each channel, on axis 1, normalised by the running statistics. While training it is normalised by its
-    own, and the running ones move toward those in place.
+    own, and the running ones move toward those in place. PyTorch and JAX allow no such edit, so
+    there it trains only with None for both.
     """
     x, running_mean, running_var, weight, bias = _rt.as_tensors(
         "batch_norm",
@@ -190,8 +191,8 @@ def batch_norm(
                 lines, gains, shifts, eps, (0, 2)
             ) if training or running_mean is None or running_var is None else _standardized(
                 lines,
-                _rt.index(running_mean, _rt.key[:, None]),
-                _rt.index(running_var, _rt.key[:, None]),
+                copy(_rt.index(running_mean, _rt.key[:, None])),
+                copy(_rt.index(running_var, _rt.key[:, None])),
                 gains,
                 shifts,
                 eps,

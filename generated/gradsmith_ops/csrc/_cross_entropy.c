@@ -13,7 +13,7 @@
  * counts[n] = target[n] != ignore_index
  * is_dropped[n] = not counts[n] or smoothing == 1 or mass[n] == 0 and not cost[n] < inf
  * each[n] = ((0 if is_dropped[n] else (1 - smoothing) * mass[n] * cost[n])
- *            + (0 if uniform is None else smoothing / V * uniform[n]))
+ *            + (0 if uniform is None or not counts[n] else smoothing / V * uniform[n]))
  * count = sum(mass[n] for n in range(N) if counts[n]) if is_mean else 1
  * total = sum(each[n] for n in range(N)) / count
  * x_grad = factor[n] = (each_grad[n] + total_grad / count) * (1 - smoothing) * mass[n] / (1 +
@@ -292,6 +292,7 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const V ratio_1 = gs_const(smoothing) / gs_const(V_);
     const T *restrict uniform = (void *)frame->arrays[3];
     const int64_t has_uniform = frame->attributes[5].integer;
+    const M test_6 = gs_splat_mask(!has_uniform);
     T *restrict each = (void *)frame->arrays[4];
     for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
         const int64_t lanes = gs_lanes_left(n, n_stop);
@@ -323,7 +324,9 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
         const V choice_4 = gs_where(
             ((test_3 | test_4) | test_5), gs_const(0), difference_1 * choice_1 * difference_2
         );
-        const V choice_5 = (has_uniform ? ratio_1 * gs_fetch(uniform, n, 1, lanes) : gs_const(0));
+        const V choice_5 = gs_where(
+            (test_6 | test_3), gs_const(0), ratio_1 * gs_fetch(uniform, n, 1, lanes)
+        );
         gs_put(each, n, 1, lanes, choice_4 + choice_5);
     }
 }
@@ -346,6 +349,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const V ratio_1 = gs_const(smoothing) / gs_const(V_);
     const T *restrict uniform = (void *)frame->arrays[3];
     const int64_t has_uniform = frame->attributes[5].integer;
+    const M test_6 = gs_splat_mask(!has_uniform);
     for (int64_t n = 0; n < N; n += GS_LANES) {
         const int64_t lanes = gs_lanes_left(n, N);
         const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
@@ -376,7 +380,9 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
         const V choice_4 = gs_where(
             ((test_3 | test_4) | test_5), gs_const(0), difference_1 * choice_1 * difference_2
         );
-        const V choice_5 = (has_uniform ? ratio_1 * gs_fetch(uniform, n, 1, lanes) : gs_const(0));
+        const V choice_5 = gs_where(
+            (test_6 | test_3), gs_const(0), ratio_1 * gs_fetch(uniform, n, 1, lanes)
+        );
         gs_add_sum(&total_1, gs_first_lanes(lanes), choice_4 + choice_5);
     }
     gs_merge_sum(&total_1);
@@ -489,7 +495,7 @@ static void forward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort 
     efforts[0] = gs_effort_of(product_1 + 0.38 * real_1 * real_2, (const gs_cut[]){{N, 16}}, 1);
     efforts[1] = gs_effort_of(product_1 + 3 * real_1 * real_2, (const gs_cut[]){{N, 16}}, 1);
     efforts[2] = gs_effort_of(0, 0, 0);
-    const double product_2 = 10.5 * real_1;
+    const double product_2 = 10.62 * real_1;
     efforts[3] = gs_effort_of(product_2, (const gs_cut[]){{N, 16}}, 1);
     efforts[4] = gs_effort_of(product_2, 0, 0);
     efforts[5] = gs_effort_of(0.75 * real_1, 0, 0);
@@ -1075,13 +1081,21 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t V_ = frame->attributes[1].integer;
     const V ratio_2 = gs_const(smoothing) / gs_const(V_);
     const int64_t has_uniform = frame->attributes[8].integer;
-    const bool test_1 = ((has_each_grad || has_total_grad) && has_uniform);
+    const M test_1 = gs_splat_mask(!has_uniform);
+    const int64_t *restrict target = (void *)frame->arrays[1];
+    const int64_t ignore_index = frame->attributes[4].integer;
+    const bool test_3 = (has_each_grad || has_total_grad);
     T *restrict uniform_grad = (void *)frame->arrays[12];
     for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
         const int64_t lanes = gs_lanes_left(n, n_stop);
         const V choice_1 = (has_each_grad ? gs_fetch(each_grad, n, 1, lanes) : gs_const(0));
-        const V choice_3 = (test_1 ? (choice_1 + choice_2) * ratio_2 : gs_const(0));
-        gs_put(uniform_grad, n, 1, lanes, choice_3);
+        const M test_2 = gs_equal_each(
+            gs_fetch_each(target, n, 1, lanes), gs_ramp(ignore_index, 0)
+        );
+        const V choice_3 = gs_where(
+            (test_1 | test_2), gs_const(0), (choice_1 + choice_2) * ratio_2
+        );
+        gs_put(uniform_grad, n, 1, lanes, (test_3 ? choice_3 : gs_const(0)));
     }
 }
 
@@ -1102,7 +1116,7 @@ static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort
     efforts[6] = gs_scatter_effort(
         0.38 * real_2 + 5.38 * real_1, (const gs_cut[]){{V_, 16}}, 1, V_, true
     );
-    efforts[7] = gs_effort_of(1.25 * real_1, (const gs_cut[]){{N, 16}}, 1);
+    efforts[7] = gs_effort_of(1.88 * real_1, (const gs_cut[]){{N, 16}}, 1);
 }
 
 static const gs_stage backward_stages[] = {

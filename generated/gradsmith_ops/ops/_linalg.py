@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _linalg as _ops
 
-_package.check("ops/_linalg.py", "434793ca7be87422f39a")
+_package.check("ops/_linalg.py", "07a18b96cc4ccf256f01")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["cholesky", "matmul", "solve"]
 _kernels = _package.kernels
@@ -301,26 +301,33 @@ def _slogdet(x: TensorLike) -> tuple[Tensor, Tensor]:
 class GradNodeSlogdetMid(_rt.GradNode):
     """The backward of `_slogdet`."""
 
-    __slots__ = ("inputs", "outputs", "saved_x")
-    tensor_wrapper_names = ("x",)
+    __slots__ = ("inputs", "outputs", "saved_sign", "saved_x")
+    tensor_wrapper_names = ("x", "sign")
     output_count = 2
-    makes_fresh_gradients = True
 
     def __init__(self, x: Tensor, sign: Any, logarithm: Any) -> None:
         self.connect((x._edge,))
         self.inputs = (_rt.meta_of(x),)
         self.outputs = (_rt.meta_of(sign), _rt.meta_of(logarithm))
         self.saved_x = _rt.wrap("x", x)
+        self.saved_sign = _rt.wrap("sign", sign, 0)
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         grads = _rt.regroup(self.outputs, grads)
         x = self.saved_x.recover(self)
+        sign = self.saved_sign.recover(self)
         logarithm_grad = _rt.or_zeros(grads[1], self.outputs[1])
-        x_grad = _ops.solve(x.mT, _ops._diagonal_matrix(logarithm_grad[..., None], x.shape[-1]))
+        is_singular = (sign == 0)[..., None, None]
+        safe = _ops.where(is_singular, _ops.eye(x.shape[-1], dtype=x.dtype), x)
+        slopes = _ops.solve(safe.mT, _ops._diagonal_matrix(logarithm_grad[..., None], x.shape[-1]))
+        x_grad = _ops._undefined_where(
+            slopes, _ops.logical_and(is_singular, logarithm_grad[..., None, None] != 0)
+        )
         return _rt.fit_gradients("slogdet_grad", ("x",), self.inputs, wanted, x_grad)
 
     def clear_tensor_wrappers(self) -> None:
         self.saved_x.clear()
+        self.saved_sign.clear()
         self.is_tensor_wrappers_cleared = True
 
 
@@ -486,8 +493,10 @@ def _turning(
     are_equal = _rt.as_fixed("turning", "are_equal", are_equal, _rt.BOOL)
     try:
         product = matmul(vectors.mT, grad)
-        is_own = eye(gaps.shape[-1], dtype="bool")
-        out = (product - product.mT) / _undefined_where(where(is_own, 1, gaps), are_equal != is_own)
+        is_lost = logical_and(
+            are_equal != eye(gaps.shape[-1], dtype="bool"), any(grad != 0, -2, True)
+        )
+        out = (product - product.mT) / _undefined_where(where(are_equal, 1, gaps), is_lost)
     except _rt.CALL_ERRORS:
         _rt.name_caller("turning", ("undefined_where",))
         raise
@@ -620,11 +629,13 @@ def _by_vectors(u: TensorLike, grad: TensorLike, s: TensorLike, size: int) -> Te
     size = _rt.as_int("by_vectors", "size", size)
     try:
         are_equal, are_zero = _ties(s, size)
-        own = _undefined_where(s, are_zero)[..., None, :]
+        own = s[..., None, :]
+        is_zero = are_zero[..., None, :]
         turning = _turning(u, grad, own - s[..., None], are_equal)
-        within = matmul(u, turning * (own / (own + s[..., None])))
-        beyond = (grad - matmul(u, matmul(u.mT, grad))) / own
-        out = within if u.shape[-2] == u.shape[-1] else within + beyond
+        within = matmul(u, turning * (own / where(are_equal, 1, own + s[..., None])))
+        beyond = (grad - matmul(u, matmul(u.mT, grad))) / where(is_zero, 1, own)
+        total = within if u.shape[-2] == u.shape[-1] else within + beyond
+        out = _undefined_where(total, logical_and(is_zero, any(grad != 0, -2, True)))
     except _rt.CALL_ERRORS:
         _rt.name_caller("by_vectors", ("ties", "turning", "undefined_where"))
         raise
@@ -717,7 +728,7 @@ class GradNodeComplementMid(_rt.GradNode):
 # These come last, so that two definition files may call each other's ops.
 from ._arithmetic import (multiply as multiply)
 from ._creation import (eye as eye)
-from ._logic import (where as where)
+from ._logic import (logical_and as logical_and, where as where)
 from ._rearranging import (tril as tril)
 from ._reductions import (any as any, sum as sum)
 from ._shapes import (astype as astype, broadcast_to as broadcast_to)

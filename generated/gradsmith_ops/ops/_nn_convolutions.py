@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_convolutions as _ops
 
-_package.check("ops/_nn_convolutions.py", "e58a0db2b65b3664acb3")
+_package.check("ops/_nn_convolutions.py", "d0931cebba32d0ff3a7e")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["conv1d", "conv2d", "conv_transpose2d"]
 _kernels = _package.kernels
@@ -690,6 +690,14 @@ def _conv_transpose2d(
     right = _rt.as_int("conv_transpose2d", "right", right)
     layout = (("patches", ("R", "S", "H", "W")), ("bias", ()))
     R, S, H, W = _rt.measure("conv_transpose2d", layout, patches, bias)
+    if (
+        not (
+            bottom + top <= down * (
+                H - 1
+            ) + tall * (R - 1) and left + right <= wide * (S - 1) + across * (W - 1)
+        )
+    ):
+        raise _rt.refusal("conv_transpose2d", "the padding leaves no pixel", patches, bias)
     out_length0 = down * (H - 1) + tall * (R - 1) - bottom - top + 1
     out_length1 = wide * (S - 1) + across * (W - 1) - left - right + 1
     if out_length0 < 0:

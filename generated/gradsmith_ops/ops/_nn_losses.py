@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_losses as _ops
 
-_package.check("ops/_nn_losses.py", "620e74fbfa8b78b47df1")
+_package.check("ops/_nn_losses.py", "63e84f0115c1458a4382")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "mse_loss"]
 _kernels = _package.kernels
@@ -525,7 +525,7 @@ def _cross_entropy(
     # counts[n] = target[n] != ignore_index
     # is_dropped[n] = not counts[n] or smoothing == 1 or mass[n] == 0 and not cost[n] < inf
     # each[n] = ((0 if is_dropped[n] else (1 - smoothing) * mass[n] * cost[n])
-    #            + (0 if uniform is None else smoothing / V * uniform[n]))
+    #            + (0 if uniform is None or not counts[n] else smoothing / V * uniform[n]))
     # count = sum(mass[n] for n in range(N) if counts[n]) if is_mean else 1
     # total = sum(each[n] for n in range(N)) / count
     # x_grad = factor[n] = (each_grad[n] + total_grad / count) * (1 - smoothing) * mass[n] / (1 +
@@ -610,73 +610,73 @@ def _cross_entropy_values(
     test_1 = read_1 < 0
     counts = read_1 != ignore_index
     test_2 = xp.logical_and(counts, smoothing != 1)
+    test_3 = read_1 == ignore_index
     mass = xp.where(has_weight, xp.real(xp.read(weight, read_1)), 1)
-    test_3 = mass == 0
+    test_4 = mass == 0
     v = xp.range(V)
     read_2 = xp.read(x, n, v)
     top = xp.detach(xp.terms(v).max(read_2))
     top_ = xp.table(top, n)
     lookup_1 = xp.read(top_, n)
-    test_4 = lookup_1 == _math.inf
-    choice_1 = xp.where(xp.logical_and(read_2 == lookup_1, test_4), 0, read_2 - lookup_1)
-    test_5 = v != read_1
-    terms_1 = xp.terms(v, where=[test_5])
+    test_5 = lookup_1 == _math.inf
+    choice_1 = xp.where(xp.logical_and(read_2 == lookup_1, test_5), 0, read_2 - lookup_1)
+    test_6 = v != read_1
+    terms_1 = xp.terms(v, where=[test_6])
     rest = xp.table(terms_1.sum(xp.exp(choice_1)), n)
     lookup_2 = xp.read(rest, n)
     read_3 = xp.read(x, n, read_1)
-    choice_2 = xp.where(xp.logical_and(read_3 == lookup_1, test_4), 0, read_3 - lookup_1)
-    test_6 = xp.logical_and(test_4, lookup_2 + xp.exp(choice_2) > 1)
-    choice_3 = xp.where(test_6, _math.nan, lookup_2 + xp.expm1(choice_2))
-    test_7 = xp.logical_not(xp.log1p(choice_3) - choice_2 < _math.inf)
-    test_8 = xp.logical_or(
-        xp.logical_or(read_1 == ignore_index, smoothing == 1), xp.logical_and(test_3, test_7)
-    )
-    test_9 = xp.logical_not(test_8)
-    test_10 = xp.logical_or(test_2, test_9)
-    test_11 = xp.logical_or(test_10, xp.logical_or(test_10, xp.logical_and(is_mean, counts)))
-    terms_2 = xp.terms(n, where=[test_1, has_weight, test_11])
+    choice_2 = xp.where(xp.logical_and(read_3 == lookup_1, test_5), 0, read_3 - lookup_1)
+    test_7 = xp.logical_and(test_5, lookup_2 + xp.exp(choice_2) > 1)
+    choice_3 = xp.where(test_7, _math.nan, lookup_2 + xp.expm1(choice_2))
+    test_8 = xp.logical_not(xp.log1p(choice_3) - choice_2 < _math.inf)
+    test_9 = xp.logical_or(xp.logical_or(test_3, smoothing == 1), xp.logical_and(test_4, test_8))
+    test_10 = xp.logical_not(test_9)
+    test_11 = xp.logical_or(test_2, test_10)
+    test_12 = xp.logical_or(test_11, xp.logical_or(test_11, xp.logical_and(is_mean, counts)))
+    terms_2 = xp.terms(n, where=[test_1, has_weight, test_12])
     xp.check(
         "_cross_entropy: subscript {} is out of range for weight, which has length {}",
         terms_2.any(),
         terms_2.max(read_1),
         V,
     )
-    test_12 = V <= read_1
-    terms_3 = xp.terms(n, where=[test_12, has_weight, test_11])
+    test_13 = V <= read_1
+    terms_3 = xp.terms(n, where=[test_13, has_weight, test_12])
     xp.check(
         "_cross_entropy: subscript {} is out of range for weight, which has length {}",
         terms_3.any(),
         terms_3.max(read_1),
         V,
     )
-    test_13 = xp.logical_or(xp.logical_and(test_2, test_3), test_9)
-    terms_4 = xp.terms(n, where=[test_1, test_13])
+    test_14 = xp.logical_or(xp.logical_and(test_2, test_4), test_10)
+    terms_4 = xp.terms(n, where=[test_1, test_14])
     xp.check(
         "_cross_entropy: subscript {} is out of range for axis 1 of x, which has length {}",
         terms_4.any(),
         terms_4.max(read_1),
         V,
     )
-    terms_5 = xp.terms(n, where=[test_12, test_13])
+    terms_5 = xp.terms(n, where=[test_13, test_14])
     xp.check(
         "_cross_entropy: subscript {} is out of range for axis 1 of x, which has length {}",
         terms_5.any(),
         terms_5.max(read_1),
         V,
     )
-    test_14 = xp.logical_and(test_9, xp.logical_not(test_6))
-    gated_1 = xp.mask_gradient(choice_1, xp.logical_and(test_14, test_5))
+    test_15 = xp.logical_and(test_10, xp.logical_not(test_7))
+    gated_1 = xp.mask_gradient(choice_1, xp.logical_and(test_15, test_6))
     rest_ = xp.table(terms_1.sum(xp.exp(gated_1)), n)
-    total_1 = xp.mask_gradient(xp.read(rest_, n), test_14) + xp.expm1(
-        xp.mask_gradient(choice_2, test_14)
+    total_1 = xp.mask_gradient(xp.read(rest_, n), test_15) + xp.expm1(
+        xp.mask_gradient(choice_2, test_15)
     )
     difference_1 = xp.log1p(
-        xp.where(test_6, _math.nan, total_1)
-    ) - xp.mask_gradient(choice_2, test_9)
-    product_1 = (1 - smoothing) * xp.mask_gradient(mass, test_9) * difference_1
-    gated_2 = xp.mask_gradient(xp.real(xp.read(uniform, n)), has_uniform)
-    choice_4 = xp.where(has_uniform, xp.divide(smoothing, xp.real(V)) * gated_2, 0)
-    total_2 = xp.where(test_8, 0, product_1) + choice_4
+        xp.where(test_7, _math.nan, total_1)
+    ) - xp.mask_gradient(choice_2, test_10)
+    product_1 = (1 - smoothing) * xp.mask_gradient(mass, test_10) * difference_1
+    test_16 = xp.logical_or(xp.logical_not(has_uniform), test_3)
+    gated_2 = xp.mask_gradient(xp.real(xp.read(uniform, n)), xp.logical_not(test_16))
+    choice_4 = xp.where(test_16, 0, xp.divide(smoothing, xp.real(V)) * gated_2)
+    total_2 = xp.where(test_9, 0, product_1) + choice_4
     count = xp.where(is_mean, xp.terms(n, where=[counts]).sum(mass), 1)
     return (xp.output(total_2, n), xp.output(xp.divide(xp.terms(n).sum(total_2), count)))
 
@@ -714,141 +714,147 @@ def _cross_entropy_gradients(
         choice_5 = xp.where(is_mean, xp.read(sum_1), 1)
     if wanted[0] or wanted[2]:
         read_1 = xp.real(xp.read(each_grad, n))
+        test_1 = read_2 == ignore_index
         v = xp.range(V)
         read_3 = xp.read(x, n, v)
         top = xp.detach(xp.terms(v).max(read_3))
         top_ = xp.table(top, n)
         lookup_1 = xp.read(top_, n)
-        test_1 = lookup_1 == _math.inf
-        choice_1 = xp.where(xp.logical_and(read_3 == lookup_1, test_1), 0, read_3 - lookup_1)
-        test_2 = v != read_2
-        terms_1 = xp.terms(v, where=[test_2])
+        test_2 = lookup_1 == _math.inf
+        choice_1 = xp.where(xp.logical_and(read_3 == lookup_1, test_2), 0, read_3 - lookup_1)
+        test_3 = v != read_2
+        terms_1 = xp.terms(v, where=[test_3])
         rest = xp.table(terms_1.sum(xp.exp(choice_1)), n)
         lookup_2 = xp.read(rest, n)
         read_4 = xp.read(x, n, read_2)
-        choice_2 = xp.where(xp.logical_and(read_4 == lookup_1, test_1), 0, read_4 - lookup_1)
-        test_3 = xp.logical_and(test_1, lookup_2 + xp.exp(choice_2) > 1)
-        choice_3 = xp.where(test_3, _math.nan, lookup_2 + xp.expm1(choice_2))
+        choice_2 = xp.where(xp.logical_and(read_4 == lookup_1, test_2), 0, read_4 - lookup_1)
+        test_4 = xp.logical_and(test_2, lookup_2 + xp.exp(choice_2) > 1)
+        choice_3 = xp.where(test_4, _math.nan, lookup_2 + xp.expm1(choice_2))
         cost = xp.table(xp.log1p(choice_3) - choice_2, n)
         lookup_3 = xp.read(cost, n)
-        test_4 = xp.logical_and(mass == 0, xp.logical_not(lookup_3 < _math.inf))
-        test_5 = xp.logical_or(xp.logical_or(read_2 == ignore_index, smoothing == 1), test_4)
-        test_6 = xp.logical_not(test_5)
+        test_5 = xp.logical_and(mass == 0, xp.logical_not(lookup_3 < _math.inf))
+        test_6 = xp.logical_or(xp.logical_or(test_1, smoothing == 1), test_5)
+        test_7 = xp.logical_not(test_6)
         difference_1 = 1 - smoothing
-        test_9 = xp.logical_not(test_3)
+        test_10 = xp.logical_not(test_4)
     if wanted[2] or wanted[3]:
-        test_13 = xp.logical_or(has_each_grad, has_total_grad)
+        test_14 = xp.logical_or(has_each_grad, has_total_grad)
+        test_25 = xp.logical_not(has_uniform)
         ratio_3 = xp.divide(smoothing, xp.real(V))
     if wanted[0]:
-        any_1 = xp.terms(n, where=[test_6]).any()
+        any_1 = xp.terms(n, where=[test_7]).any()
         ratio_1 = xp.divide(
             xp.mask_gradient(xp.real(xp.read(total_grad)), any_1), xp.mask_gradient(choice_5, any_1)
         )
         ratio_1_ = xp.table(ratio_1)
-        total_1 = xp.mask_gradient(read_1, test_6) + xp.mask_gradient(xp.read(ratio_1_), test_6)
-        test_7 = v == read_2
-        test_8 = xp.logical_and(test_6, xp.terms(v, where=[test_7]).any())
-        test_10 = xp.logical_and(test_6, test_9)
-        test_11 = xp.logical_and(xp.logical_and(xp.logical_or(test_8, test_10), V > 0), test_2)
-        test_12 = xp.logical_or(xp.logical_and(test_6, xp.logical_not(test_7)), test_11)
-        exp_1 = xp.exp(xp.mask_gradient(choice_1, test_12))
+        total_1 = xp.mask_gradient(read_1, test_7) + xp.mask_gradient(xp.read(ratio_1_), test_7)
+        test_8 = v == read_2
+        test_9 = xp.logical_and(test_7, xp.terms(v, where=[test_8]).any())
+        test_11 = xp.logical_and(test_7, test_10)
+        test_12 = xp.logical_and(xp.logical_and(xp.logical_or(test_9, test_11), V > 0), test_3)
+        test_13 = xp.logical_or(xp.logical_and(test_7, xp.logical_not(test_8)), test_12)
+        exp_1 = xp.exp(xp.mask_gradient(choice_1, test_13))
         rest_ = xp.table(terms_1.sum(exp_1), n)
         lookup_4 = xp.read(rest_, n)
-        total_2 = xp.mask_gradient(lookup_4, test_10) + xp.expm1(
-            xp.mask_gradient(choice_2, test_10)
+        total_2 = xp.mask_gradient(lookup_4, test_11) + xp.expm1(
+            xp.mask_gradient(choice_2, test_11)
         )
         ratio_2 = xp.divide(
-            total_1 * difference_1 * xp.mask_gradient(mass, test_6),
-            1 + xp.where(test_3, _math.nan, total_2),
+            total_1 * difference_1 * xp.mask_gradient(mass, test_7),
+            1 + xp.where(test_4, _math.nan, total_2),
         )
         factor = xp.table(ratio_2, n)
         negative_1 = xp.table(-lookup_4, n)
-        dot_1 = xp.terms(xp.batch(0), where=[test_6]).dot(
-            xp.read(factor, n), xp.where(test_7, xp.read(negative_1, n), exp_1)
+        dot_1 = xp.terms(xp.batch(0), where=[test_7]).dot(
+            xp.read(factor, n), xp.where(test_8, xp.read(negative_1, n), exp_1)
         )
         x_grad = xp.gradient(0, dot_1, n, v)
     if wanted[2]:
-        test_14 = xp.logical_and(test_13, test_6)
+        test_15 = xp.logical_and(test_14, test_7)
         choice_6 = xp.where(has_each_grad, read_1, 0)
         ratio_1_1 = xp.table(xp.divide(xp.real(xp.read(total_grad)), choice_5))
-        choice_7 = xp.where(test_13, xp.where(has_total_grad, xp.read(ratio_1_1), 0), 0)
+        choice_7 = xp.where(test_14, xp.where(has_total_grad, xp.read(ratio_1_1), 0), 0)
         choice_1_ = xp.table(choice_7)
-        test_15 = xp.logical_and(choice_6 + xp.read(choice_1_) == 0, xp.abs(lookup_3) == _math.inf)
-        test_16 = xp.logical_and(xp.logical_and(has_total_grad, is_mean), counts)
-        test_17 = xp.logical_or(test_14, test_16)
-        test_18 = read_2 >= 0
-        test_19 = xp.logical_and(xp.logical_and(has_weight, test_17), test_18)
-        test_20 = read_2 < V
-        test_21 = xp.logical_and(xp.logical_and(test_19, test_20), test_14)
-        any_2 = xp.terms(n, where=[test_17, test_18, test_20, test_16]).any()
-        test_22 = xp.logical_and(xp.logical_and(has_weight, has_total_grad), is_mean)
-        test_23 = xp.logical_and(xp.logical_and(has_weight, any_2), test_22)
+        test_16 = xp.logical_and(choice_6 + xp.read(choice_1_) == 0, xp.abs(lookup_3) == _math.inf)
+        test_17 = xp.logical_and(xp.logical_and(has_total_grad, is_mean), counts)
+        test_18 = xp.logical_or(test_15, test_17)
+        test_19 = read_2 >= 0
+        test_20 = xp.logical_and(xp.logical_and(has_weight, test_18), test_19)
+        test_21 = read_2 < V
+        test_22 = xp.logical_and(xp.logical_and(test_20, test_21), test_15)
+        any_2 = xp.terms(n, where=[test_18, test_19, test_21, test_17]).any()
+        test_23 = xp.logical_and(xp.logical_and(has_weight, has_total_grad), is_mean)
+        test_24 = xp.logical_and(xp.logical_and(has_weight, any_2), test_23)
+        test_26 = xp.logical_or(test_25, test_1)
         read_5 = xp.real(xp.read(uniform, n))
         total_3 = xp.where(
-            test_5, 0, difference_1 * mass * lookup_3
-        ) + xp.where(has_uniform, ratio_3 * read_5, 0)
+            test_6, 0, difference_1 * mass * lookup_3
+        ) + xp.where(test_26, 0, ratio_3 * read_5)
         terms_2 = xp.terms(n)
-        test_24 = xp.logical_and(
+        test_27 = xp.logical_and(
             xp.real(xp.read(total_grad)) == 0, xp.abs(terms_2.sum(total_3)) == _math.inf
         )
-        test_25 = xp.logical_and(test_23, xp.logical_not(test_24))
-        any_3 = xp.terms(n, where=[test_17, test_18, test_20, test_14]).any()
-        test_26 = xp.logical_and(xp.logical_and(has_weight, any_3), test_13)
-        test_27 = xp.logical_or(test_25, xp.logical_and(test_26, has_total_grad))
+        test_28 = xp.logical_and(test_24, xp.logical_not(test_27))
+        any_3 = xp.terms(n, where=[test_18, test_19, test_21, test_15]).any()
+        test_29 = xp.logical_and(xp.logical_and(has_weight, any_3), test_14)
+        test_30 = xp.logical_or(test_28, xp.logical_and(test_29, has_total_grad))
         ratio_4 = xp.divide(
-            xp.mask_gradient(xp.real(xp.read(total_grad)), test_27),
-            xp.mask_gradient(choice_5, test_27),
+            xp.mask_gradient(xp.real(xp.read(total_grad)), test_30),
+            xp.mask_gradient(choice_5, test_30),
         )
         ratio_1_2 = xp.table(ratio_4)
         lookup_5 = xp.read(ratio_1_2)
-        choice_8 = xp.where(test_13, xp.where(has_total_grad, lookup_5, 0), 0)
+        choice_8 = xp.where(test_14, xp.where(has_total_grad, lookup_5, 0), 0)
         choice_1_1 = xp.table(choice_8)
-        total_4 = xp.mask_gradient(choice_6, test_21) + xp.mask_gradient(
-            xp.read(choice_1_1), test_21
+        total_4 = xp.mask_gradient(choice_6, test_22) + xp.mask_gradient(
+            xp.read(choice_1_1), test_22
         )
-        test_28 = xp.logical_and(test_21, xp.logical_not(test_15))
-        test_29 = xp.logical_and(test_25, test_6)
-        test_30 = xp.logical_and(xp.logical_or(test_29, test_28), test_9)
-        gated_1 = xp.mask_gradient(choice_1, xp.logical_and(test_30, test_2))
+        test_31 = xp.logical_and(test_22, xp.logical_not(test_16))
+        test_32 = xp.logical_and(test_28, test_7)
+        test_33 = xp.logical_and(xp.logical_or(test_32, test_31), test_10)
+        gated_1 = xp.mask_gradient(choice_1, xp.logical_and(test_33, test_3))
         rest_1 = xp.table(terms_1.sum(xp.exp(gated_1)), n)
-        total_5 = xp.mask_gradient(xp.read(rest_1, n), test_30) + xp.expm1(
-            xp.mask_gradient(choice_2, test_30)
+        total_5 = xp.mask_gradient(xp.read(rest_1, n), test_33) + xp.expm1(
+            xp.mask_gradient(choice_2, test_33)
         )
-        difference_2 = xp.log1p(xp.where(test_3, _math.nan, total_5)) - choice_2
+        difference_2 = xp.log1p(xp.where(test_4, _math.nan, total_5)) - choice_2
         cost_ = xp.table(difference_2, n)
         lookup_6 = xp.read(cost_, n)
-        product_1 = xp.mask_gradient(total_4, test_28) * xp.mask_gradient(lookup_6, test_28)
-        choice_9 = xp.where(test_14, xp.where(test_15, total_4, product_1) * difference_1, 0)
-        product_2 = difference_1 * xp.mask_gradient(mass, test_29) * xp.mask_gradient(
-            lookup_6, test_29
+        product_1 = xp.mask_gradient(total_4, test_31) * xp.mask_gradient(lookup_6, test_31)
+        choice_9 = xp.where(test_15, xp.where(test_16, total_4, product_1) * difference_1, 0)
+        product_2 = difference_1 * xp.mask_gradient(mass, test_32) * xp.mask_gradient(
+            lookup_6, test_32
         )
-        gated_2 = xp.mask_gradient(read_5, xp.logical_and(test_25, has_uniform))
-        total_6 = xp.where(test_5, 0, product_2) + xp.where(has_uniform, ratio_3 * gated_2, 0)
-        ratio_5 = xp.divide(terms_2.sum(total_6), xp.mask_gradient(choice_5, test_25))
+        gated_2 = xp.mask_gradient(read_5, xp.logical_and(test_28, xp.logical_not(test_26)))
+        total_6 = xp.where(test_6, 0, product_2) + xp.where(test_26, 0, ratio_3 * gated_2)
+        ratio_5 = xp.divide(terms_2.sum(total_6), xp.mask_gradient(choice_5, test_28))
         choice_10 = xp.where(
-            test_24, xp.real(xp.read(total_grad)), -(xp.mask_gradient(lookup_5, test_25) * ratio_5)
+            test_27, xp.real(xp.read(total_grad)), -(xp.mask_gradient(lookup_5, test_28) * ratio_5)
         )
-        choice_2_ = xp.table(xp.where(test_22, choice_10, 0))
-        sum_2 = xp.terms(n, where=[test_17], at=[(v, read_2)]).sum(
-            choice_9 + xp.where(test_16, xp.read(choice_2_), 0)
+        choice_2_ = xp.table(xp.where(test_23, choice_10, 0))
+        sum_2 = xp.terms(n, where=[test_18], at=[(v, read_2)]).sum(
+            choice_9 + xp.where(test_17, xp.read(choice_2_), 0)
         )
         weight_grad = xp.gradient(2, xp.terms(xp.batch(2), where=[has_weight]).sum(sum_2), v)
     if wanted[3]:
         n_ = xp.range(N)
         choice_11 = xp.where(has_each_grad, xp.real(xp.read(each_grad, n_)), 0)
-        test_31 = xp.logical_and(test_13, has_uniform)
-        test_32 = xp.logical_and(test_31, has_total_grad)
+        test_34 = xp.logical_or(test_25, xp.read(target, n_) == ignore_index)
+        test_35 = xp.logical_not(test_34)
+        test_36 = xp.logical_and(test_14, test_35)
+        test_37 = xp.logical_and(test_14, xp.terms(n_, where=[test_35]).any())
+        test_38 = xp.logical_and(test_37, has_total_grad)
         ratio_6 = xp.divide(
-            xp.mask_gradient(xp.real(xp.read(total_grad)), test_32),
-            xp.mask_gradient(choice_5, test_32),
+            xp.mask_gradient(xp.real(xp.read(total_grad)), test_38),
+            xp.mask_gradient(choice_5, test_38),
         )
         ratio_1_3 = xp.table(ratio_6)
-        choice_12 = xp.where(test_13, xp.where(has_total_grad, xp.read(ratio_1_3), 0), 0)
+        choice_12 = xp.where(test_14, xp.where(has_total_grad, xp.read(ratio_1_3), 0), 0)
         choice_1_2 = xp.table(choice_12)
-        total_7 = xp.mask_gradient(choice_11, test_31) + xp.mask_gradient(
-            xp.read(choice_1_2), test_31
+        total_7 = xp.mask_gradient(choice_11, test_36) + xp.mask_gradient(
+            xp.read(choice_1_2), test_36
         )
-        sum_3 = xp.terms(xp.batch(3), where=[test_13, has_uniform]).sum(total_7 * ratio_3)
+        sum_3 = xp.terms(xp.batch(3), where=[test_14, test_35]).sum(total_7 * ratio_3)
         uniform_grad = xp.gradient(3, sum_3, n_)
     return (x_grad, None, weight_grad, uniform_grad)
 
@@ -1205,6 +1211,7 @@ def ctc_loss(
 ) -> Tensor:
     """The loss of connectionist temporal classification, for log_probs of shape (frames, batch, classes) or
     without the batch. targets has a padded row for each sample, or all their tokens one after another.
+    Only padded rows can be traced, as by `jit` or `vmap`.
     """
     started = _rt.clock() if _rt.watchers else 0
     (log_probs,) = _rt.as_tensors("ctc_loss", ("log_probs",), log_probs)

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_norms as _ops
 
-_package.check("ops/_nn_norms.py", "09db12d4842f74c08cc1")
+_package.check("ops/_nn_norms.py", "70096f56b1dd9e14a6e4")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
 _kernels = _package.kernels
@@ -479,7 +479,8 @@ def batch_norm(
     eps: float = 1e-05,
 ) -> Tensor:
     """Each channel, on axis 1, normalised by the running statistics. While training it is normalised by its
-    own, and the running ones move toward those in place.
+    own, and the running ones move toward those in place. PyTorch and JAX allow no such edit, so
+    there it trains only with None for both.
     """
     started = _rt.clock() if _rt.watchers else 0
     x, running_mean, running_var, weight, bias = _rt.as_tensors(
@@ -563,7 +564,7 @@ def batch_norm(
         normal = layer_norm(
             lines, gains, shifts, eps, (0, 2)
         ) if training or running_mean is None or running_var is None else _standardized(
-            lines, running_mean[:, None], running_var[:, None], gains, shifts, eps
+            lines, copy(running_mean[:, None]), copy(running_var[:, None]), gains, shifts, eps
         )
         out = reshape(normal, x.shape)
     except _rt.CALL_ERRORS:
@@ -906,4 +907,4 @@ class GradNodeStandardizedMid(_rt.GradNode):
 
 # These come last, so that two definition files may call each other's ops.
 from ._reductions import (mean as mean, var as var)
-from ._shapes import (reshape as reshape)
+from ._shapes import (copy as copy, reshape as reshape)

@@ -32,7 +32,7 @@ def cholesky(x: Array, upper: bool) -> Array:
 
 def eigh(x: Array) -> tuple[Array, ...]:
     _require_square(x)
-    size = abs(x).max((-2, -1), keepdims=True, initial=_MOST_SKEW)
+    size = abs(x).max((-2, -1), keepdims=True, initial=0)
     return tuple(np.linalg.eigh(_symmetric(x, size)))
 
 
@@ -55,10 +55,11 @@ def complement(x: Array) -> Array:
 
 
 def ties(values: Array, size: int) -> tuple[Array, Array]:
-    largest = abs(values).max(-1, keepdims=True, initial=0)
-    rounding = 4 * size * np.finfo(values.dtype).eps * largest
+    """NumPy factors in float64 whatever the dtype, and then rounds each value by itself."""
+    noise = 4 * size * np.finfo(np.float64).eps * abs(values).max(-1, keepdims=True, initial=0)
+    rounding = noise / 2 + 2 * np.finfo(values.dtype).eps * abs(values)
     gaps = abs(values[..., None] - values[..., None, :])
-    return gaps <= rounding[..., None], abs(values) <= rounding
+    return gaps <= rounding[..., None] + rounding[..., None, :], abs(values) <= noise
 
 
 def _products_of_others(x: Array) -> Array:
@@ -73,8 +74,10 @@ def _products_of_others(x: Array) -> Array:
 
 def _rotations(x: Array) -> tuple[Array, Array, Array, Array]:
     """The singular value decomposition, and the sign of its vectors' determinants."""
-    u, s, vh = np.linalg.svd(x)
-    return u, s, vh, np.sign(np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
+    is_finite = np.isfinite(x).all((-2, -1), keepdims=True)
+    u, s, vh = np.linalg.svd(np.where(is_finite, x, 0))
+    sign = np.sign(np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
+    return u, s, vh, np.where(is_finite, sign, np.nan)
 
 
 def cofactors(x: Array) -> Array:
