@@ -53,7 +53,7 @@ def test_each_node_of_the_transformer_is_its_class_name_and_grad_node():
     with Profiler() as profiler:
         loss.backward()
     assert Counter(names(profiler, "GradNode")) == expected
-    assert "GradNodeMatmulMid grad_node" in expected
+    assert "GradNodeLinearMid grad_node" in expected
 
 
 def test_self_times_of_the_transformer_add_up(transformer):
