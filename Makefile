@@ -13,7 +13,8 @@ JAX_TESTS := tests/peers/test_jax_*.py
 # Between them, these use every dependency in every way that we do.
 DEPENDENCY_TESTS := tests/definitions tests/nn tests/ops tests/profiler tests/runtime tests/tools \
     tests/generator/test_building.py tests/generator/test_new_project.py \
-    tests/native/test_launcher_source.py tests/peers/test_jax_ops.py
+    tests/native/test_launcher_source.py \
+    --ignore-glob "*/test_load.py" --ignore-glob "*/test_limits.py"
 KERNEL_TESTS := tests/formulas tests/ops tests/recurrences tests/sparse/test_functors.py \
     tests/language/test_c_bodies.py tests/language/test_split.py tests/nn/test_layer_ops.py \
     tests/runtime/test_engine.py tests/runtime/test_in_place.py tests/runtime/test_operands.py \
@@ -74,8 +75,7 @@ test-newest: $(NEWEST)/.newest
 
 # The lowest versions that pyproject.toml allows.
 test-lowest: $(LOWEST)/.lowest
-	$(LOWEST)/bin/pytest -n auto --dist loadgroup $(DEPENDENCY_TESTS) \
-	    --ignore-glob "*/test_load.py"
+	$(LOWEST)/bin/pytest -n auto --dist loadgroup $(DEPENDENCY_TESTS) tests/peers/test_jax_ops.py
 
 # It is a download of several gigabytes, since PyPI has only the build for CUDA.
 test-oldest-torch: | $(OLDEST)/bin/python

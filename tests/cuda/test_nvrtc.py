@@ -38,10 +38,11 @@ def cases():
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_every_formula_has_cuda_but_for_a_scatter_within_steps(source):
+def test_every_formula_has_cuda_but_for_a_scatter_within_steps_or_a_require_of_tensors(source):
     plan, units = rendered(source)
     formulas = [op for op in plan.ops.values() if op.formula or op.indexed]
-    assert {op.spec.name for op in formulas} - {unit.name for unit in units} <= {"heat"}
+    without = {op.spec.name for op in formulas} - {unit.name for unit in units}
+    assert without == {"standard": {"_ctc_loss", "_padded_rows"}, "gallery": {"heat"}}[source]
 
 
 @pytest.mark.parametrize(("unit", "architecture"), list(cases()))

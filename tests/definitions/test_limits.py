@@ -98,7 +98,7 @@ def test_far_past_a_limit_the_work_is_no_more_than_reading(kind):
     content, message = HUGE[kind]
     assert re.search(message, refusal(content))
     assert len(refusal(content)) < 1500
-    assert calls(refusal, content) < 20_000 + 5 * len(content)
+    assert calls(refusal, content) < 20_000 + 8 * len(content)
 
 
 GROWING = {

@@ -83,6 +83,6 @@ def test_reductions(run, operands):
 
 def test_every_standard_kernel_compiles_for_aarch64(tmp_path):
     sources = staged(ROOT / "generated/gradsmith_ops", tmp_path / "csrc")
-    objects = objects_of(sources, tmp_path, "aarch64-linux-gnu-gcc")
+    objects = objects_of(sources, tmp_path, "aarch64-linux-gnu-gcc", "-O0")
     elf_machine_aarch64 = b"\xb7\x00"
     assert {path.read_bytes()[18:20] for path in objects} == {elf_machine_aarch64}

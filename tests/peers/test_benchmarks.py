@@ -87,7 +87,8 @@ def test_the_peak_shows_who_stores_the_logits():
 
 def test_every_op_of_the_gallery_agrees_with_its_peers():
     cases = [indexed.case(op, operands(op, n=16)) for op in MAKERS]
-    rows = measure(cases, ["gradsmith", "eager", "jax", "hand"], QUICK_SETTINGS)  # compares them
+    with unoptimised():  # `measure` compares them
+        rows = measure(cases, ["gradsmith", "eager", "jax", "hand"], QUICK_SETTINGS)
     gallery = yaml.safe_load((GALLERY / "ops.yaml").read_text())
     assert [row.label for row in rows] == [entry["op"] for entry in gallery]
     assert [row.label for row in rows if "hand" not in row.figures] == ["gauss_sum", "rope"]
