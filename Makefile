@@ -36,6 +36,8 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-lowest test-native test-newest test-packaging test-peers test-pythons
 .PHONY: test-cuda test-gpu test-oldest-torch test-sanitized install lint fuzz generate check bench clean
 
+# A checkout compiles the standard kernels on its first import, and -O1 keeps that short.
+demo: export GRADSMITH_CFLAGS ?= -O1
 demo: $(VENV)/.examples
 	$(BIN)/gradsmith generate examples/digits/ops.yaml --out build/demo/digit_ops
 	PYTHONPATH=build/demo $(BIN)/python examples/digits/train.py
