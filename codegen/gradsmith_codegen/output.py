@@ -11,7 +11,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from gradsmith_bridges.cuda import driver
 from gradsmith_runtime.errors import BuildError, UndefinedSymbolError
 from gradsmith_runtime.packages.package import MANIFEST
 from gradsmith_runtime.toolchain import binaries, cuda
@@ -176,6 +175,8 @@ def build_cubins(
 ) -> dict[str, bytes]:
     """`read` takes a path in the package. Without `architectures`, it is for the GPUs present."""
     units = cuda.units_of(json.loads(read(MANIFEST)), read)
+    from gradsmith_bridges.cuda import driver  # it brings in ml_dtypes, which is slow to import
+
     return cuda.cubins_of(units, architectures or driver.architectures(), progress)
 
 

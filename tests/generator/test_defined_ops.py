@@ -155,3 +155,13 @@ def test_their_source_can_be_shown():
     ops = gs.define_ops(SQUARE)
     assert "def square" in inspect.getsource(ops.square)
     assert "def backward" in inspect.getsource(ops.nodes.GradNodeSquareMid)
+
+
+def test_defining_an_op_does_not_import_ml_dtypes():
+    """That alone would take longer than the build."""
+    program = (
+        "import sys, gradsmith as gs; "
+        "gs.define_ops('- {op: f, args: (Tensor x), formula: 2 * x}'); "
+        "print('ml_dtypes' in sys.modules)"
+    )
+    assert run(sys.executable, "-c", program).strip() == "False"
