@@ -8,7 +8,11 @@ NEWEST := build/python$(NEWEST_PYTHON)/venv
 # The lowest versions of the dependencies have no wheels for later Pythons.
 OLDEST := build/python3.11/venv
 LOWEST := build/lowest
-OWN_TESTS := $(addprefix --ignore tests/,cuda gpu native packaging peers)
+SLOW_TESTS := tests/definitions/test_limits.py tests/generator/test_build_faults.py \
+    tests/generator/test_generated_code.py tests/runtime/test_load.py \
+    tests/runtime/test_signals_in_kernels.py
+OWN_TESTS := $(addprefix --ignore tests/,cuda gpu native packaging peers) \
+    $(addprefix --ignore ,$(SLOW_TESTS))
 JAX_TESTS := tests/peers/test_jax_*.py
 # Between them, these use every dependency in every way that we do.
 DEPENDENCY_TESTS := tests/definitions tests/nn tests/ops tests/profiler tests/runtime tests/tools \
@@ -34,7 +38,7 @@ ON_GPU = PYTHONPATH="$$(printf %s: $(SOURCES))$$PYTHONPATH" XLA_PYTHON_CLIENT_PR
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest test-native test-newest test-packaging test-peers test-pythons
-.PHONY: test-cuda test-gpu test-oldest-torch test-sanitized install lint fuzz generate check bench clean
+.PHONY: test-cuda test-gpu test-oldest-torch test-sanitized test-slow install lint fuzz generate check bench clean
 
 # A checkout compiles the standard kernels on its first import, and -O1 keeps that short.
 demo: export GRADSMITH_CFLAGS ?= -O1
@@ -44,6 +48,9 @@ demo: $(VENV)/.examples
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto $(OWN_TESTS)
+
+test-slow: $(VENV)/.test
+	$(BIN)/pytest -n auto $(SLOW_TESTS)
 
 # `make test` compiles indexed formulas without optimising, and draws other random ones.
 test-native: $(VENV)/.test
@@ -90,7 +97,7 @@ test-oldest-torch: | $(OLDEST)/bin/python
 test-pythons:
 	set -e; for version in $(OTHER_PYTHONS); do \
 	    $(MAKE) build/python$$version/venv/bin/python; \
-	    $(MAKE) test VENV=build/python$$version/venv; \
+	    $(MAKE) test test-slow VENV=build/python$$version/venv; \
 	done
 
 lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.peers

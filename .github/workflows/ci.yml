@@ -36,7 +36,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
           cache: pip
-      - run: make test
+      - run: make test test-slow
 
   oldest-torch:
     runs-on: ubuntu-latest
