@@ -177,7 +177,7 @@ def test_onnx_from_an_exported_program_of_many_kinds_of_op():
 
 def test_onnx_of_large_exponents_sorts_and_shifts():
     def layers(x, weight):
-        large = standard.softplus(100 * x) + standard.logaddexp(-200 - x, -200 * weight)
+        large = standard.softplus(100 * x) + standard.logaddexp(-200 - x, -200.0 * weight)
         return (package().torch.ranked(x) + standard.sort(x) + large) / 1024
 
     model, x = Model(layers, WEIGHT.float()).eval(), X.float()

@@ -5,6 +5,7 @@ import sys
 from functools import partial
 
 import numpy as np
+import pytest
 import torch
 from torch import distributed
 from torch.distributed.fsdp import fully_shard
@@ -50,6 +51,10 @@ def check_dtensors(mesh, ours, plain):
         out = function(x, weight)
         return torch.autograd.grad(out, x, out, create_graph=True)[0]
 
+    if torch.__version__ < "2.13":
+        with pytest.raises(NotImplementedError, match=r"needs PyTorch 2\.13"):
+            derivatives(partial(penalised, ours), x, weight)
+        return
     found = [x.full_tensor() for x in derivatives(partial(penalised, ours), x, weight)]
     assert_close(found, derivatives(partial(penalised, plain), whole[0][:4], whole[1]))
 

@@ -15,6 +15,7 @@ import torch
 from ..differentiation import Values
 from ..rules import Compiled
 from ..sharding import Splits, plan_call
+from .internals import IS_BEFORE_2_13, is_recording
 
 
 def mesh_of(tensors: Values) -> Any:
@@ -54,7 +55,15 @@ def on_shards(
         of_gradient = [Partial() if a.is_replicate() and b.is_shard() else a for a, b in pairs]
         if list(x.placements) != placements(splits):
             x = x.redistribute(mesh, placements(splits))
-        return x.to_local(grad_placements=of_gradient)
+        part = x.to_local(grad_placements=of_gradient)
+        if IS_BEFORE_2_13 and part.requires_grad and not is_recording():
+            part.register_hook(refuse_higher_orders)
+        return part
+
+    def refuse_higher_orders(grad: Any) -> None:
+        """There, the gradient of `to_local` silently loses its history."""
+        if grad is not None and grad.requires_grad:
+            raise NotImplementedError(f"{rule.op}: create_graph on DTensors needs PyTorch 2.13")
 
     tensors = [*map(distributed, rule.tensors, tensors)]
     plan = plan_call(rule, tensors, attributes, [*map(splits_of, tensors)])

@@ -6,7 +6,8 @@ Most are aliases and not wrappers, because the eager path calls them for every o
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -34,10 +35,24 @@ is_transforming = torch._C._are_functorch_transforms_active
 is_view = Tensor._is_view
 is_zeros = Tensor._is_zerotensor  # which have no memory
 set_forward_mode = forward_ad._set_fwd_grad_enabled
-without_transforms = torch._C._DisableFuncTorch
 _dispatch_mode_count = torch._C._len_torch_dispatch_stack
 
+IS_BEFORE_2_13 = torch.__version__ < "2.13"
+
 _graphs_open_dual_levels = False
+
+
+@contextmanager
+def _without_transforms_before_2_13() -> Iterator[None]:
+    """A vmap rule runs with the key off that a dispatch mode needs, and PyTorch then asserts."""
+    snapshot = torch._C.DispatchKey.PythonTLSSnapshot
+    with torch._C._DisableFuncTorch(), torch._C._SetExcludeDispatchKeyGuard(snapshot, False):
+        yield
+
+
+without_transforms: Callable[[], Any] = (
+    _without_transforms_before_2_13 if IS_BEFORE_2_13 else torch._C._DisableFuncTorch
+)
 
 
 def is_watched() -> bool:
@@ -75,7 +90,8 @@ def may_have_tangents() -> bool:
     """
     if forward_ad._current_level < 0:
         return _graphs_open_dual_levels
-    if torch.compiler.is_compiling():
+    # Before 2.13, only its mode of fake tensors shows that torch.compile is tracing.
+    if torch.compiler.is_compiling() or (IS_BEFORE_2_13 and _dispatch_mode_count()):
         notice_dual_level()
     return True
 

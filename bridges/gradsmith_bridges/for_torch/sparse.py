@@ -8,12 +8,14 @@ from torch import Tensor
 from gradsmith_runtime.launch.native import Shape
 
 from .gpus import are_plain
-from .internals import assert_later, may_have_tangents
+from .internals import assert_later, has_tangent, may_have_tangents
 
 
 def may_be_sparse(rows: Tensor, value: Tensor) -> bool:
     """Tracers, transforms and higher derivatives know only dense tensors."""
-    return not (torch.is_grad_enabled() or may_have_tangents()) and are_plain([rows, value])
+    if torch.is_grad_enabled() or not are_plain([rows, value]):
+        return False
+    return not (may_have_tangents() and has_tangent(value))
 
 
 def sparse_gradient(entry: str, rows: Tensor, value: Tensor, shape: Shape) -> Tensor:
