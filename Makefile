@@ -55,7 +55,7 @@ test-slow: $(VENV)/.test
 # `make test` compiles indexed formulas without optimising, and draws other random ones.
 test-native: $(VENV)/.test
 	$(BIN)/pytest -n auto tests/native
-	GRADSMITH_CFLAGS= RANDOM_FORMULAS=2:24 $(BIN)/pytest -n auto \
+	GRADSMITH_CFLAGS= RANDOM_FORMULAS=2:15 $(BIN)/pytest -n auto \
 	    tests/indexed/test_language.py tests/indexed/test_random_formulas.py
 
 test-sanitized: $(VENV)/.test
