@@ -35,7 +35,7 @@ class _Convolution(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._name = name = type(self).__name__
+        name = type(self).__name__
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"{name}: {in_channels} and {out_channels} channels cannot both be split into "
@@ -54,21 +54,23 @@ class _Convolution(Module):
         self.bias = uniform_parameter(name, (out_channels,), fan_in, dtype) if bias else None
 
     def _for_each_axis(self, name: str, value: Lengths) -> Shape:
-        values = as_ints(self._name, name, value)
+        layer = type(self).__name__
+        values = as_ints(layer, name, value)
         if len(values) not in (1, self._rank):
             count = "one integer" if self._rank == 1 else "one or two integers"
-            raise ValueError(f"{self._name}: {name} must be {count}, not {value}")
+            raise ValueError(f"{layer}: {name} must be {count}, not {value}")
         return values * (self._rank // len(values))
 
     def _named(self, padding: str) -> Shape:
+        layer = type(self).__name__
         if padding == "valid":
             return (0,) * self._rank
         if padding != "same":
             raise ValueError(
-                f'{self._name}: padding must be integers, "valid" or "same", not {padding!r}'
+                f'{layer}: padding must be integers, "valid" or "same", not {padding!r}'
             )
         if set(self.stride) != {1}:
-            raise ValueError(f'{self._name}: padding="same" needs a stride of 1, not {self.stride}')
+            raise ValueError(f'{layer}: padding="same" needs a stride of 1, not {self.stride}')
         reaches = (gap * (n - 1) for gap, n in zip(self.dilation, self.kernel_size, strict=True))
         return tuple(side for total in reaches for side in (total // 2, total - total // 2))
 

@@ -89,12 +89,12 @@ def checked_indices(op: str, indices: Any, shape: Shape, axis: int) -> Any:
     return places
 
 
-def checked_ids(op: str, name: str, ids: Any, count: int, ignored: int | None = None) -> Any:
+def checked_ids(op: str, name: str, ids: Any, count: int) -> Any:
     """Members of range(count). A traced one that is negative moves past the end."""
     places = widened(op, name, ids)
     if not isinstance(places, np.ndarray):
         return jnp.where(places < 0, count, places)
-    if (wrong := places[((places < 0) | (places >= count)) & (places != ignored)]).size:
+    if (wrong := places[(places < 0) | (places >= count)]).size:
         raise IndexError(f"{op}: {name} {wrong[0]} is out of range for a length of {count}")
     return places
 

@@ -25,7 +25,7 @@ def linear(x: Array, weight: Array, bias: Array | None) -> Array:
     return result
 
 
-def first_outside(ids: Array, count: int) -> int | None:
+def _first_outside(ids: Array, count: int) -> int | None:
     """The first of the int64 ids that is not in range(count)."""
     # Read as unsigned, a negative id is a huge one.
     unsigned = ids.view(np.uint64)
@@ -40,7 +40,7 @@ def embedding(ids: Array, weight: Array, padding_idx: int | None) -> Array:
     height, width = weight.shape
     if padding_idx is not None and not -height <= padding_idx < height:
         raise IndexError(f"padding_idx {padding_idx} is out of range for height {height}")
-    if (wrong := first_outside(ids, height)) is not None:
+    if (wrong := _first_outside(ids, height)) is not None:
         raise IndexError(f"id {wrong} is out of range for height {height}")
     if not weight.flags.c_contiguous:
         rows: Array = weight[ids.reshape(-1)]  # `take` would copy the whole table
