@@ -225,7 +225,7 @@ def test_the_handler_refuses_arrays_that_do_not_fit(ops):
         ((x, x.T), words, "do not fit"),
         ((x,), words, "do not fit"),
         ((x, x), words[:-1], "do not fit"),
-        ((x, x), np.array([1, *words[1:]]), "not loaded"),
+        ((x, x), np.array([~words[0], *words[1:]]), "not loaded"),
     ):
         with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
             raw(*operands, call=given).block_until_ready()
