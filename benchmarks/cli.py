@@ -29,6 +29,7 @@ from .suites import (
     scaling,
     sparse,
     startup,
+    sweep,
     training,
 )
 
@@ -38,6 +39,7 @@ SUITES = {
     "handwritten": handwritten.run,
     "layers": layers.run,
     "memory": memory.run,
+    "sweep": sweep.run,
     "indexed": indexed.run,
     "chain": chain.run,
     "profiler": profiler.run,
@@ -53,7 +55,7 @@ SUITES = {
 }
 _CPU_SUITES = tuple(name for name in SUITES if name != "gpu")
 _BASELINE_SUITES = ("ops", "chain", "pytorch", "training", "handwritten", "layers")
-_SUITES_OF_OPS = ("ops", "layouts", "memory", "pytorch", "halves")  # they run ops.yaml
+_SUITES_OF_OPS = ("layouts", "memory", "pytorch", "halves")  # they run only ops.yaml
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -100,7 +102,8 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
     settings = Settings(
         threads=options.threads,
         peers=() if options.baseline else options.peers or tuple(PEER_PACKAGES),
-        ops=tuple(op for op in chosen if op not in MAKERS),
+        ops=tuple(op for op in chosen if op in ops.tensor_names(ops.DEFINITIONS)),
+        more_ops=tuple(op for op in chosen if op in ops.tensor_names(ops.MORE_DEFINITIONS)),
         indexed_ops=tuple(op for op in chosen if op in MAKERS),
         shapes=options.shapes or ops.SHAPES,
         seconds=options.seconds,
@@ -109,6 +112,7 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
     )
     suites = options.suites or (_BASELINE_SUITES if settings.baseline else _CPU_SUITES)
     idle = [] if settings.ops else list(_SUITES_OF_OPS)
+    idle += [] if settings.ops or settings.more_ops else ["ops", "sweep"]
     idle += [] if settings.indexed_ops else ["indexed"]
     if named := [suite for suite in options.suites if suite in idle]:
         parser.error(f"one of --ops must be an op of the suite {named[0]}")

@@ -9,7 +9,7 @@ from statistics import geometric_mean
 from .settings import GRADSMITH
 
 WIDTH = 100
-_UNITS = {"µs": 1e-6, "ms": 1e-3, "MiB": 2**20, "%": 1e-2}
+_UNITS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "MiB": 2**20, "%": 1e-2}
 
 
 @dataclass(frozen=True)

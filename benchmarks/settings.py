@@ -38,6 +38,7 @@ class Settings:
     indexed_ops: tuple[str, ...]
     shapes: tuple[Shape, ...]
     seconds: float
+    more_ops: tuple[str, ...] = ()
     chart: Path | None = None
     baseline: Path | None = None  # a checkout that stands in for all the peers
 

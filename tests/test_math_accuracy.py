@@ -23,7 +23,14 @@ FLAGS = (
     *("-std=c11", "-O2", "-fPIC", "-shared", "-Wall", "-Wextra", "-Werror"),
     *("-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
 )
-LEVELS = {"baseline": (), "x86-64-v3": ("-march=x86-64-v3",)}
+V3 = {"avx2", "fma", "bmi1", "bmi2", "f16c", "movbe"}
+V4 = V3 | {"avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512cd"}
+# The flags of each level, and what it needs of the CPU.
+LEVELS = {
+    "baseline": ((), set()),
+    "x86-64-v3": (("-march=x86-64-v3",), V3),
+    "x86-64-v4": (("-march=x86-64-v4", "-DGS_WIDE_VECTORS"), V4),
+}
 INTEGERS = ("int32", "int64")
 
 # NumPy's results for these are exact, and the vector functions must match them.
@@ -63,10 +70,9 @@ class Harness:
 Build: TypeAlias = Callable[[str], Harness]
 
 
-def cpu_has_x86_64_v3() -> bool:
+def cpu_features() -> set[str]:
     cpuinfo = Path("/proc/cpuinfo")
-    features = set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
-    return {"avx2", "fma", "bmi1", "bmi2", "f16c", "movbe"} <= features
+    return set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
 
 
 @pytest.fixture(
@@ -78,14 +84,15 @@ def build(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFacto
     compiler, level = request.param
     if shutil.which(compiler) is None:
         pytest.skip(f"{compiler} is not installed")
-    if level != "baseline" and not cpu_has_x86_64_v3():
+    flags, needed = LEVELS[level]
+    if not needed <= cpu_features():
         pytest.skip(f"this CPU cannot run {level}")
     folder = tmp_path_factory.mktemp("harness")
 
     @cache
     def for_dtype(dtype: str) -> Harness:
         path = folder / f"{dtype}.so"
-        options = [*FLAGS, *LEVELS[level], f"-DGS_{dtype.upper()}", f"-I{INCLUDE}"]
+        options = [*FLAGS, *flags, f"-DGS_{dtype.upper()}", f"-I{INCLUDE}"]
         source = TESTS / "support/math_harness.c"
         subprocess.run([compiler, *options, source, "-o", path, "-lm"], check=True)
         return Harness(path, dtype)

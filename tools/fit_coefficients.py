@@ -16,8 +16,7 @@ from minimax import FORMATS, Format, Problem, Real, array, define, fit, mp, piec
 
 INCLUDE = Path(__file__).resolve().parents[1] / "runtime/gradsmith_runtime/toolchain/include"
 
-# Where gs_tanh, gs_sinh and gs_erf change from a series to a formula in the exponential.
-TANH_SPLIT = 0.5625
+# Where gs_sinh and gs_erf change from a series to a formula in the exponential.
 SINH_SPLIT = 1.0
 ERF_SPLIT = 0.875
 # The tail of erf is a polynomial in 1 / (x + ERF_POLE), which needs no clamp at infinity.
@@ -114,7 +113,6 @@ def problems(form: Format) -> Iterator[Problem]:
         lambda z: z**2 / 2,
         0.25 / form.max_exponent,
     )
-    yield odd_series("tanh", mp.tanh, TANH_SPLIT, 1)
     yield odd_series("sinh", mp.sinh, SINH_SPLIT, 0.5)
     yield Problem(
         "erf",
@@ -174,7 +172,6 @@ def constants(form: Format) -> Iterator[str]:
     yield from define(
         form,
         "What the fits below assume.",
-        TANH_SPLIT=TANH_SPLIT,
         SINH_SPLIT=SINH_SPLIT,
         ERF_SPLIT=ERF_SPLIT,
         ERF_POLE=ERF_POLE,

@@ -28,7 +28,7 @@ def run(settings: Settings) -> list[Table]:
             for op in settings.ops:
                 count = _wrapped_bytes if framework == GRADSMITH else _saved_bytes
                 kept[op][framework] = worker.call(partial(count, op, shape))
-    cases = (_beside_a_copy(op, shape, int(kept[op][GRADSMITH])) for op in settings.ops)
+    cases = (beside_a_copy(op, shape, int(kept[op][GRADSMITH])) for op in settings.ops)
     size = f"{shape[0]}x{shape[1]}"
     return [
         Table(
@@ -70,7 +70,7 @@ def _saved_bytes(op: str, shape: Shape) -> int:
     return sum(storage.nbytes() for storage in storages.values())
 
 
-def _beside_a_copy(op: str, shape: Shape, kept: int) -> Case:
+def beside_a_copy(op: str, shape: Shape, kept: int) -> Case:
     inputs, cotangent = ops.operands(op, shape)
     # Each input is read and its gradient written; the output is written and its cotangent read.
     moved = 2 * sum(array.nbytes for array in (*inputs, cotangent)) + kept

@@ -1,4 +1,4 @@
-"""Forward plus backward of the ops in ops.yaml."""
+"""Forward plus backward of the ops in ops.yaml and more_ops.yaml."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,14 +16,19 @@ from ..settings import COMPILE, EAGER, GRADSMITH, JAX, ROOT, Settings, Shape
 from ..timing import Array, Step
 
 DEFINITIONS = ROOT / "benchmarks" / "ops.yaml"
+MORE_DEFINITIONS = DEFINITIONS.with_name("more_ops.yaml")
 SHAPES = ((32, 128), (256, 1024), (4096, 1024))
+# Only this suite runs the second file, and these shapes.
+_ODD_SHAPES = ((24, 200), (2100, 1536))
 
 _ONE_PER_COLUMN = {"alpha", "weight", "bias"}
-_ONE_RESULT_PER_ROW = {"cosine_similarity"}
+_ONE_RESULT_PER_ROW = {"cosine_similarity", "huber_loss", "soft_cross_entropy"}
 
 
 def run(settings: Settings) -> list[Table]:
-    cases = (case(op, *operands(op, shape)) for op in settings.ops for shape in settings.shapes)
+    shapes = sorted(SHAPES + _ODD_SHAPES) if settings.shapes == SHAPES else settings.shapes
+    names = (*settings.ops, *settings.more_ops)
+    cases = (case(op, *operands(op, shape)) for op in names for shape in shapes)
     rows = measure(cases, settings.frameworks(EAGER, COMPILE, JAX), settings)
     caption = "Forward plus backward in float32. The peers run the same formula in their plain ops."
     table = Table(caption, "µs", rows, summarised=True)
@@ -32,9 +37,10 @@ def run(settings: Settings) -> list[Table]:
     return [table]
 
 
-def tensor_names() -> dict[str, list[str]]:
-    """The tensor arguments of each op."""
-    entries = yaml.safe_load(DEFINITIONS.read_text())
+def tensor_names(*files: Path) -> dict[str, list[str]]:
+    """The tensor arguments of each op in the files, or else in both."""
+    files = files or (DEFINITIONS, MORE_DEFINITIONS)
+    entries = [entry for file in files for entry in yaml.safe_load(file.read_text())]
     return {entry["op"]: re.findall(r"Tensor (\w+)", entry["args"]) for entry in entries}
 
 
@@ -58,9 +64,10 @@ def case(
     builders: Mapping[str, Builder] | None = None,
     like: str | None = None,
 ) -> Case:
-    """An op of ops.yaml, or with other `builders`, an op that has the arguments of `like`."""
+    """An op of either file, or with other `builders`, an op that has the arguments of `like`."""
+    definitions = MORE_DEFINITIONS if op in tensor_names(MORE_DEFINITIONS) else DEFINITIONS
     builders = builders or {
-        GRADSMITH: partial(_gradsmith, DEFINITIONS),
+        GRADSMITH: partial(_gradsmith, definitions),
         EAGER: _eager,
         COMPILE: _compile,
         JAX: _jax,

@@ -29,7 +29,7 @@ def run(settings: Settings) -> list[Table]:
     chosen = [(op, shape) for op in settings.ops for shape in shapes]
     alone = measure((_alone_case(*each) for each in chosen), (GRADSMITH, EAGER), settings)
     inside, whole = _in_models(chosen, settings)
-    calls = measure(map(_call_case, _CALL_MODES), (GRADSMITH, CUSTOM_OP), settings)
+    calls = measure(map(_call_case, _CALL_MODES), (GRADSMITH, CUSTOM_OP, EAGER), settings)
     return [
         Table(
             "Forward plus backward in float32 on PyTorch's tensors, beside the formula in its "
@@ -48,7 +48,7 @@ def run(settings: Settings) -> list[Table]:
         Table("The whole of that step.", "µs", whole, summarised=True),
         Table(
             f"One call of `snake` on {_CALL_SHAPE[0] * _CALL_SHAPE[1]} elements, beside the same "
-            "kernels behind `torch.library.custom_op`.",
+            "kernels behind `torch.library.custom_op`, and the formula in plain ops.",
             "µs",
             calls,
         ),
@@ -137,13 +137,13 @@ _CALL_MODES = ("forward, recorded", "forward, no gradient", "forward plus backwa
 
 
 def _call_case(mode: str) -> Case:
-    builders = {framework: partial(_call, framework) for framework in (GRADSMITH, CUSTOM_OP)}
+    builders = {framework: partial(_call, framework) for framework in (GRADSMITH, CUSTOM_OP, EAGER)}
     names = ["out", "x_grad", "alpha_grad"] if mode.endswith("backward") else ["out"]
     return Case(mode, builders, (mode, *ops.operands("snake", _CALL_SHAPE)), names)
 
 
 def _call(framework: str, mode: str, inputs: Sequence[Array], cotangent: Array) -> Step:
-    function = function_of(GRADSMITH, "snake") if framework == GRADSMITH else _custom_op()
+    function = _custom_op() if framework == CUSTOM_OP else function_of(framework, "snake")
     if mode.endswith("backward"):
         return steps.eager_step(function, inputs, cotangent)
     tensor = partial(steps.import_torch().tensor, requires_grad=mode.endswith("recorded"))

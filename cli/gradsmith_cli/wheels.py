@@ -38,7 +38,7 @@ class KernelsHook(BuildHookInterface):  # type: ignore[type-arg]
                 os.path.relpath(package / binaries.BUILD_FOLDER, self.root)
             )
             sources = _sources_of(package, module)
-            for level in binaries.all_levels():
+            for level in binaries.wheel_levels():
                 binary = _build_into(sources, module, level, folder)
                 build_data["force_include"][str(binary)] = f"{builds}/{binary.name}"
             for name, cubin in self.cubins_of(package).items():

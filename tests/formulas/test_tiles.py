@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gradsmith as gs
+from gradsmith_runtime.tensors.tensor import adopt
 
 DEFINITIONS = """
 - op: chained
@@ -24,6 +25,8 @@ DEFINITIONS = """
     out = h
 """
 SHAPES = [(1, 2048), (1, 4099), (3, 1027), (2, 1033), (33, 263), (70, 265), (600, 9), (2100, 3)]
+# Short rows are joined or transposed, with some left over.
+SHAPES += [(1101, 2), (517, 5), (131, 12), (70, 63), (4700, 7)]
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +99,29 @@ def test_outputs_too_large_for_the_cache(ops, columns):
     random = np.random.default_rng(0)
     x = random.standard_normal((1100, columns))
     check(ops.chained, chained, x, random.uniform(0.5, 1.5, columns), 1e-12)
+
+
+@pytest.mark.parametrize("width", [2, 3, 7, 20])
+def test_short_rows_under_a_third_axis_and_in_place(ops, width):
+    random = np.random.default_rng(0)
+    x, w = random.standard_normal((3, 601, width)), random.uniform(0.5, 1.5, (3, 1, width))
+    check(ops.chained, chained, x, w, 1e-12)
+    edited = gs.tensor(x)
+    ops.chained_(edited, w)
+    np.testing.assert_allclose(edited.numpy(), chained(x, w), rtol=1e-12)
+
+
+def test_stores_past_the_cache_give_the_same_bits_wherever_the_operands_lie():
+    shape, size = (3201, 1001), 3201 * 1001
+    values = np.random.default_rng(0).standard_normal((3, size), np.float32)
+    memory = np.empty((3, size + 2048), np.float32)
+    for offset in (0, -16, -300, 5):  # in elements, from the start of a page
+        starts = [1024 + offset - row.ctypes.data % 4096 // 4 for row in memory]
+        placed = [row[k % 1024 :][:size] for row, k in zip(memory, starts, strict=True)]
+        for row, source in zip(placed, values, strict=True):
+            row[:] = source
+        x, y, cotangent = (adopt(row.reshape(shape)) for row in placed)
+        out = x.requires_grad_() * y.requires_grad_()
+        out.backward(cotangent)
+        for found, a, b in ((out, 0, 1), (x.grad, 1, 2), (y.grad, 0, 2)):
+            assert np.array_equal(found.numpy().ravel(), values[a] * values[b])

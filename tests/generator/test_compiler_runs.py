@@ -97,3 +97,18 @@ def test_a_level_allows_no_instruction_that_is_not_tested_for():
     macros = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert {"__AVX2__", "__FMA__"} <= macros
     assert not {"__BMI__", "__BMI2__", "__LZCNT__", "__MOVBE__"} & macros
+
+
+@pytest.mark.skipif(not binaries.is_x86(), reason="other processors have one level")
+def test_avx_512_is_used_only_on_request_and_where_the_cpu_has_it(monkeypatch):
+    from numpy._core._multiarray_umath import __cpu_features__ as features
+
+    for feature in binaries.X86_LEVELS["x86-64-v4"]:
+        monkeypatch.setitem(features, feature, True)
+    monkeypatch.delenv("GRADSMITH_CPU_LEVEL", raising=False)
+    assert binaries.cpu_levels() == ("x86-64-v3", "baseline")
+    monkeypatch.setenv("GRADSMITH_CPU_LEVEL", "x86-64-v4")
+    assert binaries.cpu_levels() == binaries.all_levels()
+    monkeypatch.setitem(features, "AVX512DQ", False)
+    with pytest.raises(ValueError, match="this CPU runs only: x86-64-v3, baseline"):
+        binaries.cpu_levels()

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from gradsmith_codegen.formulas.primitives import PRIMITIVES
+from gradsmith_runtime.toolchain.build import level_flags
 from support.native import ROOT, RUNTIME, compiled, sources_of
 
 COMPILERS = ["gcc", "clang"]
@@ -55,6 +56,19 @@ def test_steps_have_no_scalar_arithmetic(formulas, compiler, dtype):
             calls = re.findall(r"\tcallq?\t(\w+)", code)
             others = [x for x in calls if not re.fullmatch(rf"\w+_of_huge|{LONG_FUNCTION}", x)]
             assert not others, f"{source.name}, {name}"
+
+
+@pytest.mark.parametrize(("compiler", "dtype"), [("gcc", "FLOAT32"), ("clang", "FLOAT64")])
+def test_steps_take_the_whole_width_of_avx_512(formulas, compiler, dtype, tmp_path):
+    for source in (path for path in formulas if path.stem in ("half_0", "half_1", "layer_norm")):
+        flags = ("-O2", *level_flags("x86-64-v4"), f"-DGS_{dtype}")
+        listing = compiled(compiler, *flags, "-S", "-o-", source).stdout
+        steps = "".join(code for _, code in steps_in(listing))
+        assert not SCALAR_ARITHMETIC.findall(steps), source.name
+        widths = re.findall(r"\tv(?:add|mul|div|fmadd\d+)p[sd]\s.*%([xyz])mm", steps)
+        assert set(widths) == {"z"}, source.name
+        (tmp_path / "listing.s").write_text(listing)
+        compiled(compiler, "-c", tmp_path / "listing.s", "-o", tmp_path / "listing.o")
 
 
 def test_the_check_sees_a_scalar_step(tmp_path):

@@ -1,4 +1,4 @@
-"""The kernels, the driver and the thread pool as one program: on AArch64, and under TSan."""
+"""The kernels, the driver and the thread pool as one program: on AArch64, under TSan, and wide."""
 
 import math
 import subprocess
@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__
 
+from gradsmith_runtime.toolchain.build import level_flags
 from support.native import DRIVER, ROOT, RUNTIME, compiled, objects_of, sources_of, staged
 
 DEFINITIONS = """
@@ -26,11 +28,15 @@ ROWS, COLUMNS = 130, 301
 BUILDS = {
     "aarch64": (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]),
     "thread-sanitizer": (["gcc", "-fsanitize=thread", "-g"], []),
+    "wide-vectors": (["gcc", "-DGS_WIDE_VECTORS", "-O1"], []),
+    "avx-512": (["gcc", *level_flags("x86-64-v4")], []),
 }
 
 
 @pytest.fixture(scope="module", params=BUILDS)
 def run(request, tmp_path_factory):
+    if request.param == "avx-512" and not __cpu_features__["AVX512_SKX"]:
+        pytest.skip("this CPU has no AVX-512")
     folder = tmp_path_factory.mktemp("program")
     compiler, runner = BUILDS[request.param]
     objects = objects_of(sources_of(DEFINITIONS, folder), folder, *compiler)

@@ -120,6 +120,14 @@ def test_a_stale_package_makes_no_wheel_and_one_without_c_a_pure_one(developer, 
     assert os.listdir(project / "dist") == ["my_ops-0.1.0-py3-none-any.whl"]
 
 
+def test_a_wheel_may_be_limited_to_this_machines_level(developer, project):
+    build = (developer / "hatchling", "build", "--target", "wheel")
+    run(*build, cwd=project, GRADSMITH_WHEEL_LEVELS="native")
+    with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as archive:
+        (binary,) = (name for name in archive.namelist() if "_build" in name)
+    assert f"-{binaries.cpu_levels()[0]}." in binary
+
+
 def test_the_package_may_be_part_of_a_library(developer, project):
     shutil.rmtree(project / "src/my_ops")
     (project / "src/my_ops").mkdir()

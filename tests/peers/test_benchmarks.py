@@ -71,6 +71,16 @@ def test_memory_counts_what_each_keeps():
     assert table_rows(bandwidth)["mish"]["vs copy"].endswith("x")
 
 
+def test_the_sweep_reports_its_largest_step():
+    chosen = ["--ops", "rms_norm", "--shapes", "2x8,300x100"]
+    done = run_python("-m", "benchmarks", "sweep", *chosen, *QUICK)
+    assert done.returncode == 0, done.stderr
+    times, steps = map(table_rows, done.stdout.split("The largest step"))
+    small, large = (float(row["gradsmith"]) for row in times.values())
+    step = float(steps["rms_norm"]["gradsmith"])
+    assert step == pytest.approx(100 * (small / large - 1), rel=0.05)
+
+
 def test_indexed_reports_the_time_and_the_first_gradient():
     done = run_python("-m", "benchmarks", "indexed", "--ops", "rope,causal_conv", *QUICK)
     assert done.returncode == 0, done.stderr

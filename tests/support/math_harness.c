@@ -64,6 +64,6 @@ BINARY(hypot)
 BINARY(logaddexp)
 APPLY(sigmoid, gs_sigmoid(x, gs_decay(x)))
 APPLY(softplus, gs_softplus(x, gs_decay(x)))
-APPLY(tanh, gs_tanh(x, gs_decay(2 * x)))
+APPLY(tanh, gs_tanh(x, gs_drop(2 * x)))
 APPLY(erf, gs_erf(x, gs_decay(x * x)))
 #endif

@@ -78,6 +78,7 @@ class Read:
     is_condition: bool
     per_slice: bool = False  # in a pass over the elements
     is_kept: bool = False
+    next_row: str | None = None  # set in the pass that fetches the slot's next block
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,14 @@ def kernel_view(direction: str, plan: KernelPlan) -> KernelView:
     return KernelView(direction, plan, views)
 
 
+def _fetching_pass(kernel: KernelPlan, slot: Slot) -> Pass | None:
+    """The longest of those that find an input in the cache, since an earlier one has read it."""
+    if slot.role is not SlotRole.INPUT or slot.indices != PER_ELEMENT:
+        return None
+    readers = [x for x in kernel.passes if any(kernel.slots[k] is slot for k in x.reads.values())]
+    return max(readers[1:], key=lambda work: work.cost, default=None)
+
+
 class _PassWriter:
     def __init__(self, work: Pass, kernel: KernelPlan) -> None:
         self._work, self._kernel = work, kernel
@@ -166,7 +175,14 @@ class _PassWriter:
         noun = "cached" if is_in_output else slot.name
         name = self._known[node] = self._namer.claim(self._kernel.names.get(node) or noun)
         source = self._namer.claim(f"{name}_in")
-        self._at_hand[node] = Read(name, source, node.is_condition, self._is_per_slice(slot))
+        is_fetched = _fetching_pass(self._kernel, slot) is self._work
+        self._at_hand[node] = Read(
+            name,
+            source,
+            node.is_condition,
+            self._is_per_slice(slot),
+            next_row=self._namer.claim(f"{name}_next") if is_fetched else None,
+        )
         return self._at_hand[node]
 
     def _read_attributes(self) -> None:

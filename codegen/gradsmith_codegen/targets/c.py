@@ -20,11 +20,15 @@ def function_name(node: Expr) -> str:
     return f"gs_{node.op}"
 
 
-def _decay(x: Expr) -> Expr:
-    """exp(-|x|)"""
+def _unsigned(x: Expr) -> Expr:
     while x.op in ("abs", "negative"):
         x = x.operands[0]
-    return call("decay", x)
+    return x
+
+
+def _decay(x: Expr) -> Expr:
+    """exp(-|x|)"""
+    return call("decay", _unsigned(x))
 
 
 def _as_sigmoid_slope(a: Expr, b: Expr) -> Expr | None:
@@ -44,7 +48,7 @@ _LOWERINGS: dict[str, Callable[..., Expr | None]] = {
     "clip": lambda x, low, high: call("minimum", call("maximum", x, low), high),
     "exp": lambda x: _decay(x) if known_sign(x) < 0 else None,
     # In C these take the exponential that they need as a second operand.
-    "tanh": lambda x: call("tanh", x, _decay(2 * x)),
+    "tanh": lambda x: call("tanh", x, call("drop", _unsigned(2 * x))),
     "erf": lambda x: call("erf", x, _decay(x * x)),
     "sigmoid": lambda x: call("sigmoid", x, _decay(x)),
     "softplus": lambda x: call("softplus", x, _decay(x)),
@@ -67,7 +71,7 @@ _COSTS = {
         2: "int real sign minimum maximum sum max min",
         4: "divide clip",
         5: "sqrt sigmoid_slope",
-        7: "decay",
+        7: "decay drop",
         9: "rsqrt exp",
         11: "expm1",
         13: "sin cos",
@@ -86,7 +90,7 @@ _COSTS = {
     }.items()
     for name in names.split()
 }
-_COSTS_GIVEN_DECAY = {"tanh": 11, "erf": 11, "sigmoid": 6, "softplus": 13}
+_COSTS_GIVEN_DECAY = {"tanh": 6, "erf": 11, "sigmoid": 6, "softplus": 13}
 
 
 def cost(node: Expr) -> int:

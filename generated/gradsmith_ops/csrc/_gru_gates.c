@@ -29,22 +29,22 @@ static void forward(const gs_tile *tile) {
                 gs_keep(sigmoid_1_kept, at, gs_sigmoid(r, decay_1));
             }
             gs_kept total_1_kept;
-            gs_kept decay_3_kept;
+            gs_kept drop_1_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V h_n = gs_read(h_n_in, at);
                 const V x_n = gs_read(x_n_in, at);
                 const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
                 const V total_1 = x_n + sigmoid_1 * h_n;
                 gs_keep(total_1_kept, at, total_1);
-                gs_keep(decay_3_kept, at, gs_decay(gs_const(2) * total_1));
+                gs_keep(drop_1_kept, at, gs_drop(gs_const(2) * total_1));
             }
             GS_FOR_VECTORS(at, batch) {
                 const V z = gs_read(z_in, at);
                 const V h = gs_read(h_in, at);
                 const V decay_2 = gs_recall(decay_2_kept, at);
                 const V total_1 = gs_recall(total_1_kept, at);
-                const V decay_3 = gs_recall(decay_3_kept, at);
-                const V candidate = gs_tanh(total_1, decay_3);
+                const V drop_1 = gs_recall(drop_1_kept, at);
+                const V candidate = gs_tanh(total_1, drop_1);
                 gs_write(out_to, at, candidate + gs_sigmoid(z, decay_2) * (h - candidate));
             }
         }
@@ -61,7 +61,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_pass forward_passes[] = {
-    {forward, GS_PER_ELEMENT, 32, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, -1)},
+    {forward, GS_PER_ELEMENT, 29, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__gru_gates_forward) = {
@@ -110,13 +110,16 @@ static void backward(const gs_tile *tile) {
             }
             gs_kept total_1_kept;
             gs_kept decay_3_kept;
+            gs_kept drop_1_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V h_n = gs_read(h_n_in, at);
                 const V x_n = gs_read(x_n_in, at);
                 const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
                 const V total_1 = x_n + sigmoid_1 * h_n;
+                const V product_1 = gs_const(2) * total_1;
                 gs_keep(total_1_kept, at, total_1);
-                gs_keep(decay_3_kept, at, gs_decay(gs_const(2) * total_1));
+                gs_keep(decay_3_kept, at, gs_decay(product_1));
+                gs_keep(drop_1_kept, at, gs_drop(product_1));
             }
             GS_FOR_VECTORS(at, batch) {
                 const V out_grad = gs_read(out_grad_in, at);
@@ -128,27 +131,28 @@ static void backward(const gs_tile *tile) {
                 const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
                 const V total_1 = gs_recall(total_1_kept, at);
                 const V decay_3 = gs_recall(decay_3_kept, at);
-                const V product_1 = out_grad * gs_sigmoid(z, decay_1);
-                const V product_2 = (out_grad - product_1) * (
+                const V drop_1 = gs_recall(drop_1_kept, at);
+                const V product_2 = out_grad * gs_sigmoid(z, decay_1);
+                const V product_3 = (out_grad - product_2) * (
                     gs_const(4) * gs_sigmoid_slope(decay_3)
                 );
                 if (gs_is_wanted(r_grad_to)) {
-                    gs_write_gradient(r_grad_to, at, product_2 * h_n * gs_sigmoid_slope(decay_2));
+                    gs_write_gradient(r_grad_to, at, product_3 * h_n * gs_sigmoid_slope(decay_2));
                 }
                 if (gs_is_wanted(z_grad_to)) {
-                    const V candidate = gs_tanh(total_1, decay_3);
+                    const V candidate = gs_tanh(total_1, drop_1);
                     gs_write_gradient(
                         z_grad_to, at, out_grad * (h - candidate) * gs_sigmoid_slope(decay_1)
                     );
                 }
                 if (gs_is_wanted(h_n_grad_to)) {
-                    gs_write_gradient(h_n_grad_to, at, product_2 * sigmoid_1);
+                    gs_write_gradient(h_n_grad_to, at, product_3 * sigmoid_1);
                 }
                 if (gs_is_wanted(x_n_grad_to)) {
-                    gs_write_gradient(x_n_grad_to, at, product_2);
+                    gs_write_gradient(x_n_grad_to, at, product_3);
                 }
                 if (gs_is_wanted(h_grad_to)) {
-                    gs_write_gradient(h_grad_to, at, product_1);
+                    gs_write_gradient(h_grad_to, at, product_2);
                 }
             }
         }
@@ -173,7 +177,7 @@ static const gs_pass backward_passes[] = {
     {
         backward,
         GS_PER_ELEMENT,
-        52,
+        53,
         0x1f,
         GS_SLOTS(0, 1, 2, 3, 4, 5, -1),
         GS_SLOTS(6, 7, 8, 9, 10, -1)

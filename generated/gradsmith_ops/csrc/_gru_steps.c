@@ -602,7 +602,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
                                     total_1, gs_decay(total_1)
                                 ) * total_4;
                                 const V result_4 = total_6;
-                                const V tanh_1 = gs_tanh(total_6, gs_decay(gs_const(2) * total_6));
+                                const V tanh_1 = gs_tanh(total_6, gs_drop(gs_const(2) * total_6));
                                 const V h_at_4 = (
                                     gs_is_within(t - 1, L) ? gs_fetch(
                                         h, (b_2 + (t - 1) * B) * H + j, 1, lanes_2
@@ -675,9 +675,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
                                 ) * total_10;
                                 const V total_11 = sum_3_at_2 + bias_x_at_3 + product_2;
                                 const V result_9 = total_11;
-                                const V tanh_2 = gs_tanh(
-                                    total_11, gs_decay(gs_const(2) * total_11)
-                                );
+                                const V tanh_2 = gs_tanh(total_11, gs_drop(gs_const(2) * total_11));
                                 const V h_at_5 = (
                                     gs_is_within(t - 1, L) ? gs_fetch(
                                         h, (b_3 + (t - 1) * B) * H + j_, H, lanes_3
@@ -1014,15 +1012,18 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V z_at_2 = gs_fetch(z, (b_2 + t * B) * H + j_2, 1, lanes_2);
                                 const V decay_1 = gs_decay(z_at_2);
                                 const V n_at_1 = gs_fetch(n, (b_2 + t * B) * H + j_2, 1, lanes_2);
-                                const V decay_2 = gs_decay(gs_const(2) * n_at_1);
-                                const V product_5 = (
+                                const V product_5 = gs_const(2) * n_at_1;
+                                const V product_6 = gs_const(4) * gs_sigmoid_slope(
+                                    gs_decay(product_5)
+                                );
+                                const V product_7 = (
                                     total_3 - total_3 * gs_sigmoid(z_at_2, decay_1)
-                                ) * (gs_const(4) * gs_sigmoid_slope(decay_2));
-                                const V result_2 = product_5;
+                                ) * product_6;
+                                const V result_2 = product_7;
                                 const V r_at_1 = gs_fetch(r, (b_2 + t * B) * H + j_2, 1, lanes_2);
-                                const V decay_3 = gs_decay(r_at_1);
-                                const V product_6 = product_5 * gs_sigmoid(r_at_1, decay_3);
-                                const V result_3 = product_6;
+                                const V decay_2 = gs_decay(r_at_1);
+                                const V product_8 = product_7 * gs_sigmoid(r_at_1, decay_2);
+                                const V result_3 = product_8;
                                 const V h_at_1 = (
                                     gs_is_within(t - 1, L) ? gs_fetch(
                                         h, (b_2 + (t - 1) * B) * H + j_2, 1, lanes_2
@@ -1031,17 +1032,18 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V choice_2 = (
                                     test_4 ? gs_fetch(h_start, b_2 * H + j_2, 1, lanes_2) : h_at_1
                                 );
-                                const V product_7 = total_3 * (
-                                    choice_2 - gs_tanh(n_at_1, decay_2)
-                                ) * gs_sigmoid_slope(decay_1);
-                                const V result_4 = product_7;
+                                const V product_9 = total_3 * (
+                                    choice_2 - gs_tanh(n_at_1, gs_drop(product_5))
+                                );
+                                const V product_10 = product_9 * gs_sigmoid_slope(decay_1);
+                                const V result_4 = product_10;
                                 const V h_n_at_1 = gs_fetch(
                                     h_n, (b_2 + t * B) * H + j_2, 1, lanes_2
                                 );
-                                const V product_8 = product_5 * h_n_at_1 * gs_sigmoid_slope(
-                                    decay_3
+                                const V product_11 = product_7 * h_n_at_1 * gs_sigmoid_slope(
+                                    decay_2
                                 );
-                                const V result_5 = product_8;
+                                const V result_5 = product_11;
                                 gs_put(h__grad, (b_2 + t * B) * H + j_2, 1, lanes_2, result_1);
                                 gs_put(n_grad, (b_2 + t * B) * H + j_2, 1, lanes_2, result_2);
                                 gs_put(h_n_grad, (b_2 + t * B) * H + j_2, 1, lanes_2, result_3);
@@ -1066,47 +1068,47 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                         z, (b_3 + (t + 1) * B) * H + j_3, H, lanes_3
                                     ) : gs_const(0)
                                 );
-                                const V product_9 = h__grad_at_2 * gs_sigmoid(
+                                const V product_12 = h__grad_at_2 * gs_sigmoid(
                                     z_at_3, gs_decay(z_at_3)
                                 );
+                                const V total_4 = h_grad_at_2 + (test_1 ? product_12 : gs_const(0));
                                 const V product_1_at_2 = gs_fetch(
                                     product_1,
                                     (b_3 - b_tile) * j_size + j_3 - j_tile,
                                     j_size,
                                     lanes_3
                                 );
-                                const V total_4 = h_grad_at_2 + (
-                                    test_1 ? product_9 : gs_const(0)
-                                ) + (
-                                    test_1 ? product_1_at_2 : gs_const(0)
-                                );
+                                const V total_5 = total_4 + (test_1 ? product_1_at_2 : gs_const(0));
                                 const V product_2_at_2 = gs_fetch(
                                     product_2,
                                     (b_3 - b_tile) * j_size + j_3 - j_tile,
                                     j_size,
                                     lanes_3
                                 );
-                                const V total_5 = total_4 + (test_1 ? product_2_at_2 : gs_const(0));
+                                const V total_6 = total_5 + (test_1 ? product_2_at_2 : gs_const(0));
                                 const V product_3_at_2 = gs_fetch(
                                     product_3,
                                     (b_3 - b_tile) * j_size + j_3 - j_tile,
                                     j_size,
                                     lanes_3
                                 );
-                                const V total_6 = total_5 + (test_1 ? product_3_at_2 : gs_const(0));
-                                const V result_6 = total_6;
+                                const V total_7 = total_6 + (test_1 ? product_3_at_2 : gs_const(0));
+                                const V result_6 = total_7;
                                 const V z_at_4 = gs_fetch(z, (b_3 + t * B) * H + j_3, H, lanes_3);
-                                const V decay_4 = gs_decay(z_at_4);
+                                const V decay_3 = gs_decay(z_at_4);
                                 const V n_at_2 = gs_fetch(n, (b_3 + t * B) * H + j_3, H, lanes_3);
-                                const V decay_5 = gs_decay(gs_const(2) * n_at_2);
-                                const V product_10 = (
-                                    total_6 - total_6 * gs_sigmoid(z_at_4, decay_4)
-                                ) * (gs_const(4) * gs_sigmoid_slope(decay_5));
-                                const V result_7 = product_10;
+                                const V product_13 = gs_const(2) * n_at_2;
+                                const V product_14 = gs_const(4) * gs_sigmoid_slope(
+                                    gs_decay(product_13)
+                                );
+                                const V product_15 = (
+                                    total_7 - total_7 * gs_sigmoid(z_at_4, decay_3)
+                                ) * product_14;
+                                const V result_7 = product_15;
                                 const V r_at_2 = gs_fetch(r, (b_3 + t * B) * H + j_3, H, lanes_3);
-                                const V decay_6 = gs_decay(r_at_2);
-                                const V product_11 = product_10 * gs_sigmoid(r_at_2, decay_6);
-                                const V result_8 = product_11;
+                                const V decay_4 = gs_decay(r_at_2);
+                                const V product_16 = product_15 * gs_sigmoid(r_at_2, decay_4);
+                                const V result_8 = product_16;
                                 const V h_at_2 = (
                                     gs_is_within(t - 1, L) ? gs_fetch(
                                         h, (b_3 + (t - 1) * B) * H + j_3, H, lanes_3
@@ -1115,17 +1117,18 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V choice_3 = (
                                     test_4 ? gs_fetch(h_start, b_3 * H + j_3, H, lanes_3) : h_at_2
                                 );
-                                const V product_12 = total_6 * (
-                                    choice_3 - gs_tanh(n_at_2, decay_5)
-                                ) * gs_sigmoid_slope(decay_4);
-                                const V result_9 = product_12;
+                                const V product_17 = total_7 * (
+                                    choice_3 - gs_tanh(n_at_2, gs_drop(product_13))
+                                );
+                                const V product_18 = product_17 * gs_sigmoid_slope(decay_3);
+                                const V result_9 = product_18;
                                 const V h_n_at_2 = gs_fetch(
                                     h_n, (b_3 + t * B) * H + j_3, H, lanes_3
                                 );
-                                const V product_13 = product_10 * h_n_at_2 * gs_sigmoid_slope(
-                                    decay_6
+                                const V product_19 = product_15 * h_n_at_2 * gs_sigmoid_slope(
+                                    decay_4
                                 );
-                                const V result_10 = product_13;
+                                const V result_10 = product_19;
                                 gs_put(h__grad, (b_3 + t * B) * H + j_3, H, lanes_3, result_6);
                                 gs_put(n_grad, (b_3 + t * B) * H + j_3, H, lanes_3, result_7);
                                 gs_put(h_n_grad, (b_3 + t * B) * H + j_3, H, lanes_3, result_8);

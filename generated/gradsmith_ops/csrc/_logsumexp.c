@@ -36,6 +36,7 @@ static void forward_2(const gs_tile *tile) {
 GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
+        const uintptr_t x_next = gs_next_row(tile, 0, row);
         const gs_slices max_1_in = gs_read_slices(tile, 1, row, along);
         const gs_slices choice_1_in = gs_read_slices(tile, 2, row, along);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
@@ -45,6 +46,7 @@ GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
             const V max_1 = gs_read_slice(max_1_in, at);
             const V choice_1 = gs_read_slice(choice_1_in, at);
             const V choice_2 = gs_where(x == max_1, gs_const(1), gs_const(0));
+            gs_read_ahead(x_next, at);
             gs_merge(&sum_1_to, at, gs_exp(x - choice_1) - choice_2);
             gs_merge(&sum_2_to, at, choice_2);
         }

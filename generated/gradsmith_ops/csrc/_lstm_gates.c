@@ -18,7 +18,7 @@ static void forward(const gs_tile *tile) {
             gs_kept decay_1_kept;
             gs_kept decay_2_kept;
             gs_kept decay_3_kept;
-            gs_kept decay_4_kept;
+            gs_kept drop_1_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V i = gs_read(i_in, at);
                 const V f = gs_read(f_in, at);
@@ -27,7 +27,7 @@ static void forward(const gs_tile *tile) {
                 gs_keep(decay_1_kept, at, gs_decay(o));
                 gs_keep(decay_2_kept, at, gs_decay(f));
                 gs_keep(decay_3_kept, at, gs_decay(i));
-                gs_keep(decay_4_kept, at, gs_decay(gs_const(2) * g));
+                gs_keep(drop_1_kept, at, gs_drop(gs_const(2) * g));
             }
             gs_kept sigmoid_1_kept;
             gs_kept sigmoid_2_kept;
@@ -38,13 +38,13 @@ static void forward(const gs_tile *tile) {
                 const V g = gs_read(g_in, at);
                 const V decay_2 = gs_recall(decay_2_kept, at);
                 const V decay_3 = gs_recall(decay_3_kept, at);
-                const V decay_4 = gs_recall(decay_4_kept, at);
+                const V drop_1 = gs_recall(drop_1_kept, at);
                 gs_keep(sigmoid_1_kept, at, gs_sigmoid(f, decay_2));
                 gs_keep(sigmoid_2_kept, at, gs_sigmoid(i, decay_3));
-                gs_keep(tanh_1_kept, at, gs_tanh(g, decay_4));
+                gs_keep(tanh_1_kept, at, gs_tanh(g, drop_1));
             }
             gs_kept c_next_kept;
-            gs_kept decay_5_kept;
+            gs_kept drop_2_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V c = gs_read(c_in, at);
                 const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
@@ -52,14 +52,14 @@ static void forward(const gs_tile *tile) {
                 const V tanh_1 = gs_recall(tanh_1_kept, at);
                 const V c_next = sigmoid_1 * c + sigmoid_2 * tanh_1;
                 gs_keep(c_next_kept, at, c_next);
-                gs_keep(decay_5_kept, at, gs_decay(gs_const(2) * c_next));
+                gs_keep(drop_2_kept, at, gs_drop(gs_const(2) * c_next));
             }
             GS_FOR_VECTORS(at, batch) {
                 const V o = gs_read(o_in, at);
                 const V decay_1 = gs_recall(decay_1_kept, at);
                 const V c_next = gs_recall(c_next_kept, at);
-                const V decay_5 = gs_recall(decay_5_kept, at);
-                gs_write(h_next_to, at, gs_sigmoid(o, decay_1) * gs_tanh(c_next, decay_5));
+                const V drop_2 = gs_recall(drop_2_kept, at);
+                gs_write(h_next_to, at, gs_sigmoid(o, decay_1) * gs_tanh(c_next, drop_2));
                 gs_write(c_next_to, at, c_next);
             }
         }
@@ -77,7 +77,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_pass forward_passes[] = {
-    {forward, GS_PER_ELEMENT, 49, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, -1)},
+    {forward, GS_PER_ELEMENT, 44, 0x0, GS_SLOTS(0, 1, 2, 3, 4, -1), GS_SLOTS(5, 6, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__lstm_gates_forward) = {
@@ -117,16 +117,19 @@ static void backward(const gs_tile *tile) {
             gs_kept decay_1_kept;
             gs_kept decay_2_kept;
             gs_kept decay_3_kept;
+            gs_kept drop_1_kept;
             gs_kept decay_4_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V i = gs_read(i_in, at);
                 const V f = gs_read(f_in, at);
                 const V g = gs_read(g_in, at);
                 const V o = gs_read(o_in, at);
+                const V product_1 = gs_const(2) * g;
                 gs_keep(decay_1_kept, at, gs_decay(o));
                 gs_keep(decay_2_kept, at, gs_decay(f));
                 gs_keep(decay_3_kept, at, gs_decay(i));
-                gs_keep(decay_4_kept, at, gs_decay(gs_const(2) * g));
+                gs_keep(drop_1_kept, at, gs_drop(product_1));
+                gs_keep(decay_4_kept, at, gs_decay(product_1));
             }
             gs_kept sigmoid_1_kept;
             gs_kept sigmoid_2_kept;
@@ -137,21 +140,24 @@ static void backward(const gs_tile *tile) {
                 const V g = gs_read(g_in, at);
                 const V decay_2 = gs_recall(decay_2_kept, at);
                 const V decay_3 = gs_recall(decay_3_kept, at);
-                const V decay_4 = gs_recall(decay_4_kept, at);
+                const V drop_1 = gs_recall(drop_1_kept, at);
                 gs_keep(sigmoid_1_kept, at, gs_sigmoid(f, decay_2));
                 gs_keep(sigmoid_2_kept, at, gs_sigmoid(i, decay_3));
-                gs_keep(tanh_1_kept, at, gs_tanh(g, decay_4));
+                gs_keep(tanh_1_kept, at, gs_tanh(g, drop_1));
             }
             gs_kept c_next_kept;
             gs_kept decay_5_kept;
+            gs_kept drop_2_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V c = gs_read(c_in, at);
                 const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
                 const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
                 const V tanh_1 = gs_recall(tanh_1_kept, at);
                 const V c_next = sigmoid_1 * c + sigmoid_2 * tanh_1;
+                const V product_2 = gs_const(2) * c_next;
                 gs_keep(c_next_kept, at, c_next);
-                gs_keep(decay_5_kept, at, gs_decay(gs_const(2) * c_next));
+                gs_keep(decay_5_kept, at, gs_decay(product_2));
+                gs_keep(drop_2_kept, at, gs_drop(product_2));
             }
             GS_FOR_VECTORS(at, batch) {
                 const V h_next_grad = gs_read(h_next_grad_in, at);
@@ -167,13 +173,14 @@ static void backward(const gs_tile *tile) {
                 const V tanh_1 = gs_recall(tanh_1_kept, at);
                 const V c_next = gs_recall(c_next_kept, at);
                 const V decay_5 = gs_recall(decay_5_kept, at);
+                const V drop_2 = gs_recall(drop_2_kept, at);
                 const V choice_1 = gs_where(has_h_next_grad, h_next_grad, gs_const(0));
-                const V product_1 = choice_1 * gs_sigmoid(o, decay_1) * (
+                const V product_3 = choice_1 * gs_sigmoid(o, decay_1) * (
                     gs_const(4) * gs_sigmoid_slope(decay_5)
                 );
                 const V total_1 = gs_where(
                     has_c_next_grad, c_next_grad, gs_const(0)
-                ) + gs_where(has_h_next_grad, product_1, gs_const(0));
+                ) + gs_where(has_h_next_grad, product_3, gs_const(0));
                 if (gs_is_wanted(i_grad_to)) {
                     gs_write_gradient(
                         i_grad_to,
@@ -189,17 +196,17 @@ static void backward(const gs_tile *tile) {
                     );
                 }
                 if (gs_is_wanted(g_grad_to)) {
-                    const V product_2 = total_1 * sigmoid_2 * (
+                    const V product_4 = total_1 * sigmoid_2 * (
                         gs_const(4) * gs_sigmoid_slope(decay_4)
                     );
-                    gs_write_gradient(g_grad_to, at, gs_where(test_1, product_2, gs_const(0)));
+                    gs_write_gradient(g_grad_to, at, gs_where(test_1, product_4, gs_const(0)));
                 }
                 if (gs_is_wanted(o_grad_to)) {
-                    const V product_3 = choice_1 * gs_tanh(
-                        c_next, decay_5
+                    const V product_5 = choice_1 * gs_tanh(
+                        c_next, drop_2
                     ) * gs_sigmoid_slope(decay_1);
                     gs_write_gradient(
-                        o_grad_to, at, gs_where(has_h_next_grad, product_3, gs_const(0))
+                        o_grad_to, at, gs_where(has_h_next_grad, product_5, gs_const(0))
                     );
                 }
                 if (gs_is_wanted(c_grad_to)) {
@@ -231,7 +238,7 @@ static const gs_pass backward_passes[] = {
     {
         backward,
         GS_PER_ELEMENT,
-        80,
+        82,
         0x1f,
         GS_SLOTS(0, 1, 2, 3, 4, 5, 6, -1),
         GS_SLOTS(7, 8, 9, 10, 11, -1)

@@ -778,14 +778,19 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V product_1 = gs_sigmoid(
                                     total_2, gs_decay(total_2)
                                 ) * choice_6;
-                                const V tanh_1 = gs_tanh(total_4, gs_decay(gs_const(2) * total_4));
-                                const V total_7 = product_1 + gs_sigmoid(
+                                const V product_2 = gs_sigmoid(
                                     total_1, gs_decay(total_1)
-                                ) * tanh_1;
+                                ) * gs_tanh(
+                                    total_4, gs_drop(gs_const(2) * total_4)
+                                );
+                                const V total_7 = product_1 + product_2;
                                 const V result_5 = total_7;
-                                const V tanh_2 = gs_tanh(total_7, gs_decay(gs_const(2) * total_7));
-                                const V product_2 = gs_sigmoid(total_6, gs_decay(total_6)) * tanh_2;
-                                const V result_6 = product_2;
+                                const V product_3 = gs_sigmoid(
+                                    total_6, gs_decay(total_6)
+                                ) * gs_tanh(
+                                    total_7, gs_drop(gs_const(2) * total_7)
+                                );
+                                const V result_6 = product_3;
                                 gs_put(i, (b_3 + t * B) * H + j, 1, lanes_3, result_1);
                                 gs_put(f, (b_3 + t * B) * H + j, 1, lanes_3, result_2);
                                 gs_put(g, (b_3 + t * B) * H + j, 1, lanes_3, result_3);
@@ -854,23 +859,19 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V choice_7 = (
                                     test_3 ? gs_fetch(c_start, b_4 * H + j_, H, lanes_4) : c_at_2
                                 );
-                                const V product_3 = gs_sigmoid(
+                                const V product_4 = gs_sigmoid(
                                     total_9, gs_decay(total_9)
                                 ) * choice_7;
-                                const V tanh_3 = gs_tanh(
-                                    total_10, gs_decay(gs_const(2) * total_10)
-                                );
-                                const V total_12 = product_3 + gs_sigmoid(
+                                const V tanh_1 = gs_tanh(total_10, gs_drop(gs_const(2) * total_10));
+                                const V total_12 = product_4 + gs_sigmoid(
                                     total_8, gs_decay(total_8)
-                                ) * tanh_3;
+                                ) * tanh_1;
                                 const V result_11 = total_12;
-                                const V tanh_4 = gs_tanh(
-                                    total_12, gs_decay(gs_const(2) * total_12)
-                                );
-                                const V product_4 = gs_sigmoid(
+                                const V tanh_2 = gs_tanh(total_12, gs_drop(gs_const(2) * total_12));
+                                const V product_9 = gs_sigmoid(
                                     total_11, gs_decay(total_11)
-                                ) * tanh_4;
-                                const V result_12 = product_4;
+                                ) * tanh_2;
+                                const V result_12 = product_9;
                                 gs_put(i, (b_4 + t * B) * H + j_, H, lanes_4, result_7);
                                 gs_put(f, (b_4 + t * B) * H + j_, H, lanes_4, result_8);
                                 gs_put(g, (b_4 + t * B) * H + j_, H, lanes_4, result_9);
@@ -1539,10 +1540,9 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                         const V o_at_1 = gs_fetch(o, (b_8 + t * B) * H + j_14, 1, lanes_13);
                         const V decay_1 = gs_decay(o_at_1);
                         const V c_at_1 = gs_fetch(c, (b_8 + t * B) * H + j_14, 1, lanes_13);
-                        const V decay_2 = gs_decay(gs_const(2) * c_at_1);
-                        const V product_5 = h__grad_at_1 * gs_sigmoid(o_at_1, decay_1) * (
-                            gs_const(4) * gs_sigmoid_slope(decay_2)
-                        );
+                        const V product_5 = gs_const(2) * c_at_1;
+                        const V product_6 = gs_const(4) * gs_sigmoid_slope(gs_decay(product_5));
+                        const V product_7 = h__grad_at_1 * gs_sigmoid(o_at_1, decay_1) * product_6;
                         const V h__is_needed_at_7 = gs_fetch(
                             h__is_needed, (b_8 + t * B) * H + j_14, 1, lanes_13
                         );
@@ -1552,7 +1552,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                         const M test_46 = (gs_splat_mask(has_h_grad) | test_45);
                         const V total_11 = (
                             has_c_grad ? c_grad_at_1 : gs_const(0)
-                        ) + gs_where(test_46, product_5, gs_const(0));
+                        ) + gs_where(test_46, product_7, gs_const(0));
                         const V c__grad_at_1 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__grad, (b_8 + (t + 1) * B) * H + j_14, 1, lanes_13
@@ -1563,7 +1563,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                                 f, (b_8 + (t + 1) * B) * H + j_14, 1, lanes_13
                             ) : gs_const(0)
                         );
-                        const V product_6 = c__grad_at_1 * gs_sigmoid(f_at_1, gs_decay(f_at_1));
+                        const V product_8 = c__grad_at_1 * gs_sigmoid(f_at_1, gs_decay(f_at_1));
                         const V c__is_needed_at_9 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__is_needed, (b_8 + (t + 1) * B) * H + j_14, 1, lanes_13
@@ -1573,20 +1573,19 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             has_h_grad ? gs_const(0) : c__is_needed_at_9
                         ) != gs_const(0);
                         const M test_48 = (test_37 & (gs_splat_mask(has_h_grad) | test_47));
-                        const V total_12 = total_11 + gs_where(test_48, product_6, gs_const(0));
+                        const V total_12 = total_11 + gs_where(test_48, product_8, gs_const(0));
                         const V result_2 = total_12;
-                        const V product_7 = h__grad_at_1 * gs_tanh(
-                            c_at_1, decay_2
-                        ) * gs_sigmoid_slope(decay_1);
-                        const V choice_9 = gs_where(test_46, product_7, gs_const(0));
+                        const V product_9 = h__grad_at_1 * gs_tanh(c_at_1, gs_drop(product_5));
+                        const V choice_9 = gs_where(
+                            test_46, product_9 * gs_sigmoid_slope(decay_1), gs_const(0)
+                        );
                         const V result_3 = choice_9;
                         const V i_at_1 = gs_fetch(i, (b_8 + t * B) * H + j_14, 1, lanes_13);
-                        const V decay_3 = gs_decay(i_at_1);
+                        const V decay_2 = gs_decay(i_at_1);
                         const V g_at_1 = gs_fetch(g, (b_8 + t * B) * H + j_14, 1, lanes_13);
-                        const V decay_4 = gs_decay(gs_const(2) * g_at_1);
-                        const V product_8 = total_12 * gs_sigmoid(i_at_1, decay_3) * (
-                            gs_const(4) * gs_sigmoid_slope(decay_4)
-                        );
+                        const V product_10 = gs_const(2) * g_at_1;
+                        const V product_11 = gs_const(4) * gs_sigmoid_slope(gs_decay(product_10));
+                        const V product_12 = total_12 * gs_sigmoid(i_at_1, decay_2) * product_11;
                         const V c__is_needed_at_10 = gs_fetch(
                             c__is_needed, (b_8 + t * B) * H + j_14, 1, lanes_13
                         );
@@ -1594,7 +1593,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             has_h_grad ? gs_const(0) : c__is_needed_at_10
                         ) != gs_const(0);
                         const M test_50 = (gs_splat_mask(has_h_grad) | test_49);
-                        const V choice_10 = gs_where(test_50, product_8, gs_const(0));
+                        const V choice_10 = gs_where(test_50, product_12, gs_const(0));
                         const V result_4 = choice_10;
                         const V c_at_2 = (
                             gs_is_within(t - 1, L) ? gs_fetch(
@@ -1605,15 +1604,15 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             test_51 ? gs_fetch(c_start, b_8 * H + j_14, 1, lanes_13) : c_at_2
                         );
                         const V f_at_2 = gs_fetch(f, (b_8 + t * B) * H + j_14, 1, lanes_13);
-                        const V product_9 = total_12 * choice_11 * gs_sigmoid_slope(
+                        const V product_13 = total_12 * choice_11 * gs_sigmoid_slope(
                             gs_decay(f_at_2)
                         );
-                        const V choice_12 = gs_where(test_50, product_9, gs_const(0));
+                        const V choice_12 = gs_where(test_50, product_13, gs_const(0));
                         const V result_5 = choice_12;
-                        const V product_10 = total_12 * gs_tanh(
-                            g_at_1, decay_4
-                        ) * gs_sigmoid_slope(decay_3);
-                        const V choice_13 = gs_where(test_50, product_10, gs_const(0));
+                        const V product_14 = total_12 * gs_tanh(
+                            g_at_1, gs_drop(product_10)
+                        ) * gs_sigmoid_slope(decay_2);
+                        const V choice_13 = gs_where(test_50, product_14, gs_const(0));
                         const V result_6 = choice_13;
                         gs_put(c__grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_2);
                         gs_put(o_grad, (b_8 + t * B) * H + j_14, 1, lanes_13, result_3);
@@ -1633,12 +1632,13 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             h__grad, (b_9 + t * B) * H + j_15, H, lanes_14
                         );
                         const V o_at_2 = gs_fetch(o, (b_9 + t * B) * H + j_15, H, lanes_14);
-                        const V decay_5 = gs_decay(o_at_2);
+                        const V decay_3 = gs_decay(o_at_2);
                         const V c_at_3 = gs_fetch(c, (b_9 + t * B) * H + j_15, H, lanes_14);
-                        const V decay_6 = gs_decay(gs_const(2) * c_at_3);
-                        const V product_11 = h__grad_at_2 * gs_sigmoid(o_at_2, decay_5) * (
-                            gs_const(4) * gs_sigmoid_slope(decay_6)
-                        );
+                        const V product_15 = gs_const(2) * c_at_3;
+                        const V product_16 = gs_const(4) * gs_sigmoid_slope(gs_decay(product_15));
+                        const V product_17 = h__grad_at_2 * gs_sigmoid(
+                            o_at_2, decay_3
+                        ) * product_16;
                         const V h__is_needed_at_8 = gs_fetch(
                             h__is_needed, (b_9 + t * B) * H + j_15, H, lanes_14
                         );
@@ -1648,7 +1648,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                         const M test_53 = (gs_splat_mask(has_h_grad) | test_52);
                         const V total_13 = (
                             has_c_grad ? c_grad_at_2 : gs_const(0)
-                        ) + gs_where(test_53, product_11, gs_const(0));
+                        ) + gs_where(test_53, product_17, gs_const(0));
                         const V c__grad_at_2 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__grad, (b_9 + (t + 1) * B) * H + j_15, H, lanes_14
@@ -1659,7 +1659,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                                 f, (b_9 + (t + 1) * B) * H + j_15, H, lanes_14
                             ) : gs_const(0)
                         );
-                        const V product_12 = c__grad_at_2 * gs_sigmoid(f_at_3, gs_decay(f_at_3));
+                        const V product_18 = c__grad_at_2 * gs_sigmoid(f_at_3, gs_decay(f_at_3));
                         const V c__is_needed_at_11 = (
                             gs_is_within(t + 1, L) ? gs_fetch(
                                 c__is_needed, (b_9 + (t + 1) * B) * H + j_15, H, lanes_14
@@ -1669,20 +1669,19 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             has_h_grad ? gs_const(0) : c__is_needed_at_11
                         ) != gs_const(0);
                         const M test_55 = (test_37 & (gs_splat_mask(has_h_grad) | test_54));
-                        const V total_14 = total_13 + gs_where(test_55, product_12, gs_const(0));
+                        const V total_14 = total_13 + gs_where(test_55, product_18, gs_const(0));
                         const V result_7 = total_14;
-                        const V product_13 = h__grad_at_2 * gs_tanh(
-                            c_at_3, decay_6
-                        ) * gs_sigmoid_slope(decay_5);
-                        const V choice_14 = gs_where(test_53, product_13, gs_const(0));
+                        const V product_19 = h__grad_at_2 * gs_tanh(c_at_3, gs_drop(product_15));
+                        const V choice_14 = gs_where(
+                            test_53, product_19 * gs_sigmoid_slope(decay_3), gs_const(0)
+                        );
                         const V result_8 = choice_14;
                         const V i_at_2 = gs_fetch(i, (b_9 + t * B) * H + j_15, H, lanes_14);
-                        const V decay_7 = gs_decay(i_at_2);
+                        const V decay_4 = gs_decay(i_at_2);
                         const V g_at_2 = gs_fetch(g, (b_9 + t * B) * H + j_15, H, lanes_14);
-                        const V decay_8 = gs_decay(gs_const(2) * g_at_2);
-                        const V product_14 = total_14 * gs_sigmoid(i_at_2, decay_7) * (
-                            gs_const(4) * gs_sigmoid_slope(decay_8)
-                        );
+                        const V product_20 = gs_const(2) * g_at_2;
+                        const V product_21 = gs_const(4) * gs_sigmoid_slope(gs_decay(product_20));
+                        const V product_22 = total_14 * gs_sigmoid(i_at_2, decay_4) * product_21;
                         const V c__is_needed_at_12 = gs_fetch(
                             c__is_needed, (b_9 + t * B) * H + j_15, H, lanes_14
                         );
@@ -1690,7 +1689,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             has_h_grad ? gs_const(0) : c__is_needed_at_12
                         ) != gs_const(0);
                         const M test_57 = (gs_splat_mask(has_h_grad) | test_56);
-                        const V choice_15 = gs_where(test_57, product_14, gs_const(0));
+                        const V choice_15 = gs_where(test_57, product_22, gs_const(0));
                         const V result_9 = choice_15;
                         const V c_at_4 = (
                             gs_is_within(t - 1, L) ? gs_fetch(
@@ -1701,15 +1700,15 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             test_51 ? gs_fetch(c_start, b_9 * H + j_15, H, lanes_14) : c_at_4
                         );
                         const V f_at_4 = gs_fetch(f, (b_9 + t * B) * H + j_15, H, lanes_14);
-                        const V product_15 = total_14 * choice_16 * gs_sigmoid_slope(
+                        const V product_23 = total_14 * choice_16 * gs_sigmoid_slope(
                             gs_decay(f_at_4)
                         );
-                        const V choice_17 = gs_where(test_57, product_15, gs_const(0));
+                        const V choice_17 = gs_where(test_57, product_23, gs_const(0));
                         const V result_10 = choice_17;
-                        const V product_16 = total_14 * gs_tanh(
-                            g_at_2, decay_8
-                        ) * gs_sigmoid_slope(decay_7);
-                        const V choice_18 = gs_where(test_57, product_16, gs_const(0));
+                        const V product_24 = total_14 * gs_tanh(
+                            g_at_2, gs_drop(product_20)
+                        ) * gs_sigmoid_slope(decay_4);
+                        const V choice_18 = gs_where(test_57, product_24, gs_const(0));
                         const V result_11 = choice_18;
                         gs_put(c__grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_7);
                         gs_put(o_grad, (b_9 + t * B) * H + j_15, H, lanes_14, result_8);

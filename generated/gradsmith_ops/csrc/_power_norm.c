@@ -56,11 +56,13 @@ GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     const V choice_1 = gs_where(test_1, gs_const(0), gs_const(GS_INF));
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
+        const uintptr_t x_next = gs_next_row(tile, 0, row);
         const gs_slices size_in = gs_read_slices(tile, 1, row, along);
         gs_total total_to = gs_open_total(tile, 0, row, GS_SUM, along);
         GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
             const V x = gs_read(x_in, at);
             const V size = gs_read_slice(size_in, at);
+            gs_read_ahead(x_next, at);
             gs_merge(
                 &total_to,
                 at,

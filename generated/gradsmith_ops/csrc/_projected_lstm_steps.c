@@ -270,15 +270,16 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                         const V total_at_3 = gs_fetch(
                             total, (4 * b_1 + 4 * (t * B) + 2) * H + j_1, 1, lanes_2
                         );
-                        const V tanh_1 = gs_tanh(total_at_3, gs_decay(gs_const(2) * total_at_3));
+                        const V tanh_1 = gs_tanh(total_at_3, gs_drop(gs_const(2) * total_at_3));
                         const V product_5 = gs_sigmoid(total_at_2, gs_decay(total_at_2)) * tanh_1;
                         const V total_1 = product_4 + product_5;
                         const V result_1 = total_1;
                         const V total_at_4 = gs_fetch(
                             total, (4 * b_1 + 4 * (t * B) + 3) * H + j_1, 1, lanes_2
                         );
-                        const V tanh_2 = gs_tanh(total_1, gs_decay(gs_const(2) * total_1));
-                        const V product_6 = gs_sigmoid(total_at_4, gs_decay(total_at_4)) * tanh_2;
+                        const V product_6 = gs_sigmoid(total_at_4, gs_decay(total_at_4)) * gs_tanh(
+                            total_1, gs_drop(gs_const(2) * total_1)
+                        );
                         const V result_2 = product_6;
                         gs_put(c, (b_1 + t * B) * H + j_1, 1, lanes_2, result_1);
                         gs_put(wide, (b_1 + t * B) * H + j_1, 1, lanes_2, result_2);
@@ -306,15 +307,16 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                         const V total_at_7 = gs_fetch(
                             total, (4 * b_2 + 4 * (t * B) + 2) * H + j_2, 4 * H, lanes_3
                         );
-                        const V tanh_3 = gs_tanh(total_at_7, gs_decay(gs_const(2) * total_at_7));
-                        const V product_8 = gs_sigmoid(total_at_6, gs_decay(total_at_6)) * tanh_3;
+                        const V tanh_2 = gs_tanh(total_at_7, gs_drop(gs_const(2) * total_at_7));
+                        const V product_8 = gs_sigmoid(total_at_6, gs_decay(total_at_6)) * tanh_2;
                         const V total_2 = product_7 + product_8;
                         const V result_3 = total_2;
                         const V total_at_8 = gs_fetch(
                             total, (4 * b_2 + 4 * (t * B) + 3) * H + j_2, 4 * H, lanes_3
                         );
-                        const V tanh_4 = gs_tanh(total_2, gs_decay(gs_const(2) * total_2));
-                        const V product_9 = gs_sigmoid(total_at_8, gs_decay(total_at_8)) * tanh_4;
+                        const V product_9 = gs_sigmoid(total_at_8, gs_decay(total_at_8)) * gs_tanh(
+                            total_2, gs_drop(gs_const(2) * total_2)
+                        );
                         const V result_4 = product_9;
                         gs_put(c, (b_2 + t * B) * H + j_2, H, lanes_3, result_3);
                         gs_put(wide, (b_2 + t * B) * H + j_2, H, lanes_3, result_4);
@@ -508,7 +510,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
                 for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
                     const int64_t lanes = gs_lanes_left(j, j_stop);
                     const V c_at_1 = gs_fetch(c, (t * B + b) * H + j, 1, lanes);
-                    const V tanh_1 = gs_tanh(c_at_1, gs_decay(gs_const(2) * c_at_1));
+                    const V tanh_1 = gs_tanh(c_at_1, gs_drop(gs_const(2) * c_at_1));
                     gs_put(tanh_1_, (t * B + b) * H + j, 1, lanes, tanh_1);
                 }
             }
@@ -519,7 +521,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
                 for (int64_t b_ = b_start; b_ < b_stop; b_ += GS_LANES) {
                     const int64_t lanes_ = gs_lanes_left(b_, b_stop);
                     const V c_at_2 = gs_fetch(c, (t_ * B + b_) * H + j_, H, lanes_);
-                    const V tanh_2 = gs_tanh(c_at_2, gs_decay(gs_const(2) * c_at_2));
+                    const V tanh_2 = gs_tanh(c_at_2, gs_drop(gs_const(2) * c_at_2));
                     gs_put(tanh_1_, (t_ * B + b_) * H + j_, H, lanes_, tanh_2);
                 }
             }
@@ -632,7 +634,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                     const V total_at_1 = gs_fetch(
                         total, (4 * (t * B) + 4 * b + 2) * H + j, 1, lanes
                     );
-                    const V tanh_1 = gs_tanh(total_at_1, gs_decay(gs_const(2) * total_at_1));
+                    const V tanh_1 = gs_tanh(total_at_1, gs_drop(gs_const(2) * total_at_1));
                     gs_put(tanh_2, (t * B + b) * H + j, 1, lanes, tanh_1);
                 }
             }
@@ -645,7 +647,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                     const V total_at_2 = gs_fetch(
                         total, (4 * (t_ * B) + 4 * b_ + 2) * H + j_, 4 * H, lanes_
                     );
-                    const V tanh_3 = gs_tanh(total_at_2, gs_decay(gs_const(2) * total_at_2));
+                    const V tanh_3 = gs_tanh(total_at_2, gs_drop(gs_const(2) * total_at_2));
                     gs_put(tanh_2, (t_ * B + b_) * H + j_, H, lanes_, tanh_3);
                 }
             }

@@ -10,19 +10,19 @@ static void forward(const gs_tile *tile) {
         const T *const n_in = gs_read_row(tile, 0, row);
         const gs_target out_to = gs_write_row(tile, 0, row);
         GS_FOR_BATCHES(batch, tile) {
-            gs_kept decay_1_kept;
+            gs_kept drop_1_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V n = gs_read(n_in, at);
-                gs_keep(decay_1_kept, at, gs_decay(gs_const(2) * n));
+                gs_keep(drop_1_kept, at, gs_drop(gs_const(2) * n));
             }
             GS_FOR_VECTORS(at, batch) {
                 const V n = gs_read(n_in, at);
-                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V drop_1 = gs_recall(drop_1_kept, at);
                 gs_write(
                     out_to,
                     at,
                     gs_where(
-                        is_relu, gs_where(n <= gs_const(0), gs_const(0), n), gs_tanh(n, decay_1)
+                        is_relu, gs_where(n <= gs_const(0), gs_const(0), n), gs_tanh(n, drop_1)
                     )
                 );
             }
@@ -36,7 +36,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_pass forward_passes[] = {
-    {forward, GS_PER_ELEMENT, 14, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
+    {forward, GS_PER_ELEMENT, 11, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs__rnn_gates_forward) = {

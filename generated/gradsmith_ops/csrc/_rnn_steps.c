@@ -231,7 +231,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                     gs_close_contraction(&contraction_1);
                     if (test_4) {
                         for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
-                            const V choice_4 = (is_real[b_ + t * B] ? gs_const(1) : gs_const(0));
+                            const V choice_5 = (is_real[b_ + t * B] ? gs_const(1) : gs_const(0));
                             for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
                                 const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
                                 const V total_1 = gs_fetch(
@@ -245,8 +245,12 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                                 const V choice_3 = gs_where(
                                     total_2 <= gs_const(0), gs_const(0), total_2
                                 );
-                                const V tanh_1 = gs_tanh(total_2, gs_decay(gs_const(2) * total_2));
-                                const V product_1 = (is_relu ? choice_3 : tanh_1) * choice_4;
+                                const V choice_4 = (
+                                    is_relu ? choice_3 : gs_tanh(
+                                        total_2, gs_drop(gs_const(2) * total_2)
+                                    )
+                                );
+                                const V product_1 = choice_4 * choice_5;
                                 const V result_2 = product_1;
                                 gs_put(n, (b_ + t * B) * H + j, 1, lanes_, result_1);
                                 gs_put(h, (b_ + t * B) * H + j, 1, lanes_, result_2);
@@ -268,14 +272,18 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                                 );
                                 const V total_3 = sum_1_at_1 + bias_at_1 + product_2_at_2;
                                 const V result_3 = total_3;
-                                const V choice_5 = gs_where(
+                                const V choice_6 = gs_where(
                                     total_3 <= gs_const(0), gs_const(0), total_3
                                 );
-                                const V tanh_2 = gs_tanh(total_3, gs_decay(gs_const(2) * total_3));
+                                const V choice_7 = (
+                                    is_relu ? choice_6 : gs_tanh(
+                                        total_3, gs_drop(gs_const(2) * total_3)
+                                    )
+                                );
                                 const M is_real_at_1 = gs_not_equal_each(
                                     gs_fetch_each(is_real, b_1 + t * B, 1, lanes_1), gs_ramp(0, 0)
                                 );
-                                const V product_3 = (is_relu ? choice_5 : tanh_2) * gs_where(
+                                const V product_3 = choice_7 * gs_where(
                                     is_real_at_1, gs_const(1), gs_const(0)
                                 );
                                 const V result_4 = product_3;

@@ -150,6 +150,7 @@ GS_INLINE void forward_5_rows(const gs_tile *tile, const int along) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 2) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
+        const uintptr_t x_next = gs_next_row(tile, 0, row);
         const T *const weight_in = gs_read_row(tile, 1, row);
         const T *const bias_in = gs_read_row(tile, 2, row);
         const gs_slices unit_in = gs_read_slices(tile, 3, row, along);
@@ -170,6 +171,7 @@ GS_INLINE void forward_5_rows(const gs_tile *tile, const int along) {
             const V normal = centered * inverse;
             const V gain = gs_where(has_weight, weight, gs_const(1));
             const V product_1 = normal * gain;
+            gs_read_ahead(x_next, at);
             gs_write(out_to, at, gs_where(has_bias, product_1 + bias, product_1));
         }
     }
@@ -348,8 +350,11 @@ GS_INLINE void backward_4_rows(const gs_tile *tile, const int along) {
     const M has_weight = gs_splat_mask(gs_attribute(tile, 0) != 0);
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const uintptr_t out_grad_next = gs_next_row(tile, 0, row);
         const T *const x_in = gs_read_row(tile, 1, row);
+        const uintptr_t x_next = gs_next_row(tile, 1, row);
         const T *const weight_in = gs_read_row(tile, 2, row);
+        const uintptr_t weight_next = gs_next_row(tile, 2, row);
         const gs_slices unit_in = gs_read_slices(tile, 3, row, along);
         const gs_slices choice_1_in = gs_read_slices(tile, 4, row, along);
         const gs_slices mean_1_in = gs_read_slices(tile, 5, row, along);
@@ -369,6 +374,9 @@ GS_INLINE void backward_4_rows(const gs_tile *tile, const int along) {
             const V mean_2 = gs_read_slice(mean_2_in, at);
             const V mean_3 = gs_read_slice(mean_3_in, at);
             const V product_1 = gs_read_slice(product_1_in, at);
+            gs_read_ahead(out_grad_next, at);
+            gs_read_ahead(x_next, at);
+            gs_read_ahead(weight_next, at);
             if (gs_is_wanted(x_grad_to)) {
                 const V gain = gs_where(has_weight, weight, gs_const(1));
                 const V rough = x * unit - choice_1;

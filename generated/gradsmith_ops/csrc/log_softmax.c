@@ -31,6 +31,7 @@ GS_BOTH_WAYS(forward_1)
 GS_INLINE void forward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
+        const uintptr_t x_next = gs_next_row(tile, 0, row);
         const gs_slices top_in = gs_read_slices(tile, 1, row, along);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
         gs_total ties_to = gs_open_total(tile, 1, row, GS_SUM, along);
@@ -38,6 +39,7 @@ GS_INLINE void forward_2_rows(const gs_tile *tile, const int along) {
             const V x = gs_read(x_in, at);
             const V top = gs_read_slice(top_in, at);
             const M test_1 = x == top;
+            gs_read_ahead(x_next, at);
             gs_merge(&sum_1_to, at, gs_where(test_1, gs_const(0), gs_decay(x - top)));
             gs_merge(&ties_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
         }
@@ -161,7 +163,9 @@ static void backward_2(const gs_tile *tile) {
 GS_INLINE void backward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const uintptr_t out_grad_next = gs_next_row(tile, 0, row);
         const T *const out_in = gs_read_row(tile, 1, row);
+        const uintptr_t out_next = gs_next_row(tile, 1, row);
         const gs_slices sum_1_in = gs_read_slices(tile, 2, row, along);
         const gs_slices choice_1_in = gs_read_slices(tile, 3, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
@@ -170,6 +174,8 @@ GS_INLINE void backward_3_rows(const gs_tile *tile, const int along) {
             const V out = gs_read(out_in, at);
             const V sum_1 = gs_read_slice(sum_1_in, at);
             const V choice_1 = gs_read_slice(choice_1_in, at);
+            gs_read_ahead(out_grad_next, at);
+            gs_read_ahead(out_next, at);
             if (gs_is_wanted(x_grad_to)) {
                 gs_write_gradient(
                     x_grad_to,

@@ -78,6 +78,7 @@ static void backward_2(const gs_tile *tile) {
 GS_INLINE void backward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
+        const uintptr_t x_next = gs_next_row(tile, 0, row);
         const gs_slices out_in = gs_read_slices(tile, 1, row, along);
         const gs_slices ratio_1_in = gs_read_slices(tile, 2, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
@@ -85,6 +86,7 @@ GS_INLINE void backward_3_rows(const gs_tile *tile, const int along) {
             const V x = gs_read(x_in, at);
             const V out = gs_read_slice(out_in, at);
             const V ratio_1 = gs_read_slice(ratio_1_in, at);
+            gs_read_ahead(x_next, at);
             if (gs_is_wanted(x_grad_to)) {
                 gs_write_gradient(
                     x_grad_to, at, gs_where(((x == out) | (x != x)), ratio_1, gs_const(0))

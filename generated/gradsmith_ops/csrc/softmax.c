@@ -24,6 +24,7 @@ GS_BOTH_WAYS(forward_1)
 GS_INLINE void forward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
+        const uintptr_t x_next = gs_next_row(tile, 0, row);
         const gs_slices max_1_in = gs_read_slices(tile, 1, row, along);
         gs_total sum_1_to = gs_open_total(tile, 0, row, GS_SUM, along);
         const gs_target out_to = gs_write_row(tile, 1, row);
@@ -31,6 +32,7 @@ GS_INLINE void forward_2_rows(const gs_tile *tile, const int along) {
             const V x = gs_read(x_in, at);
             const V max_1 = gs_read_slice(max_1_in, at);
             const V powers = gs_decay(x - max_1);
+            gs_read_ahead(x_next, at);
             gs_merge(&sum_1_to, at, powers);
             gs_write(out_to, at, powers);
         }
@@ -117,13 +119,17 @@ GS_BOTH_WAYS(backward_1)
 GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
+        const uintptr_t out_grad_next = gs_next_row(tile, 0, row);
         const T *const out_in = gs_read_row(tile, 1, row);
+        const uintptr_t out_next = gs_next_row(tile, 1, row);
         const gs_slices sum_1_in = gs_read_slices(tile, 2, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
         GS_FOR_VECTOR_PAIRS(at, GS_WHOLE_ROW(tile)) {
             const V out_grad = gs_read(out_grad_in, at);
             const V out = gs_read(out_in, at);
             const V sum_1 = gs_read_slice(sum_1_in, at);
+            gs_read_ahead(out_grad_next, at);
+            gs_read_ahead(out_next, at);
             if (gs_is_wanted(x_grad_to)) {
                 gs_write_gradient(x_grad_to, at, out * (out_grad - sum_1));
             }

@@ -9,15 +9,15 @@ static void forward(const gs_tile *tile) {
         const T *const x_in = gs_read_row(tile, 0, row);
         const gs_target out_to = gs_write_row(tile, 0, row);
         GS_FOR_BATCHES(batch, tile) {
-            gs_kept decay_1_kept;
+            gs_kept drop_1_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V x = gs_read(x_in, at);
-                gs_keep(decay_1_kept, at, gs_decay(gs_const(2) * x));
+                gs_keep(drop_1_kept, at, gs_drop(gs_const(2) * x));
             }
-            GS_FOR_VECTORS(at, batch) {
+            GS_FOR_VECTOR_PAIRS(at, batch) {
                 const V x = gs_read(x_in, at);
-                const V decay_1 = gs_recall(decay_1_kept, at);
-                gs_write(out_to, at, gs_tanh(x, decay_1));
+                const V drop_1 = gs_recall(drop_1_kept, at);
+                gs_write(out_to, at, gs_tanh(x, drop_1));
             }
         }
     }
@@ -29,7 +29,7 @@ static const gs_slot forward_slots[] = {
 };
 
 static const gs_pass forward_passes[] = {
-    {forward, GS_PER_ELEMENT, 12, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
+    {forward, GS_PER_ELEMENT, 10, 0x0, GS_SLOTS(0, -1), GS_SLOTS(1, -1)},
 };
 
 const gs_kernel GS_VARIANT(gs_tanh_forward) = {

@@ -78,6 +78,7 @@ static void forward_2(const gs_tile *tile) {
 GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const x_in = gs_read_row(tile, 0, row);
+        const uintptr_t x_next = gs_next_row(tile, 0, row);
         const gs_slices unit_in = gs_read_slices(tile, 1, row, along);
         const gs_slices choice_1_in = gs_read_slices(tile, 2, row, along);
         gs_total sum_4_to = gs_open_total(tile, 0, row, GS_SUM, along);
@@ -87,6 +88,7 @@ GS_INLINE void forward_3_rows(const gs_tile *tile, const int along) {
             const V unit = gs_read_slice(unit_in, at);
             const V choice_1 = gs_read_slice(choice_1_in, at);
             const V rough = x * unit - choice_1;
+            gs_read_ahead(x_next, at);
             gs_merge(&sum_4_to, at, rough * rough);
             gs_merge(&sum_3_to, at, rough);
         }

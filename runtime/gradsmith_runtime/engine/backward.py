@@ -7,7 +7,6 @@ the time it runs, every gradient for it has arrived, and no dependency needs cou
 from __future__ import annotations
 
 from collections.abc import Callable, Container
-from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ is_recomputing: Setting[bool] = Setting("gradsmith_recomputing", False)
 def backward(
     output: Tensor, gradient: TensorLike | None, retain_graph: bool | None, create_graph: bool
 ) -> None:
-    edge = output._recorded_edge("backward")
+    edge = output._edge or output._recorded_edge("backward")
     if (journal := replay_journal.get()) is not None:
         journal.before_backward(edge)
     policy = Policy(create_graph, retain_graph) if create_graph or retain_graph else _PLAIN
@@ -98,13 +97,10 @@ class Policy:
     def run(self, edges: Edges, seeds: Gradients) -> None:
         runner = observer.node_runner() if watchers else None
         span = observer.begin_backward() if runner else None
-        # In a separate context, no interrupt can leave the caller's grad mode changed.
-        context = copy_context()
-        context.run(recording.set, self.creates_graph)
         creates, keeps, selects = self.creates_graph, self.keeps_graph, self.goals is not None
         try:
-            context.run(
-                run_graph, edges, seeds, self, runner, GradNodeAccumulation, creates, keeps, selects
+            run_graph(
+                edges, seeds, self, runner, GradNodeAccumulation, recording, creates, keeps, selects
             )
         finally:
             if span:

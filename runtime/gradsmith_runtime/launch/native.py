@@ -6,7 +6,7 @@ import operator
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from ..toolchain.cores import default_thread_count
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Kernel(Hashable, Protocol):
@@ -95,14 +96,23 @@ if TYPE_CHECKING:
         policy: object,
         runner: Callable[..., Any] | None,
         leaf_type: type,
+        recording: object,
         creates_graph: bool,
         keeps_wrappers: bool,
         is_selective: bool,
         /,
     ) -> None:
-        """Runs nodes, newest first. A `runner` is handed each node's method, to call it."""
+        """Runs nodes, newest first. A `runner` is handed each node's method, to call it.
+
+        Meanwhile the setting `recording` is `creates_graph`, in a copy of the caller's context.
+        """
 else:
     Storage, NodeFields, run_graph = core.Storage, core.NodeFields, core.run_graph
+
+
+def quickened(usual_case: str, *details: object) -> Callable[[_Method], _Method]:
+    """Has csrc/quick_methods.c take the usual case of a method."""
+    return lambda method: core.QuickMethod(usual_case, method, *details)
 
 
 def load_table(package: Path, sources: binaries.Sources) -> int:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..launch.native import quickened
 from .standard import ops
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def _operator(op: str, *, reflected: bool = False) -> Binary:
             return ops.rows.edit_in_place(op, self, other) if op.endswith("_") else NotImplemented
         return _functions[op](other, self) if reflected else _functions[op](self, other)
 
-    return method
+    return method if reflected else quickened("operator", _functions, op)(method)
 
 
 def _with_reflection(op: str) -> tuple[Binary, Binary]:

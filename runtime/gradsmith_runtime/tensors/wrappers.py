@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import GradError
-from ..launch.native import Array, DType, Shape, Storage, core
+from ..launch.native import Array, DType, Shape, Storage, core, quickened
 from .node import GradNode
 from .sharing import has_changed_since_export
 from .tensor import Tensor, adopt
@@ -67,6 +67,7 @@ class TensorWrapper(Wrapper):
         self._edge = tensor._edge if output is None else None
         self._output = output
 
+    @quickened("array")
     def array(self, node: GradNode) -> Array:
         data = self.data
         if data is None:
@@ -95,6 +96,7 @@ class TensorWrapper(Wrapper):
             tensor._edge = (node, self._output)
         return tensor
 
+    @quickened("clear")
     def clear(self) -> None:
         self.claim = self.data = self._edge = None
 

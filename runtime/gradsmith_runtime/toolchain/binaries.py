@@ -31,7 +31,11 @@ KERNELS_MODULE = "_gradsmith_kernels"
 BASELINE = "baseline"
 # Best first: the features that NumPy must find for each level, and the flag that turns each on.
 # -march=x86-64-v3 would also allow BMI2 and others, which NumPy does not report.
-X86_LEVELS = {"x86-64-v3": {"AVX2": "-mavx2", "FMA3": "-mfma", "F16C": "-mf16c"}}
+_AVX2 = {"AVX2": "-mavx2", "FMA3": "-mfma", "F16C": "-mf16c"}
+_AVX512 = {f"AVX512{part}": f"-mavx512{part.lower()}" for part in ("F", "VL", "DQ", "BW")}
+X86_LEVELS = {"x86-64-v4": _AVX2 | _AVX512, "x86-64-v3": _AVX2}
+# A level is the default only once it has been measured to be faster than the one below.
+_ONLY_ON_REQUEST = ("x86-64-v4",)
 
 # Of a 64-bit ELF header: the start of its section table, and the size and number of entries.
 _ELF_HEADER = struct.Struct("=40xQ10xHH2x")
@@ -51,7 +55,7 @@ def is_x86() -> bool:
 
 
 def all_levels() -> tuple[str, ...]:
-    """The instruction sets of this architecture, best first. A wheel has a binary for each."""
+    """The instruction sets of this architecture, best first."""
     return (*(X86_LEVELS if is_x86() else ()), BASELINE)
 
 
@@ -61,12 +65,21 @@ def cpu_levels() -> tuple[str, ...]:
     levels = tuple(
         level for level in all_levels() if all(map(features.get, X86_LEVELS.get(level, ())))
     )
-    highest = os.environ.get("GRADSMITH_CPU_LEVEL") or levels[0]
+    usual = next(level for level in levels if level not in _ONLY_ON_REQUEST)
+    highest = os.environ.get("GRADSMITH_CPU_LEVEL") or usual
     if highest not in levels:
         raise ValueError(
             f"GRADSMITH_CPU_LEVEL is {highest!r}, but this CPU runs only: {', '.join(levels)}"
         )
     return levels[levels.index(highest) :]
+
+
+def wheel_levels() -> tuple[str, ...]:
+    """Those that a wheel gets a binary for."""
+    chosen = os.environ.get("GRADSMITH_WHEEL_LEVELS") or "all"
+    if chosen not in ("all", "native"):
+        raise ValueError(f"GRADSMITH_WHEEL_LEVELS is {chosen!r}, but must be all or native")
+    return all_levels() if chosen == "all" else cpu_levels()[:1]
 
 
 def cache_folder() -> Path:

@@ -86,42 +86,81 @@ static gs_block transposed(gs_block block) {
 
 typedef int32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
 
-/* Copies four columns of 4-byte items, which are contiguous in the source, into rows. */
-static void transpose_four_columns(char *to, int64_t pitch, const char *from, int64_t stride,
-                                   int64_t rows) {
-    for (int64_t row = 0; row < rows; row += 4, to += 4 * pitch, from += sizeof(quad)) {
-        quad a = *(const quad *)from, b = *(const quad *)(from + stride);
-        quad c = *(const quad *)(from + 2 * stride), d = *(const quad *)(from + 3 * stride);
-        quad upper_left = PICK(a, b, 0, 4, 1, 5), upper_right = PICK(c, d, 0, 4, 1, 5);
-        quad lower_left = PICK(a, b, 2, 6, 3, 7), lower_right = PICK(c, d, 2, 6, 3, 7);
-        *(quad *)to = PICK(upper_left, upper_right, 0, 1, 4, 5);
-        *(quad *)(to + pitch) = PICK(upper_left, upper_right, 2, 3, 6, 7);
-        *(quad *)(to + 2 * pitch) = PICK(lower_left, lower_right, 0, 1, 4, 5);
-        *(quad *)(to + 3 * pitch) = PICK(lower_left, lower_right, 2, 3, 6, 7);
-    }
-}
-
 static gs_block moved(gs_block block, int64_t rows, int64_t columns) {
     block.data += rows * block.row_stride + columns * block.column_stride;
     return block;
 }
 
-/* Returns false unless `to` has contiguous rows and `from` contiguous columns. */
+/* Copies four columns of four 4-byte items, which are contiguous in the source, into rows. */
+static inline void transpose_square(gs_block target, gs_block source, int64_t row, int64_t column) {
+    int64_t pitch = target.row_stride, stride = source.column_stride;
+    char *to = target.data + row * pitch + column * 4, *from = source.data + row * 4 + column * stride;
+    quad a = *(const quad *)from, b = *(const quad *)(from + stride);
+    quad c = *(const quad *)(from + 2 * stride), d = *(const quad *)(from + 3 * stride);
+    quad upper_left = PICK(a, b, 0, 4, 1, 5), upper_right = PICK(c, d, 0, 4, 1, 5);
+    quad lower_left = PICK(a, b, 2, 6, 3, 7), lower_right = PICK(c, d, 2, 6, 3, 7);
+    *(quad *)to = PICK(upper_left, upper_right, 0, 1, 4, 5);
+    *(quad *)(to + pitch) = PICK(upper_left, upper_right, 2, 3, 6, 7);
+    *(quad *)(to + 2 * pitch) = PICK(lower_left, lower_right, 0, 1, 4, 5);
+    *(quad *)(to + 3 * pitch) = PICK(lower_left, lower_right, 2, 3, 6, 7);
+}
+
+static inline int64_t four_from(int64_t start, int64_t length) { return start + 4 > length ? length - 4 : start; }
+
+/* Returns false unless `to` has contiguous rows and `from` contiguous columns. Where a side is no
+ * multiple of four, its last four overlap those before. */
 static bool transpose(gs_block to, gs_block from, int64_t rows, int64_t columns) {
     if (to.column_stride != 4 || from.row_stride != 4 || from.column_stride == 0) return false;
-    int64_t whole_rows = rows & -4, whole_columns = columns & -4;
-    for (int64_t column = 0; column < whole_columns; column += 4)
-        transpose_four_columns(moved(to, 0, column).data, to.row_stride, moved(from, 0, column).data,
-                               from.column_stride, whole_rows);
-    gs_copy_block(moved(to, 0, whole_columns), moved(from, 0, whole_columns), whole_rows, columns % 4);
-    gs_copy_block(moved(to, whole_rows, 0), moved(from, whole_rows, 0), rows % 4, columns);
+    if (rows < 16 && columns > rows) {
+        for (int64_t row = 0; row < rows; row += 4)
+            for (int64_t column = 0; column < columns; column += 4)
+                transpose_square(to, from, four_from(row, rows), four_from(column, columns));
+        return true;
+    }
+    for (int64_t column = 0; column < columns; column += 4)
+        for (int64_t row = 0; row < rows; row += 4)
+            transpose_square(to, from, four_from(row, rows), four_from(column, columns));
     return true;
 }
 
+typedef int32_t word __attribute__((may_alias));
+
+/* The count is a constant, which lets the compiler make these loops of shuffles. */
+static inline void interleave(word *restrict together, word *restrict a, word *restrict b, word *restrict c,
+                              int count, int64_t length, bool goes_apart) {
+    for (int64_t i = 0; i < length && goes_apart; i++) {
+        a[i] = together[count * i], b[i] = together[count * i + 1];
+        if (count == 3) c[i] = together[count * i + 2];
+    }
+    for (int64_t i = 0; i < length && !goes_apart; i++) {
+        together[count * i] = a[i], together[count * i + 1] = b[i];
+        if (count == 3) together[count * i + 2] = c[i];
+    }
+}
+
+/* For two or three rows. Returns false unless one side has them whole, and the other interleaved. */
+static bool transpose_few_rows(gs_block to, gs_block from, int64_t rows, int64_t columns) {
+    bool goes_apart = to.column_stride == 4;
+    gs_block apart = goes_apart ? to : from, together = goes_apart ? from : to;
+    if (apart.column_stride != 4 || together.row_stride != 4 || together.column_stride != 4 * rows)
+        return false;
+    word *a = (word *)apart.data, *b = (word *)moved(apart, 1, 0).data;
+    if (rows == 2)
+        interleave((word *)together.data, a, b, NULL, 2, columns, goes_apart);
+    else
+        interleave((word *)together.data, a, b, (word *)moved(apart, 2, 0).data, 3, columns, goes_apart);
+    return true;
+}
+
+static bool transpose_words(gs_block to, gs_block from, int64_t rows, int64_t columns) {
+    if (columns < 4 || rows < 2) return false;
+    return rows < 4 ? transpose_few_rows(to, from, rows, columns) : transpose(to, from, rows, columns);
+}
+
 void gs_copy_block(gs_block to, gs_block from, int64_t rows, int64_t columns) {
-    if (rows >= 4 && columns >= 4 && to.dtype == from.dtype && gs_item_bytes(to.dtype) == 4 &&
-        (transpose(to, from, rows, columns) ||
-         transpose(transposed(to), transposed(from), columns, rows)))
+    if (to.dtype == from.dtype && gs_item_bytes(to.dtype) == 4 &&
+        (transpose_words(to, from, rows, columns) ||
+         transpose_words(transposed(to), transposed(from), columns, rows)))
         return;
     if (convert_halves(to, from, rows, columns)) return;
     static copier *const *const copiers[] = {
@@ -221,7 +260,10 @@ void gs_count_words(gs_block to, uint64_t first, int64_t down, int64_t across, i
         for (int64_t row = 0; row < rows; row++) {                                                 \
             Cell *restrict cell = (Cell *)(cells.data + row * cells.row_stride);                   \
             const T *restrict a = (const T *)values.data + row * pitch;                            \
-            if (skip == 0) {                                                                       \
+            if (skip == 0 && columns == VECTOR_BYTES / sizeof(T)) { /* as a pass leaves its total */ \
+                Cell total = OP##_of_row_##T(a, VECTOR_BYTES / sizeof(T));                         \
+                *cell = OP(*cell, total);                                                          \
+            } else if (skip == 0) {                                                                \
                 Cell total = OP##_of_row_##T(a, columns);                                          \
                 *cell = OP(*cell, total);                                                          \
             } else if (skip != 1) {                                                                \

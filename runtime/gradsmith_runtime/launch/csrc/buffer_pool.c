@@ -15,6 +15,9 @@
 #define HEADER_BYTES 64 /* holds the size, and keeps the data on a cache line */
 #define PAGE_BYTES 4096
 #define HUGE_FROM (4 << 20)
+/* A store is slow just ahead of a load, counting within a page: see sweep.c. Large arrays of NumPy
+ * and PyTorch start early in a page, so ours start at its very beginning. */
+#define PAGE_ALIGNED_FROM (64 << 10)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static char *kept[MOST_KEPT]; /* oldest first */
@@ -29,6 +32,17 @@ __attribute__((constructor)) static void lock_across_forks(void) {
 }
 
 static size_t size_of(const char *buffer) { return *(const size_t *)buffer; }
+
+/* How much lies before the header. */
+static size_t lead_for(size_t size) { return size > PAGE_ALIGNED_FROM ? PAGE_BYTES - HEADER_BYTES : 0; }
+
+static char *allocate(size_t size) {
+    size_t lead = lead_for(size);
+    char *start = aligned_alloc(lead + HEADER_BYTES, size + (lead ? PAGE_BYTES : 0));
+    return start ? start + lead : NULL;
+}
+
+static void deallocate(char *buffer) { free(buffer - lead_for(size_of(buffer))); }
 
 /* Buffers are whole pages, so AddressSanitizer is told where the part in use ends. */
 static void *data_of(const char *buffer, size_t used) {
@@ -48,7 +62,7 @@ static char *take_kept(int index) {
 
 void gs_release_buffers(void) {
     lock();
-    while (kept_count) free(take_kept(kept_count - 1));
+    while (kept_count) deallocate(take_kept(kept_count - 1));
     unlock();
 }
 
@@ -68,9 +82,9 @@ void *gs_take_buffer(size_t used) {
         if (size_of(kept[index]) == size) buffer = take_kept(index);
     unlock();
     if (buffer) return data_of(buffer, used);
-    if (!(buffer = aligned_alloc(HEADER_BYTES, size))) {
+    if (!(buffer = allocate(size))) {
         gs_release_buffers();
-        if (!(buffer = aligned_alloc(HEADER_BYTES, size))) return NULL;
+        if (!(buffer = allocate(size))) return NULL;
     }
 #ifdef MADV_HUGEPAGE
     if (size >= HUGE_FROM)
@@ -83,12 +97,12 @@ void *gs_take_buffer(size_t used) {
 void gs_give_buffer(void *data) {
     char *buffer = (char *)data - HEADER_BYTES;
     if (size_of(buffer) > MOST_KEPT_BYTES / 2) {
-        free(buffer);
+        deallocate(buffer);
         return;
     }
     lock();
     while (kept_count == MOST_KEPT || kept_bytes + size_of(buffer) > MOST_KEPT_BYTES)
-        free(take_kept(0));
+        deallocate(take_kept(0));
     kept[kept_count++] = buffer;
     kept_bytes += size_of(buffer);
     unlock();

@@ -267,8 +267,10 @@ PyObject *gs_call(PyObject *self, PyObject *targets, PyObject *const *args, Py_s
     gs_array arrays[array_count];
     PyArrayObject *objects[array_count];
     for (int k = 0; k < array_count; k++) arrays[k] = (gs_array){0}, objects[k] = NULL;
-    call c = {{kernel, attributes, arrays, lengths}, gs_stored_dtype_of((PyArray_Descr *)args[0]),
-              targets, .objects = objects};
+    call c;
+    gs_open_launch(&c.launch, kernel, attributes, arrays, lengths);
+    c.dtype = gs_stored_dtype_of((PyArray_Descr *)args[0]), c.targets = targets, c.objects = objects;
+    for (int k = 0; k < SETTING_COUNT; k++) c.settings[k] = NULL;
     if (count != 1 + inputs + kernel->attribute_count || !read_settings(&c, args + count, keywords))
         return PyErr_Format(PyExc_TypeError, "wrong arguments for the kernel %s", kernel->name);
     if (gs_read_attributes(kernel, args + 1 + inputs, attributes) < 0) return NULL;

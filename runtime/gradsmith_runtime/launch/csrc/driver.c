@@ -17,6 +17,8 @@
 #define ELEMENTS_PER_PRIVATE_CELL 32
 /* All passes run on a block this large before the next, so that later passes find it in cache. */
 #define BLOCK_ELEMENTS 32768
+/* From this many slices that are shorter than two vectors, a block is worth transposing. */
+#define MANY_SLICES 32
 /* Cutting memory into shorter runs than this wastes cache lines and prefetches. */
 #define SHORTEST_RUN 256
 #define ENOUGH_TASKS 8
@@ -71,11 +73,6 @@ static uint32_t axes_of(int ndim, const gs_operand *operand) {
     return present;
 }
 
-static void shift(const gs_job *job, gs_operand *operands, int axis, int64_t distance) {
-    for (int slot = 0; slot < job->kernel->slot_count; slot++)
-        if (operands[slot].data) operands[slot].data += distance * operands[slot].strides[axis];
-}
-
 static void run_task(void *context, int task) {
     partition *p = context;
     const gs_kernel *kernel = p->job->kernel;
@@ -94,7 +91,7 @@ static void run_task(void *context, int task) {
         cells->data += task * t->size * GS_CELL_BYTES;
         gs_reset_cells(cells->combine, cells->dtype, cells->data, t->size);
     }
-    shift(p->job, operands, p->axis, start);
+    gs_shift(p->job, operands, p->axis, start);
     if (!p->run(p, extents, operands)) p->failed = true;
 }
 
@@ -258,6 +255,38 @@ static bool run_unrounded(const gs_job *job, const int64_t *extents, gs_operand 
     return succeeded;
 }
 
+static bool has_short_slices(const gs_job *job, const int64_t *extents) {
+    return job->ndim == 2 && job->reduced == 2 && extents[1] < 2 * job->kernel->lanes &&
+           extents[0] >= MANY_SLICES;
+}
+
+/* Transposes a block once for all passes, so that each lane has a slice. */
+static bool run_transposed(const gs_job *job, const int64_t *extents, const gs_operand *operands) {
+    const gs_kernel *kernel = job->kernel;
+    int count = kernel->slot_count, arrays = kernel->input_count + kernel->result_count;
+    /* Rows that are an odd number of cache lines apart cannot crowd a few sets of the cache. */
+    int64_t item = gs_item_bytes(kernel->dtype), pitch = ((extents[0] * item + 63) / 64 | 1) * 64;
+    int64_t turned[] = {extents[1], extents[0]}, strides[count][2], dense[] = {pitch, item};
+    char *memory = gs_take_buffer(arrays * turned[0] * pitch);
+    if (!memory) return false;
+    gs_operand views[count], copies[count];
+    for (int k = 0; k < count; k++) {
+        strides[k][0] = operands[k].strides[1], strides[k][1] = operands[k].strides[0];
+        views[k] = (gs_operand){operands[k].data, strides[k], operands[k].dtype, operands[k].combine};
+        bool is_copied = k < arrays && views[k].data && strides[k][0] && strides[k][1] &&
+                         views[k].combine == GS_STORE;
+        copies[k] = is_copied ? (gs_operand){memory + k * turned[0] * pitch, dense, kernel->dtype} : views[k];
+        if (is_copied && k < kernel->input_count) gs_copy_box(2, turned, copies[k], views[k]);
+    }
+    gs_job transposed = *job;
+    transposed.reduced = 1;
+    bool succeeded = run_unrounded(&transposed, turned, copies, kernel->input_count, false);
+    for (int k = kernel->input_count; succeeded && k < arrays; k++)
+        if (copies[k].data != views[k].data) gs_copy_box(2, turned, views[k], copies[k]);
+    gs_give_buffer(memory);
+    return succeeded;
+}
+
 /* Runs all passes on `block` indices of a kept axis at a time, with locals for one block. */
 static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *operands, int axis,
                        int64_t block, bool threaded) {
@@ -278,9 +307,14 @@ static bool run_blocks(const gs_job *job, const int64_t *extents, gs_operand *op
             operands[slot] =
                 (gs_operand){locals + (slot - first_local) * bytes, strides, kernel->dtype, GS_STORE};
         part[axis] = gs_min(block, extents[axis] - start);
-        succeeded = run_unrounded(job, part, operands, kernel->input_count, threaded);
+        int64_t ahead = start + block < extents[axis] ? block : 0;
+        for (int slot = 0; slot < kernel->input_count; slot++)
+            operands[slot].ahead = ahead * operands[slot].strides[axis];
+        succeeded = !threaded && has_short_slices(job, part)
+                        ? run_transposed(job, part, operands)
+                        : run_unrounded(job, part, operands, kernel->input_count, threaded);
         if (!succeeded || start + block >= extents[axis]) break;
-        shift(job, operands, axis, block);
+        gs_shift(job, operands, axis, block);
     }
     free(locals);
     return succeeded;

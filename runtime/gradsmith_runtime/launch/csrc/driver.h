@@ -15,7 +15,9 @@ typedef struct {
     int64_t *strides;
     gs_dtype dtype;
     gs_combine combine; /* not GS_STORE while `data` points to cells of running totals */
-    bool bypasses_cache; /* set by the driver */
+    /* The driver sets these two. */
+    bool bypasses_cache;
+    int64_t ahead; /* as in a gs_stream */
 } gs_operand;
 
 typedef struct {
@@ -49,6 +51,11 @@ static inline bool gs_is_word(const gs_slot *slot) { return slot->role >= GS_LOW
 
 static inline gs_dtype gs_slot_dtype(const gs_slot *slot, gs_dtype element_type) {
     return slot->dtype == GS_T_DATA ? element_type : slot->dtype;
+}
+
+static inline void gs_shift(const gs_job *job, gs_operand *operands, int axis, int64_t distance) {
+    for (int slot = 0; slot < job->kernel->slot_count; slot++)
+        if (operands[slot].data) operands[slot].data += distance * operands[slot].strides[axis];
 }
 
 static inline int64_t gs_min(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -11,6 +11,8 @@ typedef struct {
     char is_cleared;
 } node;
 
+#define MOST_ADDED_QUICKLY 8192
+
 static long long last_order;
 
 PyObject *gs_next_order(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
@@ -127,6 +129,31 @@ static PyObject *new_entry(pass *p, PyObject *target) {
     return failed ? NULL : entry;
 }
 
+#define ADD_IN_PLACE(T)                                                                            \
+    for (npy_intp k = 0; k < size; k++) ((T *)PyArray_DATA(total))[k] += ((const T *)PyArray_DATA(term))[k]
+
+/* Adds two small gradients of one layout, where the call of a kernel would be most of the work. */
+static bool add_quickly(const pass *p, PyObject *fresh_total, PyObject *gradient) {
+    if (p->creates_graph || (PyObject *)Py_TYPE(fresh_total) != p->dense_type ||
+        (PyObject *)Py_TYPE(gradient) != p->dense_type)
+        return false;
+    PyArrayObject *total = gs_array_of(fresh_total), *term = gs_array_of(gradient);
+    if (!total || !term || !PyArray_ISCARRAY(total) || !PyArray_ISCARRAY_RO(term) ||
+        PyArray_TYPE(total) != PyArray_TYPE(term) || PyArray_NDIM(total) != PyArray_NDIM(term))
+        return false;
+    npy_intp size = 1;
+    for (int axis = 0; axis < PyArray_NDIM(total); size *= PyArray_DIM(total, axis++))
+        if (PyArray_DIM(total, axis) != PyArray_DIM(term, axis)) return false;
+    if (size > MOST_ADDED_QUICKLY) return false;
+    if (PyArray_TYPE(total) == NPY_FLOAT)
+        ADD_IN_PLACE(float);
+    else if (PyArray_TYPE(total) == NPY_DOUBLE)
+        ADD_IN_PLACE(double);
+    else
+        return false;
+    return true;
+}
+
 static int deliver_one(pass *p, PyObject *edge, PyObject *gradient, bool fresh) {
     PyObject *target;
     Py_ssize_t output = -1;
@@ -141,6 +168,7 @@ static int deliver_one(pass *p, PyObject *edge, PyObject *gradient, bool fresh) 
     if (output >= count) return PyErr_Format(PyExc_IndexError, "%R has no such output", target), -1;
     PyObject *total = PyList_GET_ITEM(entry, output);
     bool owned = total == Py_None ? is_first && fresh : count == 1;
+    if (owned && PyList_GET_ITEM(entry, count) == Py_True && add_quickly(p, total, gradient)) return 0;
     PyObject *terms[] = {p->policy, target, total, PyList_GET_ITEM(entry, count), gradient,
                          fresh ? Py_True : Py_False};
     total = total == Py_None ? Py_NewRef(gradient)
@@ -239,17 +267,33 @@ static int run_next(pass *p) {
     return status < 0 ? -1 : 0;
 }
 
+static int run_pass(pass *p, PyObject *edges, PyObject *seeds, PyObject *recording) {
+    PyObject *token = gs_set_setting(recording, p->creates_graph ? Py_True : Py_False);
+    if (!token) return -1;
+    Py_DECREF(token);
+    p->pending = PyDict_New();
+    p->dense_type = p->pending ? PyObject_GetAttr(p->policy, names.dense_type) : NULL;
+    int status = p->dense_type ? deliver(p, edges, seeds, false) : -1;
+    while (!status && PyDict_GET_SIZE(p->pending)) status = run_next(p);
+    Py_XDECREF(p->dense_type);
+    Py_XDECREF(p->pending);
+    PyMem_Free(p->heap);
+    return status;
+}
+
 /* Its arguments are listed in native.py. */
 PyObject *gs_run_graph(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    if (count != 8) return PyErr_Format(PyExc_TypeError, "run_graph takes 8 arguments");
+    if (count != 9) return PyErr_Format(PyExc_TypeError, "run_graph takes 9 arguments");
     pass p = {.policy = args[2], .runner = args[3], .leaf_type = args[4],
-              .creates_graph = args[5] == Py_True, .keeps_wrappers = args[6] == Py_True,
-              .is_selective = args[7] == Py_True, .pending = PyDict_New()};
-    p.dense_type = p.pending ? PyObject_GetAttr(p.policy, names.dense_type) : NULL;
-    int status = p.dense_type ? deliver(&p, args[0], args[1], false) : -1;
-    while (!status && PyDict_GET_SIZE(p.pending)) status = run_next(&p);
-    Py_XDECREF(p.dense_type);
-    Py_XDECREF(p.pending);
-    PyMem_Free(p.heap);
+              .creates_graph = args[6] == Py_True, .keeps_wrappers = args[7] == Py_True,
+              .is_selective = args[8] == Py_True};
+    /* In a separate context, no interrupt can leave the caller's grad mode changed. */
+    PyObject *context = PyContext_CopyCurrent();
+    int status = context ? PyContext_Enter(context) : -1;
+    if (!status) {
+        status = run_pass(&p, args[0], args[1], args[5]);
+        status |= PyContext_Exit(context);
+    }
+    Py_XDECREF(context);
     return status ? NULL : Py_NewRef(Py_None);
 }

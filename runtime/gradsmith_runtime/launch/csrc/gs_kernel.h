@@ -54,6 +54,7 @@ typedef struct {
     char *data;
     int64_t pitch;
     gs_write_mode mode;
+    int64_t ahead; /* of a read: how many bytes on the next block lies, or 0 */
 } gs_stream;
 
 /* What one call of a pass covers. `columns` is never less than one vector. */

@@ -10,6 +10,7 @@
 
 #define COPIED_PER_TASK 32768
 #define MOST_COPYING_TASKS 32
+#define LONGEST_SINGLE_ROW 5000
 
 enum { STEPS, TIME_AXIS, REVERSED }; /* the first attributes of a kernel that `recurs` */
 
@@ -259,4 +260,41 @@ __attribute__((noinline)) static gs_status run_on_copies(gs_launch *l) {
     return status;
 }
 
-gs_status gs_run(gs_launch *l) { return gs_takes_slices(l->kernel) ? run_on_copies(l) : run(l); }
+static bool is_flat(const gs_launch *l, const gs_array *array) {
+    int64_t stride = gs_item_bytes(array->dtype);
+    if (!array->data || array->dtype != l->kernel->dtype || array->ndim != l->ndim) return false;
+    for (int axis = l->ndim - 1; axis >= 0; stride *= l->dims[axis--])
+        if (array->dims[axis] != l->dims[axis] || array->strides[axis] != stride) return false;
+    return true;
+}
+
+/* Small arrays of one shape are a single row for an elementwise kernel. Returns false otherwise. */
+static bool run_as_one_row(const gs_launch *l) {
+    const gs_kernel *kernel = l->kernel;
+    int inputs = kernel->input_count, count = inputs + kernel->result_count;
+    int64_t size = gs_volume(l->ndim, l->dims);
+    if (kernel->pass_count != 1 || kernel->reduces || kernel->slot_count != count || size < kernel->lanes ||
+        size > LONGEST_SINGLE_ROW)
+        return false;
+    for (int k = 0; k < count; k++) {
+        const gs_array *array = &l->arrays[k];
+        if (!is_flat(l, array) && (array->data || kernel->slots[k].role != GS_GRADIENT)) return false;
+        /* The last vector of a ragged row overlaps the one before, which may be overwritten. */
+        for (int input = 0; k >= inputs && size & (kernel->lanes - 1) && input < inputs; input++)
+            if (array->data == l->arrays[input].data) return false;
+    }
+    const gs_pass *pass = kernel->passes;
+    gs_stream reads[count], writes[count];
+    for (int k = 0; pass->reads[k] >= 0; k++) reads[k] = (gs_stream){l->arrays[pass->reads[k]].data};
+    for (int k = 0; pass->writes[k] >= 0; k++) {
+        char *data = l->arrays[pass->writes[k]].data;
+        writes[k] = data ? (gs_stream){data} : (gs_stream){(char *)&zero, 0, GS_SKIPPED};
+    }
+    pass->run(&(gs_tile){1, size, reads, writes, l->attributes, 1});
+    return true;
+}
+
+gs_status gs_run(gs_launch *l) {
+    if (gs_takes_slices(l->kernel)) return run_on_copies(l);
+    return run_as_one_row(l) ? GS_DONE : run(l);
+}

@@ -30,6 +30,14 @@ typedef struct {
     gs_failure failure;     /* set with GS_FAULTED */
 } gs_launch;
 
+/* As an initializer would, but for the room for axes, which takes as long to zero as a small kernel runs. */
+static inline void gs_open_launch(gs_launch *l, const gs_kernel *kernel, const gs_scalar *attributes,
+                                  gs_array *arrays, int64_t *lengths) {
+    l->kernel = kernel, l->attributes = attributes, l->arrays = arrays, l->lengths = lengths;
+    l->ndim = 0, l->reduced = 0, l->watch = NULL, l->skips_checks = false;
+    l->failure = (gs_failure){0};
+}
+
 /* layout.c. Those that return a bool say whether the shapes fit. */
 
 /* Widens the launch's shape so that `dims` broadcasts to it. */

@@ -124,6 +124,7 @@ PyMODINIT_FUNC PyInit__gradsmith_core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &gs_storage_type) < 0) Py_CLEAR(module);
     if (module && PyModule_AddType(module, &gs_node_type) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddType(module, &gs_quick_method_type) < 0) Py_CLEAR(module);
     if (module && gs_add_settings(module) < 0) Py_CLEAR(module);
     return module;
 }

@@ -57,7 +57,11 @@ int gs_start_matmul(void);
 PyObject *gs_set_blas_finder(PyObject *module, PyObject *function);
 PyObject *gs_matmul(PyObject *module, PyObject *args);
 
+/* quick_methods.c */
+extern PyTypeObject gs_quick_method_type;
+
 /* settings.c */
+PyObject *gs_set_setting(PyObject *setting, PyObject *value);
 int gs_add_settings(PyObject *module);
 
 /* signals.c. The watch is for the kernel's job. Restoring returns -1 if a handler has raised. */
@@ -71,6 +75,11 @@ int gs_restore_gil(gs_released_gil *gil);
 
 /* tensors.c */
 extern PyTypeObject gs_storage_type;
+/* These three set no exception. The first two give a borrowed array or NULL, and the third says
+ * whether it was given a TensorWrapper. */
+PyArrayObject *gs_array_of(PyObject *tensor);
+PyObject *gs_unchanged_data(PyObject *wrapper);
+bool gs_clear_wrapper(PyObject *wrapper);
 PyObject *gs_adopt(PyObject *module, PyObject *array);
 PyObject *gs_bytes_moved(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *gs_promote(PyObject *module, PyObject *const *args, Py_ssize_t count);

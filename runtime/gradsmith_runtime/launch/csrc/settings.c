@@ -84,7 +84,8 @@ static PyObject *get_setting(PyObject *self, PyObject *const *Py_UNUSED(args), P
     return Py_NewRef(entry == Py_None ? ((setting *)self)->fallback : PyTuple_GET_ITEM(entry, VALUE));
 }
 
-static PyObject *set_setting(PyObject *self, PyObject *value) {
+PyObject *gs_set_setting(PyObject *self, PyObject *value) {
+    if (!Py_IS_TYPE(self, &setting_type)) return PyErr_Format(PyExc_TypeError, "expected a Setting");
     PyObject *entry = current((setting *)self);
     return entry ? store((setting *)self, value, outer_of(entry)) : NULL;
 }
@@ -96,7 +97,7 @@ static PyObject *reset_setting(PyObject *self, PyObject *token) {
 static PyMethodDef setting_methods[] = {
     {"get", (PyCFunction)(void (*)(void))get_setting, METH_FASTCALL, NULL},
     {"reset", reset_setting, METH_O, NULL},
-    {"set", set_setting, METH_O, NULL},
+    {"set", gs_set_setting, METH_O, NULL},
     {0}};
 
 static PyTypeObject setting_type = {

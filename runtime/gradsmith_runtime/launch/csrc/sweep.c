@@ -16,6 +16,18 @@
 /* A kernel can stop only between tiles, so even those that need no buffer are bounded. */
 #define MOST_TILE_ELEMENTS (1 << 18)
 #define CACHE_LINE 64
+/* Shorter rows than this are joined into rows of about that many elements. */
+#define SHORT_ROW 64
+#define JOINED_ROW 256
+
+/* A CPU tells a load from the stores before it by their place within a page. Where a store past the
+ * cache lies just ahead of a load by that count, the load waits for memory. With two such streams of
+ * stores, that is up to twenty times as slow, and reaches further. */
+#define PAGE_BYTES 4096
+#define CLEARANCE_OF_ONE 192
+#define CLEARANCE_OF_SEVERAL 768
+/* A costlier pass also loads from the stack. */
+#define COSTLIEST_WITHOUT_STACK 24
 
 typedef enum {
     SKIPPED,
@@ -31,6 +43,7 @@ typedef struct {
     const gs_slot *slot;
     int64_t offset, row_stride, column_stride;
     route route;
+    int64_t period; /* the length of a ONE_ROW that repeats along joined rows, or 0 */
     char *buffer;
     const char *buffered_from; /* what a ONE_ROW holds now */
     int64_t buffered_columns;
@@ -53,7 +66,7 @@ typedef struct {
     bool slices_are_rows;
 } sweeper;
 
-static plane choose_plane(int ndim, const int64_t *extents, int lanes) {
+static plane innermost_plane(int ndim, const int64_t *extents) {
     plane p = {-1, -1, 1, 1};
     for (int axis = ndim - 1; axis >= 0 && p.row_axis < 0; axis--) {
         if (extents[axis] == 1) continue;
@@ -62,9 +75,6 @@ static plane choose_plane(int ndim, const int64_t *extents, int lanes) {
         else
             p.row_axis = axis, p.rows = extents[axis];
     }
-    /* Rows shorter than a vector: run the vectors down the columns instead. */
-    if (p.columns < lanes && p.rows > p.columns)
-        return (plane){p.column_axis, p.row_axis, p.columns, p.rows};
     return p;
 }
 
@@ -72,7 +82,7 @@ static void open_channels(sweeper *s, const int *slots, const gs_operand *operan
     for (; *slots >= 0; slots++) {
         const gs_operand *operand = &operands[*slots];
         channel *c = &s->channels[s->total++];
-        c->operand = operand;
+        c->operand = operand, c->period = 0;
         c->slot = &s->job->kernel->slots[*slots];
         c->row_stride = s->plane.row_axis < 0 ? 0 : operand->strides[s->plane.row_axis];
         c->column_stride = s->plane.column_axis < 0 ? 0 : operand->strides[s->plane.column_axis];
@@ -85,6 +95,7 @@ static route choose_route(const sweeper *s, const channel *c, int64_t columns) {
     if (!c->operand->data) return SKIPPED;
     if (s->slices_are_rows && c->slot->level == GS_PER_SLICE)
         return is_read && is_plain ? DIRECT : ONE_PER_ROW;
+    if (c->period) return ONE_ROW;
     if (is_plain && c->column_stride == s->item && columns >= s->lanes) return DIRECT;
     return c->row_stride == 0 && (is_read || merges) ? ONE_ROW : BUFFERED;
 }
@@ -102,7 +113,15 @@ static gs_block in_buffer(const sweeper *s, const channel *c, int64_t *rows, int
     return (gs_block){c->buffer, pitch, s->item, s->dtype};
 }
 
+/* One joined row, as the short rows that it is made of. */
+static void unjoin(const channel *c, gs_block *buffer, int64_t *rows, int64_t *columns) {
+    if (!c->period) return;
+    *rows = *columns / c->period, *columns = c->period;
+    buffer->row_stride = c->period * buffer->column_stride;
+}
+
 static void fill(const channel *c, gs_block buffer, gs_block source, int64_t rows, int64_t columns) {
+    unjoin(c, &buffer, &rows, &columns);
     if (!gs_is_word(c->slot)) {
         gs_copy_block(buffer, source, rows, columns);
         return;
@@ -118,7 +137,7 @@ static void fill(const channel *c, gs_block buffer, gs_block source, int64_t row
 
 static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int64_t rows,
                                 int64_t columns) {
-    if (c->route == DIRECT) return (gs_stream){origin, c->row_stride, GS_STORED};
+    if (c->route == DIRECT) return (gs_stream){origin, c->row_stride, GS_STORED, c->operand->ahead};
     gs_block buffer = in_buffer(s, c, &rows, &columns), source = in_memory(c, origin);
     gs_stream stream = {buffer.data, buffer.row_stride, GS_STORED};
     if (c->buffered_from == origin && c->buffered_columns >= columns)
@@ -137,21 +156,44 @@ static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int6
 static gs_stream stream_to_write(const sweeper *s, const channel *c, char *origin, int64_t rows,
                                  int64_t columns) {
     if (c->route == SKIPPED) return (gs_stream){c->buffer, 0, GS_SKIPPED};
-    if (c->route == DIRECT) {
-        int64_t edges = (intptr_t)origin | c->row_stride | columns * s->item;
-        bool streams = c->operand->bypasses_cache && !(edges & (s->lanes * s->item - 1));
-        return (gs_stream){origin, c->row_stride, streams ? GS_STREAMED : GS_STORED};
-    }
+    if (c->route == DIRECT) return (gs_stream){origin, c->row_stride, GS_STORED};
     gs_block buffer = in_buffer(s, c, &rows, &columns);
     return (gs_stream){buffer.data, buffer.row_stride, c->route == ONE_ROW ? GS_MERGED : GS_STORED};
 }
 
 static void drain(const sweeper *s, const channel *c, char *origin, int64_t rows, int64_t columns) {
     gs_block buffer = in_buffer(s, c, &rows, &columns);
+    unjoin(c, &buffer, &rows, &columns);
     if (c->operand->combine == GS_STORE)
         gs_copy_block(in_memory(c, origin), buffer, rows, columns);
     else
         gs_merge_block(c->operand->combine, in_memory(c, origin), buffer, rows, columns);
+}
+
+/* How far a stream of stores stays ahead of every load, within a page. The gap to a row of another
+ * pitch drifts, and is small now and then. */
+static int64_t clearance(const sweeper *s, const gs_stream *streams, gs_stream stores, int64_t rows) {
+    int64_t least = s->pass->cost > COSTLIEST_WITHOUT_STACK ? CLEARANCE_OF_ONE : PAGE_BYTES;
+    for (int k = 0; k < s->total; k++) {
+        bool is_loaded = k < s->reads || streams[k].mode == GS_MERGED;
+        if (!is_loaded || (s->slices_are_rows && s->channels[k].slot->level == GS_PER_SLICE)) continue;
+        int64_t gap = ((uintptr_t)stores.data - (uintptr_t)streams[k].data - 1) % PAGE_BYTES;
+        bool drifts = rows > 1 && (stores.pitch - streams[k].pitch) % PAGE_BYTES;
+        least = gs_min(least, drifts ? CLEARANCE_OF_ONE : gap);
+    }
+    return least;
+}
+
+static void choose_streamed(const sweeper *s, gs_stream *streams, int64_t rows, int64_t columns) {
+    int64_t least = PAGE_BYTES;
+    for (int k = s->reads, count = 0; k < s->total; k++) {
+        const channel *c = &s->channels[k];
+        int64_t edges = (intptr_t)streams[k].data | streams[k].pitch | columns * s->item;
+        if (c->route != DIRECT || !c->operand->bypasses_cache || edges & (s->lanes * s->item - 1)) continue;
+        int64_t room = gs_min(least, clearance(s, streams, streams[k], rows));
+        if (room < (count ? CLEARANCE_OF_SEVERAL : CLEARANCE_OF_ONE)) continue;
+        streams[k].mode = GS_STREAMED, least = room, count++;
+    }
 }
 
 static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows, int64_t columns) {
@@ -165,17 +207,23 @@ static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows
         streams[k] = k < s->reads ? stream_to_read(s, c, origins[k], rows, columns)
                                   : stream_to_write(s, c, origins[k], rows, columns);
     }
+    choose_streamed(s, streams, rows, columns);
     s->pass->run(&(gs_tile){rows, width, streams, streams + s->reads, s->job->attributes,
                             s->job->count, s->slices_are_rows});
     for (int k = s->reads; k < s->total; k++)
         if (s->channels[k].route > DIRECT) drain(s, &s->channels[k], origins[k], rows, columns);
 }
 
+/* How many elements each buffer may hold. */
+static int64_t capacity_of(const sweeper *s) {
+    int64_t allowance = WORKSPACE_BYTES / (s->total * (int)s->item) & -s->lanes;
+    return gs_min(TILE_ELEMENTS, gs_max(allowance, s->lanes));
+}
+
 /* The largest tile that the routes allow. */
 static plane choose_tile(const sweeper *s) {
     plane tile = s->plane;
-    int64_t allowance = WORKSPACE_BYTES / (s->total * (int)s->item) & -s->lanes;
-    int64_t capacity = gs_min(TILE_ELEMENTS, gs_max(allowance, s->lanes));
+    int64_t capacity = capacity_of(s);
     int64_t most = MOST_TILE_ELEMENTS;
     for (const channel *c = s->channels; c < s->channels + s->total; c++) {
         if (c->route <= DIRECT) continue;
@@ -271,19 +319,62 @@ static void publish_streamed_stores(const sweeper *s) {
 #endif
 }
 
+/* How many short rows to take as one, or 0. Each operand must lie end to end, or be one row. */
+static int64_t rows_to_join(const sweeper *s) {
+    plane p = s->plane;
+    if (p.columns >= SHORT_ROW || p.rows * p.columns < 4 * JOINED_ROW) return 0;
+    for (const channel *c = s->channels; c < s->channels + s->total; c++)
+        if (c->row_stride && c->row_stride != p.columns * c->column_stride) return 0;
+    int64_t count = s->lanes * gs_max(1, JOINED_ROW / (s->lanes * p.columns));
+    return p.rows >= 2 * count && count * p.columns <= capacity_of(s) ? count : 0;
+}
+
+static void sweep_joined(sweeper *s, int64_t count, const gs_operand *operands) {
+    const gs_job *job = s->job;
+    plane p = s->plane;
+    for (channel *c = s->channels; c < s->channels + s->total; c++) {
+        c->period = !c->row_stride && c->column_stride ? p.columns : 0;
+        c->row_stride *= count;
+    }
+    sweep_part(s, 0, p.rows / count, count * p.columns);
+    publish_streamed_stores(s);
+    int64_t rest[job->ndim], done = p.rows / count * count;
+    gs_operand moved[job->kernel->slot_count];
+    memcpy(rest, s->extents, sizeof rest);
+    memcpy(moved, operands, sizeof moved);
+    if (!(rest[p.row_axis] -= done)) return;
+    gs_shift(job, moved, p.row_axis, done);
+    gs_sweep(job, s->pass, rest, moved);
+}
+
+static void turn_round(sweeper *s) {
+    plane p = s->plane;
+    s->plane = (plane){p.column_axis, p.row_axis, p.columns, p.rows};
+    for (channel *c = s->channels; c < s->channels + s->total; c++) {
+        int64_t stride = c->row_stride;
+        c->row_stride = c->column_stride, c->column_stride = stride;
+    }
+}
+
 void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
               const gs_operand *operands) {
     const gs_kernel *kernel = job->kernel;
     if (gs_volume(job->ndim, extents) == 0) return;
     channel channels[2 * kernel->slot_count];
-    plane p = choose_plane(job->ndim, extents, kernel->lanes);
+    plane p = innermost_plane(job->ndim, extents);
     sweeper s = {.job = job, .pass = pass, .extents = extents, .plane = p, .channels = channels,
                  .lanes = kernel->lanes, .dtype = kernel->dtype, .item = gs_item_bytes(kernel->dtype)};
     open_channels(&s, pass->reads, operands);
     s.reads = s.total;
     open_channels(&s, pass->writes, operands);
-
-    int64_t done = 0;
+    int64_t joined = rows_to_join(&s), done = 0;
+    if (joined) {
+        sweep_joined(&s, joined, operands);
+        return;
+    }
+    /* Other rows that are shorter than a vector have the vectors run down the columns. */
+    if (p.columns < s.lanes && p.rows > p.columns) turn_round(&s);
+    p = s.plane;
     if (p.rows == 1 && p.columns >= 2 * BUFFERED_COLUMNS) {
         /* Folded into several rows, one long row can reuse its buffers. */
         for (channel *c = channels; c < channels + s.total; c++)

@@ -45,7 +45,7 @@ static PyTypeObject *tensor_type, *wrapper_type;
 static PyObject *promote_in_python;
 /* Where the slots are. */
 static struct { Py_ssize_t data, storage, edge; } in_tensor;
-static struct { Py_ssize_t name, data, storage, version, edge, output; } in_wrapper;
+static struct { Py_ssize_t name, data, storage, version, edge, output, claim; } in_wrapper;
 
 #define SLOT(object, offset) (*(PyObject **)((char *)(object) + (offset)))
 
@@ -86,9 +86,28 @@ PyObject *gs_wrap(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t
     return wrapper;
 }
 
+PyObject *gs_unchanged_data(PyObject *wrapper) {
+    if (!Py_IS_TYPE(wrapper, wrapper_type)) return NULL;
+    PyObject *data = SLOT(wrapper, in_wrapper.data), *version = SLOT(wrapper, in_wrapper.version);
+    storage *shared = (storage *)SLOT(wrapper, in_wrapper.storage);
+    int overflows;
+    bool is_unchanged = shared && Py_IS_TYPE(shared, &gs_storage_type) && !shared->borrowed && version &&
+                        PyLong_CheckExact(version) &&
+                        PyLong_AsLongLongAndOverflow(version, &overflows) == shared->version;
+    return is_unchanged && data != Py_None ? data : NULL;
+}
+
+bool gs_clear_wrapper(PyObject *wrapper) {
+    if (!Py_IS_TYPE(wrapper, wrapper_type)) return false;
+    Py_XSETREF(SLOT(wrapper, in_wrapper.claim), Py_NewRef(Py_None));
+    Py_XSETREF(SLOT(wrapper, in_wrapper.data), Py_NewRef(Py_None));
+    Py_XSETREF(SLOT(wrapper, in_wrapper.edge), Py_NewRef(Py_None));
+    return true;
+}
+
 PyObject *gs_adopt(PyObject *Py_UNUSED(module), PyObject *array) { return new_tensor(array); }
 
-static PyArrayObject *array_of(PyObject *tensor) {
+PyArrayObject *gs_array_of(PyObject *tensor) {
     PyObject *data = PyObject_TypeCheck(tensor, tensor_type) ? SLOT(tensor, in_tensor.data) : NULL;
     return data && PyArray_Check(data) ? (PyArrayObject *)data : NULL;
 }
@@ -106,7 +125,7 @@ PyObject *gs_shapes_of(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ss
     PyArrayObject *arrays[count + 1];
     size_t hash = count;
     for (Py_ssize_t k = 0; k < count; k++, hash *= 7) {
-        arrays[k] = array_of(args[k]);
+        arrays[k] = gs_array_of(args[k]);
         for (int axis = 0; arrays[k] && axis < PyArray_NDIM(arrays[k]); axis++)
             hash = hash * 31 + PyArray_DIM(arrays[k], axis);
     }
@@ -129,7 +148,7 @@ PyObject *gs_shapes_of(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ss
  * `is_input` the first tensor's storage is noted in `shared`, and without, its sharers count as 0. */
 static Py_ssize_t bytes_of(PyObject *value, PyObject **shared, bool is_input) {
     if (value == Py_None) return 0;
-    PyArrayObject *array = array_of(value);
+    PyArrayObject *array = gs_array_of(value);
     if (array) {
         if (is_input && !*shared) *shared = SLOT(value, in_tensor.storage);
         return is_input || SLOT(value, in_tensor.storage) != *shared ? PyArray_NBYTES(array) : 0;
@@ -191,7 +210,7 @@ static int shared_dtype(PyObject *names, PyObject *dtypes, PyObject *const *valu
     int shared = -1;
     bool has_numbers = false;
     for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(names); k++) {
-        PyArrayObject *array = array_of(values[k]);
+        PyArrayObject *array = gs_array_of(values[k]);
         if (array) {
             int dtype = gs_dtype_of(PyArray_DESCR(array));
             if (dtype < 0 || (shared >= 0 && dtype != shared)) return -1;
@@ -250,6 +269,7 @@ PyObject *gs_set_wrapper_type(PyObject *Py_UNUSED(module), PyObject *type) {
     in_wrapper.storage = find_slot(type, "_storage");
     in_wrapper.version = find_slot(type, "version");
     in_wrapper.edge = find_slot(type, "_edge");
+    in_wrapper.claim = find_slot(type, "claim");
     in_wrapper.output = find_slot(type, "_output");
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }

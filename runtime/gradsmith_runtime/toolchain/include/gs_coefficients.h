@@ -26,7 +26,6 @@
 #define GS_EXPM1_LIMIT (0x1.64p+6f)
 
 /* What the fits below assume. */
-#define GS_TANH_SPLIT (0x1.2p-1f)
 #define GS_SINH_SPLIT (0x1p+0f)
 #define GS_ERF_SPLIT (0x1.cp-1f)
 #define GS_ERF_POLE (0x1p+1f)
@@ -72,12 +71,6 @@ static const T gs_unit_log_terms[] = {
 /* 2 atanh(s) = 2s + 2/3 s^3 + s^5 P(s^2), relative error 0.00017 * 2^-24 */
 static const T gs_pow_log_terms[] = {
     0x1.999ap-2f, 0x1.24529ap-2f, 0x1.df9cc2p-3f,
-};
-
-/* tanh(x) = x + x^3 P(x^2), relative error 0.83 * 2^-24 */
-static const T gs_tanh_terms[] = {
-    -0x1.555422p-2f, 0x1.10c656p-3f, -0x1.ae9d16p-5f,
-    0x1.09f5f2p-6f,
 };
 
 /* sinh(x) = x + x^3 P(x^2), relative error 0.43 * 2^-24 */
@@ -154,7 +147,6 @@ static const T gs_atan_terms[] = {
 #define GS_EXPM1_LIMIT (0x1.63p+9)
 
 /* What the fits below assume. */
-#define GS_TANH_SPLIT (0x1.2p-1)
 #define GS_SINH_SPLIT (0x1p+0)
 #define GS_ERF_SPLIT (0x1.cp-1)
 #define GS_ERF_POLE (0x1p+1)
@@ -210,14 +202,6 @@ static const T gs_pow_log_terms[] = {
     0x1.9999999999b3p-2, 0x1.2492492457de4p-2, 0x1.c71c722d59ed7p-3,
     0x1.745ce9e7c5054p-3, 0x1.3b1eeb3a8edf1p-3, 0x1.0f7ffcea95e29p-3,
     0x1.0e41f68d48538p-3,
-};
-
-/* tanh(x) = x + x^3 P(x^2), relative error 0.37 * 2^-53 */
-static const T gs_tanh_terms[] = {
-    -0x1.555555555543dp-2, 0x1.11111110fbfap-3, -0x1.ba1ba1a8767b3p-5,
-    0x1.664f44d8d2d1bp-6, -0x1.226dc51899944p-7, 0x1.d6c31c0aae616p-9,
-    -0x1.7cd660e0cb1p-10, 0x1.2ef65115a1897p-11, -0x1.b4b0afd3a7f43p-13,
-    0x1.a01be5c102fbcp-15,
 };
 
 /* sinh(x) = x + x^3 P(x^2), relative error 0.085 * 2^-53 */

@@ -35,13 +35,30 @@ GS_INLINE V gs_shifted_exp(V x, int shift) {
 
 GS_INLINE V gs_exp(V x) { return gs_shifted_exp(x, 0); }
 
-/* exp(-|x|), to the same bits as gs_exp. With no overflow to fear, one power of two is enough. */
-GS_INLINE V gs_decay(V x) {
-    const int headroom = 2 * GS_FRACTION_BITS;
+/* exp(-|x|) = scale (1 + excess) GS_HEADROOM. With no overflow to fear, one power of two is enough. */
+typedef struct {
+    V scale, excess;
+} gs_decay_parts;
+
+#define GS_HEADROOM (1 / GS_INTEGRAL / GS_INTEGRAL)
+
+GS_INLINE gs_decay_parts gs_split_decay(V x) {
     V exponent = gs_at_least((V)((gs_bits)x | GS_SIGN_BIT), gs_splat(-GS_EXP_LIMIT));
-    gs_exp_parts parts = gs_split_exp(exponent, GS_EXPONENT_BIAS + headroom);
-    V scale = (V)(parts.exponent << GS_FRACTION_BITS);
-    return gs_fma(scale, gs_reduced_expm1(parts.r), scale) * (1 / GS_INTEGRAL / GS_INTEGRAL);
+    gs_exp_parts parts = gs_split_exp(exponent, GS_EXPONENT_BIAS + 2 * GS_FRACTION_BITS);
+    return GS_NEW(gs_decay_parts){(V)(parts.exponent << GS_FRACTION_BITS), gs_reduced_expm1(parts.r)};
+}
+
+/* exp(-|x|), to the same bits as gs_exp. */
+GS_INLINE V gs_decay(V x) {
+    gs_decay_parts parts = gs_split_decay(x);
+    return gs_fma(parts.scale, parts.excess, parts.scale) * GS_HEADROOM;
+}
+
+/* expm1(-|x|). Beside gs_decay of the same x it costs three instructions. */
+GS_INLINE V gs_drop(V x) {
+    gs_decay_parts parts = gs_split_decay(x);
+    V scale = parts.scale * GS_HEADROOM;
+    return gs_fma(scale, parts.excess, scale - 1);
 }
 
 GS_INLINE V gs_expm1(V x) {
@@ -207,14 +224,8 @@ GS_INLINE V gs_sigmoid_slope(V decay) {
 /* decay = exp(-|x|) */
 GS_INLINE V gs_softplus(V x, V decay) { return gs_at_least(x, gs_splat(0)) + gs_unit_log1p(decay); }
 
-/* decay = exp(-|2x|) */
-GS_INLINE V gs_tanh(V x, V decay) {
-    V size = gs_abs(x), z = x * x;
-    V reciprocal = 1 / (1 + decay);
-    V near = gs_fma(size * z, GS_POLYNOMIAL(gs_tanh_terms, z), size);
-    V far = gs_fma(-2 * decay, reciprocal, gs_splat(1));
-    return gs_flip_sign(gs_where_negative(size - GS_TANH_SPLIT, near, far), gs_sign_bit(x));
-}
+/* drop = expm1(-|2x|) */
+GS_INLINE V gs_tanh(V x, V drop) { return gs_copysign(drop / (2 + drop), x); }
 
 /* decay = exp(-x^2) */
 GS_INLINE V gs_erf(V x, V decay) {

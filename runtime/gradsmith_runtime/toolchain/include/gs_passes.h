@@ -2,6 +2,10 @@
 #ifndef GS_PASSES_H
 #define GS_PASSES_H
 
+#if defined(__AVX512F__) && !defined(GS_WIDE_VECTORS)
+#define GS_WIDE_VECTORS
+#endif
+
 #include "gs_math.h"
 #include "gs_variant.h"
 
@@ -44,10 +48,10 @@ GS_INLINE gs_place gs_whole_vectors(gs_span span) {
 }
 
 GS_INLINE gs_place gs_remainder_vector(gs_place at, gs_span span) {
-    static const gs_signed ramp[16] = {0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
+    static const gs_signed ramp[2 * GS_LANES] = {[GS_LANES ... 2 * GS_LANES - 1] = -1};
     int64_t rest = span.end - at.end;
     if (rest == 0) return at;
-    __builtin_memcpy(&at.fresh, ramp + 8 - GS_LANES + rest, sizeof at.fresh);
+    __builtin_memcpy(&at.fresh, ramp + rest, sizeof at.fresh);
     return (gs_place){span.end - GS_LANES, span.end, span.begin + rest - GS_LANES, at.fresh};
 }
 
@@ -87,6 +91,16 @@ GS_INLINE const T *gs_read_row(const gs_tile *tile, int index, int64_t row) {
 }
 
 GS_INLINE V gs_read(const T *row, gs_place at) { return gs_load(row + at.index); }
+
+/* The same row of the block that comes next. Fetching it now keeps memory busy during a pass whose
+ * own block is already in the cache. */
+GS_INLINE uintptr_t gs_next_row(const gs_tile *tile, int index, int64_t row) {
+    return (uintptr_t)gs_read_row(tile, index, row) + tile->reads[index].ahead;
+}
+
+GS_INLINE void gs_read_ahead(uintptr_t row, gs_place at) {
+    __builtin_prefetch((const void *)(row + at.index * sizeof(T)), 0, 2);
+}
 
 typedef struct {
     T *data;

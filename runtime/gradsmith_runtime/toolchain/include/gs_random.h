@@ -17,8 +17,6 @@ typedef uint32_t gs_word;
 
 GS_INLINE V gs_exactly(gs_word small) { return (T)(int32_t)small; }
 #else
-#include "gs_integers.h"
-
 typedef uint32_t gs_word __attribute__((vector_size(4 * GS_LANES)));
 typedef int32_t gs_signed_word __attribute__((vector_size(4 * GS_LANES)));
 #define GS_WORDS(x) __builtin_convertvector((gs_bits)(x), gs_word)
@@ -39,7 +37,7 @@ GS_INLINE gs_word_pair gs_splat_word_pair(int64_t x) {
 /* From the streams of a GS_LOW_WORD and a GS_HIGH_WORD. */
 GS_INLINE gs_word_pair gs_read_word_pair(V low, V high) { return GS_NEW(gs_word_pair){GS_WORDS(low), GS_WORDS(high)}; }
 
-#if GS_LANES > 1
+#if defined(GS_INTEGERS_H) /* in an indexed kernel */
 GS_INLINE gs_word_pair gs_word_pair_each(I x) {
     I high;
     GS_FOR_HALVES(h) high.half[h] = x.half[h] >> 32;

@@ -39,7 +39,10 @@ typedef int64_t gs_signed;
 typedef uint64_t gs_unsigned;
 #endif
 
-#if defined(__AVX2__)
+/* Only passes are written for 64 bytes. Any CPU can run those, slowly, which lets tests do so. */
+#if defined(GS_WIDE_VECTORS)
+#define GS_VECTOR_BYTES 64
+#elif defined(__AVX2__)
 #define GS_VECTOR_BYTES 32
 #else
 #define GS_VECTOR_BYTES 16
@@ -64,11 +67,24 @@ typedef gs_unsigned gs_bits __attribute__((vector_size(GS_VECTOR_BYTES)));
 #define GS_X86(name) __builtin_ia32_##name##pd
 #endif
 
-#if defined(__SSE2__) && defined(__has_builtin)
+#if defined(__SSE2__) && defined(__has_builtin) && GS_VECTOR_BYTES <= 32
 #define GS_HAS_BUILTIN(builtin) __has_builtin(builtin)
 #define GS_HAS_X86(name) GS_HAS_BUILTIN(GS_X86(name))
 #else
 #define GS_HAS_X86(name) 0
+#endif
+
+/* gcc and clang disagree on the builtins of AVX-512, so its instructions are written out. */
+#if defined(__AVX512F__) && GS_VECTOR_BYTES == 64
+#define GS_HAS_AVX512 1
+#else
+#define GS_HAS_AVX512 0
+#endif
+
+#if GS_ELEMENT_BITS == 32
+#define GS_PACKED(instruction) instruction "ps"
+#else
+#define GS_PACKED(instruction) instruction "pd"
 #endif
 
 GS_INLINE V gs_load(const T *source) {
@@ -81,9 +97,9 @@ GS_INLINE void gs_store(T *target, V x) { __builtin_memcpy(target, &x, sizeof x)
 
 /* For an aligned target that would leave the cache before it is read. Spares loading it first. */
 GS_INLINE void gs_store_past_cache(T *target, V x) {
-#if defined(__AVX2__)
-    __asm__("vmovntps %1, %0" : "=m"(*(V *)target) : "x"(x));
-#elif defined(__SSE2__)
+#if GS_VECTOR_BYTES == 32 || GS_HAS_AVX512
+    __asm__("vmovntps %1, %0" : "=m"(*(V *)target) : "v"(x));
+#elif defined(__SSE2__) && GS_VECTOR_BYTES == 16
     __asm__("movntps %1, %0" : "=m"(*(V *)target) : "x"(x));
 #else
     gs_store(target, x);
@@ -91,7 +107,9 @@ GS_INLINE void gs_store_past_cache(T *target, V x) {
 }
 
 GS_INLINE V gs_splat(T x) {
-#if GS_LANES == 8
+#if GS_LANES == 16
+    return (V){x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x};
+#elif GS_LANES == 8
     return (V){x, x, x, x, x, x, x, x};
 #elif GS_LANES == 4
     return (V){x, x, x, x};
@@ -107,6 +125,10 @@ GS_INLINE V gs_where(M mask, V yes, V no) { return (V)((mask & (M)yes) | (~mask 
 GS_INLINE int gs_any(M mask) {
 #if GS_IS_FLOAT && GS_HAS_X86(movmsk)
     return GS_X86(movmsk)((V)mask) != 0;
+#elif GS_HAS_AVX512
+    uint16_t lanes;
+    __asm__("vptestmd %1, %1, %0" : "=k"(lanes) : "v"(mask));
+    return lanes != 0;
 #else
     typedef uint64_t gs_words __attribute__((vector_size(GS_VECTOR_BYTES)));
     uint64_t merged = 0;
@@ -163,11 +185,8 @@ GS_INLINE V gs_zero_where(M mask, V x) { return (V)(~mask & (M)x); }
 
 /* Chooses by the sign bit of `test`, so -0 and NaN may go either way. */
 GS_INLINE V gs_where_negative(V test, V yes, V no) {
-#if defined(__AVX2__) && GS_ELEMENT_BITS == 32
-    __asm__("vblendvps %3, %2, %1, %0" : "=x"(no) : "x"(no), "x"(yes), "x"(test));
-    return no;
-#elif defined(__AVX2__)
-    __asm__("vblendvpd %3, %2, %1, %0" : "=x"(no) : "x"(no), "x"(yes), "x"(test));
+#if GS_VECTOR_BYTES == 32
+    __asm__(GS_PACKED("vblendv") " %3, %2, %1, %0" : "=x"(no) : "x"(no), "x"(yes), "x"(test));
     return no;
 #else
     return gs_where((M)test < 0, yes, no);
@@ -182,6 +201,9 @@ GS_INLINE V gs_sign(V x) {
 GS_INLINE V gs_at_most(V x, V limit) {
 #if GS_HAS_X86(min)
     return GS_X86(min)(limit, x);
+#elif GS_HAS_AVX512
+    __asm__(GS_PACKED("vmin") " %2, %1, %0" : "=v"(x) : "v"(limit), "v"(x));
+    return x;
 #else
     return gs_where(limit < x, limit, x);
 #endif
@@ -190,6 +212,9 @@ GS_INLINE V gs_at_most(V x, V limit) {
 GS_INLINE V gs_at_least(V x, V limit) {
 #if GS_HAS_X86(max)
     return GS_X86(max)(limit, x);
+#elif GS_HAS_AVX512
+    __asm__(GS_PACKED("vmax") " %2, %1, %0" : "=v"(x) : "v"(limit), "v"(x));
+    return x;
 #else
     return gs_where(limit > x, limit, x);
 #endif
@@ -205,6 +230,9 @@ GS_INLINE V gs_fma(V a, V b, V c) {
     return a * b + c;
 #elif GS_HAS_X86(vfmadd)
     return GS_X86(vfmadd)(a, b, c);
+#elif GS_HAS_AVX512
+    __asm__(GS_PACKED("vfmadd213") " %2, %1, %0" : "+v"(a) : "v"(b), "v"(c));
+    return a;
 #elif defined(__aarch64__)
     __asm__("fmla %0" GS_NEON_LANES ", %1" GS_NEON_LANES ", %2" GS_NEON_LANES
             : "+w"(c)
@@ -219,6 +247,8 @@ GS_INLINE V gs_fma(V a, V b, V c) {
 GS_INLINE V gs_sqrt(V x) {
 #if GS_HAS_X86(sqrt)
     x = GS_X86(sqrt)(x);
+#elif GS_HAS_AVX512
+    __asm__(GS_PACKED("vsqrt") " %0, %0" : "+v"(x));
 #elif defined(__aarch64__)
     GS_NEON_UNARY("fsqrt", x);
 #else
@@ -234,6 +264,13 @@ GS_INLINE V gs_round(V x) { return GS_X86(round)(x, 8); }
 GS_INLINE V gs_floor(V x) { return GS_X86(round)(x, 9); }
 GS_INLINE V gs_ceil(V x) { return GS_X86(round)(x, 10); }
 GS_INLINE V gs_trunc(V x) { return GS_X86(round)(x, 11); }
+
+#elif GS_HAS_AVX512
+
+GS_INLINE V gs_round(V x) { __asm__(GS_PACKED("vrndscale") " $8, %0, %0" : "+v"(x)); return x; }
+GS_INLINE V gs_floor(V x) { __asm__(GS_PACKED("vrndscale") " $9, %0, %0" : "+v"(x)); return x; }
+GS_INLINE V gs_ceil(V x) { __asm__(GS_PACKED("vrndscale") " $10, %0, %0" : "+v"(x)); return x; }
+GS_INLINE V gs_trunc(V x) { __asm__(GS_PACKED("vrndscale") " $11, %0, %0" : "+v"(x)); return x; }
 
 #elif defined(__aarch64__)
 
