@@ -16,29 +16,24 @@
       and (1, *attn_mask.shape)[-1] in (1, key.shape[-2])
     dropout_p must be between 0 and 1: 0 <= dropout_p <= 1
   invoke: |
-    queries, keys = query.shape[-2], key.shape[-2]
-    is_short = queries * keys <= 2**20
+    keys = key.shape[-2]
     is_single = key.dtype != float64 and query.dtype in (float32, "float16", "bfloat16")
     dtype = query.dtype if is_single else float64
     mask = where(attn_mask, 0.0, -inf) if attn_mask is not None and attn_mask.dtype == bool else attn_mask
     offsets = None if mask is None else broadcast_to(
         mask if mask.dtype == dtype else astype(mask, dtype),
-        (*mask.shape[:-2], queries if is_short else (1, 1, *mask.shape)[-2], keys),
+        (*mask.shape[:-2], (1, 1, *mask.shape)[-2], keys),
     )
     seed = randint(0, 2**31 - 1, ()) if dropout_p else None
     factor = (query.shape[-1] or 1) ** -0.5 if scale is None else scale
     reach = 1 if is_causal else keys
-    out = (
-        _short_attention(query, key, value, offsets, seed, dropout_p, factor, reach) if is_short
-        else _long_attention(query, key, value, offsets, seed, dropout_p, factor, reach)
-    )
+    out = _attention(query, key, value, offsets, seed, dropout_p, factor, reach)
   verify:
     shapes: {query: [2, 3, 2], key: [2, 4, 2], value: [2, 4, 3], attn_mask: [3, 4]}
     values: {is_causal: true, dropout_p: 0.25}
 
 # Query i sees the keys before i + reach. The mask has a row for each query, or one for all.
-- &attention
-  op: _long_attention
+- op: _attention
   args: >-
     (Tensor q, Tensor k, Tensor v, Tensor mask, Tensor<int64> seed, float p, float scale, int reach)
   optional: mask, seed
@@ -53,20 +48,16 @@
     share[i] = 1 / (sum(power[i, j] for j in range(M) if sees[i, j]) or 1)
     kept[i, j] = 1 if seed is None else 1 / (1 - p) if uniform(seed, 0, i, j) >= p else 0
     weight[i, j] = power[i, j] * kept[i, j]
-    out[i, c] = share[i] * sum(weight[i, j] * v[j, c] for j in range(M) if sees[i, j])
+    mixed[i, c] = sum(weight[i, j] * v[j, c] for j in range(M) if sees[i, j])
+    out[i, c] = share[i] * mixed[i, c]
   grad:
     q: |
       slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
-                     - power[i, j] * sum(out_grad[i, c] * out[i, c] for c in range(E))) * share[i]
+                     - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in range(E)))) * share[i]
       q_grad[i, d] = scale * sum(slope[i, j] * k[j, d] for j in range(M) if sees[i, j])
     k: |
       slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
-                     - power[i, j] * sum(out_grad[i, c] * out[i, c] for c in range(E))) * share[i]
+                     - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in range(E)))) * share[i]
       k_grad[j, d] = scale * sum(slope[i, j] * q[i, d] for i in range(N) if sees[i, j])
     v: |
       v_grad[j, c] = sum(weight[i, j] * (share[i] * out_grad[i, c]) for i in range(N) if sees[i, j])
-
-# The same, but the kernels may hold a slice's scores while they work, since a tensor is as large.
-- <<: *attention
-  op: _short_attention
-  layout: (N, D), (M, D), (M, E), (N, M), () -> (N, E)

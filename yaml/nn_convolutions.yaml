@@ -42,7 +42,7 @@
     (W + left + right - wide * (S - 1) - 1) // across + 1)
   require:
     padding must be at least 0: min(min(top, bottom), min(left, right)) >= 0
-    the window does not fit the padded image: &fits >-
+    the window does not fit the padded image: >-
       tall * (R - 1) < H + top + bottom and wide * (S - 1) < W + left + right
   pad: {x: 0}
   formula: |

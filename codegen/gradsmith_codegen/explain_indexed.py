@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .formulas import ir
 from .formulas.ir import Index, Role
@@ -13,6 +14,7 @@ from .loops import statements as loops
 from .loops.stages import Kernel, reads_of
 
 _PASSES = ("Forward", "Backward", "Second backward")
+_BAND = ir.attribute("band", ir.INTEGER)
 _KINDS = {
     Role.ARGUMENT: "an input",
     Role.OUTPUT: "an output",
@@ -33,9 +35,9 @@ def kernel_sections(
     plan: IndexedPlan, kernels: Sequence[Kernel]
 ) -> Iterator[tuple[str, Sequence[str]]]:
     for title, order, kernel in zip(_PASSES, plan.orders, kernels, strict=False):
-        stored = [f"{array.name} {shape_text(array)}" for array in kernel.stored]
+        stored = [f"{array.name} {_stored_shape(array)}" for array in kernel.stored]
         lines = [f"Stored while a slice is computed: {', '.join(stored) or 'nothing'}."]
-        arrays = {array.name.rstrip("_") for array in order.kernel.arrays}
+        arrays = {array.name.rstrip("_") for array in kernel.program.arrays}
         if names := [
             name for name in dict.fromkeys(plan.formula.names.values()) if name not in arrays
         ]:
@@ -45,9 +47,16 @@ def kernel_sections(
                 "writes " + ", ".join(x.name for x in stage.writes) if stage.writes else "checks"
             )
             reads = ", ".join(x.name for x in reads_of(stage) if x.name in _names(order, kernel))
+            action = f"for each band of rows, {action}" if stage.band else action
             lines += [f"{number}. {action}; reads {reads or 'only lengths'}"]
             lines += _outline(stage.body, "   ") if stage.writes else []
         yield f"{title} loops", lines
+
+
+def _stored_shape(array: Array) -> str:
+    """The height of a band is worked out from the lengths, in a way that would tell little."""
+    shape = (_BAND if isinstance(x.value, loops.Builtin) else x for x in array.shape)
+    return shape_text(replace(array, shape=tuple(shape)))
 
 
 def _names(order: Order, kernel: Kernel) -> set[str]:

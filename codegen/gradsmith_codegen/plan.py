@@ -179,10 +179,7 @@ def _plan_indexed(
             plan = plan_indexed(
                 with_subscripts(spec, formula), has_gradient(spec, formula), c.TARGET
             )
-        return plan, tuple(
-            plan_kernel(order.kernel, c.TARGET, plan.has_lanes, is_brief=number > 1)
-            for number, order in enumerate(plan.orders)
-        )
+        return plan, tuple(plan_kernel(plan, order, c.TARGET) for order in plan.orders)
     except RecursionError:
         message = "the names of this formula read each other through too many levels"
         raise body.text.error(0, message, "Split it into several ops.") from None

@@ -4,7 +4,7 @@
 
 from .ops import _package
 
-_package.check("nodes.py", "70662a8d4a68a9639dfb")
+_package.check("nodes.py", "3de1d4ee6d41b9c9648b")
 
 from .ops._arithmetic import GradNodeAbsMid as GradNodeAbsMid
 from .ops._arithmetic import GradNodeAddMid as GradNodeAddMid
@@ -95,8 +95,7 @@ from .ops._nn_activations import GradNodeLeakyReluMid as GradNodeLeakyReluMid
 from .ops._nn_activations import GradNodeLogSoftmaxMid as GradNodeLogSoftmaxMid
 from .ops._nn_activations import GradNodeSiluMid as GradNodeSiluMid
 from .ops._nn_activations import GradNodeSoftmaxMid as GradNodeSoftmaxMid
-from .ops._nn_attention import GradNodeLongAttentionMid as GradNodeLongAttentionMid
-from .ops._nn_attention import GradNodeShortAttentionMid as GradNodeShortAttentionMid
+from .ops._nn_attention import GradNodeAttentionMid as GradNodeAttentionMid
 from .ops._nn_convolutions import GradNodeConv2dMid as GradNodeConv2dMid
 from .ops._nn_convolutions import GradNodeConvTranspose2dMid as GradNodeConvTranspose2dMid
 from .ops._nn_layers import GradNodeDropoutMid as GradNodeDropoutMid

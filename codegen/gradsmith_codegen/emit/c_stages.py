@@ -48,6 +48,7 @@ class StageView:
     serves: str
     is_check: bool
     reads_no_array: bool
+    is_banded: bool
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ class ProgramView:
             self._mask(stage.serves),
             is_check,
             reads_none,
+            stage.band is not None,
         )
 
     @property
@@ -123,6 +125,14 @@ class ProgramView:
                 given += [values.text(stage.scattered, SCALAR), str(stage.repeats_terms).lower()]
             function = "gs_scatter_effort" if stage.scattered else "gs_effort_of"
             values.line(f"efforts[{number}] = {function}({', '.join(given)});")
+        return values.blocks[0].lines
+
+    @property
+    def band_count_lines(self) -> list[str]:
+        """Empty for a kernel without bands."""
+        values = self._values("attributes", (), ())
+        for band in {stage.band for stage in self._kernel.stages if stage.band}:
+            values.line(f"return {values.text(band.value.stop, SCALAR)};")
         return values.blocks[0].lines
 
     @property
@@ -192,6 +202,8 @@ class _Writer(StatementWriter):
     def stage(self, stage: loops.Stage) -> None:
         values = self.values
         self._start(stage)
+        if stage.band:
+            values.bind(stage.band, SCALAR, "frame->band")
         if stage.cuts:
             cuts, count = _cuts(values, stage), len(stage.cuts)
             values.line(f"gs_range cuts[{count}];")
@@ -217,9 +229,13 @@ class _Writer(StatementWriter):
                 block.binds.add(TILES)
             if loop.is_vector:
                 block.vector, block.count = loop.index, values.namer.claim("lanes")
-                values.line(f"const int64_t {block.count} = gs_lanes_left({name}, {stop});")
+                lanes = f"GS_LANES_AT({name})" if loop.is_hot else f"gs_lanes_left({name}, {stop})"
+                values.line(f"const int64_t {block.count} = {lanes};")
             self._statements(loop.body)
-        self._braced(f"for (int64_t {name} = {start}; {name} < {stop}; {advance})", block)
+        if loop.is_hot:
+            self._braced(f"GS_FOR_WHOLE_VECTORS_FIRST({name}, {start}, {stop})", block)
+        else:
+            self._braced(f"for (int64_t {name} = {start}; {name} < {stop}; {advance})", block)
 
     def _open_outermost_step(self, name: str, is_nested: bool) -> None:
         self.values.line(f"if (gs_must_return(frame, {0 if is_nested else name})) return;")

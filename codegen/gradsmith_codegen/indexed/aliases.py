@@ -1,8 +1,8 @@
-"""Lets a scan fill a tensor of the kernel, in place of an array that would be copied there."""
+"""Fills a tensor of the kernel directly, in place of an array that would be copied there."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ..formulas import ir
@@ -14,13 +14,22 @@ from .storage import rewritten
 
 def copied_states(program: Program) -> dict[Array, Array]:
     """Each state of which an output of the op is a plain copy, with that output."""
-    states = {array for scan in program.scans for array in scan.arrays}
+    return _copied(program, {x for scan in program.scans for x in scan.arrays}, Role.OUTPUT)
+
+
+def with_statistics_in_place(program: Program) -> Program:
+    stored = {x for x in program.arrays if x.role is Role.STORED and not program.scans}
+    copied = _copied(program, stored, Role.STATISTIC)
+    return with_replaced_arrays(program, copied, keeps_definitions=True) if copied else program
+
+
+def _copied(program: Program, sources: Collection[Array], role: Role) -> dict[Array, Array]:
     return {
-        state: x.array
+        source: x.array
         for x in reversed(program.definitions)
-        if x.array.role is Role.OUTPUT and x.value.op == READ
-        if (state := x.value.value.array) in states
-        and (state.shape, state.type) == (x.array.shape, x.array.type)
+        if x.array.role is role and x.value.op == READ
+        if (source := x.value.value.array) in sources
+        and (source.shape, source.type) == (x.array.shape, x.array.type)
         and x.value.operands == terms.variables(x.indices)
     }
 

@@ -10,7 +10,8 @@ from ..formulas.authored import plain_value
 from ..formulas.ir import Expr, Role
 from ..formulas.target import Target
 from . import terms
-from .aliases import copied_states
+from .aliases import copied_states, with_statistics_in_place
+from .bands import Bands, in_bands, large_products
 from .derive import Gradient, derive
 from .lanes import needs_lanes
 from .lowering import partial_results, simpler, with_finite_range
@@ -42,6 +43,7 @@ class Order:
     adjoint_of: Mapping[Array, Array]  # for each adjoint among the tensors, its output below
     gradient_of: Mapping[Array, Array]  # for each output, its tensor below
     needed_by: Mapping[Array, frozenset[Array]]  # for each input of the kernel, which outputs
+    bands: Bands | None = None  # the kernel again, if a CPU does better to run it in bands
 
     @property
     def statistics(self) -> tuple[Array, ...]:
@@ -62,9 +64,21 @@ def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) ->
     storage = Storage(sizes, formula.names, target, has_lanes)
     outputs, leading = copied_states(program), formula.time.attributes if formula.time else ()
 
-    def order(portable: Program, kernel: Program, gradient: Gradient | None = None) -> Order:
-        found = _order(storage.arranged(portable), kernel, gradient)
+    def order(
+        portable: Program,
+        kernel: Program,
+        gradient: Gradient | None = None,
+        bands: Bands | None = None,
+    ) -> Order:
+        found = _order(storage.arranged(portable), kernel, gradient, bands)
         return replace(found, attributes=tuple(dict.fromkeys([*leading, *found.attributes])))
+
+    def banded(given: Program, forced: Collection[Expr] = ()) -> Bands | None:
+        if program.scans or given.scans or not (shapes := large_products(given, sizes)):
+            return None
+        roomy = Storage(sizes.allowing(shapes), formula.names, target, has_lanes)
+        lengths = {length for x in program.outputs for length in x.shape}
+        return in_bands(_for_kernel(given, roomy, forced), sizes, lengths)
 
     def is_long(scan: Scan, members: Sequence[Definition], is_streamed: bool) -> bool:
         """Whether a window on it is better than all its steps."""
@@ -93,43 +107,50 @@ def plan_indexed(formula: IndexedFormula, has_gradient: bool, target: Target) ->
     )
     if not (has_gradient and has_floats):
         forward, _ = with_saved_states(program, Program((), (), ()), short)
-        return IndexedPlan(formula, (order(program, kernel(forward)),), has_lanes)
+        only = order(program, kernel(forward), None, banded(forward))
+        return IndexedPlan(formula, (only,), has_lanes)
     exact = derive(program, formula.authored, None)
     quick = derive(program, formula.authored, sizes).program
     forward, backward, kept = with_statistics(program, quick, storage, short)
+    bands = banded(forward, kept), banded(backward)
     forward, backward = with_checkpoints(kernel(forward, kept), kernel(backward))
     orders = [
-        order(program, forward),
-        order(exact.program, backward, exact),
+        order(program, forward, None, bands[0]),
+        order(exact.program, backward, exact, bands[1]),
     ]
     if formula.orders > 1:
         tensors = orders[1].portable.inputs
         exact = derive(replace(exact.program, inputs=tensors), {}, None)
         quick = derive(replace(quick, inputs=tensors), {}, sizes).program
-        orders.append(order(exact.program, kernel(quick, is_streamed=False), exact))
+        orders.append(order(exact.program, kernel(quick, is_streamed=False), exact, banded(quick)))
     return IndexedPlan(formula, tuple(orders), has_lanes)
 
 
-def _order(portable: Program, kernel: Program, gradient: Gradient | None) -> Order:
+def _order(
+    portable: Program, kernel: Program, gradient: Gradient | None, bands: Bands | None
+) -> Order:
     needed_by: dict[Array, frozenset[Array]] = {}
-    if gradient:
-        for output in portable.outputs:
-            parts = [pruned(replace(program, outputs=(output,))) for program in (portable, kernel)]
-            read = arrays_in(value for part in parts for value in part.values)
-            for array in (*read, *checkpoints_read(parts[1])):
-                needed_by[array] = needed_by.get(array, frozenset()) | {output}
-        # The adjoints give the shape that the tensors broadcast to.
-        needed_by = {
-            array: needed_by.get(array, frozenset())
-            for array in kernel.inputs
-            if array in needed_by or array in gradient.adjoint_of
-        }
-        portable = replace(portable, inputs=tuple(x for x in portable.inputs if x in needed_by))
-        kernel = replace(kernel, inputs=tuple(needed_by))
-    attributes = _attributes([portable, kernel])
+    programs = [portable, kernel, *([bands.program] if bands else [])]
     if not gradient:
-        return Order(portable, kernel, attributes, {}, {}, {})
-    return Order(portable, kernel, attributes, gradient.adjoint_of, gradient.gradient_of, needed_by)
+        return Order(portable, kernel, _attributes(programs), {}, {}, {}, bands)
+    for output in portable.outputs:
+        parts = [pruned(replace(program, outputs=(output,))) for program in programs]
+        read = arrays_in(value for part in parts for value in part.values)
+        for array in (*read, *checkpoints_read(parts[1])):
+            needed_by[array] = needed_by.get(array, frozenset()) | {output}
+    # The adjoints give the shape that the tensors broadcast to.
+    needed_by = {
+        array: needed_by.get(array, frozenset())
+        for array in kernel.inputs
+        if array in needed_by or array in gradient.adjoint_of
+    }
+    portable, kernel, *_ = programs = [
+        replace(program, inputs=tuple(x for x in program.inputs if x in needed_by))
+        for program in programs
+    ]
+    bands = bands and replace(bands, program=programs[2])
+    tables = gradient.adjoint_of, gradient.gradient_of, needed_by
+    return Order(portable, kernel, _attributes(programs), *tables, bands)
 
 
 def _for_kernel(program: Program, storage: Storage, forced: Collection[Expr]) -> Program:
@@ -139,7 +160,8 @@ def _for_kernel(program: Program, storage: Storage, forced: Collection[Expr]) ->
     parts = partial_results(program, storage.sizes)
     new = terms.rewrite(program.values, replacing=parts)
     partials = [node.operands[0] for node in parts.values()]
-    return storage.with_arrays(with_values(program, new.__getitem__), partials, only_forced=True)
+    program = storage.with_arrays(with_values(program, new.__getitem__), partials, only_forced=True)
+    return with_statistics_in_place(program)
 
 
 def _attributes(programs: Sequence[Program]) -> tuple[Expr, ...]:

@@ -31,9 +31,12 @@ def long_indices(indices: Iterable[Index]) -> list[Index]:
 
 
 class Sizes:
-    def __init__(self, tensors: Iterable[Array]) -> None:
-        self._shapes = list(dict.fromkeys(tensor.shape for tensor in tensors))
+    def __init__(self, tensors: Iterable[Array], more: Iterable[tuple[Expr, ...]] = ()) -> None:
+        self._shapes = list(dict.fromkeys([*(tensor.shape for tensor in tensors), *more]))
         self.highest_rank = max(map(len, self._shapes), default=0)
+
+    def allowing(self, shapes: Iterable[tuple[Expr, ...]]) -> Sizes:
+        return Sizes((), [*self._shapes, *shapes])
 
     def storable(self, indices: Iterable[Index]) -> list[Index] | None:
         """The indices as axes, if they span no more than some tensor does, and in its order."""

@@ -1,4 +1,4 @@
-"""What forward keeps for backward: small results of reductions, each of which saves a pass."""
+"""What forward keeps for backward: results of reductions that are small, or matrix products."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ..formulas.ir import Expr, Role
 from ..naming import Namer
 from . import terms
 from .aliases import copied_states, with_replaced_arrays
+from .contractions import is_matrix_product
 from .derive import extreme_places
 from .model import READ, REDUCE, SORT, Array, Definition, Program, Scan, pruned
 from .sizes import long_indices, stored
@@ -33,7 +34,7 @@ def with_statistics(
             and sizes.storable(node.indices) is not None
         ):
             rank = len(long_indices(node.indices))
-            if rank < max(sizes.highest_rank, 1) or is_integer(node):
+            if rank < max(sizes.highest_rank, 1) or is_integer(node) or is_matrix_product(node):
                 sources[node] = node
             if node.op == REDUCE and node.value.kind in ("max", "min"):
                 sources |= dict.fromkeys(extreme_places(node), node)

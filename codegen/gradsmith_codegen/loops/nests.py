@@ -63,6 +63,7 @@ class Nests:
         """`pack` gives a copy of an array that has one of its axes last, if a condition holds."""
         self.vectors, self._pack = vectors, pack
         self._chosen_if = TRUE  # the condition on lengths under which the present nest runs
+        self._is_rare = vectors.is_brief  # whether few calls run that nest
         self.statements: list[Statement] = []
         self.box: Mapping[Index, Range] = {}  # what part of their ranges the loops cover
         self._blocks = [_Block(self.statements)]
@@ -88,6 +89,8 @@ class Nests:
             yield
         if isinstance(statement, Loop) and not statement.is_vector and statement.step is ir.ONE:
             statement.rows = gathered_rows(statement)
+        if isinstance(statement, Loop) and statement.is_vector and not self._is_rare:
+            statement.is_hot = all(isinstance(x, Write | Add) for x in statement.body)
         self.add(statement)
 
     @contextmanager
@@ -116,8 +119,9 @@ class Nests:
         roots = [x for store in stores for x in store[:2]]
         (cost, vector), *others = self.vectors.ranking([*roots, *landing], loops, conditions)
 
-        def nest(vector: Index | None, chosen: Expr) -> None:
+        def nest(vector: Index | None, chosen: Expr, is_second: bool = False) -> None:
             order, self._chosen_if = loop_order(loops, conditions, vector), chosen
+            self._is_rare = is_rare or is_second or self.vectors.is_brief
             with self._loops(order, [*conditions, *landing], vector, roots) as condition:
                 values = self._values(roots[1::2])
                 places = [terms.rebuilt(x, self._values(x.operands)) for x in roots[::2]]
@@ -135,7 +139,7 @@ class Nests:
         scale = ir.integer(4 if row else round(4 * other_cost / cost))
         choice = Branch(times(ours, scale) >= times(theirs, ir.integer(4)))
         with self.collecting(choice.otherwise):
-            nest(other, terms.negated(choice.condition))
+            nest(other, terms.negated(choice.condition), is_second=True)
         with self.inside(choice):
             nest(vector, choice.condition)
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
 from ..formulas.target import Target
+from ..indexed.contractions import Side, contraction
 from ..indexed.model import REDUCE
 from ..indexed.ranges import narrowed
 from ..indexed.solving import ragged_indices
 from ..indexed.storage import is_costly
 from ..indexed.terms import conjuncts, is_integer_test
 from ..indexed.traits import BINDERS, Where, traits
-from .contractions import Side, contraction
 
 Limit = tuple[Indices, int]  # how many elements a tile may span along some indices
 

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices, Role
 from ..formulas.target import Target
 from ..indexed import bounds, terms
+from ..indexed.bands import Bands
+from ..indexed.contractions import Contraction, contraction
 from ..indexed.lanes import LANE, lane_attributes, with_lanes
+from ..indexed.linear import plus
 from ..indexed.model import REDUCE, SORT, Array, Check, Definition, Program, units_of
+from ..indexed.plan import IndexedPlan, Order
 from ..indexed.ranges import Range
 from ..indexed.solving import scatter_keys
 from ..indexed.storage import is_costly
 from ..indexed.traits import BINDERS, arrays_in, outside_binders
 from ..naming import Namer
-from .contractions import Contraction, contraction
+from .bands import BandLoop, Share
 from .nests import Nests, family
 from .parts import Parts, TileSizes
+from .pieces import pieces, required_lengths
 from .scans import in_order
 from .statements import Branch, Cut, Stage, Statement, Step, Steps, Store, flattened, values_of
 from .steps import Fill, Repeat, independent_indices
@@ -31,7 +36,7 @@ from .vectors import Vectors
 _TILED_GRANULE, _LAST_GRANULE = 64, 16
 # A few tiles fit in a core's cache.
 _TILES = TileSizes(
-    rows=256, columns=256, costly=128, beside_costly=4096, depth=512, costly_depth=256, size=32768
+    rows=256, columns=256, costly=128, beside_costly=4096, depth=512, costly_depth=256, size=65536
 )
 _RAGGED_LENGTH = 32  # a guess
 
@@ -45,13 +50,19 @@ class Kernel:
     lane_attributes: Sequence[Expr]
 
 
-def plan_kernel(program: Program, target: Target, has_lanes: bool, is_brief: bool) -> Kernel:
-    """A brief kernel has one form of each nest. That is for long ones, which few calls use."""
-    program = with_lanes(program) if has_lanes else program
-    planner = _Planner(program, target, is_brief)
+def plan_kernel(plan: IndexedPlan, order: Order, target: Target) -> Kernel:
+    # A brief kernel has one form of each nest. That is for long ones, which few calls use.
+    bands, has_lanes, is_brief = (
+        order.bands,
+        plan.has_lanes,
+        any(x is order for x in plan.orders[2:]),
+    )
+    program = bands.program if bands else with_lanes(order.kernel) if has_lanes else order.kernel
+    planner = _Planner(program, target, is_brief, plan.formula.requirements.values())
     waiting = list(program.checks)
     unwritten = {definition.array.name for definition in program.definitions}
-    for group in (*fused_groups(program, in_order(program, planner.namer), target), []):
+    items = bands.earlier if bands else in_order(program, planner.namer)
+    for group in (*fused_groups(program, items, target), []):
         # A check comes before the loops that rely on it, which a wild bound could make endless.
         ready = [x for x in waiting if all(y.name not in unwritten for y in arrays_in(x.values))]
         waiting = [check for check in waiting if check not in ready]
@@ -60,9 +71,16 @@ def plan_kernel(program: Program, target: Target, has_lanes: bool, is_brief: boo
         if isinstance(group, Repeat):
             planner.add_scan(group)
         elif group:
-            planner.add_stage(group)
+            planner.add_stage(_whole(group))
         unwritten -= {array.name for stage in planner.stages[-1:] for array in stage.writes}
+    if bands:
+        planner.add_bands(bands)
     return finished_kernel(program, planner.stages, lane_attributes(program) if has_lanes else ())
+
+
+def _whole(group: Sequence[Definition]) -> Share:
+    at = terms.variables(group[0].indices)
+    return Share([Store(terms.read(x.array, at), x.value) for x in group], group[0].indices)
 
 
 def finished_kernel(program: Program, stages: Sequence[Stage], of_lanes: Sequence[Expr]) -> Kernel:
@@ -153,7 +171,10 @@ def fused_groups(
 
 
 class _Planner:
-    def __init__(self, program: Program, target: Target, is_brief: bool) -> None:
+    def __init__(
+        self, program: Program, target: Target, is_brief: bool, requirements: Iterable[Expr]
+    ) -> None:
+        self._lengths = required_lengths(requirements)
         self._target, self._vectors, self._parts = (
             target,
             Vectors(program, target, is_brief),
@@ -169,7 +190,8 @@ class _Planner:
             moved = (*indices[:axis], *indices[axis + 1 :], indices[axis])
             shape = (*array.shape[:axis], *array.shape[axis + 1 :], array.shape[axis])
             copy = Array(self.namer.claim(f"{array.name}_packed"), Role.STORED, array.type, shape)
-            self.add_stage([Definition(copy, moved, terms.read(array, terms.variables(indices)))])
+            read = terms.read(array, terms.variables(indices))
+            self.add_stage(_whole([Definition(copy, moved, read)]))
             self._packed[array, axis] = self.stages[-1], terms.FALSE, self.stages[-1].body
         stage, wanted, body = self._packed[array, axis]
         wanted = terms.any_of([wanted, condition])
@@ -185,29 +207,62 @@ class _Planner:
             nests.check(replace(check, condition=condition, subscript=subscript, length=length))
         self.stages.append(Stage((), nests.statements))
 
-    def add_stage(self, group: Sequence[Definition]) -> None:
-        indices = group[0].indices
-        values = unshadowed([definition.value for definition in group], frozenset(indices))
+    def add_stage(self, share: Share, loop: BandLoop | None = None) -> None:
+        indices, row = share.indices, share.row
+        values = unshadowed([store.value for store in share.stores], frozenset(indices))
         nests, namer = Nests(self._vectors, self._pack, values), Namer(())
         scatters = scatters_in(values, indices)
-        cuts, box = [], {index: Range(ir.ZERO, index.stop or ir.ZERO) for index in indices}
+        lengths = {i: loop.height if loop and i == row else i.stop or ir.ZERO for i in indices}
+        cuts, box = [], {index: Range(ir.ZERO, length) for index, length in lengths.items()}
         for index, granule in self._granules(values, indices, scatters):
             ends = [
                 Index(namer.claim(f"{index.name.rstrip('_')}_{end}")) for end in ("start", "stop")
             ]
             cuts.append(Cut(ends[0], ends[1], box[index].stop, granule))
             box[index] = Range(*terms.variables(ends))
+        if loop and row:
+            start, stop = loop.span
+            box[row] = Range(*(ir.call("minimum", plus(start, end), stop) for end in box[row]))
         nests.box, tiles = box, Tiles(nests, self._parts, self.namer)
-        places = [terms.read(definition.array, terms.variables(indices)) for definition in group]
-        tiles.stage(list(map(Store, places, values)), indices)
-        stage = Stage([x.array for x in group], nests.statements, cuts, self._work(values, indices))
-        stage.labels = tiles.labels
+        stores = [Store(x.place, value) for x, value in zip(share.stores, values, strict=True)]
+        if row and share.conditions:
+            tiles.stage_where(stores, indices, row, share.conditions)
+        else:
+            for part, simpler in pieces(stores, box, self._lengths):
+                nests.box = part
+                tiles.stage(simpler, indices)
+        arrays = [store.place.value.array for store in stores]
+        stage = Stage(arrays, nests.statements, cuts, self._work(values, indices))
+        stage.labels, stage.band = (
+            tiles.labels | (loop.labels if loop else {}),
+            loop and loop.number,
+        )
         if scatters:
-            stage.scattered = bounds.product(group[0].array.shape)
+            stage.scattered = bounds.product(lengths.values())
             stage.repeats_terms = any(indices[0] in scatter_keys(node) for node in scatters)
             if stage.repeats_terms and tiles.repeats_products:
                 stage.scattered = ir.ZERO
         self.stages.append(stage)
+
+    def add_bands(self, bands: Bands) -> None:
+        loop, definitions = BandLoop(bands, self.namer), bands.program.definitions
+
+        def groups(arrays: Collection[Array]) -> list[list[Definition]]:
+            items = [x for x in definitions if x.array in arrays]
+            found = fused_groups(bands.program, items, self._target)
+            return [group for group in found if not isinstance(group, Repeat)]
+
+        self._vectors.banded = loop.filled
+        for group in groups(bands.axes):
+            for _, alike in itertools.groupby(group, lambda x: bands.axes[x.array]):
+                self.add_stage(loop.rows_of(list(alike)), loop)
+        for definition in (x for x in definitions if x.array in bands.totals):
+            self.add_stage(loop.total_of(definition), loop)
+        # The copies that those stages asked for are made once, before them.
+        self.stages.sort(key=lambda stage: stage.band is not None)
+        for share in map(loop.afterwards, groups(bands.later)):
+            if share.stores:
+                self.add_stage(share)
 
     def add_scan(self, loop: Repeat) -> None:
         fills = loop.fills

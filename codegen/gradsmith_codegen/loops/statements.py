@@ -68,6 +68,7 @@ class Loop:
     span: Range  # of a vector loop's index, the bounds take the first lane
     step: Expr = ir.ONE
     is_vector: bool = False
+    is_hot: bool = False  # a vector loop that is worth a second form for whole vectors
     selection: Expr = terms.TRUE  # it skips the values of its index that fail this
     rows: Sequence[Expr] = ()  # reads that start the rows which are worth fetching ahead
     body: list[Statement] = field(default_factory=list)
@@ -236,6 +237,7 @@ class Stage:
     repeats_terms: bool = False
     serves: frozenset[Array] = frozenset()  # the outputs that need it
     windows: frozenset[Array] = frozenset()  # what it writes only for itself
+    band: Expr | None = None  # the number of the present band, if it runs once for each
     is_serial: bool = False  # on a GPU, one thread takes a whole slice
     labels: Mapping[Expr, str] = field(default_factory=dict)  # what to call some values
 

@@ -11,6 +11,7 @@ from ..formulas import ir
 from ..formulas.ir import Expr, Index, Role, Type
 from ..indexed import bounds, terms
 from ..indexed.bounds import Interval
+from ..indexed.contractions import Contraction, Side, contraction
 from ..indexed.linear import minus, plus, slope, times
 from ..indexed.model import COUNTER, READ, REDUCE, Array
 from ..indexed.ranges import Range, narrowed
@@ -19,12 +20,12 @@ from ..indexed.storage import needed_where
 from ..indexed.terms import all_of, any_of, choose, compare, conjuncts, disjuncts
 from ..indexed.traits import is_static, outside_binders, traits
 from ..naming import Namer
-from .contractions import Contraction, Side, contraction
 from .nests import Nests, of_kind
 from .parts import Limit, Parts
 from .statements import Allocate, Branch, Contract, Loop, Matrix, Multiply, Store, tile_length
 
 _WIDE = Type("real", "float64")
+_ROWS_UNDER_ONE_BOUND = 128
 
 
 def scatters_in(values: Sequence[Expr], indices: Sequence[Index]) -> list[Expr]:
@@ -63,6 +64,17 @@ class Tiles:
         self._lengths: dict[Index, Expr] = {}  # of the tiles, along each index that has them
         self.labels: dict[Expr, str] = {}
         self.repeats_products = False  # whether a scatter's terms come from tiles
+
+    def stage_where(
+        self, stores: Sequence[Store], indices: Sequence[Index], row: Index, needed: Sequence[Expr]
+    ) -> None:
+        """Fills the box, but for most of what fails the conditions."""
+        others = [index for index in indices if index != row]
+        with (
+            self._tile_loops([row], (), (), [(frozenset({row}), _ROWS_UNDER_ONE_BOUND)]),
+            self._tile_loops(others, needed, ()),
+        ):
+            self.stage(stores, indices)
 
     def stage(self, stores: Sequence[Store], indices: Sequence[Index]) -> None:
         """Fills the box of the nests."""

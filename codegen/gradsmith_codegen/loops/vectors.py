@@ -31,6 +31,7 @@ class Vectors:
     def __init__(self, program: Program, target: Target, is_brief: bool) -> None:
         self._target, self.is_brief = target, is_brief
         self.unfinished: set[Array] = set()  # what the present stage writes as it goes
+        self.banded: set[Array] = set()  # what is there only up to the present band
         self._short, self._long = _windows(program)
         self._choices: dict[tuple[Expr, tuple[Index, ...]], tuple[float, Index | None]] = {}
 
@@ -66,7 +67,8 @@ class Vectors:
         array: Array = read.value.array
         axes = [axis for axis, subscript in enumerate(read.operands) if vector in subscript.indices]
         is_reused = sum(is_bounded([index]) for index in around) > len(array.shape)
-        if read.value.fill is None or len(axes) != 1 or not is_reused or array in self.unfinished:
+        is_whole = array not in self.unfinished and array not in self.banded
+        if read.value.fill is None or len(axes) != 1 or not is_reused or not is_whole:
             return None
         is_along = slope(read.operands[axes[0]], vector) is ir.ONE
         return axes[0] if is_along and axes[0] < len(array.shape) - 1 else None

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .logic_functions import (where as where)
     from .shapes_functions import (astype as astype, broadcast_to as broadcast_to)
 
-_package.check("_frameworks/nn_attention_functions.py", "e00e380159c3741071ee")
+_package.check("_frameworks/nn_attention_functions.py", "282d80e86239931aad9b")
 __all__ = ["scaled_dot_product_attention"]
 
 
@@ -114,9 +114,7 @@ def scaled_dot_product_attention(
         )
     with _rt.invoking(query, key, value, attn_mask, _rt.FLOAT64):
         try:
-            queries = query.shape[-2]
             keys = key.shape[-2]
-            is_short = queries * keys <= 2 ** 20
             is_single = _rt.dtype_of(key) != "float64" and _rt.dtype_of(query) in (
                 "float32", "float16", "bfloat16"
             )
@@ -126,28 +124,20 @@ def scaled_dot_product_attention(
             ) if attn_mask is not None and _rt.dtype_of(attn_mask) == "bool" else attn_mask
             offsets = None if mask is None else broadcast_to(
                 mask if _rt.dtype_of(mask) == dtype else astype(mask, dtype),
-                (
-                    *mask.shape[:-2],
-                    queries if is_short else _rt.index((1, 1, *mask.shape), _rt.key[-2]),
-                    keys,
-                ),
+                (*mask.shape[:-2], _rt.index((1, 1, *mask.shape), _rt.key[-2]), keys),
             )
             seed = randint(0, 2 ** 31 - 1, ()) if dropout_p else None
             factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
             reach = 1 if is_causal else keys
-            out = _short_attention(
-                query, key, value, offsets, seed, dropout_p, factor, reach
-            ) if is_short else _long_attention(
-                query, key, value, offsets, seed, dropout_p, factor, reach
-            )
+            out = _attention(query, key, value, offsets, seed, dropout_p, factor, reach)
         except _rt.CALL_ERRORS:
-            _rt.name_caller("scaled_dot_product_attention", ("long_attention", "short_attention"))
+            _rt.name_caller("scaled_dot_product_attention", ("attention",))
             raise
     return out
 
 
 @_rt.entry_point
-def _long_attention(
+def _attention(
     q: TensorLike,
     k: TensorLike,
     v: TensorLike,
@@ -157,52 +147,21 @@ def _long_attention(
     scale: float,
     reach: int,
 ) -> Tensor:
-    """The op `_long_attention`."""
+    """The op `_attention`."""
     q, k, v, mask = _rt.promote_for_kernel(
-        "long_attention", ("q", "k", "v", "mask?"), _rt.FLOATS, q, k, v, mask
+        "attention", ("q", "k", "v", "mask?"), _rt.FLOATS, q, k, v, mask
     )
     if seed is not None:
-        seed = _rt.as_fixed("long_attention", "seed", seed, _rt.INT64)
-    p = _rt.as_float("long_attention", "p", p)
-    scale = _rt.as_float("long_attention", "scale", scale)
-    reach = _rt.as_int("long_attention", "reach", reach)
+        seed = _rt.as_fixed("attention", "seed", seed, _rt.INT64)
+    p = _rt.as_float("attention", "p", p)
+    scale = _rt.as_float("attention", "scale", scale)
+    reach = _rt.as_int("attention", "reach", reach)
     layout = (
         ("q", ("N", "D")), ("k", ("M", "D")), ("v", ("M", "E")), ("mask", ("R", "M")), ("seed", ())
     )
-    N, D, M, E, R = _rt.measure("long_attention", layout, q, k, v, mask, seed)
-    position = _rt.positions_of("long_attention", layout, q, k, v, mask, seed)
-    (out,) = _kernels._long_attention_forward(
+    N, D, M, E, R = _rt.measure("attention", layout, q, k, v, mask, seed)
+    position = _rt.positions_of("attention", layout, q, k, v, mask, seed)
+    (out,) = _kernels._attention_forward(
         (q, k, v, mask, seed, position), (p, scale, reach, N, D, M, E, R)
-    )
-    return out
-
-
-@_rt.entry_point
-def _short_attention(
-    q: TensorLike,
-    k: TensorLike,
-    v: TensorLike,
-    mask: TensorLike | None,
-    seed: TensorLike | None,
-    p: float,
-    scale: float,
-    reach: int,
-) -> Tensor:
-    """The op `_short_attention`."""
-    q, k, v, mask = _rt.promote_for_kernel(
-        "short_attention", ("q", "k", "v", "mask?"), _rt.FLOATS, q, k, v, mask
-    )
-    if seed is not None:
-        seed = _rt.as_fixed("short_attention", "seed", seed, _rt.INT64)
-    p = _rt.as_float("short_attention", "p", p)
-    scale = _rt.as_float("short_attention", "scale", scale)
-    reach = _rt.as_int("short_attention", "reach", reach)
-    layout = (
-        ("q", ("N", "D")), ("k", ("M", "D")), ("v", ("M", "E")), ("mask", ("N", "M")), ("seed", ())
-    )
-    N, D, M, E = _rt.measure("short_attention", layout, q, k, v, mask, seed)
-    position = _rt.positions_of("short_attention", layout, q, k, v, mask, seed)
-    (out,) = _kernels._short_attention_forward(
-        (q, k, v, mask, seed, position), (p, scale, reach, N, D, M, E)
     )
     return out

@@ -6,11 +6,11 @@ from gradsmith_bridges import rules as _rt
 
 from ..ops import _package, _nn_attention as _ops
 
-_package.check("_frameworks/nn_attention_rules.py", "109b4448460f414ccf4a")
+_package.check("_frameworks/nn_attention_rules.py", "2c8fd173896d6b609a2b")
 _kernels = _package.kernels
 
-_long_attention_forward = _rt.Indexed(
-    op="long_attention",
+_attention_forward = _rt.Indexed(
+    op="attention",
     tensors=("q", "k", "v", "mask", "seed", "position"),
     attributes={
         "p": "float",
@@ -23,11 +23,11 @@ _long_attention_forward = _rt.Indexed(
         "R": "int",
     },
     fixed={"seed": _rt.INT64, "position": _rt.INT64},
-    kernel=_kernels._long_attention_forward,
+    kernel=_kernels._attention_forward,
     orders=(
         _rt.Order(
-            kernel=_kernels._long_attention_forward,
-            portable=_ops._long_attention_values,
+            kernel=_kernels._attention_forward,
+            portable=_ops._attention_values,
             tensors=("q", "k", "v", "mask", "seed", "position"),
             axis_counts=(2, 2, 2, 2, 0, 0),
             scalars=(
@@ -35,11 +35,11 @@ _long_attention_forward = _rt.Indexed(
             ),
         ),
         _rt.Order(
-            kernel=_kernels._long_attention_backward,
-            portable=_ops._long_attention_gradients,
-            tensors=("q", "k", "v", "mask", "seed", "position", "out", "out_grad"),
-            axis_counts=(2, 2, 2, 2, 0, 0, 2, 2),
-            statistics=("max_1", "sum_1"),
+            kernel=_kernels._attention_backward,
+            portable=_ops._attention_gradients,
+            tensors=("q", "k", "v", "mask", "seed", "position", "out_grad"),
+            axis_counts=(2, 2, 2, 2, 0, 0, 2),
+            statistics=("max_1", "sum_1", "mixed"),
             scalars=(
                 "N", "D", "M", "E", "R", _rt.Given("mask"), "reach", "scale", _rt.Given("seed"), "p"
             ),
@@ -51,65 +51,13 @@ _long_attention_forward = _rt.Indexed(
                 "v": (0, 1, 3),
                 "mask": (0, 1, 2, 3),
                 "seed": (0, 1, 2, 3),
-                "out": (0, 1),
                 "max_1": (0, 1, 2, 3),
                 "sum_1": (0, 1, 2, 3),
+                "mixed": (0, 1, 3),
             },
         ),
     ),
-    kept=("max_1", "sum_1"),
-    has_checks=True,
-    position="position",
-)
-
-_short_attention_forward = _rt.Indexed(
-    op="short_attention",
-    tensors=("q", "k", "v", "mask", "seed", "position"),
-    attributes={
-        "p": "float",
-        "scale": "float",
-        "reach": "int",
-        "N": "int",
-        "D": "int",
-        "M": "int",
-        "E": "int",
-    },
-    fixed={"seed": _rt.INT64, "position": _rt.INT64},
-    kernel=_kernels._short_attention_forward,
-    orders=(
-        _rt.Order(
-            kernel=_kernels._short_attention_forward,
-            portable=_ops._short_attention_values,
-            tensors=("q", "k", "v", "mask", "seed", "position"),
-            axis_counts=(2, 2, 2, 2, 0, 0),
-            scalars=(
-                "N", "D", "M", "E", "reach", _rt.Given("mask"), "scale", _rt.Given("seed"), "p"
-            ),
-        ),
-        _rt.Order(
-            kernel=_kernels._short_attention_backward,
-            portable=_ops._short_attention_gradients,
-            tensors=("q", "k", "v", "mask", "seed", "position", "out", "out_grad"),
-            axis_counts=(2, 2, 2, 2, 0, 0, 2, 2),
-            statistics=("max_1", "sum_1"),
-            scalars=(
-                "N", "D", "M", "E", _rt.Given("mask"), "reach", "scale", _rt.Given("seed"), "p"
-            ),
-            adjoint_of={"out_grad": "out"},
-            gradient_of={"q_grad_": 0, "k_grad_": 1, "v_grad_": 2, "mask_grad": 3},
-            saved={
-                "q": (0, 1, 2, 3),
-                "k": (0, 1, 2, 3),
-                "v": (0, 1, 3),
-                "mask": (0, 1, 2, 3),
-                "seed": (0, 1, 2, 3),
-                "out": (0, 1),
-                "max_1": (0, 1, 2, 3),
-                "sum_1": (0, 1, 2, 3),
-            },
-        ),
-    ),
-    kept=("max_1", "sum_1"),
+    kept=("max_1", "sum_1", "mixed"),
     has_checks=True,
     position="position",
 )

@@ -34,8 +34,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
         if (test_2) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 for (int64_t i2 = i2_start; i2 < i2_stop; i2++) {
-                    for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                        const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                    GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                        const int64_t lanes = GS_LANES_AT(i0);
                         const V x_at_1 = gs_fetch(x, (i0 * H + i1) * W + i2, H * W, lanes);
                         gs_put(x_packed, (i1 * W + i2) * B + i0, 1, lanes, x_at_1);
                     }
@@ -319,8 +319,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const V real_1 = gs_const(0);
     for (int64_t b = b_start; b < b_stop; b++) {
         for (int64_t h = 0; h < H; h++) {
-            for (int64_t w = 0; w < W; w += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(w, W);
+            GS_FOR_WHOLE_VECTORS_FIRST(w, 0, W) {
+                const int64_t lanes = GS_LANES_AT(w);
                 gs_put(sum_1, ((b - b_start) * H + h) * W + w, 1, lanes, real_1);
             }
         }
@@ -364,8 +364,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                     const int64_t total_1 = (
                         (b_ - b_start) * H + down * i + r - top
                     ) * W + across * j;
-                    for (int64_t s = maximum_2; s < minimum_2; s += GS_LANES) {
-                        const int64_t lanes_ = gs_lanes_left(s, minimum_2);
+                    GS_FOR_WHOLE_VECTORS_FIRST(s, maximum_2, minimum_2) {
+                        const int64_t lanes_ = GS_LANES_AT(s);
                         gs_merge(
                             sum_1,
                             total_1 + s - left,
@@ -382,8 +382,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict x_grad = (void *)frame->arrays[1];
     for (int64_t b_1 = b_start; b_1 < b_stop; b_1++) {
         for (int64_t h_ = 0; h_ < H; h_++) {
-            for (int64_t w_ = 0; w_ < W; w_ += GS_LANES) {
-                const int64_t lanes_1 = gs_lanes_left(w_, W);
+            GS_FOR_WHOLE_VECTORS_FIRST(w_, 0, W) {
+                const int64_t lanes_1 = GS_LANES_AT(w_);
                 const V sum_1_at_1 = gs_fetch(
                     sum_1, ((b_1 - b_start) * H + h_) * W + w_, 1, lanes_1
                 );

@@ -94,16 +94,16 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[4].start, j_stop = cuts[4].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
     const int64_t floor_divide_5 = gs_floor_divide_int(256, j_step);
-    const int64_t floor_divide_6 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_6 = gs_floor_divide_int(65536, j_step);
     const int64_t i_step = gs_tile_length(
         i_stop - i_start, gs_minimum_int(floor_divide_5, floor_divide_6)
     );
     const int64_t floor_divide_7 = gs_floor_divide_int(256, i_step * j_step);
-    const int64_t floor_divide_8 = gs_floor_divide_int(32768, i_step * j_step);
+    const int64_t floor_divide_8 = gs_floor_divide_int(65536, i_step * j_step);
     const int64_t o_step = gs_tile_length(o_stop - o_start, gs_minimum_int(256, floor_divide_8));
-    const int64_t floor_divide_9 = gs_floor_divide_int(32768, i_step * j_step * o_step);
+    const int64_t floor_divide_9 = gs_floor_divide_int(65536, i_step * j_step * o_step);
     const int64_t g_step = gs_tile_length(g_stop - g_start, floor_divide_9);
-    const int64_t floor_divide_10 = gs_floor_divide_int(32768, g_step * i_step * j_step * o_step);
+    const int64_t floor_divide_10 = gs_floor_divide_int(65536, g_step * i_step * j_step * o_step);
     const int64_t b_step = gs_tile_length(
         b_stop - b_start, gs_minimum_int(floor_divide_7, floor_divide_10)
     );
@@ -258,11 +258,11 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
                                                                         product_5 + b - b_tile
                                                                     ) * i_size + i - i_tile
                                                                 ) * j_size;
-                                                                for (
-                                                                    int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES
+                                                                GS_FOR_WHOLE_VECTORS_FIRST(
+                                                                    j, j_tile, j_size + j_tile
                                                                 ) {
-                                                                    const int64_t lanes_ = gs_lanes_left(
-                                                                        j, j_size + j_tile
+                                                                    const int64_t lanes_ = GS_LANES_AT(
+                                                                        j
                                                                     );
                                                                     const int64_t difference_1 = wide * s_ + across * j + (
                                                                         total_2 - top
@@ -341,12 +341,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
                                         const int64_t product_7 = (
                                             (total_4 - b_tile) * i_size + i_ - i_tile
                                         ) * j_size;
-                                        for (
-                                            int64_t j_ = j_tile; j_ < j_size + j_tile; j_ += GS_LANES
-                                        ) {
-                                            const int64_t lanes_1 = gs_lanes_left(
-                                                j_, j_size + j_tile
-                                            );
+                                        GS_FOR_WHOLE_VECTORS_FIRST(j_, j_tile, j_size + j_tile) {
+                                            const int64_t lanes_1 = GS_LANES_AT(j_);
                                             const V product_1_at_1 = gs_fetch(
                                                 product_1, product_7 + j_ - j_tile, 1, lanes_1
                                             );
@@ -488,8 +484,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
         for (int64_t g = 0; g < G; g++) {
             for (int64_t c = 0; c < C; c++) {
                 for (int64_t h = 0; h < H; h++) {
-                    for (int64_t w = 0; w < W; w += GS_LANES) {
-                        const int64_t lanes = gs_lanes_left(w, W);
+                    GS_FOR_WHOLE_VECTORS_FIRST(w, 0, W) {
+                        const int64_t lanes = GS_LANES_AT(w);
                         const int64_t total_1 = ((((b - b_start) * G + g) * C + c) * H + h) * W + w;
                         gs_put(sum_1, total_1, 1, lanes, real_1);
                     }
@@ -513,25 +509,25 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     );
     const int64_t j_step = gs_tile_length(floor_divide_2 + 1, 256);
     const int64_t floor_divide_3 = gs_floor_divide_int(256, j_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, j_step);
     const int64_t i_step = gs_tile_length(
         floor_divide_1 + 1, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t floor_divide_5 = gs_floor_divide_int(256, i_step * j_step);
-    const int64_t floor_divide_6 = gs_floor_divide_int(32768, i_step * j_step);
+    const int64_t floor_divide_6 = gs_floor_divide_int(65536, i_step * j_step);
     const int64_t s_step = gs_tile_length(S, gs_minimum_int(256, floor_divide_6));
     const int64_t floor_divide_7 = gs_floor_divide_int(256, s_step);
-    const int64_t floor_divide_8 = gs_floor_divide_int(32768, i_step * j_step * s_step);
+    const int64_t floor_divide_8 = gs_floor_divide_int(65536, i_step * j_step * s_step);
     const int64_t r_step = gs_tile_length(R, gs_minimum_int(floor_divide_7, floor_divide_8));
     const int64_t floor_divide_9 = gs_floor_divide_int(256, r_step * s_step);
-    const int64_t floor_divide_10 = gs_floor_divide_int(32768, i_step * j_step * r_step * s_step);
+    const int64_t floor_divide_10 = gs_floor_divide_int(65536, i_step * j_step * r_step * s_step);
     const int64_t c_step = gs_tile_length(C, gs_minimum_int(floor_divide_9, floor_divide_10));
     const int64_t floor_divide_11 = gs_floor_divide_int(
-        32768, c_step * i_step * j_step * r_step * s_step
+        65536, c_step * i_step * j_step * r_step * s_step
     );
     const int64_t g_step = gs_tile_length(G, floor_divide_11);
     const int64_t product_1 = c_step * g_step * i_step * j_step * r_step * s_step;
-    const int64_t floor_divide_12 = gs_floor_divide_int(32768, product_1);
+    const int64_t floor_divide_12 = gs_floor_divide_int(65536, product_1);
     const int64_t b_step = gs_tile_length(
         b_stop - b_start, gs_minimum_int(floor_divide_5, floor_divide_12)
     );
@@ -780,11 +776,11 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                                                                         (b_1 - b_start) * G + g_2
                                                                     ) * C + c_1
                                                                 ) * H;
-                                                                for (
-                                                                    int64_t j_ = j_tile; j_ < j_size + j_tile; j_ += GS_LANES
+                                                                GS_FOR_WHOLE_VECTORS_FIRST(
+                                                                    j_, j_tile, j_size + j_tile
                                                                 ) {
-                                                                    const int64_t lanes_2 = gs_lanes_left(
-                                                                        j_, j_size + j_tile
+                                                                    const int64_t lanes_2 = GS_LANES_AT(
+                                                                        j_
                                                                     );
                                                                     const V product_1_at_1 = gs_fetch(
                                                                         product_1_,
@@ -841,8 +837,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                     const int64_t product_11 = (
                         (((b_2 - b_start) * G + g_3) * C + c_2) * H + h_
                     ) * W;
-                    for (int64_t w_ = 0; w_ < W; w_ += GS_LANES) {
-                        const int64_t lanes_3 = gs_lanes_left(w_, W);
+                    GS_FOR_WHOLE_VECTORS_FIRST(w_, 0, W) {
+                        const int64_t lanes_3 = GS_LANES_AT(w_);
                         const V sum_1_at_1 = gs_fetch(sum_1, product_11 + w_, 1, lanes_3);
                         gs_put(
                             x_grad,
@@ -888,18 +884,18 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t s_start = cuts[4].start, s_stop = cuts[4].stop;
     const int64_t s_step = gs_tile_length(s_stop - s_start, 256);
     const int64_t floor_divide_3 = gs_floor_divide_int(256, s_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, s_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, s_step);
     const int64_t r_step = gs_tile_length(
         r_stop - r_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
     const int64_t floor_divide_5 = gs_floor_divide_int(256, r_step * s_step);
-    const int64_t floor_divide_6 = gs_floor_divide_int(32768, r_step * s_step);
+    const int64_t floor_divide_6 = gs_floor_divide_int(65536, r_step * s_step);
     const int64_t c_step = gs_tile_length(
         c_stop - c_start, gs_minimum_int(floor_divide_5, floor_divide_6)
     );
-    const int64_t floor_divide_7 = gs_floor_divide_int(32768, c_step * r_step * s_step);
+    const int64_t floor_divide_7 = gs_floor_divide_int(65536, c_step * r_step * s_step);
     const int64_t o_step = gs_tile_length(o_stop - o_start, gs_minimum_int(256, floor_divide_7));
-    const int64_t floor_divide_8 = gs_floor_divide_int(32768, c_step * o_step * r_step * s_step);
+    const int64_t floor_divide_8 = gs_floor_divide_int(65536, c_step * o_step * r_step * s_step);
     const int64_t g_step = gs_tile_length(g_stop - g_start, floor_divide_8);
     const int64_t B = frame->attributes[0].integer;
     const int64_t H = frame->attributes[3].integer;
@@ -1073,11 +1069,11 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                                                                         product_7 + b_ - b_tile
                                                                     ) * i_size + i_ - i_tile
                                                                 ) * j_size;
-                                                                for (
-                                                                    int64_t j_ = j_tile; j_ < j_size + j_tile; j_ += GS_LANES
+                                                                GS_FOR_WHOLE_VECTORS_FIRST(
+                                                                    j_, j_tile, j_size + j_tile
                                                                 ) {
-                                                                    const int64_t lanes_ = gs_lanes_left(
-                                                                        j_, j_size + j_tile
+                                                                    const int64_t lanes_ = GS_LANES_AT(
+                                                                        j_
                                                                     );
                                                                     const int64_t difference_1 = wide * s + (
                                                                         total_2 - top
@@ -1151,12 +1147,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                                         const int64_t difference_2 = (
                                             product_10 + c_ - c_tile
                                         ) * r_size + r_ - r_tile;
-                                        for (
-                                            int64_t s_ = s_tile; s_ < s_size + s_tile; s_ += GS_LANES
-                                        ) {
-                                            const int64_t lanes_1 = gs_lanes_left(
-                                                s_, s_size + s_tile
-                                            );
+                                        GS_FOR_WHOLE_VECTORS_FIRST(s_, s_tile, s_size + s_tile) {
+                                            const int64_t lanes_1 = GS_LANES_AT(s_);
                                             const V product_2_at_1 = gs_fetch(
                                                 product_2,
                                                 difference_2 * s_size + s_ - s_tile,
@@ -1192,8 +1184,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     double *const sum_2 = gs_tile_memory(frame, 0, GS_BYTES(double, p_stop - p_start));
     if (!sum_2) return;
     const V real_1 = gs_const(0);
-    for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(p, p_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(p, p_start, p_stop) {
+        const int64_t lanes = GS_LANES_AT(p);
         gs_put(sum_2, p - p_start, 1, lanes, real_1);
     }
     const int64_t B = frame->attributes[0].integer;
@@ -1226,8 +1218,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
                     const int64_t product_1 = (
                         ((b * G + g) * O + o) * (floor_divide_1 + 1) + i
                     ) * (floor_divide_2 + 1);
-                    for (int64_t j = 0; j < floor_divide_2 + 1; j += GS_LANES) {
-                        const int64_t lanes_ = gs_lanes_left(j, floor_divide_2 + 1);
+                    GS_FOR_WHOLE_VECTORS_FIRST(j, 0, floor_divide_2 + 1) {
+                        const int64_t lanes_ = GS_LANES_AT(j);
                         gs_add_sum(
                             &total_1,
                             gs_first_lanes(lanes_),
@@ -1247,8 +1239,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t has_bias = frame->attributes[16].integer;
     const bool test_2 = ((test_1 && 0 < B) && has_bias);
     T *restrict bias_grad = (void *)frame->arrays[5];
-    for (int64_t p_ = p_start; p_ < p_stop; p_ += GS_LANES) {
-        const int64_t lanes_1 = gs_lanes_left(p_, p_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(p_, p_start, p_stop) {
+        const int64_t lanes_1 = GS_LANES_AT(p_);
         const V sum_2_at_1 = gs_fetch(sum_2, p_ - p_start, 1, lanes_1);
         gs_put(bias_grad, p_, 1, lanes_1, (test_2 ? sum_2_at_1 : gs_const(0)));
     }

@@ -30,8 +30,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     if (!sum_1) return;
     const V real_1 = gs_const(0);
     for (int64_t y = y_start; y < y_stop; y++) {
-        for (int64_t z = 0; z < total_2; z += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(z, total_2);
+        GS_FOR_WHOLE_VECTORS_FIRST(z, 0, total_2) {
+            const int64_t lanes = GS_LANES_AT(z);
             gs_put(sum_1, (y - y_start) * total_2 + z, 1, lanes, real_1);
         }
     }
@@ -45,8 +45,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
                     if (test_2) {
                         const bool test_3 = tall * r + down * i - top < y_stop;
                         if (test_3) {
-                            for (int64_t j = 0; j < W; j += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(j, W);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j, 0, W) {
+                                const int64_t lanes_ = GS_LANES_AT(j);
                                 const V patches_at_1 = gs_fetch(
                                     patches, ((r * S + s) * H + i) * W + j, 1, lanes_
                                 );
@@ -115,8 +115,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const V choice_1 = (has_bias ? gs_const(bias[0]) : gs_const(0));
     T *restrict out = (void *)frame->arrays[2];
     for (int64_t y_ = y_start; y_ < y_stop; y_++) {
-        for (int64_t z_ = 0; z_ < total_2; z_ += GS_LANES) {
-            const int64_t lanes_2 = gs_lanes_left(z_, total_2);
+        GS_FOR_WHOLE_VECTORS_FIRST(z_, 0, total_2) {
+            const int64_t lanes_2 = GS_LANES_AT(z_);
             const V sum_1_at_1 = gs_fetch(sum_1, (y_ - y_start) * total_2 + z_, 1, lanes_2);
             gs_put(out, y_ * total_2 + z_, 1, lanes_2, choice_1 + sum_1_at_1);
         }
@@ -220,8 +220,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                     const int64_t total_3 = wide * s + (down * i + tall * r - top) * total_2;
                     const M test_4 = gs_splat_mask(0 <= down * i + tall * r - top);
                     const M test_5 = gs_splat_mask(down * i + tall * r - top < total_1);
-                    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                        const int64_t lanes = gs_lanes_left(j, j_stop);
+                    GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                        const int64_t lanes = GS_LANES_AT(j);
                         const V out_grad_at_1 = (
                             gs_is_within(down * i + tall * r - top, total_1) ? gs_fetch_padded(
                                 out_grad,
@@ -318,8 +318,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
             V branch_1 = {0};
             if (test_2) {
                 gs_sum_total total_3 = gs_open_sum();
-                for (int64_t z = 0; z < total_2; z += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(z, total_2);
+                GS_FOR_WHOLE_VECTORS_FIRST(z, 0, total_2) {
+                    const int64_t lanes = GS_LANES_AT(z);
                     const V out_grad_at_1 = (
                         gs_is_within(y, total_1) ? gs_fetch(
                             out_grad, y * total_2 + z, 1, lanes
@@ -383,8 +383,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict sum_1 = (void *)frame->arrays[3];
     if (test_1) {
         gs_sum_total total_3 = gs_open_sum();
-        for (int64_t y = 0; y < total_2; y += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(y, total_2);
+        GS_FOR_WHOLE_VECTORS_FIRST(y, 0, total_2) {
+            const int64_t lanes = GS_LANES_AT(y);
             gs_add_sum(&total_3, gs_first_lanes(lanes), gs_fetch(sum_1, y, 1, lanes));
         }
         gs_merge_sum(&total_3);

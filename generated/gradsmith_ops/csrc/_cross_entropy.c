@@ -23,7 +23,7 @@
  */
 #include "gs_loops.h"
 
-/* max_2 */
+/* max_1 */
 static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t N = frame->attributes[0].integer;
     gs_range cuts[1];
@@ -32,18 +32,18 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t V_ = frame->attributes[1].integer;
     const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(V_, GS_LANES);
     const T *restrict x = (void *)frame->arrays[0];
-    T *restrict max_2 = (void *)frame->arrays[10];
+    T *restrict max_1_ = (void *)frame->arrays[6];
     if (test_1) {
         for (int64_t n = n_start; n < n_stop; n++) {
             gs_max_total total_1 = gs_open_max();
-            for (int64_t v = 0; v < V_; v += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(v, V_);
+            GS_FOR_WHOLE_VECTORS_FIRST(v, 0, V_) {
+                const int64_t lanes = GS_LANES_AT(v);
                 const V x_at_1 = gs_fetch(x, n * V_ + v, 1, lanes);
                 gs_add_max(&total_1, gs_first_lanes(lanes), x_at_1);
             }
             gs_merge_max(&total_1);
             const V max_1 = gs_close_max(&total_1);
-            max_2[n] = max_1[0];
+            max_1_[n] = max_1[0];
         }
     } else {
         for (int64_t n_ = n_start; n_ < n_stop; n_ += GS_LANES) {
@@ -53,13 +53,13 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
                 const V x_at_2 = gs_fetch(x, n_ * V_ + v_, V_, lanes_);
                 gs_add_max(&total_2, gs_splat_mask(1), x_at_2);
             }
-            const V max_3 = gs_close_max(&total_2);
-            gs_put(max_2, n_, 1, lanes_, max_3);
+            const V max_2 = gs_close_max(&total_2);
+            gs_put(max_1_, n_, 1, lanes_, max_2);
         }
     }
 }
 
-/* rest_ */
+/* rest */
 static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t N = frame->attributes[0].integer;
     gs_range cuts[1];
@@ -69,46 +69,46 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(V_, GS_LANES);
     const int64_t *restrict target = (void *)frame->arrays[1];
     const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_2 = (void *)frame->arrays[10];
-    T *restrict rest_ = (void *)frame->arrays[11];
+    const T *restrict max_1 = (void *)frame->arrays[6];
+    T *restrict rest = (void *)frame->arrays[7];
     if (test_1) {
         for (int64_t n = n_start; n < n_stop; n++) {
             gs_sum_total total_1 = gs_open_sum();
             const I target_at_1 = gs_ramp(target[n], 0);
-            const V max_2_at_1 = gs_const(max_2[n]);
-            const M test_3 = gs_splat_mask(max_2_at_1[0] == gs_const(GS_INF)[0]);
-            for (int64_t v = 0; v < V_; v += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(v, V_);
+            const V max_1_at_1 = gs_const(max_1[n]);
+            const M test_3 = gs_splat_mask(max_1_at_1[0] == gs_const(GS_INF)[0]);
+            GS_FOR_WHOLE_VECTORS_FIRST(v, 0, V_) {
+                const int64_t lanes = GS_LANES_AT(v);
                 const M test_2 = gs_not_equal_each(gs_ramp(v, 1), target_at_1);
                 const V x_at_1 = gs_fetch(x, n * V_ + v, 1, lanes);
                 const V choice_1 = gs_where(
-                    ((x_at_1 == max_2_at_1) & test_3), gs_const(0), x_at_1 - max_2_at_1
+                    ((x_at_1 == max_1_at_1) & test_3), gs_const(0), x_at_1 - max_1_at_1
                 );
                 const V exp_1 = gs_exp(choice_1);
                 gs_add_sum(&total_1, gs_first_lanes(lanes) & test_2, exp_1);
             }
             gs_merge_sum(&total_1);
             const V sum_1 = gs_close_sum(&total_1);
-            rest_[n] = sum_1[0];
+            rest[n] = sum_1[0];
         }
     } else {
         for (int64_t n_ = n_start; n_ < n_stop; n_ += GS_LANES) {
             const int64_t lanes_ = gs_lanes_left(n_, n_stop);
             gs_sum_total total_2 = gs_open_sum();
             const I target_at_2 = gs_fetch_each(target, n_, 1, lanes_);
-            const V max_2_at_2 = gs_fetch(max_2, n_, 1, lanes_);
-            const M test_5 = max_2_at_2 == gs_const(GS_INF);
+            const V max_1_at_2 = gs_fetch(max_1, n_, 1, lanes_);
+            const M test_5 = max_1_at_2 == gs_const(GS_INF);
             for (int64_t v_ = 0; v_ < V_; v_++) {
                 const M test_4 = gs_not_equal_each(gs_ramp(v_, 0), target_at_2);
                 const V x_at_2 = gs_fetch(x, n_ * V_ + v_, V_, lanes_);
                 const V choice_2 = gs_where(
-                    ((x_at_2 == max_2_at_2) & test_5), gs_const(0), x_at_2 - max_2_at_2
+                    ((x_at_2 == max_1_at_2) & test_5), gs_const(0), x_at_2 - max_1_at_2
                 );
                 const V exp_2 = gs_exp(choice_2);
                 gs_add_sum(&total_2, test_4, exp_2);
             }
             const V sum_2 = gs_close_sum(&total_2);
-            gs_put(rest_, n_, 1, lanes_, sum_2);
+            gs_put(rest, n_, 1, lanes_, sum_2);
         }
     }
 }
@@ -124,9 +124,9 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_5 = gs_const(smoothing)[0] == gs_const(1)[0];
     const int64_t V_ = frame->attributes[1].integer;
     const T *restrict weight = (void *)frame->arrays[2];
-    const T *restrict rest_ = (void *)frame->arrays[11];
+    const T *restrict rest = (void *)frame->arrays[7];
     const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_2 = (void *)frame->arrays[10];
+    const T *restrict max_1 = (void *)frame->arrays[6];
     const int64_t is_mean = frame->attributes[6].integer;
     if (has_weight) {
         for (int64_t n = 0; n < N; n++) {
@@ -139,18 +139,18 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                     (gs_is_within(target_at_1, V_) ? weight[target_at_1] : GS_NAN)
                 );
                 const bool test_6 = (has_weight ? weight_at_1 : gs_const(1))[0] == gs_const(0)[0];
-                const V rest__at_1 = gs_const(rest_[n]);
+                const V rest_at_1 = gs_const(rest[n]);
                 const V x_at_1 = gs_const(
                     (gs_is_within(target_at_1, V_) ? x[target_at_1 + n * V_] : GS_NAN)
                 );
-                const V max_2_at_1 = gs_const(max_2[n]);
-                const bool test_7 = max_2_at_1[0] == gs_const(GS_INF)[0];
+                const V max_1_at_1 = gs_const(max_1[n]);
+                const bool test_7 = max_1_at_1[0] == gs_const(GS_INF)[0];
                 const V choice_1 = (
-                    (x_at_1[0] == max_2_at_1[0] && test_7) ? gs_const(0) : x_at_1 - max_2_at_1
+                    (x_at_1[0] == max_1_at_1[0] && test_7) ? gs_const(0) : x_at_1 - max_1_at_1
                 );
-                const bool test_8 = gs_const(1)[0] < (rest__at_1 + gs_exp(choice_1))[0];
+                const bool test_8 = gs_const(1)[0] < (rest_at_1 + gs_exp(choice_1))[0];
                 const V choice_2 = (
-                    (test_7 && test_8) ? gs_const(GS_NAN) : rest__at_1 + gs_expm1(choice_1)
+                    (test_7 && test_8) ? gs_const(GS_NAN) : rest_at_1 + gs_expm1(choice_1)
                 );
                 const bool test_9 = (gs_log1p(choice_2) - choice_1)[0] < gs_const(GS_INF)[0];
                 const bool test_10 = (
@@ -177,18 +177,18 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                     (gs_is_within(target_at_2, V_) ? weight[target_at_2] : GS_NAN)
                 );
                 const bool test_17 = (has_weight ? weight_at_2 : gs_const(1))[0] == gs_const(0)[0];
-                const V rest__at_2 = gs_const(rest_[n_]);
+                const V rest_at_2 = gs_const(rest[n_]);
                 const V x_at_2 = gs_const(
                     (gs_is_within(target_at_2, V_) ? x[target_at_2 + n_ * V_] : GS_NAN)
                 );
-                const V max_2_at_2 = gs_const(max_2[n_]);
-                const bool test_18 = max_2_at_2[0] == gs_const(GS_INF)[0];
+                const V max_1_at_2 = gs_const(max_1[n_]);
+                const bool test_18 = max_1_at_2[0] == gs_const(GS_INF)[0];
                 const V choice_3 = (
-                    (x_at_2[0] == max_2_at_2[0] && test_18) ? gs_const(0) : x_at_2 - max_2_at_2
+                    (x_at_2[0] == max_1_at_2[0] && test_18) ? gs_const(0) : x_at_2 - max_1_at_2
                 );
-                const bool test_19 = gs_const(1)[0] < (rest__at_2 + gs_exp(choice_3))[0];
+                const bool test_19 = gs_const(1)[0] < (rest_at_2 + gs_exp(choice_3))[0];
                 const V choice_4 = (
-                    (test_18 && test_19) ? gs_const(GS_NAN) : rest__at_2 + gs_expm1(choice_3)
+                    (test_18 && test_19) ? gs_const(GS_NAN) : rest_at_2 + gs_expm1(choice_3)
                 );
                 const bool test_20 = (gs_log1p(choice_4) - choice_3)[0] < gs_const(GS_INF)[0];
                 const bool test_21 = (
@@ -214,18 +214,18 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                 (gs_is_within(target_at_3, V_) ? weight[target_at_3] : GS_NAN)
             );
             const bool test_28 = (has_weight ? weight_at_3 : gs_const(1))[0] == gs_const(0)[0];
-            const V rest__at_3 = gs_const(rest_[n_1]);
+            const V rest_at_3 = gs_const(rest[n_1]);
             const V x_at_3 = gs_const(
                 (gs_is_within(target_at_3, V_) ? x[target_at_3 + n_1 * V_] : GS_NAN)
             );
-            const V max_2_at_3 = gs_const(max_2[n_1]);
-            const bool test_29 = max_2_at_3[0] == gs_const(GS_INF)[0];
+            const V max_1_at_3 = gs_const(max_1[n_1]);
+            const bool test_29 = max_1_at_3[0] == gs_const(GS_INF)[0];
             const V choice_5 = (
-                (x_at_3[0] == max_2_at_3[0] && test_29) ? gs_const(0) : x_at_3 - max_2_at_3
+                (x_at_3[0] == max_1_at_3[0] && test_29) ? gs_const(0) : x_at_3 - max_1_at_3
             );
-            const bool test_30 = gs_const(1)[0] < (rest__at_3 + gs_exp(choice_5))[0];
+            const bool test_30 = gs_const(1)[0] < (rest_at_3 + gs_exp(choice_5))[0];
             const V choice_6 = (
-                (test_29 && test_30) ? gs_const(GS_NAN) : rest__at_3 + gs_expm1(choice_5)
+                (test_29 && test_30) ? gs_const(GS_NAN) : rest_at_3 + gs_expm1(choice_5)
             );
             const bool test_31 = (gs_log1p(choice_6) - choice_5)[0] < gs_const(GS_INF)[0];
             const bool test_32 = ((target_at_3 == ignore_index || test_5) || (test_28 && !test_31));
@@ -247,18 +247,18 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                 (gs_is_within(target_at_4, V_) ? weight[target_at_4] : GS_NAN)
             );
             const bool test_38 = (has_weight ? weight_at_4 : gs_const(1))[0] == gs_const(0)[0];
-            const V rest__at_4 = gs_const(rest_[n_2]);
+            const V rest_at_4 = gs_const(rest[n_2]);
             const V x_at_4 = gs_const(
                 (gs_is_within(target_at_4, V_) ? x[target_at_4 + n_2 * V_] : GS_NAN)
             );
-            const V max_2_at_4 = gs_const(max_2[n_2]);
-            const bool test_39 = max_2_at_4[0] == gs_const(GS_INF)[0];
+            const V max_1_at_4 = gs_const(max_1[n_2]);
+            const bool test_39 = max_1_at_4[0] == gs_const(GS_INF)[0];
             const V choice_7 = (
-                (x_at_4[0] == max_2_at_4[0] && test_39) ? gs_const(0) : x_at_4 - max_2_at_4
+                (x_at_4[0] == max_1_at_4[0] && test_39) ? gs_const(0) : x_at_4 - max_1_at_4
             );
-            const bool test_40 = gs_const(1)[0] < (rest__at_4 + gs_exp(choice_7))[0];
+            const bool test_40 = gs_const(1)[0] < (rest_at_4 + gs_exp(choice_7))[0];
             const V choice_8 = (
-                (test_39 && test_40) ? gs_const(GS_NAN) : rest__at_4 + gs_expm1(choice_7)
+                (test_39 && test_40) ? gs_const(GS_NAN) : rest_at_4 + gs_expm1(choice_7)
             );
             const bool test_41 = (gs_log1p(choice_8) - choice_7)[0] < gs_const(GS_INF)[0];
             const bool test_42 = ((target_at_4 == ignore_index || test_5) || (test_38 && !test_41));
@@ -284,9 +284,9 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t *restrict target = (void *)frame->arrays[1];
     const int64_t V_ = frame->attributes[1].integer;
     const int64_t has_weight = frame->attributes[4].integer;
-    const T *restrict rest_ = (void *)frame->arrays[11];
+    const T *restrict rest = (void *)frame->arrays[7];
     const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_2 = (void *)frame->arrays[10];
+    const T *restrict max_1 = (void *)frame->arrays[6];
     const int64_t ignore_index = frame->attributes[2].integer;
     const M test_4 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
     const V ratio_1 = gs_const(smoothing) / gs_const(V_);
@@ -294,8 +294,8 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t has_uniform = frame->attributes[5].integer;
     const M test_6 = gs_splat_mask(!has_uniform);
     T *restrict each = (void *)frame->arrays[4];
-    for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(n, n_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
         const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
         const V weight_at_1 = gs_gather(
             weight,
@@ -304,20 +304,20 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
             gs_const(GS_NAN)
         );
         const V choice_1 = (has_weight ? weight_at_1 : gs_const(1));
-        const V rest__at_1 = gs_fetch(rest_, n, 1, lanes);
+        const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
         const V x_at_1 = gs_gather(
             x,
             gs_add_each(target_at_1, gs_ramp(n * V_, V_)),
             gs_first_lanes(lanes) & gs_within_each(target_at_1, V_),
             gs_const(GS_NAN)
         );
-        const V max_2_at_1 = gs_fetch(max_2, n, 1, lanes);
-        const M test_1 = max_2_at_1 == gs_const(GS_INF);
+        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
+        const M test_1 = max_1_at_1 == gs_const(GS_INF);
         const V choice_2 = gs_where(
-            ((x_at_1 == max_2_at_1) & test_1), gs_const(0), x_at_1 - max_2_at_1
+            ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
         );
-        const M test_2 = (test_1 & (gs_const(1) < rest__at_1 + gs_exp(choice_2)));
-        const V choice_3 = gs_where(test_2, gs_const(GS_NAN), rest__at_1 + gs_expm1(choice_2));
+        const M test_2 = (test_1 & (gs_const(1) < rest_at_1 + gs_exp(choice_2)));
+        const V choice_3 = gs_where(test_2, gs_const(GS_NAN), rest_at_1 + gs_expm1(choice_2));
         const V difference_2 = gs_log1p(choice_3) - choice_2;
         const M test_3 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
         const M test_5 = ((choice_1 == gs_const(0)) & ~(difference_2 < gs_const(GS_INF)));
@@ -331,7 +331,7 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     }
 }
 
-/* sum_3 */
+/* sum_2 */
 static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     gs_sum_total total_1 = gs_open_sum();
     const int64_t N = frame->attributes[0].integer;
@@ -341,17 +341,17 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t *restrict target = (void *)frame->arrays[1];
     const int64_t V_ = frame->attributes[1].integer;
     const int64_t has_weight = frame->attributes[4].integer;
-    const T *restrict rest_ = (void *)frame->arrays[11];
+    const T *restrict rest = (void *)frame->arrays[7];
     const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_2 = (void *)frame->arrays[10];
+    const T *restrict max_1 = (void *)frame->arrays[6];
     const int64_t ignore_index = frame->attributes[2].integer;
     const M test_4 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
     const V ratio_1 = gs_const(smoothing) / gs_const(V_);
     const T *restrict uniform = (void *)frame->arrays[3];
     const int64_t has_uniform = frame->attributes[5].integer;
     const M test_6 = gs_splat_mask(!has_uniform);
-    for (int64_t n = 0; n < N; n += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(n, N);
+    GS_FOR_WHOLE_VECTORS_FIRST(n, 0, N) {
+        const int64_t lanes = GS_LANES_AT(n);
         const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
         const V weight_at_1 = gs_gather(
             weight,
@@ -360,20 +360,20 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
             gs_const(GS_NAN)
         );
         const V choice_1 = (has_weight ? weight_at_1 : gs_const(1));
-        const V rest__at_1 = gs_fetch(rest_, n, 1, lanes);
+        const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
         const V x_at_1 = gs_gather(
             x,
             gs_add_each(target_at_1, gs_ramp(n * V_, V_)),
             gs_first_lanes(lanes) & gs_within_each(target_at_1, V_),
             gs_const(GS_NAN)
         );
-        const V max_2_at_1 = gs_fetch(max_2, n, 1, lanes);
-        const M test_1 = max_2_at_1 == gs_const(GS_INF);
+        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
+        const M test_1 = max_1_at_1 == gs_const(GS_INF);
         const V choice_2 = gs_where(
-            ((x_at_1 == max_2_at_1) & test_1), gs_const(0), x_at_1 - max_2_at_1
+            ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
         );
-        const M test_2 = (test_1 & (gs_const(1) < rest__at_1 + gs_exp(choice_2)));
-        const V choice_3 = gs_where(test_2, gs_const(GS_NAN), rest__at_1 + gs_expm1(choice_2));
+        const M test_2 = (test_1 & (gs_const(1) < rest_at_1 + gs_exp(choice_2)));
+        const V choice_3 = gs_where(test_2, gs_const(GS_NAN), rest_at_1 + gs_expm1(choice_2));
         const V difference_2 = gs_log1p(choice_3) - choice_2;
         const M test_3 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
         const M test_5 = ((choice_1 == gs_const(0)) & ~(difference_2 < gs_const(GS_INF)));
@@ -387,8 +387,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     }
     gs_merge_sum(&total_1);
     const V sum_1 = gs_close_sum(&total_1);
-    T *restrict sum_3 = (void *)frame->arrays[12];
-    sum_3[0] = sum_1[0];
+    T *restrict sum_2 = (void *)frame->arrays[9];
+    sum_2[0] = sum_1[0];
 }
 
 /* sum_4 */
@@ -403,8 +403,8 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t has_weight = frame->attributes[4].integer;
     if (is_mean) {
         gs_sum_total total_1 = gs_open_sum();
-        for (int64_t n = 0; n < N; n += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(n, N);
+        GS_FOR_WHOLE_VECTORS_FIRST(n, 0, N) {
+            const int64_t lanes = GS_LANES_AT(n);
             const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
             const M test_1 = gs_not_equal_each(target_at_1, gs_ramp(ignore_index, 0));
             const V weight_at_1 = gs_gather(
@@ -422,89 +422,46 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
         branch_1 = sum_1;
     }
     const V result_1 = (is_mean ? branch_1 : gs_const(0));
-    T *restrict sum_4 = (void *)frame->arrays[13];
+    T *restrict sum_4 = (void *)frame->arrays[10];
     sum_4[0] = result_1[0];
 }
 
 /* total */
 static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
-    const T *restrict sum_3 = (void *)frame->arrays[12];
-    const V sum_3_at_1 = gs_const(sum_3[0]);
-    const T *restrict sum_4 = (void *)frame->arrays[13];
+    const T *restrict sum_2 = (void *)frame->arrays[9];
+    const V sum_2_at_1 = gs_const(sum_2[0]);
+    const T *restrict sum_4 = (void *)frame->arrays[10];
     const int64_t is_mean = frame->attributes[6].integer;
-    const V ratio_1 = sum_3_at_1 / (is_mean ? gs_const(sum_4[0]) : gs_const(1));
+    const V ratio_1 = sum_2_at_1 / (is_mean ? gs_const(sum_4[0]) : gs_const(1));
     T *restrict total = (void *)frame->arrays[5];
     total[0] = ratio_1[0];
 }
 
-/* max_1 */
-static void forward_8(gs_frame *frame, int64_t part, int64_t parts) {
-    const int64_t N = frame->attributes[0].integer;
-    gs_range cuts[1];
-    gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
-    const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
-    const T *restrict max_2 = (void *)frame->arrays[10];
-    T *restrict max_1 = (void *)frame->arrays[6];
-    for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(n, n_stop);
-        gs_put(max_1, n, 1, lanes, gs_fetch(max_2, n, 1, lanes));
-    }
-}
-
-/* rest */
-static void forward_9(gs_frame *frame, int64_t part, int64_t parts) {
-    const int64_t N = frame->attributes[0].integer;
-    gs_range cuts[1];
-    gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
-    const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
-    const T *restrict rest_ = (void *)frame->arrays[11];
-    T *restrict rest = (void *)frame->arrays[7];
-    for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(n, n_stop);
-        gs_put(rest, n, 1, lanes, gs_fetch(rest_, n, 1, lanes));
-    }
-}
-
 /* sum_1 */
-static void forward_10(gs_frame *frame, int64_t part, int64_t parts) {
-    const T *restrict sum_4 = (void *)frame->arrays[13];
+static void forward_8(gs_frame *frame, int64_t part, int64_t parts) {
+    const T *restrict sum_4 = (void *)frame->arrays[10];
     const int64_t is_mean = frame->attributes[6].integer;
     const V result_1 = (is_mean ? gs_const(sum_4[0]) : gs_const(0));
     T *restrict sum_1 = (void *)frame->arrays[8];
     sum_1[0] = result_1[0];
 }
 
-/* sum_2 */
-static void forward_11(gs_frame *frame, int64_t part, int64_t parts) {
-    const T *restrict sum_3 = (void *)frame->arrays[12];
-    const V result_1 = gs_const(sum_3[0]);
-    T *restrict sum_2 = (void *)frame->arrays[9];
-    sum_2[0] = result_1[0];
-}
-
 static void forward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort *efforts) {
+    bytes[0] = GS_BYTES(T, 1);
     const int64_t N = attributes[0].integer;
-    bytes[0] = GS_BYTES(T, N);
-    bytes[1] = GS_BYTES(T, N);
-    bytes[2] = GS_BYTES(T, 1);
-    bytes[3] = GS_BYTES(T, 1);
     const double real_1 = (double)N;
     const double product_1 = 0.12 * real_1;
     const int64_t V_ = attributes[1].integer;
     const double real_2 = (double)V_;
     efforts[0] = gs_effort_of(product_1 + 0.38 * real_1 * real_2, (const gs_cut[]){{N, 16}}, 1);
-    efforts[1] = gs_effort_of(product_1 + 3 * real_1 * real_2, (const gs_cut[]){{N, 16}}, 1);
+    efforts[1] = gs_effort_of(product_1 + 2.88 * real_1 * real_2, (const gs_cut[]){{N, 16}}, 1);
     efforts[2] = gs_effort_of(0, 0, 0);
-    const double product_2 = 10.62 * real_1;
+    const double product_2 = 10.5 * real_1;
     efforts[3] = gs_effort_of(product_2, (const gs_cut[]){{N, 16}}, 1);
     efforts[4] = gs_effort_of(product_2, 0, 0);
     efforts[5] = gs_effort_of(0.75 * real_1, 0, 0);
     efforts[6] = gs_effort_of(0, 0, 0);
-    const double product_3 = 0.25 * real_1;
-    efforts[7] = gs_effort_of(product_3, (const gs_cut[]){{N, 16}}, 1);
-    efforts[8] = gs_effort_of(product_3, (const gs_cut[]){{N, 16}}, 1);
-    efforts[9] = gs_effort_of(0, 0, 0);
-    efforts[10] = gs_effort_of(0, 0, 0);
+    efforts[7] = gs_effort_of(0, 0, 0);
 }
 
 static const gs_stage forward_stages[] = {
@@ -516,9 +473,6 @@ static const gs_stage forward_stages[] = {
     {forward_6, 0x0, false, false},
     {forward_7, 0x0, false, false},
     {forward_8, 0x0, false, false},
-    {forward_9, 0x0, false, false},
-    {forward_10, 0x0, false, false},
-    {forward_11, 0x0, false, false},
 };
 
 static const gs_fault forward_faults[] = {
@@ -529,11 +483,11 @@ static const gs_fault forward_faults[] = {
 };
 
 static const gs_program forward_program = {
-    .stage_count = 11,
-    .stored_count = 4,
+    .stage_count = 8,
+    .stored_count = 1,
     .scratch_count = 0,
     .stages = forward_stages,
-    .stored_serves = (const uint64_t[]){0x0, 0x0, 0x0, 0x0},
+    .stored_serves = (const uint64_t[]){0x0},
     .faults = forward_faults,
     .plan = forward_plan,
 };
@@ -584,8 +538,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t V_ = frame->attributes[1].integer;
     const T *restrict max_1 = (void *)frame->arrays[6];
     T *restrict difference_1 = (void *)frame->arrays[13];
-    for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(n, n_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
         const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
         const I total_1 = gs_add_each(gs_fetch_each(target, n, 1, lanes), gs_ramp(n * V_, V_));
         const V x_at_1 = gs_gather(
@@ -761,8 +715,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict difference_1 = (void *)frame->arrays[13];
     if (test_1) {
         gs_any_total total_1 = gs_open_any();
-        for (int64_t n = 0; n < N; n += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(n, N);
+        GS_FOR_WHOLE_VECTORS_FIRST(n, 0, N) {
+            const int64_t lanes = GS_LANES_AT(n);
             const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
             const M test_2 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
             const V weight_at_1 = gs_gather(
@@ -857,8 +811,8 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t ignore_index = frame->attributes[4].integer;
     const M test_4 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
     T *restrict ratio_1_ = (void *)frame->arrays[15];
-    for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(n, n_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
         const V product_1 = (gs_fetch(each_grad, n, 1, lanes) + ratio_1) * difference_1;
         const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
         const V weight_at_1 = gs_gather(
@@ -925,8 +879,8 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_3 = (has_weight ? weight_at_1 : gs_const(1))[0] == gs_const(0)[0];
         const bool test_4 = gs_const(difference_1[n])[0] < gs_const(GS_INF)[0];
         const bool test_5 = ((target_at_1 == ignore_index || test_2) || (test_3 && !test_4));
-        for (int64_t v = v_start; v < v_stop; v += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(v, v_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(v, v_start, v_stop) {
+            const int64_t lanes = GS_LANES_AT(v);
             const V x_at_1 = gs_fetch(x, n * V_ + v, 1, lanes);
             const V choice_1 = gs_where(
                 ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
@@ -948,8 +902,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     double *const sum_3 = gs_tile_memory(frame, 0, GS_BYTES(double, v_stop - v_start));
     if (!sum_3) return;
     const V real_1 = gs_const(0);
-    for (int64_t v = v_start; v < v_stop; v += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(v, v_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(v, v_start, v_stop) {
+        const int64_t lanes = GS_LANES_AT(v);
         gs_put(sum_3, v - v_start, 1, lanes, real_1);
     }
     const int64_t N = frame->attributes[0].integer;
@@ -983,8 +937,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_16 = gs_const(smoothing)[0] == gs_const(1)[0];
     const bool test_21 = (has_total_grad && is_mean);
     if (4 * GS_LANES <= 11 * gs_minimum_int(N, GS_LANES)) {
-        for (int64_t n = 0; n < N; n += GS_LANES) {
-            const int64_t lanes_ = gs_lanes_left(n, N);
+        GS_FOR_WHOLE_VECTORS_FIRST(n, 0, N) {
+            const int64_t lanes_ = GS_LANES_AT(n);
             const V choice_1 = (has_each_grad ? gs_fetch(each_grad, n, 1, lanes_) : gs_const(0));
             const V total_1 = choice_1 + choice_3;
             const V difference_1_at_1 = gs_fetch(difference_1, n, 1, lanes_);
@@ -1056,8 +1010,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
         }
     }
     T *restrict weight_grad = (void *)frame->arrays[11];
-    for (int64_t v_ = v_start; v_ < v_stop; v_ += GS_LANES) {
-        const int64_t lanes_1 = gs_lanes_left(v_, v_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(v_, v_start, v_stop) {
+        const int64_t lanes_1 = GS_LANES_AT(v_);
         const V sum_3_at_1 = gs_fetch(sum_3, v_ - v_start, 1, lanes_1);
         gs_put(weight_grad, v_, 1, lanes_1, (has_weight ? sum_3_at_1 : gs_const(0)));
     }
@@ -1086,8 +1040,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t ignore_index = frame->attributes[4].integer;
     const bool test_3 = (has_each_grad || has_total_grad);
     T *restrict uniform_grad = (void *)frame->arrays[12];
-    for (int64_t n = n_start; n < n_stop; n += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(n, n_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
         const V choice_1 = (has_each_grad ? gs_fetch(each_grad, n, 1, lanes) : gs_const(0));
         const M test_2 = gs_equal_each(
             gs_fetch_each(target, n, 1, lanes), gs_ramp(ignore_index, 0)

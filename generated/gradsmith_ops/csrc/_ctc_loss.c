@@ -160,8 +160,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
         for (int64_t k_ = u_ + 1; k_ < choice_4; k_++) {
             gs_any_total total_4 = gs_open_any();
             const M test_9 = gs_splat_mask(u_ - k_ < 0);
-            for (int64_t t_ = 1; t_ < F; t_ += GS_LANES) {
-                const int64_t lanes_ = gs_lanes_left(t_, F);
+            GS_FOR_WHOLE_VECTORS_FIRST(t_, 1, F) {
+                const int64_t lanes_ = GS_LANES_AT(t_);
                 const M test_10 = ~(gs_lanes_less(t_ - 1, 0) | test_9);
                 gs_add_any(&total_4, gs_first_lanes(lanes_) & test_10);
             }
@@ -178,8 +178,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     int64_t branch_1 = 0;
     if (test_12) {
         gs_any_total total_5 = gs_open_any();
-        for (int64_t u_1 = 3; u_1 < 2 * S + 1; u_1 += GS_LANES) {
-            const int64_t lanes_1 = gs_lanes_left(u_1, 2 * S + 1);
+        GS_FOR_WHOLE_VECTORS_FIRST(u_1, 3, 2 * S + 1) {
+            const int64_t lanes_1 = GS_LANES_AT(u_1);
             const I floor_divide_5 = gs_floor_divide_each(gs_ramp(u_1, 1), gs_ramp(2, 0));
             const M test_13 = gs_less_equal_each(gs_ramp(S, 0), floor_divide_5);
             const I remainder_1 = gs_remainder_each(gs_ramp(u_1, 1), gs_ramp(2, 0));
@@ -194,8 +194,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     int64_t branch_2 = 0;
     if (test_12) {
         gs_any_total total_6 = gs_open_any();
-        for (int64_t u_2 = 3; u_2 < 2 * S + 1; u_2 += GS_LANES) {
-            const int64_t lanes_2 = gs_lanes_left(u_2, 2 * S + 1);
+        GS_FOR_WHOLE_VECTORS_FIRST(u_2, 3, 2 * S + 1) {
+            const int64_t lanes_2 = GS_LANES_AT(u_2);
             const I difference_1 = gs_ramp(u_2 - 2, 1);
             const I floor_divide_6 = gs_floor_divide_each(difference_1, gs_ramp(2, 0));
             const I remainder_2 = gs_remainder_each(gs_ramp(u_2, 1), gs_ramp(2, 0));
@@ -213,8 +213,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     int64_t branch_3 = 0;
     if (test_12) {
         gs_any_total total_7 = gs_open_any();
-        for (int64_t u_3 = 3; u_3 < 2 * S + 1; u_3 += GS_LANES) {
-            const int64_t lanes_3 = gs_lanes_left(u_3, 2 * S + 1);
+        GS_FOR_WHOLE_VECTORS_FIRST(u_3, 3, 2 * S + 1) {
+            const int64_t lanes_3 = GS_LANES_AT(u_3);
             const I difference_2 = gs_ramp(u_3 - 2, 1);
             const I floor_divide_7 = gs_floor_divide_each(difference_2, gs_ramp(2, 0));
             const M test_19 = gs_less_equal_each(gs_ramp(S, 0), floor_divide_7);
@@ -232,8 +232,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     int64_t branch_4 = 0;
     if (test_11) {
         gs_any_total total_8 = gs_open_any();
-        for (int64_t u_4 = 0; u_4 < 2 * S + 1; u_4 += GS_LANES) {
-            const int64_t lanes_4 = gs_lanes_left(u_4, 2 * S + 1);
+        GS_FOR_WHOLE_VECTORS_FIRST(u_4, 0, 2 * S + 1) {
+            const int64_t lanes_4 = GS_LANES_AT(u_4);
             const I floor_divide_8 = gs_floor_divide_each(gs_ramp(u_4, 1), gs_ramp(2, 0));
             const M test_22 = gs_less_equal_each(gs_ramp(S, 0), floor_divide_8);
             const I remainder_4 = gs_remainder_each(gs_ramp(u_4, 1), gs_ramp(2, 0));
@@ -248,8 +248,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     int64_t branch_5 = 0;
     if (test_11) {
         gs_any_total total_9 = gs_open_any();
-        for (int64_t u_5 = 0; u_5 < 2 * S + 1; u_5 += GS_LANES) {
-            const int64_t lanes_5 = gs_lanes_left(u_5, 2 * S + 1);
+        GS_FOR_WHOLE_VECTORS_FIRST(u_5, 0, 2 * S + 1) {
+            const int64_t lanes_5 = GS_LANES_AT(u_5);
             const I floor_divide_9 = gs_floor_divide_each(gs_ramp(u_5, 1), gs_ramp(2, 0));
             const I target_at_5 = gs_gather_each(
                 target,
@@ -270,8 +270,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t V_ = frame->attributes[1].integer;
     if (test_11) {
         gs_any_total total_10 = gs_open_any();
-        for (int64_t u_6 = 0; u_6 < 2 * S + 1; u_6 += GS_LANES) {
-            const int64_t lanes_6 = gs_lanes_left(u_6, 2 * S + 1);
+        GS_FOR_WHOLE_VECTORS_FIRST(u_6, 0, 2 * S + 1) {
+            const int64_t lanes_6 = GS_LANES_AT(u_6);
             const I floor_divide_10 = gs_floor_divide_each(gs_ramp(u_6, 1), gs_ramp(2, 0));
             const I target_at_6 = gs_gather_each(
                 target,
@@ -405,8 +405,8 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict alpha_is_needed_packed = (void *)frame->arrays[9];
     if (test_1) {
         for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-            for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(i0, i0_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                const int64_t lanes = GS_LANES_AT(i0);
                 const V alpha_is_needed_at_1 = gs_fetch(
                     alpha_is_needed, i0 * (2 * S + 1) + i1, 2 * S + 1, lanes
                 );
@@ -458,8 +458,8 @@ static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
                     (2 < u_ && test_2) && (test_2 ? target_at_1 : blank) != choice_1
                 );
                 const int64_t choice_2 = (test_3 ? 3 : 2);
-                for (int64_t k = 0; k < choice_2; k += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(k, choice_2);
+                GS_FOR_WHOLE_VECTORS_FIRST(k, 0, choice_2) {
+                    const int64_t lanes = GS_LANES_AT(k);
                     const M test_5 = ~(test_4 | gs_ramp_less(u_ - k, -1, 0, 0));
                     gs_add_any(&total_1, gs_first_lanes(lanes) & test_5);
                 }
@@ -485,8 +485,8 @@ static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
         for (int64_t k_ = u_1 + 1; k_ < choice_4; k_++) {
             gs_any_total total_2 = gs_open_any();
             const M test_8 = gs_splat_mask(u_1 - k_ < 0);
-            for (int64_t t_ = 1; t_ < F; t_ += GS_LANES) {
-                const int64_t lanes_ = gs_lanes_left(t_, F);
+            GS_FOR_WHOLE_VECTORS_FIRST(t_, 1, F) {
+                const int64_t lanes_ = GS_LANES_AT(t_);
                 const M test_9 = ~(gs_lanes_less(t_ - 1, 0) | test_8);
                 const V alpha_is_needed_packed_at_1 = gs_fetch(
                     alpha_is_needed_packed, u_1 * F + t_, 1, lanes_
@@ -681,8 +681,8 @@ static void forward_12(gs_frame *frame, int64_t part, int64_t parts) {
         if (gs_must_return(frame, 0)) return;
         /* alpha */ {
             for (int64_t row = 0; row < 1; row++) {
-                for (int64_t u = 0; u < 2 * S + 1; u += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(u, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(u, 0, 2 * S + 1) {
+                    const int64_t lanes = GS_LANES_AT(u);
                     const V alpha_checkpoints_at_1 = (
                         gs_is_within(chunk - 1, floor_divide_2) ? gs_fetch(
                             alpha_checkpoints, (row + chunk - 1) * (2 * S + 1) + u, 1, lanes
@@ -751,8 +751,8 @@ static void forward_12(gs_frame *frame, int64_t part, int64_t parts) {
                 const bool test_4 = (
                     0 <= row_ + minimum_1 + chunk * minimum_1 - 1 && row_ + minimum_1 + chunk * minimum_1 - 1 < F
                 );
-                for (int64_t u_1 = 0; u_1 < 2 * S + 1; u_1 += GS_LANES) {
-                    const int64_t lanes_ = gs_lanes_left(u_1, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(u_1, 0, 2 * S + 1) {
+                    const int64_t lanes_ = GS_LANES_AT(u_1);
                     const V alpha_at_2 = gs_fetch(
                         alpha, (row_ + minimum_1) * (2 * S + 1) + u_1, 1, lanes_
                     );
@@ -999,8 +999,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t F = frame->attributes[0].integer;
     const M test_5 = gs_splat_mask(!(F <= frames_at_1 - 1 && 0 <= frames_at_1 - 1));
     uint8_t *restrict any_1 = (void *)frame->arrays[8];
-    for (int64_t u = u_start; u < u_stop; u += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(u, u_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(u, u_start, u_stop) {
+        const int64_t lanes = GS_LANES_AT(u);
         const M test_3 = gs_ramp_less_equal(0, 0, 2 * tokens_at_1 - u, -1);
         const M test_4 = ((test_2 & test_3) & gs_ramp_less(2 * tokens_at_1 - u, -1, 2, 0));
         const I choice_1 = gs_where_each((test_4 & test_5), gs_ramp(1, 0), gs_ramp(0, 0));
@@ -1030,8 +1030,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
         if (gs_must_return(frame, 0)) return;
         /* alpha */ {
             for (int64_t row = 0; row < 1; row++) {
-                for (int64_t u = 0; u < 2 * S + 1; u += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(u, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(u, 0, 2 * S + 1) {
+                    const int64_t lanes = GS_LANES_AT(u);
                     const V alpha_checkpoints_at_1 = (
                         gs_is_within(chunk - 1, floor_divide_3) ? gs_fetch(
                             alpha_checkpoints, (row + chunk - 1) * (2 * S + 1) + u, 1, lanes
@@ -1099,8 +1099,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
             chunk * minimum_1 <= frames_at_1 - 1 && frames_at_1 - 1 < minimum_1 + chunk * minimum_1
         );
         /* alpha_by_chunk */ {
-            for (int64_t p = 0; p < 2 * S + 1; p += GS_LANES) {
-                const int64_t lanes_ = gs_lanes_left(p, 2 * S + 1);
+            GS_FOR_WHOLE_VECTORS_FIRST(p, 0, 2 * S + 1) {
+                const int64_t lanes_ = GS_LANES_AT(p);
                 const int64_t total_2 = p + (frames_at_1 - chunk * minimum_1) * (2 * S + 1);
                 const V alpha_at_2 = (
                     gs_is_within(
@@ -1145,8 +1145,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
         0 < frames_at_1 + tokens_at_1 && logsumexp_1_at_1[0] != gs_const(-GS_INF)[0]
     );
     T *restrict sum_1 = (void *)frame->arrays[11];
-    for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(p, p_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(p, p_start, p_stop) {
+        const int64_t lanes = GS_LANES_AT(p);
         const V alpha_by_chunk_at_1 = (
             gs_is_within(floor_divide_2, maximum_1) ? gs_fetch(
                 alpha_by_chunk, p + floor_divide_2 * (2 * S + 1), 1, lanes
@@ -1199,8 +1199,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
         if (gs_must_return(frame, 0)) return;
         /* alpha */ {
             for (int64_t row = 0; row < 1; row++) {
-                for (int64_t u = 0; u < 2 * S + 1; u += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(u, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(u, 0, 2 * S + 1) {
+                    const int64_t lanes = GS_LANES_AT(u);
                     const V alpha_checkpoints_at_1 = (
                         gs_is_within(chunk - 1, floor_divide_2) ? gs_fetch(
                             alpha_checkpoints, (row + chunk - 1) * (2 * S + 1) + u, 1, lanes
@@ -1265,8 +1265,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
         }
         /* alpha_is_needed_ */ {
             for (int64_t row_ = 0; row_ < 1; row_++) {
-                for (int64_t u_1 = 0; u_1 < 2 * S + 1; u_1 += GS_LANES) {
-                    const int64_t lanes_ = gs_lanes_left(u_1, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(u_1, 0, 2 * S + 1) {
+                    const int64_t lanes_ = GS_LANES_AT(u_1);
                     const V alpha_is_needed__checkpoints_at_1 = (
                         gs_is_within(chunk + 1, floor_divide_2) ? gs_fetch(
                             alpha_is_needed__checkpoints,
@@ -1287,8 +1287,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
         }
         /* alpha_grad */ {
             for (int64_t row_1 = 0; row_1 < 1; row_1++) {
-                for (int64_t p = 0; p < 2 * S + 1; p += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(p, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(p, 0, 2 * S + 1) {
+                    const int64_t lanes_1 = GS_LANES_AT(p);
                     const V alpha_grad_checkpoints_at_1 = (
                         gs_is_within(chunk + 1, floor_divide_2) ? gs_fetch(
                             alpha_grad_checkpoints,
@@ -1473,8 +1473,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
                 const bool test_18 = (
                     0 <= row_2 + chunk * minimum_1 && row_2 + chunk * minimum_1 < F
                 );
-                for (int64_t u_3 = 0; u_3 < 2 * S + 1; u_3 += GS_LANES) {
-                    const int64_t lanes_2 = gs_lanes_left(u_3, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(u_3, 0, 2 * S + 1) {
+                    const int64_t lanes_2 = GS_LANES_AT(u_3);
                     const V alpha_is_needed__at_3 = gs_fetch(
                         alpha_is_needed_, row_2 * (2 * S + 1) + u_3, 1, lanes_2
                     );
@@ -1493,8 +1493,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
                 const bool test_19 = (
                     0 <= row_3 + chunk * minimum_1 && row_3 + chunk * minimum_1 < F
                 );
-                for (int64_t p_ = 0; p_ < 2 * S + 1; p_ += GS_LANES) {
-                    const int64_t lanes_3 = gs_lanes_left(p_, 2 * S + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(p_, 0, 2 * S + 1) {
+                    const int64_t lanes_3 = GS_LANES_AT(p_);
                     const V alpha_grad_at_2 = gs_fetch(
                         alpha_grad, row_3 * (2 * S + 1) + p_, 1, lanes_3
                     );
@@ -1514,8 +1514,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
             );
             if (!sum_2) return;
             for (int64_t v = 0; v < V_; v++) {
-                for (int64_t t_1 = chunk * minimum_1; t_1 < minimum_2; t_1 += GS_LANES) {
-                    const int64_t lanes_4 = gs_lanes_left(t_1, minimum_2);
+                GS_FOR_WHOLE_VECTORS_FIRST(t_1, chunk * minimum_1, minimum_2) {
+                    const int64_t lanes_4 = GS_LANES_AT(t_1);
                     const int64_t difference_2 = v * (
                         minimum_2 - chunk * minimum_1
                     ) + t_1 - chunk * minimum_1;
@@ -1540,8 +1540,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
                         );
                         const bool test_22 = gs_remainder_int(u_5, 2) == 1;
                         const int64_t choice_10 = (test_22 ? target_at_8 : blank);
-                        for (int64_t t_2 = chunk * minimum_1; t_2 < minimum_2; t_2 += GS_LANES) {
-                            const int64_t lanes_5 = gs_lanes_left(t_2, minimum_2);
+                        GS_FOR_WHOLE_VECTORS_FIRST(t_2, chunk * minimum_1, minimum_2) {
+                            const int64_t lanes_5 = GS_LANES_AT(t_2);
                             const V alpha_grad_at_3 = gs_fetch(
                                 alpha_grad,
                                 (t_2 - chunk * minimum_1) * (2 * S + 1) + u_5,
@@ -1611,8 +1611,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
             }
             if (test_27) {
                 for (int64_t t_4 = chunk * minimum_1; t_4 < minimum_2; t_4++) {
-                    for (int64_t v_ = 0; v_ < V_; v_ += GS_LANES) {
-                        const int64_t lanes_6 = gs_lanes_left(v_, V_);
+                    GS_FOR_WHOLE_VECTORS_FIRST(v_, 0, V_) {
+                        const int64_t lanes_6 = GS_LANES_AT(v_);
                         const int64_t difference_3 = v_ * (
                             minimum_2 - chunk * minimum_1
                         ) + t_4 - chunk * minimum_1;

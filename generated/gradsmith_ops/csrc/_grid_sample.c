@@ -147,8 +147,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 for (int64_t i2 = i2_start; i2 < i2_stop; i2++) {
                     for (int64_t i3 = i3_start; i3 < i3_stop; i3++) {
-                        for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                            const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                        GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                            const int64_t lanes = GS_LANES_AT(i0);
                             const V x_at_1 = gs_fetch(
                                 x, ((i0 * D + i1) * H + i2) * W + i3, D * H * W, lanes
                             );
@@ -414,8 +414,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict out_grad_packed = (void *)frame->arrays[6];
     if (test_1) {
         for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-            for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(i0, i0_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                const int64_t lanes = GS_LANES_AT(i0);
                 const V out_grad_at_1 = gs_fetch(out_grad, i0 * P + i1, P, lanes);
                 gs_put(out_grad_packed, i1 * C + i0, 1, lanes, out_grad_at_1);
             }
@@ -446,8 +446,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     for (int64_t d = 0; d < D; d++) {
         for (int64_t h = 0; h < H; h++) {
             for (int64_t w = 0; w < W; w++) {
-                for (int64_t c = c_start; c < c_stop; c += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(c, c_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(c, c_start, c_stop) {
+                    const int64_t lanes = GS_LANES_AT(c);
                     const int64_t difference_1 = (
                         (d * H + h) * W + w
                     ) * (c_stop - c_start) + c - c_start;
@@ -519,8 +519,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                                 const int64_t product_4 = (
                                     place_at_4 + (choice_4 * H + place_at_6) * W
                                 ) * (c_stop - c_start);
-                                for (int64_t c_ = c_start; c_ < c_stop; c_ += GS_LANES) {
-                                    const int64_t lanes_ = gs_lanes_left(c_, c_stop);
+                                GS_FOR_WHOLE_VECTORS_FIRST(c_, c_start, c_stop) {
+                                    const int64_t lanes_ = GS_LANES_AT(c_);
                                     const V product_3 = gs_fetch(
                                         out_grad_packed, p * C + c_, 1, lanes_
                                     ) * product_2;
@@ -546,8 +546,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
         for (int64_t c_1 = c_start; c_1 < c_stop; c_1++) {
             for (int64_t d_ = 0; d_ < D; d_++) {
                 for (int64_t h_ = 0; h_ < H; h_++) {
-                    for (int64_t w_ = 0; w_ < W; w_ += GS_LANES) {
-                        const int64_t lanes_1 = gs_lanes_left(w_, W);
+                    GS_FOR_WHOLE_VECTORS_FIRST(w_, 0, W) {
+                        const int64_t lanes_1 = GS_LANES_AT(w_);
                         const int64_t total_1 = ((d_ * H + h_) * W + w_) * (c_stop - c_start) + c_1;
                         const V sum_5_at_1 = gs_fetch(
                             sum_5, total_1 - c_start, c_stop - c_start, lanes_1
@@ -598,8 +598,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
         for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
             for (int64_t i2 = i2_start; i2 < i2_stop; i2++) {
                 for (int64_t i3 = i3_start; i3 < i3_stop; i3++) {
-                    for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                        const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                    GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                        const int64_t lanes = GS_LANES_AT(i0);
                         const V x_at_1 = gs_fetch(
                             x, ((i0 * D + i1) * H + i2) * W + i3, D * H * W, lanes
                         );
@@ -686,8 +686,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (choice_2 * H + place_at_4) * W + place_at_3
                             ) * C;
-                            for (int64_t c = 0; c < C; c += GS_LANES) {
-                                const int64_t lanes = gs_lanes_left(c, C);
+                            GS_FOR_WHOLE_VECTORS_FIRST(c, 0, C) {
+                                const int64_t lanes = GS_LANES_AT(c);
                                 const V x_packed_at_1 = (
                                     gs_is_within(choice_2, D) && gs_is_within(
                                         place_at_4, H
@@ -775,8 +775,8 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 place_at_4 + (choice_1 * H + place_at_3) * W
                             ) * C;
-                            for (int64_t c = 0; c < C; c += GS_LANES) {
-                                const int64_t lanes = gs_lanes_left(c, C);
+                            GS_FOR_WHOLE_VECTORS_FIRST(c, 0, C) {
+                                const int64_t lanes = GS_LANES_AT(c);
                                 const V x_packed_at_1 = (
                                     gs_is_within(choice_1, D) && gs_is_within(
                                         place_at_3, H
@@ -912,8 +912,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     if (9 * minimum_1 < 4 * gs_minimum_int(A, GS_LANES)) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V sum_1_at_1 = gs_fetch(sum_1, i0 * P + i1, P, lanes);
                     gs_put(sum_1_packed, i1 * A + i0, 1, lanes, sum_1_at_1);
                 }
@@ -945,8 +945,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     if (9 * minimum_1 < 4 * gs_minimum_int(A, GS_LANES)) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V sum_3_at_1 = gs_fetch(sum_3, i0 * P + i1, P, lanes);
                     gs_put(sum_3_packed, i1 * A + i0, 1, lanes, sum_3_at_1);
                 }
@@ -978,8 +978,8 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     if (9 * minimum_1 < 4 * gs_minimum_int(A, GS_LANES)) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V sum_4_at_1 = gs_fetch(sum_4, i0 * P + i1, P, lanes);
                     gs_put(sum_4_packed, i1 * A + i0, 1, lanes, sum_4_at_1);
                 }
@@ -1024,8 +1024,8 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
             const bool test_4 = (1 == k && test_2);
             const bool test_7 = (((2 == k && test_2) && test_5) && test_6);
             for (int64_t a = a_start; a < a_stop; a++) {
-                for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(p, p_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(p, p_start, p_stop) {
+                    const int64_t lanes = GS_LANES_AT(p);
                     const V choice_1 = (
                         test_3 ? gs_fetch(sum_1, a * P + p, 1, lanes) : gs_const(0)
                     );

@@ -36,8 +36,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict at = (void *)frame->arrays[3];
     if (test_1) {
         for (int64_t p = p_start; p < p_stop; p++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const I choice_1 = gs_where_each(
                     gs_equal_each(gs_ramp(k, 1), gs_ramp(1, 0)),
                     gs_ramp(height, 0),
@@ -108,8 +108,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_1 = taps == 1;
     T *restrict round_1 = (void *)frame->arrays[4];
     for (int64_t p = p_start; p < p_stop; p++) {
-        for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(k, k_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+            const int64_t lanes = GS_LANES_AT(k);
             const V choice_1 = (test_1 ? gs_round(gs_fetch(at, p * K + k, 1, lanes)) : gs_const(0));
             gs_put(round_1, p * K + k, 1, lanes, choice_1);
         }
@@ -129,8 +129,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_1 = taps != 1;
     T *restrict floor_1 = (void *)frame->arrays[5];
     for (int64_t p = p_start; p < p_stop; p++) {
-        for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(k, k_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+            const int64_t lanes = GS_LANES_AT(k);
             const V choice_1 = (test_1 ? gs_floor(gs_fetch(at, p * K + k, 1, lanes)) : gs_const(0));
             gs_put(floor_1, p * K + k, 1, lanes, choice_1);
         }
@@ -155,8 +155,8 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     if ((test_1 || test_2)) {
         if (test_3) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V round_1_at_1 = gs_fetch(round_1, i0 * K + i1, K, lanes);
                     gs_put(round_1_packed, i1 * P + i0, 1, lanes, round_1_at_1);
                 }
@@ -191,8 +191,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     if ((test_1 || test_2)) {
         if (test_3) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V floor_1_at_1 = gs_fetch(floor_1, i0 * K + i1, K, lanes);
                     gs_put(floor_1_packed, i1 * P + i0, 1, lanes, floor_1_at_1);
                 }
@@ -246,8 +246,8 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
             const bool test_4 = total_2[0] == gs_const(0)[0];
             for (int64_t a = a_start; a < a_stop; a++) {
                 const V real_1 = gs_const(a);
-                for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(p, p_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(p, p_start, p_stop) {
+                    const int64_t lanes = GS_LANES_AT(p);
                     const V total_1 = gs_fetch(floor_1_packed, k * P + p, 1, lanes) + real_1;
                     const V choice_1 = (
                         test_3 ? gs_fetch(round_1_packed, k * P + p, 1, lanes) : total_1 - real_3
@@ -327,8 +327,8 @@ static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         if (test_2) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V at_at_1 = gs_fetch(at, i0 * K + i1, K, lanes);
                     gs_put(at_packed, i1 * P + i0, 1, lanes, at_at_1);
                 }
@@ -372,8 +372,8 @@ static void forward_8(gs_frame *frame, int64_t part, int64_t parts) {
             for (int64_t a = a_start; a < a_stop; a++) {
                 const V real_1 = gs_const(a);
                 const bool test_3 = 2 * a < taps;
-                for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(p, p_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(p, p_start, p_stop) {
+                    const int64_t lanes = GS_LANES_AT(p);
                     const V at_packed_at_1 = gs_fetch(at_packed, k * P + p, 1, lanes);
                     const V total_1 = gs_fetch(floor_1_packed, k * P + p, 1, lanes) + real_1;
                     const V choice_1 = (
@@ -515,8 +515,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_1 = gs_floor_divide_int(taps - 1, 2);
     if (test_1) {
         gs_any_total total_1 = gs_open_any();
-        for (int64_t a = 0; a < gs_minimum_int(taps - 1, floor_divide_1) + 1; a += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(a, gs_minimum_int(taps - 1, floor_divide_1) + 1);
+        GS_FOR_WHOLE_VECTORS_FIRST(a, 0, gs_minimum_int(taps - 1, floor_divide_1) + 1) {
+            const int64_t lanes = GS_LANES_AT(a);
             gs_add_any(&total_1, gs_first_lanes(lanes) & (gs_ramp_less(2 * a, 2, taps, 0)));
         }
         gs_merge_any(&total_1);
@@ -526,8 +526,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const I choice_1 = gs_ramp(((test_1 && branch_1) ? 1 : 0), 0);
     uint8_t *restrict any_1_ = (void *)frame->arrays[3];
     for (int64_t p = p_start; p < p_stop; p++) {
-        for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-            const int64_t lanes_ = gs_lanes_left(k, k_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+            const int64_t lanes_ = GS_LANES_AT(k);
             gs_put_each(any_1_, p * K + k, 1, lanes_, choice_1);
         }
     }
@@ -549,8 +549,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t maximum_1 = gs_maximum_int(0, -floor_divide_1);
     if (test_1) {
         gs_any_total total_1 = gs_open_any();
-        for (int64_t a = maximum_1; a < taps; a += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(a, taps);
+        GS_FOR_WHOLE_VECTORS_FIRST(a, maximum_1, taps) {
+            const int64_t lanes = GS_LANES_AT(a);
             gs_add_any(&total_1, gs_first_lanes(lanes));
         }
         gs_merge_any(&total_1);
@@ -560,8 +560,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const I choice_1 = gs_ramp(((test_1 && branch_1) ? 1 : 0), 0);
     uint8_t *restrict any_2 = (void *)frame->arrays[4];
     for (int64_t p = p_start; p < p_stop; p++) {
-        for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-            const int64_t lanes_ = gs_lanes_left(k, k_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+            const int64_t lanes_ = GS_LANES_AT(k);
             gs_put_each(any_2, p * K + k, 1, lanes_, choice_1);
         }
     }
@@ -591,8 +591,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict choice_1_ = (void *)frame->arrays[5];
     if (test_1) {
         for (int64_t p = p_start; p < p_stop; p++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const V total_1 = gs_fetch(grid, p * K + k, 1, lanes) + gs_const(1);
                 const I choice_1 = gs_where_each(
                     gs_equal_each(gs_ramp(k, 1), gs_ramp(1, 0)),
@@ -666,8 +666,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict at = (void *)frame->arrays[6];
     if (test_1) {
         for (int64_t p = p_start; p < p_stop; p++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const I choice_1 = gs_where_each(
                     gs_equal_each(gs_ramp(k, 1), gs_ramp(1, 0)),
                     gs_ramp(height, 0),
@@ -720,8 +720,8 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const V real_1 = gs_const(0);
     T *restrict round_1 = (void *)frame->arrays[7];
     for (int64_t p = p_start; p < p_stop; p++) {
-        for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(k, k_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+            const int64_t lanes = GS_LANES_AT(k);
             gs_put(round_1, p * K + k, 1, lanes, real_1);
         }
     }
@@ -741,8 +741,8 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_1 = ((has_share_grad && taps != 1) && taps != 2);
     T *restrict floor_1 = (void *)frame->arrays[8];
     for (int64_t p = p_start; p < p_stop; p++) {
-        for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(k, k_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+            const int64_t lanes = GS_LANES_AT(k);
             const V choice_1 = (test_1 ? gs_floor(gs_fetch(at, p * K + k, 1, lanes)) : gs_const(0));
             gs_put(floor_1, p * K + k, 1, lanes, choice_1);
         }
@@ -764,8 +764,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     if (4 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V at_at_1 = gs_fetch(at, i0 * K + i1, K, lanes);
                     gs_put(at_packed, i1 * P + i0, 1, lanes, at_at_1);
                 }
@@ -797,8 +797,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     if (4 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V round_1_at_1 = gs_fetch(round_1, i0 * K + i1, K, lanes);
                     gs_put(round_1_packed, i1 * P + i0, 1, lanes, round_1_at_1);
                 }
@@ -830,8 +830,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     if (4 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-                for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i0, i0_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                    const int64_t lanes = GS_LANES_AT(i0);
                     const V floor_1_at_1 = gs_fetch(floor_1, i0 * K + i1, K, lanes);
                     gs_put(floor_1_packed, i1 * P + i0, 1, lanes, floor_1_at_1);
                 }

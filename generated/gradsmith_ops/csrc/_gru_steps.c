@@ -34,10 +34,10 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -103,8 +103,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
                 gs_close_contraction(&contraction_1);
                 for (int64_t t_ = t_tile; t_ < t_size + t_tile; t_++) {
                     for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
-                        for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile, j_size + j_tile) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const int64_t total_2 = (
                                 (t_ - t_tile) * b_size + b_ - b_tile
                             ) * j_size + j;
@@ -141,10 +141,10 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -210,8 +210,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
                 gs_close_contraction(&contraction_1);
                 for (int64_t t_ = t_tile; t_ < t_size + t_tile; t_++) {
                     for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
-                        for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile, j_size + j_tile) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const int64_t total_2 = (
                                 (t_ - t_tile) * b_size + b_ - b_tile
                             ) * j_size + j;
@@ -248,10 +248,10 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -322,8 +322,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                         const int64_t product_2 = (
                             (t_ - t_tile_1) * b_size + b_ - b_tile_1
                         ) * j_size;
-                        for (int64_t j = j_tile_1; j < j_size + j_tile_1; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile_1);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile_1, j_size + j_tile_1) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const V product_3_at_1 = gs_fetch(
                                 product_3, product_2 + j - j_tile_1, 1, lanes_
                             );
@@ -350,8 +350,8 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t i0 = i0_start; i0 < i0_stop; i0++) {
             for (int64_t i2 = i2_start; i2 < i2_stop; i2++) {
-                for (int64_t i1 = i1_start; i1 < i1_stop; i1 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i1, i1_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i1, i1_start, i1_stop) {
+                    const int64_t lanes = GS_LANES_AT(i1);
                     const V w_h_at_1 = gs_fetch(w_h, (i0 * H + i1) * H + i2, H, lanes);
                     gs_put(w_h_packed, (i0 * H + i2) * H + i1, 1, lanes, w_h_at_1);
                 }
@@ -379,7 +379,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t H = frame->attributes[3].integer;
     const int64_t j_step = gs_tile_length(H, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t k_step = gs_tile_length(H, 512);
     const T *restrict h_start = (void *)frame->arrays[5];
@@ -560,8 +560,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
                     gs_close_contraction(&contraction_3);
                     if (test_4) {
                         for (int64_t b_2 = b_tile_2; b_2 < b_size + b_tile_2; b_2++) {
-                            for (int64_t j = j_tile_2; j < j_size + j_tile_2; j += GS_LANES) {
-                                const int64_t lanes_2 = gs_lanes_left(j, j_size + j_tile_2);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile_2, j_size + j_tile_2) {
+                                const int64_t lanes_2 = GS_LANES_AT(j);
                                 const V sum_1_at_1 = gs_fetch(
                                     sum_1, (b_2 + t * B) * H + j, 1, lanes_2
                                 );
@@ -801,7 +801,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t H = frame->attributes[3].integer;
     const int64_t j_step = gs_tile_length(H, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t j_step_ = gs_tile_length(H, 512);
     T *restrict h_n_grad = (void *)frame->arrays[20];
@@ -974,8 +974,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
                     gs_close_contraction(&contraction_3);
                     if (test_3) {
                         for (int64_t b_2 = b_tile; b_2 < b_size + b_tile; b_2++) {
-                            for (int64_t j_2 = j_tile; j_2 < j_size + j_tile; j_2 += GS_LANES) {
-                                const int64_t lanes_2 = gs_lanes_left(j_2, j_size + j_tile);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_2, j_tile, j_size + j_tile) {
+                                const int64_t lanes_2 = GS_LANES_AT(j_2);
                                 const V h_grad_at_1 = gs_fetch(
                                     h_grad, (b_2 + t * B) * H + j_2, 1, lanes_2
                                 );
@@ -1161,13 +1161,13 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, k_step);
     const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_2), floor_divide_2);
     const int64_t b_step = gs_tile_length(
         b_stop - b_start, gs_minimum_int(minimum_1, floor_divide_2)
     );
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * k_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * k_step);
     const int64_t minimum_2 = gs_minimum_int(
         gs_minimum_int(floor_divide_3, floor_divide_4), floor_divide_3
     );
@@ -1344,8 +1344,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                 for (int64_t t_2 = t_tile; t_2 < t_size + t_tile; t_2++) {
                     for (int64_t b_2 = b_tile; b_2 < b_size + b_tile; b_2++) {
                         const int64_t product_3 = ((t_2 - t_tile) * b_size + b_2 - b_tile) * k_size;
-                        for (int64_t k = k_tile; k < k_size + k_tile; k += GS_LANES) {
-                            const int64_t lanes_2 = gs_lanes_left(k, k_size + k_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile, k_size + k_tile) {
+                            const int64_t lanes_2 = GS_LANES_AT(k);
                             const V product_4_at_1 = gs_fetch(
                                 product_4, product_3 + k - k_tile, 1, lanes_2
                             );
@@ -1379,7 +1379,7 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -1474,8 +1474,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_6; j_ < j_size + j_tile_6; j_++) {
-                for (int64_t k_ = k_tile; k_ < k_size + k_tile; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile, k_size + k_tile) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_7_at_1 = gs_fetch(
                         product_7, (j_ - j_tile_6) * k_size + k_ - k_tile, 1, lanes_1
                     );
@@ -1495,7 +1495,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -1592,8 +1592,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_7; j_ < j_size + j_tile_7; j_++) {
-                for (int64_t k_ = k_tile_1; k_ < k_size + k_tile_1; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_1);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_1, k_size + k_tile_1) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_8_at_1 = gs_fetch(
                         product_8, (j_ - j_tile_7) * k_size + k_ - k_tile_1, 1, lanes_1
                     );
@@ -1613,7 +1613,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -1710,8 +1710,8 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_8; j_ < j_size + j_tile_8; j_++) {
-                for (int64_t k_ = k_tile_2; k_ < k_size + k_tile_2; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_2);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_2, k_size + k_tile_2) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_9_at_1 = gs_fetch(
                         product_9, (j_ - j_tile_8) * k_size + k_ - k_tile_2, 1, lanes_1
                     );
@@ -1740,8 +1740,8 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_2 = 1 == p;
         const bool test_3 = 0 == p;
         for (int64_t j = j_start; j < j_stop; j++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const V choice_1 = (test_1 ? gs_fetch(sum_1, j * I_ + k, 1, lanes) : gs_const(0));
                 const V choice_2 = (test_2 ? gs_fetch(sum_2, j * I_ + k, 1, lanes) : gs_const(0));
                 const V choice_3 = (test_3 ? gs_fetch(sum_3, j * I_ + k, 1, lanes) : gs_const(0));
@@ -1759,7 +1759,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -1819,8 +1819,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_3) * b_size + b_ - b_tile_4
                             ) * k_size;
-                            for (int64_t k = k_tile_3; k < k_size + k_tile_3; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_3);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_3, k_size + k_tile_3) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -1854,8 +1854,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_9; j_ < j_size + j_tile_9; j_++) {
-                for (int64_t k_ = k_tile_3; k_ < k_size + k_tile_3; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_3);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_3, k_size + k_tile_3) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_10_at_1 = gs_fetch(
                         product_10, (j_ - j_tile_9) * k_size + k_ - k_tile_3, 1, lanes_1
                     );
@@ -1874,7 +1874,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -1931,8 +1931,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_4) * b_size + b_ - b_tile_5
                             ) * k_size;
-                            for (int64_t k = k_tile_4; k < k_size + k_tile_4; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_4);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_4, k_size + k_tile_4) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -1966,8 +1966,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_10; j_ < j_size + j_tile_10; j_++) {
-                for (int64_t k_ = k_tile_4; k_ < k_size + k_tile_4; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_4);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_4, k_size + k_tile_4) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_11_at_1 = gs_fetch(
                         product_11, (j_ - j_tile_10) * k_size + k_ - k_tile_4, 1, lanes_1
                     );
@@ -1986,7 +1986,7 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2043,8 +2043,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_5) * b_size + b_ - b_tile_6
                             ) * k_size;
-                            for (int64_t k = k_tile_5; k < k_size + k_tile_5; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_5);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_5, k_size + k_tile_5) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -2078,8 +2078,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_11; j_ < j_size + j_tile_11; j_++) {
-                for (int64_t k_ = k_tile_5; k_ < k_size + k_tile_5; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_5);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_5, k_size + k_tile_5) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_12_at_1 = gs_fetch(
                         product_12, (j_ - j_tile_11) * k_size + k_ - k_tile_5, 1, lanes_1
                     );
@@ -2107,8 +2107,8 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_2 = 1 == p;
         const bool test_3 = 0 == p;
         for (int64_t j = j_start; j < j_stop; j++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const V choice_1 = (test_1 ? gs_fetch(sum_4, j * H + k, 1, lanes) : gs_const(0));
                 const V choice_2 = (test_2 ? gs_fetch(sum_5, j * H + k, 1, lanes) : gs_const(0));
                 const V choice_3 = (test_3 ? gs_fetch(sum_6, j * H + k, 1, lanes) : gs_const(0));
@@ -2208,8 +2208,8 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_1 = 2 == p;
         const bool test_2 = 1 == p;
         const bool test_3 = 0 == p;
-        for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(j, j_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+            const int64_t lanes = GS_LANES_AT(j);
             const V choice_1 = (test_1 ? gs_fetch(sum_7, j, 1, lanes) : gs_const(0));
             const V choice_2 = (test_2 ? gs_fetch(sum_8, j, 1, lanes) : gs_const(0));
             const V choice_3 = (test_3 ? gs_fetch(sum_9, j, 1, lanes) : gs_const(0));
@@ -2257,8 +2257,8 @@ static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_1 = 2 == p;
         const bool test_2 = 1 == p;
         const bool test_3 = 0 == p;
-        for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(j, j_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+            const int64_t lanes = GS_LANES_AT(j);
             const V choice_1 = (test_1 ? gs_fetch(sum_10, j, 1, lanes) : gs_const(0));
             const V choice_2 = (test_2 ? gs_fetch(sum_8, j, 1, lanes) : gs_const(0));
             const V choice_3 = (test_3 ? gs_fetch(sum_9, j, 1, lanes) : gs_const(0));
@@ -2276,7 +2276,7 @@ static void backward_17(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[0].start, b_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_1), floor_divide_1);
     const int64_t b_step = gs_tile_length(
         b_stop - b_start, gs_minimum_int(minimum_1, floor_divide_1)

@@ -35,10 +35,10 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -104,8 +104,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
                 gs_close_contraction(&contraction_1);
                 for (int64_t t_ = t_tile; t_ < t_size + t_tile; t_++) {
                     for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
-                        for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile, j_size + j_tile) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const int64_t total_2 = (
                                 (t_ - t_tile) * b_size + b_ - b_tile
                             ) * j_size + j;
@@ -142,10 +142,10 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -211,8 +211,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
                 gs_close_contraction(&contraction_1);
                 for (int64_t t_ = t_tile; t_ < t_size + t_tile; t_++) {
                     for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
-                        for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile, j_size + j_tile) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const int64_t total_2 = (
                                 (t_ - t_tile) * b_size + b_ - b_tile
                             ) * j_size + j;
@@ -249,10 +249,10 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -323,8 +323,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                         const int64_t product_2 = (
                             (t_ - t_tile_1) * b_size + b_ - b_tile_1
                         ) * j_size;
-                        for (int64_t j = j_tile_1; j < j_size + j_tile_1; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile_1);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile_1, j_size + j_tile_1) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const V product_3_at_1 = gs_fetch(
                                 product_3, product_2 + j - j_tile_1, 1, lanes_
                             );
@@ -355,10 +355,10 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -429,8 +429,8 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
                         const int64_t product_2 = (
                             (t_ - t_tile_2) * b_size + b_ - b_tile_2
                         ) * j_size;
-                        for (int64_t j = j_tile_2; j < j_size + j_tile_2; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile_2);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile_2, j_size + j_tile_2) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const V product_4_at_1 = gs_fetch(
                                 product_4, product_2 + j - j_tile_2, 1, lanes_
                             );
@@ -457,8 +457,8 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t i0 = i0_start; i0 < i0_stop; i0++) {
             for (int64_t i2 = i2_start; i2 < i2_stop; i2++) {
-                for (int64_t i1 = i1_start; i1 < i1_stop; i1 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i1, i1_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i1, i1_start, i1_stop) {
+                    const int64_t lanes = GS_LANES_AT(i1);
                     const V w_h_at_1 = gs_fetch(w_h, (i0 * H + i1) * H + i2, H, lanes);
                     gs_put(w_h_packed, (i0 * H + i2) * H + i1, 1, lanes, w_h_at_1);
                 }
@@ -486,7 +486,7 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t H = frame->attributes[3].integer;
     const int64_t j_step = gs_tile_length(H, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t k_step = gs_tile_length(H, 512);
     const T *restrict h_start = (void *)frame->arrays[4];
@@ -723,8 +723,8 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
                     gs_close_contraction(&contraction_4);
                     if (test_4) {
                         for (int64_t b_3 = b_tile_3; b_3 < b_size + b_tile_3; b_3++) {
-                            for (int64_t j = j_tile_3; j < j_size + j_tile_3; j += GS_LANES) {
-                                const int64_t lanes_3 = gs_lanes_left(j, j_size + j_tile_3);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile_3, j_size + j_tile_3) {
+                                const int64_t lanes_3 = GS_LANES_AT(j);
                                 const V sum_1_at_1 = gs_fetch(
                                     sum_1, (b_3 + t * B) * H + j, 1, lanes_3
                                 );
@@ -989,8 +989,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     uint8_t *restrict any_1 = (void *)frame->arrays[20];
-    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(j, j_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+        const int64_t lanes = GS_LANES_AT(j);
         gs_put_each(any_1, j, 1, lanes, gs_ramp(1, 0));
     }
 }
@@ -1011,7 +1011,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict c__is_needed = (void *)frame->arrays[23];
     const uint8_t *restrict any_1_ = (void *)frame->arrays[20];
     const int64_t j_step = gs_tile_length(H, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t j_step_ = gs_tile_length(H, 512);
     T *restrict o_grad = (void *)frame->arrays[25];
@@ -1041,8 +1041,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                     int64_t branch_1 = 0;
                     if (test_3) {
                         gs_any_total total_1 = gs_open_any();
-                        for (int64_t j = 0; j < H; j += GS_LANES) {
-                            const int64_t lanes = gs_lanes_left(j, H);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, 0, H) {
+                            const int64_t lanes = GS_LANES_AT(j);
                             const V h__is_needed_at_1 = (
                                 gs_is_within(t + 1, L) ? gs_fetch(
                                     h__is_needed, (b + (t + 1) * B) * H + j, 1, lanes
@@ -1061,8 +1061,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                     int64_t branch_2 = 0;
                     if (test_3) {
                         gs_any_total total_2 = gs_open_any();
-                        for (int64_t j_ = 0; j_ < H; j_ += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j_, H);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j_, 0, H) {
+                            const int64_t lanes_ = GS_LANES_AT(j_);
                             const V c__is_needed_at_1 = (
                                 gs_is_within(t + 1, L) ? gs_fetch(
                                     c__is_needed, (b + (t + 1) * B) * H + j_, 1, lanes_
@@ -1080,8 +1080,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                     }
                     const M test_8 = gs_splat_mask((test_3 && branch_1));
                     const M test_10 = gs_splat_mask((test_3 && branch_2));
-                    for (int64_t j_1 = 0; j_1 < H; j_1 += GS_LANES) {
-                        const int64_t lanes_1 = gs_lanes_left(j_1, H);
+                    GS_FOR_WHOLE_VECTORS_FIRST(j_1, 0, H) {
+                        const int64_t lanes_1 = GS_LANES_AT(j_1);
                         const M any_1_at_1 = gs_not_equal_each(
                             gs_fetch_each(any_1_, j_1, 1, lanes_1), gs_ramp(0, 0)
                         );
@@ -1401,8 +1401,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                         int64_t branch_5 = 0;
                         if (test_3) {
                             gs_any_total total_5 = gs_open_any();
-                            for (int64_t j_9 = 0; j_9 < H; j_9 += GS_LANES) {
-                                const int64_t lanes_8 = gs_lanes_left(j_9, H);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_9, 0, H) {
+                                const int64_t lanes_8 = GS_LANES_AT(j_9);
                                 const V h__is_needed_at_4 = (
                                     gs_is_within(t + 1, L) ? gs_fetch(
                                         h__is_needed, (b_5 + (t + 1) * B) * H + j_9, 1, lanes_8
@@ -1421,8 +1421,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                         int64_t branch_6 = 0;
                         if (test_3) {
                             gs_any_total total_6 = gs_open_any();
-                            for (int64_t j_10 = 0; j_10 < H; j_10 += GS_LANES) {
-                                const int64_t lanes_9 = gs_lanes_left(j_10, H);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_10, 0, H) {
+                                const int64_t lanes_9 = GS_LANES_AT(j_10);
                                 const V c__is_needed_at_6 = (
                                     gs_is_within(t + 1, L) ? gs_fetch(
                                         c__is_needed, (b_5 + (t + 1) * B) * H + j_10, 1, lanes_9
@@ -1440,8 +1440,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                         }
                         const bool test_32 = (test_3 && branch_5);
                         const bool test_33 = (test_3 && branch_6);
-                        for (int64_t j_11 = j_tile; j_11 < j_size + j_tile; j_11 += GS_LANES) {
-                            const int64_t lanes_10 = gs_lanes_left(j_11, j_size + j_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j_11, j_tile, j_size + j_tile) {
+                            const int64_t lanes_10 = GS_LANES_AT(j_11);
                             const V h_grad_at_1 = gs_fetch(
                                 h_grad, (b_5 + t * B) * H + j_11, 1, lanes_10
                             );
@@ -1473,8 +1473,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
         if (test_1) {
             if (test_34) {
                 for (int64_t b_6 = b_start; b_6 < b_stop; b_6++) {
-                    for (int64_t j_12 = 0; j_12 < H; j_12 += GS_LANES) {
-                        const int64_t lanes_11 = gs_lanes_left(j_12, H);
+                    GS_FOR_WHOLE_VECTORS_FIRST(j_12, 0, H) {
+                        const int64_t lanes_11 = GS_LANES_AT(j_12);
                         const V h__is_needed_at_5 = gs_fetch(
                             h__is_needed, (b_6 + t * B) * H + j_12, 1, lanes_11
                         );
@@ -1529,8 +1529,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
         /* c__grad, o_grad, g_grad, f_grad, i_grad */ {
             if (test_44) {
                 for (int64_t b_8 = b_start; b_8 < b_stop; b_8++) {
-                    for (int64_t j_14 = 0; j_14 < H; j_14 += GS_LANES) {
-                        const int64_t lanes_13 = gs_lanes_left(j_14, H);
+                    GS_FOR_WHOLE_VECTORS_FIRST(j_14, 0, H) {
+                        const int64_t lanes_13 = GS_LANES_AT(j_14);
                         const V c_grad_at_1 = gs_fetch(
                             c_grad, (b_8 + t * B) * H + j_14, 1, lanes_13
                         );
@@ -1740,14 +1740,14 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, k_step);
     const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_2), floor_divide_2);
     const int64_t minimum_2 = gs_minimum_int(
         gs_minimum_int(minimum_1, floor_divide_2), floor_divide_2
     );
     const int64_t b_step = gs_tile_length(b_stop - b_start, minimum_2);
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * k_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * k_step);
     const int64_t minimum_3 = gs_minimum_int(
         gs_minimum_int(floor_divide_3, floor_divide_4), floor_divide_3
     );
@@ -2013,8 +2013,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
                 for (int64_t t_3 = t_tile; t_3 < t_size + t_tile; t_3++) {
                     for (int64_t b_3 = b_tile; b_3 < b_size + b_tile; b_3++) {
                         const int64_t product_4 = ((t_3 - t_tile) * b_size + b_3 - b_tile) * k_size;
-                        for (int64_t k = k_tile; k < k_size + k_tile; k += GS_LANES) {
-                            const int64_t lanes_3 = gs_lanes_left(k, k_size + k_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile, k_size + k_tile) {
+                            const int64_t lanes_3 = GS_LANES_AT(k);
                             const V product_5_at_1 = gs_fetch(
                                 product_5, product_4 + k - k_tile, 1, lanes_3
                             );
@@ -2046,7 +2046,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2152,8 +2152,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_8; j_ < j_size + j_tile_8; j_++) {
-                for (int64_t k_ = k_tile; k_ < k_size + k_tile; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile, k_size + k_tile) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_9_at_1 = gs_fetch(
                         product_9, (j_ - j_tile_8) * k_size + k_ - k_tile, 1, lanes_1
                     );
@@ -2173,7 +2173,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2283,8 +2283,8 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_9; j_ < j_size + j_tile_9; j_++) {
-                for (int64_t k_ = k_tile_1; k_ < k_size + k_tile_1; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_1);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_1, k_size + k_tile_1) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_10_at_1 = gs_fetch(
                         product_10, (j_ - j_tile_9) * k_size + k_ - k_tile_1, 1, lanes_1
                     );
@@ -2304,7 +2304,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2414,8 +2414,8 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_10; j_ < j_size + j_tile_10; j_++) {
-                for (int64_t k_ = k_tile_2; k_ < k_size + k_tile_2; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_2);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_2, k_size + k_tile_2) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_11_at_1 = gs_fetch(
                         product_11, (j_ - j_tile_10) * k_size + k_ - k_tile_2, 1, lanes_1
                     );
@@ -2435,7 +2435,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2545,8 +2545,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_11; j_ < j_size + j_tile_11; j_++) {
-                for (int64_t k_ = k_tile_3; k_ < k_size + k_tile_3; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_3);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_3, k_size + k_tile_3) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_12_at_1 = gs_fetch(
                         product_12, (j_ - j_tile_11) * k_size + k_ - k_tile_3, 1, lanes_1
                     );
@@ -2577,8 +2577,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_3 = 1 == p;
         const bool test_4 = 0 == p;
         for (int64_t j = j_start; j < j_stop; j++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const V choice_1 = (test_1 ? gs_fetch(sum_1, j * I_ + k, 1, lanes) : gs_const(0));
                 const V choice_2 = (test_2 ? gs_fetch(sum_2, j * I_ + k, 1, lanes) : gs_const(0));
                 const V choice_3 = (test_3 ? gs_fetch(sum_3, j * I_ + k, 1, lanes) : gs_const(0));
@@ -2603,7 +2603,7 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2673,8 +2673,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_4) * b_size + b_ - b_tile_5
                             ) * k_size;
-                            for (int64_t k = k_tile_4; k < k_size + k_tile_4; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_4);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_4, k_size + k_tile_4) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -2708,8 +2708,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_12; j_ < j_size + j_tile_12; j_++) {
-                for (int64_t k_ = k_tile_4; k_ < k_size + k_tile_4; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_4);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_4, k_size + k_tile_4) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_13_at_1 = gs_fetch(
                         product_13, (j_ - j_tile_12) * k_size + k_ - k_tile_4, 1, lanes_1
                     );
@@ -2728,7 +2728,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2798,8 +2798,8 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_5) * b_size + b_ - b_tile_6
                             ) * k_size;
-                            for (int64_t k = k_tile_5; k < k_size + k_tile_5; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_5);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_5, k_size + k_tile_5) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -2833,8 +2833,8 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_13; j_ < j_size + j_tile_13; j_++) {
-                for (int64_t k_ = k_tile_5; k_ < k_size + k_tile_5; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_5);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_5, k_size + k_tile_5) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_14_at_1 = gs_fetch(
                         product_14, (j_ - j_tile_13) * k_size + k_ - k_tile_5, 1, lanes_1
                     );
@@ -2853,7 +2853,7 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -2923,8 +2923,8 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_6) * b_size + b_ - b_tile_7
                             ) * k_size;
-                            for (int64_t k = k_tile_6; k < k_size + k_tile_6; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_6);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_6, k_size + k_tile_6) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -2958,8 +2958,8 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_14; j_ < j_size + j_tile_14; j_++) {
-                for (int64_t k_ = k_tile_6; k_ < k_size + k_tile_6; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_6);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_6, k_size + k_tile_6) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_15_at_1 = gs_fetch(
                         product_15, (j_ - j_tile_14) * k_size + k_ - k_tile_6, 1, lanes_1
                     );
@@ -2978,7 +2978,7 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -3048,8 +3048,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_7) * b_size + b_ - b_tile_8
                             ) * k_size;
-                            for (int64_t k = k_tile_7; k < k_size + k_tile_7; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_7);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_7, k_size + k_tile_7) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -3083,8 +3083,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_15; j_ < j_size + j_tile_15; j_++) {
-                for (int64_t k_ = k_tile_7; k_ < k_size + k_tile_7; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_7);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_7, k_size + k_tile_7) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_16_at_1 = gs_fetch(
                         product_16, (j_ - j_tile_15) * k_size + k_ - k_tile_7, 1, lanes_1
                     );
@@ -3114,8 +3114,8 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_3 = 1 == p;
         const bool test_4 = 0 == p;
         for (int64_t j = j_start; j < j_stop; j++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const V choice_1 = (test_1 ? gs_fetch(sum_5, j * H + k, 1, lanes) : gs_const(0));
                 const V choice_2 = (test_2 ? gs_fetch(sum_6, j * H + k, 1, lanes) : gs_const(0));
                 const V choice_3 = (test_3 ? gs_fetch(sum_7, j * H + k, 1, lanes) : gs_const(0));
@@ -3273,8 +3273,8 @@ static void backward_18(gs_frame *frame, int64_t part, int64_t parts) {
         const bool test_2 = 2 == p;
         const bool test_3 = 1 == p;
         const bool test_4 = 0 == p;
-        for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(j, j_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+            const int64_t lanes = GS_LANES_AT(j);
             const V choice_1 = (test_1 ? gs_fetch(sum_9, j, 1, lanes) : gs_const(0));
             const V choice_2 = (test_2 ? gs_fetch(sum_10, j, 1, lanes) : gs_const(0));
             const V choice_3 = (test_3 ? gs_fetch(sum_11, j, 1, lanes) : gs_const(0));
@@ -3293,7 +3293,7 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[0].start, b_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t minimum_1 = gs_minimum_int(gs_minimum_int(256, floor_divide_1), floor_divide_1);
     const int64_t minimum_2 = gs_minimum_int(
         gs_minimum_int(minimum_1, floor_divide_1), floor_divide_1
@@ -3332,8 +3332,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                     for (int64_t b = b_tile_9; b < b_size + b_tile_9; b++) {
                         for (int64_t t = t_tile_8; t < t_size + t_tile_8; t++) {
                             gs_any_total total_1 = gs_open_any();
-                            for (int64_t j = 0; j < H; j += GS_LANES) {
-                                const int64_t lanes = gs_lanes_left(j, H);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j, 0, H) {
+                                const int64_t lanes = GS_LANES_AT(j);
                                 const V h__is_needed_at_1 = gs_fetch(
                                     h__is_needed, (t * B + b) * H + j, 1, lanes
                                 );
@@ -3351,8 +3351,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_1 = (
                                 (b - b_tile_9) * t_size + t - t_tile_8
                             ) * j_size;
-                            for (int64_t j_ = j_tile_16; j_ < j_size + j_tile_16; j_ += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(j_, j_size + j_tile_16);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_, j_tile_16, j_size + j_tile_16) {
+                                const int64_t lanes_ = GS_LANES_AT(j_);
                                 const V o_grad_at_1 = gs_fetch(
                                     o_grad, (t * B + b) * H + j_, 1, lanes_
                                 );
@@ -3428,8 +3428,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                     for (int64_t b_ = b_tile_9; b_ < b_size + b_tile_9; b_++) {
                         for (int64_t t_1 = t_tile_9; t_1 < t_size_ + t_tile_9; t_1++) {
                             gs_any_total total_2 = gs_open_any();
-                            for (int64_t j_2 = 0; j_2 < H; j_2 += GS_LANES) {
-                                const int64_t lanes_2 = gs_lanes_left(j_2, H);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_2, 0, H) {
+                                const int64_t lanes_2 = GS_LANES_AT(j_2);
                                 const V c__is_needed_at_1 = gs_fetch(
                                     c__is_needed, (t_1 * B + b_) * H + j_2, 1, lanes_2
                                 );
@@ -3445,10 +3445,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_3 = (
                                 (b_ - b_tile_9) * t_size_ + t_1 - t_tile_9
                             ) * j_size_;
-                            for (
-                                int64_t j_3 = j_tile_17; j_3 < j_size_ + j_tile_17; j_3 += GS_LANES
-                            ) {
-                                const int64_t lanes_3 = gs_lanes_left(j_3, j_size_ + j_tile_17);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_3, j_tile_17, j_size_ + j_tile_17) {
+                                const int64_t lanes_3 = GS_LANES_AT(j_3);
                                 const V g_grad_at_1 = gs_fetch(
                                     g_grad, (t_1 * B + b_) * H + j_3, 1, lanes_3
                                 );
@@ -3526,8 +3524,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                     for (int64_t b_1 = b_tile_9; b_1 < b_size + b_tile_9; b_1++) {
                         for (int64_t t_3 = t_tile_10; t_3 < t_size_1 + t_tile_10; t_3++) {
                             gs_any_total total_3 = gs_open_any();
-                            for (int64_t j_5 = 0; j_5 < H; j_5 += GS_LANES) {
-                                const int64_t lanes_5 = gs_lanes_left(j_5, H);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_5, 0, H) {
+                                const int64_t lanes_5 = GS_LANES_AT(j_5);
                                 const V c__is_needed_at_3 = gs_fetch(
                                     c__is_needed, (t_3 * B + b_1) * H + j_5, 1, lanes_5
                                 );
@@ -3543,10 +3541,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_5 = (
                                 (b_1 - b_tile_9) * t_size_1 + t_3 - t_tile_10
                             ) * j_size_1;
-                            for (
-                                int64_t j_6 = j_tile_18; j_6 < j_size_1 + j_tile_18; j_6 += GS_LANES
-                            ) {
-                                const int64_t lanes_6 = gs_lanes_left(j_6, j_size_1 + j_tile_18);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_6, j_tile_18, j_size_1 + j_tile_18) {
+                                const int64_t lanes_6 = GS_LANES_AT(j_6);
                                 const V f_grad_at_1 = gs_fetch(
                                     f_grad, (t_3 * B + b_1) * H + j_6, 1, lanes_6
                                 );
@@ -3625,8 +3621,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                     for (int64_t b_2 = b_tile_9; b_2 < b_size + b_tile_9; b_2++) {
                         for (int64_t t_5 = t_tile_11; t_5 < t_size_2 + t_tile_11; t_5++) {
                             gs_any_total total_4 = gs_open_any();
-                            for (int64_t j_8 = 0; j_8 < H; j_8 += GS_LANES) {
-                                const int64_t lanes_8 = gs_lanes_left(j_8, H);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_8, 0, H) {
+                                const int64_t lanes_8 = GS_LANES_AT(j_8);
                                 const V c__is_needed_at_5 = gs_fetch(
                                     c__is_needed, (t_5 * B + b_2) * H + j_8, 1, lanes_8
                                 );
@@ -3642,10 +3638,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_7 = (
                                 (b_2 - b_tile_9) * t_size_2 + t_5 - t_tile_11
                             ) * j_size_2;
-                            for (
-                                int64_t j_9 = j_tile_19; j_9 < j_size_2 + j_tile_19; j_9 += GS_LANES
-                            ) {
-                                const int64_t lanes_9 = gs_lanes_left(j_9, j_size_2 + j_tile_19);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_9, j_tile_19, j_size_2 + j_tile_19) {
+                                const int64_t lanes_9 = GS_LANES_AT(j_9);
                                 const V i_grad_at_1 = gs_fetch(
                                     i_grad, (t_5 * B + b_2) * H + j_9, 1, lanes_9
                                 );
@@ -3710,8 +3704,8 @@ static void backward_19(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_4);
             for (int64_t b_3 = b_tile_9; b_3 < b_size + b_tile_9; b_3++) {
-                for (int64_t k_3 = k_tile_8; k_3 < k_size + k_tile_8; k_3 += GS_LANES) {
-                    const int64_t lanes_11 = gs_lanes_left(k_3, k_size + k_tile_8);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_3, k_tile_8, k_size + k_tile_8) {
+                    const int64_t lanes_11 = GS_LANES_AT(k_3);
                     const V product_17_at_1 = gs_fetch(
                         product_17, (b_3 - b_tile_9) * k_size + k_3 - k_tile_8, 1, lanes_11
                     );

@@ -145,8 +145,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     for (int64_t b = b_start; b < b_stop; b++) {
         for (int64_t i = i_start; i < i_stop; i++) {
             const int64_t product_1 = (b * (floor_divide_1 + 1) + i) * (floor_divide_2 + 1);
-            for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(j, j_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                const int64_t lanes = GS_LANES_AT(j);
                 const V out__at_1 = gs_fetch(out_, (b * maximum_1 + i) * maximum_2 + j, 1, lanes);
                 gs_put(out, product_1 + j, 1, lanes, out__at_1);
             }
@@ -257,8 +257,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const V real_1 = gs_const(0);
     for (int64_t b = b_start; b < b_stop; b++) {
         for (int64_t h = 0; h < H; h++) {
-            for (int64_t w = 0; w < W; w += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(w, W);
+            GS_FOR_WHOLE_VECTORS_FIRST(w, 0, W) {
+                const int64_t lanes = GS_LANES_AT(w);
                 gs_put(sum_1, ((b - b_start) * H + h) * W + w, 1, lanes, real_1);
             }
         }
@@ -290,8 +290,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
             for (int64_t i = 0; i < floor_divide_1 + 1; i++) {
                 const int64_t product_1 = (b_ * (floor_divide_1 + 1) + i) * (floor_divide_2 + 1);
                 const I product_4 = gs_ramp(down * i, 0);
-                for (int64_t j = 0; j < floor_divide_2 + 1; j += GS_LANES) {
-                    const int64_t lanes_ = gs_lanes_left(j, floor_divide_2 + 1);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, 0, floor_divide_2 + 1) {
+                    const int64_t lanes_ = GS_LANES_AT(j);
                     const V out_grad_at_1 = gs_fetch(out_grad, product_1 + j, 1, lanes_);
                     const I winner_at_1 = gs_fetch_each(
                         winner, (b_ * maximum_1 + i) * maximum_2 + j, 1, lanes_
@@ -389,8 +389,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict x_grad_ = (void *)frame->arrays[3];
     for (int64_t b_2 = b_start; b_2 < b_stop; b_2++) {
         for (int64_t h_ = 0; h_ < H; h_++) {
-            for (int64_t w_ = 0; w_ < W; w_ += GS_LANES) {
-                const int64_t lanes_2 = gs_lanes_left(w_, W);
+            GS_FOR_WHOLE_VECTORS_FIRST(w_, 0, W) {
+                const int64_t lanes_2 = GS_LANES_AT(w_);
                 const V sum_1_at_1 = gs_fetch(
                     sum_1, ((b_2 - b_start) * H + h_) * W + w_, 1, lanes_2
                 );

@@ -77,8 +77,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
         for (int64_t n = n_start; n < n_stop; n++) {
             const I starts_at_1 = gs_ramp(starts[n], 0);
             const I lengths_at_1 = gs_ramp(lengths[n], 0);
-            for (int64_t s = s_start; s < s_stop; s += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(s, s_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(s, s_start, s_stop) {
+                const int64_t lanes = GS_LANES_AT(s);
                 const I places_at_1 = gs_fetch_each(places, s, 1, lanes);
                 const I targets_at_1 = gs_gather_each(
                     targets,

@@ -28,8 +28,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t i0 = i0_start; i0 < i0_stop; i0++) {
             for (int64_t i2 = i2_start; i2 < i2_stop; i2++) {
-                for (int64_t i1 = i1_start; i1 < i1_stop; i1 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i1, i1_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i1, i1_start, i1_stop) {
+                    const int64_t lanes = GS_LANES_AT(i1);
                     const V w_h_at_1 = gs_fetch(w_h, (i0 * H + i1) * P + i2, P, lanes);
                     gs_put(w_h_packed, (i0 * P + i2) * H + i1, 1, lanes, w_h_at_1);
                 }
@@ -61,8 +61,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict w_r_packed = (void *)frame->arrays[10];
     if (test_1) {
         for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
-            for (int64_t i0 = i0_start; i0 < i0_stop; i0 += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(i0, i0_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
+                const int64_t lanes = GS_LANES_AT(i0);
                 const V w_r_at_1 = gs_fetch(w_r, i0 * H + i1, H, lanes);
                 gs_put(w_r_packed, i1 * P + i0, 1, lanes, w_r_at_1);
             }
@@ -88,9 +88,9 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t H = frame->attributes[2].integer;
     const int64_t j_step = gs_tile_length(H, 256);
     const int64_t floor_divide_1 = gs_floor_divide_int(256, j_step);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t gate_step = gs_tile_length(4, gs_minimum_int(floor_divide_1, floor_divide_2));
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, gate_step * j_step);
+    const int64_t floor_divide_3 = gs_floor_divide_int(65536, gate_step * j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_3));
     const int64_t P = frame->attributes[3].integer;
     const int64_t k_step = gs_tile_length(P, 512);
@@ -104,7 +104,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict c = (void *)frame->arrays[6];
     T *restrict wide = (void *)frame->arrays[8];
     const int64_t p_step = gs_tile_length(P, 256);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, p_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, p_step);
     const int64_t b_step_ = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_4));
     const int64_t j_step_ = gs_tile_length(H, 512);
     const T *restrict w_r_packed = (void *)frame->arrays[10];
@@ -225,8 +225,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                                 const int64_t product_3 = (
                                     (b_ - b_tile) * gate_size + gate_ - gate_tile
                                 ) * j_size;
-                                for (int64_t j_ = j_tile; j_ < j_size + j_tile; j_ += GS_LANES) {
-                                    const int64_t lanes_1 = gs_lanes_left(j_, j_size + j_tile);
+                                GS_FOR_WHOLE_VECTORS_FIRST(j_, j_tile, j_size + j_tile) {
+                                    const int64_t lanes_1 = GS_LANES_AT(j_);
                                     const V fed_at_1 = gs_fetch(
                                         fed, (4 * b_ + gate_ + 4 * (t * B)) * H + j_, 1, lanes_1
                                     );
@@ -250,8 +250,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
         /* c, wide */ {
             if (test_7) {
                 for (int64_t b_1 = b_start; b_1 < b_stop; b_1++) {
-                    for (int64_t j_1 = 0; j_1 < H; j_1 += GS_LANES) {
-                        const int64_t lanes_2 = gs_lanes_left(j_1, H);
+                    GS_FOR_WHOLE_VECTORS_FIRST(j_1, 0, H) {
+                        const int64_t lanes_2 = GS_LANES_AT(j_1);
                         const V total_at_1 = gs_fetch(
                             total, (4 * b_1 + 4 * (t * B) + 1) * H + j_1, 1, lanes_2
                         );
@@ -348,8 +348,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                     }
                     gs_close_contraction(&contraction_2);
                     for (int64_t b_3 = b_tile_; b_3 < b_size_ + b_tile_; b_3++) {
-                        for (int64_t p = p_tile; p < p_size + p_tile; p += GS_LANES) {
-                            const int64_t lanes_4 = gs_lanes_left(p, p_size + p_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(p, p_tile, p_size + p_tile) {
+                            const int64_t lanes_4 = GS_LANES_AT(p);
                             const V product_2_at_1 = gs_fetch(
                                 product_2_, (b_3 - b_tile_) * p_size + p - p_tile, 1, lanes_4
                             );
@@ -443,8 +443,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     uint8_t *restrict any_1 = (void *)frame->arrays[16];
-    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(j, j_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+        const int64_t lanes = GS_LANES_AT(j);
         gs_put_each(any_1, j, 1, lanes, gs_ramp(1, 0));
     }
 }
@@ -457,8 +457,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const uint8_t *restrict any_1 = (void *)frame->arrays[16];
     uint8_t *restrict any_2 = (void *)frame->arrays[17];
-    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(j, j_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+        const int64_t lanes = GS_LANES_AT(j);
         const M any_1_at_1 = gs_not_equal_each(gs_fetch_each(any_1, j, 1, lanes), gs_ramp(0, 0));
         const I choice_1 = gs_where_each(any_1_at_1, gs_ramp(1, 0), gs_ramp(0, 0));
         gs_put_each(any_2, j, 1, lanes, choice_1);
@@ -472,8 +472,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{P, 16}}, 1, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     uint8_t *restrict any_3 = (void *)frame->arrays[18];
-    for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(p, p_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(p, p_start, p_stop) {
+        const int64_t lanes = GS_LANES_AT(p);
         gs_put_each(any_3, p, 1, lanes, gs_ramp(1, 0));
     }
 }
@@ -485,8 +485,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{H, 16}}, 1, part, parts, cuts);
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     uint8_t *restrict any_4 = (void *)frame->arrays[19];
-    for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-        const int64_t lanes = gs_lanes_left(j, j_stop);
+    GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+        const int64_t lanes = GS_LANES_AT(j);
         gs_put_each(any_4, j, 1, lanes, gs_ramp(1, 0));
     }
 }
@@ -507,8 +507,8 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes = GS_LANES_AT(j);
                     const V c_at_1 = gs_fetch(c, (t * B + b) * H + j, 1, lanes);
                     const V tanh_1 = gs_tanh(c_at_1, gs_drop(gs_const(2) * c_at_1));
                     gs_put(tanh_1_, (t * B + b) * H + j, 1, lanes, tanh_1);
@@ -545,8 +545,8 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes = GS_LANES_AT(j);
                     const V total_at_1 = gs_fetch(
                         total, (4 * (t * B) + 4 * b + 3) * H + j, 1, lanes
                     );
@@ -587,8 +587,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes = GS_LANES_AT(j);
                     const V total_at_1 = gs_fetch(
                         total, (4 * (t * B) + 4 * b + 1) * H + j, 1, lanes
                     );
@@ -629,8 +629,8 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes = GS_LANES_AT(j);
                     const V total_at_1 = gs_fetch(
                         total, (4 * (t * B) + 4 * b + 2) * H + j, 1, lanes
                     );
@@ -671,8 +671,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes = GS_LANES_AT(j);
                     const V total_at_1 = gs_fetch(total, (4 * (t * B) + 4 * b) * H + j, 1, lanes);
                     const V sigmoid_1 = gs_sigmoid(total_at_1, gs_decay(total_at_1));
                     gs_put(sigmoid_1_, (t * B + b) * H + j, 1, lanes, sigmoid_1);
@@ -712,8 +712,8 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes = GS_LANES_AT(j);
                     const V sigmoid_1_at_1 = gs_fetch(sigmoid_1, (t * B + b) * H + j, 1, lanes);
                     const V total_at_1 = gs_fetch(total, (4 * (t * B) + 4 * b) * H + j, 1, lanes);
                     const V product_1 = sigmoid_1_at_1 * gs_sigmoid(
@@ -758,8 +758,8 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t t = t_start; t < t_stop; t++) {
             for (int64_t b = b_start; b < b_stop; b++) {
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes = GS_LANES_AT(j);
                     const V total_at_1 = gs_fetch(
                         total, (4 * (t * B) + 4 * b + 2) * H + j, 1, lanes
                     );
@@ -795,7 +795,7 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t P = frame->attributes[3].integer;
     const int64_t p_step = gs_tile_length(P, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, p_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, p_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t H = frame->attributes[2].integer;
     const int64_t j_step = gs_tile_length(H, 512);
@@ -812,7 +812,7 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict h_grad = (void *)frame->arrays[7];
     T *restrict h__grad = (void *)frame->arrays[28];
     const int64_t j_step_ = gs_tile_length(H, 256);
-    const int64_t floor_divide_3 = gs_floor_divide_int(32768, j_step_);
+    const int64_t floor_divide_3 = gs_floor_divide_int(65536, j_step_);
     const int64_t b_step_ = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_3));
     const int64_t p_step_ = gs_tile_length(P, 512);
     const T *restrict w_r = (void *)frame->arrays[2];
@@ -860,8 +860,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                     int64_t branch_1 = 0;
                                     if (test_1) {
                                         gs_any_total total_1 = gs_open_any();
-                                        for (int64_t p = 0; p < P; p += GS_LANES) {
-                                            const int64_t lanes = gs_lanes_left(p, P);
+                                        GS_FOR_WHOLE_VECTORS_FIRST(p, 0, P) {
+                                            const int64_t lanes = GS_LANES_AT(p);
                                             const V h__is_needed_at_1 = (
                                                 gs_is_within(t + 1, L) ? gs_fetch(
                                                     h__is_needed,
@@ -884,8 +884,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                     const int64_t product_1 = (
                                         (b - b_tile) * gate_size + gate - gate_tile
                                     ) * j_size;
-                                    for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
-                                        const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
+                                    GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile, j_size + j_tile) {
+                                        const int64_t lanes_ = GS_LANES_AT(j);
                                         const V total_grad_at_1 = (
                                             gs_is_within(t + 1, L) ? gs_fetch(
                                                 total_grad,
@@ -981,8 +981,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                     int64_t branch_3 = 0;
                                     if (test_16) {
                                         gs_any_total total_3 = gs_open_any();
-                                        for (int64_t p_1 = 0; p_1 < P; p_1 += GS_LANES) {
-                                            const int64_t lanes_2 = gs_lanes_left(p_1, P);
+                                        GS_FOR_WHOLE_VECTORS_FIRST(p_1, 0, P) {
+                                            const int64_t lanes_2 = GS_LANES_AT(p_1);
                                             const V h__is_needed_at_2 = (
                                                 gs_is_within(t + 1, L) ? gs_fetch(
                                                     h__is_needed,
@@ -1002,8 +1002,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                                     const M test_19 = gs_splat_mask(1 == gate_1);
                                     const M test_22 = gs_splat_mask(0 == gate_1);
                                     const M test_24 = gs_splat_mask(2 == gate_1);
-                                    for (int64_t j_1 = 0; j_1 < H; j_1 += GS_LANES) {
-                                        const int64_t lanes_3 = gs_lanes_left(j_1, H);
+                                    GS_FOR_WHOLE_VECTORS_FIRST(j_1, 0, H) {
+                                        const int64_t lanes_3 = GS_LANES_AT(j_1);
                                         const M any_2_at_2 = gs_not_equal_each(
                                             gs_fetch_each(any_2, j_1, 1, lanes_3), gs_ramp(0, 0)
                                         );
@@ -1031,8 +1031,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                             }
                             const bool test_27 = (test_15 && branch_2);
                             const M test_28 = gs_splat_mask(test_27);
-                            for (int64_t p_2 = p_tile; p_2 < p_size + p_tile; p_2 += GS_LANES) {
-                                const int64_t lanes_4 = gs_lanes_left(p_2, p_size + p_tile);
+                            GS_FOR_WHOLE_VECTORS_FIRST(p_2, p_tile, p_size + p_tile) {
+                                const int64_t lanes_4 = GS_LANES_AT(p_2);
                                 const M any_3_at_1 = gs_not_equal_each(
                                     gs_fetch_each(any_3_, p_2, 1, lanes_4), gs_ramp(0, 0)
                                 );
@@ -1158,8 +1158,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                         );
                         if (!operand_3) return;
                         for (int64_t b_2 = b_tile_; b_2 < b_size_ + b_tile_; b_2++) {
-                            for (int64_t p_5 = p_tile_; p_5 < p_size_ + p_tile_; p_5 += GS_LANES) {
-                                const int64_t lanes_7 = gs_lanes_left(p_5, p_size_ + p_tile_);
+                            GS_FOR_WHOLE_VECTORS_FIRST(p_5, p_tile_, p_size_ + p_tile_) {
+                                const int64_t lanes_7 = GS_LANES_AT(p_5);
                                 const V h__grad_at_1 = gs_fetch(
                                     h__grad, (b_2 + t * B) * P + p_5, 1, lanes_7
                                 );
@@ -1194,8 +1194,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                     gs_close_contraction(&contraction_2);
                     for (int64_t b_3 = b_tile_; b_3 < b_size_ + b_tile_; b_3++) {
                         gs_any_total total_8 = gs_open_any();
-                        for (int64_t p_6 = 0; p_6 < P; p_6 += GS_LANES) {
-                            const int64_t lanes_8 = gs_lanes_left(p_6, P);
+                        GS_FOR_WHOLE_VECTORS_FIRST(p_6, 0, P) {
+                            const int64_t lanes_8 = GS_LANES_AT(p_6);
                             const V h__is_needed_at_5 = gs_fetch(
                                 h__is_needed, (b_3 + t * B) * P + p_6, 1, lanes_8
                             );
@@ -1205,8 +1205,8 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
                         gs_merge_any(&total_8);
                         const int64_t any_7 = gs_close_any(&total_8)[0] != 0;
                         const M test_44 = gs_splat_mask(any_7);
-                        for (int64_t j_3 = j_tile_; j_3 < j_size_ + j_tile_; j_3 += GS_LANES) {
-                            const int64_t lanes_9 = gs_lanes_left(j_3, j_size_ + j_tile_);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j_3, j_tile_, j_size_ + j_tile_) {
+                            const int64_t lanes_9 = GS_LANES_AT(j_3);
                             const V product_6_at_1 = gs_fetch(
                                 product_6, (b_3 - b_tile_) * j_size_ + j_3 - j_tile_, 1, lanes_9
                             );
@@ -1477,8 +1477,8 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
                 int64_t branch_1 = 0;
                 if (test_1) {
                     gs_any_total total_1 = gs_open_any();
-                    for (int64_t p = 0; p < P; p += GS_LANES) {
-                        const int64_t lanes = gs_lanes_left(p, P);
+                    GS_FOR_WHOLE_VECTORS_FIRST(p, 0, P) {
+                        const int64_t lanes = GS_LANES_AT(p);
                         const V h__is_needed_at_1 = gs_fetch(
                             h__is_needed, (t * B + b) * P + p, 1, lanes
                         );
@@ -1494,8 +1494,8 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
                 const M test_3 = gs_splat_mask(1 == gate);
                 const M test_5 = gs_splat_mask(0 == gate);
                 const M test_7 = gs_splat_mask(2 == gate);
-                for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-                    const int64_t lanes_ = gs_lanes_left(j, j_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+                    const int64_t lanes_ = GS_LANES_AT(j);
                     const V total_grad_at_1 = gs_fetch(
                         total_grad, (4 * (t * B) + 4 * b + gate) * H + j, 1, lanes_
                     );
@@ -1536,10 +1536,10 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, j_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, j_step * k_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, j_step * k_step);
     const int64_t gate_step = gs_tile_length(
         gate_stop - gate_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -1586,8 +1586,8 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
                                     int64_t branch_1 = 0;
                                     if (test_1) {
                                         gs_any_total total_1 = gs_open_any();
-                                        for (int64_t p = 0; p < P; p += GS_LANES) {
-                                            const int64_t lanes = gs_lanes_left(p, P);
+                                        GS_FOR_WHOLE_VECTORS_FIRST(p, 0, P) {
+                                            const int64_t lanes = GS_LANES_AT(p);
                                             const V h__is_needed_at_1 = gs_fetch(
                                                 h__is_needed, (t * B + b) * P + p, 1, lanes
                                             );
@@ -1606,10 +1606,8 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
                                     const M test_3 = gs_splat_mask(1 == gate);
                                     const M test_5 = gs_splat_mask(0 == gate);
                                     const M test_7 = gs_splat_mask(2 == gate);
-                                    for (
-                                        int64_t j = j_tile_1; j < j_size + j_tile_1; j += GS_LANES
-                                    ) {
-                                        const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile_1);
+                                    GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile_1, j_size + j_tile_1) {
+                                        const int64_t lanes_ = GS_LANES_AT(j);
                                         const V total_grad_at_1 = gs_fetch(
                                             total_grad,
                                             (4 * (t * B) + 4 * b + gate) * H + j,
@@ -1651,8 +1649,8 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
                                 const int64_t product_2 = (
                                     (t_ - t_tile) * b_size + b_ - b_tile_1
                                 ) * k_size;
-                                for (int64_t k = k_tile; k < k_size + k_tile; k += GS_LANES) {
-                                    const int64_t lanes_1 = gs_lanes_left(k, k_size + k_tile);
+                                GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile, k_size + k_tile) {
+                                    const int64_t lanes_1 = GS_LANES_AT(k);
                                     const V h_at_1 = (
                                         gs_is_within(t_ - 1, L) ? gs_fetch(
                                             h, ((t_ - 1) * B + b_) * P + k, 1, lanes_1
@@ -1684,8 +1682,8 @@ static void backward_14(gs_frame *frame, int64_t part, int64_t parts) {
                         const int64_t product_3 = (
                             (gate_ - gate_tile) * j_size + j_ - j_tile_1
                         ) * k_size;
-                        for (int64_t k_ = k_tile; k_ < k_size + k_tile; k_ += GS_LANES) {
-                            const int64_t lanes_2 = gs_lanes_left(k_, k_size + k_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile, k_size + k_tile) {
+                            const int64_t lanes_2 = GS_LANES_AT(k_);
                             const V product_7_at_1 = gs_fetch(
                                 product_7, product_3 + k_ - k_tile, 1, lanes_2
                             );
@@ -1707,7 +1705,7 @@ static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t p_step = gs_tile_length(p_stop - p_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -1736,8 +1734,8 @@ static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
                     if (!operand_6) return;
                     for (int64_t t = t_tile; t < t_size + t_tile; t++) {
                         for (int64_t b = b_tile_2; b < b_size + b_tile_2; b++) {
-                            for (int64_t p = p_tile_1; p < p_size + p_tile_1; p += GS_LANES) {
-                                const int64_t lanes = gs_lanes_left(p, p_size + p_tile_1);
+                            GS_FOR_WHOLE_VECTORS_FIRST(p, p_tile_1, p_size + p_tile_1) {
+                                const int64_t lanes = GS_LANES_AT(p);
                                 const V total_1 = gs_fetch(
                                     h__grad, (t * B + b) * P + p, 1, lanes
                                 ) + gs_const(0);
@@ -1799,8 +1797,8 @@ static void backward_15(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t p_ = p_tile_1; p_ < p_size + p_tile_1; p_++) {
-                for (int64_t j_ = j_tile_2; j_ < j_size + j_tile_2; j_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(j_, j_size + j_tile_2);
+                GS_FOR_WHOLE_VECTORS_FIRST(j_, j_tile_2, j_size + j_tile_2) {
+                    const int64_t lanes_1 = GS_LANES_AT(j_);
                     const V product_8_at_1 = gs_fetch(
                         product_8, (p_ - p_tile_1) * j_size + j_ - j_tile_2, 1, lanes_1
                     );
@@ -1820,7 +1818,7 @@ static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[0].start, b_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t minimum_1 = gs_minimum_int(L, 1);
@@ -1863,8 +1861,8 @@ static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
                                     int64_t branch_1 = 0;
                                     if (test_1) {
                                         gs_any_total total_2 = gs_open_any();
-                                        for (int64_t p = 0; p < P; p += GS_LANES) {
-                                            const int64_t lanes = gs_lanes_left(p, P);
+                                        GS_FOR_WHOLE_VECTORS_FIRST(p, 0, P) {
+                                            const int64_t lanes = GS_LANES_AT(p);
                                             const V h__is_needed_at_1 = gs_fetch(
                                                 h__is_needed, (t * B + b) * P + p, 1, lanes
                                             );
@@ -1879,8 +1877,8 @@ static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
                                     const M test_4 = gs_splat_mask(1 == gate);
                                     const M test_6 = gs_splat_mask(0 == gate);
                                     const M test_8 = gs_splat_mask(2 == gate);
-                                    for (int64_t j = 0; j < H; j += GS_LANES) {
-                                        const int64_t lanes_ = gs_lanes_left(j, H);
+                                    GS_FOR_WHOLE_VECTORS_FIRST(j, 0, H) {
+                                        const int64_t lanes_ = GS_LANES_AT(j);
                                         const M any_2_at_1 = gs_not_equal_each(
                                             gs_fetch_each(any_2, j, 1, lanes_), gs_ramp(0, 0)
                                         );
@@ -2034,8 +2032,8 @@ static void backward_16(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t b_ = b_tile_3; b_ < b_size + b_tile_3; b_++) {
-                for (int64_t k_ = k_tile; k_ < k_size + k_tile; k_ += GS_LANES) {
-                    const int64_t lanes_3 = gs_lanes_left(k_, k_size + k_tile);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile, k_size + k_tile) {
+                    const int64_t lanes_3 = GS_LANES_AT(k_);
                     const V product_9_at_1 = gs_fetch(
                         product_9, (b_ - b_tile_3) * k_size + k_ - k_tile, 1, lanes_3
                     );

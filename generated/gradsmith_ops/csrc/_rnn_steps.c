@@ -26,10 +26,10 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
     const int64_t j_step = gs_tile_length(j_stop - j_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * j_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * j_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -95,8 +95,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
                 gs_close_contraction(&contraction_1);
                 for (int64_t t_ = t_tile; t_ < t_size + t_tile; t_++) {
                     for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
-                        for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile, j_size + j_tile) {
+                            const int64_t lanes_ = GS_LANES_AT(j);
                             const int64_t total_2 = (
                                 (t_ - t_tile) * b_size + b_ - b_tile
                             ) * j_size + j;
@@ -129,8 +129,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     if (test_1) {
         for (int64_t i0 = i0_start; i0 < i0_stop; i0++) {
             for (int64_t i2 = i2_start; i2 < i2_stop; i2++) {
-                for (int64_t i1 = i1_start; i1 < i1_stop; i1 += GS_LANES) {
-                    const int64_t lanes = gs_lanes_left(i1, i1_stop);
+                GS_FOR_WHOLE_VECTORS_FIRST(i1, i1_start, i1_stop) {
+                    const int64_t lanes = GS_LANES_AT(i1);
                     const V w_h_at_1 = gs_fetch(w_h, (i0 * H + i1) * H + i2, H, lanes);
                     gs_put(w_h_packed, (i0 * H + i2) * H + i1, 1, lanes, w_h_at_1);
                 }
@@ -158,7 +158,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t H = frame->attributes[3].integer;
     const int64_t j_step = gs_tile_length(H, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t k_step = gs_tile_length(H, 512);
     const T *restrict h_start = (void *)frame->arrays[4];
@@ -232,8 +232,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                     if (test_4) {
                         for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
                             const V choice_5 = (is_real[b_ + t * B] ? gs_const(1) : gs_const(0));
-                            for (int64_t j = j_tile; j < j_size + j_tile; j += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(j, j_size + j_tile);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile, j_size + j_tile) {
+                                const int64_t lanes_ = GS_LANES_AT(j);
                                 const V total_1 = gs_fetch(
                                     sum_1, (b_ + t * B) * H + j, 1, lanes_
                                 ) + gs_fetch(bias, j, 1, lanes_);
@@ -389,8 +389,8 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     for (int64_t t = t_start; t < t_stop; t++) {
         for (int64_t b = b_start; b < b_stop; b++) {
             gs_any_total total_1 = gs_open_any();
-            for (int64_t j = 0; j < H; j += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(j, H);
+            GS_FOR_WHOLE_VECTORS_FIRST(j, 0, H) {
+                const int64_t lanes = GS_LANES_AT(j);
                 const M test_1 = gs_fetch(n, (t * B + b) * H + j, 1, lanes) < gs_const(0);
                 gs_add_any(
                     &total_1,
@@ -413,7 +413,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t L = frame->attributes[0].integer;
     const int64_t H = frame->attributes[3].integer;
     const int64_t j_step = gs_tile_length(H, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, j_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, j_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t j_step_ = gs_tile_length(H, 512);
     const int64_t is_relu = frame->attributes[4].integer;
@@ -502,8 +502,8 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                             );
                             const bool test_8 = (test_2 && any_1_at_1);
                             const V choice_3 = (is_real[b_ + t * B] ? gs_const(1) : gs_const(0));
-                            for (int64_t j_ = j_tile; j_ < j_size + j_tile; j_ += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(j_, j_size + j_tile);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j_, j_tile, j_size + j_tile) {
+                                const int64_t lanes_ = GS_LANES_AT(j_);
                                 const V h_grad_at_1 = gs_fetch(
                                     h_grad, (b_ + t * B) * H + j_, 1, lanes_
                                 );
@@ -621,10 +621,10 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t k_start = cuts[2].start, k_stop = cuts[2].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_2 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_2 = gs_floor_divide_int(65536, k_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_2));
     const int64_t floor_divide_3 = gs_floor_divide_int(256, b_step);
-    const int64_t floor_divide_4 = gs_floor_divide_int(32768, b_step * k_step);
+    const int64_t floor_divide_4 = gs_floor_divide_int(65536, b_step * k_step);
     const int64_t t_step = gs_tile_length(
         t_stop - t_start, gs_minimum_int(floor_divide_3, floor_divide_4)
     );
@@ -701,8 +701,8 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
                 gs_close_contraction(&contraction_1);
                 for (int64_t t_ = t_tile; t_ < t_size + t_tile; t_++) {
                     for (int64_t b_ = b_tile; b_ < b_size + b_tile; b_++) {
-                        for (int64_t k = k_tile; k < k_size + k_tile; k += GS_LANES) {
-                            const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile);
+                        GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile, k_size + k_tile) {
+                            const int64_t lanes_ = GS_LANES_AT(k);
                             const int64_t total_3 = (
                                 (t_ - t_tile) * b_size + b_ - b_tile
                             ) * k_size + k;
@@ -730,7 +730,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -835,8 +835,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_2; j_ < j_size + j_tile_2; j_++) {
-                for (int64_t k_ = k_tile; k_ < k_size + k_tile; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile, k_size + k_tile) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_3_at_1 = gs_fetch(
                         product_3, (j_ - j_tile_2) * k_size + k_ - k_tile, 1, lanes_1
                     );
@@ -861,8 +861,8 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     for (int64_t p = p_start; p < p_stop; p++) {
         const bool test_1 = 0 == p;
         for (int64_t j = j_start; j < j_stop; j++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const V choice_1 = (test_1 ? gs_fetch(sum_1, j * I_ + k, 1, lanes) : gs_const(0));
                 gs_put(w_x_grad, (p * H + j) * I_ + k, 1, lanes, choice_1);
             }
@@ -878,7 +878,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t j_start = cuts[0].start, j_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t j_step = gs_tile_length(j_stop - j_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t B = frame->attributes[1].integer;
@@ -945,8 +945,8 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_2 = (
                                 (t_ - t_tile_1) * b_size + b_ - b_tile_2
                             ) * k_size;
-                            for (int64_t k = k_tile_1; k < k_size + k_tile_1; k += GS_LANES) {
-                                const int64_t lanes_ = gs_lanes_left(k, k_size + k_tile_1);
+                            GS_FOR_WHOLE_VECTORS_FIRST(k, k_tile_1, k_size + k_tile_1) {
+                                const int64_t lanes_ = GS_LANES_AT(k);
                                 const V h_at_1 = (
                                     gs_is_within(t_ - 1, L) ? gs_fetch(
                                         h, ((t_ - 1) * B + b_) * H + k, 1, lanes_
@@ -980,8 +980,8 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t j_ = j_tile_3; j_ < j_size + j_tile_3; j_++) {
-                for (int64_t k_ = k_tile_1; k_ < k_size + k_tile_1; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_1);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_1, k_size + k_tile_1) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_4_at_1 = gs_fetch(
                         product_4, (j_ - j_tile_3) * k_size + k_ - k_tile_1, 1, lanes_1
                     );
@@ -1005,8 +1005,8 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     for (int64_t p = p_start; p < p_stop; p++) {
         const bool test_1 = 0 == p;
         for (int64_t j = j_start; j < j_stop; j++) {
-            for (int64_t k = k_start; k < k_stop; k += GS_LANES) {
-                const int64_t lanes = gs_lanes_left(k, k_stop);
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
                 const V choice_1 = (test_1 ? gs_fetch(sum_2, j * H + k, 1, lanes) : gs_const(0));
                 gs_put(w_h_grad, (p * H + j) * H + k, 1, lanes, choice_1);
             }
@@ -1056,8 +1056,8 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict bias_grad = (void *)frame->arrays[12];
     for (int64_t p = p_start; p < p_stop; p++) {
         const bool test_1 = 0 == p;
-        for (int64_t j = j_start; j < j_stop; j += GS_LANES) {
-            const int64_t lanes = gs_lanes_left(j, j_stop);
+        GS_FOR_WHOLE_VECTORS_FIRST(j, j_start, j_stop) {
+            const int64_t lanes = GS_LANES_AT(j);
             const V choice_1 = (test_1 ? gs_fetch(sum_3, j, 1, lanes) : gs_const(0));
             gs_put(bias_grad, p * H + j, 1, lanes, choice_1);
         }
@@ -1073,7 +1073,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[0].start, b_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const int64_t k_step = gs_tile_length(k_stop - k_start, 256);
-    const int64_t floor_divide_1 = gs_floor_divide_int(32768, k_step);
+    const int64_t floor_divide_1 = gs_floor_divide_int(65536, k_step);
     const int64_t b_step = gs_tile_length(b_stop - b_start, gs_minimum_int(256, floor_divide_1));
     const int64_t L = frame->attributes[0].integer;
     const int64_t minimum_1 = gs_minimum_int(L, 1);
@@ -1109,8 +1109,8 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                             const int64_t product_1 = (
                                 (b - b_tile_3) * t_size + t - t_tile_2
                             ) * j_size;
-                            for (int64_t j = j_tile_4; j < j_size + j_tile_4; j += GS_LANES) {
-                                const int64_t lanes = gs_lanes_left(j, j_size + j_tile_4);
+                            GS_FOR_WHOLE_VECTORS_FIRST(j, j_tile_4, j_size + j_tile_4) {
+                                const int64_t lanes = GS_LANES_AT(j);
                                 const V total_1 = gs_fetch(
                                     n_grad, (t * B + b) * H + j, 1, lanes
                                 ) + gs_const(0);
@@ -1173,8 +1173,8 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
             }
             gs_close_contraction(&contraction_1);
             for (int64_t b_ = b_tile_3; b_ < b_size + b_tile_3; b_++) {
-                for (int64_t k_ = k_tile_2; k_ < k_size + k_tile_2; k_ += GS_LANES) {
-                    const int64_t lanes_1 = gs_lanes_left(k_, k_size + k_tile_2);
+                GS_FOR_WHOLE_VECTORS_FIRST(k_, k_tile_2, k_size + k_tile_2) {
+                    const int64_t lanes_1 = GS_LANES_AT(k_);
                     const V product_5_at_1 = gs_fetch(
                         product_5, (b_ - b_tile_3) * k_size + k_ - k_tile_2, 1, lanes_1
                     );

@@ -5,7 +5,7 @@
 from gradsmith_runtime.abi import Package as _Package
 
 _package: _Package = _Package(__name__, __file__, abi=2)
-_package.check("ops/__init__.py", "8a7b39e1141a0cbd59d5")
+_package.check("ops/__init__.py", "74cab7fdd102f2accbdf")
 
 from ._arithmetic import *
 from ._creation import *
@@ -63,9 +63,7 @@ from ._linalg import (
     _undefined_where as _undefined_where,
 )
 from ._nn_activations import (_gelu as _gelu, _gelu_tanh as _gelu_tanh)
-from ._nn_attention import (
-    _long_attention as _long_attention, _short_attention as _short_attention
-)
+from ._nn_attention import (_attention as _attention)
 from ._nn_convolutions import (_conv2d as _conv2d, _conv_transpose2d as _conv_transpose2d)
 from ._nn_layers import (_dropout as _dropout, _survivors as _survivors)
 from ._nn_losses import (

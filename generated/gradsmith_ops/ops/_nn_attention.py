@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_attention as _ops
 
-_package.check("ops/_nn_attention.py", "34fdee32cba40a3e4c2a")
+_package.check("ops/_nn_attention.py", "3f390bc8d1475ca1a359")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["scaled_dot_product_attention"]
 _kernels = _package.kernels
@@ -113,9 +113,7 @@ def scaled_dot_product_attention(
             attn_mask,
         )
     try:
-        queries = query.shape[-2]
         keys = key.shape[-2]
-        is_short = queries * keys <= 2 ** 20
         is_single = key.dtype != "float64" and query.dtype in ("float32", "float16", "bfloat16")
         dtype = query.dtype if is_single else "float64"
         mask = where(
@@ -123,18 +121,14 @@ def scaled_dot_product_attention(
         ) if attn_mask is not None and attn_mask.dtype == "bool" else attn_mask
         offsets = None if mask is None else broadcast_to(
             mask if mask.dtype == dtype else astype(mask, dtype),
-            (*mask.shape[:-2], queries if is_short else (1, 1, *mask.shape)[-2], keys),
+            (*mask.shape[:-2], (1, 1, *mask.shape)[-2], keys),
         )
         seed = randint(0, 2 ** 31 - 1, ()) if dropout_p else None
         factor = (query.shape[-1] or 1) ** (-0.5) if scale is None else scale
         reach = 1 if is_causal else keys
-        out = _short_attention(
-            query, key, value, offsets, seed, dropout_p, factor, reach
-        ) if is_short else _long_attention(
-            query, key, value, offsets, seed, dropout_p, factor, reach
-        )
+        out = _attention(query, key, value, offsets, seed, dropout_p, factor, reach)
     except _rt.CALL_ERRORS:
-        _rt.name_caller("scaled_dot_product_attention", ("long_attention", "short_attention"))
+        _rt.name_caller("scaled_dot_product_attention", ("attention",))
         raise
     if started:
         _rt.observer.composition(
@@ -143,7 +137,7 @@ def scaled_dot_product_attention(
     return out
 
 
-def _long_attention(
+def _attention(
     q: TensorLike,
     k: TensorLike,
     v: TensorLike,
@@ -153,7 +147,7 @@ def _long_attention(
     scale: float,
     reach: int,
 ) -> Tensor:
-    """The op `_long_attention`."""
+    """The op `_attention`."""
     # sees[i, j] = j < i + reach and (mask is None or mask[i, j] != -inf)
     # score[i, j] = sum(q[i, d] * k[j, d] for d in range(D)) * scale + (0 if mask is None else
     # mask[i, j])
@@ -163,30 +157,31 @@ def _long_attention(
     # share[i] = 1 / (sum(power[i, j] for j in range(M) if sees[i, j]) or 1)
     # kept[i, j] = 1 if seed is None else 1 / (1 - p) if uniform(seed, 0, i, j) >= p else 0
     # weight[i, j] = power[i, j] * kept[i, j]
-    # out[i, c] = share[i] * sum(weight[i, j] * v[j, c] for j in range(M) if sees[i, j])
+    # mixed[i, c] = sum(weight[i, j] * v[j, c] for j in range(M) if sees[i, j])
+    # out[i, c] = share[i] * mixed[i, c]
     # q_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
-    #                - power[i, j] * sum(out_grad[i, c] * out[i, c] for c in range(E))) * share[i]
+    #                - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in
+    # range(E)))) * share[i]
     # q_grad[i, d] = scale * sum(slope[i, j] * k[j, d] for j in range(M) if sees[i, j])
     # k_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
-    #                - power[i, j] * sum(out_grad[i, c] * out[i, c] for c in range(E))) * share[i]
+    #                - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in
+    # range(E)))) * share[i]
     # k_grad[j, d] = scale * sum(slope[i, j] * q[i, d] for i in range(N) if sees[i, j])
     # v_grad = v_grad[j, c] = sum(weight[i, j] * (share[i] * out_grad[i, c]) for i in range(N) if
     # sees[i, j])
     started = _rt.clock() if _rt.watchers else 0
-    q, k, v, mask = _rt.promote(
-        "long_attention", ("q", "k", "v", "mask?"), _rt.FLOATS, q, k, v, mask
-    )
+    q, k, v, mask = _rt.promote("attention", ("q", "k", "v", "mask?"), _rt.FLOATS, q, k, v, mask)
     if seed is not None:
-        seed = _rt.as_fixed("long_attention", "seed", seed, _rt.INT64)
-    p = _rt.as_float("long_attention", "p", p)
-    scale = _rt.as_float("long_attention", "scale", scale)
-    reach = _rt.as_int("long_attention", "reach", reach)
+        seed = _rt.as_fixed("attention", "seed", seed, _rt.INT64)
+    p = _rt.as_float("attention", "p", p)
+    scale = _rt.as_float("attention", "scale", scale)
+    reach = _rt.as_int("attention", "reach", reach)
     layout = (
         ("q", ("N", "D")), ("k", ("M", "D")), ("v", ("M", "E")), ("mask", ("R", "M")), ("seed", ())
     )
-    N, D, M, E, R = _rt.measure("long_attention", layout, q, k, v, mask, seed)
-    position = _rt.positions_of("long_attention", layout, q, k, v, mask, seed)
-    results = _kernels._long_attention_forward(
+    N, D, M, E, R = _rt.measure("attention", layout, q, k, v, mask, seed)
+    position = _rt.positions_of("attention", layout, q, k, v, mask, seed)
+    results = _kernels._attention_forward(
         q._data.dtype,
         q._data,
         k._data,
@@ -208,9 +203,10 @@ def _long_attention(
     out = _rt.adopt(results[0])
     max_1 = _rt.adopt(results[1])
     sum_1 = _rt.adopt(results[2])
+    mixed = _rt.adopt(results[3])
     if _rt.needs_node(q, k, v, mask) and _rt.is_grad_enabled():
         out._edge = (
-            _nodes.GradNodeLongAttentionMid(
+            _nodes.GradNodeAttentionMid(
                 q._data.dtype,
                 q,
                 k,
@@ -218,9 +214,9 @@ def _long_attention(
                 mask,
                 seed,
                 position,
-                out,
                 max_1,
                 sum_1,
+                mixed,
                 N,
                 D,
                 M,
@@ -235,11 +231,11 @@ def _long_attention(
             0,
         )
     if started:
-        _rt.observer.op("long_attention", started, (q, k, v, mask, seed), (out,))
+        _rt.observer.op("attention", started, (q, k, v, mask, seed), (out,))
     return out
 
 
-def _long_attention_values(
+def _attention_values(
     xp: Any,
     q: Any,
     k: Any,
@@ -268,7 +264,7 @@ def _long_attention_values(
         )
         terms_5 = xp.terms(i_, where=[R <= 0, has_mask, total_2 > 0, E > 0, terms_4.any()])
         xp.check(
-            "_long_attention: subscript {} is out of range for axis 0 of mask, which has length {}",
+            "_attention: subscript {} is out of range for axis 0 of mask, which has length {}",
             terms_5.any(),
             terms_5.max(i_),
             R,
@@ -277,7 +273,7 @@ def _long_attention_values(
     total_1 = i + reach
     terms_1 = xp.terms(i, where=[R <= 0, has_mask, M > 0, total_1 > 0, E > 0])
     xp.check(
-        "_long_attention: subscript {} is out of range for axis 0 of mask, which has length {}",
+        "_attention: subscript {} is out of range for axis 0 of mask, which has length {}",
         terms_1.any(),
         terms_1.max(i),
         R,
@@ -311,7 +307,7 @@ def _long_attention_values(
     return (xp.output(product_1, i, c),)
 
 
-def _long_attention_gradients(
+def _attention_gradients(
     xp: Any,
     wanted: Any,
     q: Any,
@@ -320,7 +316,6 @@ def _long_attention_gradients(
     mask: Any,
     seed: Any,
     position: Any,
-    out: Any,
     out_grad: Any,
     N: Any,
     D: Any,
@@ -363,8 +358,8 @@ def _long_attention_gradients(
         c = xp.range(E)
         read_4 = xp.read(out_grad, i, c)
         exp_2 = xp.exp(score_ - lookup_1)
-        sum_2 = xp.table(terms_2.sum(exp_2), i)
-        lookup_2 = xp.read(sum_2, i)
+        sum_1 = xp.table(terms_2.sum(exp_2), i)
+        lookup_2 = xp.read(sum_1, i)
         test_6 = lookup_2 != 0
     if wanted[0] or wanted[1] or wanted[2]:
         score = terms_1.dot(
@@ -372,50 +367,52 @@ def _long_attention_gradients(
         ) * scale + xp.mask_gradient(choice_1, test_4)
         exp_1 = xp.exp(score - xp.mask_gradient(lookup_1, test_4))
         product_1 = exp_1 * kept
+        sum_1_ = xp.table(terms_2.sum(exp_1), i)
         any_1 = terms_2.any()
-        sum_2_ = xp.table(terms_2.sum(exp_1), i)
-        gated_1 = xp.mask_gradient(xp.read(sum_2_, i), xp.logical_and(any_1, test_6))
+        gated_1 = xp.mask_gradient(xp.read(sum_1_, i), xp.logical_and(any_1, test_6))
         share = xp.table(xp.divide(1, xp.where(test_6, gated_1, 1)), i)
-        lookup_3 = xp.read(share, i)
+        gated_2 = xp.mask_gradient(xp.read(share, i), any_1)
     if wanted[0] or wanted[1] or wanted[3]:
         read_5 = xp.read(v, j, c)
         terms_3 = xp.terms(c)
     if wanted[0] or wanted[1]:
-        sum_1 = xp.table(terms_3.dot(read_4, xp.read(out, i, c), any_1), i)
+        mixed = xp.table(terms_2.dot(product_1, read_5, any_1), i, c)
+        product_2 = gated_2 * terms_3.dot(read_4, xp.read(mixed, i, c), any_1)
+        product_1_ = xp.table(product_2, i)
         difference_1 = product_1 * terms_3.dot(
             read_4, read_5, test_1, test_3
-        ) - exp_1 * xp.mask_gradient(xp.read(sum_1, i), test_4)
-        product_2 = difference_1 * xp.mask_gradient(lookup_3, test_4)
+        ) - exp_1 * xp.mask_gradient(xp.read(product_1_, i), test_4)
+        product_3 = difference_1 * xp.mask_gradient(gated_2, test_4)
     if wanted[0]:
-        sum_3 = xp.terms(xp.batch(0)).sum(scale * terms_2.dot(product_2, read_2))
-        q_grad = xp.gradient(0, sum_3, i, d)
+        sum_2 = xp.terms(xp.batch(0)).sum(scale * terms_2.dot(product_3, read_2))
+        q_grad = xp.gradient(0, sum_2, i, d)
     if wanted[1]:
-        dot_1 = xp.terms(i, where=[test_1, test_3]).dot(product_2, read_1)
+        dot_1 = xp.terms(i, where=[test_1, test_3]).dot(product_3, read_1)
         k_grad = xp.gradient(1, xp.terms(xp.batch(1)).sum(scale * dot_1), j, d)
     if wanted[2]:
-        product_3 = xp.mask_gradient(lookup_3, any_1) * xp.mask_gradient(read_4, any_1)
-        product_1_ = xp.table(product_3, i, c)
+        product_2_ = xp.table(gated_2 * xp.mask_gradient(read_4, any_1), i, c)
         dot_2 = xp.terms(
             xp.batch(2), i, where=[test_1, test_3]
-        ).dot(product_1, xp.read(product_1_, i, c))
+        ).dot(product_1, xp.read(product_2_, i, c))
         v_grad = xp.gradient(2, dot_2, j, c)
     if wanted[3]:
         test_7 = E > 0
         test_8 = xp.logical_and(test_7, has_mask)
-        dot_3 = terms_2.dot(exp_2 * kept, read_5)
-        test_9 = xp.logical_and(read_4 == 0, xp.abs(dot_3) == _math.inf)
+        mixed_ = xp.table(terms_2.dot(exp_2 * kept, read_5), i, c)
+        lookup_3 = xp.read(mixed_, i, c)
+        test_9 = xp.logical_and(read_4 == 0, xp.abs(lookup_3) == _math.inf)
         choice_2 = xp.where(test_6, lookup_2, 1)
-        ratio_2 = xp.divide(terms_3.sum(xp.where(test_9, read_4, read_4 * dot_3)), choice_2)
+        ratio_2 = xp.divide(terms_3.sum(xp.where(test_9, read_4, read_4 * lookup_3)), choice_2)
         share_ = xp.table(xp.divide(1, choice_2), i)
         lookup_4 = xp.read(share_, i)
         choice_3 = xp.where(test_8, xp.where(test_6, -(ratio_2 * lookup_4), 0), 0)
         choice_2_ = xp.table(choice_3, i)
-        product_2_ = xp.table(xp.where(test_8, read_4 * lookup_4, 0), i, c)
+        product_3_ = xp.table(xp.where(test_8, read_4 * lookup_4, 0), i, c)
         j_ = xp.range(M)
         read_6 = xp.read(v, j_, c)
         test_10 = p <= xp.uniform(xp.read(seed), 0, xp.read(position), i, j_)
         choice_4 = xp.where(has_seed, xp.where(test_10, ratio_1, 0), 1)
-        product_4 = terms_3.dot(xp.read(product_2_, i, c), read_6) * choice_4
+        product_4 = terms_3.dot(xp.read(product_3_, i, c), read_6) * choice_4
         read_7 = xp.read(k, j_, d)
         read_8 = xp.real(xp.read(mask, minimum_1, j_))
         choice_5 = xp.where(has_mask, read_8, 0)
@@ -432,51 +429,51 @@ def _long_attention_gradients(
         test_16 = xp.logical_and(test_15, test_8)
         test_17 = xp.logical_and(test_16, test_6)
         test_18 = xp.logical_not(test_9)
-        gated_2 = xp.mask_gradient(read_4, xp.logical_and(test_17, test_18))
-        any_2 = xp.terms(c, where=[test_18]).any()
-        test_19 = xp.logical_and(test_15, test_7)
-        test_20 = xp.logical_or(
-            xp.logical_and(test_17, any_2), xp.logical_and(xp.logical_or(test_19, test_17), test_6)
+        test_19 = xp.logical_and(test_17, test_18)
+        test_20 = xp.logical_and(test_15, test_7)
+        test_21 = xp.logical_and(xp.logical_and(test_20, test_6), test_18)
+        any_2 = xp.terms(c, where=[test_21]).any()
+        test_22 = xp.logical_or(any_2, xp.logical_and(xp.logical_or(test_20, test_17), test_6))
+        product_5 = terms_1.dot(read_1, read_2, test_1, test_3, test_22) * scale
+        test_23 = xp.logical_and(test_4, test_22)
+        score_1 = product_5 + xp.mask_gradient(choice_1, test_23)
+        exp_3 = xp.exp(score_1 - xp.mask_gradient(lookup_1, test_23))
+        product_6 = xp.mask_gradient(exp_3, xp.logical_and(test_4, any_2)) * kept
+        mixed_1 = xp.table(terms_2.dot(product_6, read_5, test_21), i, c)
+        product_7 = xp.mask_gradient(read_4, test_19) * xp.mask_gradient(
+            xp.read(mixed_1, i, c), test_19
         )
-        product_5 = terms_1.dot(read_1, read_2, test_1, test_3, test_20) * scale
-        test_21 = xp.logical_and(test_4, test_20)
-        score_1 = product_5 + xp.mask_gradient(choice_1, test_21)
-        exp_3 = xp.exp(score_1 - xp.mask_gradient(lookup_1, test_21))
-        test_22 = xp.logical_and(xp.logical_and(xp.logical_and(test_17, test_1), test_3), any_2)
-        dot_4 = terms_2.dot(
-            xp.mask_gradient(exp_3, test_22) * kept, read_5, test_15, test_8, test_6, test_18
-        )
-        choice_6 = xp.where(test_9, xp.mask_gradient(read_4, test_17), gated_2 * dot_4)
-        sum_2_1 = xp.table(terms_2.sum(exp_3), i)
-        choice_7 = xp.where(test_6, xp.read(sum_2_1, i), 1)
+        choice_6 = xp.where(test_9, xp.mask_gradient(read_4, test_17), product_7)
+        sum_1_1 = xp.table(terms_2.sum(exp_3), i)
+        choice_7 = xp.where(test_6, xp.read(sum_1_1, i), 1)
         ratio_3 = xp.divide(terms_3.sum(choice_6), xp.mask_gradient(choice_7, test_17))
-        share_1 = xp.table(xp.divide(1, xp.mask_gradient(choice_7, test_19)), i)
+        share_1 = xp.table(xp.divide(1, xp.mask_gradient(choice_7, test_20)), i)
         gated_3 = xp.mask_gradient(xp.read(share_1, i), test_16)
         choice_8 = xp.where(test_6, -(ratio_3 * xp.mask_gradient(gated_3, test_17)), 0)
         choice_2_1 = xp.table(xp.where(test_8, choice_8, 0), i)
         choice_9 = xp.where(test_8, xp.mask_gradient(read_4, test_16) * gated_3, 0)
-        product_2_1 = xp.table(choice_9, i, c)
-        dot_5 = terms_3.dot(xp.read(product_2_1, i, c), read_6, has_mask, test_13, test_14, test_12)
-        total_2 = xp.read(choice_2_1, i) + dot_5 * choice_4
-        test_23 = xp.logical_and(xp.logical_and(has_mask, test_13), test_14)
-        test_24 = xp.logical_not(test_11)
-        test_25 = xp.logical_and(xp.logical_and(test_23, test_12), test_24)
-        dot_6 = terms_1.dot(read_1, read_7, has_mask, test_13, test_14, test_12, test_24)
-        difference_3 = dot_6 * scale + xp.mask_gradient(
-            choice_5, test_25
-        ) - xp.mask_gradient(lookup_1, test_25)
-        product_6 = xp.mask_gradient(total_2, test_25) * xp.exp(difference_3)
+        product_3_1 = xp.table(choice_9, i, c)
+        dot_3 = terms_3.dot(xp.read(product_3_1, i, c), read_6, has_mask, test_13, test_14, test_12)
+        total_2 = xp.read(choice_2_1, i) + dot_3 * choice_4
+        test_24 = xp.logical_and(xp.logical_and(has_mask, test_13), test_14)
+        test_25 = xp.logical_not(test_11)
+        test_26 = xp.logical_and(xp.logical_and(test_24, test_12), test_25)
+        dot_4 = terms_1.dot(read_1, read_7, has_mask, test_13, test_14, test_12, test_25)
+        difference_3 = dot_4 * scale + xp.mask_gradient(
+            choice_5, test_26
+        ) - xp.mask_gradient(lookup_1, test_26)
+        product_8 = xp.mask_gradient(total_2, test_26) * xp.exp(difference_3)
         r = xp.range(R)
         terms_4 = xp.terms(i, where=[test_13, test_14], at=[(r, minimum_1)])
-        sum_4 = xp.terms(xp.batch(3), where=[test_7, has_mask]).sum(
-            terms_4.sum(xp.where(test_11, total_2, product_6))
+        sum_3 = xp.terms(xp.batch(3), where=[test_7, has_mask]).sum(
+            terms_4.sum(xp.where(test_11, total_2, product_8))
         )
-        mask_grad = xp.gradient(3, sum_4, r, j_)
+        mask_grad = xp.gradient(3, sum_3, r, j_)
     return (q_grad, k_grad, v_grad, mask_grad, None, None)
 
 
-class GradNodeLongAttentionMid(_rt.GradNode):
-    """The backward of `_long_attention`."""
+class GradNodeAttentionMid(_rt.GradNode):
+    """The backward of `_attention`."""
 
     __slots__ = (
         "attr_D",
@@ -493,14 +490,14 @@ class GradNodeLongAttentionMid(_rt.GradNode):
         "saved_k",
         "saved_mask",
         "saved_max_1",
-        "saved_out",
+        "saved_mixed",
         "saved_q",
         "saved_seed",
         "saved_sum_1",
         "saved_v",
         "shapes",
     )
-    tensor_wrapper_names = ("q", "k", "v", "mask", "seed", "out", "max_1", "sum_1")
+    tensor_wrapper_names = ("q", "k", "v", "mask", "seed", "max_1", "sum_1", "mixed")
     makes_fresh_gradients = True
 
     def __init__(
@@ -512,9 +509,9 @@ class GradNodeLongAttentionMid(_rt.GradNode):
         mask: Tensor | None,
         seed: Tensor | None,
         position: Tensor,
-        out: Tensor,
         max_1: Tensor,
         sum_1: Tensor,
+        mixed: Tensor,
         N: int,
         D: int,
         M: int,
@@ -546,12 +543,16 @@ class GradNodeLongAttentionMid(_rt.GradNode):
         )
         self.saved_mask = _rt.wrap("mask", mask) if mask is not None else _rt.UNSAVED
         self.saved_seed = _rt.wrap("seed", seed) if seed is not None else _rt.UNSAVED
-        self.saved_out = _rt.wrap("out", out, 0) if self.edges[0] or self.edges[1] else _rt.UNSAVED
         self.saved_max_1 = _rt.wrap("max_1", max_1)
         self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
+        self.saved_mixed = (
+            _rt.wrap("mixed", mixed)
+            if self.edges[0] or self.edges[1] or self.edges[3]
+            else _rt.UNSAVED
+        )
 
     def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        q_grad_, k_grad_, v_grad_, mask_grad = _kernels._long_attention_backward(
+        q_grad_, k_grad_, v_grad_, mask_grad = _kernels._attention_backward(
             self.dtype,
             self.saved_q.array(self),
             self.saved_k.array(self),
@@ -559,10 +560,10 @@ class GradNodeLongAttentionMid(_rt.GradNode):
             self.saved_mask.array(self),
             self.saved_seed.array(self),
             _rt.positions(self.shapes[5])._data,
-            self.saved_out.array(self),
             grads[0]._data,
             self.saved_max_1.array(self),
             self.saved_sum_1.array(self),
+            self.saved_mixed.array(self),
             self.attr_N,
             self.attr_D,
             self.attr_M,
@@ -587,7 +588,7 @@ class GradNodeLongAttentionMid(_rt.GradNode):
 
     def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
         xp = _rt.IndexedDomain(self.dtype, _rt.outer_shapes(self.shapes, (2, 2, 2, 2, 0, 0)))
-        return _ops._long_attention_gradients(
+        return _ops._attention_gradients(
             xp,
             wanted,
             self.saved_q.recover(self),
@@ -596,7 +597,6 @@ class GradNodeLongAttentionMid(_rt.GradNode):
             self.saved_mask.recover(self),
             self.saved_seed.recover(self),
             _rt.positions(self.shapes[5]),
-            self.saved_out.recover(self),
             grads[0],
             self.attr_N,
             self.attr_D,
@@ -616,554 +616,9 @@ class GradNodeLongAttentionMid(_rt.GradNode):
         self.saved_v.clear()
         self.saved_mask.clear()
         self.saved_seed.clear()
-        self.saved_out.clear()
         self.saved_max_1.clear()
         self.saved_sum_1.clear()
-        self.is_tensor_wrappers_cleared = True
-
-
-def _short_attention(
-    q: TensorLike,
-    k: TensorLike,
-    v: TensorLike,
-    mask: TensorLike | None,
-    seed: TensorLike | None,
-    p: float,
-    scale: float,
-    reach: int,
-) -> Tensor:
-    """The op `_short_attention`."""
-    # sees[i, j] = j < i + reach and (mask is None or mask[i, j] != -inf)
-    # score[i, j] = sum(q[i, d] * k[j, d] for d in range(D)) * scale + (0 if mask is None else
-    # mask[i, j])
-    # # One logsumexp would lose the total beside an offset such as -1e9.
-    # top[i] = detach(max(score[i, j] for j in range(M) if sees[i, j]))
-    # power[i, j] = exp(score[i, j] - (0 if top[i] == -inf else top[i]))
-    # share[i] = 1 / (sum(power[i, j] for j in range(M) if sees[i, j]) or 1)
-    # kept[i, j] = 1 if seed is None else 1 / (1 - p) if uniform(seed, 0, i, j) >= p else 0
-    # weight[i, j] = power[i, j] * kept[i, j]
-    # out[i, c] = share[i] * sum(weight[i, j] * v[j, c] for j in range(M) if sees[i, j])
-    # q_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
-    #                - power[i, j] * sum(out_grad[i, c] * out[i, c] for c in range(E))) * share[i]
-    # q_grad[i, d] = scale * sum(slope[i, j] * k[j, d] for j in range(M) if sees[i, j])
-    # k_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
-    #                - power[i, j] * sum(out_grad[i, c] * out[i, c] for c in range(E))) * share[i]
-    # k_grad[j, d] = scale * sum(slope[i, j] * q[i, d] for i in range(N) if sees[i, j])
-    # v_grad = v_grad[j, c] = sum(weight[i, j] * (share[i] * out_grad[i, c]) for i in range(N) if
-    # sees[i, j])
-    started = _rt.clock() if _rt.watchers else 0
-    q, k, v, mask = _rt.promote(
-        "short_attention", ("q", "k", "v", "mask?"), _rt.FLOATS, q, k, v, mask
-    )
-    if seed is not None:
-        seed = _rt.as_fixed("short_attention", "seed", seed, _rt.INT64)
-    p = _rt.as_float("short_attention", "p", p)
-    scale = _rt.as_float("short_attention", "scale", scale)
-    reach = _rt.as_int("short_attention", "reach", reach)
-    layout = (
-        ("q", ("N", "D")), ("k", ("M", "D")), ("v", ("M", "E")), ("mask", ("N", "M")), ("seed", ())
-    )
-    N, D, M, E = _rt.measure("short_attention", layout, q, k, v, mask, seed)
-    position = _rt.positions_of("short_attention", layout, q, k, v, mask, seed)
-    results = _kernels._short_attention_forward(
-        q._data.dtype,
-        q._data,
-        k._data,
-        v._data,
-        _rt.array_of(mask),
-        _rt.array_of(seed),
-        position._data,
-        N,
-        D,
-        M,
-        E,
-        reach,
-        mask is not None,
-        scale,
-        seed is not None,
-        p,
-    )
-    out = _rt.adopt(results[0])
-    max_1 = _rt.adopt(results[1])
-    sum_1 = _rt.adopt(results[2])
-    if _rt.needs_node(q, k, v, mask) and _rt.is_grad_enabled():
-        out._edge = (
-            _nodes.GradNodeShortAttentionMid(
-                q._data.dtype,
-                q,
-                k,
-                v,
-                mask,
-                seed,
-                position,
-                out,
-                max_1,
-                sum_1,
-                N,
-                D,
-                M,
-                E,
-                mask is not None,
-                reach,
-                scale,
-                seed is not None,
-                p,
-            ),
-            0,
-        )
-    if started:
-        _rt.observer.op("short_attention", started, (q, k, v, mask, seed), (out,))
-    return out
-
-
-def _short_attention_values(
-    xp: Any,
-    q: Any,
-    k: Any,
-    v: Any,
-    mask: Any,
-    seed: Any,
-    position: Any,
-    N: Any,
-    D: Any,
-    M: Any,
-    E: Any,
-    reach: Any,
-    has_mask: Any,
-    scale: Any,
-    has_seed: Any,
-    p: Any,
-) -> tuple[Any, ...]:
-    if xp.logical_and(xp.logical_and(N <= 0, has_mask), E > 0):
-        i_ = xp.range(N)
-        total_4 = i_ + reach
-        j_ = xp.range(M)
-        test_7 = xp.logical_or(
-            xp.logical_not(has_mask), xp.real(xp.read(mask, i_, j_)) != -_math.inf
-        )
-        terms_4 = xp.terms(
-            i_,
-            where=[
-                N <= 0,
-                has_mask,
-                total_4 > 0,
-                E > 0,
-                xp.terms(j_, where=[j_ < total_4, test_7]).any(),
-            ],
-        )
-        xp.check(
-            "_short_attention: subscript {} is out of range for axis 0 of mask, which has length {}",
-            terms_4.any(),
-            terms_4.max(i_),
-            N,
-        )
-    i = xp.range(N)
-    total_1 = i + reach
-    terms_1 = xp.terms(i, where=[N <= 0, has_mask, M > 0, total_1 > 0, E > 0])
-    xp.check(
-        "_short_attention: subscript {} is out of range for axis 0 of mask, which has length {}",
-        terms_1.any(),
-        terms_1.max(i),
-        N,
-    )
-    j = xp.range(M)
-    test_1 = j < total_1
-    read_1 = xp.real(xp.read(mask, i, j))
-    test_2 = xp.logical_or(xp.logical_not(has_mask), read_1 != -_math.inf)
-    sees = xp.logical_and(test_1, test_2)
-    d = xp.range(D)
-    read_2 = xp.read(q, i, d)
-    read_3 = xp.read(k, j, d)
-    terms_2 = xp.terms(d)
-    sum_1 = xp.table(xp.where(sees, terms_2.dot(read_2, read_3), 0), i, j)
-    choice_1 = xp.where(has_mask, read_1, 0)
-    total_2 = xp.materialize(xp.read(sum_1, i, j) * scale + choice_1)
-    terms_3 = xp.terms(j, where=[test_1, test_2])
-    detach_1 = xp.detach(terms_3.max(total_2))
-    choice_1_ = xp.table(xp.where(detach_1 == -_math.inf, 0, detach_1), i)
-    lookup_1 = xp.read(choice_1_, i)
-    power = xp.table(xp.where(sees, xp.exp(total_2 - lookup_1), 0), i, j)
-    test_3 = terms_3.sum(xp.read(power, i, j)) != 0
-    test_4 = xp.logical_or(sees, xp.logical_and(xp.logical_and(test_3, test_1), test_2))
-    dot_1 = terms_2.dot(
-        read_2, read_3, xp.logical_and(xp.logical_and(test_4, test_1), test_2), sees
-    )
-    sum_1_ = xp.table(xp.where(sees, dot_1, 0), i, j)
-    test_5 = xp.logical_and(test_4, sees)
-    total_3 = xp.mask_gradient(
-        xp.read(sum_1_, i, j), test_5
-    ) * scale + xp.mask_gradient(choice_1, test_5)
-    choice_2 = xp.where(sees, xp.exp(total_3 - xp.mask_gradient(lookup_1, test_5)), 0)
-    power_ = xp.table(choice_2, i, j)
-    lookup_2 = xp.read(power_, i, j)
-    choice_3 = xp.where(test_3, terms_3.sum(xp.mask_gradient(lookup_2, test_3)), 1)
-    share = xp.table(xp.divide(1, choice_3), i)
-    test_6 = p <= xp.uniform(xp.read(seed), 0, xp.read(position), i, j)
-    kept = xp.where(has_seed, xp.where(test_6, xp.divide(1, 1 - p), 0), 1)
-    choice_4 = xp.where(sees, xp.mask_gradient(lookup_2, sees) * kept, 0)
-    weight = xp.table(choice_4, i, j)
-    c = xp.range(E)
-    product_1 = xp.read(share, i) * terms_3.dot(xp.read(weight, i, j), xp.read(v, j, c))
-    return (xp.output(product_1, i, c),)
-
-
-def _short_attention_gradients(
-    xp: Any,
-    wanted: Any,
-    q: Any,
-    k: Any,
-    v: Any,
-    mask: Any,
-    seed: Any,
-    position: Any,
-    out: Any,
-    out_grad: Any,
-    N: Any,
-    D: Any,
-    M: Any,
-    E: Any,
-    has_mask: Any,
-    reach: Any,
-    scale: Any,
-    has_seed: Any,
-    p: Any,
-) -> tuple[Any, ...]:
-    q_grad: Any = None
-    k_grad: Any = None
-    v_grad: Any = None
-    mask_grad: Any = None
-    if wanted[0] or wanted[1] or wanted[2] or wanted[3]:
-        j = xp.range(M)
-        i = xp.range(N)
-        test_1 = j < i + reach
-        test_2 = xp.logical_not(has_mask)
-        read_1 = xp.real(xp.read(mask, i, j))
-        test_3 = xp.logical_or(test_2, read_1 != -_math.inf)
-        sees = xp.logical_and(test_1, test_3)
-        d = xp.range(D)
-        read_2 = xp.read(q, i, d)
-        read_3 = xp.read(k, j, d)
-        terms_1 = xp.terms(d)
-        sum_1 = xp.table(xp.where(sees, terms_1.dot(read_2, read_3), 0), i, j)
-        choice_1 = xp.where(has_mask, read_1, 0)
-        total_1 = xp.materialize(xp.read(sum_1, i, j) * scale + choice_1)
-        terms_2 = xp.terms(j, where=[test_1, test_3])
-        detach_1 = xp.detach(terms_2.max(total_1))
-        choice_1_ = xp.table(xp.where(detach_1 == -_math.inf, 0, detach_1), i)
-        lookup_1 = xp.read(choice_1_, i)
-        power = xp.table(xp.where(sees, xp.exp(total_1 - lookup_1), 0), i, j)
-        lookup_2 = xp.read(power, i, j)
-        sum_3 = xp.table(terms_2.sum(lookup_2), i)
-        lookup_3 = xp.read(sum_3, i)
-        test_4 = lookup_3 != 0
-        test_8 = p <= xp.uniform(xp.read(seed), 0, xp.read(position), i, j)
-        ratio_1 = xp.divide(1, 1 - p)
-        kept = xp.where(has_seed, xp.where(test_8, ratio_1, 0), 1)
-        c = xp.range(E)
-        read_4 = xp.read(out_grad, i, c)
-    if wanted[0] or wanted[1] or wanted[3]:
-        read_5 = xp.read(v, j, c)
-        terms_3 = xp.terms(c)
-    if wanted[1] or wanted[2] or wanted[3]:
-        test_9 = M > 0
-    if wanted[0] or wanted[1]:
-        any_1 = xp.terms(j, where=[sees]).any()
-        test_5 = xp.logical_and(any_1, test_4)
-        dot_2 = terms_3.dot(read_4, read_5, sees)
-        sum_2 = xp.table(terms_3.dot(read_4, xp.read(out, i, c), any_1), i)
-        gated_2 = xp.mask_gradient(xp.read(sum_2, i), sees)
-    if wanted[0]:
-        test_6 = xp.logical_or(xp.logical_and(xp.logical_and(test_5, test_1), test_3), sees)
-        dot_1 = terms_1.dot(
-            read_2, read_3, xp.logical_and(xp.logical_and(test_6, test_1), test_3), sees
-        )
-        sum_1_ = xp.table(xp.where(sees, dot_1, 0), i, j)
-        test_7 = xp.logical_and(test_6, sees)
-        total_2 = xp.mask_gradient(
-            xp.read(sum_1_, i, j), test_7
-        ) * scale + xp.mask_gradient(choice_1, test_7)
-        choice_2 = xp.where(sees, xp.exp(total_2 - xp.mask_gradient(lookup_1, test_7)), 0)
-        power_ = xp.table(choice_2, i, j)
-        lookup_4 = xp.read(power_, i, j)
-        gated_1 = xp.mask_gradient(lookup_4, sees)
-        weight = xp.table(xp.where(sees, gated_1 * kept, 0), i, j)
-        difference_1 = xp.mask_gradient(xp.read(weight, i, j), sees) * dot_2 - gated_1 * gated_2
-        sum_3_ = xp.table(terms_2.sum(lookup_4), i)
-        choice_3 = xp.where(test_4, xp.mask_gradient(xp.read(sum_3_, i), test_5), 1)
-        share = xp.table(xp.divide(1, choice_3), i)
-        choice_4 = xp.where(sees, difference_1 * xp.mask_gradient(xp.read(share, i), sees), 0)
-        slope = xp.table(choice_4, i, j)
-        sum_4 = xp.terms(xp.batch(0)).sum(scale * terms_2.dot(xp.read(slope, i, j), read_3))
-        q_grad = xp.gradient(0, sum_4, i, d)
-    if wanted[1]:
-        test_10 = xp.logical_and(xp.logical_and(xp.logical_and(test_5, test_9), test_1), test_3)
-        test_11 = xp.logical_or(test_10, sees)
-        dot_3 = terms_1.dot(
-            read_2, read_3, xp.logical_and(xp.logical_and(test_11, test_1), test_3), sees
-        )
-        sum_1_1 = xp.table(xp.where(sees, dot_3, 0), i, j)
-        test_12 = xp.logical_and(test_11, sees)
-        product_1 = xp.mask_gradient(xp.read(sum_1_1, i, j), test_12) * scale
-        difference_2 = product_1 + xp.mask_gradient(
-            choice_1, test_12
-        ) - xp.mask_gradient(lookup_1, test_12)
-        power_1 = xp.table(xp.where(sees, xp.exp(difference_2), 0), i, j)
-        lookup_5 = xp.read(power_1, i, j)
-        gated_3 = xp.mask_gradient(lookup_5, sees)
-        weight_ = xp.table(xp.where(sees, gated_3 * kept, 0), i, j)
-        difference_3 = xp.mask_gradient(xp.read(weight_, i, j), sees) * dot_2 - gated_3 * gated_2
-        sum_3_1 = xp.table(terms_2.sum(lookup_5), i)
-        choice_5 = xp.where(test_4, xp.mask_gradient(xp.read(sum_3_1, i), test_5), 1)
-        share_ = xp.table(xp.divide(1, choice_5), i)
-        product_2 = difference_3 * xp.mask_gradient(xp.read(share_, i), sees)
-        slope_ = xp.table(xp.where(sees, product_2, 0), i, j)
-        dot_4 = xp.terms(i, where=[test_1, test_3]).dot(xp.read(slope_, i, j), read_2)
-        k_grad = xp.gradient(1, xp.terms(xp.batch(1)).sum(scale * dot_4), j, d)
-    if wanted[2]:
-        any_2 = terms_2.any()
-        test_13 = xp.logical_and(any_2, test_4)
-        test_14 = xp.logical_and(xp.logical_and(xp.logical_and(test_13, test_9), test_1), test_3)
-        test_15 = xp.logical_or(test_14, sees)
-        dot_5 = terms_1.dot(
-            read_2, read_3, xp.logical_and(xp.logical_and(test_15, test_1), test_3), sees
-        )
-        sum_1_2 = xp.table(xp.where(sees, dot_5, 0), i, j)
-        test_16 = xp.logical_and(test_15, sees)
-        product_3 = xp.mask_gradient(xp.read(sum_1_2, i, j), test_16) * scale
-        difference_4 = product_3 + xp.mask_gradient(
-            choice_1, test_16
-        ) - xp.mask_gradient(lookup_1, test_16)
-        power_2 = xp.table(xp.where(sees, xp.exp(difference_4), 0), i, j)
-        lookup_6 = xp.read(power_2, i, j)
-        choice_6 = xp.where(sees, xp.mask_gradient(lookup_6, sees) * kept, 0)
-        weight_1 = xp.table(choice_6, i, j)
-        sum_3_2 = xp.table(terms_2.sum(lookup_6), i)
-        choice_7 = xp.where(test_4, xp.mask_gradient(xp.read(sum_3_2, i), test_13), 1)
-        share_1 = xp.table(xp.divide(1, choice_7), i)
-        product_4 = xp.mask_gradient(xp.read(share_1, i), any_2) * xp.mask_gradient(read_4, any_2)
-        product_1_ = xp.table(product_4, i, c)
-        dot_6 = xp.terms(xp.batch(2), i, where=[test_1, test_3]).dot(
-            xp.read(weight_1, i, j), xp.read(product_1_, i, c)
-        )
-        v_grad = xp.gradient(2, dot_6, j, c)
-    if wanted[3]:
-        test_17 = E > 0
-        test_18 = xp.logical_and(test_17, has_mask)
-        weight_2 = xp.table(xp.where(sees, lookup_2 * kept, 0), i, j)
-        dot_7 = terms_2.dot(xp.read(weight_2, i, j), read_5)
-        test_19 = xp.logical_and(read_4 == 0, xp.abs(dot_7) == _math.inf)
-        choice_8 = xp.where(test_4, lookup_3, 1)
-        ratio_2 = xp.divide(terms_3.sum(xp.where(test_19, read_4, read_4 * dot_7)), choice_8)
-        share_2 = xp.table(xp.divide(1, choice_8), i)
-        lookup_7 = xp.read(share_2, i)
-        choice_9 = xp.where(test_18, xp.where(test_4, -(ratio_2 * lookup_7), 0), 0)
-        choice_2_ = xp.table(choice_9, i)
-        i_ = xp.range(N)
-        product_2_ = xp.table(xp.where(test_18, read_4 * lookup_7, 0), i, c)
-        j_ = xp.range(M)
-        read_6 = xp.read(v, j_, c)
-        test_20 = p <= xp.uniform(xp.read(seed), 0, xp.read(position), i_, j_)
-        choice_10 = xp.where(has_seed, xp.where(test_20, ratio_1, 0), 1)
-        product_5 = terms_3.dot(xp.read(product_2_, i_, c), read_6) * choice_10
-        test_21 = xp.logical_and(
-            xp.read(choice_2_, i_) + product_5 == 0, xp.read(power, i_, j_) == _math.inf
-        )
-        test_22 = j_ < i_ + reach
-        test_23 = xp.logical_or(test_2, xp.real(xp.read(mask, i_, j_)) != -_math.inf)
-        test_24 = xp.logical_and(has_mask, xp.terms(j_, where=[test_22, test_23]).any())
-        test_25 = xp.table(test_24, i_)
-        test_26 = xp.read(test_25, i)
-        test_27 = xp.logical_and(test_26, test_18)
-        test_28 = xp.logical_and(test_27, test_4)
-        test_29 = xp.logical_not(test_19)
-        gated_4 = xp.mask_gradient(read_4, xp.logical_and(test_28, test_29))
-        test_30 = xp.logical_and(xp.logical_and(test_18, test_22), test_23)
-        test_31 = xp.logical_not(test_21)
-        test_32 = xp.table(xp.logical_and(test_30, test_31), i_, j_)
-        test_33 = xp.logical_and(xp.logical_and(test_26, test_17), has_mask)
-        test_34 = xp.logical_and(xp.logical_and(xp.logical_and(test_33, test_4), test_1), test_3)
-        test_35 = xp.logical_and(test_34, xp.terms(c, where=[test_29]).any())
-        test_36 = xp.logical_and(test_35, sees)
-        test_37 = xp.logical_and(xp.logical_and(xp.logical_or(test_33, test_28), test_4), test_1)
-        test_38 = xp.logical_and(
-            xp.logical_and(test_17, test_9), xp.logical_or(test_36, xp.logical_and(test_37, test_3))
-        )
-        test_39 = xp.logical_or(xp.read(test_32, i, j), test_38)
-        dot_8 = terms_1.dot(
-            read_2, read_3, xp.logical_and(xp.logical_and(test_39, test_1), test_3), sees
-        )
-        sum_1_3 = xp.table(xp.where(sees, dot_8, 0), i, j)
-        test_40 = xp.logical_and(test_39, sees)
-        product_6 = xp.mask_gradient(xp.read(sum_1_3, i, j), test_40) * scale
-        difference_5 = product_6 + xp.mask_gradient(
-            choice_1, test_40
-        ) - xp.mask_gradient(lookup_1, test_40)
-        power_3 = xp.table(xp.where(sees, xp.exp(difference_5), 0), i, j)
-        lookup_8 = xp.read(power_3, i, j)
-        choice_11 = xp.where(sees, xp.mask_gradient(lookup_8, test_36) * kept, 0)
-        weight_3 = xp.table(choice_11, i, j)
-        dot_9 = terms_2.dot(xp.read(weight_3, i, j), read_5, test_26, test_18, test_4, test_29)
-        choice_12 = xp.where(test_19, xp.mask_gradient(read_4, test_28), gated_4 * dot_9)
-        sum_3_3 = xp.table(terms_2.sum(lookup_8), i)
-        choice_13 = xp.where(test_4, xp.read(sum_3_3, i), 1)
-        ratio_3 = xp.divide(terms_3.sum(choice_12), xp.mask_gradient(choice_13, test_28))
-        share_3 = xp.table(xp.divide(1, xp.mask_gradient(choice_13, test_33)), i)
-        gated_5 = xp.mask_gradient(xp.read(share_3, i), test_27)
-        choice_14 = xp.where(test_4, -(ratio_3 * xp.mask_gradient(gated_5, test_28)), 0)
-        choice_2_1 = xp.table(xp.where(test_18, choice_14, 0), i)
-        choice_15 = xp.where(test_18, xp.mask_gradient(read_4, test_27) * gated_5, 0)
-        product_2_1 = xp.table(choice_15, i, c)
-        dot_10 = terms_3.dot(xp.read(product_2_1, i_, c), read_6, has_mask, test_22, test_23)
-        total_3 = xp.read(choice_2_1, i_) + dot_10 * choice_10
-        test_41 = xp.logical_and(xp.logical_and(has_mask, test_22), test_23)
-        test_42 = xp.logical_and(test_41, test_31)
-        product_7 = xp.mask_gradient(total_3, test_42) * xp.mask_gradient(
-            xp.read(power_3, i_, j_), test_42
-        )
-        terms_4 = xp.terms(xp.batch(3), where=[test_17, has_mask, test_22, test_23])
-        mask_grad = xp.gradient(3, terms_4.sum(xp.where(test_21, total_3, product_7)), i_, j_)
-    return (q_grad, k_grad, v_grad, mask_grad, None, None)
-
-
-class GradNodeShortAttentionMid(_rt.GradNode):
-    """The backward of `_short_attention`."""
-
-    __slots__ = (
-        "attr_D",
-        "attr_E",
-        "attr_M",
-        "attr_N",
-        "attr_has_mask",
-        "attr_has_seed",
-        "attr_p",
-        "attr_reach",
-        "attr_scale",
-        "dtype",
-        "saved_k",
-        "saved_mask",
-        "saved_max_1",
-        "saved_out",
-        "saved_q",
-        "saved_seed",
-        "saved_sum_1",
-        "saved_v",
-        "shapes",
-    )
-    tensor_wrapper_names = ("q", "k", "v", "mask", "seed", "out", "max_1", "sum_1")
-    makes_fresh_gradients = True
-
-    def __init__(
-        self,
-        dtype: Any,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        mask: Tensor | None,
-        seed: Tensor | None,
-        position: Tensor,
-        out: Tensor,
-        max_1: Tensor,
-        sum_1: Tensor,
-        N: int,
-        D: int,
-        M: int,
-        E: int,
-        has_mask: bool,
-        reach: int,
-        scale: float,
-        has_seed: bool,
-        p: float,
-    ) -> None:
-        self.connect(_rt.edges_of(q, k, v, mask, None, None))
-        self.shapes = _rt.shapes_of(q, k, v, mask, seed, position)
-        self.dtype = dtype
-        self.attr_N = N
-        self.attr_D = D
-        self.attr_M = M
-        self.attr_E = E
-        self.attr_has_mask = has_mask
-        self.attr_reach = reach
-        self.attr_scale = scale
-        self.attr_has_seed = has_seed
-        self.attr_p = p
-        self.saved_q = _rt.wrap("q", q)
-        self.saved_k = _rt.wrap("k", k)
-        self.saved_v = (
-            _rt.wrap("v", v) if self.edges[0] or self.edges[1] or self.edges[3] else _rt.UNSAVED
-        )
-        self.saved_mask = _rt.wrap("mask", mask) if mask is not None else _rt.UNSAVED
-        self.saved_seed = _rt.wrap("seed", seed) if seed is not None else _rt.UNSAVED
-        self.saved_out = _rt.wrap("out", out, 0) if self.edges[0] or self.edges[1] else _rt.UNSAVED
-        self.saved_max_1 = _rt.wrap("max_1", max_1)
-        self.saved_sum_1 = _rt.wrap("sum_1", sum_1)
-
-    def backward(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        q_grad_, k_grad_, v_grad_, mask_grad = _kernels._short_attention_backward(
-            self.dtype,
-            self.saved_q.array(self),
-            self.saved_k.array(self),
-            self.saved_v.array(self),
-            self.saved_mask.array(self),
-            self.saved_seed.array(self),
-            _rt.positions(self.shapes[5])._data,
-            self.saved_out.array(self),
-            grads[0]._data,
-            self.saved_max_1.array(self),
-            self.saved_sum_1.array(self),
-            self.attr_N,
-            self.attr_D,
-            self.attr_M,
-            self.attr_E,
-            self.attr_has_mask,
-            self.attr_reach,
-            self.attr_scale,
-            self.attr_has_seed,
-            self.attr_p,
-            shapes=self.shapes,
-            wanted=wanted,
-        )
-        return (
-            None if q_grad_ is None else _rt.adopt(q_grad_),
-            None if k_grad_ is None else _rt.adopt(k_grad_),
-            None if v_grad_ is None else _rt.adopt(v_grad_),
-            None if mask_grad is None else _rt.adopt(mask_grad),
-            None,
-            None,
-        )
-
-    def backward_with_graph(self, grads: Sequence[Any], wanted: _rt.Edges) -> _rt.Gradients:
-        xp = _rt.IndexedDomain(self.dtype, _rt.outer_shapes(self.shapes, (2, 2, 2, 2, 0, 0)))
-        return _ops._short_attention_gradients(
-            xp,
-            wanted,
-            self.saved_q.recover(self),
-            self.saved_k.recover(self),
-            self.saved_v.recover(self),
-            self.saved_mask.recover(self),
-            self.saved_seed.recover(self),
-            _rt.positions(self.shapes[5]),
-            self.saved_out.recover(self),
-            grads[0],
-            self.attr_N,
-            self.attr_D,
-            self.attr_M,
-            self.attr_E,
-            self.attr_has_mask,
-            self.attr_reach,
-            self.attr_scale,
-            self.attr_has_seed,
-            self.attr_p,
-        )
-
-    def clear_tensor_wrappers(self) -> None:
-        self.saved_q.clear()
-        self.saved_k.clear()
-        self.saved_v.clear()
-        self.saved_mask.clear()
-        self.saved_seed.clear()
-        self.saved_out.clear()
-        self.saved_max_1.clear()
-        self.saved_sum_1.clear()
+        self.saved_mixed.clear()
         self.is_tensor_wrappers_cleared = True
 
 

@@ -56,6 +56,7 @@ struct gs_frame {
     char *const *arrays;
     const gs_scalar *attributes;
     const gs_services *services;
+    int64_t band;
 };
 
 typedef struct {
@@ -64,9 +65,10 @@ typedef struct {
     /* A check only calls `fail`, and is skipped where no error can be raised. */
     bool is_check;
     bool reads_no_array; /* so once is enough for all slices */
+    bool is_banded;      /* such stages follow each other, and run in turn for each band */
 } gs_stage;
 
-/* What one stage does for one slice. */
+/* What one stage does for one slice. The work is that of all bands, and the parts those of one. */
 typedef struct {
     double work;                     /* about how many cycles it takes */
     int64_t least_parts, most_parts; /* both at least 1 */
@@ -89,6 +91,7 @@ typedef struct gs_program {
     /* If so, a frame has several slices, which lie side by side along a last axis of every array.
      * After the kernel's attributes come their count, and the stride of each slot's core axes. */
     bool has_lanes;
+    int64_t (*band_count)(const gs_scalar *attributes); /* at least 1; NULL if no stage is banded */
 } gs_program;
 
 #endif

@@ -50,6 +50,9 @@
 #define DOTS_AT_ONCE 8
 #define LINE_BYTES 64
 #define FAR_BYTES 1024
+/* How much of each row is packed at once, and how far down that fetches ahead. */
+#define GROUP_BYTES (GS_PANEL_BYTES / GS_LONGEST_SIDE)
+#define ROWS_AHEAD 8
 
 #define JOINED(a, b) a##_##b
 #define JOIN(a, b) JOINED(a, b)

@@ -72,6 +72,25 @@ INLINED void SIZED(multiply_panel)(const gs_product *p, gs_matrix panel, int64_t
     if (row < p->rows) SIZED(multiply_block)(p, panel, row, column, 1, vectors);
 }
 
+static TARGET __attribute__((noinline)) void SIZED(multiply_whole_panel)(const gs_product *p, gs_matrix panel,
+                                                                         int64_t column) {
+    SIZED(multiply_panel)(p, panel, column, PANEL);
+}
+
+#if VECTOR_BYTES == 32 && LANES == 8
+/* A shuffle across the two halves of a vector is slow, so the loads do that part. */
+INLINED void SIZED(transpose_square)(T *to, int64_t pitch, const T *from, int64_t stride) {
+    UNROLLED for (int half = 0; half < 2; half++, from += 4) {
+        __m256 v[4];
+        UNROLLED for (int i = 0; i < 4; i++) v[i] = _mm256_loadu2_m128(from + (i + 4) * stride, from + i * stride);
+        __m256 a = _mm256_unpacklo_ps(v[0], v[1]), b = _mm256_unpacklo_ps(v[2], v[3]);
+        __m256 c = _mm256_unpackhi_ps(v[0], v[1]), d = _mm256_unpackhi_ps(v[2], v[3]);
+        v[0] = _mm256_shuffle_ps(a, b, 0x44), v[1] = _mm256_shuffle_ps(a, b, 0xEE);
+        v[2] = _mm256_shuffle_ps(c, d, 0x44), v[3] = _mm256_shuffle_ps(c, d, 0xEE);
+        UNROLLED for (int i = 0; i < 4; i++, to += pitch) STORE(to, v[i]);
+    }
+}
+#else
 INLINED void SIZED(transpose_square)(T *to, int64_t pitch, const T *from, int64_t stride) {
     VECTOR v[LANES], zipped[LANES];
     UNROLLED for (int i = 0; i < LANES; i++, from += stride) v[i] = LOAD(from);
@@ -84,12 +103,16 @@ INLINED void SIZED(transpose_square)(T *to, int64_t pitch, const T *from, int64_
     }
     UNROLLED for (int i = 0; i < LANES; i++, to += pitch) STORE(to, v[i]);
 }
+#endif
 
 /* Copies a matrix into rows that are `pitch` apart, and at least one vector long. */
 static TARGET gs_matrix SIZED(pack)(T *to, int64_t pitch, gs_matrix from, int64_t rows, int64_t columns) {
     if (columns >= LANES && from.column_stride == 1) {
         for (int64_t i = 0; i < rows; i++)
-            EACH_VECTOR(j, columns) STORE(to + i * pitch + j, LOAD(AT(from, i, 0) + j));
+            EACH_VECTOR(j, columns) {
+                __builtin_prefetch((const char *)((uintptr_t)(AT(from, i, 0) + j) + ROWS_AHEAD * from.row_stride * sizeof(T)));
+                STORE(to + i * pitch + j, LOAD(AT(from, i, 0) + j));
+            }
     } else if (columns >= LANES && rows >= LANES && from.row_stride == 1) {
         EACH_VECTOR(j, columns) EACH_VECTOR(i, rows)
             SIZED(transpose_square)(to + i * pitch + j, pitch, AT(from, i, j), from.column_stride);
@@ -101,6 +124,21 @@ static TARGET gs_matrix SIZED(pack)(T *to, int64_t pitch, gs_matrix from, int64_
     return (gs_matrix){to, pitch, 1};
 }
 
+/* Packs several panels in one go, since a single one takes only a cache line from each row. */
+static TARGET void SIZED(multiply_panels)(const gs_product *p, T *packed, int64_t column) {
+    enum { PITCH = PANEL * LANES, PANELS = GROUP_BYTES / (PANEL * VECTOR_BYTES) };
+    int64_t depth = p->depth, down = p->right.row_stride;
+    const T *from = AT(p->right, 0, column);
+    for (int64_t k = 0; k < depth; k++, from += down) {
+        UNROLLED for (int at = 0; at < GROUP_BYTES; at += LINE_BYTES)
+            __builtin_prefetch((const char *)((uintptr_t)from + ROWS_AHEAD * down * sizeof(T) + at));
+        UNROLLED for (int j = 0; j < PANELS * PITCH; j += LANES)
+            STORE(packed + (j / PITCH * depth + k) * PITCH + j % PITCH, LOAD(from + j));
+    }
+    for (int k = 0; k < PANELS; k++)
+        SIZED(multiply_whole_panel)(p, (gs_matrix){packed + k * depth * PITCH, PITCH, 1}, column + k * PITCH);
+}
+
 static TARGET void SIZED(multiply)(const gs_product *given, T *packed) {
     gs_product p = *given;
     bool is_reused = p.rows > BLOCK_ROWS;
@@ -110,7 +148,10 @@ static TARGET void SIZED(multiply)(const gs_product *given, T *packed) {
         T *left = packed + GS_PANEL_BYTES / sizeof(T);
         p.left = transposed(SIZED(pack)(left, pitch, transposed(p.left), p.depth, p.rows));
     }
-    for (int64_t column = 0, vectors; column < p.columns; column += vectors * LANES) {
+    int64_t column = 0, group = GROUP_BYTES / sizeof(T);
+    for (; p.rows > FEW_ROWS && p.right.column_stride == 1 && column + group <= p.columns; column += group)
+        SIZED(multiply_panels)(&p, packed, column);
+    for (int64_t vectors; column < p.columns; column += vectors * LANES) {
         int64_t rest = p.columns - column;
         vectors = PANEL;
         while (vectors > 1 && (rest <= (vectors - 1) * LANES || p.columns < vectors * LANES)) vectors /= 2;
@@ -122,9 +163,9 @@ static TARGET void SIZED(multiply)(const gs_product *given, T *packed) {
             panel = SIZED(pack)(packed, pitch, panel, p.depth, width);
         if (vectors == 1)
             SIZED(multiply_panel)(&p, panel, column, 1);
-        else if (vectors == 2 || PANEL == 2)
+        else if (vectors == 2 && PANEL > 2)
             SIZED(multiply_panel)(&p, panel, column, 2);
         else
-            SIZED(multiply_panel)(&p, panel, column, PANEL);
+            SIZED(multiply_whole_panel)(&p, panel, column);
     }
 }

@@ -34,6 +34,7 @@
 typedef struct {
     void (*run)(gs_frame *, int64_t part, int64_t parts);
     gs_effort effort;
+    int64_t bands; /* 0 unless it is banded; the effort is then that of one band */
     int64_t parts;
     bool is_long;
 } cut_stage;
@@ -111,7 +112,7 @@ static inline bool run_parts(worker *w, const cut_stage *stage, int64_t start, i
 typedef struct {
     schedule *schedule;
     const cut_stage *stage;
-    char *const *pointers;
+    const gs_frame *frame;
     int tasks;
 } shared_stage;
 
@@ -120,7 +121,8 @@ static void run_share(void *context, int task) {
     int64_t parts = shared->stage->parts;
     gs_scratch scratch[gs_scratch_count(shared->schedule->job->kernel)];
     worker w;
-    open_worker(&w, shared->schedule, task, shared->pointers, scratch);
+    open_worker(&w, shared->schedule, task, shared->frame->arrays, scratch);
+    w.workspace.frame.band = shared->frame->band;
     run_parts(&w, shared->stage, share_start(parts, task, shared->tasks),
               share_start(parts, task + 1, shared->tasks));
     close_worker(&w);
@@ -135,7 +137,7 @@ static int tasks_for(double work) {
 }
 
 static bool share_stage(worker *w, const cut_stage *stage) {
-    shared_stage shared = {w->schedule, stage, w->workspace.frame.arrays,
+    shared_stage shared = {w->schedule, stage, &w->workspace.frame,
                            (int)gs_min(stage->parts, tasks_for(stage->effort.work))};
     if (shared.tasks == 1) return run_parts(w, stage, 0, stage->parts);
     gs_parallel(run_share, &shared, shared.tasks, w->schedule->job->watch);
@@ -178,18 +180,30 @@ static inline void move(char **restrict pointers, const int64_t *restrict stride
     for (int k = 0; k < count; k++) pointers[k] = (char *)((intptr_t)pointers[k] + distance * strides[k]);
 }
 
+static inline bool run_slice(worker *w) {
+    const schedule *s = w->schedule;
+    const cut_stage *end = s->stages + s->stage_count, *first_banded = NULL;
+    int64_t *band = &w->workspace.frame.band;
+    for (const cut_stage *stage = s->stages; stage < end;) {
+        if (!(s->shares_stages ? share_stage(w, stage) : run_parts(w, stage, 0, stage->parts))) return false;
+        if (stage->bands && !first_banded) first_banded = stage;
+        bool ends_band = stage->bands && (stage + 1 == end || !stage[1].bands);
+        if (ends_band && ++*band == stage->bands) *band = 0;
+        if (ends_band && must_stop(w)) return false;
+        stage = ends_band && *band ? first_banded : stage + 1;
+    }
+    return true;
+}
+
 /* Leaves the pointers at the first slice of all, unless it fails. */
 static bool run_slices(worker *w, char **pointers, int64_t first, int64_t count) {
     const schedule *s = w->schedule;
-    const cut_stage *stages = s->stages, *end = stages + s->stage_count;
     int n = s->pointer_count, last = s->job->ndim - 1;
     int64_t place[GS_MAX_DIMS];
     for (int axis = last; axis >= 0; first /= s->extents[axis--])
         move(pointers, s->strides + axis * n, n, place[axis] = first % s->extents[axis]);
     for (int64_t done = 1;; done++) {
-        for (const cut_stage *stage = stages; stage < end; stage++)
-            if (!(s->shares_stages ? share_stage(w, stage) : run_parts(w, stage, 0, stage->parts)))
-                return false;
+        if (!run_slice(w)) return false;
         if (done == count) break;
         if (done % SLICES_PER_LOOK == 0 && must_stop(w)) return false;
         int axis = last;
@@ -267,6 +281,7 @@ static bool list_stages(schedule *s, bool runs_checks) {
     for (int k = 0; k < program->stage_count; k++) {
         const gs_stage *stage = &program->stages[k];
         cut_stage cut = {stage->run, efforts[k]};
+        if (stage->is_banded) cut.effort.work /= cut.bands = program->band_count(s->job->attributes);
         if (!gs_is_needed(s->job, stage->serves) || (stage->is_check && !runs_checks)) continue;
         if (!stage->is_check || !stage->reads_no_array)
             s->stages[s->stage_count++] = cut;
@@ -322,8 +337,8 @@ static void choose_tasks(schedule *s, const int64_t *extents) {
     for (cut_stage *stage = s->stages; stage < s->stages + s->stage_count; stage++) {
         double work = stage->effort.work + CYCLES_PER_CALL;
         int64_t cores = gs_min(MOST_CORES, gs_min(tasks_for(work), stage->effort.most_parts));
-        alone += work;
-        shared += cores > 1 ? work / cores + CYCLES_PER_BARRIER : work;
+        alone += work * gs_max(1, stage->bands);
+        shared += (cores > 1 ? work / cores + CYCLES_PER_BARRIER : work) * gs_max(1, stage->bands);
     }
     double work = alone * gs_volume(s->job->ndim, extents);
     int64_t wanted = tasks_for(work), affordable = affordable_copies(s, work);

@@ -26,10 +26,14 @@ GS_INLINE V gs_scale(V x, gs_bits exponent) {
 
 GS_INLINE V gs_reduced_expm1(V r) { return gs_fma(r * r, GS_POLYNOMIAL(gs_exp_terms, r), r); }
 
+/* From this x down, the power of two has no bit set. So a result of 0, as of a masked score, does not
+ * come from an underflow, which is slow. */
+#define GS_EXP_FLOOR(bias) ((T)-(bias) * GS_LN2)
+
 /* exp(x) * 2^shift, which may be finite where exp(x) is not. */
 GS_INLINE V gs_shifted_exp(V x, int shift) {
-    gs_exp_parts parts =
-        gs_split_exp(gs_clamp(x, -GS_EXP_LIMIT, GS_EXP_LIMIT), 2 * GS_EXPONENT_BIAS + shift);
+    const int bias = 2 * GS_EXPONENT_BIAS + shift;
+    gs_exp_parts parts = gs_split_exp(gs_clamp(x, GS_EXP_FLOOR(bias), GS_EXP_LIMIT), bias);
     return gs_scale(1 + gs_reduced_expm1(parts.r), parts.exponent);
 }
 
@@ -43,8 +47,9 @@ typedef struct {
 #define GS_HEADROOM (1 / GS_INTEGRAL / GS_INTEGRAL)
 
 GS_INLINE gs_decay_parts gs_split_decay(V x) {
-    V exponent = gs_at_least((V)((gs_bits)x | GS_SIGN_BIT), gs_splat(-GS_EXP_LIMIT));
-    gs_exp_parts parts = gs_split_exp(exponent, GS_EXPONENT_BIAS + 2 * GS_FRACTION_BITS);
+    const int bias = GS_EXPONENT_BIAS + 2 * GS_FRACTION_BITS;
+    V exponent = gs_at_least((V)((gs_bits)x | GS_SIGN_BIT), gs_splat(GS_EXP_FLOOR(bias)));
+    gs_exp_parts parts = gs_split_exp(exponent, bias);
     return GS_NEW(gs_decay_parts){(V)(parts.exponent << GS_FRACTION_BITS), gs_reduced_expm1(parts.r)};
 }
 

@@ -19,6 +19,26 @@
 
 GS_INLINE int64_t gs_ceil_divide(int64_t a, int64_t b) { return a / b + (a % b > 0); }
 
+/* The compiler makes two loops of this: one over whole vectors, which needs no mask, and one over the
+ * rest. It is for short bodies, where the masks would be much of the work. The other dtypes are
+ * rarer, and are spared the time to compile it. */
+#if defined(GS_FLOAT32)
+GS_INLINE int64_t gs_after_whole_vectors(int64_t start, int64_t stop) {
+    return start < stop ? stop - (int64_t)((uint64_t)(stop - start) % GS_LANES) : start;
+}
+
+#define GS_FOR_WHOLE_VECTORS_FIRST(i, start, stop)                                                 \
+    for (int64_t i = start, gs_stop = stop, gs_once = 1; gs_once; gs_once = 0)                     \
+        _Pragma("GCC unroll 2") for (int gs_is_rest = 0; gs_is_rest < 2; gs_is_rest++)             \
+            for (int64_t gs_end = gs_is_rest ? gs_stop : gs_after_whole_vectors(i, gs_stop);       \
+                 i < gs_end; i += GS_LANES)
+#define GS_LANES_AT(i) (gs_is_rest ? (int64_t)((uint64_t)(gs_stop - i) % GS_LANES) : GS_LANES)
+#else
+#define GS_FOR_WHOLE_VECTORS_FIRST(i, start, stop)                                                 \
+    for (int64_t i = start, gs_stop = stop; i < gs_stop; i += GS_LANES)
+#define GS_LANES_AT(i) gs_lanes_left(i, gs_stop)
+#endif
+
 /* A scan looks for an interrupt once in this many steps. */
 #define GS_STEPS_PER_LOOK 64
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices
-from ..indexed import terms
-from ..indexed.sizes import long_indices
-from ..indexed.terms import conjuncts
+from . import terms
+from .model import REDUCE
+from .sizes import long_indices
+from .solving import scatter_keys
+from .terms import conjuncts
 
 
 class Side(NamedTuple):
@@ -40,6 +42,11 @@ def contraction(node: Expr, order: Sequence[Index]) -> Contraction | None:
         if found := _divided(factors, row, column, free, frozenset(loops)):
             return found
     return None
+
+
+def is_matrix_product(node: Expr) -> bool:
+    is_plain = node.op == REDUCE and not node.value.is_ordered and not scatter_keys(node)
+    return is_plain and bool(contraction(node, terms.in_order(node.indices)))
 
 
 def _factors(node: Expr, pair: Indices) -> list[Expr] | None:
