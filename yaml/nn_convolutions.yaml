@@ -20,12 +20,22 @@
     padding must be one, two or four integers: padding and not padding[4:] and (padding[3:] or not padding[2:])
   invoke: |
     top, bottom, left, right = padding if padding[2:] else (padding[0], padding[0], padding[-1], padding[-1])
-    images = reshape(x, (x.shape[0] if x.ndim == 4 else 1, groups, weight.shape[1], *x.shape[-2:]))
+    batch, height, width = x.shape[0] if x.ndim == 4 else 1, x.shape[-2], x.shape[-1]
+    # Rows that would not fill a vector are interleaved, column by column, into one wide image.
+    is_narrow = x.ndim == 4 and stride[-1] == 1 and width in (1, 2, 3, 4, 5, 6, 7) and batch != 0
+    count = batch if is_narrow else 1
+    images = reshape(
+        permute_dims(x, (1, 2, 3, 0)) if is_narrow else x,
+        (1 if is_narrow else batch, groups, weight.shape[1], height, width * count),
+    )
     filters = reshape(weight, (groups, -1, *weight.shape[1:]))
     planes = _conv2d(
-        images, filters, bias, stride[0], stride[-1], dilation[0], dilation[-1], top, bottom, left, right
+        images, filters, bias, stride[0], stride[-1], dilation[0], dilation[-1] * count, top, bottom,
+        left * count, right * count,
     )
-    out = reshape(planes, (*x.shape[:-3], weight.shape[0], *planes.shape[-2:]))
+    plane = weight.shape[0], planes.shape[-2], planes.shape[-1] // count
+    packed = reshape(reshape(planes, (planes.size // batch, batch)).mT, planes.size) if is_narrow else planes
+    out = reshape(packed, (*x.shape[:-3], *plane))
   verify:
     shapes: {x: [2, 4, 4, 3], weight: [2, 2, 2, 2], bias: [2]}
     values: {stride: [2, 1], padding: [1, 0], dilation: [1, 2], groups: 2}

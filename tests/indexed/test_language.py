@@ -416,3 +416,21 @@ def test_a_softmax_and_a_sort_within_segments_have_no_loop_over_pairs(ops):
     (softmax[: rows.shape[1]].sum() + second.sum()).backward()
     expected = shares[0] * (np.eye(4, 1) - shares) + (rows == second.numpy())
     assert_allclose(a.grad.numpy(), expected.ravel(), atol=1e-12)
+
+
+@pytest.mark.parametrize("half", [0, 1, 5, 8, 21])
+def test_cases_that_meet_inside_a_vector(half):
+    with unoptimised():
+        op = gs.define_ops("""
+        - op: turned
+          args: (Tensor x, Tensor w)
+          layout: (D), (H) -> (D)
+          require: |
+            x must be twice as long as w: D == 2 * H
+          formula: out[d] = x[d + H] * w[d] if d < H else -x[d - H]
+        """).turned
+    x, w = leaf(np.arange(2.0 * half)), leaf(np.arange(half) + 3.0)
+    out, (low, high) = op(x, w), np.split(x.numpy(), 2)
+    assert_array_equal(out.numpy(), np.concatenate([high * w.numpy(), -low]))
+    assert_array_equal(slope(out, x), np.concatenate([-np.ones(half), w.numpy()]))
+    assert_array_equal(slope(out, w), high)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import partial
 
@@ -133,7 +134,12 @@ def definition_comment(spec: OpSpec) -> list[str]:
     if not isinstance(spec.body, FormulaBody):
         return []
     starts = [f"{name.value} starts at {text.value}" for name, text in spec.body.carry]
-    grads = [f"{name.value}_grad = {text.value}" for name, text in spec.body.grads]
+    grads = [
+        text.value
+        if re.search(rf"^{name.value}_grad\b", text.value, re.M)
+        else f"{name.value}_grad = {text.value}"
+        for name, text in spec.body.grads
+    ]
     return [
         line for text in (*starts, spec.body.text.value, *grads) for line in comment_lines(text)
     ]

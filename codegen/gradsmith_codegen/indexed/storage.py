@@ -86,15 +86,17 @@ class Storage:
         fixed = in_steps(program)
         chosen = set(forced) - fixed if only_forced else self._chosen(program, forced, fixed)
         namer, needed = Namer(x.name for x in program.arrays), needed_where(program.values)
-        definitions, new = list[Definition](), dict[Expr, Expr]()
+        definitions, new, reads = list[Definition](), dict[Expr, Expr](), dict[Expr, Expr]()
         for node in ir.walk(program.values):
             new[node] = terms.rebuilt(node, [new[operand] for operand in node.operands])
             if node in chosen:
                 axes = self.sizes.storable(node.indices) or terms.in_order(node.indices)
-                value = terms.only_if(outside_steps(needed[node], fixed), new[node])
+                conditions = outside_steps(needed[node], fixed)
+                known = terms.rewrite(conditions, replacing=reads)
+                value = terms.only_if((known[x] for x in conditions), new[node])
                 definition, subscripts = stored(self.name(node, namer), Role.STORED, axes, value)
                 definitions.append(definition)
-                new[node] = terms.read(definition.array, subscripts)
+                new[node] = reads[node] = terms.read(definition.array, subscripts)
         program = with_values(program, new.__getitem__)
         return pruned(replace(program, definitions=(*definitions, *program.definitions)))
 
@@ -131,7 +133,8 @@ class Storage:
         for node in reversed(ir.walk(program.values)):
             is_hoisted = node in stepwise and len(_loops_inside(node)) > len(node.indices)
             is_shared = node.op in BINDERS and (len(readers[node]) > 1 or is_hoisted)
-            is_shared |= len(readers[node]) > 1 and node not in stepwise and self._is_curve(node)
+            if len(readers[node]) > 1 and node not in stepwise:
+                is_shared |= self._is_curve(node) or self._is_small_and_slow(node)
             is_worth = node in forced or is_shared or (node in repeated and self._is_costly(node))
             if is_worth and node not in fixed and self.sizes.storable(node.indices) is not None:
                 chosen.add(node)
@@ -147,6 +150,13 @@ class Storage:
         if not (is_call and self._target.cost_of([node]) >= COSTLY):
             return False
         return any(x.op == REDUCE and x.indices == node.indices for x in outside_binders([node]))
+
+    def _is_small_and_slow(self, node: Expr) -> bool:
+        """Whether it takes a function such as log, for fewer axes than the tensors have."""
+        if node.type.kind != "real" or not 0 < len(node.indices) < self.sizes.highest_rank:
+            return False
+        calls = (x for x in outside_binders([node]) if x.indices and x.value is None)
+        return any(x.type.kind == "real" and self._target.cost_of([x]) >= COSTLY for x in calls)
 
     def _is_costly(self, node: Expr) -> bool:
         if node.op in BINDERS or node.is_condition:

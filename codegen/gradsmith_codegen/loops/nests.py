@@ -136,8 +136,9 @@ class Nests:
             return
         other_cost, other = others[0]
         ours, theirs = (_filled_lanes(index) for index in (along, other))
-        scale = ir.integer(4 if row else round(4 * other_cost / cost))
-        choice = Branch(times(ours, scale) >= times(theirs, ir.integer(4)))
+        # A vector that is not full also costs more than a full one, which the 1 stands for.
+        scale = ir.integer(1 + (4 if row else round(4 * other_cost / cost)))
+        choice = Branch(times(ours, scale) >= times(theirs, ir.integer(5)))
         with self.collecting(choice.otherwise):
             nest(other, terms.negated(choice.condition), is_second=True)
         with self.inside(choice):

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from ..torch import Tensor, TensorLike, _kernels, _package, _rt, _std
     from . import nn_convolutions_functions as _ops
     from .linalg_functions import (matmul as matmul)
-    from .shapes_functions import (reshape as reshape, squeeze as squeeze)
+    from .shapes_functions import (
+        permute_dims as permute_dims, reshape as reshape, squeeze as squeeze
+    )
 
-_package.check("_frameworks/nn_convolutions_functions.py", "7028bc2d84412ff29d57")
+_package.check("_frameworks/nn_convolutions_functions.py", "6dc17762368b028e9fd9")
 __all__ = ["conv1d", "conv2d", "conv_transpose2d"]
 
 
@@ -96,8 +98,16 @@ def conv2d(
             _rt.index(padding, _rt.key[-1]),
             _rt.index(padding, _rt.key[-1]),
         )
+        batch = x.shape[0] if x.ndim == 4 else 1
+        height = x.shape[-2]
+        width = x.shape[-1]
+        is_narrow = x.ndim == 4 and _rt.index(stride, _rt.key[-1]) == 1 and (
+            width in (1, 2, 3, 4, 5, 6, 7)
+        ) and (batch != 0)
+        count = batch if is_narrow else 1
         images = reshape(
-            x, (x.shape[0] if x.ndim == 4 else 1, groups, weight.shape[1], *x.shape[-2:])
+            permute_dims(x, (1, 2, 3, 0)) if is_narrow else x,
+            (1 if is_narrow else batch, groups, weight.shape[1], height, width * count),
         )
         filters = reshape(weight, (groups, -1, *weight.shape[1:]))
         planes = _conv2d(
@@ -107,13 +117,17 @@ def conv2d(
             _rt.index(stride, _rt.key[0]),
             _rt.index(stride, _rt.key[-1]),
             _rt.index(dilation, _rt.key[0]),
-            _rt.index(dilation, _rt.key[-1]),
+            _rt.index(dilation, _rt.key[-1]) * count,
             top,
             bottom,
-            left,
-            right,
+            left * count,
+            right * count,
         )
-        out = reshape(planes, (*x.shape[:-3], weight.shape[0], *planes.shape[-2:]))
+        plane = (weight.shape[0], planes.shape[-2], planes.shape[-1] // count)
+        packed = reshape(
+            reshape(planes, (_rt.size(planes) // batch, batch)).mT, _rt.size(planes)
+        ) if is_narrow else planes
+        out = reshape(packed, (*x.shape[:-3], *plane))
     return out
 
 

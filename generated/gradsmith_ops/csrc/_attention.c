@@ -11,16 +11,16 @@
  * weight[i, j] = power[i, j] * kept[i, j]
  * mixed[i, c] = sum(weight[i, j] * v[j, c] for j in range(M) if sees[i, j])
  * out[i, c] = share[i] * mixed[i, c]
- * q_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
+ * slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
  *                - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in
  * range(E)))) * share[i]
  * q_grad[i, d] = scale * sum(slope[i, j] * k[j, d] for j in range(M) if sees[i, j])
- * k_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
+ * slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
  *                - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in
  * range(E)))) * share[i]
  * k_grad[j, d] = scale * sum(slope[i, j] * q[i, d] for i in range(N) if sees[i, j])
- * v_grad = v_grad[j, c] = sum(weight[i, j] * (share[i] * out_grad[i, c]) for i in range(N) if
- * sees[i, j])
+ * v_grad[j, c] = sum(weight[i, j] * (share[i] * out_grad[i, c]) for i in range(N) if sees[i,
+ * j])
  */
 #include "gs_loops.h"
 #include "gs_random.h"
@@ -260,7 +260,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t minimum_1 = gs_minimum_int(i_start + frame->band * band_rows, band_stop);
     const int64_t minimum_2 = gs_minimum_int(i_stop + frame->band * band_rows, band_stop);
     const int64_t i_step = gs_tile_length(minimum_2 - minimum_1, 128);
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 11 * gs_minimum_int(M_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 12 * gs_minimum_int(M_, GS_LANES);
     const int64_t reach = frame->attributes[7].integer;
     const T *restrict sum_3 = (void *)frame->arrays[10];
     const double scale = frame->attributes[5].real;
@@ -411,7 +411,7 @@ static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t minimum_1 = gs_minimum_int(i_start + frame->band * band_rows, band_stop);
     const int64_t minimum_2 = gs_minimum_int(i_stop + frame->band * band_rows, band_stop);
     const int64_t i_step = gs_tile_length(minimum_2 - minimum_1, 128);
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 7 * gs_minimum_int(M_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 8 * gs_minimum_int(M_, GS_LANES);
     const int64_t reach = frame->attributes[7].integer;
     const T *restrict exp_1 = (void *)frame->arrays[11];
     const int64_t has_seed = frame->attributes[8].integer;
@@ -833,7 +833,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
     const int64_t i_start = cuts[0].start, i_stop = cuts[0].stop;
     const int64_t M_ = frame->attributes[2].integer;
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(M_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 5 * gs_minimum_int(M_, GS_LANES);
     const int64_t R = frame->attributes[4].integer;
     const int64_t has_mask = frame->attributes[5].integer;
     const bool test_2 = (R <= 0 && has_mask);
@@ -1002,7 +1002,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
     const int64_t i_start = cuts[0].start, i_stop = cuts[0].stop;
     const int64_t M_ = frame->attributes[2].integer;
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(M_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 5 * gs_minimum_int(M_, GS_LANES);
     const int64_t R = frame->attributes[4].integer;
     const int64_t has_mask = frame->attributes[5].integer;
     const bool test_2 = (R <= 0 && has_mask);
@@ -1187,7 +1187,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
     const int64_t i_start = cuts[0].start, i_stop = cuts[0].stop;
     const int64_t E = frame->attributes[3].integer;
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(E, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 5 * gs_minimum_int(E, GS_LANES);
     const T *restrict out_grad = (void *)frame->arrays[6];
     const T *restrict mixed = (void *)frame->arrays[9];
     const T *restrict sum_1_ = (void *)frame->arrays[8];
@@ -1236,7 +1236,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
     const int64_t i_start = cuts[0].start, i_stop = cuts[0].stop;
     const int64_t E = frame->attributes[3].integer;
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(E, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 5 * gs_minimum_int(E, GS_LANES);
     const int64_t has_mask = frame->attributes[5].integer;
     const bool test_2 = (0 < E && has_mask);
     const T *restrict sum_1 = (void *)frame->arrays[8];
@@ -1339,7 +1339,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t d_step = gs_tile_length(D, 512);
     const T *restrict q = (void *)frame->arrays[0];
     const T *restrict k = (void *)frame->arrays[1];
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 11 * gs_minimum_int(M_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 12 * gs_minimum_int(M_, GS_LANES);
     const double scale = frame->attributes[7].real;
     const T *restrict mask = (void *)frame->arrays[3];
     const int64_t has_mask = frame->attributes[5].integer;
@@ -1485,7 +1485,7 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t minimum_1 = gs_minimum_int(j_start + frame->band * band_rows, band_stop);
     const int64_t minimum_2 = gs_minimum_int(j_stop + frame->band * band_rows, band_stop);
     const int64_t j_step = gs_tile_length(minimum_2 - minimum_1, 128);
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 7 * gs_minimum_int(M_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 8 * gs_minimum_int(M_, GS_LANES);
     const int64_t reach = frame->attributes[6].integer;
     const T *restrict exp_1 = (void *)frame->arrays[18];
     const int64_t has_seed = frame->attributes[8].integer;
@@ -1981,7 +1981,7 @@ static void backward_13(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict out_grad = (void *)frame->arrays[6];
     const T *restrict sum_1 = (void *)frame->arrays[8];
     const T *restrict v = (void *)frame->arrays[2];
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 6 * gs_minimum_int(M_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 7 * gs_minimum_int(M_, GS_LANES);
     const int64_t reach = frame->attributes[6].integer;
     const T *restrict choice_1_ = (void *)frame->arrays[17];
     const int64_t has_seed = frame->attributes[8].integer;

@@ -26,8 +26,8 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t across = frame->attributes[10].integer;
     const int64_t floor_divide_1 = gs_floor_divide_int(W + left + right - S, across);
     const int64_t minimum_1 = gs_minimum_int(B, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(floor_divide_1 + 1, GS_LANES) <= 5 * minimum_1;
-    const bool test_2 = 4 * gs_minimum_int(W, GS_LANES) <= 4 * minimum_1;
+    const bool test_1 = 5 * gs_minimum_int(floor_divide_1 + 1, GS_LANES) <= 6 * minimum_1;
+    const bool test_2 = 5 * gs_minimum_int(W, GS_LANES) <= 5 * minimum_1;
     const T *restrict x = (void *)frame->arrays[0];
     T *restrict x_packed = (void *)frame->arrays[2];
     if (test_1) {
@@ -81,9 +81,9 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t b_start = cuts[0].start, b_stop = cuts[0].stop;
     const int64_t i_start = cuts[1].start, i_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(
+    const bool test_1 = 5 * gs_minimum_int(
         floor_divide_2 + 1, GS_LANES
-    ) <= 5 * gs_minimum_int(B, GS_LANES);
+    ) <= 6 * gs_minimum_int(B, GS_LANES);
     const bool test_2 = R * S <= 128;
     const T *restrict x_packed = (void *)frame->arrays[2];
     const int64_t divisor = frame->attributes[11].integer;

@@ -35,7 +35,7 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
             gs_put(sum_1, (y - y_start) * total_2 + z, 1, lanes, real_1);
         }
     }
-    const bool test_1 = 4 * gs_minimum_int(S, GS_LANES) <= 9 * gs_minimum_int(W, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(S, GS_LANES) <= 10 * gs_minimum_int(W, GS_LANES);
     const T *restrict patches = (void *)frame->arrays[0];
     if (test_1) {
         for (int64_t r = 0; r < R; r++) {
@@ -200,7 +200,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t s_start = cuts[1].start, s_stop = cuts[1].stop;
     const int64_t i_start = cuts[2].start, i_stop = cuts[2].stop;
     const int64_t j_start = cuts[3].start, j_stop = cuts[3].stop;
-    const bool test_1 = 4 * gs_minimum_int(S, GS_LANES) <= 8 * gs_minimum_int(W, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(S, GS_LANES) <= 9 * gs_minimum_int(W, GS_LANES);
     const int64_t down = frame->attributes[0].integer;
     const int64_t tall = frame->attributes[2].integer;
     const int64_t top = frame->attributes[5].integer;
@@ -308,7 +308,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t left = frame->attributes[10].integer;
     const int64_t right = frame->attributes[11].integer;
     const int64_t total_2 = wide * (S - 1) + across * (W - 1) - left - right + 1;
-    const bool test_1 = 4 * minimum_1 <= 4 * gs_minimum_int(total_2, GS_LANES);
+    const bool test_1 = 5 * minimum_1 <= 5 * gs_minimum_int(total_2, GS_LANES);
     const int64_t has_bias = frame->attributes[12].integer;
     const bool test_2 = ((0 < total_2 && 0 < total_1) && has_bias);
     const T *restrict out_grad = (void *)frame->arrays[0];

@@ -16,7 +16,7 @@
  *            + (0 if uniform is None or not counts[n] else smoothing / V * uniform[n]))
  * count = sum(mass[n] for n in range(N) if counts[n]) if is_mean else 1
  * total = sum(each[n] for n in range(N)) / count
- * x_grad = factor[n] = (each_grad[n] + total_grad / count) * (1 - smoothing) * mass[n] / (1 +
+ * factor[n] = (each_grad[n] + total_grad / count) * (1 - smoothing) * mass[n] / (1 +
  * excess[n])
  * x_grad[n, v] = 0 if is_dropped[n] else factor[n] * (-rest[n] if v == target[n] else
  * exp(gap[n, v]))
@@ -30,7 +30,7 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
     const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
     const int64_t V_ = frame->attributes[1].integer;
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(V_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 5 * gs_minimum_int(V_, GS_LANES);
     const T *restrict x = (void *)frame->arrays[0];
     T *restrict max_1_ = (void *)frame->arrays[6];
     if (test_1) {
@@ -66,7 +66,7 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
     const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
     const int64_t V_ = frame->attributes[1].integer;
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 4 * gs_minimum_int(V_, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 5 * gs_minimum_int(V_, GS_LANES);
     const int64_t *restrict target = (void *)frame->arrays[1];
     const T *restrict x = (void *)frame->arrays[0];
     const T *restrict max_1 = (void *)frame->arrays[6];
@@ -113,8 +113,41 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     }
 }
 
-/* Checks */
+/* difference_1 */
 static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t N = frame->attributes[0].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
+    const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
+    const T *restrict rest = (void *)frame->arrays[7];
+    const T *restrict x = (void *)frame->arrays[0];
+    const int64_t *restrict target = (void *)frame->arrays[1];
+    const int64_t V_ = frame->attributes[1].integer;
+    const T *restrict max_1 = (void *)frame->arrays[6];
+    T *restrict difference_1 = (void *)frame->arrays[10];
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
+        const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
+        const I total_1 = gs_add_each(gs_fetch_each(target, n, 1, lanes), gs_ramp(n * V_, V_));
+        const V x_at_1 = gs_gather(
+            x,
+            total_1,
+            gs_first_lanes(lanes) & gs_within_each(gs_fetch_each(target, n, 1, lanes), V_),
+            gs_const(GS_NAN)
+        );
+        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
+        const M test_1 = max_1_at_1 == gs_const(GS_INF);
+        const V choice_1 = gs_where(
+            ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
+        );
+        const M test_2 = (test_1 & (gs_const(1) < rest_at_1 + gs_exp(choice_1)));
+        const V choice_2 = gs_where(test_2, gs_const(GS_NAN), rest_at_1 + gs_expm1(choice_1));
+        gs_put(difference_1, n, 1, lanes, gs_log1p(choice_2) - choice_1);
+    }
+}
+
+/* Checks */
+static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t has_weight = frame->attributes[4].integer;
     const int64_t N = frame->attributes[0].integer;
     const int64_t *restrict target = (void *)frame->arrays[1];
@@ -124,9 +157,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_5 = gs_const(smoothing)[0] == gs_const(1)[0];
     const int64_t V_ = frame->attributes[1].integer;
     const T *restrict weight = (void *)frame->arrays[2];
-    const T *restrict rest = (void *)frame->arrays[7];
-    const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_1 = (void *)frame->arrays[6];
+    const T *restrict difference_1 = (void *)frame->arrays[10];
     const int64_t is_mean = frame->attributes[6].integer;
     if (has_weight) {
         for (int64_t n = 0; n < N; n++) {
@@ -139,27 +170,14 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
                     (gs_is_within(target_at_1, V_) ? weight[target_at_1] : GS_NAN)
                 );
                 const bool test_6 = (has_weight ? weight_at_1 : gs_const(1))[0] == gs_const(0)[0];
-                const V rest_at_1 = gs_const(rest[n]);
-                const V x_at_1 = gs_const(
-                    (gs_is_within(target_at_1, V_) ? x[target_at_1 + n * V_] : GS_NAN)
+                const bool test_7 = gs_const(difference_1[n])[0] < gs_const(GS_INF)[0];
+                const bool test_8 = (
+                    (target_at_1 == ignore_index || test_5) || (test_6 && !test_7)
                 );
-                const V max_1_at_1 = gs_const(max_1[n]);
-                const bool test_7 = max_1_at_1[0] == gs_const(GS_INF)[0];
-                const V choice_1 = (
-                    (x_at_1[0] == max_1_at_1[0] && test_7) ? gs_const(0) : x_at_1 - max_1_at_1
-                );
-                const bool test_8 = gs_const(1)[0] < (rest_at_1 + gs_exp(choice_1))[0];
-                const V choice_2 = (
-                    (test_7 && test_8) ? gs_const(GS_NAN) : rest_at_1 + gs_expm1(choice_1)
-                );
-                const bool test_9 = (gs_log1p(choice_2) - choice_1)[0] < gs_const(GS_INF)[0];
-                const bool test_10 = (
-                    (target_at_1 == ignore_index || test_5) || (test_6 && !test_9)
-                );
-                const bool test_11 = !test_10;
-                const bool test_12 = (test_4 || test_11);
-                const bool test_13 = (test_12 || (test_12 || (is_mean && test_2)));
-                if (test_13) {
+                const bool test_9 = !test_8;
+                const bool test_10 = (test_4 || test_9);
+                const bool test_11 = (test_10 || (test_10 || (is_mean && test_2)));
+                if (test_11) {
                     frame->services->fail(frame, 0, target_at_1, V_);
                     return;
                 }
@@ -169,35 +187,22 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     if (has_weight) {
         for (int64_t n_ = 0; n_ < N; n_++) {
             const int64_t target_at_2 = target[n_];
-            const bool test_14 = V_ <= target_at_2;
-            if (test_14) {
-                const bool test_15 = target_at_2 != ignore_index;
-                const bool test_16 = (test_15 && test_3);
+            const bool test_12 = V_ <= target_at_2;
+            if (test_12) {
+                const bool test_13 = target_at_2 != ignore_index;
+                const bool test_14 = (test_13 && test_3);
                 const V weight_at_2 = gs_const(
                     (gs_is_within(target_at_2, V_) ? weight[target_at_2] : GS_NAN)
                 );
-                const bool test_17 = (has_weight ? weight_at_2 : gs_const(1))[0] == gs_const(0)[0];
-                const V rest_at_2 = gs_const(rest[n_]);
-                const V x_at_2 = gs_const(
-                    (gs_is_within(target_at_2, V_) ? x[target_at_2 + n_ * V_] : GS_NAN)
+                const bool test_15 = (has_weight ? weight_at_2 : gs_const(1))[0] == gs_const(0)[0];
+                const bool test_16 = gs_const(difference_1[n_])[0] < gs_const(GS_INF)[0];
+                const bool test_17 = (
+                    (target_at_2 == ignore_index || test_5) || (test_15 && !test_16)
                 );
-                const V max_1_at_2 = gs_const(max_1[n_]);
-                const bool test_18 = max_1_at_2[0] == gs_const(GS_INF)[0];
-                const V choice_3 = (
-                    (x_at_2[0] == max_1_at_2[0] && test_18) ? gs_const(0) : x_at_2 - max_1_at_2
-                );
-                const bool test_19 = gs_const(1)[0] < (rest_at_2 + gs_exp(choice_3))[0];
-                const V choice_4 = (
-                    (test_18 && test_19) ? gs_const(GS_NAN) : rest_at_2 + gs_expm1(choice_3)
-                );
-                const bool test_20 = (gs_log1p(choice_4) - choice_3)[0] < gs_const(GS_INF)[0];
-                const bool test_21 = (
-                    (target_at_2 == ignore_index || test_5) || (test_17 && !test_20)
-                );
-                const bool test_22 = !test_21;
-                const bool test_23 = (test_16 || test_22);
-                const bool test_24 = (test_23 || (test_23 || (is_mean && test_15)));
-                if (test_24) {
+                const bool test_18 = !test_17;
+                const bool test_19 = (test_14 || test_18);
+                const bool test_20 = (test_19 || (test_19 || (is_mean && test_13)));
+                if (test_20) {
                     frame->services->fail(frame, 1, target_at_2, V_);
                     return;
                 }
@@ -206,32 +211,19 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     }
     for (int64_t n_1 = 0; n_1 < N; n_1++) {
         const int64_t target_at_3 = target[n_1];
-        const bool test_25 = target_at_3 < 0;
-        if (test_25) {
-            const bool test_26 = target_at_3 != ignore_index;
-            const bool test_27 = (test_26 && test_3);
+        const bool test_21 = target_at_3 < 0;
+        if (test_21) {
+            const bool test_22 = target_at_3 != ignore_index;
+            const bool test_23 = (test_22 && test_3);
             const V weight_at_3 = gs_const(
                 (gs_is_within(target_at_3, V_) ? weight[target_at_3] : GS_NAN)
             );
-            const bool test_28 = (has_weight ? weight_at_3 : gs_const(1))[0] == gs_const(0)[0];
-            const V rest_at_3 = gs_const(rest[n_1]);
-            const V x_at_3 = gs_const(
-                (gs_is_within(target_at_3, V_) ? x[target_at_3 + n_1 * V_] : GS_NAN)
-            );
-            const V max_1_at_3 = gs_const(max_1[n_1]);
-            const bool test_29 = max_1_at_3[0] == gs_const(GS_INF)[0];
-            const V choice_5 = (
-                (x_at_3[0] == max_1_at_3[0] && test_29) ? gs_const(0) : x_at_3 - max_1_at_3
-            );
-            const bool test_30 = gs_const(1)[0] < (rest_at_3 + gs_exp(choice_5))[0];
-            const V choice_6 = (
-                (test_29 && test_30) ? gs_const(GS_NAN) : rest_at_3 + gs_expm1(choice_5)
-            );
-            const bool test_31 = (gs_log1p(choice_6) - choice_5)[0] < gs_const(GS_INF)[0];
-            const bool test_32 = ((target_at_3 == ignore_index || test_5) || (test_28 && !test_31));
-            const bool test_33 = !test_32;
-            const bool test_34 = ((test_27 && test_28) || test_33);
-            if (test_34) {
+            const bool test_24 = (has_weight ? weight_at_3 : gs_const(1))[0] == gs_const(0)[0];
+            const bool test_25 = gs_const(difference_1[n_1])[0] < gs_const(GS_INF)[0];
+            const bool test_26 = ((target_at_3 == ignore_index || test_5) || (test_24 && !test_25));
+            const bool test_27 = !test_26;
+            const bool test_28 = ((test_23 && test_24) || test_27);
+            if (test_28) {
                 frame->services->fail(frame, 2, target_at_3, V_);
                 return;
             }
@@ -239,32 +231,19 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     }
     for (int64_t n_2 = 0; n_2 < N; n_2++) {
         const int64_t target_at_4 = target[n_2];
-        const bool test_35 = V_ <= target_at_4;
-        if (test_35) {
-            const bool test_36 = target_at_4 != ignore_index;
-            const bool test_37 = (test_36 && test_3);
+        const bool test_29 = V_ <= target_at_4;
+        if (test_29) {
+            const bool test_30 = target_at_4 != ignore_index;
+            const bool test_31 = (test_30 && test_3);
             const V weight_at_4 = gs_const(
                 (gs_is_within(target_at_4, V_) ? weight[target_at_4] : GS_NAN)
             );
-            const bool test_38 = (has_weight ? weight_at_4 : gs_const(1))[0] == gs_const(0)[0];
-            const V rest_at_4 = gs_const(rest[n_2]);
-            const V x_at_4 = gs_const(
-                (gs_is_within(target_at_4, V_) ? x[target_at_4 + n_2 * V_] : GS_NAN)
-            );
-            const V max_1_at_4 = gs_const(max_1[n_2]);
-            const bool test_39 = max_1_at_4[0] == gs_const(GS_INF)[0];
-            const V choice_7 = (
-                (x_at_4[0] == max_1_at_4[0] && test_39) ? gs_const(0) : x_at_4 - max_1_at_4
-            );
-            const bool test_40 = gs_const(1)[0] < (rest_at_4 + gs_exp(choice_7))[0];
-            const V choice_8 = (
-                (test_39 && test_40) ? gs_const(GS_NAN) : rest_at_4 + gs_expm1(choice_7)
-            );
-            const bool test_41 = (gs_log1p(choice_8) - choice_7)[0] < gs_const(GS_INF)[0];
-            const bool test_42 = ((target_at_4 == ignore_index || test_5) || (test_38 && !test_41));
-            const bool test_43 = !test_42;
-            const bool test_44 = ((test_37 && test_38) || test_43);
-            if (test_44) {
+            const bool test_32 = (has_weight ? weight_at_4 : gs_const(1))[0] == gs_const(0)[0];
+            const bool test_33 = gs_const(difference_1[n_2])[0] < gs_const(GS_INF)[0];
+            const bool test_34 = ((target_at_4 == ignore_index || test_5) || (test_32 && !test_33));
+            const bool test_35 = !test_34;
+            const bool test_36 = ((test_31 && test_32) || test_35);
+            if (test_36) {
                 frame->services->fail(frame, 3, target_at_4, V_);
                 return;
             }
@@ -272,8 +251,8 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     }
 }
 
-/* each */
-static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
+/* total_1 */
+static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t N = frame->attributes[0].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
@@ -284,16 +263,14 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t *restrict target = (void *)frame->arrays[1];
     const int64_t V_ = frame->attributes[1].integer;
     const int64_t has_weight = frame->attributes[4].integer;
-    const T *restrict rest = (void *)frame->arrays[7];
-    const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_1 = (void *)frame->arrays[6];
+    const T *restrict difference_1_ = (void *)frame->arrays[10];
     const int64_t ignore_index = frame->attributes[2].integer;
-    const M test_4 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
+    const M test_2 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
     const V ratio_1 = gs_const(smoothing) / gs_const(V_);
     const T *restrict uniform = (void *)frame->arrays[3];
     const int64_t has_uniform = frame->attributes[5].integer;
-    const M test_6 = gs_splat_mask(!has_uniform);
-    T *restrict each = (void *)frame->arrays[4];
+    const M test_4 = gs_splat_mask(!has_uniform);
+    T *restrict total_1 = (void *)frame->arrays[11];
     GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
         const int64_t lanes = GS_LANES_AT(n);
         const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
@@ -304,86 +281,41 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
             gs_const(GS_NAN)
         );
         const V choice_1 = (has_weight ? weight_at_1 : gs_const(1));
-        const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
-        const V x_at_1 = gs_gather(
-            x,
-            gs_add_each(target_at_1, gs_ramp(n * V_, V_)),
-            gs_first_lanes(lanes) & gs_within_each(target_at_1, V_),
-            gs_const(GS_NAN)
-        );
-        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
-        const M test_1 = max_1_at_1 == gs_const(GS_INF);
+        const V difference_1_at_1 = gs_fetch(difference_1_, n, 1, lanes);
+        const M test_1 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
+        const M test_3 = ((choice_1 == gs_const(0)) & ~(difference_1_at_1 < gs_const(GS_INF)));
         const V choice_2 = gs_where(
-            ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
+            ((test_1 | test_2) | test_3), gs_const(0), difference_1 * choice_1 * difference_1_at_1
         );
-        const M test_2 = (test_1 & (gs_const(1) < rest_at_1 + gs_exp(choice_2)));
-        const V choice_3 = gs_where(test_2, gs_const(GS_NAN), rest_at_1 + gs_expm1(choice_2));
-        const V difference_2 = gs_log1p(choice_3) - choice_2;
-        const M test_3 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
-        const M test_5 = ((choice_1 == gs_const(0)) & ~(difference_2 < gs_const(GS_INF)));
-        const V choice_4 = gs_where(
-            ((test_3 | test_4) | test_5), gs_const(0), difference_1 * choice_1 * difference_2
+        const V choice_3 = gs_where(
+            (test_4 | test_1), gs_const(0), ratio_1 * gs_fetch(uniform, n, 1, lanes)
         );
-        const V choice_5 = gs_where(
-            (test_6 | test_3), gs_const(0), ratio_1 * gs_fetch(uniform, n, 1, lanes)
-        );
-        gs_put(each, n, 1, lanes, choice_4 + choice_5);
+        gs_put(total_1, n, 1, lanes, choice_2 + choice_3);
+    }
+}
+
+/* each */
+static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t N = frame->attributes[0].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
+    const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
+    const T *restrict total_1 = (void *)frame->arrays[11];
+    T *restrict each = (void *)frame->arrays[4];
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
+        gs_put(each, n, 1, lanes, gs_fetch(total_1, n, 1, lanes));
     }
 }
 
 /* sum_2 */
-static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
+static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
     gs_sum_total total_1 = gs_open_sum();
     const int64_t N = frame->attributes[0].integer;
-    const double smoothing = frame->attributes[3].real;
-    const V difference_1 = gs_const(1 - smoothing);
-    const T *restrict weight = (void *)frame->arrays[2];
-    const int64_t *restrict target = (void *)frame->arrays[1];
-    const int64_t V_ = frame->attributes[1].integer;
-    const int64_t has_weight = frame->attributes[4].integer;
-    const T *restrict rest = (void *)frame->arrays[7];
-    const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_1 = (void *)frame->arrays[6];
-    const int64_t ignore_index = frame->attributes[2].integer;
-    const M test_4 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
-    const V ratio_1 = gs_const(smoothing) / gs_const(V_);
-    const T *restrict uniform = (void *)frame->arrays[3];
-    const int64_t has_uniform = frame->attributes[5].integer;
-    const M test_6 = gs_splat_mask(!has_uniform);
+    const T *restrict total_1_ = (void *)frame->arrays[11];
     GS_FOR_WHOLE_VECTORS_FIRST(n, 0, N) {
         const int64_t lanes = GS_LANES_AT(n);
-        const I target_at_1 = gs_fetch_each(target, n, 1, lanes);
-        const V weight_at_1 = gs_gather(
-            weight,
-            target_at_1,
-            gs_first_lanes(lanes) & gs_within_each(target_at_1, V_),
-            gs_const(GS_NAN)
-        );
-        const V choice_1 = (has_weight ? weight_at_1 : gs_const(1));
-        const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
-        const V x_at_1 = gs_gather(
-            x,
-            gs_add_each(target_at_1, gs_ramp(n * V_, V_)),
-            gs_first_lanes(lanes) & gs_within_each(target_at_1, V_),
-            gs_const(GS_NAN)
-        );
-        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
-        const M test_1 = max_1_at_1 == gs_const(GS_INF);
-        const V choice_2 = gs_where(
-            ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
-        );
-        const M test_2 = (test_1 & (gs_const(1) < rest_at_1 + gs_exp(choice_2)));
-        const V choice_3 = gs_where(test_2, gs_const(GS_NAN), rest_at_1 + gs_expm1(choice_2));
-        const V difference_2 = gs_log1p(choice_3) - choice_2;
-        const M test_3 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
-        const M test_5 = ((choice_1 == gs_const(0)) & ~(difference_2 < gs_const(GS_INF)));
-        const V choice_4 = gs_where(
-            ((test_3 | test_4) | test_5), gs_const(0), difference_1 * choice_1 * difference_2
-        );
-        const V choice_5 = gs_where(
-            (test_6 | test_3), gs_const(0), ratio_1 * gs_fetch(uniform, n, 1, lanes)
-        );
-        gs_add_sum(&total_1, gs_first_lanes(lanes), choice_4 + choice_5);
+        gs_add_sum(&total_1, gs_first_lanes(lanes), gs_fetch(total_1_, n, 1, lanes));
     }
     gs_merge_sum(&total_1);
     const V sum_1 = gs_close_sum(&total_1);
@@ -392,7 +324,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_4 */
-static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
+static void forward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t is_mean = frame->attributes[6].integer;
     V branch_1 = {0};
     const int64_t N = frame->attributes[0].integer;
@@ -422,15 +354,15 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
         branch_1 = sum_1;
     }
     const V result_1 = (is_mean ? branch_1 : gs_const(0));
-    T *restrict sum_4 = (void *)frame->arrays[10];
+    T *restrict sum_4 = (void *)frame->arrays[12];
     sum_4[0] = result_1[0];
 }
 
 /* total */
-static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
+static void forward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict sum_2 = (void *)frame->arrays[9];
     const V sum_2_at_1 = gs_const(sum_2[0]);
-    const T *restrict sum_4 = (void *)frame->arrays[10];
+    const T *restrict sum_4 = (void *)frame->arrays[12];
     const int64_t is_mean = frame->attributes[6].integer;
     const V ratio_1 = sum_2_at_1 / (is_mean ? gs_const(sum_4[0]) : gs_const(1));
     T *restrict total = (void *)frame->arrays[5];
@@ -438,8 +370,8 @@ static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* sum_1 */
-static void forward_8(gs_frame *frame, int64_t part, int64_t parts) {
-    const T *restrict sum_4 = (void *)frame->arrays[10];
+static void forward_10(gs_frame *frame, int64_t part, int64_t parts) {
+    const T *restrict sum_4 = (void *)frame->arrays[12];
     const int64_t is_mean = frame->attributes[6].integer;
     const V result_1 = (is_mean ? gs_const(sum_4[0]) : gs_const(0));
     T *restrict sum_1 = (void *)frame->arrays[8];
@@ -447,32 +379,38 @@ static void forward_8(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 static void forward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort *efforts) {
-    bytes[0] = GS_BYTES(T, 1);
     const int64_t N = attributes[0].integer;
+    bytes[0] = GS_BYTES(T, N);
+    bytes[1] = GS_BYTES(T, N);
+    bytes[2] = GS_BYTES(T, 1);
     const double real_1 = (double)N;
     const double product_1 = 0.12 * real_1;
     const int64_t V_ = attributes[1].integer;
     const double real_2 = (double)V_;
     efforts[0] = gs_effort_of(product_1 + 0.38 * real_1 * real_2, (const gs_cut[]){{N, 16}}, 1);
     efforts[1] = gs_effort_of(product_1 + 2.88 * real_1 * real_2, (const gs_cut[]){{N, 16}}, 1);
-    efforts[2] = gs_effort_of(0, 0, 0);
-    const double product_2 = 10.5 * real_1;
-    efforts[3] = gs_effort_of(product_2, (const gs_cut[]){{N, 16}}, 1);
-    efforts[4] = gs_effort_of(product_2, 0, 0);
-    efforts[5] = gs_effort_of(0.75 * real_1, 0, 0);
-    efforts[6] = gs_effort_of(0, 0, 0);
-    efforts[7] = gs_effort_of(0, 0, 0);
+    efforts[2] = gs_effort_of(7.5 * real_1, (const gs_cut[]){{N, 16}}, 1);
+    efforts[3] = gs_effort_of(0, 0, 0);
+    efforts[4] = gs_effort_of(3.38 * real_1, (const gs_cut[]){{N, 16}}, 1);
+    const double product_2 = 0.25 * real_1;
+    efforts[5] = gs_effort_of(product_2, (const gs_cut[]){{N, 16}}, 1);
+    efforts[6] = gs_effort_of(product_2, 0, 0);
+    efforts[7] = gs_effort_of(0.75 * real_1, 0, 0);
+    efforts[8] = gs_effort_of(0, 0, 0);
+    efforts[9] = gs_effort_of(0, 0, 0);
 }
 
 static const gs_stage forward_stages[] = {
     {forward_1, 0x0, false, false},
     {forward_2, 0x0, false, false},
-    {forward_3, 0x0, true, false},
-    {forward_4, 0x0, false, false},
+    {forward_3, 0x0, false, false},
+    {forward_4, 0x0, true, false},
     {forward_5, 0x0, false, false},
     {forward_6, 0x0, false, false},
     {forward_7, 0x0, false, false},
     {forward_8, 0x0, false, false},
+    {forward_9, 0x0, false, false},
+    {forward_10, 0x0, false, false},
 };
 
 static const gs_fault forward_faults[] = {
@@ -483,11 +421,11 @@ static const gs_fault forward_faults[] = {
 };
 
 static const gs_program forward_program = {
-    .stage_count = 8,
-    .stored_count = 1,
+    .stage_count = 10,
+    .stored_count = 3,
     .scratch_count = 0,
     .stages = forward_stages,
-    .stored_serves = (const uint64_t[]){0x0},
+    .stored_serves = (const uint64_t[]){0x0, 0x0, 0x0},
     .faults = forward_faults,
     .plan = forward_plan,
 };
@@ -526,7 +464,7 @@ const gs_kernel GS_VARIANT(gs__cross_entropy_forward) = {
     .program = &forward_program,
 };
 
-/* difference_1 */
+/* total_1 */
 static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t N = frame->attributes[0].integer;
     gs_range cuts[1];
@@ -537,10 +475,9 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t *restrict target = (void *)frame->arrays[1];
     const int64_t V_ = frame->attributes[1].integer;
     const T *restrict max_1 = (void *)frame->arrays[6];
-    T *restrict difference_1 = (void *)frame->arrays[13];
+    T *restrict total_1_ = (void *)frame->arrays[13];
     GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
         const int64_t lanes = GS_LANES_AT(n);
-        const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
         const I total_1 = gs_add_each(gs_fetch_each(target, n, 1, lanes), gs_ramp(n * V_, V_));
         const V x_at_1 = gs_gather(
             x,
@@ -553,14 +490,79 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
         const V choice_1 = gs_where(
             ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
         );
-        const M test_2 = (test_1 & (gs_const(1) < rest_at_1 + gs_exp(choice_1)));
-        const V choice_2 = gs_where(test_2, gs_const(GS_NAN), rest_at_1 + gs_expm1(choice_1));
-        gs_put(difference_1, n, 1, lanes, gs_log1p(choice_2) - choice_1);
+        const V choice_2 = gs_where(
+            test_1, gs_fetch(rest, n, 1, lanes) + gs_exp(choice_1), gs_const(0)
+        );
+        gs_put(total_1_, n, 1, lanes, choice_2);
+    }
+}
+
+/* choice_1 */
+static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t N = frame->attributes[0].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
+    const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
+    const T *restrict rest = (void *)frame->arrays[7];
+    const T *restrict x = (void *)frame->arrays[0];
+    const int64_t *restrict target = (void *)frame->arrays[1];
+    const int64_t V_ = frame->attributes[1].integer;
+    const T *restrict max_1 = (void *)frame->arrays[6];
+    const T *restrict total_1_ = (void *)frame->arrays[13];
+    T *restrict choice_1_ = (void *)frame->arrays[14];
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
+        const I total_1 = gs_add_each(gs_fetch_each(target, n, 1, lanes), gs_ramp(n * V_, V_));
+        const V x_at_1 = gs_gather(
+            x,
+            total_1,
+            gs_first_lanes(lanes) & gs_within_each(gs_fetch_each(target, n, 1, lanes), V_),
+            gs_const(GS_NAN)
+        );
+        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
+        const M test_1 = max_1_at_1 == gs_const(GS_INF);
+        const V choice_1 = gs_where(
+            ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
+        );
+        const M test_2 = (test_1 & (gs_const(1) < gs_fetch(total_1_, n, 1, lanes)));
+        const V choice_2 = gs_where(
+            test_2, gs_const(GS_NAN), gs_fetch(rest, n, 1, lanes) + gs_expm1(choice_1)
+        );
+        gs_put(choice_1_, n, 1, lanes, choice_2);
+    }
+}
+
+/* difference_1 */
+static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t N = frame->attributes[0].integer;
+    gs_range cuts[1];
+    gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
+    const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
+    const T *restrict choice_1 = (void *)frame->arrays[14];
+    const T *restrict x = (void *)frame->arrays[0];
+    const int64_t *restrict target = (void *)frame->arrays[1];
+    const int64_t V_ = frame->attributes[1].integer;
+    const T *restrict max_1 = (void *)frame->arrays[6];
+    T *restrict difference_1_ = (void *)frame->arrays[15];
+    GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
+        const int64_t lanes = GS_LANES_AT(n);
+        const I total_1 = gs_add_each(gs_fetch_each(target, n, 1, lanes), gs_ramp(n * V_, V_));
+        const V x_at_1 = gs_gather(
+            x,
+            total_1,
+            gs_first_lanes(lanes) & gs_within_each(gs_fetch_each(target, n, 1, lanes), V_),
+            gs_const(GS_NAN)
+        );
+        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
+        const M test_1 = ((x_at_1 == max_1_at_1) & (max_1_at_1 == gs_const(GS_INF)));
+        const V choice_2 = gs_where(test_1, gs_const(0), x_at_1 - max_1_at_1);
+        const V difference_1 = gs_log1p(gs_fetch(choice_1, n, 1, lanes)) - choice_2;
+        gs_put(difference_1_, n, 1, lanes, difference_1);
     }
 }
 
 /* Checks */
-static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t has_weight = frame->attributes[3].integer;
     const int64_t V_ = frame->attributes[1].integer;
     const bool test_1 = 0 < V_;
@@ -571,7 +573,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_3 = gs_const(smoothing)[0] != gs_const(1)[0];
     const bool test_5 = gs_const(smoothing)[0] == gs_const(1)[0];
     const T *restrict weight = (void *)frame->arrays[2];
-    const T *restrict difference_1 = (void *)frame->arrays[13];
+    const T *restrict difference_1 = (void *)frame->arrays[15];
     if (has_weight) {
         if (test_1) {
             for (int64_t n = 0; n < N; n++) {
@@ -627,8 +629,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
         }
     }
     const T *restrict max_1 = (void *)frame->arrays[6];
-    const T *restrict rest = (void *)frame->arrays[7];
-    const T *restrict x = (void *)frame->arrays[0];
+    const T *restrict total_1 = (void *)frame->arrays[13];
     if (test_1) {
         for (int64_t n_1 = 0; n_1 < N; n_1++) {
             const int64_t target_at_3 = target[n_1];
@@ -644,18 +645,9 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                     (target_at_3 == ignore_index || test_5) || (test_20 && !test_21)
                 );
                 const bool test_23 = !test_22;
-                const V max_1_at_1 = gs_const(max_1[n_1]);
-                const bool test_24 = max_1_at_1[0] == gs_const(GS_INF)[0];
-                const V x_at_1 = gs_const(
-                    (gs_is_within(target_at_3, V_) ? x[target_at_3 + n_1 * V_] : GS_NAN)
-                );
-                const V choice_1 = (
-                    (x_at_1[0] == max_1_at_1[0] && test_24) ? gs_const(0) : x_at_1 - max_1_at_1
-                );
-                const bool test_25 = gs_const(1)[0] < (gs_const(rest[n_1]) + gs_exp(choice_1))[0];
-                const bool test_26 = (
-                    (test_19 && test_20) || (test_23 && (test_24 || !(test_24 && test_25)))
-                );
+                const bool test_24 = gs_const(max_1[n_1])[0] == gs_const(GS_INF)[0];
+                const bool test_25 = (test_24 && gs_const(1)[0] < gs_const(total_1[n_1])[0]);
+                const bool test_26 = ((test_19 && test_20) || (test_23 && (test_24 || !test_25)));
                 if (test_26) {
                     frame->services->fail(frame, 2, target_at_3, V_);
                     return;
@@ -678,18 +670,9 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
                     (target_at_4 == ignore_index || test_5) || (test_29 && !test_30)
                 );
                 const bool test_32 = !test_31;
-                const V max_1_at_2 = gs_const(max_1[n_2]);
-                const bool test_33 = max_1_at_2[0] == gs_const(GS_INF)[0];
-                const V x_at_2 = gs_const(
-                    (gs_is_within(target_at_4, V_) ? x[target_at_4 + n_2 * V_] : GS_NAN)
-                );
-                const V choice_2 = (
-                    (x_at_2[0] == max_1_at_2[0] && test_33) ? gs_const(0) : x_at_2 - max_1_at_2
-                );
-                const bool test_34 = gs_const(1)[0] < (gs_const(rest[n_2]) + gs_exp(choice_2))[0];
-                const bool test_35 = (
-                    (test_28 && test_29) || (test_32 && (test_33 || !(test_33 && test_34)))
-                );
+                const bool test_33 = gs_const(max_1[n_2])[0] == gs_const(GS_INF)[0];
+                const bool test_34 = (test_33 && gs_const(1)[0] < gs_const(total_1[n_2])[0]);
+                const bool test_35 = ((test_28 && test_29) || (test_32 && (test_33 || !test_34)));
                 if (test_35) {
                     frame->services->fail(frame, 3, target_at_4, V_);
                     return;
@@ -700,7 +683,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* any_1 */
-static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t is_mean = frame->attributes[2].integer;
     const int64_t has_weight = frame->attributes[3].integer;
     const int64_t V_ = frame->attributes[1].integer;
@@ -712,7 +695,7 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const double smoothing = frame->attributes[5].real;
     const M test_3 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
     const T *restrict weight = (void *)frame->arrays[2];
-    const T *restrict difference_1 = (void *)frame->arrays[13];
+    const T *restrict difference_1 = (void *)frame->arrays[15];
     if (test_1) {
         gs_any_total total_1 = gs_open_any();
         GS_FOR_WHOLE_VECTORS_FIRST(n, 0, N) {
@@ -735,17 +718,17 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
         const int64_t any_1 = gs_close_any(&total_1)[0] != 0;
         branch_1 = any_1;
     }
-    uint8_t *restrict any_1_ = (void *)frame->arrays[14];
+    uint8_t *restrict any_1_ = (void *)frame->arrays[16];
     any_1_[0] = (test_1 && branch_1);
 }
 
 /* Checks */
-static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t is_mean = frame->attributes[2].integer;
     const int64_t has_weight = frame->attributes[3].integer;
     const int64_t V_ = frame->attributes[1].integer;
     const bool test_1 = 0 < V_;
-    const uint8_t *restrict any_1 = (void *)frame->arrays[14];
+    const uint8_t *restrict any_1 = (void *)frame->arrays[16];
     const bool any_1_at_1 = any_1[0];
     const int64_t N = frame->attributes[0].integer;
     const int64_t *restrict target = (void *)frame->arrays[1];
@@ -789,7 +772,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* ratio_1 */
-static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t N = frame->attributes[0].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
@@ -805,12 +788,11 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t *restrict target = (void *)frame->arrays[1];
     const int64_t V_ = frame->attributes[1].integer;
     const int64_t has_weight = frame->attributes[3].integer;
-    const T *restrict rest = (void *)frame->arrays[7];
-    const T *restrict x = (void *)frame->arrays[0];
-    const T *restrict max_1 = (void *)frame->arrays[6];
+    const T *restrict choice_1_ = (void *)frame->arrays[14];
     const int64_t ignore_index = frame->attributes[4].integer;
-    const M test_4 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
-    T *restrict ratio_1_ = (void *)frame->arrays[15];
+    const M test_2 = gs_splat_mask(gs_const(smoothing)[0] == gs_const(1)[0]);
+    const T *restrict difference_1_ = (void *)frame->arrays[15];
+    T *restrict ratio_1_ = (void *)frame->arrays[17];
     GS_FOR_WHOLE_VECTORS_FIRST(n, n_start, n_stop) {
         const int64_t lanes = GS_LANES_AT(n);
         const V product_1 = (gs_fetch(each_grad, n, 1, lanes) + ratio_1) * difference_1;
@@ -822,39 +804,23 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
             gs_const(GS_NAN)
         );
         const V choice_1 = (has_weight ? weight_at_1 : gs_const(1));
-        const V rest_at_1 = gs_fetch(rest, n, 1, lanes);
-        const V x_at_1 = gs_gather(
-            x,
-            gs_add_each(target_at_1, gs_ramp(n * V_, V_)),
-            gs_first_lanes(lanes) & gs_within_each(target_at_1, V_),
-            gs_const(GS_NAN)
-        );
-        const V max_1_at_1 = gs_fetch(max_1, n, 1, lanes);
-        const M test_1 = max_1_at_1 == gs_const(GS_INF);
-        const V choice_2 = gs_where(
-            ((x_at_1 == max_1_at_1) & test_1), gs_const(0), x_at_1 - max_1_at_1
-        );
-        const M test_2 = (test_1 & (gs_const(1) < rest_at_1 + gs_exp(choice_2)));
-        const V choice_3 = gs_where(test_2, gs_const(GS_NAN), rest_at_1 + gs_expm1(choice_2));
-        const M test_3 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
-        const M test_5 = ~(gs_log1p(choice_3) - choice_2 < gs_const(GS_INF));
-        const M test_6 = ((test_3 | test_4) | ((choice_1 == gs_const(0)) & test_5));
-        const V choice_4 = gs_where(
-            test_6, gs_const(0), product_1 * choice_1 / (gs_const(1) + choice_3)
-        );
-        gs_put(ratio_1_, n, 1, lanes, choice_4);
+        const V ratio_2 = product_1 * choice_1 / (gs_const(1) + gs_fetch(choice_1_, n, 1, lanes));
+        const M test_1 = gs_equal_each(target_at_1, gs_ramp(ignore_index, 0));
+        const M test_3 = gs_fetch(difference_1_, n, 1, lanes) < gs_const(GS_INF);
+        const M test_4 = ((test_1 | test_2) | ((choice_1 == gs_const(0)) & ~test_3));
+        gs_put(ratio_1_, n, 1, lanes, gs_where(test_4, gs_const(0), ratio_2));
     }
 }
 
 /* x_grad_ */
-static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t N = frame->attributes[0].integer;
     const int64_t V_ = frame->attributes[1].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{N, 1}, {V_, 16}}, 2, part, parts, cuts);
     const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
     const int64_t v_start = cuts[1].start, v_stop = cuts[1].stop;
-    const T *restrict ratio_1 = (void *)frame->arrays[15];
+    const T *restrict ratio_1 = (void *)frame->arrays[17];
     const T *restrict rest = (void *)frame->arrays[7];
     const T *restrict x = (void *)frame->arrays[0];
     const T *restrict max_1 = (void *)frame->arrays[6];
@@ -864,7 +830,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_2 = gs_const(smoothing)[0] == gs_const(1)[0];
     const T *restrict weight = (void *)frame->arrays[2];
     const int64_t has_weight = frame->attributes[3].integer;
-    const T *restrict difference_1 = (void *)frame->arrays[13];
+    const T *restrict difference_1 = (void *)frame->arrays[15];
     T *restrict x_grad_ = (void *)frame->arrays[10];
     for (int64_t n = n_start; n < n_stop; n++) {
         const V ratio_1_at_1 = gs_const(ratio_1[n]);
@@ -894,7 +860,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* weight_grad */
-static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t V_ = frame->attributes[1].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{V_, 16}}, 1, part, parts, cuts);
@@ -917,7 +883,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const V ratio_1 = total_grad_at_1 / choice_2;
     const int64_t has_total_grad = frame->attributes[7].integer;
     const V choice_3 = (has_total_grad ? ratio_1 : gs_const(0));
-    const T *restrict difference_1 = (void *)frame->arrays[13];
+    const T *restrict difference_1 = (void *)frame->arrays[15];
     const double smoothing = frame->attributes[5].real;
     const V difference_2 = gs_const(1 - smoothing);
     const M test_2 = gs_splat_mask((has_each_grad || has_total_grad));
@@ -936,7 +902,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_15 = (has_each_grad || has_total_grad);
     const bool test_16 = gs_const(smoothing)[0] == gs_const(1)[0];
     const bool test_21 = (has_total_grad && is_mean);
-    if (4 * GS_LANES <= 11 * gs_minimum_int(N, GS_LANES)) {
+    if (5 * GS_LANES <= 12 * gs_minimum_int(N, GS_LANES)) {
         GS_FOR_WHOLE_VECTORS_FIRST(n, 0, N) {
             const int64_t lanes_ = GS_LANES_AT(n);
             const V choice_1 = (has_each_grad ? gs_fetch(each_grad, n, 1, lanes_) : gs_const(0));
@@ -1018,7 +984,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* uniform_grad */
-static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t N = frame->attributes[0].integer;
     gs_range cuts[1];
     gs_cut_part((const gs_cut[]){{N, 16}}, 1, part, parts, cuts);
@@ -1056,32 +1022,39 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
 static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort *efforts) {
     const int64_t N = attributes[0].integer;
     bytes[0] = GS_BYTES(T, N);
-    bytes[1] = GS_BYTES(uint8_t, 1);
+    bytes[1] = GS_BYTES(T, N);
     bytes[2] = GS_BYTES(T, N);
+    bytes[3] = GS_BYTES(uint8_t, 1);
+    bytes[4] = GS_BYTES(T, N);
     const double real_1 = (double)N;
-    efforts[0] = gs_effort_of(7.5 * real_1, (const gs_cut[]){{N, 16}}, 1);
-    efforts[1] = gs_effort_of(0, 0, 0);
-    efforts[2] = gs_effort_of(1.75 * real_1, 0, 0);
+    efforts[0] = gs_effort_of(3.25 * real_1, (const gs_cut[]){{N, 16}}, 1);
+    efforts[1] = gs_effort_of(3.88 * real_1, (const gs_cut[]){{N, 16}}, 1);
+    const double product_1 = 3.75 * real_1;
+    efforts[2] = gs_effort_of(product_1, (const gs_cut[]){{N, 16}}, 1);
     efforts[3] = gs_effort_of(0, 0, 0);
-    efforts[4] = gs_effort_of(10.75 * real_1, (const gs_cut[]){{N, 16}}, 1);
+    efforts[4] = gs_effort_of(1.75 * real_1, 0, 0);
+    efforts[5] = gs_effort_of(0, 0, 0);
+    efforts[6] = gs_effort_of(product_1, (const gs_cut[]){{N, 16}}, 1);
     const int64_t V_ = attributes[1].integer;
     const double real_2 = (double)V_;
-    efforts[5] = gs_effort_of(5.5 * real_1 * real_2, (const gs_cut[]){{N, 1}, {V_, 16}}, 2);
-    efforts[6] = gs_scatter_effort(
+    efforts[7] = gs_effort_of(5.5 * real_1 * real_2, (const gs_cut[]){{N, 1}, {V_, 16}}, 2);
+    efforts[8] = gs_scatter_effort(
         0.38 * real_2 + 5.38 * real_1, (const gs_cut[]){{V_, 16}}, 1, V_, true
     );
-    efforts[7] = gs_effort_of(1.88 * real_1, (const gs_cut[]){{N, 16}}, 1);
+    efforts[9] = gs_effort_of(1.88 * real_1, (const gs_cut[]){{N, 16}}, 1);
 }
 
 static const gs_stage backward_stages[] = {
     {backward_1, 0xd, false, false},
-    {backward_2, 0xd, true, false},
+    {backward_2, 0xd, false, false},
     {backward_3, 0xd, false, false},
     {backward_4, 0xd, true, false},
-    {backward_5, 0x1, false, false},
-    {backward_6, 0x1, false, false},
-    {backward_7, 0x4, false, false},
-    {backward_8, 0x8, false, false},
+    {backward_5, 0xd, false, false},
+    {backward_6, 0xd, true, false},
+    {backward_7, 0x1, false, false},
+    {backward_8, 0x1, false, false},
+    {backward_9, 0x4, false, false},
+    {backward_10, 0x8, false, false},
 };
 
 static const gs_fault backward_faults[] = {
@@ -1094,11 +1067,11 @@ static const gs_fault backward_faults[] = {
 };
 
 static const gs_program backward_program = {
-    .stage_count = 8,
-    .stored_count = 3,
+    .stage_count = 10,
+    .stored_count = 5,
     .scratch_count = 1,
     .stages = backward_stages,
-    .stored_serves = (const uint64_t[]){0xd, 0xd, 0x1},
+    .stored_serves = (const uint64_t[]){0xd, 0xd, 0xd, 0xd, 0x1},
     .faults = backward_faults,
     .plan = backward_plan,
 };

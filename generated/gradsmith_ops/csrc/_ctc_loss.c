@@ -400,7 +400,7 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{2 * S + 1, 1}, {F, 16}}, 2, part, parts, cuts);
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(2 * S + 1, GS_LANES) <= 4 * gs_minimum_int(F, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(2 * S + 1, GS_LANES) <= 5 * gs_minimum_int(F, GS_LANES);
     const T *restrict alpha_is_needed = (void *)frame->arrays[8];
     T *restrict alpha_is_needed_packed = (void *)frame->arrays[9];
     if (test_1) {
@@ -1192,8 +1192,8 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict sum_1_ = (void *)frame->arrays[11];
     const V real_1 = gs_const(0);
     const int64_t minimum_4 = gs_minimum_int(F, GS_LANES);
-    const bool test_20 = 4 * GS_LANES <= 5 * minimum_4;
-    const bool test_27 = 4 * minimum_4 <= 4 * gs_minimum_int(V_, GS_LANES);
+    const bool test_20 = 5 * GS_LANES <= 6 * minimum_4;
+    const bool test_27 = 5 * minimum_4 <= 5 * gs_minimum_int(V_, GS_LANES);
     T *restrict log_probs_grad = (void *)frame->arrays[7];
     for (int64_t chunk = difference_1; chunk >= 0; chunk--) {
         if (gs_must_return(frame, 0)) return;

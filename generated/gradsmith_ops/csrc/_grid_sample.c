@@ -138,8 +138,8 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[3].start, i0_stop = cuts[3].stop;
     const int64_t P = frame->attributes[6].integer;
     const int64_t minimum_1 = gs_minimum_int(C, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(P, GS_LANES) <= 11 * minimum_1;
-    const bool test_2 = 4 * gs_minimum_int(W, GS_LANES) <= 4 * minimum_1;
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 12 * minimum_1;
+    const bool test_2 = 5 * gs_minimum_int(W, GS_LANES) <= 5 * minimum_1;
     const T *restrict x = (void *)frame->arrays[0];
     T *restrict x_packed = (void *)frame->arrays[4];
     if (test_1) {
@@ -185,7 +185,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{C, 1}, {P, 16}}, 2, part, parts, cuts);
     const int64_t c_start = cuts[0].start, c_stop = cuts[0].stop;
     const int64_t p_start = cuts[1].start, p_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(P, GS_LANES) <= 11 * gs_minimum_int(C, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 12 * gs_minimum_int(C, GS_LANES);
     const int64_t A = frame->attributes[5].integer;
     const int64_t K = frame->attributes[4].integer;
     const bool test_2 = K == 3;
@@ -409,7 +409,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{P, 1}, {C, 16}}, 2, part, parts, cuts);
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(P, GS_LANES) <= 4 * gs_minimum_int(C, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 5 * gs_minimum_int(C, GS_LANES);
     const T *restrict out_grad = (void *)frame->arrays[3];
     T *restrict out_grad_packed = (void *)frame->arrays[6];
     if (test_1) {
@@ -540,7 +540,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
             }
         }
     }
-    const bool test_2 = 4 * gs_minimum_int(C, GS_LANES) <= 4 * gs_minimum_int(W, GS_LANES);
+    const bool test_2 = 5 * gs_minimum_int(C, GS_LANES) <= 5 * gs_minimum_int(W, GS_LANES);
     T *restrict x_grad = (void *)frame->arrays[4];
     if (test_2) {
         for (int64_t c_1 = c_start; c_1 < c_stop; c_1++) {
@@ -591,7 +591,7 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i2_start = cuts[1].start, i2_stop = cuts[1].stop;
     const int64_t i3_start = cuts[2].start, i3_stop = cuts[2].stop;
     const int64_t i0_start = cuts[3].start, i0_stop = cuts[3].stop;
-    const bool test_1 = 4 * gs_minimum_int(W, GS_LANES) <= 4 * gs_minimum_int(C, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(W, GS_LANES) <= 5 * gs_minimum_int(C, GS_LANES);
     const T *restrict x = (void *)frame->arrays[0];
     T *restrict x_packed = (void *)frame->arrays[7];
     if (test_1) {
@@ -906,10 +906,10 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * minimum_1 <= 4 * gs_minimum_int(A, GS_LANES);
+    const bool test_1 = 5 * minimum_1 <= 5 * gs_minimum_int(A, GS_LANES);
     const T *restrict sum_1 = (void *)frame->arrays[8];
     T *restrict sum_1_packed = (void *)frame->arrays[12];
-    if (9 * minimum_1 < 4 * gs_minimum_int(A, GS_LANES)) {
+    if (10 * minimum_1 < 5 * gs_minimum_int(A, GS_LANES)) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
@@ -939,10 +939,10 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * minimum_1 <= 4 * gs_minimum_int(A, GS_LANES);
+    const bool test_1 = 5 * minimum_1 <= 5 * gs_minimum_int(A, GS_LANES);
     const T *restrict sum_3 = (void *)frame->arrays[10];
     T *restrict sum_3_packed = (void *)frame->arrays[13];
-    if (9 * minimum_1 < 4 * gs_minimum_int(A, GS_LANES)) {
+    if (10 * minimum_1 < 5 * gs_minimum_int(A, GS_LANES)) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
@@ -972,10 +972,10 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * minimum_1 <= 4 * gs_minimum_int(A, GS_LANES);
+    const bool test_1 = 5 * minimum_1 <= 5 * gs_minimum_int(A, GS_LANES);
     const T *restrict sum_4 = (void *)frame->arrays[11];
     T *restrict sum_4_packed = (void *)frame->arrays[14];
-    if (9 * minimum_1 < 4 * gs_minimum_int(A, GS_LANES)) {
+    if (10 * minimum_1 < 5 * gs_minimum_int(A, GS_LANES)) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
@@ -1006,7 +1006,7 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t k_start = cuts[0].start, k_stop = cuts[0].stop;
     const int64_t a_start = cuts[1].start, a_stop = cuts[1].stop;
     const int64_t p_start = cuts[2].start, p_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(A, GS_LANES) <= 9 * gs_minimum_int(P, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(A, GS_LANES) <= 10 * gs_minimum_int(P, GS_LANES);
     const T *restrict sum_1 = (void *)frame->arrays[8];
     const int64_t C = frame->attributes[0].integer;
     const bool test_2 = 0 < C;

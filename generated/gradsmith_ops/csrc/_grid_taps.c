@@ -21,7 +21,7 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{P, 1}, {K, 16}}, 2, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(P, GS_LANES) <= 4 * gs_minimum_int(K, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 5 * gs_minimum_int(K, GS_LANES);
     const int64_t width = frame->attributes[5].integer;
     const int64_t height = frame->attributes[6].integer;
     const int64_t depth = frame->attributes[7].integer;
@@ -147,9 +147,9 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t taps = frame->attributes[2].integer;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(taps, GS_LANES) <= 4 * minimum_1;
-    const bool test_2 = 4 * gs_minimum_int(taps, GS_LANES) <= 5 * minimum_1;
-    const bool test_3 = 4 * gs_minimum_int(K, GS_LANES) <= 4 * minimum_1;
+    const bool test_1 = 5 * gs_minimum_int(taps, GS_LANES) <= 5 * minimum_1;
+    const bool test_2 = 5 * gs_minimum_int(taps, GS_LANES) <= 6 * minimum_1;
+    const bool test_3 = 5 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1;
     const T *restrict round_1 = (void *)frame->arrays[4];
     T *restrict round_1_packed = (void *)frame->arrays[6];
     if ((test_1 || test_2)) {
@@ -183,9 +183,9 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t taps = frame->attributes[2].integer;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(taps, GS_LANES) <= 4 * minimum_1;
-    const bool test_2 = 4 * gs_minimum_int(taps, GS_LANES) <= 5 * minimum_1;
-    const bool test_3 = 4 * gs_minimum_int(K, GS_LANES) <= 4 * minimum_1;
+    const bool test_1 = 5 * gs_minimum_int(taps, GS_LANES) <= 5 * minimum_1;
+    const bool test_2 = 5 * gs_minimum_int(taps, GS_LANES) <= 6 * minimum_1;
+    const bool test_3 = 5 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1;
     const T *restrict floor_1 = (void *)frame->arrays[5];
     T *restrict floor_1_packed = (void *)frame->arrays[7];
     if ((test_1 || test_2)) {
@@ -219,7 +219,7 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t k_start = cuts[0].start, k_stop = cuts[0].stop;
     const int64_t a_start = cuts[1].start, a_stop = cuts[1].stop;
     const int64_t p_start = cuts[2].start, p_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(taps, GS_LANES) <= 4 * gs_minimum_int(P, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(taps, GS_LANES) <= 5 * gs_minimum_int(P, GS_LANES);
     const int64_t width = frame->attributes[5].integer;
     const int64_t height = frame->attributes[6].integer;
     const int64_t depth = frame->attributes[7].integer;
@@ -320,8 +320,8 @@ static void forward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t taps = frame->attributes[2].integer;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(taps, GS_LANES) <= 5 * minimum_1;
-    const bool test_2 = 4 * gs_minimum_int(K, GS_LANES) <= 4 * minimum_1;
+    const bool test_1 = 5 * gs_minimum_int(taps, GS_LANES) <= 6 * minimum_1;
+    const bool test_2 = 5 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1;
     const T *restrict at = (void *)frame->arrays[3];
     T *restrict at_packed = (void *)frame->arrays[8];
     if (test_1) {
@@ -355,7 +355,7 @@ static void forward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t k_start = cuts[0].start, k_stop = cuts[0].stop;
     const int64_t a_start = cuts[1].start, a_stop = cuts[1].stop;
     const int64_t p_start = cuts[2].start, p_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(taps, GS_LANES) <= 5 * gs_minimum_int(P, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(taps, GS_LANES) <= 6 * gs_minimum_int(P, GS_LANES);
     const T *restrict at_packed = (void *)frame->arrays[8];
     const T *restrict round_1_packed = (void *)frame->arrays[6];
     const T *restrict floor_1_packed = (void *)frame->arrays[7];
@@ -567,7 +567,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     }
 }
 
-/* choice_1 */
+/* remainder_1 */
 static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t P = frame->attributes[0].integer;
     const int64_t K = frame->attributes[1].integer;
@@ -575,7 +575,7 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{P, 1}, {K, 16}}, 2, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(P, GS_LANES) <= 4 * gs_minimum_int(K, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 5 * gs_minimum_int(K, GS_LANES);
     const T *restrict grid = (void *)frame->arrays[0];
     const int64_t width = frame->attributes[6].integer;
     const int64_t height = frame->attributes[7].integer;
@@ -583,12 +583,14 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t align_corners = frame->attributes[9].integer;
     const V choice_3 = (align_corners ? gs_const(0) : gs_const(0.5));
     const V product_1 = gs_const(2) * choice_3;
-    const int64_t reflects = frame->attributes[5].integer;
     const int64_t has_share_grad = frame->attributes[3].integer;
     const int64_t taps = frame->attributes[2].integer;
     const int64_t is_bounded = frame->attributes[4].integer;
     const bool test_2 = (((has_share_grad && taps != 1) && is_bounded) && taps < 4);
-    T *restrict choice_1_ = (void *)frame->arrays[5];
+    const int64_t reflects = frame->attributes[5].integer;
+    const M test_3 = gs_splat_mask((test_2 && reflects));
+    T *restrict remainder_1 = (void *)frame->arrays[5];
+    const bool test_4 = (test_2 && reflects);
     if (test_1) {
         for (int64_t p = p_start; p < p_stop; p++) {
             GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
@@ -604,44 +606,33 @@ static void backward_3(gs_frame *frame, int64_t part, int64_t parts) {
                 );
                 const V difference_1 = gs_as_reals(gs_subtract_each(choice_2, gs_ramp(1, 0)));
                 const V total_2 = difference_1 + product_1;
-                const V difference_2 = total_1 / gs_const(2) * total_2 - choice_3;
-                const V product_2 = gs_const(2) * total_2;
-                const V remainder_1 = gs_remainder(difference_2 + choice_3, product_2);
+                const V total_3 = total_1 / gs_const(2) * total_2 - choice_3 + choice_3;
                 const V choice_4 = gs_where(
-                    remainder_1 < total_2, remainder_1, product_2 - remainder_1
+                    (test_3 & (total_2 != gs_const(0))),
+                    gs_remainder(total_3, gs_const(2) * total_2),
+                    gs_const(0)
                 );
-                const V choice_5 = gs_where(
-                    total_2 == gs_const(0), gs_const(0), choice_4 - choice_3
-                );
-                const V choice_6 = (test_2 ? (reflects ? choice_5 : difference_2) : gs_const(0));
-                gs_put(choice_1_, p * K + k, 1, lanes, choice_6);
+                gs_put(remainder_1, p * K + k, 1, lanes, choice_4);
             }
         }
     } else {
         for (int64_t k_ = k_start; k_ < k_stop; k_++) {
-            const int64_t difference_3 = (k_ == 0 ? width : (k_ == 1 ? height : depth)) - 1;
-            const V total_4 = gs_const(difference_3) + product_1;
-            const V product_3 = gs_const(2) * total_4;
-            const bool test_3 = total_4[0] == gs_const(0)[0];
+            const int64_t difference_2 = (k_ == 0 ? width : (k_ == 1 ? height : depth)) - 1;
+            const V total_5 = gs_const(difference_2) + product_1;
+            const V product_2 = gs_const(2) * total_5;
+            const bool test_5 = (test_4 && total_5[0] != gs_const(0)[0]);
             for (int64_t p_ = p_start; p_ < p_stop; p_ += GS_LANES) {
                 const int64_t lanes_ = gs_lanes_left(p_, p_stop);
-                const V total_3 = gs_fetch(grid, p_ * K + k_, K, lanes_) + gs_const(1);
-                const V difference_4 = total_3 / gs_const(2) * total_4 - choice_3;
-                const V remainder_2 = gs_remainder(difference_4 + choice_3, product_3);
-                const V choice_7 = gs_where(
-                    remainder_2 < total_4, remainder_2, product_3 - remainder_2
-                );
-                const V choice_8 = (
-                    reflects ? (test_3 ? gs_const(0) : choice_7 - choice_3) : difference_4
-                );
-                const V choice_9 = (test_2 ? choice_8 : gs_const(0));
-                gs_put(choice_1_, p_ * K + k_, K, lanes_, choice_9);
+                const V total_4 = gs_fetch(grid, p_ * K + k_, K, lanes_) + gs_const(1);
+                const V total_6 = total_4 / gs_const(2) * total_5 - choice_3 + choice_3;
+                const V choice_5 = (test_5 ? gs_remainder(total_6, product_2) : gs_const(0));
+                gs_put(remainder_1, p_ * K + k_, K, lanes_, choice_5);
             }
         }
     }
 }
 
-/* at */
+/* choice_1 */
 static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t P = frame->attributes[0].integer;
     const int64_t K = frame->attributes[1].integer;
@@ -649,11 +640,90 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{P, 1}, {K, 16}}, 2, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(P, GS_LANES) <= 7 * gs_minimum_int(K, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 7 * gs_minimum_int(K, GS_LANES);
+    const T *restrict remainder_1 = (void *)frame->arrays[5];
     const int64_t width = frame->attributes[6].integer;
     const int64_t height = frame->attributes[7].integer;
     const int64_t depth = frame->attributes[8].integer;
-    const T *restrict choice_1_ = (void *)frame->arrays[5];
+    const int64_t align_corners = frame->attributes[9].integer;
+    const V choice_3 = (align_corners ? gs_const(0) : gs_const(0.5));
+    const V product_1 = gs_const(2) * choice_3;
+    const T *restrict grid = (void *)frame->arrays[0];
+    const int64_t reflects = frame->attributes[5].integer;
+    const int64_t has_share_grad = frame->attributes[3].integer;
+    const int64_t taps = frame->attributes[2].integer;
+    const int64_t is_bounded = frame->attributes[4].integer;
+    const bool test_2 = (((has_share_grad && taps != 1) && is_bounded) && taps < 4);
+    T *restrict choice_1_ = (void *)frame->arrays[6];
+    if (test_1) {
+        for (int64_t p = p_start; p < p_stop; p++) {
+            GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
+                const int64_t lanes = GS_LANES_AT(k);
+                const V remainder_1_at_1 = gs_fetch(remainder_1, p * K + k, 1, lanes);
+                const I choice_1 = gs_where_each(
+                    gs_equal_each(gs_ramp(k, 1), gs_ramp(1, 0)),
+                    gs_ramp(height, 0),
+                    gs_ramp(depth, 0)
+                );
+                const I choice_2 = gs_where_each(
+                    gs_equal_each(gs_ramp(k, 1), gs_ramp(0, 0)), gs_ramp(width, 0), choice_1
+                );
+                const V difference_1 = gs_as_reals(gs_subtract_each(choice_2, gs_ramp(1, 0)));
+                const V total_1 = difference_1 + product_1;
+                const V choice_4 = gs_where(
+                    remainder_1_at_1 < total_1,
+                    remainder_1_at_1,
+                    gs_const(2) * total_1 - remainder_1_at_1
+                );
+                const V choice_5 = gs_where(
+                    total_1 == gs_const(0), gs_const(0), choice_4 - choice_3
+                );
+                const V total_2 = gs_fetch(grid, p * K + k, 1, lanes) + gs_const(1);
+                const V choice_6 = (
+                    reflects ? choice_5 : total_2 / gs_const(2) * total_1 - choice_3
+                );
+                const V choice_7 = (test_2 ? choice_6 : gs_const(0));
+                gs_put(choice_1_, p * K + k, 1, lanes, choice_7);
+            }
+        }
+    } else {
+        for (int64_t k_ = k_start; k_ < k_stop; k_++) {
+            const int64_t difference_2 = (k_ == 0 ? width : (k_ == 1 ? height : depth)) - 1;
+            const V total_3 = gs_const(difference_2) + product_1;
+            const V product_2 = gs_const(2) * total_3;
+            const bool test_3 = total_3[0] == gs_const(0)[0];
+            for (int64_t p_ = p_start; p_ < p_stop; p_ += GS_LANES) {
+                const int64_t lanes_ = gs_lanes_left(p_, p_stop);
+                const V remainder_1_at_2 = gs_fetch(remainder_1, p_ * K + k_, K, lanes_);
+                const V choice_8 = gs_where(
+                    remainder_1_at_2 < total_3, remainder_1_at_2, product_2 - remainder_1_at_2
+                );
+                const V total_4 = gs_fetch(grid, p_ * K + k_, K, lanes_) + gs_const(1);
+                const V choice_9 = (
+                    reflects ? (
+                        test_3 ? gs_const(0) : choice_8 - choice_3
+                    ) : total_4 / gs_const(2) * total_3 - choice_3
+                );
+                const V choice_10 = (test_2 ? choice_9 : gs_const(0));
+                gs_put(choice_1_, p_ * K + k_, K, lanes_, choice_10);
+            }
+        }
+    }
+}
+
+/* at */
+static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
+    const int64_t P = frame->attributes[0].integer;
+    const int64_t K = frame->attributes[1].integer;
+    gs_range cuts[2];
+    gs_cut_part((const gs_cut[]){{P, 1}, {K, 16}}, 2, part, parts, cuts);
+    const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
+    const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 8 * gs_minimum_int(K, GS_LANES);
+    const int64_t width = frame->attributes[6].integer;
+    const int64_t height = frame->attributes[7].integer;
+    const int64_t depth = frame->attributes[8].integer;
+    const T *restrict choice_1_ = (void *)frame->arrays[6];
     const T *restrict grid = (void *)frame->arrays[0];
     const int64_t align_corners = frame->attributes[9].integer;
     const V choice_5 = (align_corners ? gs_const(0) : gs_const(0.5));
@@ -663,7 +733,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_2 = (is_bounded && taps < 4);
     const int64_t has_share_grad = frame->attributes[3].integer;
     const bool test_3 = ((has_share_grad && taps != 1) && taps != 2);
-    T *restrict at = (void *)frame->arrays[6];
+    T *restrict at = (void *)frame->arrays[7];
     if (test_1) {
         for (int64_t p = p_start; p < p_stop; p++) {
             GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
@@ -710,7 +780,7 @@ static void backward_4(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* round_1 */
-static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t P = frame->attributes[0].integer;
     const int64_t K = frame->attributes[1].integer;
     gs_range cuts[2];
@@ -718,7 +788,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
     const V real_1 = gs_const(0);
-    T *restrict round_1 = (void *)frame->arrays[7];
+    T *restrict round_1 = (void *)frame->arrays[8];
     for (int64_t p = p_start; p < p_stop; p++) {
         GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
             const int64_t lanes = GS_LANES_AT(k);
@@ -728,18 +798,18 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* floor_1 */
-static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t P = frame->attributes[0].integer;
     const int64_t K = frame->attributes[1].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{P, 1}, {K, 16}}, 2, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
-    const T *restrict at = (void *)frame->arrays[6];
+    const T *restrict at = (void *)frame->arrays[7];
     const int64_t has_share_grad = frame->attributes[3].integer;
     const int64_t taps = frame->attributes[2].integer;
     const bool test_1 = ((has_share_grad && taps != 1) && taps != 2);
-    T *restrict floor_1 = (void *)frame->arrays[8];
+    T *restrict floor_1 = (void *)frame->arrays[9];
     for (int64_t p = p_start; p < p_stop; p++) {
         GS_FOR_WHOLE_VECTORS_FIRST(k, k_start, k_stop) {
             const int64_t lanes = GS_LANES_AT(k);
@@ -750,7 +820,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* at_packed */
-static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t K = frame->attributes[1].integer;
     const int64_t P = frame->attributes[0].integer;
     gs_range cuts[2];
@@ -758,10 +828,10 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(K, GS_LANES) <= 4 * minimum_1;
-    const T *restrict at = (void *)frame->arrays[6];
-    T *restrict at_packed = (void *)frame->arrays[9];
-    if (4 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1) {
+    const bool test_1 = 5 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1;
+    const T *restrict at = (void *)frame->arrays[7];
+    T *restrict at_packed = (void *)frame->arrays[10];
+    if (5 * gs_minimum_int(K, GS_LANES) <= 6 * minimum_1) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
@@ -783,7 +853,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* round_1_packed */
-static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t K = frame->attributes[1].integer;
     const int64_t P = frame->attributes[0].integer;
     gs_range cuts[2];
@@ -791,10 +861,10 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(K, GS_LANES) <= 4 * minimum_1;
-    const T *restrict round_1 = (void *)frame->arrays[7];
-    T *restrict round_1_packed = (void *)frame->arrays[10];
-    if (4 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1) {
+    const bool test_1 = 5 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1;
+    const T *restrict round_1 = (void *)frame->arrays[8];
+    T *restrict round_1_packed = (void *)frame->arrays[11];
+    if (5 * gs_minimum_int(K, GS_LANES) <= 6 * minimum_1) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
@@ -816,7 +886,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* floor_1_packed */
-static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t K = frame->attributes[1].integer;
     const int64_t P = frame->attributes[0].integer;
     gs_range cuts[2];
@@ -824,10 +894,10 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
     const int64_t minimum_1 = gs_minimum_int(P, GS_LANES);
-    const bool test_1 = 4 * gs_minimum_int(K, GS_LANES) <= 4 * minimum_1;
-    const T *restrict floor_1 = (void *)frame->arrays[8];
-    T *restrict floor_1_packed = (void *)frame->arrays[11];
-    if (4 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1) {
+    const bool test_1 = 5 * gs_minimum_int(K, GS_LANES) <= 5 * minimum_1;
+    const T *restrict floor_1 = (void *)frame->arrays[9];
+    T *restrict floor_1_packed = (void *)frame->arrays[12];
+    if (5 * gs_minimum_int(K, GS_LANES) <= 6 * minimum_1) {
         if (test_1) {
             for (int64_t i1 = i1_start; i1 < i1_stop; i1++) {
                 GS_FOR_WHOLE_VECTORS_FIRST(i0, i0_start, i0_stop) {
@@ -849,14 +919,14 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
 }
 
 /* grid_grad */
-static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
+static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t P = frame->attributes[0].integer;
     const int64_t K = frame->attributes[1].integer;
     gs_range cuts[2];
     gs_cut_part((const gs_cut[]){{P, 1}, {K, 16}}, 2, part, parts, cuts);
     const int64_t p_start = cuts[0].start, p_stop = cuts[0].stop;
     const int64_t k_start = cuts[1].start, k_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(K, GS_LANES) <= 5 * gs_minimum_int(P, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(K, GS_LANES) <= 6 * gs_minimum_int(P, GS_LANES);
     const int64_t has_share_grad = frame->attributes[3].integer;
     const int64_t taps = frame->attributes[2].integer;
     const bool test_2 = (has_share_grad && taps != 1);
@@ -867,20 +937,19 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_4 = !test_3;
     const M test_5 = gs_splat_mask(test_4);
     const M test_6 = gs_splat_mask(test_3);
-    const T *restrict choice_1 = (void *)frame->arrays[5];
+    const T *restrict choice_1 = (void *)frame->arrays[6];
     const int64_t width = frame->attributes[6].integer;
     const int64_t height = frame->attributes[7].integer;
     const int64_t depth = frame->attributes[8].integer;
     const int64_t reflects = frame->attributes[5].integer;
     const M test_8 = gs_splat_mask(!reflects);
     const int64_t align_corners = frame->attributes[9].integer;
-    const V choice_2 = (align_corners ? gs_const(0) : gs_const(0.5));
-    const V product_1 = gs_const(2) * choice_2;
+    const V product_1 = gs_const(2) * (align_corners ? gs_const(0) : gs_const(0.5));
     const int64_t floor_divide_1 = gs_floor_divide_int(taps - 1, 2);
     const T *restrict share_grad = (void *)frame->arrays[1];
-    const T *restrict at_packed = (void *)frame->arrays[9];
-    const T *restrict round_1_packed = (void *)frame->arrays[10];
-    const T *restrict floor_1_packed = (void *)frame->arrays[11];
+    const T *restrict at_packed = (void *)frame->arrays[10];
+    const T *restrict round_1_packed = (void *)frame->arrays[11];
+    const T *restrict floor_1_packed = (void *)frame->arrays[12];
     const double real_2 = (double)(taps == 4 ? 1 : 0);
     const V real_3 = gs_const(real_2);
     const bool test_14 = taps == 1;
@@ -889,17 +958,16 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_18 = taps == 2;
     const int64_t floor_divide_2 = gs_floor_divide_int(-taps, 2);
     const int64_t maximum_1 = gs_maximum_int(0, -floor_divide_2);
-    const T *restrict grid = (void *)frame->arrays[0];
+    const T *restrict remainder_1 = (void *)frame->arrays[5];
     T *restrict grid_grad = (void *)frame->arrays[2];
-    const T *restrict at = (void *)frame->arrays[6];
-    const T *restrict round_1 = (void *)frame->arrays[7];
-    const T *restrict floor_1 = (void *)frame->arrays[8];
+    const T *restrict at = (void *)frame->arrays[7];
+    const T *restrict round_1 = (void *)frame->arrays[8];
+    const T *restrict floor_1 = (void *)frame->arrays[9];
     if (test_1) {
         for (int64_t k = k_start; k < k_stop; k++) {
             const V difference_1 = gs_const((k == 0 ? width : (k == 1 ? height : depth)) - 1);
             const V total_1 = difference_1 + product_1;
             const M test_10 = gs_splat_mask(total_1[0] != gs_const(0)[0]);
-            const V product_14 = gs_const(2) * total_1;
             for (int64_t p = p_start; p < p_stop; p += GS_LANES) {
                 const int64_t lanes = gs_lanes_left(p, p_stop);
                 V branch_1 = {0};
@@ -919,9 +987,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                 const V at_packed_at_1 = gs_fetch(at_packed, k * P + p, 1, lanes);
                 const V round_1_packed_at_1 = gs_fetch(round_1_packed, k * P + p, 1, lanes);
                 const V floor_1_packed_at_1 = gs_fetch(floor_1_packed, k * P + p, 1, lanes);
-                const V total_20 = gs_fetch(grid, p * K + k, K, lanes) + gs_const(1);
-                const V total_21 = total_20 / gs_const(2) * total_1 - choice_2 + choice_2;
-                const M test_25 = gs_remainder(total_21, product_14) < total_1;
+                const M test_25 = gs_fetch(remainder_1, p * K + k, K, lanes) < total_1;
                 const M test_30 = ~test_25;
                 if (test_2) {
                     V branch_2 = {0};
@@ -942,42 +1008,42 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                             share_grad, (k * taps + a) * P + p, 1, lanes
                                         );
                                         const V real_1 = gs_const(a);
-                                        const V choice_3 = (
+                                        const V choice_2 = (
                                             test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_1 - real_3
                                         );
-                                        const V choice_4 = (
-                                            test_13 ? at_packed_at_1 - choice_3 : choice_3 - at_packed_at_1
+                                        const V choice_3 = (
+                                            test_13 ? at_packed_at_1 - choice_2 : choice_2 - at_packed_at_1
                                         );
                                         const V difference_2 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_4;
+                                        ) - gs_const(0.75) * choice_3;
                                         const V product_2 = share_grad_at_1 * (
-                                            difference_2 * choice_4 - gs_const(6)
+                                            difference_2 * choice_3 - gs_const(6)
                                         );
-                                        const V product_3 = share_grad_at_1 * choice_4;
-                                        const V product_4 = product_3 * choice_4;
+                                        const V product_3 = share_grad_at_1 * choice_3;
+                                        const V product_4 = product_3 * choice_3;
                                         const V total_3 = product_2 + product_3 * difference_2 + -product_4 * gs_const(
                                             0.75
                                         );
-                                        const M test_17 = choice_4 <= gs_const(1);
-                                        const V choice_5 = gs_where(
+                                        const M test_17 = choice_3 <= gs_const(1);
+                                        const V choice_4 = gs_where(
                                             (test_16 & ~test_17), total_3, gs_const(0)
                                         );
                                         const V difference_3 = gs_const(
                                             1.25
-                                        ) * choice_4 - gs_const(2.25);
+                                        ) * choice_3 - gs_const(2.25);
                                         const V total_4 = share_grad_at_1 * (
-                                            difference_3 * choice_4
+                                            difference_3 * choice_3
                                         ) + product_3 * difference_3;
-                                        const V choice_6 = gs_where(
+                                        const V choice_5 = gs_where(
                                             (test_16 & test_17),
                                             total_4 + product_4 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_7 = (
+                                        const V choice_6 = (
                                             test_18 ? -share_grad_at_1 : gs_const(0)
                                         );
-                                        const V total_5 = choice_5 + choice_6 + choice_7;
+                                        const V total_5 = choice_4 + choice_5 + choice_6;
                                         gs_add_sum(&total_2, gs_splat_mask(1), total_5);
                                     }
                                 }
@@ -992,41 +1058,41 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                         share_grad, (k * taps + a_) * P + p, 1, lanes
                                     );
                                     const V real_4 = gs_const(a_);
-                                    const V choice_8 = (
+                                    const V choice_7 = (
                                         test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_4 - real_3
                                     );
                                     const bool test_19 = 2 * a_ < taps;
-                                    const V choice_9 = (
-                                        test_19 ? at_packed_at_1 - choice_8 : choice_8 - at_packed_at_1
+                                    const V choice_8 = (
+                                        test_19 ? at_packed_at_1 - choice_7 : choice_7 - at_packed_at_1
                                     );
                                     const V difference_4 = gs_const(
                                         3.75
-                                    ) - gs_const(0.75) * choice_9;
+                                    ) - gs_const(0.75) * choice_8;
                                     const V product_5 = share_grad_at_2 * (
-                                        difference_4 * choice_9 - gs_const(6)
+                                        difference_4 * choice_8 - gs_const(6)
                                     );
-                                    const V product_6 = share_grad_at_2 * choice_9;
-                                    const V product_7 = product_6 * choice_9;
+                                    const V product_6 = share_grad_at_2 * choice_8;
+                                    const V product_7 = product_6 * choice_8;
                                     const V total_7 = product_5 + product_6 * difference_4 + -product_7 * gs_const(
                                         0.75
                                     );
-                                    const M test_20 = choice_9 <= gs_const(1);
-                                    const V choice_10 = gs_where(
+                                    const M test_20 = choice_8 <= gs_const(1);
+                                    const V choice_9 = gs_where(
                                         (test_16 & ~test_20), total_7, gs_const(0)
                                     );
                                     const V difference_5 = gs_const(
                                         1.25
-                                    ) * choice_9 - gs_const(2.25);
+                                    ) * choice_8 - gs_const(2.25);
                                     const V total_8 = share_grad_at_2 * (
-                                        difference_5 * choice_9
+                                        difference_5 * choice_8
                                     ) + product_6 * difference_5;
-                                    const V choice_11 = gs_where(
+                                    const V choice_10 = gs_where(
                                         (test_16 & test_20),
                                         total_8 + product_7 * gs_const(1.25),
                                         gs_const(0)
                                     );
-                                    const V choice_12 = (test_18 ? -share_grad_at_2 : gs_const(0));
-                                    const V total_9 = choice_10 + choice_11 + choice_12;
+                                    const V choice_11 = (test_18 ? -share_grad_at_2 : gs_const(0));
+                                    const V total_9 = choice_9 + choice_10 + choice_11;
                                     const V negative_1 = -total_9;
                                     gs_add_sum(&total_6, gs_splat_mask(1), negative_1);
                                 }
@@ -1054,42 +1120,42 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                             share_grad, (k * taps + a_1) * P + p, 1, lanes
                                         );
                                         const V real_5 = gs_const(a_1);
-                                        const V choice_13 = (
+                                        const V choice_12 = (
                                             test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_5 - real_3
                                         );
-                                        const V choice_14 = (
-                                            test_21 ? at_packed_at_1 - choice_13 : choice_13 - at_packed_at_1
+                                        const V choice_13 = (
+                                            test_21 ? at_packed_at_1 - choice_12 : choice_12 - at_packed_at_1
                                         );
                                         const V difference_6 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_14;
+                                        ) - gs_const(0.75) * choice_13;
                                         const V product_8 = share_grad_at_3 * (
-                                            difference_6 * choice_14 - gs_const(6)
+                                            difference_6 * choice_13 - gs_const(6)
                                         );
-                                        const V product_9 = share_grad_at_3 * choice_14;
-                                        const V product_10 = product_9 * choice_14;
+                                        const V product_9 = share_grad_at_3 * choice_13;
+                                        const V product_10 = product_9 * choice_13;
                                         const V total_12 = product_8 + product_9 * difference_6 + -product_10 * gs_const(
                                             0.75
                                         );
-                                        const M test_22 = choice_14 <= gs_const(1);
-                                        const V choice_15 = gs_where(
+                                        const M test_22 = choice_13 <= gs_const(1);
+                                        const V choice_14 = gs_where(
                                             (test_16 & ~test_22), total_12, gs_const(0)
                                         );
                                         const V difference_7 = gs_const(
                                             1.25
-                                        ) * choice_14 - gs_const(2.25);
+                                        ) * choice_13 - gs_const(2.25);
                                         const V total_13 = share_grad_at_3 * (
-                                            difference_7 * choice_14
+                                            difference_7 * choice_13
                                         ) + product_9 * difference_7;
-                                        const V choice_16 = gs_where(
+                                        const V choice_15 = gs_where(
                                             (test_16 & test_22),
                                             total_13 + product_10 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_17 = (
+                                        const V choice_16 = (
                                             test_18 ? -share_grad_at_3 : gs_const(0)
                                         );
-                                        const V total_14 = choice_15 + choice_16 + choice_17;
+                                        const V total_14 = choice_14 + choice_15 + choice_16;
                                         gs_add_sum(&total_11, gs_splat_mask(1), total_14);
                                     }
                                 }
@@ -1104,41 +1170,41 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                         share_grad, (k * taps + a_2) * P + p, 1, lanes
                                     );
                                     const V real_6 = gs_const(a_2);
-                                    const V choice_18 = (
+                                    const V choice_17 = (
                                         test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_6 - real_3
                                     );
                                     const bool test_23 = 2 * a_2 < taps;
-                                    const V choice_19 = (
-                                        test_23 ? at_packed_at_1 - choice_18 : choice_18 - at_packed_at_1
+                                    const V choice_18 = (
+                                        test_23 ? at_packed_at_1 - choice_17 : choice_17 - at_packed_at_1
                                     );
                                     const V difference_8 = gs_const(
                                         3.75
-                                    ) - gs_const(0.75) * choice_19;
+                                    ) - gs_const(0.75) * choice_18;
                                     const V product_11 = share_grad_at_4 * (
-                                        difference_8 * choice_19 - gs_const(6)
+                                        difference_8 * choice_18 - gs_const(6)
                                     );
-                                    const V product_12 = share_grad_at_4 * choice_19;
-                                    const V product_13 = product_12 * choice_19;
+                                    const V product_12 = share_grad_at_4 * choice_18;
+                                    const V product_13 = product_12 * choice_18;
                                     const V total_16 = product_11 + product_12 * difference_8 + -product_13 * gs_const(
                                         0.75
                                     );
-                                    const M test_24 = choice_19 <= gs_const(1);
-                                    const V choice_20 = gs_where(
+                                    const M test_24 = choice_18 <= gs_const(1);
+                                    const V choice_19 = gs_where(
                                         (test_16 & ~test_24), total_16, gs_const(0)
                                     );
                                     const V difference_9 = gs_const(
                                         1.25
-                                    ) * choice_19 - gs_const(2.25);
+                                    ) * choice_18 - gs_const(2.25);
                                     const V total_17 = share_grad_at_4 * (
-                                        difference_9 * choice_19
+                                        difference_9 * choice_18
                                     ) + product_12 * difference_9;
-                                    const V choice_21 = gs_where(
+                                    const V choice_20 = gs_where(
                                         (test_16 & test_24),
                                         total_17 + product_13 * gs_const(1.25),
                                         gs_const(0)
                                     );
-                                    const V choice_22 = (test_18 ? -share_grad_at_4 : gs_const(0));
-                                    const V total_18 = choice_20 + choice_21 + choice_22;
+                                    const V choice_21 = (test_18 ? -share_grad_at_4 : gs_const(0));
+                                    const V total_18 = choice_19 + choice_20 + choice_21;
                                     const V negative_2 = -total_18;
                                     gs_add_sum(&total_15, gs_splat_mask(1), negative_2);
                                 }
@@ -1156,7 +1222,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                             if (gs_any(gs_first_lanes(lanes) & test_25)) {
                                 V branch_11 = {0};
                                 if (gs_any(gs_first_lanes(lanes) & any_1_at_1)) {
-                                    gs_sum_total total_22 = gs_open_sum();
+                                    gs_sum_total total_20 = gs_open_sum();
                                     for (
                                         int64_t a_3 = 0; a_3 < gs_minimum_int(
                                             taps - 1, floor_divide_1
@@ -1168,109 +1234,109 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                                 share_grad, (k * taps + a_3) * P + p, 1, lanes
                                             );
                                             const V real_7 = gs_const(a_3);
-                                            const V choice_23 = (
+                                            const V choice_22 = (
                                                 test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_7 - real_3
                                             );
-                                            const V choice_24 = (
-                                                test_26 ? at_packed_at_1 - choice_23 : choice_23 - at_packed_at_1
+                                            const V choice_23 = (
+                                                test_26 ? at_packed_at_1 - choice_22 : choice_22 - at_packed_at_1
                                             );
                                             const V difference_10 = gs_const(
                                                 3.75
-                                            ) - gs_const(0.75) * choice_24;
-                                            const V product_15 = share_grad_at_5 * (
-                                                difference_10 * choice_24 - gs_const(6)
+                                            ) - gs_const(0.75) * choice_23;
+                                            const V product_14 = share_grad_at_5 * (
+                                                difference_10 * choice_23 - gs_const(6)
                                             );
-                                            const V product_16 = share_grad_at_5 * choice_24;
-                                            const V product_17 = product_16 * choice_24;
-                                            const V total_23 = product_15 + product_16 * difference_10 + -product_17 * gs_const(
+                                            const V product_15 = share_grad_at_5 * choice_23;
+                                            const V product_16 = product_15 * choice_23;
+                                            const V total_21 = product_14 + product_15 * difference_10 + -product_16 * gs_const(
                                                 0.75
                                             );
-                                            const M test_27 = choice_24 <= gs_const(1);
-                                            const V choice_25 = gs_where(
-                                                (test_16 & ~test_27), total_23, gs_const(0)
+                                            const M test_27 = choice_23 <= gs_const(1);
+                                            const V choice_24 = gs_where(
+                                                (test_16 & ~test_27), total_21, gs_const(0)
                                             );
                                             const V difference_11 = gs_const(
                                                 1.25
-                                            ) * choice_24 - gs_const(2.25);
-                                            const V total_24 = share_grad_at_5 * (
-                                                difference_11 * choice_24
-                                            ) + product_16 * difference_11;
-                                            const V choice_26 = gs_where(
+                                            ) * choice_23 - gs_const(2.25);
+                                            const V total_22 = share_grad_at_5 * (
+                                                difference_11 * choice_23
+                                            ) + product_15 * difference_11;
+                                            const V choice_25 = gs_where(
                                                 (test_16 & test_27),
-                                                total_24 + product_17 * gs_const(1.25),
+                                                total_22 + product_16 * gs_const(1.25),
                                                 gs_const(0)
                                             );
-                                            const V choice_27 = (
+                                            const V choice_26 = (
                                                 test_18 ? -share_grad_at_5 : gs_const(0)
                                             );
-                                            const V total_25 = choice_25 + choice_26 + choice_27;
-                                            gs_add_sum(&total_22, gs_splat_mask(1), total_25);
+                                            const V total_23 = choice_24 + choice_25 + choice_26;
+                                            gs_add_sum(&total_20, gs_splat_mask(1), total_23);
                                         }
                                     }
-                                    const V sum_5 = gs_close_sum(&total_22);
+                                    const V sum_5 = gs_close_sum(&total_20);
                                     branch_11 = sum_5;
                                 }
                                 V branch_12 = {0};
                                 if (gs_any(gs_first_lanes(lanes) & any_2_at_1)) {
-                                    gs_sum_total total_26 = gs_open_sum();
+                                    gs_sum_total total_24 = gs_open_sum();
                                     for (int64_t a_4 = maximum_1; a_4 < taps; a_4++) {
                                         const V share_grad_at_6 = gs_fetch(
                                             share_grad, (k * taps + a_4) * P + p, 1, lanes
                                         );
                                         const V real_8 = gs_const(a_4);
-                                        const V choice_28 = (
+                                        const V choice_27 = (
                                             test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_8 - real_3
                                         );
                                         const bool test_28 = 2 * a_4 < taps;
-                                        const V choice_29 = (
-                                            test_28 ? at_packed_at_1 - choice_28 : choice_28 - at_packed_at_1
+                                        const V choice_28 = (
+                                            test_28 ? at_packed_at_1 - choice_27 : choice_27 - at_packed_at_1
                                         );
                                         const V difference_12 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_29;
-                                        const V product_18 = share_grad_at_6 * (
-                                            difference_12 * choice_29 - gs_const(6)
+                                        ) - gs_const(0.75) * choice_28;
+                                        const V product_17 = share_grad_at_6 * (
+                                            difference_12 * choice_28 - gs_const(6)
                                         );
-                                        const V product_19 = share_grad_at_6 * choice_29;
-                                        const V product_20 = product_19 * choice_29;
-                                        const V total_27 = product_18 + product_19 * difference_12 + -product_20 * gs_const(
+                                        const V product_18 = share_grad_at_6 * choice_28;
+                                        const V product_19 = product_18 * choice_28;
+                                        const V total_25 = product_17 + product_18 * difference_12 + -product_19 * gs_const(
                                             0.75
                                         );
-                                        const M test_29 = choice_29 <= gs_const(1);
-                                        const V choice_30 = gs_where(
-                                            (test_16 & ~test_29), total_27, gs_const(0)
+                                        const M test_29 = choice_28 <= gs_const(1);
+                                        const V choice_29 = gs_where(
+                                            (test_16 & ~test_29), total_25, gs_const(0)
                                         );
                                         const V difference_13 = gs_const(
                                             1.25
-                                        ) * choice_29 - gs_const(2.25);
-                                        const V total_28 = share_grad_at_6 * (
-                                            difference_13 * choice_29
-                                        ) + product_19 * difference_13;
-                                        const V choice_31 = gs_where(
+                                        ) * choice_28 - gs_const(2.25);
+                                        const V total_26 = share_grad_at_6 * (
+                                            difference_13 * choice_28
+                                        ) + product_18 * difference_13;
+                                        const V choice_30 = gs_where(
                                             (test_16 & test_29),
-                                            total_28 + product_20 * gs_const(1.25),
+                                            total_26 + product_19 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_32 = (
+                                        const V choice_31 = (
                                             test_18 ? -share_grad_at_6 : gs_const(0)
                                         );
-                                        const V total_29 = choice_30 + choice_31 + choice_32;
-                                        const V negative_3 = -total_29;
-                                        gs_add_sum(&total_26, gs_splat_mask(1), negative_3);
+                                        const V total_27 = choice_29 + choice_30 + choice_31;
+                                        const V negative_3 = -total_27;
+                                        gs_add_sum(&total_24, gs_splat_mask(1), negative_3);
                                     }
-                                    const V sum_6 = gs_close_sum(&total_26);
+                                    const V sum_6 = gs_close_sum(&total_24);
                                     branch_12 = sum_6;
                                 }
-                                const V total_30 = gs_where(
+                                const V total_28 = gs_where(
                                     any_1_at_1, branch_11, gs_const(0)
                                 ) + gs_where(any_2_at_1, branch_12, gs_const(0));
-                                branch_10 = total_30;
+                                branch_10 = total_28;
                             }
                             V branch_13 = {0};
                             if (gs_any(gs_first_lanes(lanes) & test_30)) {
                                 V branch_14 = {0};
                                 if (gs_any(gs_first_lanes(lanes) & any_1_at_1)) {
-                                    gs_sum_total total_31 = gs_open_sum();
+                                    gs_sum_total total_29 = gs_open_sum();
                                     for (
                                         int64_t a_5 = 0; a_5 < gs_minimum_int(
                                             taps - 1, floor_divide_1
@@ -1282,114 +1348,114 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                                 share_grad, (k * taps + a_5) * P + p, 1, lanes
                                             );
                                             const V real_9 = gs_const(a_5);
-                                            const V choice_33 = (
+                                            const V choice_32 = (
                                                 test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_9 - real_3
                                             );
-                                            const V choice_34 = (
-                                                test_31 ? at_packed_at_1 - choice_33 : choice_33 - at_packed_at_1
+                                            const V choice_33 = (
+                                                test_31 ? at_packed_at_1 - choice_32 : choice_32 - at_packed_at_1
                                             );
                                             const V difference_14 = gs_const(
                                                 3.75
-                                            ) - gs_const(0.75) * choice_34;
-                                            const V product_21 = share_grad_at_7 * (
-                                                difference_14 * choice_34 - gs_const(6)
+                                            ) - gs_const(0.75) * choice_33;
+                                            const V product_20 = share_grad_at_7 * (
+                                                difference_14 * choice_33 - gs_const(6)
                                             );
-                                            const V product_22 = share_grad_at_7 * choice_34;
-                                            const V product_23 = product_22 * choice_34;
-                                            const V total_32 = product_21 + product_22 * difference_14 + -product_23 * gs_const(
+                                            const V product_21 = share_grad_at_7 * choice_33;
+                                            const V product_22 = product_21 * choice_33;
+                                            const V total_30 = product_20 + product_21 * difference_14 + -product_22 * gs_const(
                                                 0.75
                                             );
-                                            const M test_32 = choice_34 <= gs_const(1);
-                                            const V choice_35 = gs_where(
-                                                (test_16 & ~test_32), total_32, gs_const(0)
+                                            const M test_32 = choice_33 <= gs_const(1);
+                                            const V choice_34 = gs_where(
+                                                (test_16 & ~test_32), total_30, gs_const(0)
                                             );
                                             const V difference_15 = gs_const(
                                                 1.25
-                                            ) * choice_34 - gs_const(2.25);
-                                            const V total_33 = share_grad_at_7 * (
-                                                difference_15 * choice_34
-                                            ) + product_22 * difference_15;
-                                            const V choice_36 = gs_where(
+                                            ) * choice_33 - gs_const(2.25);
+                                            const V total_31 = share_grad_at_7 * (
+                                                difference_15 * choice_33
+                                            ) + product_21 * difference_15;
+                                            const V choice_35 = gs_where(
                                                 (test_16 & test_32),
-                                                total_33 + product_23 * gs_const(1.25),
+                                                total_31 + product_22 * gs_const(1.25),
                                                 gs_const(0)
                                             );
-                                            const V choice_37 = (
+                                            const V choice_36 = (
                                                 test_18 ? -share_grad_at_7 : gs_const(0)
                                             );
-                                            const V total_34 = choice_35 + choice_36 + choice_37;
-                                            gs_add_sum(&total_31, gs_splat_mask(1), total_34);
+                                            const V total_32 = choice_34 + choice_35 + choice_36;
+                                            gs_add_sum(&total_29, gs_splat_mask(1), total_32);
                                         }
                                     }
-                                    const V sum_7 = gs_close_sum(&total_31);
+                                    const V sum_7 = gs_close_sum(&total_29);
                                     branch_14 = sum_7;
                                 }
                                 V branch_15 = {0};
                                 if (gs_any(gs_first_lanes(lanes) & any_2_at_1)) {
-                                    gs_sum_total total_35 = gs_open_sum();
+                                    gs_sum_total total_33 = gs_open_sum();
                                     for (int64_t a_6 = maximum_1; a_6 < taps; a_6++) {
                                         const V share_grad_at_8 = gs_fetch(
                                             share_grad, (k * taps + a_6) * P + p, 1, lanes
                                         );
                                         const V real_10 = gs_const(a_6);
-                                        const V choice_38 = (
+                                        const V choice_37 = (
                                             test_14 ? round_1_packed_at_1 : floor_1_packed_at_1 + real_10 - real_3
                                         );
                                         const bool test_33 = 2 * a_6 < taps;
-                                        const V choice_39 = (
-                                            test_33 ? at_packed_at_1 - choice_38 : choice_38 - at_packed_at_1
+                                        const V choice_38 = (
+                                            test_33 ? at_packed_at_1 - choice_37 : choice_37 - at_packed_at_1
                                         );
                                         const V difference_16 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_39;
-                                        const V product_24 = share_grad_at_8 * (
-                                            difference_16 * choice_39 - gs_const(6)
+                                        ) - gs_const(0.75) * choice_38;
+                                        const V product_23 = share_grad_at_8 * (
+                                            difference_16 * choice_38 - gs_const(6)
                                         );
-                                        const V product_25 = share_grad_at_8 * choice_39;
-                                        const V product_26 = product_25 * choice_39;
-                                        const V total_36 = product_24 + product_25 * difference_16 + -product_26 * gs_const(
+                                        const V product_24 = share_grad_at_8 * choice_38;
+                                        const V product_25 = product_24 * choice_38;
+                                        const V total_34 = product_23 + product_24 * difference_16 + -product_25 * gs_const(
                                             0.75
                                         );
-                                        const M test_34 = choice_39 <= gs_const(1);
-                                        const V choice_40 = gs_where(
-                                            (test_16 & ~test_34), total_36, gs_const(0)
+                                        const M test_34 = choice_38 <= gs_const(1);
+                                        const V choice_39 = gs_where(
+                                            (test_16 & ~test_34), total_34, gs_const(0)
                                         );
                                         const V difference_17 = gs_const(
                                             1.25
-                                        ) * choice_39 - gs_const(2.25);
-                                        const V total_37 = share_grad_at_8 * (
-                                            difference_17 * choice_39
-                                        ) + product_25 * difference_17;
-                                        const V choice_41 = gs_where(
+                                        ) * choice_38 - gs_const(2.25);
+                                        const V total_35 = share_grad_at_8 * (
+                                            difference_17 * choice_38
+                                        ) + product_24 * difference_17;
+                                        const V choice_40 = gs_where(
                                             (test_16 & test_34),
-                                            total_37 + product_26 * gs_const(1.25),
+                                            total_35 + product_25 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_42 = (
+                                        const V choice_41 = (
                                             test_18 ? -share_grad_at_8 : gs_const(0)
                                         );
-                                        const V total_38 = choice_40 + choice_41 + choice_42;
-                                        const V negative_4 = -total_38;
-                                        gs_add_sum(&total_35, gs_splat_mask(1), negative_4);
+                                        const V total_36 = choice_39 + choice_40 + choice_41;
+                                        const V negative_4 = -total_36;
+                                        gs_add_sum(&total_33, gs_splat_mask(1), negative_4);
                                     }
-                                    const V sum_8 = gs_close_sum(&total_35);
+                                    const V sum_8 = gs_close_sum(&total_33);
                                     branch_15 = sum_8;
                                 }
-                                const V total_39 = gs_where(
+                                const V total_37 = gs_where(
                                     any_1_at_1, branch_14, gs_const(0)
                                 ) + gs_where(any_2_at_1, branch_15, gs_const(0));
-                                branch_13 = -total_39;
+                                branch_13 = -total_37;
                             }
-                            const V total_40 = gs_where(
+                            const V total_38 = gs_where(
                                 test_25, branch_10, gs_const(0)
                             ) + gs_where(test_25, gs_const(0), branch_13);
-                            branch_9 = total_40;
+                            branch_9 = total_38;
                         }
-                        const V total_41 = (
+                        const V total_39 = (
                             test_3 ? gs_const(0) : branch_3
                         ) + gs_where(test_9, branch_6, gs_const(0));
-                        const V total_42 = total_41 + gs_where(test_11, branch_9, gs_const(0));
-                        branch_2 = total_42 * total_1 / gs_const(2);
+                        const V total_40 = total_39 + gs_where(test_11, branch_9, gs_const(0));
+                        branch_2 = total_40 * total_1 / gs_const(2);
                     }
                     branch_1 = gs_where(test_12, branch_2, gs_const(0));
                 }
@@ -1408,28 +1474,26 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                     gs_fetch_each(any_2, p_ * K + k_, 1, lanes_), gs_ramp(0, 0)
                 );
                 const V choice_1_at_2 = gs_fetch(choice_1, p_ * K + k_, 1, lanes_);
-                const I choice_43 = gs_where_each(
+                const I choice_42 = gs_where_each(
                     gs_equal_each(gs_ramp(k_, 1), gs_ramp(1, 0)),
                     gs_ramp(height, 0),
                     gs_ramp(depth, 0)
                 );
-                const I choice_44 = gs_where_each(
-                    gs_equal_each(gs_ramp(k_, 1), gs_ramp(0, 0)), gs_ramp(width, 0), choice_43
+                const I choice_43 = gs_where_each(
+                    gs_equal_each(gs_ramp(k_, 1), gs_ramp(0, 0)), gs_ramp(width, 0), choice_42
                 );
-                const V difference_18 = gs_as_reals(gs_subtract_each(choice_44, gs_ramp(1, 0)));
+                const V difference_18 = gs_as_reals(gs_subtract_each(choice_43, gs_ramp(1, 0)));
                 const M test_35 = (
                     (test_6 & ~(choice_1_at_2 <= gs_const(0))) & ~(difference_18 <= choice_1_at_2)
                 );
                 const M test_36 = (test_35 & test_8);
-                const V total_43 = difference_18 + product_1;
-                const M test_37 = ((test_35 & gs_splat_mask(reflects)) & (total_43 != gs_const(0)));
+                const V total_41 = difference_18 + product_1;
+                const M test_37 = ((test_35 & gs_splat_mask(reflects)) & (total_41 != gs_const(0)));
                 const M test_38 = ((any_1_at_2 | any_2_at_2) & ((test_5 | test_36) | test_37));
                 const V at_at_1 = gs_fetch(at, p_ * K + k_, 1, lanes_);
                 const V round_1_at_1 = gs_fetch(round_1, p_ * K + k_, 1, lanes_);
                 const V floor_1_at_1 = gs_fetch(floor_1, p_ * K + k_, 1, lanes_);
-                const V total_62 = gs_fetch(grid, p_ * K + k_, 1, lanes_) + gs_const(1);
-                const V total_63 = total_62 / gs_const(2) * total_43 - choice_2 + choice_2;
-                const M test_47 = gs_remainder(total_63, gs_const(2) * total_43) < total_43;
+                const M test_47 = gs_fetch(remainder_1, p_ * K + k_, 1, lanes_) < total_41;
                 const M test_52 = ~test_47;
                 if (test_2) {
                     V branch_17 = {0};
@@ -1438,7 +1502,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                         if (test_4) {
                             V branch_19 = {0};
                             if (gs_any(gs_first_lanes(lanes_) & any_1_at_2)) {
-                                gs_sum_total total_44 = gs_open_sum();
+                                gs_sum_total total_42 = gs_open_sum();
                                 for (
                                     int64_t a_7 = 0; a_7 < gs_minimum_int(
                                         taps - 1, floor_divide_1
@@ -1450,107 +1514,107 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                             share_grad, (k_ * taps + a_7) * P + p_, taps * P, lanes_
                                         );
                                         const V real_11 = gs_const(a_7);
-                                        const V choice_45 = (
+                                        const V choice_44 = (
                                             test_14 ? round_1_at_1 : floor_1_at_1 + real_11 - real_3
                                         );
-                                        const V choice_46 = (
-                                            test_39 ? at_at_1 - choice_45 : choice_45 - at_at_1
+                                        const V choice_45 = (
+                                            test_39 ? at_at_1 - choice_44 : choice_44 - at_at_1
                                         );
                                         const V difference_19 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_46;
-                                        const V product_27 = share_grad_at_9 * (
-                                            difference_19 * choice_46 - gs_const(6)
+                                        ) - gs_const(0.75) * choice_45;
+                                        const V product_26 = share_grad_at_9 * (
+                                            difference_19 * choice_45 - gs_const(6)
                                         );
-                                        const V product_28 = share_grad_at_9 * choice_46;
-                                        const V product_29 = product_28 * choice_46;
-                                        const V total_45 = product_27 + product_28 * difference_19 + -product_29 * gs_const(
+                                        const V product_27 = share_grad_at_9 * choice_45;
+                                        const V product_28 = product_27 * choice_45;
+                                        const V total_43 = product_26 + product_27 * difference_19 + -product_28 * gs_const(
                                             0.75
                                         );
-                                        const M test_40 = choice_46 <= gs_const(1);
-                                        const V choice_47 = gs_where(
-                                            (test_16 & ~test_40), total_45, gs_const(0)
+                                        const M test_40 = choice_45 <= gs_const(1);
+                                        const V choice_46 = gs_where(
+                                            (test_16 & ~test_40), total_43, gs_const(0)
                                         );
                                         const V difference_20 = gs_const(
                                             1.25
-                                        ) * choice_46 - gs_const(2.25);
-                                        const V total_46 = share_grad_at_9 * (
-                                            difference_20 * choice_46
-                                        ) + product_28 * difference_20;
-                                        const V choice_48 = gs_where(
+                                        ) * choice_45 - gs_const(2.25);
+                                        const V total_44 = share_grad_at_9 * (
+                                            difference_20 * choice_45
+                                        ) + product_27 * difference_20;
+                                        const V choice_47 = gs_where(
                                             (test_16 & test_40),
-                                            total_46 + product_29 * gs_const(1.25),
+                                            total_44 + product_28 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_49 = (
+                                        const V choice_48 = (
                                             test_18 ? -share_grad_at_9 : gs_const(0)
                                         );
-                                        const V total_47 = choice_47 + choice_48 + choice_49;
-                                        gs_add_sum(&total_44, gs_splat_mask(1), total_47);
+                                        const V total_45 = choice_46 + choice_47 + choice_48;
+                                        gs_add_sum(&total_42, gs_splat_mask(1), total_45);
                                     }
                                 }
-                                const V sum_9 = gs_close_sum(&total_44);
+                                const V sum_9 = gs_close_sum(&total_42);
                                 branch_19 = sum_9;
                             }
                             V branch_20 = {0};
                             if (gs_any(gs_first_lanes(lanes_) & any_2_at_2)) {
-                                gs_sum_total total_48 = gs_open_sum();
+                                gs_sum_total total_46 = gs_open_sum();
                                 for (int64_t a_8 = maximum_1; a_8 < taps; a_8++) {
                                     const V share_grad_at_10 = gs_fetch(
                                         share_grad, (k_ * taps + a_8) * P + p_, taps * P, lanes_
                                     );
                                     const V real_12 = gs_const(a_8);
-                                    const V choice_50 = (
+                                    const V choice_49 = (
                                         test_14 ? round_1_at_1 : floor_1_at_1 + real_12 - real_3
                                     );
                                     const bool test_41 = 2 * a_8 < taps;
-                                    const V choice_51 = (
-                                        test_41 ? at_at_1 - choice_50 : choice_50 - at_at_1
+                                    const V choice_50 = (
+                                        test_41 ? at_at_1 - choice_49 : choice_49 - at_at_1
                                     );
                                     const V difference_21 = gs_const(
                                         3.75
-                                    ) - gs_const(0.75) * choice_51;
-                                    const V product_30 = share_grad_at_10 * (
-                                        difference_21 * choice_51 - gs_const(6)
+                                    ) - gs_const(0.75) * choice_50;
+                                    const V product_29 = share_grad_at_10 * (
+                                        difference_21 * choice_50 - gs_const(6)
                                     );
-                                    const V product_31 = share_grad_at_10 * choice_51;
-                                    const V product_32 = product_31 * choice_51;
-                                    const V total_49 = product_30 + product_31 * difference_21 + -product_32 * gs_const(
+                                    const V product_30 = share_grad_at_10 * choice_50;
+                                    const V product_31 = product_30 * choice_50;
+                                    const V total_47 = product_29 + product_30 * difference_21 + -product_31 * gs_const(
                                         0.75
                                     );
-                                    const M test_42 = choice_51 <= gs_const(1);
-                                    const V choice_52 = gs_where(
-                                        (test_16 & ~test_42), total_49, gs_const(0)
+                                    const M test_42 = choice_50 <= gs_const(1);
+                                    const V choice_51 = gs_where(
+                                        (test_16 & ~test_42), total_47, gs_const(0)
                                     );
                                     const V difference_22 = gs_const(
                                         1.25
-                                    ) * choice_51 - gs_const(2.25);
-                                    const V total_50 = share_grad_at_10 * (
-                                        difference_22 * choice_51
-                                    ) + product_31 * difference_22;
-                                    const V choice_53 = gs_where(
+                                    ) * choice_50 - gs_const(2.25);
+                                    const V total_48 = share_grad_at_10 * (
+                                        difference_22 * choice_50
+                                    ) + product_30 * difference_22;
+                                    const V choice_52 = gs_where(
                                         (test_16 & test_42),
-                                        total_50 + product_32 * gs_const(1.25),
+                                        total_48 + product_31 * gs_const(1.25),
                                         gs_const(0)
                                     );
-                                    const V choice_54 = (test_18 ? -share_grad_at_10 : gs_const(0));
-                                    const V total_51 = choice_52 + choice_53 + choice_54;
-                                    const V negative_5 = -total_51;
-                                    gs_add_sum(&total_48, gs_splat_mask(1), negative_5);
+                                    const V choice_53 = (test_18 ? -share_grad_at_10 : gs_const(0));
+                                    const V total_49 = choice_51 + choice_52 + choice_53;
+                                    const V negative_5 = -total_49;
+                                    gs_add_sum(&total_46, gs_splat_mask(1), negative_5);
                                 }
-                                const V sum_10 = gs_close_sum(&total_48);
+                                const V sum_10 = gs_close_sum(&total_46);
                                 branch_20 = sum_10;
                             }
-                            const V total_52 = gs_where(
+                            const V total_50 = gs_where(
                                 any_1_at_2, branch_19, gs_const(0)
                             ) + gs_where(any_2_at_2, branch_20, gs_const(0));
-                            branch_18 = total_52;
+                            branch_18 = total_50;
                         }
                         V branch_21 = {0};
                         if (gs_any(gs_first_lanes(lanes_) & test_36)) {
                             V branch_22 = {0};
                             if (gs_any(gs_first_lanes(lanes_) & any_1_at_2)) {
-                                gs_sum_total total_53 = gs_open_sum();
+                                gs_sum_total total_51 = gs_open_sum();
                                 for (
                                     int64_t a_9 = 0; a_9 < gs_minimum_int(
                                         taps - 1, floor_divide_1
@@ -1562,101 +1626,101 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                             share_grad, (k_ * taps + a_9) * P + p_, taps * P, lanes_
                                         );
                                         const V real_13 = gs_const(a_9);
-                                        const V choice_55 = (
+                                        const V choice_54 = (
                                             test_14 ? round_1_at_1 : floor_1_at_1 + real_13 - real_3
                                         );
-                                        const V choice_56 = (
-                                            test_43 ? at_at_1 - choice_55 : choice_55 - at_at_1
+                                        const V choice_55 = (
+                                            test_43 ? at_at_1 - choice_54 : choice_54 - at_at_1
                                         );
                                         const V difference_23 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_56;
-                                        const V product_33 = share_grad_at_11 * (
-                                            difference_23 * choice_56 - gs_const(6)
+                                        ) - gs_const(0.75) * choice_55;
+                                        const V product_32 = share_grad_at_11 * (
+                                            difference_23 * choice_55 - gs_const(6)
                                         );
-                                        const V product_34 = share_grad_at_11 * choice_56;
-                                        const V product_35 = product_34 * choice_56;
-                                        const V total_54 = product_33 + product_34 * difference_23 + -product_35 * gs_const(
+                                        const V product_33 = share_grad_at_11 * choice_55;
+                                        const V product_34 = product_33 * choice_55;
+                                        const V total_52 = product_32 + product_33 * difference_23 + -product_34 * gs_const(
                                             0.75
                                         );
-                                        const M test_44 = choice_56 <= gs_const(1);
-                                        const V choice_57 = gs_where(
-                                            (test_16 & ~test_44), total_54, gs_const(0)
+                                        const M test_44 = choice_55 <= gs_const(1);
+                                        const V choice_56 = gs_where(
+                                            (test_16 & ~test_44), total_52, gs_const(0)
                                         );
                                         const V difference_24 = gs_const(
                                             1.25
-                                        ) * choice_56 - gs_const(2.25);
-                                        const V total_55 = share_grad_at_11 * (
-                                            difference_24 * choice_56
-                                        ) + product_34 * difference_24;
-                                        const V choice_58 = gs_where(
+                                        ) * choice_55 - gs_const(2.25);
+                                        const V total_53 = share_grad_at_11 * (
+                                            difference_24 * choice_55
+                                        ) + product_33 * difference_24;
+                                        const V choice_57 = gs_where(
                                             (test_16 & test_44),
-                                            total_55 + product_35 * gs_const(1.25),
+                                            total_53 + product_34 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_59 = (
+                                        const V choice_58 = (
                                             test_18 ? -share_grad_at_11 : gs_const(0)
                                         );
-                                        const V total_56 = choice_57 + choice_58 + choice_59;
-                                        gs_add_sum(&total_53, gs_splat_mask(1), total_56);
+                                        const V total_54 = choice_56 + choice_57 + choice_58;
+                                        gs_add_sum(&total_51, gs_splat_mask(1), total_54);
                                     }
                                 }
-                                const V sum_11 = gs_close_sum(&total_53);
+                                const V sum_11 = gs_close_sum(&total_51);
                                 branch_22 = sum_11;
                             }
                             V branch_23 = {0};
                             if (gs_any(gs_first_lanes(lanes_) & any_2_at_2)) {
-                                gs_sum_total total_57 = gs_open_sum();
+                                gs_sum_total total_55 = gs_open_sum();
                                 for (int64_t a_10 = maximum_1; a_10 < taps; a_10++) {
                                     const V share_grad_at_12 = gs_fetch(
                                         share_grad, (k_ * taps + a_10) * P + p_, taps * P, lanes_
                                     );
                                     const V real_14 = gs_const(a_10);
-                                    const V choice_60 = (
+                                    const V choice_59 = (
                                         test_14 ? round_1_at_1 : floor_1_at_1 + real_14 - real_3
                                     );
                                     const bool test_45 = 2 * a_10 < taps;
-                                    const V choice_61 = (
-                                        test_45 ? at_at_1 - choice_60 : choice_60 - at_at_1
+                                    const V choice_60 = (
+                                        test_45 ? at_at_1 - choice_59 : choice_59 - at_at_1
                                     );
                                     const V difference_25 = gs_const(
                                         3.75
-                                    ) - gs_const(0.75) * choice_61;
-                                    const V product_36 = share_grad_at_12 * (
-                                        difference_25 * choice_61 - gs_const(6)
+                                    ) - gs_const(0.75) * choice_60;
+                                    const V product_35 = share_grad_at_12 * (
+                                        difference_25 * choice_60 - gs_const(6)
                                     );
-                                    const V product_37 = share_grad_at_12 * choice_61;
-                                    const V product_38 = product_37 * choice_61;
-                                    const V total_58 = product_36 + product_37 * difference_25 + -product_38 * gs_const(
+                                    const V product_36 = share_grad_at_12 * choice_60;
+                                    const V product_37 = product_36 * choice_60;
+                                    const V total_56 = product_35 + product_36 * difference_25 + -product_37 * gs_const(
                                         0.75
                                     );
-                                    const M test_46 = choice_61 <= gs_const(1);
-                                    const V choice_62 = gs_where(
-                                        (test_16 & ~test_46), total_58, gs_const(0)
+                                    const M test_46 = choice_60 <= gs_const(1);
+                                    const V choice_61 = gs_where(
+                                        (test_16 & ~test_46), total_56, gs_const(0)
                                     );
                                     const V difference_26 = gs_const(
                                         1.25
-                                    ) * choice_61 - gs_const(2.25);
-                                    const V total_59 = share_grad_at_12 * (
-                                        difference_26 * choice_61
-                                    ) + product_37 * difference_26;
-                                    const V choice_63 = gs_where(
+                                    ) * choice_60 - gs_const(2.25);
+                                    const V total_57 = share_grad_at_12 * (
+                                        difference_26 * choice_60
+                                    ) + product_36 * difference_26;
+                                    const V choice_62 = gs_where(
                                         (test_16 & test_46),
-                                        total_59 + product_38 * gs_const(1.25),
+                                        total_57 + product_37 * gs_const(1.25),
                                         gs_const(0)
                                     );
-                                    const V choice_64 = (test_18 ? -share_grad_at_12 : gs_const(0));
-                                    const V total_60 = choice_62 + choice_63 + choice_64;
-                                    const V negative_6 = -total_60;
-                                    gs_add_sum(&total_57, gs_splat_mask(1), negative_6);
+                                    const V choice_63 = (test_18 ? -share_grad_at_12 : gs_const(0));
+                                    const V total_58 = choice_61 + choice_62 + choice_63;
+                                    const V negative_6 = -total_58;
+                                    gs_add_sum(&total_55, gs_splat_mask(1), negative_6);
                                 }
-                                const V sum_12 = gs_close_sum(&total_57);
+                                const V sum_12 = gs_close_sum(&total_55);
                                 branch_23 = sum_12;
                             }
-                            const V total_61 = gs_where(
+                            const V total_59 = gs_where(
                                 any_1_at_2, branch_22, gs_const(0)
                             ) + gs_where(any_2_at_2, branch_23, gs_const(0));
-                            branch_21 = total_61;
+                            branch_21 = total_59;
                         }
                         V branch_24 = {0};
                         if (gs_any(gs_first_lanes(lanes_) & test_37)) {
@@ -1664,7 +1728,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                             if (gs_any(gs_first_lanes(lanes_) & test_47)) {
                                 V branch_26 = {0};
                                 if (gs_any(gs_first_lanes(lanes_) & any_1_at_2)) {
-                                    gs_sum_total total_64 = gs_open_sum();
+                                    gs_sum_total total_60 = gs_open_sum();
                                     for (
                                         int64_t a_11 = 0; a_11 < gs_minimum_int(
                                             taps - 1, floor_divide_1
@@ -1679,51 +1743,51 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                                 lanes_
                                             );
                                             const V real_15 = gs_const(a_11);
-                                            const V choice_65 = (
+                                            const V choice_64 = (
                                                 test_14 ? round_1_at_1 : floor_1_at_1 + real_15 - real_3
                                             );
-                                            const V choice_66 = (
-                                                test_48 ? at_at_1 - choice_65 : choice_65 - at_at_1
+                                            const V choice_65 = (
+                                                test_48 ? at_at_1 - choice_64 : choice_64 - at_at_1
                                             );
                                             const V difference_27 = gs_const(
                                                 3.75
-                                            ) - gs_const(0.75) * choice_66;
-                                            const V product_39 = share_grad_at_13 * (
-                                                difference_27 * choice_66 - gs_const(6)
+                                            ) - gs_const(0.75) * choice_65;
+                                            const V product_38 = share_grad_at_13 * (
+                                                difference_27 * choice_65 - gs_const(6)
                                             );
-                                            const V product_40 = share_grad_at_13 * choice_66;
-                                            const V product_41 = product_40 * choice_66;
-                                            const V total_65 = product_39 + product_40 * difference_27 + -product_41 * gs_const(
+                                            const V product_39 = share_grad_at_13 * choice_65;
+                                            const V product_40 = product_39 * choice_65;
+                                            const V total_61 = product_38 + product_39 * difference_27 + -product_40 * gs_const(
                                                 0.75
                                             );
-                                            const M test_49 = choice_66 <= gs_const(1);
-                                            const V choice_67 = gs_where(
-                                                (test_16 & ~test_49), total_65, gs_const(0)
+                                            const M test_49 = choice_65 <= gs_const(1);
+                                            const V choice_66 = gs_where(
+                                                (test_16 & ~test_49), total_61, gs_const(0)
                                             );
                                             const V difference_28 = gs_const(
                                                 1.25
-                                            ) * choice_66 - gs_const(2.25);
-                                            const V total_66 = share_grad_at_13 * (
-                                                difference_28 * choice_66
-                                            ) + product_40 * difference_28;
-                                            const V choice_68 = gs_where(
+                                            ) * choice_65 - gs_const(2.25);
+                                            const V total_62 = share_grad_at_13 * (
+                                                difference_28 * choice_65
+                                            ) + product_39 * difference_28;
+                                            const V choice_67 = gs_where(
                                                 (test_16 & test_49),
-                                                total_66 + product_41 * gs_const(1.25),
+                                                total_62 + product_40 * gs_const(1.25),
                                                 gs_const(0)
                                             );
-                                            const V choice_69 = (
+                                            const V choice_68 = (
                                                 test_18 ? -share_grad_at_13 : gs_const(0)
                                             );
-                                            const V total_67 = choice_67 + choice_68 + choice_69;
-                                            gs_add_sum(&total_64, gs_splat_mask(1), total_67);
+                                            const V total_63 = choice_66 + choice_67 + choice_68;
+                                            gs_add_sum(&total_60, gs_splat_mask(1), total_63);
                                         }
                                     }
-                                    const V sum_13 = gs_close_sum(&total_64);
+                                    const V sum_13 = gs_close_sum(&total_60);
                                     branch_26 = sum_13;
                                 }
                                 V branch_27 = {0};
                                 if (gs_any(gs_first_lanes(lanes_) & any_2_at_2)) {
-                                    gs_sum_total total_68 = gs_open_sum();
+                                    gs_sum_total total_64 = gs_open_sum();
                                     for (int64_t a_12 = maximum_1; a_12 < taps; a_12++) {
                                         const V share_grad_at_14 = gs_fetch(
                                             share_grad,
@@ -1732,59 +1796,59 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                             lanes_
                                         );
                                         const V real_16 = gs_const(a_12);
-                                        const V choice_70 = (
+                                        const V choice_69 = (
                                             test_14 ? round_1_at_1 : floor_1_at_1 + real_16 - real_3
                                         );
                                         const bool test_50 = 2 * a_12 < taps;
-                                        const V choice_71 = (
-                                            test_50 ? at_at_1 - choice_70 : choice_70 - at_at_1
+                                        const V choice_70 = (
+                                            test_50 ? at_at_1 - choice_69 : choice_69 - at_at_1
                                         );
                                         const V difference_29 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_71;
-                                        const V product_42 = share_grad_at_14 * (
-                                            difference_29 * choice_71 - gs_const(6)
+                                        ) - gs_const(0.75) * choice_70;
+                                        const V product_41 = share_grad_at_14 * (
+                                            difference_29 * choice_70 - gs_const(6)
                                         );
-                                        const V product_43 = share_grad_at_14 * choice_71;
-                                        const V product_44 = product_43 * choice_71;
-                                        const V total_69 = product_42 + product_43 * difference_29 + -product_44 * gs_const(
+                                        const V product_42 = share_grad_at_14 * choice_70;
+                                        const V product_43 = product_42 * choice_70;
+                                        const V total_65 = product_41 + product_42 * difference_29 + -product_43 * gs_const(
                                             0.75
                                         );
-                                        const M test_51 = choice_71 <= gs_const(1);
-                                        const V choice_72 = gs_where(
-                                            (test_16 & ~test_51), total_69, gs_const(0)
+                                        const M test_51 = choice_70 <= gs_const(1);
+                                        const V choice_71 = gs_where(
+                                            (test_16 & ~test_51), total_65, gs_const(0)
                                         );
                                         const V difference_30 = gs_const(
                                             1.25
-                                        ) * choice_71 - gs_const(2.25);
-                                        const V total_70 = share_grad_at_14 * (
-                                            difference_30 * choice_71
-                                        ) + product_43 * difference_30;
-                                        const V choice_73 = gs_where(
+                                        ) * choice_70 - gs_const(2.25);
+                                        const V total_66 = share_grad_at_14 * (
+                                            difference_30 * choice_70
+                                        ) + product_42 * difference_30;
+                                        const V choice_72 = gs_where(
                                             (test_16 & test_51),
-                                            total_70 + product_44 * gs_const(1.25),
+                                            total_66 + product_43 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_74 = (
+                                        const V choice_73 = (
                                             test_18 ? -share_grad_at_14 : gs_const(0)
                                         );
-                                        const V total_71 = choice_72 + choice_73 + choice_74;
-                                        const V negative_7 = -total_71;
-                                        gs_add_sum(&total_68, gs_splat_mask(1), negative_7);
+                                        const V total_67 = choice_71 + choice_72 + choice_73;
+                                        const V negative_7 = -total_67;
+                                        gs_add_sum(&total_64, gs_splat_mask(1), negative_7);
                                     }
-                                    const V sum_14 = gs_close_sum(&total_68);
+                                    const V sum_14 = gs_close_sum(&total_64);
                                     branch_27 = sum_14;
                                 }
-                                const V total_72 = gs_where(
+                                const V total_68 = gs_where(
                                     any_1_at_2, branch_26, gs_const(0)
                                 ) + gs_where(any_2_at_2, branch_27, gs_const(0));
-                                branch_25 = total_72;
+                                branch_25 = total_68;
                             }
                             V branch_28 = {0};
                             if (gs_any(gs_first_lanes(lanes_) & test_52)) {
                                 V branch_29 = {0};
                                 if (gs_any(gs_first_lanes(lanes_) & any_1_at_2)) {
-                                    gs_sum_total total_73 = gs_open_sum();
+                                    gs_sum_total total_69 = gs_open_sum();
                                     for (
                                         int64_t a_13 = 0; a_13 < gs_minimum_int(
                                             taps - 1, floor_divide_1
@@ -1799,51 +1863,51 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                                 lanes_
                                             );
                                             const V real_17 = gs_const(a_13);
-                                            const V choice_75 = (
+                                            const V choice_74 = (
                                                 test_14 ? round_1_at_1 : floor_1_at_1 + real_17 - real_3
                                             );
-                                            const V choice_76 = (
-                                                test_53 ? at_at_1 - choice_75 : choice_75 - at_at_1
+                                            const V choice_75 = (
+                                                test_53 ? at_at_1 - choice_74 : choice_74 - at_at_1
                                             );
                                             const V difference_31 = gs_const(
                                                 3.75
-                                            ) - gs_const(0.75) * choice_76;
-                                            const V product_45 = share_grad_at_15 * (
-                                                difference_31 * choice_76 - gs_const(6)
+                                            ) - gs_const(0.75) * choice_75;
+                                            const V product_44 = share_grad_at_15 * (
+                                                difference_31 * choice_75 - gs_const(6)
                                             );
-                                            const V product_46 = share_grad_at_15 * choice_76;
-                                            const V product_47 = product_46 * choice_76;
-                                            const V total_74 = product_45 + product_46 * difference_31 + -product_47 * gs_const(
+                                            const V product_45 = share_grad_at_15 * choice_75;
+                                            const V product_46 = product_45 * choice_75;
+                                            const V total_70 = product_44 + product_45 * difference_31 + -product_46 * gs_const(
                                                 0.75
                                             );
-                                            const M test_54 = choice_76 <= gs_const(1);
-                                            const V choice_77 = gs_where(
-                                                (test_16 & ~test_54), total_74, gs_const(0)
+                                            const M test_54 = choice_75 <= gs_const(1);
+                                            const V choice_76 = gs_where(
+                                                (test_16 & ~test_54), total_70, gs_const(0)
                                             );
                                             const V difference_32 = gs_const(
                                                 1.25
-                                            ) * choice_76 - gs_const(2.25);
-                                            const V total_75 = share_grad_at_15 * (
-                                                difference_32 * choice_76
-                                            ) + product_46 * difference_32;
-                                            const V choice_78 = gs_where(
+                                            ) * choice_75 - gs_const(2.25);
+                                            const V total_71 = share_grad_at_15 * (
+                                                difference_32 * choice_75
+                                            ) + product_45 * difference_32;
+                                            const V choice_77 = gs_where(
                                                 (test_16 & test_54),
-                                                total_75 + product_47 * gs_const(1.25),
+                                                total_71 + product_46 * gs_const(1.25),
                                                 gs_const(0)
                                             );
-                                            const V choice_79 = (
+                                            const V choice_78 = (
                                                 test_18 ? -share_grad_at_15 : gs_const(0)
                                             );
-                                            const V total_76 = choice_77 + choice_78 + choice_79;
-                                            gs_add_sum(&total_73, gs_splat_mask(1), total_76);
+                                            const V total_72 = choice_76 + choice_77 + choice_78;
+                                            gs_add_sum(&total_69, gs_splat_mask(1), total_72);
                                         }
                                     }
-                                    const V sum_15 = gs_close_sum(&total_73);
+                                    const V sum_15 = gs_close_sum(&total_69);
                                     branch_29 = sum_15;
                                 }
                                 V branch_30 = {0};
                                 if (gs_any(gs_first_lanes(lanes_) & any_2_at_2)) {
-                                    gs_sum_total total_77 = gs_open_sum();
+                                    gs_sum_total total_73 = gs_open_sum();
                                     for (int64_t a_14 = maximum_1; a_14 < taps; a_14++) {
                                         const V share_grad_at_16 = gs_fetch(
                                             share_grad,
@@ -1852,64 +1916,64 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
                                             lanes_
                                         );
                                         const V real_18 = gs_const(a_14);
-                                        const V choice_80 = (
+                                        const V choice_79 = (
                                             test_14 ? round_1_at_1 : floor_1_at_1 + real_18 - real_3
                                         );
                                         const bool test_55 = 2 * a_14 < taps;
-                                        const V choice_81 = (
-                                            test_55 ? at_at_1 - choice_80 : choice_80 - at_at_1
+                                        const V choice_80 = (
+                                            test_55 ? at_at_1 - choice_79 : choice_79 - at_at_1
                                         );
                                         const V difference_33 = gs_const(
                                             3.75
-                                        ) - gs_const(0.75) * choice_81;
-                                        const V product_48 = share_grad_at_16 * (
-                                            difference_33 * choice_81 - gs_const(6)
+                                        ) - gs_const(0.75) * choice_80;
+                                        const V product_47 = share_grad_at_16 * (
+                                            difference_33 * choice_80 - gs_const(6)
                                         );
-                                        const V product_49 = share_grad_at_16 * choice_81;
-                                        const V product_50 = product_49 * choice_81;
-                                        const V total_78 = product_48 + product_49 * difference_33 + -product_50 * gs_const(
+                                        const V product_48 = share_grad_at_16 * choice_80;
+                                        const V product_49 = product_48 * choice_80;
+                                        const V total_74 = product_47 + product_48 * difference_33 + -product_49 * gs_const(
                                             0.75
                                         );
-                                        const M test_56 = choice_81 <= gs_const(1);
-                                        const V choice_82 = gs_where(
-                                            (test_16 & ~test_56), total_78, gs_const(0)
+                                        const M test_56 = choice_80 <= gs_const(1);
+                                        const V choice_81 = gs_where(
+                                            (test_16 & ~test_56), total_74, gs_const(0)
                                         );
                                         const V difference_34 = gs_const(
                                             1.25
-                                        ) * choice_81 - gs_const(2.25);
-                                        const V total_79 = share_grad_at_16 * (
-                                            difference_34 * choice_81
-                                        ) + product_49 * difference_34;
-                                        const V choice_83 = gs_where(
+                                        ) * choice_80 - gs_const(2.25);
+                                        const V total_75 = share_grad_at_16 * (
+                                            difference_34 * choice_80
+                                        ) + product_48 * difference_34;
+                                        const V choice_82 = gs_where(
                                             (test_16 & test_56),
-                                            total_79 + product_50 * gs_const(1.25),
+                                            total_75 + product_49 * gs_const(1.25),
                                             gs_const(0)
                                         );
-                                        const V choice_84 = (
+                                        const V choice_83 = (
                                             test_18 ? -share_grad_at_16 : gs_const(0)
                                         );
-                                        const V total_80 = choice_82 + choice_83 + choice_84;
-                                        const V negative_8 = -total_80;
-                                        gs_add_sum(&total_77, gs_splat_mask(1), negative_8);
+                                        const V total_76 = choice_81 + choice_82 + choice_83;
+                                        const V negative_8 = -total_76;
+                                        gs_add_sum(&total_73, gs_splat_mask(1), negative_8);
                                     }
-                                    const V sum_16 = gs_close_sum(&total_77);
+                                    const V sum_16 = gs_close_sum(&total_73);
                                     branch_30 = sum_16;
                                 }
-                                const V total_81 = gs_where(
+                                const V total_77 = gs_where(
                                     any_1_at_2, branch_29, gs_const(0)
                                 ) + gs_where(any_2_at_2, branch_30, gs_const(0));
-                                branch_28 = -total_81;
+                                branch_28 = -total_77;
                             }
-                            const V total_82 = gs_where(
+                            const V total_78 = gs_where(
                                 test_47, branch_25, gs_const(0)
                             ) + gs_where(test_47, gs_const(0), branch_28);
-                            branch_24 = total_82;
+                            branch_24 = total_78;
                         }
-                        const V total_83 = (
+                        const V total_79 = (
                             test_3 ? gs_const(0) : branch_18
                         ) + gs_where(test_36, branch_21, gs_const(0));
-                        const V total_84 = total_83 + gs_where(test_37, branch_24, gs_const(0));
-                        branch_17 = total_84 * total_43 / gs_const(2);
+                        const V total_80 = total_79 + gs_where(test_37, branch_24, gs_const(0));
+                        branch_17 = total_80 * total_41 / gs_const(2);
                     }
                     branch_16 = gs_where(test_38, branch_17, gs_const(0));
                 }
@@ -1928,9 +1992,10 @@ static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort
     bytes[3] = GS_BYTES(T, P, K);
     bytes[4] = GS_BYTES(T, P, K);
     bytes[5] = GS_BYTES(T, P, K);
-    bytes[6] = GS_BYTES(T, K, P);
+    bytes[6] = GS_BYTES(T, P, K);
     bytes[7] = GS_BYTES(T, K, P);
     bytes[8] = GS_BYTES(T, K, P);
+    bytes[9] = GS_BYTES(T, K, P);
     const double real_1 = (double)K;
     const double real_2 = (double)P;
     const double product_1 = 0 * real_1 * real_2;
@@ -1939,16 +2004,17 @@ static void backward_plan(const gs_scalar *attributes, int64_t *bytes, gs_effort
     const double total_1 = product_1 + 0.38 * real_3;
     efforts[0] = gs_effort_of(total_1, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
     efforts[1] = gs_effort_of(total_1, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
-    efforts[2] = gs_effort_of(30.38 * real_1 * real_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
-    efforts[3] = gs_effort_of(4.38 * real_1 * real_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
-    efforts[4] = gs_effort_of(product_1, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
-    efforts[5] = gs_effort_of(0.88 * real_1 * real_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
+    efforts[2] = gs_effort_of(29.12 * real_1 * real_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
+    efforts[3] = gs_effort_of(5.12 * real_1 * real_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
+    efforts[4] = gs_effort_of(4.38 * real_1 * real_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
+    efforts[5] = gs_effort_of(product_1, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
+    efforts[6] = gs_effort_of(0.88 * real_1 * real_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
     const double product_2 = 0.38 * real_2 * real_1;
-    efforts[6] = gs_effort_of(product_2, (const gs_cut[]){{K, 1}, {P, 16}}, 2);
     efforts[7] = gs_effort_of(product_2, (const gs_cut[]){{K, 1}, {P, 16}}, 2);
     efforts[8] = gs_effort_of(product_2, (const gs_cut[]){{K, 1}, {P, 16}}, 2);
-    const double total_2 = 35.5 * real_1 * real_2 + 20.38 * real_3 * real_1 * real_2;
-    efforts[9] = gs_effort_of(total_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
+    efforts[9] = gs_effort_of(product_2, (const gs_cut[]){{K, 1}, {P, 16}}, 2);
+    const double total_2 = 8.5 * real_1 * real_2 + 20.38 * real_3 * real_1 * real_2;
+    efforts[10] = gs_effort_of(total_2, (const gs_cut[]){{P, 1}, {K, 16}}, 2);
 }
 
 static const gs_stage backward_stages[] = {
@@ -1962,14 +2028,15 @@ static const gs_stage backward_stages[] = {
     {backward_8, 0x1, false, false},
     {backward_9, 0x1, false, false},
     {backward_10, 0x1, false, false},
+    {backward_11, 0x1, false, false},
 };
 
 static const gs_program backward_program = {
-    .stage_count = 10,
-    .stored_count = 9,
+    .stage_count = 11,
+    .stored_count = 10,
     .scratch_count = 0,
     .stages = backward_stages,
-    .stored_serves = (const uint64_t[]){0x1, 0x1, 0x1, 0x1, 0x1, 0x1, 0x1, 0x1, 0x1},
+    .stored_serves = (const uint64_t[]){0x1, 0x1, 0x1, 0x1, 0x1, 0x1, 0x1, 0x1, 0x1, 0x1},
     .plan = backward_plan,
 };
 

@@ -344,7 +344,7 @@ static void forward_4(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[0].start, i0_stop = cuts[0].stop;
     const int64_t i2_start = cuts[1].start, i2_stop = cuts[1].stop;
     const int64_t i1_start = cuts[2].start, i1_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(H, GS_LANES) <= 4 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(H, GS_LANES) <= 5 * gs_minimum_int(H, GS_LANES);
     const T *restrict w_h = (void *)frame->arrays[2];
     T *restrict w_h_packed = (void *)frame->arrays[14];
     if (test_1) {
@@ -385,7 +385,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict h_start = (void *)frame->arrays[5];
     T *restrict h = (void *)frame->arrays[6];
     const T *restrict w_h_packed = (void *)frame->arrays[14];
-    const bool test_4 = 4 * gs_minimum_int(B, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
+    const bool test_4 = 5 * gs_minimum_int(B, GS_LANES) <= 12 * gs_minimum_int(H, GS_LANES);
     const T *restrict sum_1 = (void *)frame->arrays[11];
     const T *restrict bias_x = (void *)frame->arrays[3];
     const T *restrict bias_h = (void *)frame->arrays[4];
@@ -808,7 +808,7 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict w_h = (void *)frame->arrays[2];
     T *restrict z_grad = (void *)frame->arrays[21];
     T *restrict r_grad = (void *)frame->arrays[22];
-    const bool test_3 = 4 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
+    const bool test_3 = 5 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
     const T *restrict h_grad = (void *)frame->arrays[7];
     T *restrict h__grad = (void *)frame->arrays[18];
     const T *restrict z = (void *)frame->arrays[9];
@@ -2290,7 +2290,7 @@ static void backward_17(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict w_h = (void *)frame->arrays[2];
     const T *restrict z_grad = (void *)frame->arrays[21];
     const T *restrict r_grad = (void *)frame->arrays[22];
-    const bool test_10 = 4 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
+    const bool test_10 = 5 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
     const T *restrict h__grad = (void *)frame->arrays[18];
     const T *restrict z = (void *)frame->arrays[9];
     T *restrict h_start_grad = (void *)frame->arrays[17];

@@ -451,7 +451,7 @@ static void forward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[0].start, i0_stop = cuts[0].stop;
     const int64_t i2_start = cuts[1].start, i2_stop = cuts[1].stop;
     const int64_t i1_start = cuts[2].start, i1_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(H, GS_LANES) <= 4 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(H, GS_LANES) <= 5 * gs_minimum_int(H, GS_LANES);
     const T *restrict w_h = (void *)frame->arrays[2];
     T *restrict w_h_packed = (void *)frame->arrays[16];
     if (test_1) {
@@ -492,7 +492,7 @@ static void forward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict h_start = (void *)frame->arrays[4];
     T *restrict h = (void *)frame->arrays[6];
     const T *restrict w_h_packed = (void *)frame->arrays[16];
-    const bool test_4 = 4 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
+    const bool test_4 = 5 * gs_minimum_int(B, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
     const T *restrict sum_1 = (void *)frame->arrays[12];
     const T *restrict bias = (void *)frame->arrays[3];
     const T *restrict sum_2 = (void *)frame->arrays[13];
@@ -1006,7 +1006,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const bool test_1 = !has_h_grad;
     const int64_t H = frame->attributes[3].integer;
     const int64_t minimum_1 = gs_minimum_int(H, GS_LANES);
-    const bool test_2 = 4 * GS_LANES <= 9 * minimum_1;
+    const bool test_2 = 5 * GS_LANES <= 10 * minimum_1;
     T *restrict h__is_needed = (void *)frame->arrays[21];
     T *restrict c__is_needed = (void *)frame->arrays[23];
     const uint8_t *restrict any_1_ = (void *)frame->arrays[20];
@@ -1021,9 +1021,9 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     T *restrict i_grad = (void *)frame->arrays[28];
     const T *restrict h_grad = (void *)frame->arrays[8];
     T *restrict h__grad = (void *)frame->arrays[22];
-    const bool test_34 = 4 * gs_minimum_int(B, GS_LANES) <= 12 * minimum_1;
+    const bool test_34 = 5 * gs_minimum_int(B, GS_LANES) <= 13 * minimum_1;
     const int64_t has_c_grad = frame->attributes[5].integer;
-    const bool test_44 = 4 * gs_minimum_int(B, GS_LANES) <= 7 * minimum_1;
+    const bool test_44 = 5 * gs_minimum_int(B, GS_LANES) <= 8 * minimum_1;
     const T *restrict c_grad = (void *)frame->arrays[9];
     const T *restrict o = (void *)frame->arrays[13];
     const T *restrict c = (void *)frame->arrays[7];
@@ -3734,7 +3734,7 @@ static void backward_20(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{B, 1}, {H, 16}}, 2, part, parts, cuts);
     const int64_t b_start = cuts[0].start, b_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
     const int64_t L = frame->attributes[0].integer;
     const int64_t minimum_1 = gs_minimum_int(L, 1);
     const int64_t has_h_grad = frame->attributes[4].integer;

@@ -5,8 +5,7 @@
  * tap[b, i, j, k] = x[b, row[i, k], column[j, k]]
  * is_inside[i, j, k] = 0 <= row[i, k] < H and 0 <= column[j, k] < W
  * out[b, i, j] = max(tap[b, i, j, k] for k in range(R * S) if is_inside[i, j, k])
- * x_grad = winner[b, i, j] = argmax(tap[b, i, j, k] for k in range(R * S) if is_inside[i, j,
- * k])
+ * winner[b, i, j] = argmax(tap[b, i, j, k] for k in range(R * S) if is_inside[i, j, k])
  * x_grad[b, h, w] = sum(
  *     out_grad[b, i, j]
  *     for i in range((H + top + bottom - tall * (R - 1) - 1) // down + 1)
@@ -277,9 +276,9 @@ static void backward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t floor_divide_2 = gs_floor_divide_int(
         W + left + right - wide * (S - 1) - 1, across
     );
-    const bool test_1 = 4 * gs_minimum_int(
+    const bool test_1 = 5 * gs_minimum_int(
         floor_divide_1 + 1, GS_LANES
-    ) <= 5 * gs_minimum_int(floor_divide_2 + 1, GS_LANES);
+    ) <= 6 * gs_minimum_int(floor_divide_2 + 1, GS_LANES);
     const T *restrict out_grad = (void *)frame->arrays[1];
     const int64_t *restrict winner = (void *)frame->arrays[2];
     const int64_t maximum_1 = gs_maximum_int(floor_divide_1 + 1, 0);

@@ -66,7 +66,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{N, 1}, {S, 16}}, 2, part, parts, cuts);
     const int64_t n_start = cuts[0].start, n_stop = cuts[0].stop;
     const int64_t s_start = cuts[1].start, s_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(N, GS_LANES) <= 6 * gs_minimum_int(S, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(N, GS_LANES) <= 7 * gs_minimum_int(S, GS_LANES);
     const int64_t *restrict targets = (void *)frame->arrays[0];
     const int64_t *restrict starts = (void *)frame->arrays[2];
     const int64_t *restrict places = (void *)frame->arrays[3];

@@ -22,7 +22,7 @@ static void forward_1(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[0].start, i0_stop = cuts[0].stop;
     const int64_t i2_start = cuts[1].start, i2_stop = cuts[1].stop;
     const int64_t i1_start = cuts[2].start, i1_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(P, GS_LANES) <= 4 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(P, GS_LANES) <= 5 * gs_minimum_int(H, GS_LANES);
     const T *restrict w_h = (void *)frame->arrays[1];
     T *restrict w_h_packed = (void *)frame->arrays[9];
     if (test_1) {
@@ -56,7 +56,7 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{H, 1}, {P, 16}}, 2, part, parts, cuts);
     const int64_t i1_start = cuts[0].start, i1_stop = cuts[0].stop;
     const int64_t i0_start = cuts[1].start, i0_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(H, GS_LANES) <= 4 * gs_minimum_int(P, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(H, GS_LANES) <= 5 * gs_minimum_int(P, GS_LANES);
     const T *restrict w_r = (void *)frame->arrays[2];
     T *restrict w_r_packed = (void *)frame->arrays[10];
     if (test_1) {
@@ -99,7 +99,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict w_h_packed = (void *)frame->arrays[9];
     const T *restrict fed = (void *)frame->arrays[0];
     T *restrict total = (void *)frame->arrays[7];
-    const bool test_7 = 4 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
+    const bool test_7 = 5 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
     const T *restrict c_start = (void *)frame->arrays[4];
     T *restrict c = (void *)frame->arrays[6];
     T *restrict wide = (void *)frame->arrays[8];
@@ -501,7 +501,7 @@ static void backward_5(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
     const T *restrict c = (void *)frame->arrays[6];
     T *restrict tanh_1_ = (void *)frame->arrays[20];
     if (test_1) {
@@ -539,7 +539,7 @@ static void backward_6(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 7 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
     T *restrict product_1 = (void *)frame->arrays[21];
     if (test_1) {
@@ -581,7 +581,7 @@ static void backward_7(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 7 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
     T *restrict product_2 = (void *)frame->arrays[22];
     if (test_1) {
@@ -623,7 +623,7 @@ static void backward_8(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
     T *restrict tanh_2 = (void *)frame->arrays[23];
     if (test_1) {
@@ -665,7 +665,7 @@ static void backward_9(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
     T *restrict sigmoid_1_ = (void *)frame->arrays[24];
     if (test_1) {
@@ -705,7 +705,7 @@ static void backward_10(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
     const T *restrict sigmoid_1 = (void *)frame->arrays[24];
     const T *restrict total = (void *)frame->arrays[9];
     T *restrict product_3 = (void *)frame->arrays[25];
@@ -752,7 +752,7 @@ static void backward_11(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t t_start = cuts[0].start, t_stop = cuts[0].stop;
     const int64_t b_start = cuts[1].start, b_stop = cuts[1].stop;
     const int64_t j_start = cuts[2].start, j_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 6 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 7 * gs_minimum_int(H, GS_LANES);
     const T *restrict total = (void *)frame->arrays[9];
     T *restrict product_4 = (void *)frame->arrays[26];
     if (test_1) {
@@ -806,7 +806,7 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const uint8_t *restrict any_2 = (void *)frame->arrays[17];
     T *restrict c__is_needed = (void *)frame->arrays[30];
     const T *restrict w_h = (void *)frame->arrays[1];
-    const bool test_14 = 4 * GS_LANES <= 8 * gs_minimum_int(P, GS_LANES);
+    const bool test_14 = 5 * GS_LANES <= 9 * gs_minimum_int(P, GS_LANES);
     const int64_t has_h_grad = frame->attributes[4].integer;
     const uint8_t *restrict any_3_ = (void *)frame->arrays[18];
     const T *restrict h_grad = (void *)frame->arrays[7];
@@ -823,7 +823,7 @@ static void backward_12(gs_frame *frame, int64_t part, int64_t parts) {
     const uint8_t *restrict any_4_ = (void *)frame->arrays[19];
     T *restrict c__grad = (void *)frame->arrays[31];
     T *restrict wide_grad = (void *)frame->arrays[29];
-    const bool test_48 = 4 * gs_minimum_int(4, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
+    const bool test_48 = 5 * gs_minimum_int(4, GS_LANES) <= 12 * gs_minimum_int(H, GS_LANES);
     const T *restrict tanh_1 = (void *)frame->arrays[20];
     const T *restrict product_1_ = (void *)frame->arrays[21];
     const T *restrict c_start = (void *)frame->arrays[4];
@@ -2052,7 +2052,7 @@ static void backward_17(gs_frame *frame, int64_t part, int64_t parts) {
     gs_cut_part((const gs_cut[]){{B, 1}, {H, 16}}, 2, part, parts, cuts);
     const int64_t b_start = cuts[0].start, b_stop = cuts[0].stop;
     const int64_t j_start = cuts[1].start, j_stop = cuts[1].stop;
-    const bool test_1 = 4 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(B, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
     const int64_t L = frame->attributes[0].integer;
     const int64_t minimum_1 = gs_minimum_int(L, 1);
     const T *restrict c__is_needed = (void *)frame->arrays[30];

@@ -123,7 +123,7 @@ static void forward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const int64_t i0_start = cuts[0].start, i0_stop = cuts[0].stop;
     const int64_t i2_start = cuts[1].start, i2_stop = cuts[1].stop;
     const int64_t i1_start = cuts[2].start, i1_stop = cuts[2].stop;
-    const bool test_1 = 4 * gs_minimum_int(H, GS_LANES) <= 4 * gs_minimum_int(H, GS_LANES);
+    const bool test_1 = 5 * gs_minimum_int(H, GS_LANES) <= 5 * gs_minimum_int(H, GS_LANES);
     const T *restrict w_h = (void *)frame->arrays[2];
     T *restrict w_h_packed = (void *)frame->arrays[9];
     if (test_1) {
@@ -164,7 +164,7 @@ static void forward_3(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict h_start = (void *)frame->arrays[4];
     T *restrict h = (void *)frame->arrays[6];
     const T *restrict w_h_packed = (void *)frame->arrays[9];
-    const bool test_4 = 4 * gs_minimum_int(B, GS_LANES) <= 10 * gs_minimum_int(H, GS_LANES);
+    const bool test_4 = 5 * gs_minimum_int(B, GS_LANES) <= 11 * gs_minimum_int(H, GS_LANES);
     const T *restrict sum_1 = (void *)frame->arrays[8];
     const T *restrict bias = (void *)frame->arrays[3];
     const int64_t is_relu = frame->attributes[4].integer;
@@ -422,7 +422,7 @@ static void backward_2(gs_frame *frame, int64_t part, int64_t parts) {
     const T *restrict n = (void *)frame->arrays[8];
     const M test_6 = gs_splat_mask(test_1);
     const T *restrict w_h = (void *)frame->arrays[2];
-    const bool test_7 = 4 * gs_minimum_int(B, GS_LANES) <= 8 * gs_minimum_int(H, GS_LANES);
+    const bool test_7 = 5 * gs_minimum_int(B, GS_LANES) <= 9 * gs_minimum_int(H, GS_LANES);
     const T *restrict h_grad = (void *)frame->arrays[7];
     const uint8_t *restrict any_1 = (void *)frame->arrays[14];
     const uint8_t *restrict is_real = (void *)frame->arrays[5];

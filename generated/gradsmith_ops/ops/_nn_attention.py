@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_attention as _ops
 
-_package.check("ops/_nn_attention.py", "3f390bc8d1475ca1a359")
+_package.check("ops/_nn_attention.py", "8ef05f2fa4060f0a5e45")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["scaled_dot_product_attention"]
 _kernels = _package.kernels
@@ -159,16 +159,16 @@ def _attention(
     # weight[i, j] = power[i, j] * kept[i, j]
     # mixed[i, c] = sum(weight[i, j] * v[j, c] for j in range(M) if sees[i, j])
     # out[i, c] = share[i] * mixed[i, c]
-    # q_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
+    # slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
     #                - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in
     # range(E)))) * share[i]
     # q_grad[i, d] = scale * sum(slope[i, j] * k[j, d] for j in range(M) if sees[i, j])
-    # k_grad = slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
+    # slope[i, j] = (weight[i, j] * sum(out_grad[i, c] * v[j, c] for c in range(E))
     #                - power[i, j] * (share[i] * sum(out_grad[i, c] * mixed[i, c] for c in
     # range(E)))) * share[i]
     # k_grad[j, d] = scale * sum(slope[i, j] * q[i, d] for i in range(N) if sees[i, j])
-    # v_grad = v_grad[j, c] = sum(weight[i, j] * (share[i] * out_grad[i, c]) for i in range(N) if
-    # sees[i, j])
+    # v_grad[j, c] = sum(weight[i, j] * (share[i] * out_grad[i, c]) for i in range(N) if sees[i,
+    # j])
     started = _rt.clock() if _rt.watchers else 0
     q, k, v, mask = _rt.promote("attention", ("q", "k", "v", "mask?"), _rt.FLOATS, q, k, v, mask)
     if seed is not None:

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_convolutions as _ops
 
-_package.check("ops/_nn_convolutions.py", "d0931cebba32d0ff3a7e")
+_package.check("ops/_nn_convolutions.py", "1580004bc4e524b7abb7")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["conv1d", "conv2d", "conv_transpose2d"]
 _kernels = _package.kernels
@@ -76,7 +76,17 @@ def conv2d(
     top, bottom, left, right = padding if padding[2:] else (
         padding[0], padding[0], padding[-1], padding[-1]
     )
-    images = reshape(x, (x.shape[0] if x.ndim == 4 else 1, groups, weight.shape[1], *x.shape[-2:]))
+    batch = x.shape[0] if x.ndim == 4 else 1
+    height = x.shape[-2]
+    width = x.shape[-1]
+    is_narrow = x.ndim == 4 and stride[-1] == 1 and (
+        width in (1, 2, 3, 4, 5, 6, 7)
+    ) and (batch != 0)
+    count = batch if is_narrow else 1
+    images = reshape(
+        permute_dims(x, (1, 2, 3, 0)) if is_narrow else x,
+        (1 if is_narrow else batch, groups, weight.shape[1], height, width * count),
+    )
     filters = reshape(weight, (groups, -1, *weight.shape[1:]))
     planes = _conv2d(
         images,
@@ -85,13 +95,17 @@ def conv2d(
         stride[0],
         stride[-1],
         dilation[0],
-        dilation[-1],
+        dilation[-1] * count,
         top,
         bottom,
-        left,
-        right,
+        left * count,
+        right * count,
     )
-    out = reshape(planes, (*x.shape[:-3], weight.shape[0], *planes.shape[-2:]))
+    plane = (weight.shape[0], planes.shape[-2], planes.shape[-1] // count)
+    packed = reshape(
+        reshape(planes, (planes.size // batch, batch)).mT, planes.size
+    ) if is_narrow else planes
+    out = reshape(packed, (*x.shape[:-3], *plane))
     if started:
         _rt.observer.composition("conv2d", started, (x, weight, bias), (out,))
     return out
@@ -963,4 +977,4 @@ class GradNodeConvTranspose2dMid(_rt.GradNode):
 
 # These come last, so that two definition files may call each other's ops.
 from ._linalg import (matmul as matmul)
-from ._shapes import (reshape as reshape, squeeze as squeeze)
+from ._shapes import (permute_dims as permute_dims, reshape as reshape, squeeze as squeeze)

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_losses as _ops
 
-_package.check("ops/_nn_losses.py", "63e84f0115c1458a4382")
+_package.check("ops/_nn_losses.py", "86c5d5a2d12cfd006b97")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "ctc_loss", "mse_loss"]
 _kernels = _package.kernels
@@ -528,7 +528,7 @@ def _cross_entropy(
     #            + (0 if uniform is None or not counts[n] else smoothing / V * uniform[n]))
     # count = sum(mass[n] for n in range(N) if counts[n]) if is_mean else 1
     # total = sum(each[n] for n in range(N)) / count
-    # x_grad = factor[n] = (each_grad[n] + total_grad / count) * (1 - smoothing) * mass[n] / (1 +
+    # factor[n] = (each_grad[n] + total_grad / count) * (1 - smoothing) * mass[n] / (1 +
     # excess[n])
     # x_grad[n, v] = 0 if is_dropped[n] else factor[n] * (-rest[n] if v == target[n] else
     # exp(gap[n, v]))
@@ -622,14 +622,14 @@ def _cross_entropy_values(
     choice_1 = xp.where(xp.logical_and(read_2 == lookup_1, test_5), 0, read_2 - lookup_1)
     test_6 = v != read_1
     terms_1 = xp.terms(v, where=[test_6])
-    rest = xp.table(terms_1.sum(xp.exp(choice_1)), n)
-    lookup_2 = xp.read(rest, n)
+    sum_1 = terms_1.sum(xp.exp(choice_1))
     read_3 = xp.read(x, n, read_1)
     choice_2 = xp.where(xp.logical_and(read_3 == lookup_1, test_5), 0, read_3 - lookup_1)
-    test_7 = xp.logical_and(test_5, lookup_2 + xp.exp(choice_2) > 1)
-    choice_3 = xp.where(test_7, _math.nan, lookup_2 + xp.expm1(choice_2))
-    test_8 = xp.logical_not(xp.log1p(choice_3) - choice_2 < _math.inf)
-    test_9 = xp.logical_or(xp.logical_or(test_3, smoothing == 1), xp.logical_and(test_4, test_8))
+    test_7 = xp.logical_and(test_5, sum_1 + xp.exp(choice_2) > 1)
+    log1p_1 = xp.log1p(xp.where(test_7, _math.nan, sum_1 + xp.expm1(choice_2)))
+    cost = xp.table(log1p_1 - choice_2, n)
+    test_8 = xp.logical_and(test_4, xp.logical_not(xp.read(cost, n) < _math.inf))
+    test_9 = xp.logical_or(xp.logical_or(test_3, smoothing == 1), test_8)
     test_10 = xp.logical_not(test_9)
     test_11 = xp.logical_or(test_2, test_10)
     test_12 = xp.logical_or(test_11, xp.logical_or(test_11, xp.logical_and(is_mean, counts)))
@@ -665,20 +665,19 @@ def _cross_entropy_values(
     )
     test_15 = xp.logical_and(test_10, xp.logical_not(test_7))
     gated_1 = xp.mask_gradient(choice_1, xp.logical_and(test_15, test_6))
-    rest_ = xp.table(terms_1.sum(xp.exp(gated_1)), n)
-    total_1 = xp.mask_gradient(xp.read(rest_, n), test_15) + xp.expm1(
-        xp.mask_gradient(choice_2, test_15)
+    total_1 = terms_1.sum(xp.exp(gated_1)) + xp.expm1(xp.mask_gradient(choice_2, test_15))
+    difference_1 = xp.log1p(xp.where(test_7, _math.nan, total_1)) - choice_2
+    cost_ = xp.table(difference_1, n)
+    product_1 = (1 - smoothing) * xp.mask_gradient(mass, test_10) * xp.mask_gradient(
+        xp.read(cost_, n), test_10
     )
-    difference_1 = xp.log1p(
-        xp.where(test_7, _math.nan, total_1)
-    ) - xp.mask_gradient(choice_2, test_10)
-    product_1 = (1 - smoothing) * xp.mask_gradient(mass, test_10) * difference_1
     test_16 = xp.logical_or(xp.logical_not(has_uniform), test_3)
     gated_2 = xp.mask_gradient(xp.real(xp.read(uniform, n)), xp.logical_not(test_16))
-    choice_4 = xp.where(test_16, 0, xp.divide(smoothing, xp.real(V)) * gated_2)
-    total_2 = xp.where(test_9, 0, product_1) + choice_4
+    choice_3 = xp.where(test_16, 0, xp.divide(smoothing, xp.real(V)) * gated_2)
+    each = xp.table(xp.where(test_9, 0, product_1) + choice_3, n)
+    lookup_2 = xp.read(each, n)
     count = xp.where(is_mean, xp.terms(n, where=[counts]).sum(mass), 1)
-    return (xp.output(total_2, n), xp.output(xp.divide(xp.terms(n).sum(total_2), count)))
+    return (xp.output(lookup_2, n), xp.output(xp.divide(xp.terms(n).sum(lookup_2), count)))
 
 
 def _cross_entropy_gradients(
@@ -728,9 +727,11 @@ def _cross_entropy_gradients(
         lookup_2 = xp.read(rest, n)
         read_4 = xp.read(x, n, read_2)
         choice_2 = xp.where(xp.logical_and(read_4 == lookup_1, test_2), 0, read_4 - lookup_1)
-        test_4 = xp.logical_and(test_2, lookup_2 + xp.exp(choice_2) > 1)
+        total_1 = xp.table(lookup_2 + xp.exp(choice_2), n)
+        test_4 = xp.logical_and(test_2, xp.read(total_1, n) > 1)
         choice_3 = xp.where(test_4, _math.nan, lookup_2 + xp.expm1(choice_2))
-        cost = xp.table(xp.log1p(choice_3) - choice_2, n)
+        excess = xp.table(choice_3, n)
+        cost = xp.table(xp.log1p(xp.read(excess, n)) - choice_2, n)
         lookup_3 = xp.read(cost, n)
         test_5 = xp.logical_and(mass == 0, xp.logical_not(lookup_3 < _math.inf))
         test_6 = xp.logical_or(xp.logical_or(test_1, smoothing == 1), test_5)
@@ -747,7 +748,7 @@ def _cross_entropy_gradients(
             xp.mask_gradient(xp.real(xp.read(total_grad)), any_1), xp.mask_gradient(choice_5, any_1)
         )
         ratio_1_ = xp.table(ratio_1)
-        total_1 = xp.mask_gradient(read_1, test_7) + xp.mask_gradient(xp.read(ratio_1_), test_7)
+        total_2 = xp.mask_gradient(read_1, test_7) + xp.mask_gradient(xp.read(ratio_1_), test_7)
         test_8 = v == read_2
         test_9 = xp.logical_and(test_7, xp.terms(v, where=[test_8]).any())
         test_11 = xp.logical_and(test_7, test_10)
@@ -756,12 +757,13 @@ def _cross_entropy_gradients(
         exp_1 = xp.exp(xp.mask_gradient(choice_1, test_13))
         rest_ = xp.table(terms_1.sum(exp_1), n)
         lookup_4 = xp.read(rest_, n)
-        total_2 = xp.mask_gradient(lookup_4, test_11) + xp.expm1(
-            xp.mask_gradient(choice_2, test_11)
+        choice_6 = xp.where(
+            test_4, _math.nan, lookup_4 + xp.expm1(xp.mask_gradient(choice_2, test_11))
         )
+        excess_ = xp.table(choice_6, n)
         ratio_2 = xp.divide(
-            total_1 * difference_1 * xp.mask_gradient(mass, test_7),
-            1 + xp.where(test_4, _math.nan, total_2),
+            total_2 * difference_1 * xp.mask_gradient(mass, test_7),
+            1 + xp.mask_gradient(xp.read(excess_, n), test_7),
         )
         factor = xp.table(ratio_2, n)
         negative_1 = xp.table(-lookup_4, n)
@@ -771,11 +773,11 @@ def _cross_entropy_gradients(
         x_grad = xp.gradient(0, dot_1, n, v)
     if wanted[2]:
         test_15 = xp.logical_and(test_14, test_7)
-        choice_6 = xp.where(has_each_grad, read_1, 0)
+        choice_7 = xp.where(has_each_grad, read_1, 0)
         ratio_1_1 = xp.table(xp.divide(xp.real(xp.read(total_grad)), choice_5))
-        choice_7 = xp.where(test_14, xp.where(has_total_grad, xp.read(ratio_1_1), 0), 0)
-        choice_1_ = xp.table(choice_7)
-        test_16 = xp.logical_and(choice_6 + xp.read(choice_1_) == 0, xp.abs(lookup_3) == _math.inf)
+        choice_8 = xp.where(test_14, xp.where(has_total_grad, xp.read(ratio_1_1), 0), 0)
+        choice_1_ = xp.table(choice_8)
+        test_16 = xp.logical_and(choice_7 + xp.read(choice_1_) == 0, xp.abs(lookup_3) == _math.inf)
         test_17 = xp.logical_and(xp.logical_and(has_total_grad, is_mean), counts)
         test_18 = xp.logical_or(test_15, test_17)
         test_19 = read_2 >= 0
@@ -804,57 +806,57 @@ def _cross_entropy_gradients(
         )
         ratio_1_2 = xp.table(ratio_4)
         lookup_5 = xp.read(ratio_1_2)
-        choice_8 = xp.where(test_14, xp.where(has_total_grad, lookup_5, 0), 0)
-        choice_1_1 = xp.table(choice_8)
-        total_4 = xp.mask_gradient(choice_6, test_22) + xp.mask_gradient(
+        choice_9 = xp.where(test_14, xp.where(has_total_grad, lookup_5, 0), 0)
+        choice_1_1 = xp.table(choice_9)
+        total_4 = xp.mask_gradient(choice_7, test_22) + xp.mask_gradient(
             xp.read(choice_1_1), test_22
         )
         test_31 = xp.logical_and(test_22, xp.logical_not(test_16))
         test_32 = xp.logical_and(test_28, test_7)
-        test_33 = xp.logical_and(xp.logical_or(test_32, test_31), test_10)
-        gated_1 = xp.mask_gradient(choice_1, xp.logical_and(test_33, test_3))
+        test_33 = xp.logical_or(test_32, test_31)
+        test_34 = xp.logical_and(test_33, test_10)
+        gated_1 = xp.mask_gradient(choice_1, xp.logical_and(test_34, test_3))
         rest_1 = xp.table(terms_1.sum(xp.exp(gated_1)), n)
-        total_5 = xp.mask_gradient(xp.read(rest_1, n), test_33) + xp.expm1(
-            xp.mask_gradient(choice_2, test_33)
-        )
-        difference_2 = xp.log1p(xp.where(test_4, _math.nan, total_5)) - choice_2
-        cost_ = xp.table(difference_2, n)
+        total_5 = xp.read(rest_1, n) + xp.expm1(xp.mask_gradient(choice_2, test_34))
+        excess_1 = xp.table(xp.where(test_4, _math.nan, total_5), n)
+        log1p_1 = xp.log1p(xp.mask_gradient(xp.read(excess_1, n), test_33))
+        cost_ = xp.table(log1p_1 - choice_2, n)
         lookup_6 = xp.read(cost_, n)
         product_1 = xp.mask_gradient(total_4, test_31) * xp.mask_gradient(lookup_6, test_31)
-        choice_9 = xp.where(test_15, xp.where(test_16, total_4, product_1) * difference_1, 0)
+        choice_10 = xp.where(test_15, xp.where(test_16, total_4, product_1) * difference_1, 0)
         product_2 = difference_1 * xp.mask_gradient(mass, test_32) * xp.mask_gradient(
             lookup_6, test_32
         )
         gated_2 = xp.mask_gradient(read_5, xp.logical_and(test_28, xp.logical_not(test_26)))
         total_6 = xp.where(test_6, 0, product_2) + xp.where(test_26, 0, ratio_3 * gated_2)
         ratio_5 = xp.divide(terms_2.sum(total_6), xp.mask_gradient(choice_5, test_28))
-        choice_10 = xp.where(
+        choice_11 = xp.where(
             test_27, xp.real(xp.read(total_grad)), -(xp.mask_gradient(lookup_5, test_28) * ratio_5)
         )
-        choice_2_ = xp.table(xp.where(test_23, choice_10, 0))
+        choice_2_ = xp.table(xp.where(test_23, choice_11, 0))
         sum_2 = xp.terms(n, where=[test_18], at=[(v, read_2)]).sum(
-            choice_9 + xp.where(test_17, xp.read(choice_2_), 0)
+            choice_10 + xp.where(test_17, xp.read(choice_2_), 0)
         )
         weight_grad = xp.gradient(2, xp.terms(xp.batch(2), where=[has_weight]).sum(sum_2), v)
     if wanted[3]:
         n_ = xp.range(N)
-        choice_11 = xp.where(has_each_grad, xp.real(xp.read(each_grad, n_)), 0)
-        test_34 = xp.logical_or(test_25, xp.read(target, n_) == ignore_index)
-        test_35 = xp.logical_not(test_34)
-        test_36 = xp.logical_and(test_14, test_35)
-        test_37 = xp.logical_and(test_14, xp.terms(n_, where=[test_35]).any())
-        test_38 = xp.logical_and(test_37, has_total_grad)
+        choice_12 = xp.where(has_each_grad, xp.real(xp.read(each_grad, n_)), 0)
+        test_35 = xp.logical_or(test_25, xp.read(target, n_) == ignore_index)
+        test_36 = xp.logical_not(test_35)
+        test_37 = xp.logical_and(test_14, test_36)
+        test_38 = xp.logical_and(test_14, xp.terms(n_, where=[test_36]).any())
+        test_39 = xp.logical_and(test_38, has_total_grad)
         ratio_6 = xp.divide(
-            xp.mask_gradient(xp.real(xp.read(total_grad)), test_38),
-            xp.mask_gradient(choice_5, test_38),
+            xp.mask_gradient(xp.real(xp.read(total_grad)), test_39),
+            xp.mask_gradient(choice_5, test_39),
         )
         ratio_1_3 = xp.table(ratio_6)
-        choice_12 = xp.where(test_14, xp.where(has_total_grad, xp.read(ratio_1_3), 0), 0)
-        choice_1_2 = xp.table(choice_12)
-        total_7 = xp.mask_gradient(choice_11, test_36) + xp.mask_gradient(
-            xp.read(choice_1_2), test_36
+        choice_13 = xp.where(test_14, xp.where(has_total_grad, xp.read(ratio_1_3), 0), 0)
+        choice_1_2 = xp.table(choice_13)
+        total_7 = xp.mask_gradient(choice_12, test_37) + xp.mask_gradient(
+            xp.read(choice_1_2), test_37
         )
-        sum_3 = xp.terms(xp.batch(3), where=[test_14, test_35]).sum(total_7 * ratio_3)
+        sum_3 = xp.terms(xp.batch(3), where=[test_14, test_36]).sum(total_7 * ratio_3)
         uniform_grad = xp.gradient(3, sum_3, n_)
     return (x_grad, None, weight_grad, uniform_grad)
 

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_pooling as _ops
 
-_package.check("ops/_nn_pooling.py", "77db6cb109424063c74b")
+_package.check("ops/_nn_pooling.py", "c3e535b63a366ca4a07d")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["avg_pool2d", "max_pool2d"]
 _kernels = _package.kernels
@@ -109,8 +109,7 @@ def _max_pool2d(
     # tap[b, i, j, k] = x[b, row[i, k], column[j, k]]
     # is_inside[i, j, k] = 0 <= row[i, k] < H and 0 <= column[j, k] < W
     # out[b, i, j] = max(tap[b, i, j, k] for k in range(R * S) if is_inside[i, j, k])
-    # x_grad = winner[b, i, j] = argmax(tap[b, i, j, k] for k in range(R * S) if is_inside[i, j,
-    # k])
+    # winner[b, i, j] = argmax(tap[b, i, j, k] for k in range(R * S) if is_inside[i, j, k])
     # x_grad[b, h, w] = sum(
     #     out_grad[b, i, j]
     #     for i in range((H + top + bottom - tall * (R - 1) - 1) // down + 1)

@@ -14,7 +14,7 @@ from gradsmith_runtime.abi import Tensor, TensorLike
 from .. import ops as _std
 from . import _package, _nn_sampling as _ops
 
-_package.check("ops/_nn_sampling.py", "5c7ab89bfef8efa8536e")
+_package.check("ops/_nn_sampling.py", "e8d924b7214582080d9b")
 __gradsmith_generated__ = True  # so anomaly reports name the caller's line, not one of these
 __all__ = ["grid_sample"]
 _kernels = _package.kernels
@@ -293,113 +293,118 @@ def _grid_taps_gradients(
         real_2 = xp.real(last)
         total_2 = real_2 + product_1
         test_10 = total_2 == 0
+        test_11 = xp.logical_and(xp.logical_and(test_9, reflects), total_2 != 0)
         ratio_1 = xp.divide(xp.read(grid, p, k_) + 1, 2)
         pixel = ratio_1 * total_2 - margin
         product_3 = 2 * total_2
-        remainder_1 = xp.remainder(pixel + margin, product_3)
-        test_11 = remainder_1 < total_2
-        difference_2 = xp.where(test_11, remainder_1, product_3 - remainder_1) - margin
-        choice_2 = xp.where(reflects, xp.where(test_10, 0, difference_2), pixel)
-        choice_1_ = xp.table(xp.where(test_9, choice_2, 0), p, k_)
-        lookup_1 = xp.read(choice_1_, p, k_)
-        test_12 = lookup_1 <= 0
-        test_13 = real_2 <= lookup_1
-        choice_3 = xp.where(test_12, 0, xp.where(test_13, real_2, lookup_1))
-        at = xp.table(xp.where(test_8, xp.where(test_2, choice_3, pixel), 0), p, k_)
-        lookup_2 = xp.read(at, p_, k)
-        test_14 = taps == 1
+        choice_2 = xp.where(test_11, xp.remainder(pixel + margin, product_3), 0)
+        remainder_1 = xp.table(choice_2, p, k_)
+        lookup_1 = xp.read(remainder_1, p, k_)
+        test_12 = lookup_1 < total_2
+        difference_2 = xp.where(test_12, lookup_1, product_3 - lookup_1) - margin
+        choice_3 = xp.where(reflects, xp.where(test_10, 0, difference_2), pixel)
+        choice_1_ = xp.table(xp.where(test_9, choice_3, 0), p, k_)
+        lookup_2 = xp.read(choice_1_, p, k_)
+        test_13 = lookup_2 <= 0
+        test_14 = real_2 <= lookup_2
+        choice_4 = xp.where(test_13, 0, xp.where(test_14, real_2, lookup_2))
+        at = xp.table(xp.where(test_8, xp.where(test_2, choice_4, pixel), 0), p, k_)
+        lookup_3 = xp.read(at, p_, k)
+        test_15 = taps == 1
         round_1 = xp.table(xp.real(0), p, k_)
-        lookup_3 = xp.read(round_1, p_, k)
-        lookup_4 = xp.read(at, p, k_)
-        floor_1 = xp.table(xp.where(test_8, xp.floor(lookup_4), 0), p, k_)
+        lookup_4 = xp.read(round_1, p_, k)
+        lookup_5 = xp.read(at, p, k_)
+        floor_1 = xp.table(xp.where(test_8, xp.floor(lookup_5), 0), p, k_)
         real_3 = xp.real(a)
         real_4 = xp.real(xp.where(taps == 4, 1, 0))
-        choice_4 = xp.where(test_14, lookup_3, xp.read(floor_1, p_, k) + real_3 - real_4)
-        choice_5 = xp.where(test_5, lookup_2 - choice_4, choice_4 - lookup_2)
-        test_15 = choice_5 <= 1
-        test_16 = xp.logical_and(test_7, xp.logical_not(test_15))
+        choice_5 = xp.where(test_15, lookup_4, xp.read(floor_1, p_, k) + real_3 - real_4)
+        choice_6 = xp.where(test_5, lookup_3 - choice_5, choice_5 - lookup_3)
+        test_16 = choice_6 <= 1
+        test_17 = xp.logical_and(test_7, xp.logical_not(test_16))
         read_1 = xp.real(xp.read(share_grad, k, a, p_))
-        test_17 = taps <= product_2
-        terms_2 = xp.terms(a, where=[test_17])
+        test_18 = taps <= product_2
+        terms_2 = xp.terms(a, where=[test_18])
         any_2 = xp.table(xp.logical_and(test_4, terms_2.any()), p, k_)
-        test_18 = xp.read(any_2, p_, k)
-        test_19 = xp.logical_or(test_6, test_18)
-        test_20 = xp.logical_not(test_2)
-        lookup_5 = xp.read(choice_1_, p_, k)
-        test_21 = xp.logical_and(
-            xp.logical_and(test_2, xp.logical_not(lookup_5 <= 0)),
-            xp.logical_not(real_1 <= lookup_5),
+        test_19 = xp.read(any_2, p_, k)
+        test_20 = xp.logical_or(test_6, test_19)
+        test_21 = xp.logical_not(test_2)
+        lookup_6 = xp.read(choice_1_, p_, k)
+        test_22 = xp.logical_and(
+            xp.logical_and(test_2, xp.logical_not(lookup_6 <= 0)),
+            xp.logical_not(real_1 <= lookup_6),
         )
-        test_22 = xp.logical_not(reflects)
-        test_23 = xp.logical_and(test_21, test_22)
-        test_24 = xp.logical_and(xp.logical_and(test_21, reflects), total_1 != 0)
-        test_25 = xp.logical_or(xp.logical_or(test_20, test_23), test_24)
-        difference_3 = xp.divide(xp.read(grid, p_, k) + 1, 2) * total_1 - margin
-        test_26 = xp.remainder(difference_3 + margin, 2 * total_1) < total_1
-        test_27 = xp.logical_or(
-            xp.logical_and(test_24, xp.logical_not(test_26)), xp.logical_and(test_24, test_26)
+        test_23 = xp.logical_not(reflects)
+        test_24 = xp.logical_and(test_22, test_23)
+        test_25 = xp.logical_and(xp.logical_and(test_22, reflects), total_1 != 0)
+        test_26 = xp.logical_or(xp.logical_or(test_21, test_24), test_25)
+        test_27 = xp.read(remainder_1, p_, k) < total_1
+        test_28 = xp.logical_or(
+            xp.logical_and(test_25, xp.logical_not(test_27)), xp.logical_and(test_25, test_27)
         )
-        test_28 = xp.logical_and(
-            xp.logical_and(xp.logical_and(test_4, test_19), test_25),
-            xp.logical_or(xp.logical_or(test_27, test_23), test_20),
+        test_29 = xp.logical_and(
+            xp.logical_and(xp.logical_and(test_4, test_20), test_26),
+            xp.logical_or(xp.logical_or(test_28, test_24), test_21),
         )
-        test_29 = xp.logical_or(xp.logical_and(test_18, test_17), xp.logical_and(test_6, test_5))
-        test_30 = xp.logical_and(test_28, test_29)
-        test_31 = xp.logical_and(test_30, test_16)
-        test_32 = xp.logical_and(test_7, test_15)
-        test_33 = xp.logical_or(test_32, test_16)
-        test_34 = xp.logical_or(test_32, test_33)
-        test_35 = xp.logical_or(test_34, test_16)
-        test_36 = xp.logical_or(xp.logical_or(test_34, test_35), test_16)
-        terms_3 = xp.terms(a, where=[test_29, test_36, xp.logical_not(test_5)])
-        test_37 = xp.logical_or(terms_3.any(), xp.terms(a, where=[test_29, test_36, test_5]).any())
-        test_38 = xp.table(xp.logical_and(test_28, test_37), k, p_)
-        test_39 = xp.read(test_38, k_, p)
-        test_40 = xp.logical_and(xp.logical_and(test_39, has_share_grad), test_3)
-        test_41 = xp.logical_and(xp.logical_and(test_40, test_7), is_bounded)
-        test_42 = xp.logical_and(xp.logical_and(test_41, test_1), xp.logical_not(test_12))
-        test_43 = xp.logical_and(xp.logical_and(test_42, xp.logical_not(test_13)), test_9)
-        test_44 = xp.logical_or(
-            xp.logical_and(xp.logical_and(test_39, test_8), test_20),
-            xp.logical_and(test_43, test_22),
+        test_30 = xp.logical_or(xp.logical_and(test_19, test_18), xp.logical_and(test_6, test_5))
+        test_31 = xp.logical_and(test_29, test_30)
+        test_32 = xp.logical_and(test_31, test_17)
+        test_33 = xp.logical_and(test_7, test_16)
+        test_34 = xp.logical_or(test_33, test_17)
+        test_35 = xp.logical_or(test_33, test_34)
+        test_36 = xp.logical_or(test_35, test_17)
+        test_37 = xp.logical_or(xp.logical_or(test_35, test_36), test_17)
+        terms_3 = xp.terms(a, where=[test_30, test_37, xp.logical_not(test_5)])
+        test_38 = xp.logical_or(terms_3.any(), xp.terms(a, where=[test_30, test_37, test_5]).any())
+        test_39 = xp.table(xp.logical_and(test_29, test_38), k, p_)
+        test_40 = xp.read(test_39, k_, p)
+        test_41 = xp.logical_and(xp.logical_and(test_40, has_share_grad), test_3)
+        test_42 = xp.logical_and(xp.logical_and(test_41, test_7), is_bounded)
+        test_43 = xp.logical_and(xp.logical_and(test_42, test_1), xp.logical_not(test_13))
+        test_44 = xp.logical_and(test_43, xp.logical_not(test_14))
+        test_45 = xp.logical_or(
+            xp.logical_and(xp.logical_and(test_40, test_8), test_21),
+            xp.logical_and(xp.logical_and(test_44, test_9), test_23),
         )
-        test_45 = xp.logical_and(xp.logical_and(test_43, reflects), xp.logical_not(test_10))
-        gated_1 = xp.mask_gradient(ratio_1, xp.logical_or(test_44, test_45))
+        test_46 = xp.logical_and(xp.logical_and(test_44, reflects), xp.logical_not(test_10))
+        test_47 = xp.logical_and(test_46, test_11)
+        gated_1 = xp.mask_gradient(ratio_1, xp.logical_or(test_45, test_47))
         pixel_ = gated_1 * total_2 - margin
-        remainder_2 = xp.remainder(xp.mask_gradient(pixel_, test_45) + margin, product_3)
-        difference_4 = xp.where(test_11, remainder_2, product_3 - remainder_2) - margin
-        choice_6 = xp.where(reflects, xp.where(test_10, 0, difference_4), pixel_)
-        choice_1_1 = xp.table(xp.where(test_9, choice_6, 0), p, k_)
-        choice_7 = xp.where(test_12, 0, xp.where(test_13, real_2, xp.read(choice_1_1, p, k_)))
-        at_ = xp.table(xp.where(test_8, xp.where(test_2, choice_7, pixel_), 0), p, k_)
-        lookup_6 = xp.read(at_, p_, k)
-        floor_1_ = xp.table(xp.where(test_8, xp.floor(xp.detach(lookup_4)), 0), p, k_)
-        choice_8 = xp.where(test_14, lookup_3, xp.read(floor_1_, p_, k) + real_3 - real_4)
-        choice_9 = xp.where(test_5, lookup_6 - choice_8, choice_8 - lookup_6)
-        gated_2 = xp.mask_gradient(choice_9, test_31)
-        difference_5 = 3.75 - 0.75 * gated_2
-        product_4 = xp.mask_gradient(read_1, test_31) * (difference_5 * gated_2 - 6)
-        test_46 = xp.logical_and(test_30, test_35)
-        product_5 = xp.mask_gradient(read_1, test_46) * xp.mask_gradient(choice_9, test_46)
-        total_3 = product_4 + xp.mask_gradient(product_5, test_31) * difference_5
-        test_47 = xp.logical_and(test_30, test_33)
-        product_6 = xp.mask_gradient(product_5, test_47) * xp.mask_gradient(choice_9, test_47)
-        test_48 = xp.logical_and(test_30, test_32)
-        gated_3 = xp.mask_gradient(choice_9, test_48)
-        difference_6 = 1.25 * gated_3 - 2.25
-        product_7 = xp.mask_gradient(read_1, test_48) * (difference_6 * gated_3)
-        total_4 = product_7 + xp.mask_gradient(product_5, test_48) * difference_6
+        remainder_2 = xp.remainder(xp.mask_gradient(pixel_, test_47) + margin, product_3)
+        remainder_1_ = xp.table(xp.where(test_11, remainder_2, 0), p, k_)
+        lookup_7 = xp.read(remainder_1_, p, k_)
+        difference_3 = xp.where(test_12, lookup_7, product_3 - lookup_7) - margin
+        choice_7 = xp.where(reflects, xp.where(test_10, 0, difference_3), pixel_)
+        choice_1_1 = xp.table(xp.where(test_9, choice_7, 0), p, k_)
+        choice_8 = xp.where(test_13, 0, xp.where(test_14, real_2, xp.read(choice_1_1, p, k_)))
+        at_ = xp.table(xp.where(test_8, xp.where(test_2, choice_8, pixel_), 0), p, k_)
+        lookup_8 = xp.read(at_, p_, k)
+        floor_1_ = xp.table(xp.where(test_8, xp.floor(xp.detach(lookup_5)), 0), p, k_)
+        choice_9 = xp.where(test_15, lookup_4, xp.read(floor_1_, p_, k) + real_3 - real_4)
+        choice_10 = xp.where(test_5, lookup_8 - choice_9, choice_9 - lookup_8)
+        gated_2 = xp.mask_gradient(choice_10, test_32)
+        difference_4 = 3.75 - 0.75 * gated_2
+        product_4 = xp.mask_gradient(read_1, test_32) * (difference_4 * gated_2 - 6)
+        test_48 = xp.logical_and(test_31, test_36)
+        product_5 = xp.mask_gradient(read_1, test_48) * xp.mask_gradient(choice_10, test_48)
+        total_3 = product_4 + xp.mask_gradient(product_5, test_32) * difference_4
+        test_49 = xp.logical_and(test_31, test_34)
+        product_6 = xp.mask_gradient(product_5, test_49) * xp.mask_gradient(choice_10, test_49)
+        test_50 = xp.logical_and(test_31, test_33)
+        gated_3 = xp.mask_gradient(choice_10, test_50)
+        difference_5 = 1.25 * gated_3 - 2.25
+        product_7 = xp.mask_gradient(read_1, test_50) * (difference_5 * gated_3)
+        total_4 = product_7 + xp.mask_gradient(product_5, test_50) * difference_5
         total_5 = xp.where(
-            test_16, total_3 + -product_6 * 0.75, 0
-        ) + xp.where(test_32, total_4 + product_6 * 1.25, 0)
+            test_17, total_3 + -product_6 * 0.75, 0
+        ) + xp.where(test_33, total_4 + product_6 * 1.25, 0)
         total_6 = total_5 + xp.where(taps == 2, -read_1, 0)
         total_7 = xp.where(test_6, terms_1.sum(total_6), 0) + xp.where(
-            test_18, terms_2.sum(-total_6), 0
+            test_19, terms_2.sum(-total_6), 0
         )
-        total_8 = xp.where(test_2, 0, total_7) + xp.where(test_23, total_7, 0)
-        total_9 = xp.where(test_26, total_7, 0) + xp.where(test_26, 0, -total_7)
-        terms_4 = xp.terms(xp.batch(0), where=[has_share_grad, test_3, test_19, test_25])
-        dot_1 = terms_4.dot(xp.divide(total_1, 2), total_8 + xp.where(test_24, total_9, 0))
+        total_8 = xp.where(test_2, 0, total_7) + xp.where(test_24, total_7, 0)
+        total_9 = xp.where(test_27, total_7, 0) + xp.where(test_27, 0, -total_7)
+        terms_4 = xp.terms(xp.batch(0), where=[has_share_grad, test_3, test_20, test_26])
+        dot_1 = terms_4.dot(xp.divide(total_1, 2), total_8 + xp.where(test_25, total_9, 0))
         grid_grad = xp.gradient(0, dot_1, p_, k)
     return (grid_grad,)
 

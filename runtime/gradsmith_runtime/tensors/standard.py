@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 WORTH_THREADS = 1 << 16
+_WORTH_A_KERNEL = 1 << 12
 
 
 class _StandardOps:
@@ -39,8 +40,8 @@ class _StandardOps:
         return total
 
     def copy_into(self, target: Array, source: Array) -> None:
-        """`target[...] = source`, threaded where that pays."""
-        is_large = source.size >= WORTH_THREADS and source.shape == target.shape
+        """`target[...] = source`, by a kernel where that pays."""
+        is_large = source.size >= _WORTH_A_KERNEL and source.shape == target.shape
         is_plain = is_large and source.dtype == target.dtype and source.dtype.char in "fd"
         if not is_plain or self._copy_kernel.into((target,), target.dtype, source) is None:
             target[...] = source

@@ -111,15 +111,12 @@ static inline int64_t four_from(int64_t start, int64_t length) { return start + 
  * multiple of four, its last four overlap those before. */
 static bool transpose(gs_block to, gs_block from, int64_t rows, int64_t columns) {
     if (to.column_stride != 4 || from.row_stride != 4 || from.column_stride == 0) return false;
-    if (rows < 16 && columns > rows) {
-        for (int64_t row = 0; row < rows; row += 4)
-            for (int64_t column = 0; column < columns; column += 4)
-                transpose_square(to, from, four_from(row, rows), four_from(column, columns));
-        return true;
-    }
-    for (int64_t column = 0; column < columns; column += 4)
-        for (int64_t row = 0; row < rows; row += 4)
-            transpose_square(to, from, four_from(row, rows), four_from(column, columns));
+    enum { LINE = 16 }; /* a block of this side uses whole cache lines of both */
+    for (int64_t left = 0; left < columns; left += LINE)
+        for (int64_t top = 0; top < rows; top += LINE)
+            for (int64_t column = left; column < left + LINE && column < columns; column += 4)
+                for (int64_t row = top; row < top + LINE && row < rows; row += 4)
+                    transpose_square(to, from, four_from(row, rows), four_from(column, columns));
     return true;
 }
 
