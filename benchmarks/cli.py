@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import machine
+from . import chart, machine
 from .indexed.operands import MAKERS
-from .report import render
+from .report import Table, render
 from .settings import PEER_PACKAGES, TITLES, BenchmarkError, Settings, Shape
 from .suites import (
     chain,
@@ -65,13 +65,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("- Peers:", ", ".join(f"{peer} is {TITLES[peer]}" for peer in settings.peers))
         print("- Ratios: the peer's time over gradsmith's, so above 1 gradsmith is faster")
     sys.stdout.flush()
+    panels: dict[str, list[Table]] = {}
     try:
         for suite in suites:
             tables = SUITES[suite](settings)
             print(f"\n### {suite}", *map(render, tables), sep="\n\n", flush=True)
+            for table in tables:
+                if table.panel:
+                    panels.setdefault(table.panel, []).append(table)
     except BenchmarkError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    if settings.chart:
+        chart.draw(panels, settings.chart)
     return 0
 
 
@@ -94,7 +100,7 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
     add("--ops", type=_some_of(op_names), help=_listed(op_names, commas=True))
     add("--shapes", type=_shapes, help="for the ops suite, as in 32x128,256x1024")
     add("--seconds", type=float, default=0.5, help="for each case and framework (default: 0.5)")
-    add("--chart", type=Path, metavar="FILE", help="draw the ops suite, as SVG or PNG")
+    add("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG or PNG")
     add("--baseline", type=Path, metavar="DIR", help="another checkout, as the only peer")
     options = parser.parse_intermixed_args(arguments)
 
@@ -121,6 +127,8 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
         parser.error(f"{settings.baseline} is not a checkout of gradsmith")
     if settings.baseline and not set(suites) <= set(_BASELINE_SUITES):
         parser.error(f"--baseline goes with the suites {', '.join(_BASELINE_SUITES)}")
+    if settings.chart and not {"ops", "indexed", "recurrence"} & set(suites):
+        parser.error("with --chart, one of the suites must be ops, indexed or recurrence")
     if not 1 <= settings.threads <= cpus:
         parser.error(f"--threads must be from 1 to {cpus}, the number of usable CPUs")
     if not 0 < settings.seconds < math.inf:

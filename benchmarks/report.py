@@ -28,6 +28,7 @@ class Table:
     # A peer that some rows lack. It comes last, and has no part in the summary.
     aside: str | None = None
     has_ratios: bool = True
+    panel: str | None = None  # where the chart shows it
 
 
 def announce(label: str) -> None:

@@ -16,6 +16,7 @@ from ..report import Row, Table, announce
 from ..settings import COMPILE, EAGER, GRADSMITH, HANDWRITTEN, JAX, Settings
 from ..timing import Array, Step
 
+PANEL = "With subscripts"
 _NO_HANDWRITTEN = {"gauss_sum", "rope"}
 # Each with its label and its sizes.
 _LARGE: dict[str, tuple[str, dict[str, int]]] = {
@@ -36,6 +37,7 @@ def run(settings: Settings) -> list[Table]:
         measure((case(op, operands(op)) for op in settings.indexed_ops), frameworks, settings),
         summarised=True,
         aside=HANDWRITTEN,
+        panel=PANEL,
     )
     large = [op for op in _LARGE if op in settings.indexed_ops and sys.platform == "linux"]
     peaks = Table(

@@ -9,7 +9,7 @@ from types import ModuleType
 import numpy as np
 import yaml
 
-from .. import chart, steps
+from .. import steps
 from ..measure import Builder, Case, measure
 from ..report import Table
 from ..settings import COMPILE, EAGER, GRADSMITH, JAX, ROOT, Settings, Shape
@@ -31,10 +31,7 @@ def run(settings: Settings) -> list[Table]:
     cases = (case(op, *operands(op, shape)) for op in names for shape in shapes)
     rows = measure(cases, settings.frameworks(EAGER, COMPILE, JAX), settings)
     caption = "Forward plus backward in float32. The peers run the same formula in their plain ops."
-    table = Table(caption, "µs", rows, summarised=True)
-    if settings.chart:
-        chart.draw(table, settings.chart)
-    return [table]
+    return [Table(caption, "µs", rows, summarised=True, panel="Without subscripts")]
 
 
 def tensor_names(*files: Path) -> dict[str, list[str]]:

@@ -15,6 +15,7 @@ from ..processes import Worker
 from ..report import Row, Table
 from ..settings import BY_ROWS, EAGER, GRADSMITH, JAX, TEN_TIMES_STEPS, Settings
 from ..timing import Array, Step
+from .indexed import PANEL
 
 _STEPS, _LANES = 1024, 2048
 _LONG, _OUTPUTS = 16_384, 200
@@ -53,6 +54,7 @@ def run(settings: Settings) -> list[Table]:
             "under `jit`.",
             "ms",
             measure(scans, settings.frameworks(JAX), settings),
+            panel=PANEL,
         ),
         *_long_scan(settings),
         _jacobian(settings),

@@ -13,6 +13,8 @@ from ..formulas.schedule import Pass
 from .c import cost
 
 _COSTLY = 6
+# So much cheap work after the costly functions is a link of its own.
+_LONG_ENDING = 12
 # Past this the values that stages hand on would crowd the first cache. So wide a pass has
 # independent work to overlap anyway.
 _MOST_HANDED_ON = 16
@@ -51,6 +53,8 @@ def _ends_of_stages(order: list[Expr]) -> list[list[Expr]]:
     for node in reversed(order):
         if node in costly or node in feeding:
             feeding.update(node.operands)
+    if sum(cost(node) for node in order if links[node] and node not in costly) >= _LONG_ENDING:
+        feeding |= costly
     # Functions of one argument stay together, since sin and cos share most of their work.
     arguments = {node.operands for node in costly & feeding}
     ends = defaultdict(list)

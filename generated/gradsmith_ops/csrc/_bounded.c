@@ -73,68 +73,86 @@ static void backward(const gs_tile *tile) {
         const gs_target at_grad_to = gs_write_row(tile, 0, row);
         const gs_target last_grad_to = gs_write_row(tile, 1, row);
         const gs_target margin_grad_to = gs_write_row(tile, 2, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
-            const V out_grad = gs_read(out_grad_in, at);
-            const V at_ = gs_read(at__in, at);
-            const V last = gs_read(last_in, at);
-            const V margin = gs_read(margin_in, at);
-            const V span = last + gs_const(2) * margin;
-            const M test_1 = span == gs_const(0);
-            const V total_1 = at_ + margin;
-            const V product_1 = gs_const(2) * span;
-            const V phase = gs_remainder(total_1, product_1);
-            const M test_2 = phase < span;
-            const V choice_1 = gs_where(
-                test_1, gs_const(0), gs_where(test_2, phase, product_1 - phase) - margin
-            );
-            const V inside = gs_where(reflects, choice_1, at_);
-            const M test_3 = inside <= gs_const(0);
-            const M test_4 = (is_bounded & ~test_3);
-            const M test_5 = last <= inside;
-            const M test_6 = (test_4 & ~test_5);
-            const V choice_2 = gs_where(
-                test_3, gs_const(0), gs_where(is_bounded, out_grad, gs_const(0))
-            );
-            const V choice_3 = gs_where(test_5, gs_const(0), choice_2);
-            const M test_7 = ((test_6 & reflects) & ~test_1);
-            const V choice_5 = gs_where(
-                test_1, gs_const(0), gs_where(reflects, choice_3, gs_const(0))
-            );
-            const M test_8 = (test_7 & ~test_2);
-            const V choice_6 = gs_where(test_2, gs_const(0), choice_5);
-            const V total_2 = gs_where(test_2, choice_5, gs_const(0)) + gs_where(
-                test_8, -choice_6, gs_const(0)
-            );
-            const V difference_1 = gs_where(
-                test_8, choice_6, gs_const(0)
-            ) - total_2 * gs_floor_divide(total_1, product_1);
-            const V product_2 = difference_1 * gs_const(2);
-            if (gs_is_wanted(at_grad_to)) {
-                const V choice_4 = gs_where(
-                    test_6, gs_where(reflects, gs_const(0), choice_3), gs_const(0)
-                );
-                gs_write_gradient(
-                    at_grad_to,
-                    at,
-                    gs_where(
-                        is_bounded, gs_const(0), out_grad
-                    ) + choice_4 + gs_where(test_7, total_2, gs_const(0))
-                );
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept span_kept;
+            gs_kept product_1_kept;
+            gs_kept phase_kept;
+            gs_kept floor_divide_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V at_ = gs_read(at__in, at);
+                const V last = gs_read(last_in, at);
+                const V margin = gs_read(margin_in, at);
+                const V span = last + gs_const(2) * margin;
+                const V product_1 = gs_const(2) * span;
+                const V total_1 = at_ + margin;
+                gs_keep(span_kept, at, span);
+                gs_keep(product_1_kept, at, product_1);
+                gs_keep(phase_kept, at, gs_remainder(total_1, product_1));
+                gs_keep(floor_divide_1_kept, at, gs_floor_divide(total_1, product_1));
             }
-            if (gs_is_wanted(last_grad_to)) {
-                const V choice_7 = gs_where(
-                    test_4, gs_where(test_5, choice_2, gs_const(0)), gs_const(0)
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V at_ = gs_read(at__in, at);
+                const V last = gs_read(last_in, at);
+                const V margin = gs_read(margin_in, at);
+                const V span = gs_recall(span_kept, at);
+                const V product_1 = gs_recall(product_1_kept, at);
+                const V phase = gs_recall(phase_kept, at);
+                const V floor_divide_1 = gs_recall(floor_divide_1_kept, at);
+                const M test_1 = span == gs_const(0);
+                const M test_2 = phase < span;
+                const V choice_1 = gs_where(
+                    test_1, gs_const(0), gs_where(test_2, phase, product_1 - phase) - margin
                 );
-                gs_write_gradient(
-                    last_grad_to, at, gs_where(test_7, product_2, gs_const(0)) + choice_7
+                const V inside = gs_where(reflects, choice_1, at_);
+                const M test_3 = inside <= gs_const(0);
+                const M test_4 = (is_bounded & ~test_3);
+                const M test_5 = last <= inside;
+                const M test_6 = (test_4 & ~test_5);
+                const V choice_2 = gs_where(
+                    test_3, gs_const(0), gs_where(is_bounded, out_grad, gs_const(0))
                 );
-            }
-            if (gs_is_wanted(margin_grad_to)) {
-                gs_write_gradient(
-                    margin_grad_to,
-                    at,
-                    gs_where(test_7, -choice_5 + product_2 * gs_const(2) + total_2, gs_const(0))
+                const V choice_3 = gs_where(test_5, gs_const(0), choice_2);
+                const M test_7 = ((test_6 & reflects) & ~test_1);
+                const V choice_5 = gs_where(
+                    test_1, gs_const(0), gs_where(reflects, choice_3, gs_const(0))
                 );
+                const M test_8 = (test_7 & ~test_2);
+                const V choice_6 = gs_where(test_2, gs_const(0), choice_5);
+                const V total_2 = gs_where(test_2, choice_5, gs_const(0)) + gs_where(
+                    test_8, -choice_6, gs_const(0)
+                );
+                const V difference_1 = gs_where(
+                    test_8, choice_6, gs_const(0)
+                ) - total_2 * floor_divide_1;
+                const V product_2 = difference_1 * gs_const(2);
+                if (gs_is_wanted(at_grad_to)) {
+                    const V choice_4 = gs_where(
+                        test_6, gs_where(reflects, gs_const(0), choice_3), gs_const(0)
+                    );
+                    gs_write_gradient(
+                        at_grad_to,
+                        at,
+                        gs_where(
+                            is_bounded, gs_const(0), out_grad
+                        ) + choice_4 + gs_where(test_7, total_2, gs_const(0))
+                    );
+                }
+                if (gs_is_wanted(last_grad_to)) {
+                    const V choice_7 = gs_where(
+                        test_4, gs_where(test_5, choice_2, gs_const(0)), gs_const(0)
+                    );
+                    gs_write_gradient(
+                        last_grad_to, at, gs_where(test_7, product_2, gs_const(0)) + choice_7
+                    );
+                }
+                if (gs_is_wanted(margin_grad_to)) {
+                    gs_write_gradient(
+                        margin_grad_to,
+                        at,
+                        gs_where(test_7, -choice_5 + product_2 * gs_const(2) + total_2, gs_const(0))
+                    );
+                }
             }
         }
     }

@@ -78,28 +78,28 @@ static void backward(const gs_tile *tile) {
                 gs_keep(product_3_kept, at, product_3);
                 gs_keep(decay_1_kept, at, gs_decay(product_3));
             }
+            gs_kept sigmoid_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V product_3 = gs_recall(product_3_kept, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(product_3, decay_1));
+            }
             GS_FOR_VECTORS(at, batch) {
                 const V out_grad = gs_read(out_grad_in, at);
                 const V x = gs_read(x_in, at);
                 const V product_1 = gs_recall(product_1_kept, at);
                 const V product_2 = gs_recall(product_2_kept, at);
                 const V total_1 = gs_recall(total_1_kept, at);
-                const V product_3 = gs_recall(product_3_kept, at);
                 const V decay_1 = gs_recall(decay_1_kept, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
                 if (gs_is_wanted(x_grad_to)) {
                     const V product_4 = out_grad * x * gs_sigmoid_slope(decay_1);
                     const V product_5 = product_4 * product_1;
-                    const V total_2 = out_grad * gs_sigmoid(
-                        product_3, decay_1
-                    ) + product_5 * product_2;
+                    const V total_2 = out_grad * sigmoid_1 + product_5 * product_2 + product_5 * x * gs_const(
+                        0.044715
+                    );
                     gs_write_gradient(
-                        x_grad_to,
-                        at,
-                        total_2 + product_5 * x * gs_const(
-                            0.044715
-                        ) + product_4 * total_1 * gs_const(
-                            1.5957691216057308
-                        )
+                        x_grad_to, at, total_2 + product_4 * total_1 * gs_const(1.5957691216057308)
                     );
                 }
             }

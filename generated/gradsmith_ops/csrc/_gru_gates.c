@@ -103,10 +103,14 @@ static void backward(const gs_tile *tile) {
                 gs_keep(decay_2_kept, at, gs_decay(r));
             }
             gs_kept sigmoid_1_kept;
+            gs_kept sigmoid_2_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V r = gs_read(r_in, at);
+                const V z = gs_read(z_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
                 const V decay_2 = gs_recall(decay_2_kept, at);
-                gs_keep(sigmoid_1_kept, at, gs_sigmoid(r, decay_2));
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(z, decay_1));
+                gs_keep(sigmoid_2_kept, at, gs_sigmoid(r, decay_2));
             }
             gs_kept total_1_kept;
             gs_kept decay_3_kept;
@@ -114,25 +118,30 @@ static void backward(const gs_tile *tile) {
             GS_FOR_VECTORS(at, batch) {
                 const V h_n = gs_read(h_n_in, at);
                 const V x_n = gs_read(x_n_in, at);
-                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
-                const V total_1 = x_n + sigmoid_1 * h_n;
+                const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
+                const V total_1 = x_n + sigmoid_2 * h_n;
                 const V product_1 = gs_const(2) * total_1;
                 gs_keep(total_1_kept, at, total_1);
                 gs_keep(decay_3_kept, at, gs_decay(product_1));
                 gs_keep(drop_1_kept, at, gs_drop(product_1));
             }
+            gs_kept candidate_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V total_1 = gs_recall(total_1_kept, at);
+                const V drop_1 = gs_recall(drop_1_kept, at);
+                gs_keep(candidate_kept, at, gs_tanh(total_1, drop_1));
+            }
             GS_FOR_VECTORS(at, batch) {
                 const V out_grad = gs_read(out_grad_in, at);
-                const V z = gs_read(z_in, at);
                 const V h_n = gs_read(h_n_in, at);
                 const V h = gs_read(h_in, at);
                 const V decay_1 = gs_recall(decay_1_kept, at);
                 const V decay_2 = gs_recall(decay_2_kept, at);
                 const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
-                const V total_1 = gs_recall(total_1_kept, at);
+                const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
                 const V decay_3 = gs_recall(decay_3_kept, at);
-                const V drop_1 = gs_recall(drop_1_kept, at);
-                const V product_2 = out_grad * gs_sigmoid(z, decay_1);
+                const V candidate = gs_recall(candidate_kept, at);
+                const V product_2 = out_grad * sigmoid_1;
                 const V product_3 = (out_grad - product_2) * (
                     gs_const(4) * gs_sigmoid_slope(decay_3)
                 );
@@ -140,13 +149,12 @@ static void backward(const gs_tile *tile) {
                     gs_write_gradient(r_grad_to, at, product_3 * h_n * gs_sigmoid_slope(decay_2));
                 }
                 if (gs_is_wanted(z_grad_to)) {
-                    const V candidate = gs_tanh(total_1, drop_1);
                     gs_write_gradient(
                         z_grad_to, at, out_grad * (h - candidate) * gs_sigmoid_slope(decay_1)
                     );
                 }
                 if (gs_is_wanted(h_n_grad_to)) {
-                    gs_write_gradient(h_n_grad_to, at, product_3 * sigmoid_1);
+                    gs_write_gradient(h_n_grad_to, at, product_3 * sigmoid_2);
                 }
                 if (gs_is_wanted(x_n_grad_to)) {
                     gs_write_gradient(x_n_grad_to, at, product_3);

@@ -23,22 +23,31 @@ static void forward(const gs_tile *tile) {
                 const V x = gs_read(x_in, at);
                 gs_keep(decay_1_kept, at, gs_decay(x));
             }
+            gs_kept softplus_1_kept;
+            gs_kept softplus_2_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                gs_keep(softplus_1_kept, at, gs_softplus(-x, decay_1));
+                gs_keep(softplus_2_kept, at, gs_softplus(x, decay_1));
+            }
             GS_FOR_VECTORS(at, batch) {
                 const V x = gs_read(x_in, at);
                 const V target = gs_read(target_in, at);
                 const V weight = gs_read(weight_in, at);
                 const V pos_weight = gs_read(pos_weight_in, at);
-                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V softplus_1 = gs_recall(softplus_1_kept, at);
+                const V softplus_2 = gs_recall(softplus_2_kept, at);
                 const V positive = gs_where(has_pos_weight, target * pos_weight, target);
                 const V missed = gs_where(
                     ((positive == gs_const(0)) & (x == gs_const(-GS_INF))),
                     gs_const(0),
-                    positive * gs_softplus(-x, decay_1)
+                    positive * softplus_1
                 );
                 const V choice_1 = gs_where(
                     ((target == gs_const(1)) & (x == gs_const(GS_INF))),
                     gs_const(0),
-                    (gs_const(1) - target) * gs_softplus(x, decay_1)
+                    (gs_const(1) - target) * softplus_2
                 );
                 const V loss = missed + choice_1;
                 const M test_1 = ((weight == gs_const(0)) & ~(gs_abs(loss) < gs_const(GS_INF)));
@@ -100,21 +109,34 @@ static void backward(const gs_tile *tile) {
                 const V x = gs_read(x_in, at);
                 gs_keep(decay_1_kept, at, gs_decay(x));
             }
+            gs_kept softplus_1_kept;
+            gs_kept softplus_2_kept;
+            gs_kept sigmoid_1_kept;
+            gs_kept sigmoid_2_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V negative_1 = -x;
+                gs_keep(softplus_1_kept, at, gs_softplus(negative_1, decay_1));
+                gs_keep(softplus_2_kept, at, gs_softplus(x, decay_1));
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(x, decay_1));
+                gs_keep(sigmoid_2_kept, at, gs_sigmoid(negative_1, decay_1));
+            }
             GS_FOR_VECTORS(at, batch) {
                 const V out_grad = gs_read(out_grad_in, at);
                 const V x = gs_read(x_in, at);
                 const V target = gs_read(target_in, at);
                 const V weight = gs_read(weight_in, at);
                 const V pos_weight = gs_read(pos_weight_in, at);
-                const V decay_1 = gs_recall(decay_1_kept, at);
+                const V softplus_1 = gs_recall(softplus_1_kept, at);
+                const V softplus_2 = gs_recall(softplus_2_kept, at);
+                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
+                const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
                 const V positive = gs_where(has_pos_weight, target * pos_weight, target);
                 const M test_2 = ((positive == gs_const(0)) & (x == gs_const(-GS_INF)));
-                const V negative_1 = -x;
-                const V softplus_1 = gs_softplus(negative_1, decay_1);
                 const V missed = gs_where(test_2, gs_const(0), positive * softplus_1);
                 const M test_3 = ((target == gs_const(1)) & (x == gs_const(GS_INF)));
                 const V difference_1 = gs_const(1) - target;
-                const V softplus_2 = gs_softplus(x, decay_1);
                 const V loss = missed + gs_where(test_3, gs_const(0), difference_1 * softplus_2);
                 const M test_4 = ((weight == gs_const(0)) & ~(gs_abs(loss) < gs_const(GS_INF)));
                 const M test_5 = (has_weight & ~test_4);
@@ -134,12 +156,10 @@ static void backward(const gs_tile *tile) {
                 const V choice_7 = gs_where(has_pos_weight, product_1, gs_const(0));
                 if (gs_is_wanted(x_grad_to)) {
                     const V choice_3 = gs_where(
-                        test_7, choice_2 * difference_1 * gs_sigmoid(x, decay_1), gs_const(0)
+                        test_7, choice_2 * difference_1 * sigmoid_1, gs_const(0)
                     );
                     const V choice_5 = gs_where(
-                        test_8,
-                        -(choice_4 * positive * gs_sigmoid(negative_1, decay_1)),
-                        gs_const(0)
+                        test_8, -(choice_4 * positive * sigmoid_2), gs_const(0)
                     );
                     gs_write_gradient(x_grad_to, at, choice_3 + choice_5);
                 }

@@ -133,16 +133,20 @@ static void backward(const gs_tile *tile) {
             }
             gs_kept sigmoid_1_kept;
             gs_kept sigmoid_2_kept;
+            gs_kept sigmoid_3_kept;
             gs_kept tanh_1_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V i = gs_read(i_in, at);
                 const V f = gs_read(f_in, at);
                 const V g = gs_read(g_in, at);
+                const V o = gs_read(o_in, at);
+                const V decay_1 = gs_recall(decay_1_kept, at);
                 const V decay_2 = gs_recall(decay_2_kept, at);
                 const V decay_3 = gs_recall(decay_3_kept, at);
                 const V drop_1 = gs_recall(drop_1_kept, at);
-                gs_keep(sigmoid_1_kept, at, gs_sigmoid(f, decay_2));
-                gs_keep(sigmoid_2_kept, at, gs_sigmoid(i, decay_3));
+                gs_keep(sigmoid_1_kept, at, gs_sigmoid(o, decay_1));
+                gs_keep(sigmoid_2_kept, at, gs_sigmoid(f, decay_2));
+                gs_keep(sigmoid_3_kept, at, gs_sigmoid(i, decay_3));
                 gs_keep(tanh_1_kept, at, gs_tanh(g, drop_1));
             }
             gs_kept c_next_kept;
@@ -150,19 +154,24 @@ static void backward(const gs_tile *tile) {
             gs_kept drop_2_kept;
             GS_FOR_VECTORS(at, batch) {
                 const V c = gs_read(c_in, at);
-                const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
                 const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
+                const V sigmoid_3 = gs_recall(sigmoid_3_kept, at);
                 const V tanh_1 = gs_recall(tanh_1_kept, at);
-                const V c_next = sigmoid_1 * c + sigmoid_2 * tanh_1;
+                const V c_next = sigmoid_2 * c + sigmoid_3 * tanh_1;
                 const V product_2 = gs_const(2) * c_next;
                 gs_keep(c_next_kept, at, c_next);
                 gs_keep(decay_5_kept, at, gs_decay(product_2));
                 gs_keep(drop_2_kept, at, gs_drop(product_2));
             }
+            gs_kept tanh_2_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V c_next = gs_recall(c_next_kept, at);
+                const V drop_2 = gs_recall(drop_2_kept, at);
+                gs_keep(tanh_2_kept, at, gs_tanh(c_next, drop_2));
+            }
             GS_FOR_VECTORS(at, batch) {
                 const V h_next_grad = gs_read(h_next_grad_in, at);
                 const V c_next_grad = gs_read(c_next_grad_in, at);
-                const V o = gs_read(o_in, at);
                 const V c = gs_read(c_in, at);
                 const V decay_1 = gs_recall(decay_1_kept, at);
                 const V decay_2 = gs_recall(decay_2_kept, at);
@@ -170,12 +179,12 @@ static void backward(const gs_tile *tile) {
                 const V decay_4 = gs_recall(decay_4_kept, at);
                 const V sigmoid_1 = gs_recall(sigmoid_1_kept, at);
                 const V sigmoid_2 = gs_recall(sigmoid_2_kept, at);
+                const V sigmoid_3 = gs_recall(sigmoid_3_kept, at);
                 const V tanh_1 = gs_recall(tanh_1_kept, at);
-                const V c_next = gs_recall(c_next_kept, at);
                 const V decay_5 = gs_recall(decay_5_kept, at);
-                const V drop_2 = gs_recall(drop_2_kept, at);
+                const V tanh_2 = gs_recall(tanh_2_kept, at);
                 const V choice_1 = gs_where(has_h_next_grad, h_next_grad, gs_const(0));
-                const V product_3 = choice_1 * gs_sigmoid(o, decay_1) * (
+                const V product_3 = choice_1 * sigmoid_1 * (
                     gs_const(4) * gs_sigmoid_slope(decay_5)
                 );
                 const V total_1 = gs_where(
@@ -196,22 +205,25 @@ static void backward(const gs_tile *tile) {
                     );
                 }
                 if (gs_is_wanted(g_grad_to)) {
-                    const V product_4 = total_1 * sigmoid_2 * (
+                    const V product_4 = total_1 * sigmoid_3 * (
                         gs_const(4) * gs_sigmoid_slope(decay_4)
                     );
                     gs_write_gradient(g_grad_to, at, gs_where(test_1, product_4, gs_const(0)));
                 }
                 if (gs_is_wanted(o_grad_to)) {
-                    const V product_5 = choice_1 * gs_tanh(
-                        c_next, drop_2
-                    ) * gs_sigmoid_slope(decay_1);
                     gs_write_gradient(
-                        o_grad_to, at, gs_where(has_h_next_grad, product_5, gs_const(0))
+                        o_grad_to,
+                        at,
+                        gs_where(
+                            has_h_next_grad,
+                            choice_1 * tanh_2 * gs_sigmoid_slope(decay_1),
+                            gs_const(0)
+                        )
                     );
                 }
                 if (gs_is_wanted(c_grad_to)) {
                     gs_write_gradient(
-                        c_grad_to, at, gs_where(test_1, total_1 * sigmoid_1, gs_const(0))
+                        c_grad_to, at, gs_where(test_1, total_1 * sigmoid_2, gs_const(0))
                     );
                 }
             }

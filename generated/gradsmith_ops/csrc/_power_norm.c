@@ -129,10 +129,10 @@ const gs_kernel GS_VARIANT(gs__power_norm_forward) = {
 /* Once for each slice. */
 static void backward_1(const gs_tile *tile) {
     const gs_number ord = gs_attribute(tile, 0);
-    const M test_2 = gs_const(0) < gs_const(ord);
     const V ratio_1 = gs_const(1) / gs_const(ord);
-    const M test_3 = ratio_1 == gs_const(0);
     const V difference_1 = ratio_1 - gs_const(1);
+    const M test_2 = gs_const(0) < gs_const(ord);
+    const M test_3 = ratio_1 == gs_const(0);
     for (int64_t row = 0; row < tile->rows; row++) {
         const T *const out_grad_in = gs_read_row(tile, 0, row);
         const T *const max_1_in = gs_read_row(tile, 1, row);
@@ -142,38 +142,48 @@ static void backward_1(const gs_tile *tile) {
         const gs_target choice_1_to = gs_write_row(tile, 1, row);
         const gs_target test_2_to = gs_write_row(tile, 2, row);
         const gs_target size_to = gs_write_row(tile, 3, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
-            const V out_grad = gs_read(out_grad_in, at);
-            const V max_1 = gs_read(max_1_in, at);
-            const V min_1 = gs_read(min_1_in, at);
-            const V total = gs_read(total_in, at);
-            const M test_1 = total != gs_const(0);
-            const V leading = gs_where(test_2, max_1, min_1);
-            const V size = gs_where(
-                ((gs_const(0) < leading) & (leading < gs_const(GS_INF))), leading, gs_const(1)
-            );
-            const V product_1 = gs_where(test_1, out_grad, gs_const(0)) * size;
-            const V pow_1 = gs_pow(total, difference_1);
-            const M test_4 = (test_3 & (gs_abs(pow_1) == gs_const(GS_INF)));
-            const V product_2 = ratio_1 * pow_1;
-            const M test_5 = gs_abs(gs_where(test_4, gs_const(0), product_2)) == gs_const(GS_INF);
-            const M test_6 = (
-                (
-                    gs_abs(gs_pow(total, ratio_1)) == gs_const(GS_INF)
-                ) & (gs_const(0) < gs_abs(product_1))
-            );
-            gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
-            gs_write(
-                choice_1_to,
-                at,
-                gs_where(
-                    ((product_1 == gs_const(0)) & (test_5 & test_1)),
-                    product_1,
-                    gs_where(test_4, gs_const(0), product_1 * product_2)
-                )
-            );
-            gs_write(test_2_to, at, gs_where(test_6, gs_const(0), gs_const(1)));
-            gs_write(size_to, at, size);
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept pow_1_kept;
+            gs_kept pow_2_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V total = gs_read(total_in, at);
+                gs_keep(pow_1_kept, at, gs_pow(total, difference_1));
+                gs_keep(pow_2_kept, at, gs_pow(total, ratio_1));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V max_1 = gs_read(max_1_in, at);
+                const V min_1 = gs_read(min_1_in, at);
+                const V total = gs_read(total_in, at);
+                const V pow_1 = gs_recall(pow_1_kept, at);
+                const V pow_2 = gs_recall(pow_2_kept, at);
+                const M test_1 = total != gs_const(0);
+                const V leading = gs_where(test_2, max_1, min_1);
+                const V size = gs_where(
+                    ((gs_const(0) < leading) & (leading < gs_const(GS_INF))), leading, gs_const(1)
+                );
+                const V product_1 = gs_where(test_1, out_grad, gs_const(0)) * size;
+                const M test_4 = (test_3 & (gs_abs(pow_1) == gs_const(GS_INF)));
+                const V product_2 = ratio_1 * pow_1;
+                const M test_5 = gs_abs(
+                    gs_where(test_4, gs_const(0), product_2)
+                ) == gs_const(GS_INF);
+                const M test_6 = (
+                    (gs_abs(pow_2) == gs_const(GS_INF)) & (gs_const(0) < gs_abs(product_1))
+                );
+                gs_write(test_1_to, at, gs_where(test_1, gs_const(1), gs_const(0)));
+                gs_write(
+                    choice_1_to,
+                    at,
+                    gs_where(
+                        ((product_1 == gs_const(0)) & (test_5 & test_1)),
+                        product_1,
+                        gs_where(test_4, gs_const(0), product_1 * product_2)
+                    )
+                );
+                gs_write(test_2_to, at, gs_where(test_6, gs_const(0), gs_const(1)));
+                gs_write(size_to, at, size);
+            }
         }
     }
 }
@@ -189,34 +199,45 @@ GS_INLINE void backward_2_rows(const gs_tile *tile, const int along) {
         const gs_slices test_2_in = gs_read_slices(tile, 3, row, along);
         const gs_slices size_in = gs_read_slices(tile, 4, row, along);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
-            const V x = gs_read(x_in, at);
-            const M test_1 = gs_read_slice(test_1_in, at) != 0;
-            const V choice_1 = gs_read_slice(choice_1_in, at);
-            const M test_2 = gs_read_slice(test_2_in, at) != 0;
-            const V size = gs_read_slice(size_in, at);
-            if (gs_is_wanted(x_grad_to)) {
-                const M test_3 = x != gs_const(0);
-                const V choice_2 = gs_where(test_3, choice_1, gs_const(0));
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept ratio_1_kept;
+            gs_kept pow_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V size = gs_read_slice(size_in, at);
                 const V ratio_1 = gs_abs(x) / size;
-                const V pow_1 = gs_pow(ratio_1, gs_const(ord - 1));
-                const M test_5 = (test_4 & (gs_abs(pow_1) == gs_const(GS_INF)));
-                const V product_1 = gs_const(ord) * pow_1;
-                const M test_6 = gs_abs(
-                    gs_where(test_5, gs_const(0), product_1)
-                ) == gs_const(GS_INF);
-                const M test_7 = (
-                    ((choice_2 == gs_const(0)) & test_2) & (test_6 & (ratio_1 != gs_const(0)))
-                );
-                const V choice_3 = gs_where(
-                    test_7, choice_2, gs_where(test_5, gs_const(0), choice_2 * product_1)
-                );
-                const V choice_4 = gs_where(
-                    x == gs_const(0), gs_const(0), choice_3 / size * gs_sign(x)
-                );
-                gs_write_gradient(
-                    x_grad_to, at, gs_where((test_1 & test_3), choice_4, gs_const(0))
-                );
+                gs_keep(ratio_1_kept, at, ratio_1);
+                gs_keep(pow_1_kept, at, gs_pow(ratio_1, gs_const(ord - 1)));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const M test_1 = gs_read_slice(test_1_in, at) != 0;
+                const V choice_1 = gs_read_slice(choice_1_in, at);
+                const M test_2 = gs_read_slice(test_2_in, at) != 0;
+                const V size = gs_read_slice(size_in, at);
+                const V ratio_1 = gs_recall(ratio_1_kept, at);
+                const V pow_1 = gs_recall(pow_1_kept, at);
+                if (gs_is_wanted(x_grad_to)) {
+                    const M test_3 = x != gs_const(0);
+                    const V choice_2 = gs_where(test_3, choice_1, gs_const(0));
+                    const M test_5 = (test_4 & (gs_abs(pow_1) == gs_const(GS_INF)));
+                    const V product_1 = gs_const(ord) * pow_1;
+                    const M test_6 = gs_abs(
+                        gs_where(test_5, gs_const(0), product_1)
+                    ) == gs_const(GS_INF);
+                    const M test_7 = (
+                        ((choice_2 == gs_const(0)) & test_2) & (test_6 & (ratio_1 != gs_const(0)))
+                    );
+                    const V choice_3 = gs_where(
+                        test_7, choice_2, gs_where(test_5, gs_const(0), choice_2 * product_1)
+                    );
+                    const V choice_4 = gs_where(
+                        x == gs_const(0), gs_const(0), choice_3 / size * gs_sign(x)
+                    );
+                    gs_write_gradient(
+                        x_grad_to, at, gs_where((test_1 & test_3), choice_4, gs_const(0))
+                    );
+                }
             }
         }
     }

@@ -50,23 +50,33 @@ static void backward(const gs_tile *tile) {
         const T *const x_in = gs_read_row(tile, 2, row);
         const gs_target y_grad_to = gs_write_row(tile, 0, row);
         const gs_target x_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
-            const V out_grad = gs_read(out_grad_in, at);
-            const V y = gs_read(y_in, at);
-            const V x = gs_read(x_in, at);
-            const V hypot_1 = gs_hypot(y, x);
-            const M test_1 = hypot_1 == gs_const(0);
-            if (gs_is_wanted(y_grad_to)) {
-                gs_write_gradient(
-                    y_grad_to, at, gs_where(test_1, gs_const(0), out_grad * (x / hypot_1 / hypot_1))
-                );
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept hypot_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V y = gs_read(y_in, at);
+                const V x = gs_read(x_in, at);
+                gs_keep(hypot_1_kept, at, gs_hypot(y, x));
             }
-            if (gs_is_wanted(x_grad_to)) {
-                gs_write_gradient(
-                    x_grad_to,
-                    at,
-                    gs_where(test_1, gs_const(0), out_grad * (-y / hypot_1 / hypot_1))
-                );
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V y = gs_read(y_in, at);
+                const V x = gs_read(x_in, at);
+                const V hypot_1 = gs_recall(hypot_1_kept, at);
+                const M test_1 = hypot_1 == gs_const(0);
+                if (gs_is_wanted(y_grad_to)) {
+                    gs_write_gradient(
+                        y_grad_to,
+                        at,
+                        gs_where(test_1, gs_const(0), out_grad * (x / hypot_1 / hypot_1))
+                    );
+                }
+                if (gs_is_wanted(x_grad_to)) {
+                    gs_write_gradient(
+                        x_grad_to,
+                        at,
+                        gs_where(test_1, gs_const(0), out_grad * (-y / hypot_1 / hypot_1))
+                    );
+                }
             }
         }
     }

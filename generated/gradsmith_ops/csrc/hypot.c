@@ -50,21 +50,29 @@ static void backward(const gs_tile *tile) {
         const T *const y_in = gs_read_row(tile, 2, row);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
         const gs_target y_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
-            const V out_grad = gs_read(out_grad_in, at);
-            const V x = gs_read(x_in, at);
-            const V y = gs_read(y_in, at);
-            const V out = gs_hypot(x, y);
-            const M test_1 = out == gs_const(0);
-            if (gs_is_wanted(x_grad_to)) {
-                gs_write_gradient(
-                    x_grad_to, at, gs_where(test_1, gs_const(0), out_grad * (x / out))
-                );
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept out_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V y = gs_read(y_in, at);
+                gs_keep(out_kept, at, gs_hypot(x, y));
             }
-            if (gs_is_wanted(y_grad_to)) {
-                gs_write_gradient(
-                    y_grad_to, at, gs_where(test_1, gs_const(0), out_grad * (y / out))
-                );
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V x = gs_read(x_in, at);
+                const V y = gs_read(y_in, at);
+                const V out = gs_recall(out_kept, at);
+                const M test_1 = out == gs_const(0);
+                if (gs_is_wanted(x_grad_to)) {
+                    gs_write_gradient(
+                        x_grad_to, at, gs_where(test_1, gs_const(0), out_grad * (x / out))
+                    );
+                }
+                if (gs_is_wanted(y_grad_to)) {
+                    gs_write_gradient(
+                        y_grad_to, at, gs_where(test_1, gs_const(0), out_grad * (y / out))
+                    );
+                }
             }
         }
     }

@@ -249,9 +249,12 @@ static void backward_1(const gs_tile *tile) {
                 const V log2_1 = gs_recall(log2_1_kept, at);
                 gs_keep(pow_1_kept, at, gs_pow(gs_const(2), gs_round(gs_const(-0.8) * log2_1)));
             }
+            gs_kept unit_kept;
+            gs_kept mean_1_kept;
+            gs_kept variance_kept;
+            gs_kept rsqrt_1_kept;
+            gs_kept rsqrt_2_kept;
             GS_FOR_VECTORS(at, batch) {
-                const V sum_2 = gs_read(sum_2_in, at);
-                const V sum_3 = gs_read(sum_3_in, at);
                 const V sum_4 = gs_read(sum_4_in, at);
                 const V sum_5 = gs_read(sum_5_in, at);
                 const V size = gs_recall(size_kept, at);
@@ -259,25 +262,35 @@ static void backward_1(const gs_tile *tile) {
                 const V unit = gs_where(
                     ((gs_const(0) < size) & (size < gs_const(GS_INF))), pow_1, gs_const(1)
                 );
-                const V mean_1 = sum_2 / gs_const(count);
-                const V mean_2 = sum_4 / gs_const(count);
-                const V squares = sum_5 - mean_2 * sum_4;
+                const V mean_1 = sum_4 / gs_const(count);
+                const V squares = sum_5 - mean_1 * sum_4;
                 const V variance = squares / gs_const(count);
                 const V ratio_1 = gs_where(variance < gs_const(0), gs_const(0), variance) / unit;
-                const V inverse = gs_where(
-                    gs_const(0) < variance,
-                    gs_rsqrt(variance + gs_const(eps) * unit * unit),
-                    gs_rsqrt(ratio_1 / unit + gs_const(eps)) / unit
-                );
+                gs_keep(unit_kept, at, unit);
+                gs_keep(mean_1_kept, at, mean_1);
+                gs_keep(variance_kept, at, variance);
+                gs_keep(rsqrt_1_kept, at, gs_rsqrt(variance + gs_const(eps) * unit * unit));
+                gs_keep(rsqrt_2_kept, at, gs_rsqrt(ratio_1 / unit + gs_const(eps)));
+            }
+            GS_FOR_VECTORS(at, batch) {
+                const V sum_2 = gs_read(sum_2_in, at);
+                const V sum_3 = gs_read(sum_3_in, at);
+                const V unit = gs_recall(unit_kept, at);
+                const V mean_1 = gs_recall(mean_1_kept, at);
+                const V variance = gs_recall(variance_kept, at);
+                const V rsqrt_1 = gs_recall(rsqrt_1_kept, at);
+                const V rsqrt_2 = gs_recall(rsqrt_2_kept, at);
+                const V mean_2 = sum_2 / gs_const(count);
+                const V inverse = gs_where(gs_const(0) < variance, rsqrt_1, rsqrt_2 / unit);
                 gs_write(unit_to, at, unit);
                 gs_write(
                     choice_1_to,
                     at,
                     gs_where(
-                        gs_abs(mean_1) < gs_const(GS_INF), mean_1 * unit, sum_3 * unit * gs_const(2)
+                        gs_abs(mean_2) < gs_const(GS_INF), mean_2 * unit, sum_3 * unit * gs_const(2)
                     )
                 );
-                gs_write(mean_1_to, at, mean_2);
+                gs_write(mean_1_to, at, mean_1);
                 gs_write(inverse_to, at, inverse);
                 gs_write(product_1_to, at, inverse * unit);
             }

@@ -52,45 +52,58 @@ static void backward(const gs_tile *tile) {
         const T *const y_in = gs_read_row(tile, 2, row);
         const gs_target x_grad_to = gs_write_row(tile, 0, row);
         const gs_target y_grad_to = gs_write_row(tile, 1, row);
-        GS_FOR_VECTORS(at, GS_WHOLE_ROW(tile)) {
-            const V out_grad = gs_read(out_grad_in, at);
-            const V x = gs_read(x_in, at);
-            const V y = gs_read(y_in, at);
-            const M test_1 = out_grad == gs_const(0);
-            const M test_4 = x != gs_const(0);
-            if (gs_is_wanted(x_grad_to)) {
-                const V pow_1 = gs_pow(x, y - gs_const(1));
-                const M test_2 = ((y == gs_const(0)) & (gs_abs(pow_1) == gs_const(GS_INF)));
-                const V product_1 = y * pow_1;
-                const M test_3 = gs_abs(
-                    gs_where(test_2, gs_const(0), product_1)
-                ) == gs_const(GS_INF);
-                gs_write_gradient(
-                    x_grad_to,
-                    at,
-                    gs_where(
-                        (test_1 & (test_3 & test_4)),
-                        out_grad,
-                        gs_where(test_2, gs_const(0), out_grad * product_1)
-                    )
-                );
+        GS_FOR_BATCHES(batch, tile) {
+            gs_kept pow_1_kept;
+            gs_kept out_kept;
+            gs_kept log_1_kept;
+            GS_FOR_VECTORS(at, batch) {
+                const V x = gs_read(x_in, at);
+                const V y = gs_read(y_in, at);
+                gs_keep(pow_1_kept, at, gs_pow(x, y - gs_const(1)));
+                gs_keep(out_kept, at, gs_pow(x, y));
+                gs_keep(log_1_kept, at, gs_log(x));
             }
-            if (gs_is_wanted(y_grad_to)) {
-                const M test_5 = ((x == gs_const(0)) & (gs_const(0) <= y));
-                const V out = gs_pow(x, y);
-                const V product_2 = out * gs_log(x);
-                const M test_6 = gs_abs(
-                    gs_where(test_5, gs_const(0), product_2)
-                ) == gs_const(GS_INF);
-                gs_write_gradient(
-                    y_grad_to,
-                    at,
-                    gs_where(
-                        (test_1 & (test_6 & test_4)),
-                        out_grad,
-                        gs_where(test_5, gs_const(0), out_grad * product_2)
-                    )
-                );
+            GS_FOR_VECTORS(at, batch) {
+                const V out_grad = gs_read(out_grad_in, at);
+                const V x = gs_read(x_in, at);
+                const V y = gs_read(y_in, at);
+                const V pow_1 = gs_recall(pow_1_kept, at);
+                const V out = gs_recall(out_kept, at);
+                const V log_1 = gs_recall(log_1_kept, at);
+                const M test_1 = out_grad == gs_const(0);
+                const M test_4 = x != gs_const(0);
+                if (gs_is_wanted(x_grad_to)) {
+                    const M test_2 = ((y == gs_const(0)) & (gs_abs(pow_1) == gs_const(GS_INF)));
+                    const V product_1 = y * pow_1;
+                    const M test_3 = gs_abs(
+                        gs_where(test_2, gs_const(0), product_1)
+                    ) == gs_const(GS_INF);
+                    gs_write_gradient(
+                        x_grad_to,
+                        at,
+                        gs_where(
+                            (test_1 & (test_3 & test_4)),
+                            out_grad,
+                            gs_where(test_2, gs_const(0), out_grad * product_1)
+                        )
+                    );
+                }
+                if (gs_is_wanted(y_grad_to)) {
+                    const M test_5 = ((x == gs_const(0)) & (gs_const(0) <= y));
+                    const V product_2 = out * log_1;
+                    const M test_6 = gs_abs(
+                        gs_where(test_5, gs_const(0), product_2)
+                    ) == gs_const(GS_INF);
+                    gs_write_gradient(
+                        y_grad_to,
+                        at,
+                        gs_where(
+                            (test_1 & (test_6 & test_4)),
+                            out_grad,
+                            gs_where(test_5, gs_const(0), out_grad * product_2)
+                        )
+                    );
+                }
             }
         }
     }
