@@ -11,7 +11,7 @@ from .indexed.model import READ, Array
 from .indexed.plan import IndexedPlan, Order
 from .indexed.text import program_lines, shape_text
 from .loops import statements as loops
-from .loops.stages import Kernel, reads_of
+from .loops.kernels import Kernel, reads_of
 
 _PASSES = ("Forward", "Backward", "Second backward")
 _BAND = ir.attribute("band", ir.INTEGER)

@@ -20,7 +20,8 @@ from .indexed.model import TimeAxis
 from .indexed.parse import is_indexed_condition, parse_indexed
 from .indexed.plan import IndexedPlan, plan_indexed
 from .indexed.unindexed import has_gradient, with_subscripts
-from .loops.stages import Kernel, plan_kernel
+from .loops.kernels import Kernel
+from .loops.stages import plan_kernel
 from .targets import c
 
 

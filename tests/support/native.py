@@ -11,7 +11,7 @@ from gradsmith_runtime.toolchain.kernel_sources import kernel_sources
 ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = ROOT / "runtime/gradsmith_runtime/launch/csrc"
 # The part of the runtime that needs no Python.
-PARTS = "launch layout bodies driver sweep blocks threads watch buffer_pool"
+PARTS = "launch layout bodies driver sweep streaming blocks threads watch buffer_pool"
 PARTS += " stages sums services product sort halves lanes"
 DRIVER = [RUNTIME / f"{name}.c" for name in PARTS.split()]
 FLAGS = ("-std=gnu11", "-fwrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off")

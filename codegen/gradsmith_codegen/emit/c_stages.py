@@ -12,7 +12,7 @@ from ..indexed.model import Array, Check
 from ..indexed.plan import Order
 from ..indexed.terms import TRUE, conjuncts
 from ..loops import statements as loops
-from ..loops.stages import Kernel, reads_of
+from ..loops.kernels import Kernel, reads_of
 from ..loops.tiles import offset_of
 from ..naming import Namer
 from .c_names import RESERVED, local_name

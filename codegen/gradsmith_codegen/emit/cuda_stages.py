@@ -15,7 +15,7 @@ from ..indexed.plan import Order
 from ..indexed.terms import TRUE
 from ..indexed.traits import is_integer
 from ..loops import statements as loops
-from ..loops.stages import Kernel
+from ..loops.kernels import Kernel
 from ..naming import Namer
 from .c_names import RESERVED_IN_CUDA, local_name
 from .c_stages import attribute_kind

@@ -10,7 +10,7 @@ from ..formulas.ir import Expr, Index, Role
 from ..indexed.linear import plus
 from ..indexed.terms import conjuncts
 from ..loops import statements as loops
-from ..loops.stages import reads_of
+from ..loops.kernels import reads_of
 from ..loops.tiles import offset_of
 from .c_values import SCALAR, TILES, Block, Values
 

@@ -19,11 +19,13 @@ from ..indexed.ranges import Range, nesting
 from ..indexed.solving import scatter_keys
 from ..indexed.traits import BINDERS, outside_binders
 from ..naming import Namer
+from .fusing import fused_groups
+from .kernels import Kernel, finished_kernel
 from .nests import Nests
 from .parts import Parts, TileSizes
 from .scans import in_order
 from .segments import segmented
-from .stages import Kernel, finished_kernel, fused_groups, unshadowed
+from .stages import unshadowed
 from .statements import Cut, Loop, Spread, Stage, Statement, Step, Steps, Store, Write
 from .steps import Fill, Repeat, independent_indices
 from .tiles import Tiles, scatters_in

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from ..formulas import ir
 from ..formulas.ir import Expr, Index, Indices, Role
@@ -15,19 +15,20 @@ from ..indexed.bands import Bands
 from ..indexed.contractions import Contraction, contraction
 from ..indexed.lanes import LANE, lane_attributes, with_lanes
 from ..indexed.linear import plus
-from ..indexed.model import REDUCE, SORT, Array, Check, Definition, Program, units_of
+from ..indexed.model import REDUCE, SORT, Array, Check, Definition, Program
 from ..indexed.plan import IndexedPlan, Order
 from ..indexed.ranges import Range
 from ..indexed.solving import scatter_keys
-from ..indexed.storage import is_costly
 from ..indexed.traits import BINDERS, arrays_in, outside_binders
 from ..naming import Namer
 from .bands import BandLoop, Share
-from .nests import Nests, family
+from .fusing import fused_groups
+from .kernels import Kernel, finished_kernel
+from .nests import Nests
 from .parts import Parts, TileSizes
 from .pieces import pieces, required_lengths
 from .scans import in_order
-from .statements import Branch, Cut, Stage, Statement, Step, Steps, Store, flattened, values_of
+from .statements import Branch, Cut, Stage, Statement, Step, Steps, Store
 from .steps import Fill, Repeat, independent_indices
 from .tiles import Tiles, outer_indices, scatters_in
 from .vectors import Vectors
@@ -41,22 +42,10 @@ _TILES = TileSizes(
 _RAGGED_LENGTH = 32  # a guess
 
 
-@dataclass(frozen=True)
-class Kernel:
-    program: Program  # with the axis of the lanes, if it has them
-    stages: Sequence[Stage]
-    stored: Sequence[Array]  # what the stages write besides the outputs
-    serves: Mapping[Array, frozenset[Array]]  # for each of those, the outputs that need it
-    lane_attributes: Sequence[Expr]
-
-
 def plan_kernel(plan: IndexedPlan, order: Order, target: Target) -> Kernel:
+    bands, has_lanes = order.bands, plan.has_lanes
     # A brief kernel has one form of each nest. That is for long ones, which few calls use.
-    bands, has_lanes, is_brief = (
-        order.bands,
-        plan.has_lanes,
-        any(x is order for x in plan.orders[2:]),
-    )
+    is_brief = any(x is order for x in plan.orders[2:])
     program = bands.program if bands else with_lanes(order.kernel) if has_lanes else order.kernel
     planner = _Planner(program, target, is_brief, plan.formula.requirements.values())
     waiting = list(program.checks)
@@ -83,91 +72,8 @@ def _whole(group: Sequence[Definition]) -> Share:
     return Share([Store(terms.read(x.array, at), x.value) for x in group], group[0].indices)
 
 
-def finished_kernel(program: Program, stages: Sequence[Stage], of_lanes: Sequence[Expr]) -> Kernel:
-    serves = _mark_serves(stages, program.outputs)
-    stages = [stage for stage in stages if stage.serves]
-    written = dict.fromkeys(array for stage in stages for array in stage.writes)
-    stored = [array for array in written if array not in program.outputs]
-    return Kernel(program, stages, stored, serves, of_lanes)
-
-
 def _sort_of(check: Check) -> tuple[bool, bool]:
     return bool(check.subscript), bool(arrays_in(check.values))
-
-
-def reads_of(stage: Stage) -> list[Array]:
-    return [array for array in _arrays_in(stage.body) if array not in stage.writes]
-
-
-def _arrays_in(statements: Sequence[Statement]) -> list[Array]:
-    return arrays_in(value for statement in flattened(statements) for value in values_of(statement))
-
-
-def _mark_serves(
-    stages: Sequence[Stage], outputs: Sequence[Array]
-) -> dict[Array, frozenset[Array]]:
-    """Tells each stage and step which outputs need it. Gives the same for each array."""
-    needs, checked = dict[Array, set[Array]](), set[Array]()
-    steps = {id(x): [y for y in flattened(x.body) if isinstance(y, Step)] for x in stages}
-    for stage in stages:
-        in_steps = {array for step in steps[id(stage)] for array in _arrays_in([step])}
-        shared = [x for x in _arrays_in(stage.body) if x not in in_steps]
-        for step in steps[id(stage)]:
-            for array in step.arrays:
-                needs.setdefault(array, set()).update(_arrays_in([step]))
-        for array in stage.writes:
-            needs.setdefault(array, set()).update(shared)
-        checked.update(() if stage.writes else shared)
-    serves: dict[Array, frozenset[Array]] = {}
-    for output in outputs:
-        waiting = [output, *checked]
-        while waiting:
-            if output not in serves.get(array := waiting.pop(), ()):
-                serves[array] = serves.get(array, frozenset()) | {output}
-                waiting += needs.get(array, ())
-    for stage in stages:
-        own = [serves.get(x, frozenset()) for x in stage.writes if x not in stage.windows]
-        stage.serves = frozenset[Array]().union(*own) if own else frozenset(outputs)
-        for step in steps[id(stage)]:
-            step.is_optional = not stage.serves <= serves.get(step.arrays[0], frozenset())
-    return serves
-
-
-def fused_groups(
-    program: Program, items: Sequence[Definition | Repeat], target: Target
-) -> list[list[Definition] | Repeat]:
-    """Arrays are filled together where they have work in common and are wanted together."""
-    is_optional = any(array.role is Role.GRADIENT for array in program.outputs)
-    serves = {array: {array} if is_optional else set() for array in program.outputs}
-    for _, members in reversed(units_of(program)):
-        needs = set[Array]().union(*(serves.get(x.array, ()) for x in members))
-        for array in arrays_in(x.value for x in members):
-            serves.setdefault(array, set()).update(needs)
-
-    @functools.cache
-    def work(definition: Definition) -> set[object]:
-        nodes = outside_binders([definition.value])
-        if any(scatter_keys(node) or node.op == SORT for node in nodes):
-            return set()
-        costly = (node for node in nodes if node.indices and is_costly(node, target))
-        return {family(node) if node.op == REDUCE else node for node in costly}
-
-    groups: list[list[Definition] | Repeat] = []
-    for definition in items:
-        if isinstance(definition, Repeat):
-            groups.append(definition)
-            continue
-        reads, chosen = arrays_in([definition.value]), None
-        for group in reversed(groups):
-            if isinstance(group, Repeat) or any(other.array in reads for other in group):
-                break
-            is_alike = group[0].indices == definition.indices
-            if is_alike and serves.get(group[0].array) == serves.get(definition.array):
-                chosen = group if any(work(x) & work(definition) for x in group) else chosen
-        if chosen is None:
-            groups.append(chosen := [])
-        chosen.append(definition)
-    return groups
 
 
 class _Planner:

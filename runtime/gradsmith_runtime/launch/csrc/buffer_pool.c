@@ -15,7 +15,7 @@
 #define HEADER_BYTES 64 /* holds the size, and keeps the data on a cache line */
 #define PAGE_BYTES 4096
 #define HUGE_FROM (4 << 20)
-/* A store is slow just ahead of a load, counting within a page: see sweep.c. Large arrays of NumPy
+/* A store is slow just ahead of a load, counting within a page: see streaming.c. Large arrays of NumPy
  * and PyTorch start early in a page, so ours start at its very beginning. */
 #define PAGE_ALIGNED_FROM (64 << 10)
 

@@ -191,10 +191,6 @@ static bool sweep_box(const partition *p, const int64_t *extents, gs_operand *op
     return true;
 }
 
-static bool is_needed(const gs_job *job, const gs_pass *pass) {
-    return !pass->serves || pass->serves & job->wanted;
-}
-
 static bool run_each_pass(const gs_job *job, const int64_t *extents, gs_operand *operands,
                           bool threaded) {
     const gs_kernel *kernel = job->kernel;
@@ -202,7 +198,7 @@ static bool run_each_pass(const gs_job *job, const int64_t *extents, gs_operand 
     for (int axis = 0; axis < job->ndim; axis++)
         slices[axis] = job->reduced >> axis & 1 ? 1 : extents[axis];
     for (const gs_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++) {
-        if (!is_needed(job, pass)) continue;
+        if (!gs_is_needed(job, pass->serves)) continue;
         partition p = {.job = job, .operands = operands, .run = sweep_box, .pass = pass,
                     .extents = pass->level == GS_PER_SLICE ? slices : extents, .tasks = 1, .grain = 1};
         int64_t tasks = threaded ? tasks_for_cost(job, p.extents, pass->cost) : 1;
@@ -350,7 +346,7 @@ bool gs_run_passes(const gs_job *job, const int64_t *extents, gs_operand *operan
             if (kernel->slots[slot].role == GS_GRADIENT) gradients[count++] = slot;
         gradients[count] = -1;
         for (const gs_pass *pass = kernel->passes; pass < kernel->passes + kernel->pass_count; pass++)
-            if (pass->level == GS_PER_ELEMENT && is_needed(job, pass)) cost += pass->cost;
+            if (pass->level == GS_PER_ELEMENT && gs_is_needed(job, pass->serves)) cost += pass->cost;
         partition p = {.job = job, .extents = extents, .operands = operands, .run = run_box_in_blocks,
                     .axis = kept, .grain = grain_along(job->ndim, extents, kept)};
         int64_t tasks = tasks_for_cost(job, extents, cost);

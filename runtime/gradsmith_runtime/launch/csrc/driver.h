@@ -44,6 +44,9 @@ void gs_copy_box(int ndim, const int64_t *extents, gs_operand to, gs_operand fro
 void gs_run_body(const gs_job *job, const int64_t *extents, const gs_operand *operands,
                  const int64_t *lengths);
 
+/* Of a pass, a stage or a stored array, by what it serves. */
+static inline bool gs_is_needed(const gs_job *job, uint64_t serves) { return !serves || serves & job->wanted; }
+
 static inline bool gs_is_word(const gs_slot *slot) { return slot->role >= GS_LOW_WORD; }
 
 /* The position is an operand without memory: it is the distance of an element from this address. */

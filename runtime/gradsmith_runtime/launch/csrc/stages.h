@@ -25,6 +25,4 @@ typedef struct {
 bool gs_run_lanes(const gs_job *job, const int64_t *extents, const gs_operand *operands,
                   const gs_core *cores, bool runs_checks, gs_failure *failure);
 
-static inline bool gs_is_needed(const gs_job *job, uint64_t serves) { return !serves || serves & job->wanted; }
-
 #endif

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "blocks.h"
-#include "driver.h"
+#include "streaming.h"
 
 #define WORKSPACE_BYTES (96 << 10)
 #define TILE_ELEMENTS 4096
@@ -19,15 +19,6 @@
 /* Shorter rows than this are joined into rows of about that many elements. */
 #define SHORT_ROW 64
 #define JOINED_ROW 256
-
-/* A CPU tells a load from the stores before it by their place within a page. Where a store past the
- * cache lies just ahead of a load by that count, the load waits for memory. With two such streams of
- * stores, that is up to twenty times as slow, and reaches further. */
-#define PAGE_BYTES 4096
-#define CLEARANCE_OF_ONE 192
-#define CLEARANCE_OF_SEVERAL 768
-/* A costlier pass also loads from the stack. */
-#define COSTLIEST_WITHOUT_STACK 24
 
 typedef enum {
     SKIPPED,
@@ -156,7 +147,8 @@ static gs_stream stream_to_read(const sweeper *s, channel *c, char *origin, int6
 static gs_stream stream_to_write(const sweeper *s, const channel *c, char *origin, int64_t rows,
                                  int64_t columns) {
     if (c->route == SKIPPED) return (gs_stream){c->buffer, 0, GS_SKIPPED};
-    if (c->route == DIRECT) return (gs_stream){origin, c->row_stride, GS_STORED};
+    if (c->route == DIRECT)
+        return (gs_stream){origin, c->row_stride, c->operand->bypasses_cache ? GS_STREAMED : GS_STORED};
     gs_block buffer = in_buffer(s, c, &rows, &columns);
     return (gs_stream){buffer.data, buffer.row_stride, c->route == ONE_ROW ? GS_MERGED : GS_STORED};
 }
@@ -170,32 +162,6 @@ static void drain(const sweeper *s, const channel *c, char *origin, int64_t rows
         gs_merge_block(c->operand->combine, in_memory(c, origin), buffer, rows, columns);
 }
 
-/* How far a stream of stores stays ahead of every load, within a page. The gap to a row of another
- * pitch drifts, and is small now and then. */
-static int64_t clearance(const sweeper *s, const gs_stream *streams, gs_stream stores, int64_t rows) {
-    int64_t least = s->pass->cost > COSTLIEST_WITHOUT_STACK ? CLEARANCE_OF_ONE : PAGE_BYTES;
-    for (int k = 0; k < s->total; k++) {
-        bool is_loaded = k < s->reads || streams[k].mode == GS_MERGED;
-        if (!is_loaded || (s->slices_are_rows && s->channels[k].slot->level == GS_PER_SLICE)) continue;
-        int64_t gap = ((uintptr_t)stores.data - (uintptr_t)streams[k].data - 1) % PAGE_BYTES;
-        bool drifts = rows > 1 && (stores.pitch - streams[k].pitch) % PAGE_BYTES;
-        least = gs_min(least, drifts ? CLEARANCE_OF_ONE : gap);
-    }
-    return least;
-}
-
-static void choose_streamed(const sweeper *s, gs_stream *streams, int64_t rows, int64_t columns) {
-    int64_t least = PAGE_BYTES;
-    for (int k = s->reads, count = 0; k < s->total; k++) {
-        const channel *c = &s->channels[k];
-        int64_t edges = (intptr_t)streams[k].data | streams[k].pitch | columns * s->item;
-        if (c->route != DIRECT || !c->operand->bypasses_cache || edges & (s->lanes * s->item - 1)) continue;
-        int64_t room = gs_min(least, clearance(s, streams, streams[k], rows));
-        if (room < (count ? CLEARANCE_OF_SEVERAL : CLEARANCE_OF_ONE)) continue;
-        streams[k].mode = GS_STREAMED, least = room, count++;
-    }
-}
-
 static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows, int64_t columns) {
     int64_t width = gs_max(columns, s->lanes);
     gs_stream streams[s->total];
@@ -207,9 +173,10 @@ static void run_tile(const sweeper *s, int64_t row, int64_t column, int64_t rows
         streams[k] = k < s->reads ? stream_to_read(s, c, origins[k], rows, columns)
                                   : stream_to_write(s, c, origins[k], rows, columns);
     }
-    choose_streamed(s, streams, rows, columns);
-    s->pass->run(&(gs_tile){rows, width, streams, streams + s->reads, s->job->attributes,
-                            s->job->count, s->slices_are_rows});
+    gs_tile tile = {rows, width, streams, streams + s->reads, s->job->attributes, s->job->count,
+                    s->slices_are_rows};
+    gs_choose_streamed(s->job, s->pass, &tile, streams + s->reads);
+    s->pass->run(&tile);
     for (int k = s->reads; k < s->total; k++)
         if (s->channels[k].route > DIRECT) drain(s, &s->channels[k], origins[k], rows, columns);
 }
@@ -311,14 +278,6 @@ static bool writes_over_its_input(const sweeper *s) {
     return false;
 }
 
-/* Stores that bypass the cache are not ordered with the others. */
-static void publish_streamed_stores(const sweeper *s) {
-#if defined(__x86_64__)
-    for (const channel *c = s->channels + s->reads; c < s->channels + s->total; c++)
-        if (c->operand->bypasses_cache) __builtin_ia32_sfence();
-#endif
-}
-
 /* How many short rows to take as one, or 0. Each operand must lie end to end, or be one row. */
 static int64_t rows_to_join(const sweeper *s) {
     plane p = s->plane;
@@ -337,7 +296,7 @@ static void sweep_joined(sweeper *s, int64_t count, const gs_operand *operands) 
         c->row_stride *= count;
     }
     sweep_part(s, 0, p.rows / count, count * p.columns);
-    publish_streamed_stores(s);
+    gs_publish_streamed(job, operands);
     int64_t rest[job->ndim], done = p.rows / count * count;
     gs_operand moved[job->kernel->slot_count];
     memcpy(rest, s->extents, sizeof rest);
@@ -390,5 +349,5 @@ void gs_sweep(const gs_job *job, const gs_pass *pass, const int64_t *extents,
         done += whole;
     }
     if (done < p.columns) sweep_part(&s, done, p.rows, p.columns - done);
-    publish_streamed_stores(&s);
+    gs_publish_streamed(job, operands);
 }
