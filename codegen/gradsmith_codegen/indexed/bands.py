@@ -182,7 +182,7 @@ class _Attempt:
         if node.op != REDUCE or node.value.kind != "sum" or node.type != ir.REAL:
             return False
         row = self._one_row(node.operands)
-        if node.value.is_ordered or scatter_keys(node) or row not in node.value.loops:
+        if node.value.is_ordered or scatter_keys(node) or not row or row not in node.value.loops:
             return False
         self._totals[part.array] = row
         return True

@@ -139,10 +139,9 @@ class _Planner:
                 tiles.stage(simpler, indices)
         arrays = [store.place.value.array for store in stores]
         stage = Stage(arrays, nests.statements, cuts, self._work(values, indices))
-        stage.labels, stage.band = (
-            tiles.labels | (loop.labels if loop else {}),
-            loop and loop.number,
-        )
+        stage.labels = tiles.labels
+        if loop:
+            stage.labels, stage.band = tiles.labels | loop.labels, loop.number
         if scatters:
             stage.scattered = bounds.product(lengths.values())
             stage.repeats_terms = any(indices[0] in scatter_keys(node) for node in scatters)
