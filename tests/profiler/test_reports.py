@@ -66,7 +66,7 @@ def test_sorting(transformer, key, column):
 
 def test_detail_lists_shapes_and_callees(transformer):
     table = rows(transformer.summary(), "Operators")
-    assert {"  [16,64,32] [96,32] [96]", "  short_attention dygraph"} <= table.keys()
+    assert {"  [16,64,32] [96,32] [96]", "  attention dygraph"} <= table.keys()
 
 
 def test_cpu_utilisation_is_cpu_time_over_wall_time():
