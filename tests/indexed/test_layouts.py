@@ -25,6 +25,16 @@ DEFINITIONS = """
     node must divide self: self % node == 0
     self is above the cap: cap is None or self <= cap
   formula: out[wanted] = sum(layout[0, grads] for grads in range(self)) * wanted
+
+# Only `require` names k.
+- op: last_tripled
+  args: (Tensor x, Tensor other, int k = 3)
+  layout: (D), (H) -> (D)
+  dtypes: [float64]
+  require: |
+    x must have 2 k elements: D == 2 * k
+    other must have k elements: H == k
+  formula: out[d] = x[d]**2 if d < D - 1 else 3 * x[d] + other[0]
 """
 
 
@@ -110,3 +120,10 @@ def test_requirements_of_lengths_and_attributes(ops):
         ops.crowded(x, 2, 0)
     with refused("crowded: self is above the cap"):
         ops.crowded(x, cap=8)
+
+
+def test_cases_turn_at_a_length_that_a_requirement_ties_to_an_attribute(ops):
+    x = gs.tensor(np.arange(1.0, 5.0), requires_grad=True)
+    out = ops.last_tripled(x, np.ones(2), k=2)
+    assert out.numpy().tolist() == [1, 4, 9, 13]
+    assert gs.grad(out.sum(), x)[0].numpy().tolist() == [2, 4, 6, 3]

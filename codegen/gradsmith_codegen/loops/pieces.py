@@ -39,9 +39,12 @@ def pieces(
         return terms.rewrite([node], replacing=lengths)[node]
 
     decided, limits = dict[Expr, Expr](), dict[Expr, tuple[Index, Expr, bool]]()
+    # A kernel is given only what its formula names, so the loops end at a limit as it is written.
+    written: dict[Expr, Expr] = {}
     for test in ir.walk(values):
         if found := _limit(test):
             index, limit, holds_below = found[0], required(found[1]), found[2]
+            written.setdefault(limit, found[1])
             if index.stop and bounds.is_at_most(required(index.stop), limit):
                 decided[test] = ir.constant(holds_below)
             elif bounds.is_at_most(limit, ir.ZERO):
@@ -58,8 +61,8 @@ def pieces(
     index, limit, _ = next(iter(limits.values()))
     start, stop = box[index]
     spans = (
-        Range(start, ir.call("minimum", stop, limit)),
-        Range(ir.call("maximum", start, limit), stop),
+        Range(start, ir.call("minimum", stop, written[limit])),
+        Range(ir.call("maximum", start, written[limit]), stop),
     )
     return [
         ({**box, index: span}, stores_with({x: ir.constant(limits[x][2] == below) for x in limits}))
