@@ -95,7 +95,9 @@ def test_the_peak_shows_who_stores_the_logits():
     assert peaks["gradsmith"] < 100e6 < 1024 * 32_000 * 4 < peaks["eager"]
 
 
-def test_every_op_of_the_gallery_agrees_with_its_peers():
+def test_every_op_of_the_gallery_agrees_with_its_peers(monkeypatch):
+    # Timing unoptimised kernels is slow, and adds nothing to the comparison.
+    monkeypatch.setattr("benchmarks.measure._median_times", lambda able, _: dict.fromkeys(able, 1))
     cases = [indexed.case(op, operands(op, n=16)) for op in MAKERS]
     with unoptimised():  # `measure` compares them
         rows = measure(cases, ["gradsmith", "eager", "jax", "hand"], QUICK_SETTINGS)
