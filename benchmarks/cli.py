@@ -82,7 +82,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
-    cpus, op_names = len(machine.usable_cpus()), (*ops.tensor_names(), *MAKERS)
+    first, more = ops.tensor_names(ops.DEFINITIONS), ops.tensor_names(ops.MORE_DEFINITIONS)
+    cpus, op_names = len(machine.usable_cpus()), (*first, *more, *MAKERS)
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Times gradsmith beside its peers, once their results agree.",
@@ -108,8 +109,8 @@ def _parse(arguments: Sequence[str] | None) -> tuple[Sequence[str], Settings]:
     settings = Settings(
         threads=options.threads,
         peers=() if options.baseline else options.peers or tuple(PEER_PACKAGES),
-        ops=tuple(op for op in chosen if op in ops.tensor_names(ops.DEFINITIONS)),
-        more_ops=tuple(op for op in chosen if op in ops.tensor_names(ops.MORE_DEFINITIONS)),
+        ops=tuple(op for op in chosen if op in first),
+        more_ops=tuple(op for op in chosen if op in more),
         indexed_ops=tuple(op for op in chosen if op in MAKERS),
         shapes=options.shapes or ops.SHAPES,
         seconds=options.seconds,

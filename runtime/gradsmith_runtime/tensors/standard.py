@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from ..launch.native import Array, Kernel
     from .tensor import Tensor
 
-WORTH_THREADS = 1 << 16
 _WORTH_A_KERNEL = 1 << 12
 
 

@@ -9,7 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from gradsmith_runtime.launch.native import Array, DType, Shape, empty
 from gradsmith_runtime.tensors.operands import require_real
-from gradsmith_runtime.tensors.standard import WORTH_THREADS, ops
+from gradsmith_runtime.tensors.standard import ops
+
+_WORTH_THREADS = 1 << 16
 
 
 def copy(x: Array) -> Array:
@@ -61,7 +63,7 @@ def stack(arrays: Sequence[Array], axis: int) -> Array:
         return np.stack(arrays, axis)  # which promotes, or says what is wrong
     shape, axis = arrays[0].shape, normalize_axis_index(axis, arrays[0].ndim + 1)
     result = empty((*shape[:axis], len(arrays), *shape[axis:]), arrays[0].dtype)
-    if axis == 0 and shape and arrays[0].size < WORTH_THREADS:
+    if axis == 0 and shape and arrays[0].size < _WORTH_THREADS:
         np.concatenate(arrays, out=result.reshape(len(arrays) * shape[0], *shape[1:]))
         return result
     for part, array in zip(unstack(result, axis), arrays, strict=True):
